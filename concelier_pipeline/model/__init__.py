@@ -1,0 +1,1 @@
+"""Typed records, ids and canonical JSON: what every other layer shares."""

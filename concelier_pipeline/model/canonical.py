@@ -1,0 +1,28 @@
+"""Canonical JSON: compact UTF-8 with sorted keys, so that equal values have equal bytes."""
+
+import hashlib
+import json
+import math
+
+import msgspec
+
+
+def _whole_as_integer(literal: str) -> float | int:
+    number = float(literal)
+    if not math.isfinite(number):
+        raise ValueError(f"the number {literal[:40]} is out of range")
+    return int(number) if number.is_integer() else number
+
+
+# `10.0` is read as `10`, so that a record's hash does not depend on the program that last saved it.
+JSON_DECODER = msgspec.json.Decoder(float_hook=_whole_as_integer)
+canonical_json = msgspec.json.Encoder(order="sorted").encode
+
+
+def decode_text(data: bytes) -> str:
+    """A file's text, be it UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data))
+
+
+def sha256_hex(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,20 @@
+"""Faults that a person can act on. The doors show their message and no traceback."""
+
+
+class ConcelierError(Exception):
+    """Something could not be done; the message names the cause."""
+
+
+class UsageError(ConcelierError):
+    """An argument or a setting is wrong."""
+
+
+class NotFoundError(ConcelierError):
+    """No such tenant, linkset or observation."""
+
+
+class MissingExtraError(ConcelierError):
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'
+        )

@@ -1,0 +1,49 @@
+"""The names of things: tenants, sources, advisories and observations."""
+
+import re
+
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.errors import UsageError
+
+MAX_ID_LENGTH = 256
+
+_SLUG = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
+_CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,19}", re.IGNORECASE)
+
+
+def is_slug(name: str) -> bool:
+    return _SLUG.fullmatch(name) is not None
+
+
+def checked_slug(name: str, kind: str) -> str:
+    """The name of a tenant or a source. These become file names, cache keys and message ids."""
+    if not is_slug(name):
+        raise UsageError(
+            f"invalid {kind} name {name[:120]!r}: use up to 100 lower-case letters, digits, '.', '_' and '-', "
+            "starting with a letter or digit"
+        )
+    return name
+
+
+def is_advisory_id(name: str) -> bool:
+    """Loose on purpose: real ids hold `:`, `/` and, from some CSAF publishers, spaces."""
+    return 0 < len(name) <= MAX_ID_LENGTH and name.isprintable() and name == name.strip()
+
+
+def is_cve(name: str) -> bool:
+    return _CVE.fullmatch(name) is not None
+
+
+def fold(name: str) -> str:
+    """An id as it is compared. Stored ids keep the source's own letter case."""
+    return name.upper()
+
+
+def record_key(source: str, advisory_id: str) -> str:
+    """What all revisions of one upstream record share."""
+    return f"{source}:{advisory_id}"
+
+
+def observation_id(tenant: str, source: str, advisory_id: str, content_hash: str) -> str:
+    """24 hex digits, so it is also a valid ObjectId."""
+    return sha256_hex(f"{tenant}|{source}|{advisory_id}|{content_hash}".encode())[:24]

@@ -1,0 +1,110 @@
+"""What a reader derives from one upstream record. Ids, ranges and URLs stay as the source wrote them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm"]
+Status = Literal["active", "withdrawn", "rejected"]
+System = Literal["cvssv2", "cvssv3", "cvssv4", "label"]
+ProductStatus = Literal["affected", "fixed", "unaffected", "unknown"]
+
+# The key in `Observation.by_cve` for a CSAF document's flaws that have no CVE.
+NO_CVE = ""
+
+
+class Part(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+    pass
+
+
+class Severity(Part, frozen=True):
+    """One CVSS score, or with system `label` one stated word."""
+
+    system: System
+    score: float | None = None
+    vector: str | None = None
+    # The valid base metrics in the standard's order and without a prefix: what two vectors are compared by.
+    base_vector: str | None = None
+    label: str | None = None
+    # Who speaks, where a record carries several scorers: a CNA, an ADP, an NVD metric's `source`.
+    scorer: str = ""
+    role: str = ""
+
+
+class Range(Part, frozen=True):
+    """One range in its format's own words. By `type`, `events` holds:
+
+    - `SEMVER`, `ECOSYSTEM`, `GIT`: OSV's events, such as `{"introduced": "1.0"}`.
+    - `CVE5`: one `versions[]` entry (`version`, `status`, `versionType`, `lessThan`, `lessThanOrEqual`),
+      then its changes (`at`, `status`).
+    - `CPE`: one item with NVD's bounds (`versionStartIncluding` and so on).
+    - `CSAF`: one item, `{"range": text}`, where the text is a `vers:` range or loose words.
+    """
+
+    type: str
+    events: tuple[dict[str, str], ...] = ()
+    repo: str | None = None
+
+
+class Affected(Part, frozen=True):
+    """What a record says of one package or product."""
+
+    ecosystem: str | None = None
+    package: str | None = None
+    # Canonical and without version or qualifiers; derived from ecosystem and name where the record gives none.
+    purl: str | None = None
+    # Equal for all spellings of one package. None for a product that is no package.
+    key: str | None = None
+    # The distribution release or platform that the statement is limited to.
+    release: str = ""
+    cpes: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+    ranges: tuple[Range, ...] = ()
+    # What holds for `versions` and `ranges`. CVE5 ranges carry their own.
+    status: ProductStatus = "affected"
+    # What holds for every other version. OSV lists all that is affected; CVE 5 and CSAF may leave the rest open.
+    default_status: ProductStatus = "unaffected"
+    # GitHub's bound for a range with no fix, such as `<= 2.9`.
+    last_known_affected: str | None = None
+
+
+class Statements(Part, frozen=True):
+    severities: tuple[Severity, ...] = ()
+    affected: tuple[Affected, ...] = ()
+    references: tuple[str, ...] = ()
+
+
+class Observation(Part, frozen=True):
+    source: str
+    advisory_id: str
+    format: Format
+    status: Status = "active"
+    title: str | None = None
+    published_at: str | None = None
+    modified_at: str | None = None
+    withdrawn_at: str | None = None
+    # For CSAF, the CVEs of its vulnerabilities.
+    aliases: tuple[str, ...] = ()
+    upstream: tuple[str, ...] = ()
+    related: tuple[str, ...] = ()
+    # What it says as a whole, and what it says of one CVE (in upper case) in particular.
+    general: Statements = Statements()
+    by_cve: dict[str, Statements] = {}
+    # The record's own hints, where it has any.
+    confidence: float | None = None
+    fetch_time: str | None = None
+    collector: str | None = None
+    warnings: tuple[str, ...] = ()
+
+    def everything(self) -> Statements:
+        if not self.by_cve:
+            return self.general
+        return joined([self.general, *(self.by_cve[cve] for cve in sorted(self.by_cve))])
+
+
+def joined(parts: list[Statements]) -> Statements:
+    return Statements(
+        tuple(severity for part in parts for severity in part.severities),
+        tuple(entry for part in parts for entry in part.affected),
+        tuple(url for part in parts for url in part.references),
+    )

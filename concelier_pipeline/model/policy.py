@@ -1,0 +1,32 @@
+"""A tenant's ranking of its sources."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+Rank = Annotated[int, Meta(ge=0, le=1000)]
+Confidence = Annotated[float, Meta(ge=0, le=1)]
+
+# Those closest to the flawed code come first. Distributions and CSAF publishers speak of their own builds.
+DEFAULT_RANKS = {
+    **dict.fromkeys(("ghsa", "pysec", "psf", "go", "rustsec", "hsec", "rsec", "drupal", "curl"), 1),
+    "cve": 2,
+    "nvd": 3,
+    "osv": 3,
+    "kev": 5,
+}
+OTHER_RANK = 4
+DEFAULT_CONFIDENCE = 0.5
+
+
+class Policy(Struct, frozen=True, forbid_unknown_fields=True):
+    """Overrides of the defaults, by source."""
+
+    ranks: dict[str, Rank] = {}
+    confidence: dict[str, Confidence] = {}
+
+    def rank_of(self, source: str) -> int:
+        return self.ranks.get(source, DEFAULT_RANKS.get(source, OTHER_RANK))
+
+    def confidence_of(self, source: str, hint: float | None) -> float:
+        return self.confidence.get(source, DEFAULT_CONFIDENCE) if hint is None else hint

@@ -1,0 +1,37 @@
+"""Severity bands, from stated words and from scores."""
+
+from collections.abc import Iterable
+
+from concelier_pipeline.model.observation import Severity
+
+BANDS = ("none", "low", "medium", "high", "critical")
+
+_BAND_OF_WORD = {band: band for band in BANDS} | {
+    "moderate": "medium",
+    "important": "high",
+    "negligible": "low",
+    "unimportant": "low",
+}
+
+
+def band_of_word(word: str) -> str | None:
+    return _BAND_OF_WORD.get(word.strip(" *").lower())
+
+
+def band_of_score(score: float) -> str:
+    """For CVSS 3 and 4. Version 2 has no critical band, so its scores give none."""
+    return BANDS[(score > 0) + (score >= 4) + (score >= 7) + (score >= 9)]
+
+
+def bands_of(severities: Iterable[Severity]) -> set[str]:
+    """One voice's bands: its stated words, else those of its CVSS 3 and 4 scores."""
+    stated: set[str] = set()
+    scored: set[str] = set()
+    for severity in severities:
+        if severity.system == "cvssv2":
+            continue
+        if severity.label and (band := band_of_word(severity.label)):
+            stated.add(band)
+        if severity.score is not None:
+            scored.add(band_of_score(severity.score))
+    return stated or scored

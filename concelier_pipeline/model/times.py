@@ -1,0 +1,24 @@
+"""Times are UTC text of one width, `2025-11-20T00:00:00.000000Z`, so that text order is time order."""
+
+from datetime import UTC, datetime
+
+
+def format_time(moment: datetime) -> str:
+    """A time without a zone is UTC."""
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return moment.isoformat(timespec="microseconds") + "Z"
+
+
+def parse_time(text: str) -> str:
+    """Any ISO 8601 date or time in our one spelling. Raises ValueError for anything else."""
+    try:
+        return format_time(datetime.fromisoformat(text.strip().upper()))
+    except OverflowError as error:
+        raise ValueError(f"{text!r} is out of range") from error
+
+
+def now() -> str:
+    """To the millisecond, which is all that a BSON date holds."""
+    moment = datetime.now(UTC)
+    return format_time(moment.replace(microsecond=moment.microsecond // 1000 * 1000))

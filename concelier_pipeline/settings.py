@@ -1,0 +1,93 @@
+"""Settings: `concelier.toml` in the home folder, then the environment."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.policy import Confidence, Policy, Rank
+
+DEFAULT_TENANT = "default"
+SETTINGS_FILE = "concelier.toml"
+
+_ENVIRONMENT = {
+    "CONCELIER_STORE_URL": "store_url",
+    "CONCELIER_BUS_URL": "bus_url",
+    "CONCELIER_SIGNING_KEY": "signing_key",
+    "CONCELIER_CACHE_TTL_SECONDS": "cache_ttl_seconds",
+    "CONCELIER_WORKERS": "workers",
+    "NVD_API_KEY": "nvd_api_key",
+}
+
+Positive = Annotated[float, Meta(gt=0)]
+
+
+class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    # Each as `--feed` takes it: NAME or NAME=BASE_URL.
+    feeds: tuple[str, ...] = ()
+    ranks: dict[str, Rank] = {}
+    confidence: dict[str, Confidence] = {}
+
+
+class Settings(Struct, frozen=True, forbid_unknown_fields=True):
+    home: Path
+    store_url: str | None = None
+    bus_url: str | None = None
+    bus_ca_file: Path | None = None
+    bus_timeout_seconds: Positive = 5
+    bus_dedupe_hours: Positive = 168
+    signing_key: Path | None = None
+    signing_required: bool = False
+    cache_ttl_seconds: Annotated[int, Meta(gt=0)] | None = None
+    rebuild_cron: str = "0 3 * * 0"
+    feeds_cron: str = "17 */2 * * *"
+    feed_max_age_hours: Positive = 24
+    nvd_api_key: str | None = None
+    lease_wait_seconds: Annotated[float, Meta(ge=0)] = 3600
+    # Two keep the one writer busy; more mostly cost memory.
+    workers: Annotated[int, Meta(ge=1)] = min(os.cpu_count() or 1, 2)
+    tenants: dict[str, TenantSettings] = {}
+
+    def of_tenant(self, tenant: str) -> TenantSettings:
+        return self.tenants.get(tenant, TenantSettings())
+
+    def policy(self, tenant: str) -> Policy:
+        own = self.of_tenant(tenant)
+        return Policy(own.ranks, own.confidence)
+
+    def __repr__(self) -> str:
+        # The URLs and the key are credentials, and a repr ends up in logs.
+        return f"Settings(home={self.home})"
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(decode_text(path.read_bytes()))
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def load_settings(home: Path | str | None = None) -> Settings:
+    folder = Path(home or os.environ.get("CONCELIER_HOME") or ".concelier").expanduser().absolute()
+    file = folder / SETTINGS_FILE
+    values = read_toml(file) if file.exists() else {}
+    values |= {name: value for variable, name in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
+
+    def path_from_home(_: type, value: Any) -> Path:
+        return folder / Path(value).expanduser()
+
+    try:
+        settings = msgspec.convert(values | {"home": folder}, Settings, strict=False, dec_hook=path_from_home)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{file} or a CONCELIER_ variable: {error}") from None
+    for tenant, own in settings.tenants.items():
+        checked_slug(tenant, "tenant")
+        for source in [*own.ranks, *own.confidence]:
+            checked_slug(source, "source")
+    return settings
