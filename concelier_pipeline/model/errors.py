@@ -15,6 +15,4 @@ class NotFoundError(ConcelierError):
 
 class MissingExtraError(ConcelierError):
     def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"'
-        )
+        super().__init__(f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"')
