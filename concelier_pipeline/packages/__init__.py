@@ -1,0 +1,1 @@
+"""Package identity, version order and range evaluation. Pure: no store, no clock."""

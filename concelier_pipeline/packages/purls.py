@@ -1,0 +1,45 @@
+"""A purl's parts. packageurl-python would lower npm names, refuse sloppy ones and slow every start."""
+
+import re
+from urllib.parse import quote, unquote
+
+from msgspec import Struct
+
+MAX_PURL_LENGTH = 4096
+_TYPE = re.compile(r"[a-z][a-z0-9.+-]*")
+
+
+class Purl(Struct, frozen=True):
+    type: str
+    # Namespace and name, decoded, with `/` between.
+    path: str
+    version: str | None
+    qualifiers: dict[str, str]
+
+
+def split_purl(text: str) -> Purl:
+    """Raises ValueError with the cause."""
+    if len(text) > MAX_PURL_LENGTH:
+        raise ValueError(f"it is longer than {MAX_PURL_LENGTH} characters")
+    scheme, _, rest = text.strip().partition(":")
+    if scheme.lower() != "pkg":
+        raise ValueError('it does not start with "pkg:"')
+    rest, _, query = rest.partition("#")[0].partition("?")
+    kind, _, path = rest.strip("/").partition("/")
+    if not _TYPE.fullmatch(kind.lower()):
+        raise ValueError("it has no valid type")
+    # An `@` that comes first is an npm scope's, left unescaped.
+    at = path.rfind("@")
+    path, version = (path[:at], unquote(path[at + 1 :]).strip()) if at > 0 else (path, "")
+    if path.endswith("/") or not (path := tidy_path(unquote(path))):
+        raise ValueError("it has no package name")
+    pairs = (pair.partition("=") for pair in query.split("&"))
+    return Purl(kind.lower(), path, version or None, {key.lower(): unquote(value) for key, _, value in pairs if value})
+
+
+def tidy_path(path: str) -> str:
+    return "/".join(filter(None, map(str.strip, path.split("/"))))
+
+
+def join_purl(kind: str, path: str) -> str:
+    return f"pkg:{kind}/{quote(path, safe='/:', errors='replace')}"

@@ -1,0 +1,66 @@
+"""Distribution releases, spelled one way.
+
+A release is a base (`12`, `22.04`, `3.18`, `9`), then after a colon any variant of it, such as `18.04:pro:fips`.
+"""
+
+import re
+
+_CODENAMES = {
+    "debian": {
+        "wheezy": "7", "jessie": "8", "stretch": "9", "buster": "10", "bullseye": "11", "bookworm": "12",
+        "trixie": "13", "forky": "14", "duke": "15", "unstable": "sid", "sid": "sid",
+    },
+    "ubuntu": {
+        "precise": "12.04", "trusty": "14.04", "xenial": "16.04", "bionic": "18.04", "focal": "20.04",
+        "groovy": "20.10", "hirsute": "21.04", "impish": "21.10", "jammy": "22.04", "kinetic": "22.10",
+        "lunar": "23.04", "mantic": "23.10", "noble": "24.04", "oracular": "24.10", "plucky": "25.04",
+        "questing": "25.10", "resolute": "26.04",
+    },
+    "alpine": {"edge": "edge"},
+    "opensuse": {"tumbleweed": "tumbleweed"},
+}  # fmt: skip
+# These count a point release (Debian 12.4, AlmaLinux 9.3) as its major one.
+_BY_MAJOR = {"debian", "redhat", "almalinux", "rocky-linux", "centos", "oracle", "fedora", "mageia", "azure-linux"}
+_ROLLING = {"wolfi", "chainguard", "minimos", "echo"}
+
+_WORDS = re.compile(r"[a-z]+")
+_NUMBER = re.compile(r"(\d+)(?:(?:\.| sp)(\d+))?")
+_RPM_TAG = re.compile(r"[.+](?:el|fc|mga|azl)(\d+)")
+_DEBIAN_TAG = re.compile(r"[+~]deb(\d+)u\d")
+
+
+def base_release(distribution: str, text: str) -> str:
+    """The release in `debian-12`, `bookworm`, `v3.18.4` and the like; empty if there is none."""
+    if distribution in _ROLLING:
+        return ""
+    text = text.lower()
+    codenames = _CODENAMES.get(distribution, {})
+    for word in _WORDS.findall(text):
+        if word in codenames:
+            return codenames[word]
+    if not (number := _NUMBER.search(text)):
+        return ""
+    major, minor = number.groups()
+    return major if minor is None or distribution in _BY_MAJOR else f"{major}.{minor}"
+
+
+def ecosystem_release(distribution: str, suffix: str) -> str:
+    """The release in what follows the first colon of an OSV ecosystem."""
+    parts = [part for part in suffix.lower().split(":") if part and part != "lts"]
+    if not parts or distribution in _ROLLING:
+        return ""
+    if distribution == "redhat" and parts[0] != "enterprise_linux":
+        # A layered product's number is its own; the release it runs on comes last, as `el8`.
+        runs_on = parts[1:2] if parts[0].startswith(("rhel_", "enterprise_linux")) else parts[2:]
+        return ":".join([base_release(distribution, " ".join(runs_on)), *parts])
+    base = base_release(distribution, suffix)
+    if distribution == "ubuntu":
+        return ":".join([base, *(part for part in parts if not base_release(distribution, part))])
+    return base or ":".join(["", *parts])
+
+
+def tagged_release(kind: str, version: str) -> str:
+    """The release that a version was built for, where it says so: `1.2-3.el9`, `1.2-3+deb12u1`."""
+    pattern = {"rpm": _RPM_TAG, "deb": _DEBIAN_TAG}.get(kind)
+    tags = set(pattern.findall(version)) if pattern else set()
+    return tags.pop() if len(tags) == 1 else ""
