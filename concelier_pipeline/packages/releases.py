@@ -27,6 +27,8 @@ _WORDS = re.compile(r"[a-z]+")
 _NUMBER = re.compile(r"(\d+)(?:(?:\.| sp)(\d+))?")
 _RPM_TAG = re.compile(r"[.+](?:el|fc|mga|azl)(\d+)")
 _DEBIAN_TAG = re.compile(r"[+~]deb(\d+)u\d")
+_BASE = re.compile(r"[\d.]+|sid|edge|tumbleweed")
+_PLATFORM = re.compile(r"enterprise[ _]linux\D{0,80}(\d+)")
 
 
 def base_release(distribution: str, text: str) -> str:
@@ -63,4 +65,12 @@ def tagged_release(kind: str, version: str) -> str:
     """The release that a version was built for, where it says so: `1.2-3.el9`, `1.2-3+deb12u1`."""
     pattern = {"rpm": _RPM_TAG, "deb": _DEBIAN_TAG}.get(kind)
     tags = set(pattern.findall(version)) if pattern else set()
+    return tags.pop() if len(tags) == 1 else ""
+
+
+def stated_base(kind: str, release: str, versions: list[str]) -> str:
+    """The base of an entry's release, which in CSAF is a platform's name. Empty if it cannot be told."""
+    if _BASE.fullmatch(base := release.partition(":")[0]):
+        return base
+    tags = {tagged_release(kind, version) for version in versions} - {""} or set(_PLATFORM.findall(release.lower()))
     return tags.pop() if len(tags) == 1 else ""

@@ -1,0 +1,76 @@
+"""Where two sources give opposite verdicts on a version that one of them names."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.readings import Statement
+from concelier_pipeline.packages.statements import by_package, merged, named_versions, timeline_of
+from concelier_pipeline.packages.timeline import AFFECTED, UNAFFECTED, Says, Timeline
+from concelier_pipeline.packages.versions import scheme_of, sort_key
+from concelier_pipeline.packages.witnesses import best_first
+
+# A witness falls only where its reading is in doubt, which is rare; each try asks every observation.
+_MAX_TRIES = 8
+
+# Source, then its observations, then their entries.
+BySource = Mapping[str, Sequence[Sequence[Affected]]]
+
+
+class Dispute(Struct, frozen=True):
+    key: str
+    # The purl, or the name where there is none.
+    package: str
+    release: str
+    # The witness.
+    version: str
+    affected: tuple[str, ...]
+    unaffected: tuple[str, ...]
+
+
+def find_disputes(by_source: BySource) -> list[Dispute]:
+    """At most one for each package and release, in that order."""
+    if len(by_source) < 2:
+        return []
+    packages: defaultdict[tuple[str, str], dict[str, list[list[Affected]]]] = defaultdict(dict)
+    for source, observations in by_source.items():
+        for entries in observations:
+            for package, group in by_package(entries).items():
+                packages[package].setdefault(source, []).append(group)
+    shared = sorted(package for package, sources in packages.items() if len(sources) > 1)
+    return [dispute for package in shared if (dispute := _dispute(*package, packages[package]))]
+
+
+def _dispute(key: str, release: str, by_source: BySource) -> Dispute | None:
+    first, *others = by_source.values()
+    if all(other == first for other in others):
+        return None
+    scheme = scheme_of(key)
+    lines = [merged([timeline_of(scheme, group) for group in groups]) for groups in by_source.values()]
+    if all(line.states == lines[0].states and line.cuts == lines[0].cuts for line in lines[1:]):
+        return None
+
+    spans = [span for line in lines for span in line.spans()]
+    accused = Timeline([span for span in spans if span.state == AFFECTED])
+    cleared = Timeline([span for span in spans if span.state == UNAFFECTED])
+    entries = [entry for groups in by_source.values() for group in groups for entry in group]
+    contested = [
+        (role, version)
+        for role, version in set(named_versions(entries))
+        if (at := sort_key(scheme, version)) is not None and cleared.at(at) == UNAFFECTED and accused.at(at) == AFFECTED
+    ]
+    if not (witnesses := best_first(key, contested)):
+        return None
+
+    # A query for the witness must show the same dispute, so it is judged as a query would be.
+    statements = {source: [Statement(scheme, group) for group in by_source[source]] for source in sorted(by_source)}
+    for version in witnesses[:_MAX_TRIES]:
+        says = {source: max(each.says(version).says for each in own) for source, own in statements.items()}
+        affected = tuple(source for source in says if says[source] == Says.AFFECTED)
+        unaffected = tuple(source for source in says if says[source] == Says.UNAFFECTED)
+        if affected and unaffected:
+            name = min(entry.purl or entry.package or key for entry in entries)
+            return Dispute(key, name, release, version, affected, unaffected)
+    return None

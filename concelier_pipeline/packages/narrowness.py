@@ -1,0 +1,41 @@
+"""How much of its packages' version lines each member of a linkset calls affected."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.statements import by_package, timeline_of
+from concelier_pipeline.packages.timeline import AFFECTED, Span, cut_up
+from concelier_pipeline.packages.versions import scheme_of
+
+
+def coverage(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:
+    """Smaller is narrower; None is a member with no usable range.
+
+    Each package's line is cut wherever some member's affected versions start or end. A member's coverage is its share
+    of the pieces, averaged over its packages.
+    """
+    lines: defaultdict[tuple[str, str], list[tuple[int, Span]]] = defaultdict(list)
+    for member, entries in enumerate(members):
+        for package, group in by_package(entries).items():
+            timeline = timeline_of(scheme_of(package[0]), [_without_enumeration(entry) for entry in group])
+            lines[package] += [(member, span) for span in timeline.spans() if span.state == AFFECTED]
+
+    shares: list[list[Fraction]] = [[] for _ in members]
+    for line in lines.values():
+        cuts, covered = cut_up([span for _, span in line])
+        counts: defaultdict[int, int] = defaultdict(int)
+        for (member, _), pieces in zip(line, covered, strict=True):
+            counts[member] += len(pieces)
+        for member, count in counts.items():
+            shares[member].append(Fraction(count, len(cuts) + 1))
+    return [sum(each, Fraction()) / len(each) if each else None for each in shares]
+
+
+def _without_enumeration(entry: Affected) -> Affected:
+    """Beside an OSV range, `versions` only spells it out, and a source should not rank by whether it does."""
+    spelled_out = entry.versions and any(each.type in ("SEMVER", "ECOSYSTEM") for each in entry.ranges)
+    return replace(entry, versions=()) if spelled_out else entry

@@ -1,0 +1,102 @@
+"""What one observation's entries for one package and release say, whatever their format."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from concelier_pipeline.model.observation import Affected, Range
+from concelier_pipeline.packages.cve_ranges import cve_spans
+from concelier_pipeline.packages.osv_ranges import osv_spans
+from concelier_pipeline.packages.text_ranges import constraints, text_spans
+from concelier_pipeline.packages.timeline import (
+    AFFECTED,
+    SILENT,
+    UNAFFECTED,
+    Span,
+    Timeline,
+    everywhere,
+    only,
+    strongest,
+    unknown,
+)
+from concelier_pipeline.packages.versions import sort_key
+
+STATES = {
+    "affected": AFFECTED,
+    "fixed": UNAFFECTED,
+    "unaffected": UNAFFECTED,
+    "unknown": unknown("the source is still investigating"),
+}
+_DEFAULTS = STATES | {"unknown": SILENT}
+_BY_COMMIT = unknown("the range is given by git commits alone")
+_NO_VERSIONS = unknown("the source names the package but no versions")
+
+
+def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affected]]:
+    """By key and release. Products that are no package are left out."""
+    groups: dict[tuple[str, str], list[Affected]] = {}
+    for entry in entries:
+        if entry.key:
+            groups.setdefault((entry.key, entry.release), []).append(entry)
+    return groups
+
+
+def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
+    # Beside a range of versions, a range of commits only says the same in other terms.
+    has_version_range = any(not _by_commit(each) for entry in entries for each in entry.ranges)
+    lines = [Timeline(_spans(scheme, entry, has_version_range)) for entry in entries]
+    return merged(lines)
+
+
+def merged(lines: Sequence[Timeline]) -> Timeline:
+    return lines[0] if len(lines) == 1 else strongest(span for line in lines for span in line.spans())
+
+
+def _by_commit(version_range: Range) -> bool:
+    return version_range.type == "GIT"
+
+
+def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
+    state, default = STATES[entry.status], _DEFAULTS[entry.default_status]
+    if not entry.versions and not entry.ranges:
+        return [everywhere(_NO_VERSIONS if state == AFFECTED and default == UNAFFECTED else default)]
+    spans = [only(key, state) for version in entry.versions if (key := sort_key(scheme, version)) is not None]
+    in_record_order = []
+    for each in entry.ranges:
+        if each.type in ("SEMVER", "ECOSYSTEM"):
+            spans += osv_spans(scheme, each, state, entry.last_known_affected)
+        elif each.type == "CVE5":
+            in_record_order += cve_spans(scheme, each)
+        elif each.type == "CSAF":
+            spans += [span for item in each.events for span in text_spans(scheme, item.get("range", ""), state)]
+        elif not _by_commit(each):
+            spans.append(everywhere(unknown(f"a range of type {each.type[:80]!r} cannot be evaluated")))
+        elif not has_version_range:
+            spans.append(everywhere(_BY_COMMIT))
+    # What can be evaluated comes before what cannot.
+    spans.sort(key=lambda span: span.state != state)
+    return [*spans, *in_record_order, everywhere(default)]
+
+
+def named_versions(entries: Iterable[Affected]) -> Iterator[tuple[str, str]]:
+    """Each version that the entries name, after its role: `fixed`, `listed` or `bound`."""
+    for entry in entries:
+        role = "fixed" if entry.status == "fixed" else "listed"
+        yield from ((role, version) for version in entry.versions)
+        for each in entry.ranges:
+            if each.type == "CVE5":
+                yield from _cve_versions(each)
+            elif each.type == "CSAF":
+                yield from (("bound", text) for item in each.events for _, text in constraints(item.get("range", "")))
+            elif not _by_commit(each):
+                for event in each.events:
+                    yield from (("fixed" if kind == "fixed" else "bound", text) for kind, text in event.items())
+
+
+def _cve_versions(cve_range: Range) -> Iterator[tuple[str, str]]:
+    for item in cve_range.events:
+        if item.get("versionType") == "git":
+            return
+        # A fix ends an affected range, or is where an unaffected stretch begins.
+        fixes = {"affected": "lessThan", "unaffected": "at" if "at" in item else "version"}.get(item.get("status", ""))
+        for field in ("version", "lessThan", "lessThanOrEqual", "at"):
+            if (text := item.get(field, "").strip()) not in ("", "0") and "*" not in text:
+                yield "fixed" if field == fixes else "bound", text

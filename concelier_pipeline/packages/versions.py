@@ -1,0 +1,105 @@
+"""Each ecosystem's version order. Libraries are imported on first use, so that commands start fast."""
+
+import re
+from collections.abc import Callable
+from functools import cache, cmp_to_key, lru_cache
+from typing import Any
+
+from concelier_pipeline.packages import sort_keys
+from concelier_pipeline.packages.identity import key_type
+
+MAX_VERSION_LENGTH = 256
+# The scheme of an ecosystem with no known order. Only ranges that declare themselves SemVer are evaluated there.
+UNORDERED = "unordered"
+
+# Compares with any other of its scheme. Equal ones need not hash alike.
+SortKey = Any
+
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_EPOCH_VERSION_RELEASE = re.compile(r"(?:\d+:)?[\w.+~^-]*\d[\w.+~^-]*")
+
+
+def _pypi(text: str) -> SortKey:
+    from packaging.version import Version
+
+    return Version(text)
+
+
+def _gem(text: str) -> SortKey:
+    from univers.gem import GemVersion
+
+    return GemVersion(text)
+
+
+@cache
+def _univers_order(scheme: str) -> Callable[[str], SortKey]:
+    """These comparisons are slow, and a distribution's packages ask for the same ones again and again."""
+    if scheme == "rpm":
+        from univers.rpm import compare_rpm_versions as compare
+    else:
+        from univers.debian import compare_versions as compare
+    return cmp_to_key(lru_cache(maxsize=1 << 14)(compare))
+
+
+def _deb(text: str) -> SortKey:
+    from univers.debian import Version
+
+    Version.from_string(text)
+    return _univers_order("deb")(text)
+
+
+def _rpm(text: str) -> SortKey:
+    if not _EPOCH_VERSION_RELEASE.fullmatch(text) or text.endswith("-"):
+        raise ValueError(text)
+    return _univers_order("rpm")(text)
+
+
+_SCHEMES: dict[str, Callable[[str], SortKey]] = {
+    "apk": sort_keys.apk,
+    "bitnami": sort_keys.bitnami,
+    "composer": sort_keys.composer,
+    "deb": _deb,
+    "dotted": sort_keys.dotted,
+    "gem": _gem,
+    "golang": sort_keys.golang,
+    "maven": sort_keys.maven,
+    "nuget": sort_keys.nuget,
+    "php": sort_keys.php,
+    "pub": sort_keys.pub,
+    "pypi": _pypi,
+    "rpm": _rpm,
+    "semver": sort_keys.semver,
+    UNORDERED: sort_keys.semver,
+}
+_BORROWED = {
+    **dict.fromkeys(["npm", "cargo", "hex", "swift", "julia", "github-actions"], "semver"),
+    **dict.fromkeys(["hackage", "ghc", "cran", "bioconductor"], "dotted"),
+}
+
+
+def scheme_of(package_key: str) -> str:
+    kind = key_type(package_key)
+    return kind if kind in _SCHEMES else _BORROWED.get(kind, UNORDERED)
+
+
+def sort_key(scheme: str, version: str) -> SortKey | None:
+    """None where the text is no version of that scheme."""
+    return _parsed(scheme, version) if len(version) <= MAX_VERSION_LENGTH else None
+
+
+@lru_cache(maxsize=1 << 15)
+def _parsed(scheme: str, version: str) -> SortKey | None:
+    version = version.strip()
+    if not version or not version.isascii() or _COMMIT.fullmatch(version):
+        return None
+    try:
+        return _SCHEMES[scheme](version)
+    except ValueError:
+        return None
+
+
+def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:
+    """Lowest first, then those that have no place in the order."""
+    keys = {version: sort_key(scheme, version) for version in sorted(versions)}
+    ordered = sorted((version for version, key in keys.items() if key is not None), key=keys.__getitem__)  # type: ignore[arg-type]
+    return *ordered, *(version for version, key in keys.items() if key is None)
