@@ -1,0 +1,80 @@
+"""Files, folders and archives as a stream of plain files, in a fixed order."""
+
+# Paths are text here: this runs for every record, and `pathlib` would double its cost.
+# ruff: noqa: PTH
+
+import io
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from concelier_pipeline.feeds import limits
+from concelier_pipeline.feeds.archives import unpack, unreadable
+from concelier_pipeline.feeds.selection import UNWALKED_FOLDERS, Choice, choose
+from concelier_pipeline.model.reading import InputFile
+
+
+def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
+    """Never raises. A file with neither data nor an error was skipped by its name."""
+    for path in map(os.fspath, paths):
+        yield from _walk(path) if os.path.isdir(path) else _read(path, Choice.READ)
+
+
+def _walk(root: str) -> Iterator[InputFile]:
+    # Links are followed, but no folder is entered twice.
+    entered: set[tuple[int, int]] = set()
+    folders = [root]
+    while folders:
+        folder = folders.pop()
+        try:
+            status = os.stat(folder)
+            if (status.st_dev, status.st_ino) in entered:
+                continue
+            entered.add((status.st_dev, status.st_ino))
+            names = sorted(os.listdir(folder))
+        except OSError as error:
+            yield unreadable(_text(folder), error)
+            continue
+        inner = []
+        for name in names:
+            path = os.path.join(folder, name)
+            if name in UNWALKED_FOLDERS:
+                yield InputFile(_text(path))
+                continue
+            choice = choose(path)
+            try:
+                mode = os.stat(path).st_mode
+            except OSError as error:
+                # A dead link matters only if it was to be read. Anything else may be a folder of advisories.
+                harmless = choice is not Choice.READ and os.path.islink(path)
+                yield InputFile(_text(path)) if harmless else unreadable(_text(path), error)
+                continue
+            if stat.S_ISDIR(mode):
+                inner.append(path)
+            # Opening a pipe would wait for ever.
+            elif choice is Choice.SKIP or not stat.S_ISREG(mode):
+                yield InputFile(_text(path))
+            else:
+                yield from _read(path, choice)
+        folders += reversed(inner)
+
+
+def _read(path: str, choice: Choice) -> Iterator[InputFile]:
+    name = _text(path)
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode):
+                yield from unpack(name, file, status.st_size, choice)
+                return
+            with limits.spooled(file, limits.MAX_FILE_SIZE) as copy:
+                size = copy.seek(0, io.SEEK_END)
+                copy.seek(0)
+                yield from unpack(name, copy, size, choice)
+    except (OSError, ValueError) as error:
+        yield unreadable(name, error)
+
+
+def _text(path: str) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")

@@ -1,0 +1,81 @@
+"""How much one input may hold and expand to."""
+
+import io
+import tempfile
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+MIB = 1 << 20
+MAX_FILE_SIZE = 1024 * MIB
+MAX_INNER_ARCHIVE_SIZE = 16 * 1024 * MIB
+MAX_ARCHIVE_DEPTH = 6
+# Real feeds compress up to about 100 times; a deflate bomb reaches 1,000.
+MAX_EXPANSION_RATIO = 300
+FREE_EXPANSION = 128 * MIB
+# Counted for each member, so that millions of empty ones are no way around the ratio.
+MEMBER_COST = 512
+
+_KEPT_IN_MEMORY = 32 * MIB
+
+
+class ExpansionError(Exception):
+    """Ends a whole input, however deep in it the limit was reached."""
+
+    def __init__(self) -> None:
+        super().__init__(f"expands to more than {MAX_EXPANSION_RATIO} times its size, which is the limit")
+
+
+def allowance(packed_size: int) -> int:
+    return FREE_EXPANSION + MAX_EXPANSION_RATIO * packed_size
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise ValueError(f"larger than the limit of {limit // MIB:,} MiB")
+
+
+class Budget:
+    """The bytes that one input, with all the archives inside it, may still expand to."""
+
+    def __init__(self, packed_size: int) -> None:
+        self._left = allowance(packed_size)
+
+    def spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise ExpansionError
+
+
+class Metered(io.RawIOBase):
+    """A stream of unpacked bytes that are paid for as they are read."""
+
+    def __init__(self, read: Callable[[int], bytes], budget: Budget) -> None:
+        self._read = read
+        self._budget = budget
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        view = memoryview(buffer)
+        data = self._read(len(view))
+        self._budget.spend(len(data))
+        view[: len(data)] = data
+        return len(data)
+
+
+def spooled(stream: IO[bytes], limit: int) -> IO[bytes]:
+    """A seekable copy, in a nameless file once it is large, so that refusing a bomb takes little memory."""
+    copy = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
+    try:
+        while chunk := stream.read(MIB):
+            copy.write(chunk)
+            check_size(copy.tell(), limit)
+    except BaseException:
+        copy.close()
+        raise
+    copy.seek(0)
+    return copy

@@ -1,0 +1,33 @@
+"""Tar members, one at a time, from a stream."""
+
+import tarfile
+from collections.abc import Iterator
+from typing import IO, Self
+
+from concelier_pipeline.feeds.limits import MIB
+
+
+class _CheckedHeader(tarfile.TarInfo):
+    """Left alone, `tarfile` takes a cut or damaged header for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(archive)
+        except tarfile.HeaderError as error:
+            if type(error).__name__ == "EOFHeaderError":
+                raise
+            raise tarfile.ReadError(str(error)) from error
+
+
+def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
+    """Each member but the folders, with its content if it is a plain file."""
+    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_CheckedHeader, errors="backslashreplace") as archive:
+        while member := archive.next():
+            # `tarfile` would remember every header.
+            archive.members.clear()  # type: ignore[attr-defined]
+            if not member.isdir():
+                yield member, archive.extractfile(member) if member.isreg() else None
+    # A compressed stream's checksum is at its very end.
+    while stream.read(MIB):
+        pass

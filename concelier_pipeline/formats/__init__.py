@@ -1,0 +1,1 @@
+"""Bytes to observations, one module a format."""

@@ -1,0 +1,137 @@
+"""CVE Record Format 5: one CNA's container, and any number from ADPs."""
+
+from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.formats.severities import from_cvss_object, worded
+from concelier_pipeline.model.observation import (
+    Affected,
+    Observation,
+    ProductStatus,
+    Range,
+    Severity,
+    Statements,
+    System,
+)
+from concelier_pipeline.packages.identity import identify, identify_collection
+
+_SYSTEMS: dict[str, System] = {"cvssV4_0": "cvssv4", "cvssV3_1": "cvssv3", "cvssV3_0": "cvssv3", "cvssV2_0": "cvssv2"}
+_STATUSES: dict[str | None, ProductStatus] = {"affected": "affected", "unaffected": "unaffected", "unknown": "unknown"}
+_VERSION_KEYS = ("version", "status", "versionType", "lessThan", "lessThanOrEqual")
+# Where CNAs put a severity word in the free-form `other` metric.
+_WORD_KEYS = ("text", "value", "other", "severity")
+
+
+def recognises(record: Json) -> bool:
+    containers = record.get("containers")
+    return (
+        "cveMetadata" in record
+        or record.get("dataType") == "CVE_RECORD"
+        or (isinstance(containers, dict) and "cna" in containers)
+    )
+
+
+def read(record: Json, source: str | None) -> Observation:
+    fields = Fields()
+    metadata = fields.child(record, "cveMetadata")
+    advisory_id = required_cve(metadata, "cveId")
+    rejected = (fields.text(metadata, "state") or "").upper() == "REJECTED"
+    containers = fields.child(record, "containers")
+    if not containers and not rejected:
+        raise ValueError("`containers` is missing")
+    cna = fields.child(containers, "cna")
+    severities: list[Severity] = []
+    affected: list[Affected] = []
+    references: list[object] = []
+    updates = []
+    for role, container in [("CNA", cna), *(("ADP", adp) for adp in fields.children(containers, "adp"))]:
+        provider = fields.child(container, "providerMetadata")
+        scorer = one_line(fields.text(provider, "shortName") or fields.text(provider, "orgId")) or role
+        severities += _severities(fields, container, scorer, role)
+        affected += read_products(fields, fields.children(container, "affected"))
+        references += fields.items(container, "references")
+        updates.append(fields.time(provider, "dateUpdated"))
+    return Observation(
+        source or "cve",
+        advisory_id,
+        "cve5",
+        status="rejected" if rejected else "active",
+        title=one_line(
+            fields.text(cna, "title") or english(fields, cna, "rejectedReasons" if rejected else "descriptions")
+        ),
+        published_at=fields.time(metadata, "datePublished"),
+        modified_at=fields.time(metadata, "dateUpdated") or max(filter(None, updates), default=None),
+        withdrawn_at=fields.time(metadata, "dateRejected") if rejected else None,
+        related=fields.ids(cna, "replacedBy"),
+        general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(references)),
+        warnings=fields.warnings(),
+    )
+
+
+def english(fields: Fields, parent: Json, key: str) -> str | None:
+    """Of texts in several languages the English one, else the first."""
+    texts = fields.children(parent, key)
+    preferred = [text for text in texts if (fields.text(text, "lang") or "").lower().startswith("en")] or texts
+    return fields.text(preferred[0], "value") if preferred else None
+
+
+def read_products(fields: Fields, products: list[Json]) -> list[Affected]:
+    return [entry for product in products if (entry := _product(fields, product))]
+
+
+def _product(fields: Fields, product: Json) -> Affected | None:
+    package_name = _known(fields.text(product, "packageName"))
+    name = package_name or _known(fields.text(product, "product"))
+    purl, collection = fields.text(product, "packageURL"), fields.text(product, "collectionURL")
+    package = identify(None, None, purl) if purl else None
+    if not package and collection and package_name:
+        package = identify_collection(collection, package_name)
+    cpes = tuple(dict.fromkeys(fields.texts(product, "cpes")))
+    repo = one_line(fields.text(product, "repo"))
+    faults = fields.faults
+    ranges = tuple(span for stated in fields.children(product, "versions") if (span := _range(fields, stated, repo)))
+    default_status = _STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
+    # MITRE writes "n/a" throughout where it names no product.
+    if not (name or package or cpes or any(_known(span.events[0]["version"]) for span in ranges)):
+        return None
+    return Affected(
+        package=name,
+        purl=package.purl if package else None,
+        key=package.key if package else None,
+        release=package.release if package else "",
+        cpes=cpes,
+        ranges=ranges,
+        default_status=default_status if fields.faults == faults else "unknown",
+    )
+
+
+def _known(text: str | None) -> str | None:
+    return None if text in ("n/a", "N/A") else text
+
+
+def _range(fields: Fields, stated: Json, repo: str | None) -> Range | None:
+    faults = fields.faults
+    entry = {key: text for key in _VERSION_KEYS if key in stated and (text := fields.text(stated, key))}
+    changes = [
+        {key: text for key in ("at", "status") if (text := fields.text(change, key))}
+        for change in fields.children(stated, "changes")
+    ]
+    if (
+        fields.faults != faults
+        or "version" not in entry
+        or entry.get("status") not in _STATUSES
+        or any("at" not in change or change.get("status") not in _STATUSES for change in changes)
+    ):
+        fields.warn("versions: dropped an entry that lacks a version or a known status")
+        return None
+    return Range("CVE5", (entry, *changes), repo if entry.get("versionType") == "git" else None)
+
+
+def _severities(fields: Fields, container: Json, scorer: str, role: str) -> list[Severity]:
+    severities = []
+    for metric in fields.children(container, "metrics"):
+        for key, system in _SYSTEMS.items():
+            if key in metric:
+                severities += from_cvss_object(fields, system, fields.child(metric, key), scorer, role)
+        if content := fields.child(fields.child(metric, "other"), "content"):
+            for key in _WORD_KEYS:
+                severities += worded(content.get(key), scorer, role)
+    return severities

@@ -1,0 +1,165 @@
+"""Typed access to a loose record. A bad field costs that field and a warning; a bad record raises ValueError."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from concelier_pipeline.model.ids import MAX_ID_LENGTH, is_advisory_id, is_cve, is_slug
+from concelier_pipeline.model.times import parse_time
+
+Json = dict[str, Any]
+
+MAX_IDS = 20_000
+MAX_TITLE_LENGTH = 200
+MAX_WARNINGS = 50
+
+_URL = re.compile(r"(?i:https?|ftps?)://[^\s/?#]")
+
+
+def shown(value: object) -> str:
+    """A value as a message quotes it: short, escaped, and the same whatever a file's key order."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    text = repr(value[:80] if isinstance(value, str) else value)
+    return text if len(text) <= 80 else text[:80] + "…"
+
+
+def required_text(parent: object, key: str) -> str:
+    value = parent.get(key) if isinstance(parent, dict) else None
+    if value is None:
+        raise ValueError(f"`{key}` is missing")
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError(f"`{key}` must be text, not {shown(value)}")
+    return value.strip()
+
+
+def required_id(parent: object, key: str) -> str:
+    name = required_text(parent, key)
+    if not is_advisory_id(name):
+        raise ValueError(f"`{key}` must be at most {MAX_ID_LENGTH} printable characters, not {shown(name)}")
+    return name
+
+
+def required_cve(parent: object, key: str) -> str:
+    name = required_text(parent, key)
+    if not is_cve(name):
+        raise ValueError(f"`{key}` must be a CVE id, not {shown(name)}")
+    return name
+
+
+def checked_source(name: str) -> str:
+    if not is_slug(name):
+        raise ValueError(f"{shown(name)} is no source name (a-z, 0-9, '.', '_' and '-'); give one with --source")
+    return name
+
+
+def check_id_count(count: int, key: str) -> None:
+    if count > MAX_IDS:
+        raise ValueError(f"`{key}` lists {count:,} ids; the limit is {MAX_IDS:,}")
+
+
+def one_line(text: str | None) -> str | None:
+    if text is None or (len(text) <= MAX_TITLE_LENGTH and text.isprintable()):
+        return text
+    words = " ".join(text[: 2 * MAX_TITLE_LENGTH].split())
+    line = words if words.isprintable() else "".join(filter(str.isprintable, words)).strip()
+    return (line if len(line) <= MAX_TITLE_LENGTH else line[: MAX_TITLE_LENGTH - 1].rstrip() + "…") or None
+
+
+class Fields:
+    """Reads the fields of one record, and keeps the warnings that they cause. Null counts as absent."""
+
+    __slots__ = ("_warnings", "faults")
+
+    def __init__(self) -> None:
+        self._warnings: dict[str, None] = {}
+        # Counts repeats too, so that a reader can tell whether part of a package's statement was lost.
+        self.faults = 0
+
+    def warn(self, message: str) -> None:
+        self.faults += 1
+        if len(self._warnings) < MAX_WARNINGS:
+            self._warnings[message] = None
+
+    def drop(self, key: str, value: object, wanted: str) -> None:
+        self.warn(f"{key}: dropped {shown(value)}, which is not {wanted}")
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(self._warnings)
+
+    def text(self, parent: Json, key: str) -> str | None:
+        value = parent.get(key)
+        if type(value) is str:
+            return value.strip() or None
+        if value is not None:
+            self.drop(key, value, "text")
+        return None
+
+    def child(self, parent: Json, key: str) -> Json:
+        value = parent.get(key)
+        if type(value) is dict:
+            return value
+        if value is not None:
+            self.drop(key, value, "an object")
+        return {}
+
+    def items(self, parent: Json, key: str) -> list[Any]:
+        """A lone value counts as a list of one, which is how PowerShell and people write such lists."""
+        value = parent.get(key)
+        if type(value) is list:
+            return value
+        return [] if value is None else [value]
+
+    def children(self, parent: Json, key: str) -> list[Json]:
+        return self._only(dict, "an object", parent, key)
+
+    def texts(self, parent: Json, key: str) -> list[str]:
+        return self._only(str, "text", parent, key)
+
+    def _only(self, kind: type, wanted: str, parent: Json, key: str) -> list[Any]:
+        items = self.items(parent, key)
+        for item in items:
+            if type(item) is not kind:
+                break
+        else:
+            return items
+        for item in items:
+            if type(item) is not kind:
+                self.drop(key, item, wanted)
+        return [item for item in items if type(item) is kind]
+
+    def time(self, parent: Json, key: str) -> str | None:
+        text = self.text(parent, key)
+        # Year 1 is how Go writes "no date".
+        if text is None or text.startswith("0001-"):
+            return None
+        try:
+            return parse_time(text)
+        except ValueError:
+            self.drop(key, text, "an ISO 8601 time")
+            return None
+
+    def ids(self, parent: Json, key: str) -> tuple[str, ...]:
+        if not parent.get(key):
+            return ()
+        texts = self.texts(parent, key)
+        check_id_count(len(texts), key)
+        names: dict[str, None] = {}
+        for text in texts:
+            name = text.strip(" ,\t\r\n\xa0")
+            if is_advisory_id(name):
+                names[name] = None
+            else:
+                self.drop(key, text, "an id")
+        return tuple(names)
+
+    def urls(self, references: Iterable[object]) -> tuple[str, ...]:
+        """From URLs, or objects that have a `url`."""
+        urls: dict[str, None] = {}
+        for reference in references:
+            url = reference.get("url") if type(reference) is dict else reference
+            if type(url) is str and _URL.match(url := url.strip()) and url.isprintable():
+                urls[url] = None
+            else:
+                self.drop("references", url, "a URL")
+        return tuple(urls)

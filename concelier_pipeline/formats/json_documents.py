@@ -1,0 +1,125 @@
+"""JSON that holds records: one, a list, JSON Lines, an NVD page or a KEV catalogue.
+
+Entries are decoded one at a time, so a bad one costs only itself and a large file is never whole in memory twice.
+"""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import msgspec
+from msgspec import Raw
+
+from concelier_pipeline.formats.fields import Fields
+from concelier_pipeline.formats.records import TOO_DEEP, read_record
+from concelier_pipeline.model.canonical import JSON_DECODER
+from concelier_pipeline.model.reading import Catalogue, Reading, Rejection
+
+NO_ADVISORY = "not an advisory in any known format"
+# An entry that is no advisory is a fault only beside one that is, and until then must be remembered.
+MAX_BAD_ENTRIES = 100_000
+
+_LIST = msgspec.json.Decoder(list[Raw])
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_RAW = msgspec.json.Decoder(Raw)
+_LIST_START = re.compile(rb"\s*\[")
+_OBJECT_START = re.compile(rb"\s*\{")
+_KEV_KEYS = frozenset({"catalogVersion", "dateReleased"})
+_FIRST_ENTRY_OF_FEED = re.compile(rb'\s*\[\s*\{\s*"(cveID"|cve"\s*:\s*\{)')
+
+
+def read_json(name: str, data: bytes, source: str | None) -> Reading:
+    """Raises ValueError if the whole cannot be read."""
+    try:
+        if _LIST_START.match(data):
+            return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
+        return _read_object(name, data, source)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+
+
+def is_json_lines(data: bytes) -> bool:
+    """Judged by several lines, since the first may be the broken one."""
+    lines = [line.rstrip() for _, line in islice(numbered_lines(data), 5)]
+    return len(lines) > 1 and lines[0] not in (b"[", b"{") and any(map(_is_whole_object, lines))
+
+
+def numbered_lines(data: bytes) -> Iterator[tuple[int, bytes]]:
+    # Files joined with `cat` keep each one's byte-order mark.
+    lines = (line.removeprefix(b"\xef\xbb\xbf") for line in io.BytesIO(data))
+    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | None, known: bool = False) -> Reading:
+    """Where `known`, the entries are meant to be advisories even if none looks like one."""
+    reading = Reading([], [])
+    for number, data in entries:
+        part = f"{name}#{number}"
+        try:
+            found = _read_object(part, data, source)
+        except (ValueError, RecursionError) as error:
+            found = Reading(rejections=[Rejection(part, cause_of(error), data)])
+        if found == Reading():
+            reading.rejections.append(Rejection(part, NO_ADVISORY, data))
+        else:
+            known = True
+            reading.records.extend(found.records)
+            reading.rejections.extend(found.rejections)
+        if len(reading.rejections) > MAX_BAD_ENTRIES:
+            if known:
+                raise ValueError(f"more than {MAX_BAD_ENTRIES:,} of its entries cannot be read")
+            break
+    return reading if known else Reading()
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if isinstance(error, UnicodeError):
+        return "the text is not valid UTF-8, UTF-16 or UTF-32"
+    if isinstance(error, msgspec.DecodeError):
+        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    return str(error)
+
+
+def _read_object(name: str, data: bytes, source: str | None) -> Reading:
+    if b'"vulnerabilities"' in data and _OBJECT_START.match(data):
+        members = _OBJECT.decode(data)
+        if _is_envelope(members) or _is_bare_envelope(members):
+            return _read_envelope(name, members, source)
+    value = JSON_DECODER.decode(data)
+    if record := read_record(value, source):
+        return Reading([record])
+    if isinstance(value, dict) and (_KEV_KEYS.issubset(value) or value.get("format") == "NVD_CVE"):
+        raise ValueError("`vulnerabilities` is missing")
+    return Reading()
+
+
+def _is_envelope(members: dict[str, Raw]) -> bool:
+    return "vulnerabilities" in members and ("resultsPerPage" in members or not _KEV_KEYS.isdisjoint(members))
+
+
+def _is_bare_envelope(members: dict[str, Raw]) -> bool:
+    """A page or catalogue cut down to its list. CSAF, SBOMs and scanners' reports have a list of that name too."""
+    entries = members.get("vulnerabilities")
+    return entries is not None and "document" not in members and bool(_FIRST_ENTRY_OF_FEED.match(memoryview(entries)))
+
+
+def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Reading:
+    if not _LIST_START.match(memoryview(members["vulnerabilities"])):
+        raise ValueError("`vulnerabilities` must be a list")
+    entries = _LIST.decode(members["vulnerabilities"])
+    reading = read_entries(name, enumerate(map(bytes, entries), 1), source, known=True)
+    if _KEV_KEYS.isdisjoint(members):
+        return reading
+    header = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}
+    complete = header.get("count") == len(entries) and not reading.rejections
+    return Reading(reading.records, reading.rejections, Catalogue(Fields().time(header, "dateReleased"), complete))
+
+
+def _is_whole_object(line: bytes) -> bool:
+    try:
+        return line.startswith(b"{") and bool(_RAW.decode(line))
+    except (ValueError, RecursionError):
+        return False

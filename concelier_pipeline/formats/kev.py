@@ -1,0 +1,35 @@
+"""Entries of CISA's catalogue of Known Exploited Vulnerabilities."""
+
+import re
+
+from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.model.observation import Affected, Observation, Statements
+
+# `notes` mixes prose and URLs, mostly with `;` between them.
+_URL_IN_PROSE = re.compile(r"https?://(?:(?!,https?://)[^\s;])+")
+
+
+def recognises(record: Json) -> bool:
+    return "cveID" in record or ("vendorProject" in record and "dateAdded" in record)
+
+
+def read(record: Json, source: str | None) -> Observation:
+    fields = Fields()
+    product = " ".join(filter(None, (fields.text(record, "vendorProject"), fields.text(record, "product"))))
+    urls = [_without_punctuation(url) for url in _URL_IN_PROSE.findall(fields.text(record, "notes") or "")]
+    return Observation(
+        source or "kev",
+        required_cve(record, "cveID"),
+        "kev",
+        title=one_line(fields.text(record, "vulnerabilityName") or fields.text(record, "shortDescription")),
+        published_at=fields.time(record, "dateAdded"),
+        general=Statements(
+            affected=(Affected(package=product, default_status="unknown"),) if product else (),
+            references=fields.urls(urls),
+        ),
+        warnings=fields.warnings(),
+    )
+
+
+def _without_punctuation(url: str) -> str:
+    return url.rstrip(".," if "(" in url else ".,)")

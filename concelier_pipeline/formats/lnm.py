@@ -1,0 +1,77 @@
+"""Native records: the fixtures' form, and the plainest way to bring in advisories of your own."""
+
+import re
+
+from concelier_pipeline.formats import osv
+from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id, required_text, shown
+from concelier_pipeline.formats.severities import scored, worded
+from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System
+
+_STATUSES: dict[str, Status] = {"active": "active", "withdrawn": "withdrawn", "rejected": "rejected"}
+_SYSTEMS: dict[str, System] = {"2": "cvssv2", "3": "cvssv3", "4": "cvssv4"}
+_CVSS_NAME = re.compile(r"cvss[ _:-]?v?([234])", re.IGNORECASE)
+
+
+def recognises(record: Json) -> bool:
+    return "advisoryId" in record or ("provenance" in record and ("severities" in record or "affected" in record))
+
+
+def read(record: Json, source: str | None) -> Observation:
+    fields = Fields()
+    advisory_id = required_id(record, "advisoryId")
+    provenance = fields.child(record, "provenance")
+    severities = [found for stated in fields.children(record, "severities") for found in _severity(fields, stated)]
+    return Observation(
+        source or checked_source(required_text(record if record.get("source") else provenance, "source")),
+        advisory_id,
+        "lnm",
+        status=_status(fields, record),
+        title=one_line(fields.text(record, "title")),
+        published_at=fields.time(record, "published"),
+        modified_at=fields.time(record, "modified"),
+        withdrawn_at=None if isinstance(record.get("withdrawn"), bool) else fields.time(record, "withdrawn"),
+        aliases=fields.ids(record, "aliases"),
+        upstream=fields.ids(record, "upstream"),
+        related=fields.ids(record, "related"),
+        general=Statements(
+            tuple(dict.fromkeys(severities)),
+            tuple(_affected(fields, entry) for entry in fields.children(record, "affected")),
+            fields.urls(fields.items(record, "references")),
+        ),
+        confidence=_confidence(fields, record.get("confidence")),
+        fetch_time=fields.time(provenance, "fetch_time"),
+        collector=one_line(fields.text(provenance, "collector")),
+        warnings=fields.warnings(),
+    )
+
+
+def _status(fields: Fields, record: Json) -> Status:
+    stated = fields.text(record, "status") or "active"
+    status = _STATUSES.get(stated.lower())
+    if status is None:
+        fields.drop("status", stated, "active, withdrawn or rejected")
+    if status in (None, "active") and osv.is_withdrawn(record):
+        return "withdrawn"
+    return status or "active"
+
+
+def _affected(fields: Fields, entry: Json) -> Affected:
+    return osv.read_affected(fields, entry, fields.child(entry, "package") or entry)
+
+
+def _severity(fields: Fields, stated: Json) -> list[Severity]:
+    system, vector, label = (fields.text(stated, key) for key in ("system", "vector", "label"))
+    if version := _CVSS_NAME.match(system or "") or _CVSS_NAME.match(vector or ""):
+        return scored(fields, _SYSTEMS[version[1]], vector, stated.get("score"), label)
+    words = worded(label)
+    if not words:
+        fields.warn(f"severities: dropped one of system {shown(system)}, which is neither CVSS nor a severity word")
+    return words
+
+
+def _confidence(fields: Fields, stated: object) -> float | None:
+    if isinstance(stated, int | float) and not isinstance(stated, bool) and 0 <= stated <= 1:
+        return float(stated)
+    if stated is not None:
+        fields.drop("confidence", stated, "a number from 0 to 1")
+    return None

@@ -1,0 +1,135 @@
+"""OSV records, as GitHub, PyPA, Go, RustSec and the distributions publish them."""
+
+import re
+
+from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id
+from concelier_pipeline.formats.severities import scored, worded
+from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
+from concelier_pipeline.packages.identity import identify, purl_version
+
+_OWN_KEYS = frozenset({"modified", "affected", "aliases", "schema_version", "details"})
+_PREFIXED_ID = re.compile(r"\s*[A-Za-z]\w*-")
+_SYSTEMS: dict[str | None, System] = {"CVSS_V2": "cvssv2", "CVSS_V3": "cvssv3", "CVSS_V4": "cvssv4"}
+_RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
+_EVENTS = ("introduced", "fixed", "last_affected", "limit")
+_REVIEWED_CONFIDENCE, _UNREVIEWED_CONFIDENCE = 0.9, 0.4
+
+
+def recognises(record: Json) -> bool:
+    name = record.get("id")
+    if isinstance(name, str) and _PREFIXED_ID.match(name):
+        return not _OWN_KEYS.isdisjoint(record)
+    return len(_OWN_KEYS.intersection(record)) >= 2
+
+
+def read(record: Json, source: str | None) -> Observation:
+    fields = Fields()
+    advisory_id = required_id(record, "id")
+    if record.get("modified") is None:
+        raise ValueError("`modified` is missing")
+    extras = fields.child(record, "database_specific")
+    reviewed = extras.get("github_reviewed")
+    severities = _severities(fields, record)
+    affected = []
+    for entry in fields.children(record, "affected"):
+        affected.append(read_affected(fields, entry, fields.child(entry, "package")))
+        severities += _severities(fields, entry)
+    severities += worded(extras.get("severity"))
+    withdrawn = is_withdrawn(record)
+    return Observation(
+        source or _source_of(advisory_id),
+        advisory_id,
+        "osv",
+        status="withdrawn" if withdrawn else "active",
+        title=one_line(fields.text(record, "summary") or fields.text(record, "details")),
+        published_at=fields.time(record, "published"),
+        modified_at=fields.time(record, "modified"),
+        withdrawn_at=fields.time(record, "withdrawn") if withdrawn else None,
+        aliases=fields.ids(record, "aliases"),
+        upstream=fields.ids(record, "upstream"),
+        related=fields.ids(record, "related"),
+        general=Statements(
+            tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(fields.items(record, "references"))
+        ),
+        confidence=_REVIEWED_CONFIDENCE if reviewed is True else _UNREVIEWED_CONFIDENCE if reviewed is False else None,
+        warnings=fields.warnings(),
+    )
+
+
+def is_withdrawn(record: Json) -> bool:
+    """The field's presence is the flag, even with a bad date. Go's zero time stands for absence."""
+    stamp = record.get("withdrawn")
+    return bool(stamp) and not (isinstance(stamp, str) and stamp.startswith("0001-"))
+
+
+def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
+    """`names` holds the package's `ecosystem`, `name` and `purl`."""
+    ecosystem, name, purl = fields.text(names, "ecosystem"), fields.text(names, "name"), fields.text(names, "purl")
+    package = identify(ecosystem, name, purl)
+    if purl and not package:
+        fields.drop("purl", purl, "a package URL")
+    faults = fields.faults
+    versions = tuple(fields.texts(entry, "versions")) if "versions" in entry else ()
+    ranges = tuple([span for stated in fields.children(entry, "ranges") if (span := _range(fields, stated))])
+    if purl and not versions and not ranges and (version := purl_version(purl)):
+        versions = (version,)
+    # Only a whole statement shows that the other versions are safe.
+    whole = fields.faults == faults and (versions or ranges)
+    extras = fields.child(entry, "database_specific")
+    return Affected(
+        ecosystem,
+        name,
+        package.purl if package else None,
+        package.key if package else None,
+        package.release if package else "",
+        versions=versions,
+        ranges=ranges,
+        default_status="unaffected" if whole else "unknown",
+        last_known_affected=fields.text(extras, "last_known_affected_version_range") if extras else None,
+    )
+
+
+def _range(fields: Fields, stated: Json) -> Range | None:
+    kind = stated.get("type")
+    if kind not in _RANGE_TYPES:
+        fields.drop("ranges", kind, "a range type")
+        return None
+    events = []
+    opened = False
+    for event in fields.items(stated, "events"):
+        # An event should have one key, but people write both ends in one.
+        keys = [key for key in _EVENTS if key in event] if type(event) is dict else []
+        if not keys or len(keys) != len(event):
+            fields.warn("ranges: dropped a range with an unknown event")
+            return None
+        for key in keys:
+            # Any other number may have lost digits: 1.10 reads as 1.1.
+            version = "0" if event[key] == 0 and key == "introduced" else event[key]
+            if type(version) is not str or not version:
+                fields.warn(f"ranges: dropped a range whose `{key}` is not a version as text")
+                return None
+            events.append({key: version})
+        opened = opened or keys[0] == "introduced"
+    if not opened:
+        fields.warn("ranges: a range has no `introduced`")
+    return Range(kind, tuple(events), fields.text(stated, "repo") if "repo" in stated else None) if events else None
+
+
+def _severities(fields: Fields, parent: Json) -> list[Severity]:
+    severities: list[Severity] = []
+    if "severity" not in parent:
+        return severities
+    for stated in fields.children(parent, "severity"):
+        kind, score = fields.text(stated, "type"), fields.text(stated, "score")
+        if kind in _SYSTEMS:
+            severities += scored(fields, _SYSTEMS[kind], score)
+        elif words := worded(score):
+            severities += words
+        else:
+            fields.drop("severity", score, "a CVSS vector or a severity word")
+    return severities
+
+
+def _source_of(advisory_id: str) -> str:
+    prefix = advisory_id.partition("-")[0].lower()
+    return "osv" if prefix == "cve" else checked_source(prefix)

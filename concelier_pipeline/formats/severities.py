@@ -1,0 +1,62 @@
+"""Scores and stated words, as every format records them."""
+
+from concelier_pipeline.formats.fields import Fields, Json, shown
+from concelier_pipeline.formats.vectors import parse_vector
+from concelier_pipeline.model.observation import Severity, System
+from concelier_pipeline.model.severity import band_of_score, band_of_word
+
+
+def worded(word: object, scorer: str = "", role: str = "") -> list[Severity]:
+    """For a free-form field, where anything but a severity word is no fault and is passed over."""
+    if isinstance(word, str) and band_of_word(word):
+        return [Severity("label", label=word.strip(), scorer=scorer, role=role)]
+    return []
+
+
+def scored(
+    fields: Fields,
+    system: System,
+    vector: str | None,
+    stated: object = None,
+    label: str | None = None,
+    scorer: str = "",
+    role: str = "",
+) -> list[Severity]:
+    """One CVSS statement, or none if nothing is left of it. A vector's own version overrides `system`."""
+    score = None if stated is None else _stated_score(fields, stated)
+    if label is not None and not band_of_word(label):
+        fields.drop("severity", label, "a severity word")
+        label = None
+    parsed = parse_vector(vector) if vector else None
+    if parsed is None:
+        if vector:
+            fields.warn(f"severity: {shown(vector)} is no valid CVSS vector")
+        elif score is None:
+            return worded(label, scorer, role)
+        return [Severity(system, score, vector, None, label, scorer, role)]
+    if parsed.repaired:
+        fields.warn(f"severity: repaired the CVSS vector {shown(vector)}")
+    if score is None:
+        score = parsed.base_score
+    elif score != parsed.base_score and score in parsed.adjusted_scores:
+        fields.warn(f"severity: the stated {score} includes non-base metrics; the base score is {parsed.base_score}")
+        score = parsed.base_score
+        # The word was chosen for the adjusted score as well.
+        if label and band_of_word(label) != band_of_score(score):
+            label = None
+    elif score != parsed.base_score:
+        fields.warn(f"severity: the stated score is {score}, but its vector gives {parsed.base_score}")
+    return [Severity(parsed.system, score, vector, parsed.base_metrics, label, scorer, role)]
+
+
+def from_cvss_object(fields: Fields, system: System, cvss: Json, scorer: str = "", role: str = "") -> list[Severity]:
+    """FIRST's JSON form of a score, which CVE 5, NVD and CSAF all embed."""
+    vector, label = fields.text(cvss, "vectorString"), fields.text(cvss, "baseSeverity")
+    return scored(fields, system, vector, cvss.get("baseScore"), label, scorer, role)
+
+
+def _stated_score(fields: Fields, stated: object) -> float | None:
+    if isinstance(stated, int | float) and not isinstance(stated, bool) and 0 <= stated <= 10:
+        return float(stated)
+    fields.drop("score", stated, "a number from 0 to 10")
+    return None
