@@ -1,4 +1,4 @@
-"""One `versions[]` entry of a CVE 5 record as spans, the first of which decides."""
+"""A CVE 5 product's `versions[]` as spans, the first of which decides."""
 
 import re
 
@@ -21,6 +21,7 @@ from concelier_pipeline.packages.versions import UNORDERED, sort_key
 
 _STATES = {"affected": AFFECTED, "unaffected": UNAFFECTED}
 _STATED_UNKNOWN = unknown("the source states that it does not know")
+_NO_START = unknown("the source gives several upper bounds and no lower one")
 # `versionType` is free text. These name an ecosystem's own order, which the package's type then supplies.
 _ORDERED_TYPES = re.compile(
     r"|sem.*|maven|python|pypi|pep ?440|rpm|deb(ian)?|apk|npm|go(lang)?|(ruby)?gems?|nuget|composer|cargo"
@@ -31,9 +32,16 @@ _MANY_VERSIONS = re.compile(r"0|.*\.[xX]|\d+(\.\d+)+-\d+\.\d+\.\d+")
 _INFINITY = "9" * 20
 
 
-def cve_spans(scheme: str, cve_range: Range) -> list[Span]:
-    if not cve_range.events:
-        return []
+def cve_spans(scheme: str, ranges: list[Range]) -> list[Span]:
+    ranges = [each for each in ranges if each.events]
+    spans = [span for each in ranges for span in _entry_spans(scheme, each)]
+    # `< 3.3.5` beside `< 4.2.0` means a bound for each branch, and no branch's start is given.
+    if sum(each.events[0].get("version", "").startswith("<") for each in ranges) > 1:
+        return [span._replace(state=_NO_START) if span.low is None else span for span in spans]
+    return spans
+
+
+def _entry_spans(scheme: str, cve_range: Range) -> list[Span]:
     entry, *changes = cve_range.events
     start, state = entry.get("version", "").strip(), _state(entry)
     end = entry.get("lessThan", entry.get("lessThanOrEqual"))

@@ -7,10 +7,10 @@ from msgspec import Struct
 
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.readings import Statement
-from concelier_pipeline.packages.statements import by_package, merged, named_versions, timeline_of
-from concelier_pipeline.packages.timeline import AFFECTED, UNAFFECTED, Says, Timeline
-from concelier_pipeline.packages.versions import scheme_of, sort_key
-from concelier_pipeline.packages.witnesses import best_first
+from concelier_pipeline.packages.statements import by_package, merged, timeline_of
+from concelier_pipeline.packages.timeline import Says
+from concelier_pipeline.packages.versions import scheme_of
+from concelier_pipeline.packages.witnesses import find_witnesses
 
 # A witness falls only where its reading is in doubt, which is rare; each try asks every observation.
 _MAX_TRIES = 8
@@ -52,16 +52,8 @@ def _dispute(key: str, release: str, by_source: BySource) -> Dispute | None:
     if all(line.states == lines[0].states and line.cuts == lines[0].cuts for line in lines[1:]):
         return None
 
-    spans = [span for line in lines for span in line.spans()]
-    accused = Timeline([span for span in spans if span.state == AFFECTED])
-    cleared = Timeline([span for span in spans if span.state == UNAFFECTED])
     entries = [entry for groups in by_source.values() for group in groups for entry in group]
-    contested = [
-        (role, version)
-        for role, version in set(named_versions(entries))
-        if (at := sort_key(scheme, version)) is not None and cleared.at(at) == UNAFFECTED and accused.at(at) == AFFECTED
-    ]
-    if not (witnesses := best_first(key, contested)):
+    if not (witnesses := find_witnesses(key, lines, entries)):
         return None
 
     # A query for the witness must show the same dispute, so it is judged as a query would be.

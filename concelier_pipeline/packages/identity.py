@@ -79,7 +79,7 @@ def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Packa
         return _package(kind, path)
     if parts := _parts(purl):
         return _purl_package(parts)
-    if family and name:
+    if family and name and family not in _ECOSYSTEMS:
         name = name.lower() if family == "github actions" else name
         return Package(None, f"{family.replace(' ', '-')}:{name}", suffix.lower())
     return None
@@ -142,9 +142,9 @@ def _package(kind: str, path: str, release: str = "") -> Package:
     if kind == "pypi":
         path = _PEP_503.sub("-", path)
     elif kind == "maven":
-        path = path.replace(":", "/", 1)
+        path = tidy_path(path.replace(":", "/")) or path
     elif kind == "swift":
-        path = path.removesuffix(".git")
+        path = path.removesuffix(".git").rstrip("/") or path
     elif kind in DISTRIBUTION_TYPES and "/" in path:
         namespace, _, name = path.partition("/")
         path = f"{_distribution(namespace)}/{name}"

@@ -30,7 +30,8 @@ def split_purl(text: str) -> Purl:
         raise ValueError("it has no valid type")
     # An `@` that comes first is an npm scope's, left unescaped.
     at = path.rfind("@")
-    path, version = (path[:at], unquote(path[at + 1 :]).strip()) if at > 0 else (path, "")
+    is_scope = at == 0 and "/" in unquote(path)
+    path, version = (path, "") if at < 0 or is_scope else (path[:at], unquote(path[at + 1 :]).strip())
     if path.endswith("/") or not (path := tidy_path(unquote(path))):
         raise ValueError("it has no package name")
     pairs = (pair.partition("=") for pair in query.split("&"))

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.statements import STATES, named_versions, timeline_of
-from concelier_pipeline.packages.timeline import AFFECTED, AFTER, Says, State, unknown
+from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, Says, State, Timeline, unknown
 from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", UNORDERED}
@@ -23,9 +23,10 @@ class Statement:
     def __init__(self, scheme: str, entries: Sequence[Affected]) -> None:
         self._scheme = scheme
         self._entries = entries
-        self._timeline = timeline_of(scheme, entries)
-        self._second_scheme = _second_scheme(scheme, entries)
-        self._second = timeline_of(self._second_scheme, entries) if self._second_scheme else None
+        self._timelines: dict[str, Timeline] = {}
+        self._declares_semver = scheme not in _SEMVER_SCHEMES and any(
+            each.type == "SEMVER" for entry in entries for each in entry.ranges
+        )
         named = set(named_versions(entries)) if scheme in _LAST_BUILD else set()
         self._epochs = sorted({text.partition(":")[0] for _, text in named if ":" in text})[:_MAX_EPOCHS]
         self._names_builds = any("-" in text for _, text in named)
@@ -35,10 +36,9 @@ class Statement:
         return in_order(self._scheme, {text for role, text in named_versions(self._entries) if role == "fixed"})
 
     def says(self, version: str) -> State:
-        if (key := sort_key(self._scheme, version)) is None:
-            listed = [STATES[entry.status] for entry in self._entries if version in entry.versions]
-            return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
-        state = self._timeline.at(key)
+        state = self._at(self._scheme, version)
+        if state.says == Says.UNKNOWN:
+            return state
         for other, doubt in self._other_readings(version):
             if other.says != state.says:
                 return unknown(doubt)
@@ -46,32 +46,31 @@ class Statement:
 
     def _other_readings(self, version: str) -> Iterator[tuple[State, str]]:
         scheme = self._scheme
-        if self._second and (key := sort_key(self._second_scheme, version)) is not None:
-            state = self._second.at(key)
-            if state.says != Says.UNKNOWN:
-                yield state, f"the {scheme} and {self._second_scheme} version orders give different verdicts"
+        if (second := self._second_scheme(version)) and (state := self._at(second, version)).says != Says.UNKNOWN:
+            yield state, f"the {scheme} and {second} version orders give different verdicts"
         # dpkg shows an epoch as part of the version, whereas RPM tools often leave it out.
         if scheme == "rpm" and ":" not in version:
             for epoch in self._epochs:
-                if (key := sort_key(scheme, f"{epoch}:{version}")) is not None:
-                    yield (
-                        self._timeline.at(key),
-                        f"the purl has no epoch, and the verdict depends on it (epoch {epoch})",
-                    )
-        if (
-            self._names_builds
-            and "-" not in version
-            and (key := sort_key(scheme, version + _LAST_BUILD[scheme])) is not None
-        ):
-            yield self._timeline.at(key), "the version has no package release (as in -1), and the verdict depends on it"
-        if scheme in _BUILD and (plain := _BUILD[scheme].sub("", version)) != version:
-            key = sort_key(scheme, plain)
-            if key is not None and self._timeline.at(key) == AFFECTED != self._timeline.at(key, AFTER):
-                yield AFFECTED, f"the version is a build of {plain}, which is affected"
+                yield self._at(scheme, f"{epoch}:{version}"), "the purl has no epoch, and the verdict depends on it"
+        if self._names_builds and "-" not in version:
+            doubt = "the version has no package release (as in -1), and the verdict depends on it"
+            yield self._at(scheme, version + _LAST_BUILD[scheme]), doubt
+        is_build = scheme in _BUILD and (plain := _BUILD[scheme].sub("", version)) != version
+        if is_build and self._at(scheme, plain) == AFFECTED != self._at(scheme, plain, AFTER):
+            yield AFFECTED, f"the version is a build of {plain}, which is affected"
 
+    def _second_scheme(self, version: str) -> str:
+        """Another order that has a claim on these ranges, if there is one."""
+        if self._declares_semver:
+            return "semver"
+        if self._scheme == "maven" and not version.replace(".", "").isdigit():
+            return "older maven"
+        return "php" if self._scheme == "composer" else ""
 
-def _second_scheme(scheme: str, entries: Sequence[Affected]) -> str:
-    """Another order that has a claim on these ranges, if there is one."""
-    if scheme not in _SEMVER_SCHEMES and any(each.type == "SEMVER" for entry in entries for each in entry.ranges):
-        return "semver"
-    return "php" if scheme == "composer" else ""
+    def _at(self, scheme: str, version: str, side: int = AT) -> State:
+        if (key := sort_key(scheme, version)) is None:
+            listed = [STATES[entry.status] for entry in self._entries if version in entry.versions]
+            return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
+        if scheme not in self._timelines:
+            self._timelines[scheme] = timeline_of(scheme, self._entries)
+        return self._timelines[scheme].at(key, side)

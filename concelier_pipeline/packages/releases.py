@@ -25,7 +25,7 @@ _ROLLING = {"wolfi", "chainguard", "minimos", "echo"}
 
 _WORDS = re.compile(r"[a-z]+")
 _NUMBER = re.compile(r"(\d+)(?:(?:\.| sp)(\d+))?")
-_RPM_TAG = re.compile(r"[.+](?:el|fc|mga|azl)(\d+)")
+_RPM_TAG = re.compile(r"[.+_](?:el|fc|mga|azl)(\d+)")
 _DEBIAN_TAG = re.compile(r"[+~]deb(\d+)u\d")
 _BASE = re.compile(r"[\d.]+|sid|edge|tumbleweed")
 _PLATFORM = re.compile(r"enterprise[ _]linux\D{0,80}(\d+)")

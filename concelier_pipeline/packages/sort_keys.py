@@ -7,7 +7,7 @@ Key = tuple[Any, ...]
 
 _SEMVER = re.compile(r"[vV]?(\d+(?:\.\d+)*)(?:-([\w.-]+))?(?:\+([\w.-]+))?")
 _GO_RELEASE = re.compile(r"go([\d.]+)(?:(beta|rc)(\d+))?")
-_RUNS = re.compile(r"\d+|[a-z]+")
+_RUNS = re.compile(r"\d+|[a-zA-Z]+")
 
 
 def _match(pattern: re.Pattern[str], text: str) -> re.Match[str]:
@@ -64,23 +64,23 @@ def dotted(text: str) -> Key:
 
 
 _MAVEN = re.compile(r"(?=.*\d)[\w.+~-]+")
-_MAVEN_TOKEN = re.compile(r"(\.?)(\d+|[^\d.-]+|(?<=-)(?=\.))(?=(\d?))")
+_MAVEN_TOKEN = re.compile(r"(\.?)(\d+|[^\d.-]+)(?=(\d?))")
 _MAVEN_WORDS = {"alpha": -5, "beta": -4, "milestone": -3, "rc": -2, "cr": -2, "snapshot": -1, "sp": 1}
 _MAVEN_LETTERS = {"a": "alpha", "b": "beta", "m": "milestone"}
 _END, _OTHER_WORD, _AFTER_HYPHEN, _AFTER_DOT = 0, 2, 3, 4
 
 
 def maven(text: str) -> Key:
-    """Maven's order, with `.rc1` read as `-rc1`. Without that it is not transitive."""
+    """Maven's order with `.rc1` read as `-rc1`, as it has been since 3.8.7. Before that it was not transitive."""
     key: list[tuple[int, int | str]] = []
-    for dot, token, digit_next in _MAVEN_TOKEN.findall("." + _match(_MAVEN, text.lower())[0]):
+    for dot, token, digit_next in _MAVEN_TOKEN.findall("." + _match(_MAVEN, text.lower())[0].replace("-.", "-0.")):
         if dot and token.isdigit():
             key.append((_AFTER_DOT, int(token)))
             continue
         _drop_zeros(key)
         word = _MAVEN_LETTERS.get(token, token) if digit_next else token
-        if not token or token.isdigit():
-            key.append((_AFTER_HYPHEN, int(token or 0)))
+        if token.isdigit():
+            key.append((_AFTER_HYPHEN, int(token)))
         elif word in _MAVEN_WORDS:
             key.append((_MAVEN_WORDS[word], 0))
         elif word not in ("ga", "final", "release"):
@@ -95,13 +95,13 @@ def _drop_zeros(key: list[tuple[int, int | str]]) -> None:
 
 
 # A branch (`dev-main`, `2.x-dev`) is no point in the order.
-_PHP = re.compile(r"v?(?!.*\.x\b)(\d+(?:\.\d+)*)([\w.-]*)(?:\+[\w.-]+)?")
-_PHP_WORDS = {"dev": -4, "a": -3, "b": -2, "rc": -1, "p": 2}
+_PHP = re.compile(r"[vV]?(?!.*\.x\b)(\d+(?:\.\d+)*)([\w.-]*)(?:\+[\w.-]+)?")
+_PHP_WORDS = {"dev": -4, "a": -3, "b": -2, "rc": -1, "RC": -1, "p": 2}
 
 
 def php(text: str) -> Key:
-    """PHP's `version_compare`, which OSV names for Packagist. There 1.0 comes before 1.0.0."""
-    numbers, rest = _match(_PHP, text.lower()).groups()
+    """PHP's `version_compare`, which OSV names for Packagist. There 1.0 comes before 1.0.0, and case counts."""
+    numbers, rest = _match(_PHP, text).groups()
     return _php_runs(numbers + rest)
 
 

@@ -11,6 +11,7 @@ from concelier_pipeline.packages.timeline import (
     SILENT,
     UNAFFECTED,
     Span,
+    State,
     Timeline,
     everywhere,
     only,
@@ -25,7 +26,7 @@ STATES = {
     "unaffected": UNAFFECTED,
     "unknown": unknown("the source is still investigating"),
 }
-_DEFAULTS = STATES | {"unknown": SILENT}
+_DAMAGED = unknown("part of the source's statement could not be read")
 _BY_COMMIT = unknown("the range is given by git commits alone")
 _NO_VERSIONS = unknown("the source names the package but no versions")
 
@@ -54,26 +55,35 @@ def _by_commit(version_range: Range) -> bool:
     return version_range.type == "GIT"
 
 
+def _default(entry: Affected) -> State:
+    if entry.default_status != "unknown":
+        return STATES[entry.default_status]
+    # OSV lists all that is affected, so there the rest is open only where the reader had to drop something.
+    is_osv = entry.ecosystem or any(each.type not in ("CVE5", "CSAF") for each in entry.ranges)
+    return _DAMAGED if is_osv else SILENT
+
+
 def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
-    state, default = STATES[entry.status], _DEFAULTS[entry.default_status]
+    state, default = STATES[entry.status], _default(entry)
     if not entry.versions and not entry.ranges:
-        return [everywhere(_NO_VERSIONS if state == AFFECTED and default == UNAFFECTED else default)]
+        if entry.default_status != "unknown":
+            return [everywhere(default)]
+        return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
     spans = [only(key, state) for version in entry.versions if (key := sort_key(scheme, version)) is not None]
-    in_record_order = []
     for each in entry.ranges:
         if each.type in ("SEMVER", "ECOSYSTEM"):
             spans += osv_spans(scheme, each, state, entry.last_known_affected)
-        elif each.type == "CVE5":
-            in_record_order += cve_spans(scheme, each)
         elif each.type == "CSAF":
             spans += [span for item in each.events for span in text_spans(scheme, item.get("range", ""), state)]
-        elif not _by_commit(each):
+        elif each.type not in ("CVE5", "GIT"):
             spans.append(everywhere(unknown(f"a range of type {each.type[:80]!r} cannot be evaluated")))
-        elif not has_version_range:
+        elif _by_commit(each) and not has_version_range:
             spans.append(everywhere(_BY_COMMIT))
     # What can be evaluated comes before what cannot.
     spans.sort(key=lambda span: span.state != state)
-    return [*spans, *in_record_order, everywhere(default)]
+    if cve_ranges := [each for each in entry.ranges if each.type == "CVE5"]:
+        spans += cve_spans(scheme, cve_ranges)
+    return [*spans, everywhere(default)]
 
 
 def named_versions(entries: Iterable[Affected]) -> Iterator[tuple[str, str]]:

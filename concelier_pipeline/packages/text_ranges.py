@@ -17,8 +17,9 @@ from concelier_pipeline.packages.timeline import (
 )
 from concelier_pipeline.packages.versions import sort_key
 
-_CONSTRAINT = re.compile(r"(<=|>=|!=|<|>|=)?([^<>=!]+)")
+_CONSTRAINT = re.compile(r"(<=|>=|!=|<|>|=)?([^<>=! ]+)")
 _SEPARATOR = re.compile(r"[|,]|(?<=[^<>=!|,])(?=[<>])")
+_PADDED_SIGN = re.compile(r" ?([<>=!|,]) ?")
 _SIDES = {">=": BEFORE, ">": AFTER, "<": BEFORE, "<=": AFTER}
 
 
@@ -28,7 +29,7 @@ def unreadable(text: str) -> State:
 
 def constraints(text: str) -> list[tuple[str, str]]:
     """Operators with their versions. Empty if the text is anything else."""
-    text = "".join(text.split())
+    text = _PADDED_SIGN.sub(r"\1", " ".join(text.split()))
     if text.startswith("vers:"):
         text = text.partition("/")[2]
     found = [_CONSTRAINT.fullmatch(part) for part in _SEPARATOR.split(text.strip("|")) if part]

@@ -31,8 +31,8 @@ def unknown(reason: str) -> State:
     return State(Says.UNKNOWN, reason)
 
 
-# A cut lies just before or just after a version, so no bound needs an "inclusive" flag.
-BEFORE, AT, AFTER = 0, 1, 2
+# A cut lies just before or just after a version, so no bound needs an "inclusive" flag. BELOW is below both.
+BELOW, BEFORE, AT, AFTER = range(4)
 Cut = tuple[SortKey, int]
 
 

@@ -64,15 +64,14 @@ class Claim:
             return None
 
         version = (self._key == query.keys[-1] and query.source_version) or query.version
-        states = {
-            each: self._statement(each).says(version) if version else _NO_VERSION for each in everywhere + releases
-        }
+        applying = everywhere + releases
+        states = {each: self._statement(each).says(version) if version else _NO_VERSION for each in applying}
         general = states.pop("", SILENT)
         speaking = {release: state for release, state in states.items() if state.says != Says.NOTHING}
         state = max(general, _agreed(speaking))
         return Judgement(
             _VERDICTS.get(state.says, "unknown"),
-            self._fixed(everywhere + releases),
+            self._fixed(applying),
             state.reason or None,
             silent=state.says == Says.NOTHING,
             case_folded=bool(self._go_spellings) and query.package.purl not in self._go_spellings,

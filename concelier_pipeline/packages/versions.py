@@ -8,7 +8,7 @@ from typing import Any
 from concelier_pipeline.packages import sort_keys
 from concelier_pipeline.packages.identity import key_type
 
-MAX_VERSION_LENGTH = 256
+MAX_VERSION_LENGTH = 128
 # The scheme of an ecosystem with no known order. Only ranges that declare themselves SemVer are evaluated there.
 UNORDERED = "unordered"
 
@@ -28,7 +28,14 @@ def _pypi(text: str) -> SortKey:
 def _gem(text: str) -> SortKey:
     from univers.gem import GemVersion
 
-    return GemVersion(text)
+    return GemVersion(text)  # type: ignore[no-untyped-call]
+
+
+def _older_maven(text: str) -> SortKey:
+    from univers.maven import Version
+
+    # univers knows `final` and `ga` as aliases of a plain release, but not `release`.
+    return Version(text.lower().replace("release", "final"))  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -44,7 +51,7 @@ def _univers_order(scheme: str) -> Callable[[str], SortKey]:
 def _deb(text: str) -> SortKey:
     from univers.debian import Version
 
-    Version.from_string(text)
+    Version.from_string(text)  # type: ignore[no-untyped-call]
     return _univers_order("deb")(text)
 
 
@@ -64,6 +71,7 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     "golang": sort_keys.golang,
     "maven": sort_keys.maven,
     "nuget": sort_keys.nuget,
+    "older maven": _older_maven,
     "php": sort_keys.php,
     "pub": sort_keys.pub,
     "pypi": _pypi,

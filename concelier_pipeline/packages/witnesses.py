@@ -1,24 +1,39 @@
 """Which named versions can bear witness to a dispute, and which tells most."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from concelier_pipeline.packages.versions import scheme_of, sort_key
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.statements import named_versions
+from concelier_pipeline.packages.timeline import AFFECTED, AT, BELOW, UNAFFECTED, Timeline
+from concelier_pipeline.packages.versions import SortKey, scheme_of, sort_key
 
-_RELEASE = re.compile(r"v?[\d.]+(\+incompatible)?")
+_NUMBERS = re.compile(r"v?\d+(?:\.\d+)*")
 _ROLES = ("bound", "listed", "fixed")
 _GO_MAJOR = re.compile(r"(?:/|^golang:gopkg\.in/.*\.)v(\d+)$")
 
 
-def best_first(package_key: str, named: Iterable[tuple[str, str]]) -> list[str]:
+def find_witnesses(package_key: str, lines: Sequence[Timeline], entries: Sequence[Affected]) -> list[str]:
     """Releases before pre-releases; then a stated fix, a listed version, any other bound; then the newest."""
     scheme = scheme_of(package_key)
-    ranked = sorted(
-        (bool(_RELEASE.fullmatch(version)), _ROLES.index(role), sort_key(scheme, version), version)
-        for role, version in named
-        if _can_exist(package_key, scheme, version)
-    )
-    return list(dict.fromkeys(version for *_, version in reversed(ranked)))
+    spans = [span for line in lines for span in line.spans()]
+    accused = Timeline([span for span in spans if span.state == AFFECTED])
+    cleared = Timeline([span for span in spans if span.state == UNAFFECTED])
+
+    def contested(version: SortKey, side: int = AT) -> bool:
+        return cleared.at(version, side) == UNAFFECTED and accused.at(version, side) == AFFECTED
+
+    ranked = []
+    for role, text in set(named_versions(entries)):
+        version = sort_key(scheme, text)
+        if version is None or not contested(version) or not _can_exist(package_key, scheme, text):
+            continue
+        release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(text)) else None
+        is_prerelease = release is not None and version < release
+        # `2.0rc1` against `2.0`, or a fix's commit against its tag, is one bound told with more or less care.
+        if not (is_prerelease and contested(release, BELOW) and not contested(release)):
+            ranked.append((not is_prerelease, _ROLES.index(role), version, text))
+    return list(dict.fromkeys(text for *_, text in sorted(ranked, reverse=True)))
 
 
 def _can_exist(package_key: str, scheme: str, version: str) -> bool:
