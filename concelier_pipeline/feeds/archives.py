@@ -8,13 +8,15 @@ import struct
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
+import zstandard
+
 from concelier_pipeline.feeds import limits, tars, zips
-from concelier_pipeline.feeds.limits import Budget, ExpansionError, Metered, check_size, spooled
+from concelier_pipeline.feeds.limits import Budget, ExpansionError, check_size, spooled, streamed
 from concelier_pipeline.feeds.selection import Choice, choose, starts_like_json, unwalked_folder
-from concelier_pipeline.formats.names import JSON_LINES_SUFFIXES, plain_name
+from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
 from concelier_pipeline.model.reading import InputFile
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
@@ -22,123 +24,136 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(
+        stream, read_across_frames=True, closefd=False
+    ),
 }
 _PACKED = (*_ZIP, *_DECOMPRESSORS)
 _TAR_MAGIC_AT = 257
 _HEAD = 512
 _SMALL_MEMBER = limits.MIB
-_DAMAGE = (EOFError, OverflowError, struct.error, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
-_FAULTS = (OSError, ValueError, RecursionError, *_DAMAGE)
+_FAULTS = (
+    EOFError,
+    OSError,
+    OverflowError,
+    RecursionError,
+    ValueError,
+    lzma.LZMAError,
+    struct.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+    zstandard.ZstdError,
+)
 
 
 def unpack(name: str, stream: IO[bytes], size: int, choice: Choice) -> Iterator[InputFile]:
     """`stream` is seekable and holds `size` bytes."""
     try:
         yield from _Unpacker(size).contents(name, stream, choice, 0)
-    except ExpansionError as error:
-        yield InputFile(name, error=str(error))
+    except (ExpansionError, *_FAULTS) as error:
+        yield unreadable(name, error)
 
 
 def unreadable(name: str, error: Exception) -> InputFile:
     if isinstance(error, OSError) and error.strerror:
         return InputFile(name, error=f"cannot be read: {error.strerror}")
-    if isinstance(error, ValueError):
+    if isinstance(error, ValueError | ExpansionError):
         return InputFile(name, error=str(error))
     detail = "it ends too soon" if isinstance(error, struct.error | EOFError) else error
     return InputFile(name, error=f"broken or truncated archive: {detail}")
+
+
+class _Unpacker:
+    def __init__(self, size: int) -> None:
+        self._budget = Budget(size)
+        self._skipped_folder = ""
+
+    def contents(self, name: str, stream: IO[bytes], choice: Choice, depth: int) -> Iterator[InputFile]:
+        head = _head(stream)
+        if _is_plain(head):
+            skip = choice is Choice.READ_IF_JSON and not starts_like_json(head)
+            yield InputFile(name) if skip else _plain(name, _read_all(stream))
+        elif depth >= limits.MAX_ARCHIVE_DEPTH:
+            raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
+        elif _is_tar(head):
+            for member, content in tars.members(stream):
+                yield from self._member(name, member.name, self._from_tar, member, content, depth + 1)
+        elif not head.startswith(_ZIP):
+            decompressor = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
+            with decompressor(stream) as inner:
+                yield from self.contents(name, streamed(inner.read, self._budget), choice, depth + 1)
+        elif stream.seekable():
+            for entry in zips.members(stream):
+                yield from self._member(name, entry.name, self._from_zip, entry, stream, depth + 1)
+        else:
+            with spooled(stream, limits.MAX_INNER_ARCHIVE_SIZE) as copy:
+                yield from self.contents(name, copy, choice, depth)
+
+    def _member(
+        self, archive: str, path: str, read: Callable[..., Iterable[InputFile]], *where: object
+    ) -> Iterator[InputFile]:
+        """A member's faults are its own, and the archive goes on."""
+        self._budget.spend(limits.MEMBER_COST)
+        name = f"{archive}!{path}"
+        if folder := unwalked_folder(path):
+            if self._skipped_folder != (skipped := f"{archive}!{folder}"):
+                self._skipped_folder = skipped
+                yield InputFile(skipped)
+        elif (choice := choose(path)) is Choice.SKIP:
+            yield InputFile(name)
+        else:
+            try:
+                yield from read(name, choice, *where)
+            except _FAULTS as error:
+                yield unreadable(name, error)
+
+    def _from_zip(
+        self, name: str, choice: Choice, member: zips.Member, archive: IO[bytes], depth: int
+    ) -> Iterable[InputFile]:
+        if member.size > limits.allowance(member.packed_size):
+            return [unreadable(name, ExpansionError())]
+        if member.size > _SMALL_MEMBER or member.packed_size > _SMALL_MEMBER:
+            return self.contents(name, streamed(zips.open_member(archive, member), self._budget), choice, depth)
+        self._budget.spend(max(member.size, member.packed_size))
+        data = zips.read_member(archive, member)
+        if choice is Choice.READ and _is_plain(data):
+            return [_plain(name, data)]
+        return self.contents(name, io.BytesIO(data), choice, depth)
+
+    def _from_tar(
+        self, name: str, choice: Choice, member: tarfile.TarInfo, content: IO[bytes] | None, depth: int
+    ) -> Iterable[InputFile]:
+        if content is None:
+            return [InputFile(name)]
+        # The tar's own bytes are paid for already. A sparse member's holes are not.
+        return self.contents(name, streamed(content.read, self._budget if member.issparse() else None), choice, depth)
+
+
+def _head(stream: IO[bytes]) -> bytes:
+    if isinstance(stream, io.BufferedReader):
+        return stream.peek(_HEAD)[:_HEAD]
+    head = stream.read(_HEAD)
+    stream.seek(0)
+    return head
 
 
 def _is_tar(head: bytes) -> bool:
     return head.startswith((b"ustar\0", b"ustar  \0"), _TAR_MAGIC_AT)
 
 
+def _is_plain(head: bytes) -> bool:
+    return not head.startswith(_PACKED) and not _is_tar(head)
+
+
 def _plain(name: str, data: bytes) -> InputFile:
+    plain = plain_name(name)
     # No lines are no records. Any other empty file is most likely a failed download.
-    if data or plain_name(name).endswith(JSON_LINES_SUFFIXES):
-        return InputFile(name, data)
-    return InputFile(name, error="the file is empty")
-
-
-class _Unpacker:
-    def __init__(self, size: int) -> None:
-        self._budget = Budget(size)
-        self._skipped_folders: set[str] = set()
-
-    def contents(self, name: str, stream: IO[bytes], choice: Choice, depth: int) -> Iterator[InputFile]:
-        try:
-            yield from self._contents(name, stream, choice, depth)
-        except _FAULTS as error:
-            yield unreadable(name, error)
-
-    def _contents(self, name: str, stream: IO[bytes], choice: Choice, depth: int) -> Iterator[InputFile]:
-        if isinstance(stream, io.BufferedReader):
-            head = stream.peek(_HEAD)[:_HEAD]
-        else:
-            head = stream.read(_HEAD)
-            stream.seek(0)
-        if not head.startswith(_PACKED) and not _is_tar(head):
-            skip = choice is Choice.READ_IF_JSON and not starts_like_json(head)
-            yield InputFile(name) if skip else _plain(name, _read_all(stream))
-        elif depth >= limits.MAX_ARCHIVE_DEPTH:
-            raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
-        elif _is_tar(head):
-            yield from self._tar(name, stream, depth + 1)
-        elif not head.startswith(_ZIP):
-            decompressor = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
-            with decompressor(stream) as inner:
-                yield from self._contents(name, self._metered(inner.read), choice, depth + 1)
-        elif stream.seekable():
-            yield from self._zip(name, stream, depth + 1)
-        else:
-            with spooled(stream, limits.MAX_INNER_ARCHIVE_SIZE) as copy:
-                yield from self._zip(name, copy, depth + 1)
-
-    def _zip(self, archive_name: str, archive: IO[bytes], depth: int) -> Iterator[InputFile]:
-        for member in zips.members(archive):
-            if member.name.endswith(("/", "\\")):
-                continue
-            name, choice = f"{archive_name}!{member.name}", self._choose(archive_name, member.name)
-            if isinstance(choice, list):
-                yield from choice
-                continue
-            try:
-                if member.size > limits.allowance(member.packed_size):
-                    raise ValueError(str(ExpansionError()))
-                if member.size > _SMALL_MEMBER or member.packed_size > _SMALL_MEMBER:
-                    yield from self._contents(name, self._metered(zips.open_member(archive, member)), choice, depth)
-                    continue
-                self._budget.spend(member.size + member.packed_size)
-                data = zips.read_member(archive, member)
-                if choice is Choice.READ and not data.startswith(_PACKED) and not _is_tar(data):
-                    yield _plain(name, data)
-                else:
-                    yield from self._contents(name, io.BytesIO(data), choice, depth)
-            except _FAULTS as error:
-                yield unreadable(name, error)
-
-    def _tar(self, archive_name: str, stream: IO[bytes], depth: int) -> Iterator[InputFile]:
-        for member, content in tars.members(stream):
-            name, choice = f"{archive_name}!{member.name}", self._choose(archive_name, member.name)
-            if isinstance(choice, list):
-                yield from choice
-            elif content is None:
-                yield InputFile(name)
-            else:
-                yield from self.contents(name, self._metered(content.read), choice, depth)
-
-    def _choose(self, archive_name: str, member: str) -> Choice | list[InputFile]:
-        """How to read a member, or what to count as skipped in its place."""
-        self._budget.spend(limits.MEMBER_COST)
-        if folder := unwalked_folder(member):
-            name = f"{archive_name}!{folder}"
-            counted = name in self._skipped_folders
-            self._skipped_folders.add(name)
-            return [] if counted else [InputFile(name)]
-        choice = choose(member)
-        return [InputFile(f"{archive_name}!{member}")] if choice is Choice.SKIP else choice
-
-    def _metered(self, read: Callable[[int], bytes]) -> IO[bytes]:
-        return io.BufferedReader(Metered(read, self._budget))
+    if not data and not plain.endswith(JSON_LINES_SUFFIXES):
+        return InputFile(name, error="the file is empty")
+    if plain.endswith(ARCHIVE_SUFFIXES) and not starts_like_json(data[:_HEAD]):
+        return InputFile(name, error="not a zip or tar archive, despite its name")
+    return InputFile(name, data)
 
 
 def _read_all(stream: IO[bytes]) -> bytes:

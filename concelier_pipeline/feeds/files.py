@@ -1,12 +1,12 @@
 """Files, folders and archives as a stream of plain files, in a fixed order."""
 
 # Paths are text here: this runs for every record, and `pathlib` would double its cost.
-# ruff: noqa: PTH
+# ruff: noqa: PTH112, PTH114, PTH116, PTH118, PTH119, PTH123, PTH208
 
 import io
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from concelier_pipeline.feeds import limits
@@ -27,37 +27,35 @@ def _walk(root: str) -> Iterator[InputFile]:
     folders = [root]
     while folders:
         folder = folders.pop()
+        if os.path.basename(folder) in UNWALKED_FOLDERS:
+            yield InputFile(_text(folder))
+            continue
         try:
             status = os.stat(folder)
-            if (status.st_dev, status.st_ino) in entered:
-                continue
-            entered.add((status.st_dev, status.st_ino))
-            names = sorted(os.listdir(folder))
+            names = [] if (status.st_dev, status.st_ino) in entered else sorted(os.listdir(folder))
         except OSError as error:
             yield unreadable(_text(folder), error)
             continue
-        inner = []
+        entered.add((status.st_dev, status.st_ino))
+        inner: list[str] = []
         for name in names:
-            path = os.path.join(folder, name)
-            if name in UNWALKED_FOLDERS:
-                yield InputFile(_text(path))
-                continue
-            choice = choose(path)
-            try:
-                mode = os.stat(path).st_mode
-            except OSError as error:
-                # A dead link matters only if it was to be read. Anything else may be a folder of advisories.
-                harmless = choice is not Choice.READ and os.path.islink(path)
-                yield InputFile(_text(path)) if harmless else unreadable(_text(path), error)
-                continue
-            if stat.S_ISDIR(mode):
-                inner.append(path)
-            # Opening a pipe would wait for ever.
-            elif choice is Choice.SKIP or not stat.S_ISREG(mode):
-                yield InputFile(_text(path))
-            else:
-                yield from _read(path, choice)
+            yield from _visit(os.path.join(folder, name), inner)
         folders += reversed(inner)
+
+
+def _visit(path: str, folders: list[str]) -> Iterable[InputFile]:
+    choice = choose(path)
+    try:
+        mode = os.stat(path).st_mode
+    except OSError as error:
+        # A dead link matters only if it was to be read. Anything else may be a folder of advisories.
+        harmless = choice is not Choice.READ and os.path.islink(path)
+        return [InputFile(_text(path)) if harmless else unreadable(_text(path), error)]
+    if stat.S_ISDIR(mode):
+        folders.append(path)
+        return []
+    # Opening a pipe would wait for ever.
+    return _read(path, choice) if choice is not Choice.SKIP and stat.S_ISREG(mode) else [InputFile(_text(path))]
 
 
 def _read(path: str, choice: Choice) -> Iterator[InputFile]:

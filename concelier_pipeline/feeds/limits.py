@@ -49,10 +49,13 @@ class Budget:
             raise ExpansionError
 
 
-class Metered(io.RawIOBase):
-    """A stream of unpacked bytes that are paid for as they are read."""
+def streamed(read: Callable[[int], bytes], budget: Budget | None) -> IO[bytes]:
+    """A stream that can be peeked at but not wound back. Its bytes are paid for as they are read."""
+    return io.BufferedReader(_Metered(read, budget))
 
-    def __init__(self, read: Callable[[int], bytes], budget: Budget) -> None:
+
+class _Metered(io.RawIOBase):
+    def __init__(self, read: Callable[[int], bytes], budget: Budget | None) -> None:
         self._read = read
         self._budget = budget
 
@@ -62,7 +65,8 @@ class Metered(io.RawIOBase):
     def readinto(self, buffer: "WriteableBuffer") -> int:
         view = memoryview(buffer)
         data = self._read(len(view))
-        self._budget.spend(len(data))
+        if self._budget:
+            self._budget.spend(len(data))
         view[: len(data)] = data
         return len(data)
 

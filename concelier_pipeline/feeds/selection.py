@@ -3,11 +3,11 @@
 import re
 from enum import Enum, auto
 
-from concelier_pipeline.formats.names import DATA_SUFFIXES, is_prose, plain_name
+from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_prose, plain_name
 
 UNWALKED_FOLDERS = (".git", ".concelier", "__MACOSX")
 
-_READ_SUFFIXES = (*DATA_SUFFIXES, ".zip", ".tar", ".tgz", ".tbz2", ".txz")
+_READ_SUFFIXES = (*DATA_SUFFIXES, *ARCHIVE_SUFFIXES)
 # The Go database's index lists stubs that would pass for its records.
 _INDEX = ("index/vulns.json", "index\\vulns.json")
 _JSON_RECORDS = re.compile(rb'\s*(\[\s*)?\{\s*"')

@@ -2,9 +2,17 @@
 
 import tarfile
 from collections.abc import Iterator
-from typing import IO, Self
+from typing import IO, Any, Self
 
 from concelier_pipeline.feeds.limits import MIB
+
+_EXTENDED_HEADERS = (
+    tarfile.XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
 
 
 class _CheckedHeader(tarfile.TarInfo):
@@ -19,10 +27,18 @@ class _CheckedHeader(tarfile.TarInfo):
                 raise
             raise tarfile.ReadError(str(error)) from error
 
+    def _proc_member(self, archive: tarfile.TarFile) -> Any:
+        # An extended header is read whole.
+        if self.type in _EXTENDED_HEADERS and self.size > MIB:
+            raise tarfile.ReadError("a header is larger than 1 MiB")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
 
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
     """Each member but the folders, with its content if it is a plain file."""
-    with tarfile.open(fileobj=stream, mode="r|", tarinfo=_CheckedHeader, errors="backslashreplace") as archive:
+    with tarfile.open(
+        fileobj=stream, mode="r|", tarinfo=_CheckedHeader, encoding="utf-8", errors="backslashreplace"
+    ) as archive:
         while member := archive.next():
             # `tarfile` would remember every header.
             archive.members.clear()  # type: ignore[attr-defined]

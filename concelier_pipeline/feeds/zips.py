@@ -9,15 +9,17 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO
 
 from msgspec import Struct
 
-_END = struct.Struct("<4s8xLLH")
+_END = struct.Struct("<4s6xHLL2x")
 _END_64 = struct.Struct("<4s36xQQ4s16x")
 _ENTRY = struct.Struct("<4s4xHH4xLLLHHH8xL")
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _MAX_COMMENT = 0xFFFF
+_FULL_COUNT = 0xFFFF
 _SEE_ZIP64 = 0xFFFFFFFF
 _ENCRYPTED = 0x1
 _BATCH = 1_000
@@ -35,14 +37,20 @@ class Member(Struct, frozen=True, gc=False):
 
 
 def members(archive: IO[bytes]) -> Iterator[Member]:
-    position, end = _find_directory(archive)
+    """All but the folders, in the directory's order."""
+    position, end, stated_count = _find_directory(archive)
+    count = 0
     while position < end:
         archive.seek(position)
         batch: list[Member] = []
         while position < end and len(batch) < _BATCH:
             batch.append(_read_entry(archive))
             position = archive.tell()
-        yield from batch
+        count += len(batch)
+        yield from (member for member in batch if not member.name.endswith(("/", "\\")))
+    # The count has 16 bits, which a larger archive fills or overflows.
+    if position != end or stated_count not in (count & _FULL_COUNT, _FULL_COUNT):
+        raise zipfile.BadZipFile("the zip directory is damaged")
 
 
 def read_member(archive: IO[bytes], member: Member) -> bytes:
@@ -68,17 +76,24 @@ def open_member(archive: IO[bytes], member: Member) -> Callable[[int], bytes]:
         return stream.read
     # `zipfile` puts no bound on what one step of the other methods expands to, so the steps are kept small.
     stream.MIN_READ_SIZE = 1
-    return lambda size: stream.read1(min(size, 64))
+    return partial(_read_in_steps, stream)
 
 
-def _find_directory(archive: IO[bytes]) -> tuple[int, int]:
-    """Where it starts and ends."""
+def _read_in_steps(stream: zipfile.ZipExtFile, size: int) -> bytes:
+    data = bytearray()
+    while len(data) < size and (step := stream.read1(min(size - len(data), 64))):
+        data += step
+    return bytes(data)
+
+
+def _find_directory(archive: IO[bytes]) -> tuple[int, int, int]:
+    """Where it starts and ends, and how many entries it has."""
     tail_start = archive.seek(max(0, archive.seek(0, io.SEEK_END) - _MAX_COMMENT - _END.size - _END_64.size))
     tail = archive.read()
     end = tail.rfind(b"PK\x05\x06")
     if end < 0:
         raise zipfile.BadZipFile("the zip directory is missing, as after a download that was cut short")
-    _, size, offset, _ = _END.unpack_from(tail, end)
+    _, count, size, offset = _END.unpack_from(tail, end)
     if end >= _END_64.size:
         signature, size_64, offset_64, locator = _END_64.unpack_from(tail, end - _END_64.size)
         if (signature, locator) == (b"PK\x06\x06", b"PK\x06\x07"):
@@ -87,7 +102,7 @@ def _find_directory(archive: IO[bytes]) -> tuple[int, int]:
     # A cut archive may end in the directory of a zip that it stores.
     if start != offset:
         raise zipfile.BadZipFile("the zip directory is not where it should be")
-    return start, start + size
+    return start, start + size, count
 
 
 def _read_entry(archive: IO[bytes]) -> Member:

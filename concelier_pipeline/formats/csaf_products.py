@@ -58,9 +58,11 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
     # Red Hat's version branches hold a component's whole name, and are no version of any product above them.
     if version == stated.get("name") and "product_name" not in path:
         version = None
+    elif version and version.startswith("vers:"):
+        version, version_range = None, version
     if purl and (package := identify(None, None, purl)):
         version = purl_version(purl) or version
-        name = package.purl.partition("/")[2]
+        name = package.key.partition(":")[2]
         return Product(full_name, name, package.purl, package.key, package.release, cpe, version, version_range)
     if purl:
         fields.drop("purl", purl, "a package URL")

@@ -15,7 +15,8 @@ from concelier_pipeline.packages.identity import identify, identify_collection
 
 _SYSTEMS: dict[str, System] = {"cvssV4_0": "cvssv4", "cvssV3_1": "cvssv3", "cvssV3_0": "cvssv3", "cvssV2_0": "cvssv2"}
 _STATUSES: dict[str | None, ProductStatus] = {"affected": "affected", "unaffected": "unaffected", "unknown": "unknown"}
-_VERSION_KEYS = ("version", "status", "versionType", "lessThan", "lessThanOrEqual")
+_ENDS = ("lessThan", "lessThanOrEqual")
+_VERSION_KEYS = ("version", "status", "versionType", *_ENDS)
 # Where CNAs put a severity word in the free-form `other` metric.
 _WORD_KEYS = ("text", "value", "other", "severity")
 
@@ -117,10 +118,12 @@ def _range(fields: Fields, stated: Json, repo: str | None) -> Range | None:
     if (
         fields.faults != faults
         or "version" not in entry
+        # Without its end, a range would pass for one version.
+        or (not any(key in entry for key in _ENDS) and any(stated.get(key) is not None for key in _ENDS))
         or entry.get("status") not in _STATUSES
         or any("at" not in change or change.get("status") not in _STATUSES for change in changes)
     ):
-        fields.warn("versions: dropped an entry that lacks a version or a known status")
+        fields.warn("versions: dropped an entry that lacks a version, its end or a known status")
         return None
     return Range("CVE5", (entry, *changes), repo if entry.get("versionType") == "git" else None)
 

@@ -142,15 +142,15 @@ class Fields:
     def ids(self, parent: Json, key: str) -> tuple[str, ...]:
         if not parent.get(key):
             return ()
-        texts = self.texts(parent, key)
-        check_id_count(len(texts), key)
+        # No id holds a comma: one is a stray, or parts several ids.
+        listed = ",".join(self.texts(parent, key)).strip(",")
+        check_id_count(listed.count(",") + 1, key)
         names: dict[str, None] = {}
-        for text in texts:
-            name = text.strip(" ,\t\r\n\xa0")
+        for name in map(str.strip, listed.split(",")):
             if is_advisory_id(name):
                 names[name] = None
-            else:
-                self.drop(key, text, "an id")
+            elif name:
+                self.drop(key, name, "an id")
         return tuple(names)
 
     def urls(self, references: Iterable[object]) -> tuple[str, ...]:

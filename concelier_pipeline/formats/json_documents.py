@@ -11,14 +11,18 @@ from itertools import islice
 import msgspec
 from msgspec import Raw
 
-from concelier_pipeline.formats.fields import Fields
+from concelier_pipeline.formats.fields import Fields, Json
 from concelier_pipeline.formats.records import TOO_DEEP, read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
 from concelier_pipeline.model.reading import Catalogue, Reading, Rejection
 
 NO_ADVISORY = "not an advisory in any known format"
-# An entry that is no advisory is a fault only beside one that is, and until then must be remembered.
 MAX_BAD_ENTRIES = 100_000
+# Values are counted by their commas, before they take up memory. A file of many records may have more.
+MAX_VALUES = 5_000_000
+MIN_BYTES_PER_VALUE = 10
+# All that bad input raises.
+INPUT_FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 
 _LIST = msgspec.json.Decoder(list[Raw])
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
@@ -30,13 +34,11 @@ _FIRST_ENTRY_OF_FEED = re.compile(rb'\s*\[\s*\{\s*"(cveID"|cve"\s*:\s*\{)')
 
 
 def read_json(name: str, data: bytes, source: str | None) -> Reading:
-    """Raises ValueError if the whole cannot be read."""
-    try:
-        if _LIST_START.match(data):
-            return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
-        return _read_object(name, data, source)
-    except RecursionError:
-        raise ValueError(TOO_DEEP) from None
+    """Raises one of `INPUT_FAULTS` if the whole cannot be read."""
+    _check_values(data, max(MAX_VALUES, len(data) // MIN_BYTES_PER_VALUE))
+    if _LIST_START.match(data):
+        return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
+    return _read_object(name, data, source)
 
 
 def is_json_lines(data: bytes) -> bool:
@@ -52,13 +54,13 @@ def numbered_lines(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | None, known: bool = False) -> Reading:
-    """Where `known`, the entries are meant to be advisories even if none looks like one."""
+    """An entry that is no advisory is a fault only beside one that is, or in a list `known` to hold them."""
     reading = Reading([], [])
     for number, data in entries:
         part = f"{name}#{number}"
         try:
             found = _read_object(part, data, source)
-        except (ValueError, RecursionError) as error:
+        except INPUT_FAULTS as error:
             found = Reading(rejections=[Rejection(part, cause_of(error), data)])
         if found == Reading():
             reading.rejections.append(Rejection(part, NO_ADVISORY, data))
@@ -88,12 +90,21 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
         members = _OBJECT.decode(data)
         if _is_envelope(members) or _is_bare_envelope(members):
             return _read_envelope(name, members, source)
+    if len(data) > MAX_VALUES:
+        # Fails for JSON Lines, whose records are measured one by one.
+        _RAW.decode(data)
+        _check_values(data, MAX_VALUES)
     value = JSON_DECODER.decode(data)
     if record := read_record(value, source):
         return Reading([record])
     if isinstance(value, dict) and (_KEV_KEYS.issubset(value) or value.get("format") == "NVD_CVE"):
         raise ValueError("`vulnerabilities` is missing")
     return Reading()
+
+
+def _check_values(data: bytes, limit: int) -> None:
+    if len(data) > limit and data.count(b",") > limit:
+        raise ValueError(f"holds more than {limit:,} values, which is the limit")
 
 
 def _is_envelope(members: dict[str, Raw]) -> bool:
@@ -113,7 +124,7 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
     reading = read_entries(name, enumerate(map(bytes, entries), 1), source, known=True)
     if _KEV_KEYS.isdisjoint(members):
         return reading
-    header = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}
+    header: Json = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}
     complete = header.get("count") == len(entries) and not reading.rejections
     return Reading(reading.records, reading.rejections, Catalogue(Fields().time(header, "dateReleased"), complete))
 
@@ -121,5 +132,5 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
 def _is_whole_object(line: bytes) -> bool:
     try:
         return line.startswith(b"{") and bool(_RAW.decode(line))
-    except (ValueError, RecursionError):
+    except INPUT_FAULTS:
         return False

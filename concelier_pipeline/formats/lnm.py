@@ -13,7 +13,9 @@ _CVSS_NAME = re.compile(r"cvss[ _:-]?v?([234])", re.IGNORECASE)
 
 
 def recognises(record: Json) -> bool:
-    return "advisoryId" in record or ("provenance" in record and ("severities" in record or "affected" in record))
+    if "advisoryId" in record:
+        return True
+    return "provenance" in record and ("severities" in record or ("affected" in record and "modified" not in record))
 
 
 def read(record: Json, source: str | None) -> Observation:

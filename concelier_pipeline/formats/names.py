@@ -5,7 +5,8 @@ import re
 JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 YAML_SUFFIXES = (".yaml", ".yml")
 DATA_SUFFIXES = (".json", *JSON_LINES_SUFFIXES, *YAML_SUFFIXES)
-COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz")
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
+COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
 _PROSE = re.compile(r"(^|[/\\!])(readme|licen[cs]e|copying|notice|changelog)[^/\\!.]*(\.txt)?$|\.(md|rst)$")
 

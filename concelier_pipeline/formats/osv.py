@@ -8,7 +8,7 @@ from concelier_pipeline.model.observation import Affected, Observation, Range, S
 from concelier_pipeline.packages.identity import identify, purl_version
 
 _OWN_KEYS = frozenset({"modified", "affected", "aliases", "schema_version", "details"})
-_PREFIXED_ID = re.compile(r"\s*[A-Za-z]\w*-")
+_PREFIXED_ID = re.compile(r"\s*[a-z_]{0,20}[A-Z]\w*-")
 _SYSTEMS: dict[str | None, System] = {"CVSS_V2": "cvssv2", "CVSS_V3": "cvssv3", "CVSS_V4": "cvssv4"}
 _RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
 _EVENTS = ("introduced", "fixed", "last_affected", "limit")

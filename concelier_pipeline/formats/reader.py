@@ -5,6 +5,7 @@ import re
 import msgspec
 
 from concelier_pipeline.formats.json_documents import (
+    INPUT_FAULTS,
     NO_ADVISORY,
     cause_of,
     is_json_lines,
@@ -12,7 +13,7 @@ from concelier_pipeline.formats.json_documents import (
     read_entries,
     read_json,
 )
-from concelier_pipeline.formats.names import YAML_SUFFIXES, is_prose, plain_name
+from concelier_pipeline.formats.names import JSON_LINES_SUFFIXES, YAML_SUFFIXES, is_prose, plain_name
 from concelier_pipeline.formats.records import read_record
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.observation import Observation
@@ -36,7 +37,7 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
         # An entry that was rejected from a list stays rejected when it is tried again alone.
         if not reading.records and reading == Reading() and _ENTRY_NAME.search(file.name):
             raise ValueError(NO_ADVISORY)
-    except (ValueError, RecursionError) as error:
+    except INPUT_FAULTS as error:
         return Reading() if is_prose(file.name) else _rejected(file, cause_of(error))
     # A fault in a reader must not stop a run. The bytes are kept, so a later reader can try again.
     except Exception as error:
@@ -48,7 +49,7 @@ def derive(upstream: bytes, source: str) -> Observation:
     """Raises ValueError with the cause."""
     try:
         record = read_record(JSON_DECODER.decode(upstream), source)
-    except (ValueError, RecursionError) as error:
+    except INPUT_FAULTS as error:
         raise ValueError(cause_of(error)) from error
     if record is None:
         raise ValueError(NO_ADVISORY)
@@ -65,19 +66,28 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
     try:
         return read_json(name, data, source)
     except msgspec.DecodeError:
+        if not data.strip():
+            return _blank(name)
+        if plain_name(name).endswith(YAML_SUFFIXES):
+            return _read_yaml(name, data, source)
         if is_json_lines(data):
             return read_entries(name, numbered_lines(data), source)
-        named_yaml = plain_name(name).endswith(YAML_SUFFIXES)
-        if _UTF8_JSON.match(data) and not named_yaml:
+        if _UTF8_JSON.match(data):
             raise
-        return _read_yaml(name, data, source, named_yaml)
+    reading = _read_yaml(name, data, source)
+    # Almost any text passes for YAML, a server's error page too.
+    if reading == Reading():
+        raise ValueError("neither JSON nor an advisory in YAML")
+    return reading
 
 
-def _read_yaml(name: str, data: bytes, source: str | None, named_yaml: bool) -> Reading:
+def _blank(name: str) -> Reading:
+    if plain_name(name).endswith(JSON_LINES_SUFFIXES):
+        return Reading()
+    raise ValueError("the file is empty")
+
+
+def _read_yaml(name: str, data: bytes, source: str | None) -> Reading:
     from concelier_pipeline.formats.yaml_documents import yaml_to_json
 
-    reading = read_json(name, yaml_to_json(data), source)
-    # Almost any text passes for YAML, a server's error page too.
-    if reading == Reading() and not named_yaml:
-        raise ValueError("neither JSON nor an advisory in YAML" if data.strip() else "the file is empty")
-    return reading
+    return read_json(name, yaml_to_json(data), source)

@@ -35,20 +35,29 @@ def read_record(value: object, source: str | None) -> Record | None:
     """None for what is no advisory. Raises ValueError for an advisory that cannot be read."""
     if not isinstance(value, dict):
         return None
+    found = _format_of(value)
     # An item of an NVD page is a wrapper around the record.
-    if isinstance(wrapped := value.get("cve"), dict) and (len(value) == 1 or "CVE_data_meta" in wrapped):
-        value = wrapped
+    if found is None and isinstance(value.get("cve"), dict):
+        value = value["cve"]
+        found = _format_of(value)
+    if found is None:
+        if "CVE_Items" in value or "CVE_data_meta" in value:
+            raise ValueError("CVE 4 and NVD 1.1 are retired formats; use CVE 5 or NVD 2.0")
+        return None
+    upstream = canonical_json(value)
+    # Most records have too few brackets to need the walk.
+    if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
+        _check_nesting(value)
+    try:
+        return Record(upstream, found.read(value, source))
+    except ValueError as error:
+        raise ValueError(f"{found.name} record: {error}") from error
+
+
+def _format_of(record: Json) -> _Format | None:
     for candidate in _FORMATS:
-        if candidate.recognises(value):
-            upstream = canonical_json(value)
-            try:
-                if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
-                    _check_nesting(value)
-                return Record(upstream, candidate.read(value, source))
-            except ValueError as error:
-                raise ValueError(f"{candidate.name} record: {error}") from error
-    if "CVE_Items" in value or "CVE_data_meta" in value:
-        raise ValueError("CVE 4 and NVD 1.1 are retired formats; use CVE 5 or NVD 2.0")
+        if candidate.recognises(record):
+            return candidate
     return None
 
 

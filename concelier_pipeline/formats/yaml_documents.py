@@ -10,9 +10,11 @@ from typing import Any
 import yaml
 from msgspec import Raw
 
+from concelier_pipeline.formats.fields import Json, shown
 from concelier_pipeline.formats.records import MAX_NESTING, TOO_DEEP
 from concelier_pipeline.model.canonical import canonical_json
 
+MAX_YAML_MIB = 32
 MAX_ALIAS_EXPANSION = 1_000_000
 
 _CONSTANTS = (
@@ -23,11 +25,14 @@ _CONSTANTS = (
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+(e[-+][0-9]{1,2})?)?")
 # Under these keys, what looks like a number is a version or a name.
 _TEXT_KEY = re.compile(r"(?i).*version.*|introduced|fixed|last_affected|limit|lessThan.*|at|name|product|product_id")
+_MERGE_KEY = "<<"
 _STRING_TAG = "tag:yaml.org,2002:str"
 
 
 def yaml_to_json(data: bytes) -> bytes:
     """Several documents become a list. Raises ValueError."""
+    if len(data) > MAX_YAML_MIB << 20:
+        raise ValueError(f"not JSON, and larger than YAML's limit of {MAX_YAML_MIB} MiB")
     builder = _Builder(yaml.CBaseLoader(data))
     try:
         documents = builder.documents()
@@ -69,31 +74,40 @@ class _Builder:
         else:
             value = {}
             while type(end := self._next()) is not yaml.MappingEndEvent:
-                self._add_pair(value, end, depth + 1)
+                inner_key = _key(end, value)
+                value[inner_key] = self._value(self._next(), inner_key, depth + 1)
+            if _MERGE_KEY in value:
+                _merge(value)
         if event.anchor:
             size = end.end_mark.index - event.start_mark.index + self._expansion - expansion
             self._anchors[event.anchor] = value, size
         return value
 
-    def _add_pair(self, mapping: dict[str, object], event: Any, depth: int) -> None:
-        if type(event) is not yaml.ScalarEvent:
-            raise ValueError(f"a YAML key must be text (line {event.start_mark.line + 1})")
-        value = self._value(self._next(), event.value, depth)
-        if event.value != "<<" or event.style:
-            mapping[event.value] = value
-            return
-        for merged in value if isinstance(value, list) else [value]:
-            if isinstance(merged, dict):
-                mapping.update({key: item for key, item in merged.items() if key not in mapping})
-
     def _alias(self, anchor: str) -> object:
         if anchor not in self._anchors:
-            raise ValueError(f"not valid YAML: the alias {anchor[:80]!r} is undefined or holds itself")
+            raise ValueError(f"not valid YAML: the alias {shown(anchor)} is undefined or holds itself")
         value, size = self._anchors[anchor]
         self._expansion += size
         if self._expansion > MAX_ALIAS_EXPANSION:
             raise ValueError(f"YAML aliases expand to more than {MAX_ALIAS_EXPANSION:,} characters")
         return value
+
+
+def _key(event: Any, mapping: Json) -> str:
+    is_text = type(event) is yaml.ScalarEvent
+    if not is_text:
+        raise ValueError(f"a YAML key must be text (line {event.start_mark.line + 1})")
+    # Two records joined without `---` would otherwise pass for the second alone.
+    if event.value in mapping:
+        raise ValueError(f"not valid YAML: the key {shown(event.value)} is repeated (line {event.start_mark.line + 1})")
+    return str(event.value)
+
+
+def _merge(mapping: Json) -> None:
+    merged = mapping.pop(_MERGE_KEY)
+    for defaults in merged if isinstance(merged, list) else [merged]:
+        if isinstance(defaults, dict):
+            mapping.update({key: value for key, value in defaults.items() if key not in mapping})
 
 
 def _scalar(event: Any, key: str) -> object:
