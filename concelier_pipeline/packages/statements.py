@@ -69,7 +69,7 @@ def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
         if entry.default_status != "unknown":
             return [everywhere(default)]
         return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
-    spans = [only(key, state) for version in entry.versions if (key := sort_key(scheme, version)) is not None]
+    spans = []
     for each in entry.ranges:
         if each.type in ("SEMVER", "ECOSYSTEM"):
             spans += osv_spans(scheme, each, state, entry.last_known_affected)
@@ -81,6 +81,12 @@ def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
             spans.append(everywhere(_BY_COMMIT))
     # What can be evaluated comes before what cannot.
     spans.sort(key=lambda span: span.state != state)
+    listed = [key for version in entry.versions if (key := sort_key(scheme, version)) is not None]
+    if listed and spans:
+        # Most lists only spell the ranges out, and sorting them would be the greater part of the work.
+        ranges = Timeline(spans)
+        listed = [key for key in listed if ranges.at(key) != state]
+    spans = [only(key, state) for key in listed] + spans
     if cve_ranges := [each for each in entry.ranges if each.type == "CVE5"]:
         spans += cve_spans(scheme, cve_ranges)
     return [*spans, everywhere(default)]

@@ -28,7 +28,8 @@ def _pypi(text: str) -> SortKey:
 def _gem(text: str) -> SortKey:
     from univers.gem import GemVersion
 
-    return GemVersion(text)  # type: ignore[no-untyped-call]
+    GemVersion(text)  # type: ignore[no-untyped-call]
+    return _univers_order("gem")(text)
 
 
 def _older_maven(text: str) -> SortKey:
@@ -40,12 +41,18 @@ def _older_maven(text: str) -> SortKey:
 
 @cache
 def _univers_order(scheme: str) -> Callable[[str], SortKey]:
-    """These comparisons are slow, and a distribution's packages ask for the same ones again and again."""
-    if scheme == "rpm":
-        from univers.rpm import compare_rpm_versions as compare
-    else:
-        from univers.debian import compare_versions as compare
-    return cmp_to_key(lru_cache(maxsize=1 << 14)(compare))
+    """These comparisons are slow, and records of one package ask for the same ones again and again."""
+    from univers import debian, gem, rpm
+
+    def compare_gems(left: str, right: str) -> Any:
+        return gem.GemVersion(left).__cmp__(gem.GemVersion(right))  # type: ignore[no-untyped-call]
+
+    comparisons: dict[str, Callable[[str, str], int]] = {
+        "deb": debian.compare_versions,
+        "gem": compare_gems,
+        "rpm": rpm.compare_rpm_versions,
+    }
+    return cmp_to_key(lru_cache(maxsize=1 << 14)(comparisons[scheme]))
 
 
 def _deb(text: str) -> SortKey:

@@ -11,48 +11,10 @@ from concelier_pipeline.packages.identity import Query, identify, identify_colle
 from concelier_pipeline.packages.narrowness import coverage
 from concelier_pipeline.packages.verdicts import judge
 from concelier_pipeline_tests.packages.entries import ask, csaf, cve, entry
+from concelier_pipeline_tests.packages.test_versions import ORDERS
 
-KINDS = [
-    "pypi",
-    "npm",
-    "golang",
-    "maven",
-    "gem",
-    "nuget",
-    "composer",
-    "pub",
-    "cran",
-    "bitnami",
-    "deb",
-    "rpm",
-    "apk",
-    "conan",
-]
-PIECES = [
-    "0",
-    "1",
-    "1",
-    "2",
-    "10",
-    ".",
-    ".",
-    "-",
-    "+",
-    "~",
-    "^",
-    ":",
-    "_",
-    "!",
-    "a",
-    "rc",
-    "p",
-    "-r",
-    "v",
-    "*",
-    "<",
-    ">",
-    " ",
-]
+KINDS = [*ORDERS, "conan"]
+PIECES = [*"0112..-+~^:_!apv*<> ", "10", "rc", "-r"]
 odd_text = st.lists(st.sampled_from(PIECES), max_size=6).map("".join).map("1".__add__) | st.text(max_size=8)
 odd_ranges = st.one_of(
     st.builds(
