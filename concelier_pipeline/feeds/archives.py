@@ -96,7 +96,9 @@ class _Unpacker:
         """A member's faults are its own, and the archive goes on."""
         self._budget.spend(limits.MEMBER_COST)
         name = f"{archive}!{path}"
-        if folder := unwalked_folder(path):
+        if len(path) > limits.MAX_MEMBER_NAME:
+            yield InputFile(f"{archive}!{path[:100]}…", error=f"its name passes {limits.MAX_MEMBER_NAME:,} characters")
+        elif folder := unwalked_folder(path):
             if self._skipped_folder != (skipped := f"{archive}!{folder}"):
                 self._skipped_folder = skipped
                 yield InputFile(skipped)

@@ -12,6 +12,7 @@ MIB = 1 << 20
 MAX_FILE_SIZE = 1024 * MIB
 MAX_INNER_ARCHIVE_SIZE = 16 * 1024 * MIB
 MAX_ARCHIVE_DEPTH = 6
+MAX_MEMBER_NAME = 1_000
 # Real feeds compress up to about 100 times; a deflate bomb reaches 1,000.
 MAX_EXPANSION_RATIO = 300
 FREE_EXPANSION = 128 * MIB

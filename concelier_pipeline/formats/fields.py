@@ -13,6 +13,7 @@ MAX_IDS = 20_000
 MAX_TITLE_LENGTH = 200
 MAX_WARNINGS = 50
 
+_DECIMAL = re.compile(r"[0-9]{1,2}(\.[0-9]+)?")
 _URL = re.compile(r"(?i:https?|ftps?)://[^\s/?#]")
 
 
@@ -127,6 +128,16 @@ class Fields:
             if type(item) is not kind:
                 self.drop(key, item, wanted)
         return [item for item in items if type(item) is kind]
+
+    def number(self, key: str, value: object, most: int) -> float | None:
+        """From 0 to `most`. It may be written as text."""
+        if isinstance(value, str) and _DECIMAL.fullmatch(value):
+            value = float(value)
+        if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most:
+            return float(value)
+        if value is not None:
+            self.drop(key, value, f"a number from 0 to {most}")
+        return None
 
     def time(self, parent: Json, key: str) -> str | None:
         text = self.text(parent, key)

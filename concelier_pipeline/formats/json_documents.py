@@ -53,26 +53,27 @@ def numbered_lines(data: bytes) -> Iterator[tuple[int, bytes]]:
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | None, known: bool = False) -> Reading:
-    """An entry that is no advisory is a fault only beside one that is, or in a list `known` to hold them."""
+def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | None, in_feed: bool = False) -> Reading:
+    """An entry that is no advisory is a fault only beside one that is, or in a feed's page or catalogue."""
     reading = Reading([], [])
+    holds_advisories = in_feed
     for number, data in entries:
         part = f"{name}#{number}"
         try:
-            found = _read_object(part, data, source)
+            found = _read_record(data, source) if in_feed else _read_object(part, data, source)
         except INPUT_FAULTS as error:
             found = Reading(rejections=[Rejection(part, cause_of(error), data)])
         if found == Reading():
             reading.rejections.append(Rejection(part, NO_ADVISORY, data))
         else:
-            known = True
+            holds_advisories = True
             reading.records.extend(found.records)
             reading.rejections.extend(found.rejections)
         if len(reading.rejections) > MAX_BAD_ENTRIES:
-            if known:
+            if holds_advisories:
                 raise ValueError(f"more than {MAX_BAD_ENTRIES:,} of its entries cannot be read")
             break
-    return reading if known else Reading()
+    return reading if holds_advisories else Reading()
 
 
 def cause_of(error: Exception) -> str:
@@ -90,6 +91,10 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
         members = _OBJECT.decode(data)
         if _is_envelope(members) or _is_bare_envelope(members):
             return _read_envelope(name, members, source)
+    return _read_record(data, source)
+
+
+def _read_record(data: bytes, source: str | None) -> Reading:
     if len(data) > MAX_VALUES:
         # Fails for JSON Lines, whose records are measured one by one.
         _RAW.decode(data)
@@ -98,7 +103,7 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
     if record := read_record(value, source):
         return Reading([record])
     if isinstance(value, dict) and (_KEV_KEYS.issubset(value) or value.get("format") == "NVD_CVE"):
-        raise ValueError("`vulnerabilities` is missing")
+        raise ValueError("a page inside a page" if "vulnerabilities" in value else "`vulnerabilities` is missing")
     return Reading()
 
 
@@ -121,7 +126,7 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
     if not _LIST_START.match(memoryview(members["vulnerabilities"])):
         raise ValueError("`vulnerabilities` must be a list")
     entries = _LIST.decode(members["vulnerabilities"])
-    reading = read_entries(name, enumerate(map(bytes, entries), 1), source, known=True)
+    reading = read_entries(name, enumerate(map(bytes, entries), 1), source, in_feed=True)
     if _KEV_KEYS.isdisjoint(members):
         return reading
     header: Json = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}

@@ -40,7 +40,7 @@ def read(record: Json, source: str | None) -> Observation:
             tuple(_affected(fields, entry) for entry in fields.children(record, "affected")),
             fields.urls(fields.items(record, "references")),
         ),
-        confidence=_confidence(fields, record.get("confidence")),
+        confidence=fields.number("confidence", record.get("confidence"), 1),
         fetch_time=fields.time(provenance, "fetch_time"),
         collector=one_line(fields.text(provenance, "collector")),
         warnings=fields.warnings(),
@@ -69,11 +69,3 @@ def _severity(fields: Fields, stated: Json) -> list[Severity]:
     if not words:
         fields.warn(f"severities: dropped one of system {shown(system)}, which is neither CVSS nor a severity word")
     return words
-
-
-def _confidence(fields: Fields, stated: object) -> float | None:
-    if isinstance(stated, int | float) and not isinstance(stated, bool) and 0 <= stated <= 1:
-        return float(stated)
-    if stated is not None:
-        fields.drop("confidence", stated, "a number from 0 to 1")
-    return None

@@ -74,7 +74,10 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
             return read_entries(name, numbered_lines(data), source)
         if _UTF8_JSON.match(data):
             raise
-    reading = _read_yaml(name, data, source)
+    try:
+        reading = _read_yaml(name, data, source)
+    except ValueError as error:
+        raise ValueError(f"not JSON, and {error}") from error
     # Almost any text passes for YAML, a server's error page too.
     if reading == Reading():
         raise ValueError("neither JSON nor an advisory in YAML")

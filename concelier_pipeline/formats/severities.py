@@ -23,7 +23,7 @@ def scored(
     role: str = "",
 ) -> list[Severity]:
     """One CVSS statement, or none if nothing is left of it. A vector's own version overrides `system`."""
-    score = None if stated is None else _stated_score(fields, stated)
+    score = fields.number("score", stated, 10)
     if label is not None and not band_of_word(label):
         fields.drop("severity", label, "a severity word")
         label = None
@@ -53,10 +53,3 @@ def from_cvss_object(fields: Fields, system: System, cvss: Json, scorer: str = "
     """FIRST's JSON form of a score, which CVE 5, NVD and CSAF all embed."""
     vector, label = fields.text(cvss, "vectorString"), fields.text(cvss, "baseSeverity")
     return scored(fields, system, vector, cvss.get("baseScore"), label, scorer, role)
-
-
-def _stated_score(fields: Fields, stated: object) -> float | None:
-    if isinstance(stated, int | float) and not isinstance(stated, bool) and 0 <= stated <= 10:
-        return float(stated)
-    fields.drop("score", stated, "a number from 0 to 10")
-    return None

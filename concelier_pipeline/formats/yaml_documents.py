@@ -32,7 +32,7 @@ _STRING_TAG = "tag:yaml.org,2002:str"
 def yaml_to_json(data: bytes) -> bytes:
     """Several documents become a list. Raises ValueError."""
     if len(data) > MAX_YAML_MIB << 20:
-        raise ValueError(f"not JSON, and larger than YAML's limit of {MAX_YAML_MIB} MiB")
+        raise ValueError(f"larger than YAML's limit of {MAX_YAML_MIB} MiB")
     builder = _Builder(yaml.CBaseLoader(data))
     try:
         documents = builder.documents()
@@ -89,14 +89,14 @@ class _Builder:
         value, size = self._anchors[anchor]
         self._expansion += size
         if self._expansion > MAX_ALIAS_EXPANSION:
-            raise ValueError(f"YAML aliases expand to more than {MAX_ALIAS_EXPANSION:,} characters")
+            raise ValueError(f"its YAML aliases expand to more than {MAX_ALIAS_EXPANSION:,} characters")
         return value
 
 
 def _key(event: Any, mapping: Json) -> str:
     is_text = type(event) is yaml.ScalarEvent
     if not is_text:
-        raise ValueError(f"a YAML key must be text (line {event.start_mark.line + 1})")
+        raise ValueError(f"a YAML key is not text (line {event.start_mark.line + 1})")
     # Two records joined without `---` would otherwise pass for the second alone.
     if event.value in mapping:
         raise ValueError(f"not valid YAML: the key {shown(event.value)} is repeated (line {event.start_mark.line + 1})")

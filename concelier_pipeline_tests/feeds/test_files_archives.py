@@ -144,7 +144,8 @@ def test_the_size_limit_holds_for_what_is_unpacked(unpacked, monkeypatch):
         assert found == inside({"a.json": "larger than the limit of 1 MiB", "b.json": RECORD})
 
 
-def test_a_huge_tar_header_is_refused(unpacked):
+def test_a_huge_name_or_tar_header_is_refused(unpacked):
+    assert "name passes 1,000" in unpacked(zipped({"a" * 1001: RECORD}))[0][1]
     assert "header is larger" in unpacked(tarred({"a" * 2 * limits.MIB: RECORD}))[0][1]
 
 

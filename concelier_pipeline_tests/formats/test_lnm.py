@@ -38,6 +38,11 @@ def test_a_purls_version_is_the_affected_one():
     assert (entry.purl, entry.versions) == ("pkg:npm/quillpad", ("1.2.0",))
 
 
+def test_numbers_may_be_text():
+    seen = observe(lnm(confidence="0.8", severities=[{"system": "cvssv3", "score": "7.5"}]))
+    assert (seen.confidence, seen.general.severities[0].score, seen.warnings) == (0.8, 7.5, ())
+
+
 def test_a_bad_confidence_is_dropped():
     seen = observe(lnm(confidence=90))
     assert (seen.confidence, len(seen.warnings)) == (None, 1)

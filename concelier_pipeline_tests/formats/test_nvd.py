@@ -43,5 +43,9 @@ def test_an_empty_page_is_fine_but_one_without_its_list_is_not():
     assert "must be a list" in cause(nvd_page() | {"vulnerabilities": None})
 
 
+def test_pages_do_not_nest():
+    assert cause(nvd_page() | {"vulnerabilities": [nvd_page(nvd())]}) == "a page inside a page"
+
+
 def test_retired_formats_are_named():
     assert "retired" in cause({"CVE_data_type": "CVE", "CVE_Items": []})
