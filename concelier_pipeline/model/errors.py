@@ -13,6 +13,14 @@ class NotFoundError(ConcelierError):
     """No such tenant, linkset or observation."""
 
 
+class AmbiguousError(ConcelierError):
+    """An id leads to several linksets. We never pick one."""
+
+    def __init__(self, asked: str, choices: list[str]) -> None:
+        super().__init__(f"{asked} belongs to several linksets; ask for one of: {', '.join(choices)}")
+        self.choices = choices
+
+
 class MissingExtraError(ConcelierError):
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(f'{feature} needs the "{extra}" extra. In the checkout, run: pip install ".[{extra}]"')

@@ -1,8 +1,10 @@
 """An event as the log keeps it and a broker carries it."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 
 EventType = Literal["sbom.observation.updated", "advisory.linkset.updated"]
 
@@ -18,11 +20,22 @@ def topic_of(event_type: str) -> str:
 class Event(Struct, frozen=True, gc=False):
     # Its place in its tenant's log of that type, from 1 and without gaps.
     cursor: int
-    # The message id, `<tenant>:<subject>::<digest>`.
+    # Also the message id on a broker.
     event_id: str
-    # The observation's id, or the linkset's.
+    # The observation's id, or the linkset's key.
     subject: str
     source: str
     advisory_id: str
     # The envelope, as canonical JSON.
     body: bytes
+
+
+def message_id(envelope: dict[str, Any], about: str) -> str:
+    """The digest covers all but `event_id`, so a replay repeats the id and a return to earlier content does not."""
+    return f"{envelope['tenant_id']}:{about}::{sha256_hex(canonical_json(envelope))}"
+
+
+def sealed(envelope: dict[str, Any], about: str) -> tuple[str, bytes]:
+    """The event's id, and its body with that id in it."""
+    event_id = message_id(envelope, about)
+    return event_id, canonical_json({**envelope, "event_id": event_id})

@@ -47,3 +47,7 @@ def record_key(source: str, advisory_id: str) -> str:
 def observation_id(tenant: str, source: str, advisory_id: str, content_hash: str) -> str:
     """24 hex digits, so it is also a valid ObjectId."""
     return sha256_hex(f"{tenant}|{source}|{advisory_id}|{content_hash}".encode())[:24]
+
+
+def linkset_id(tenant: str, key: str) -> str:
+    return sha256_hex(f"{tenant}|{key}".encode())[:24]

@@ -27,6 +27,8 @@ class Rejection(Struct, frozen=True):
     name: str
     cause: str
     data: bytes = b""
+    # Where the record got far enough to tell.
+    source: str | None = None
 
 
 class Catalogue(Struct, frozen=True):

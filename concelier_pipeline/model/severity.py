@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concelier_pipeline.model.observation import Severity
 
 BANDS = ("none", "low", "medium", "high", "critical")
+LOWEST_SCORE = dict(zip(BANDS, (0.0, 0.1, 4.0, 7.0, 9.0), strict=True))
 
 _BAND_OF_WORD = {band: band for band in BANDS} | {
     "moderate": "medium",

@@ -1,0 +1,22 @@
+"""A digest of a set that is kept up as members come and go: the sum of their wide hashes."""
+
+import hashlib
+from collections.abc import Iterable
+
+from concelier_pipeline.model.canonical import sha256_hex
+
+# Colliding sums of 256-bit hashes can be searched for; at 2,048 bits they cannot.
+_WIDTH = 256
+EMPTY_SUM = "0"
+
+
+def _total(members: Iterable[str]) -> int:
+    return sum(int.from_bytes(hashlib.shake_256(member.encode()).digest(_WIDTH)) for member in members)
+
+
+def updated_sum(running_sum: str, added: Iterable[str], removed: Iterable[str] = ()) -> str:
+    return format((int(running_sum, 16) + _total(added) - _total(removed)) % 2 ** (8 * _WIDTH), "x")
+
+
+def digest_of(running_sum: str) -> str:
+    return sha256_hex(running_sum.encode())

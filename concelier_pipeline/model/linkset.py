@@ -1,0 +1,120 @@
+"""One flaw across sources, and the part of it that the cache holds."""
+
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from concelier_pipeline.model.observation import Part, Status
+
+Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
+Rule = Literal["status", "rank", "range", "confidence", "lexical"]
+
+REASONS: tuple[Reason, ...] = get_args(Reason)
+FIELD_OF_REASON = {
+    "cvss-disagree": "cvss",
+    "range-disagree": "ranges",
+    "reference-disagree": "references",
+    "severity-disagree": "severity",
+    "status-disagree": "status",
+}
+
+
+class Whole(Struct, frozen=True, rename="camel", gc=False):
+    """Every key is always written, so that readers need not test for it."""
+
+
+class Member(Whole, frozen=True):
+    observation_id: str
+    source: str
+    advisory_id: str
+    status: Status
+    bundle: bool
+    published_at: str | None
+    modified_at: str | None
+    confidence: float
+    # The severity bands that it gives this flaw, lowest first.
+    bands: tuple[str, ...]
+
+
+class Place(Whole, frozen=True):
+    source: str
+    advisory_id: str
+    # What put it ahead of the next; None for the last.
+    decided_by: Rule | None
+
+
+class Conflict(Whole, frozen=True):
+    field: str
+    reason: str
+    values: tuple[str, ...]
+
+
+class Claim(Part, frozen=True):
+    """Who said one of a conflict's values."""
+
+    reason: str
+    value: str
+    observation_id: str
+    source: str
+    advisory_id: str
+    scorer: str = ""
+    # For `range-disagree`, whose value is the package at the witness version.
+    verdict: str | None = None
+
+
+class Relationship(Whole, frozen=True, order=True):
+    type: str
+    # Advisory ids: the one that states the relationship, and the one it names.
+    source: str
+    target: str
+
+
+class Score(Part, frozen=True):
+    source: str
+    advisory_id: str
+    system: str
+    score: float
+    vector: str | None = None
+    scorer: str = ""
+
+
+class PackageRange(Part, frozen=True):
+    source: str
+    type: str
+    events: tuple[dict[str, str], ...]
+    purl: str | None = None
+    # Given where there is no purl.
+    package: str | None = None
+    release: str = ""
+    repo: str | None = None
+    status: str = "affected"
+
+
+class Normalized(Whole, frozen=True):
+    purls: tuple[str, ...]
+    versions: tuple[str, ...]
+    ranges: tuple[PackageRange, ...]
+    severities: tuple[Score, ...]
+
+
+class Provenance(Whole, frozen=True):
+    observation_hashes: tuple[str, ...]
+
+
+class Linkset(Whole, frozen=True):
+    """Holds no stamp: the same observations and policy give the same bytes."""
+
+    advisory_id: str
+    source: str
+    title: str | None
+    known_exploited: bool
+    aliases: tuple[str, ...]
+    observations: tuple[str, ...]
+    members: tuple[Member, ...]
+    precedence: tuple[Place, ...]
+    normalized: Normalized
+    conflicts: tuple[Conflict, ...]
+    claims: tuple[Claim, ...]
+    covers: tuple[str, ...]
+    relationships: tuple[Relationship, ...]
+    provenance: Provenance

@@ -1,0 +1,1 @@
+"""One narrow protocol for a tenant's data, and the databases behind it."""

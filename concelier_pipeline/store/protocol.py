@@ -1,0 +1,168 @@
+"""All that a database has to offer: keyed rows, a few filters, transactions and a write lease.
+
+The rules about advisories are written once, above this, and so are the same on every database.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+
+from msgspec import Struct
+
+from concelier_pipeline.model.errors import ConcelierError
+
+FORMAT_VERSION = 1
+PAGE_SIZE = 1000
+
+Row = TypeVar("Row", bound=Struct)
+
+
+class StoreError(ConcelierError):
+    """The database could not be read or written. What was committed before is intact."""
+
+
+class BusyError(StoreError):
+    """Another writer holds what was asked for."""
+
+
+class NewerFormatError(StoreError):
+    def __init__(self, place: str, version: int) -> None:
+        super().__init__(
+            f"{place} was written by a newer release (store format {version}; this one reads {FORMAT_VERSION}). "
+            "Upgrade concelier-pipeline. Nothing was changed."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Generic[Row]):
+    """A row's first field is its key. A last field named `tags` holds several strings, each of them indexed."""
+
+    name: str
+    row: type[Row]
+    indexes: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.row.__struct_fields__
+
+    @property
+    def key(self) -> str:
+        return self.columns[0]
+
+
+class OneOf(NamedTuple):
+    """The column has one of these values; for `tags`, the row has one of these tags."""
+
+    column: str
+    values: Collection[str] | Collection[int]
+
+
+class Compare(NamedTuple):
+    column: str
+    operator: Literal[">", ">=", "<", "<="]
+    value: str | float
+
+
+Condition = OneOf | Compare
+
+
+class Address(NamedTuple):
+    """Enough for another process to open the same store."""
+
+    home: Path
+    url: str | None
+    tenant: str
+
+
+class Store(Protocol):
+    """One tenant's data, for use by one thread at a time.
+
+    Conditions must all hold. `order` names columns, with `-` for descending; text sorts by code point and None first.
+    """
+
+    address: Address
+    tenant: str
+
+    def find(
+        self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
+    ) -> list[Row]: ...
+
+    def select(
+        self,
+        table: Table[Any],
+        columns: Sequence[str],
+        *where: Condition,
+        order: Sequence[str] = (),
+        limit: int | None = None,
+        skip: int = 0,
+    ) -> list[tuple[Any, ...]]:
+        """Like `find`, but only these columns, which may not include `tags`."""
+
+    def count(self, table: Table[Any], *where: Condition) -> int: ...
+
+    def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        """Insert the rows whose keys are new, and leave the others as they are."""
+
+    def put(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        """Insert or replace."""
+
+    def delete(self, table: Table[Any], *where: Condition) -> None: ...
+
+    def transaction(self, wait: bool = True) -> AbstractContextManager[None]:
+        """All or nothing. Without `wait`, raises BusyError rather than queue behind another writer."""
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """Reads inside see one moment, and wait for no writer."""
+
+    def lease(self, wait_seconds: float) -> AbstractContextManager[None]:
+        """The tenant's write lease. Its holder may take it again; a killed process cannot keep it."""
+
+    def close(self) -> None: ...
+
+
+def get(store: Store, table: Table[Row], keys: Collection[Any]) -> dict[Any, Row]:
+    column = table.key
+    return {getattr(row, column): row for row in store.find(table, OneOf(column, keys))}
+
+
+def get_one(store: Store, table: Table[Row], key: Any) -> Row | None:
+    found = store.find(table, OneOf(table.key, (key,)))
+    return found[0] if found else None
+
+
+def starting_with(column: str, prefix: str) -> tuple[Compare, Compare]:
+    return Compare(column, ">=", prefix), Compare(column, "<", prefix[:-1] + chr(ord(prefix[-1]) + 1))
+
+
+def _resumed(where: Sequence[Condition], column: str, last: Any) -> list[Condition]:
+    # The old lower bound must go: given two, a database may seek to the wrong one and read every page again.
+    kept = [c for c in where if not (isinstance(c, Compare) and c.column == column and c.operator in (">", ">="))]
+    return [*kept, Compare(column, ">", last)]
+
+
+def pages(store: Store, table: Table[Row], *where: Condition, size: int = PAGE_SIZE) -> Iterator[list[Row]]:
+    """Every matching row in key order, a page at a time. The caller may write between pages."""
+    conditions = list(where)
+    while page := store.find(table, *conditions, order=[table.key], limit=size):
+        yield page
+        conditions = _resumed(where, table.key, getattr(page[-1], table.key))
+
+
+def column_pages(
+    store: Store, table: Table[Any], columns: Sequence[str], *where: Condition, size: int = PAGE_SIZE
+) -> Iterator[list[tuple[Any, ...]]]:
+    """Like `pages`, but only these columns, in the order of the first. That one must be indexed.
+
+    Where it is not unique, each of its values still comes at least once.
+    """
+    conditions = list(where)
+    while page := store.select(table, columns, *conditions, order=columns[:1], limit=size):
+        yield page
+        conditions = _resumed(where, columns[0], page[-1][0])
+
+
+def key_pages(store: Store, table: Table[Any], *where: Condition, size: int = PAGE_SIZE) -> Iterator[list[Any]]:
+    for page in column_pages(store, table, [table.key], *where, size=size):
+        yield [key for (key,) in page]

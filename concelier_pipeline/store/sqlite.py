@@ -1,0 +1,185 @@
+"""The embedded store: one SQLite file a tenant."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import astuple
+
+from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.ids import is_slug
+from concelier_pipeline.store import sqlite_sql as sql
+from concelier_pipeline.store.protocol import (
+    FORMAT_VERSION,
+    Address,
+    BusyError,
+    Condition,
+    NewerFormatError,
+    Row,
+    StoreError,
+    Table,
+)
+from concelier_pipeline.store.tables import TABLES
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_BUSY_WAIT_MS = 120_000
+_encode_tags = msgspec.json.Encoder().encode
+_decode_tags = msgspec.json.Decoder(tuple[str, ...]).decode
+
+
+def _folder(home: Path) -> Path:
+    return home / "tenants"
+
+
+def list_tenants(home: Path) -> list[str]:
+    return sorted(file.stem for file in _folder(home).glob("*.sqlite") if is_slug(file.stem))
+
+
+class SqliteStore:
+    def __init__(self, address: Address, create: bool) -> None:
+        self.address = address
+        self.tenant = address.tenant
+        self.path = _folder(address.home) / f"{address.tenant}.sqlite"
+        missing = NotFoundError(f"no tenant {self.tenant!r}")
+        if create:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+        elif not self.path.exists():
+            raise missing
+        try:
+            self._db = sqlite3.connect(self.path, _BUSY_WAIT_MS / 1000, isolation_level=None, check_same_thread=False)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        try:
+            version = self._format_version()
+            if version > FORMAT_VERSION:
+                raise NewerFormatError(str(self.path), version)
+            if not version and not create:
+                raise missing
+            for setting in sql.SETTINGS:
+                self._run(setting)
+            if not version:
+                self._create()
+        except BaseException:
+            self.close()
+            raise
+
+    def _format_version(self) -> int:
+        return int(self._run("PRAGMA user_version")[0][0])
+
+    def _create(self) -> None:
+        with self.lease(_BUSY_WAIT_MS / 1000):
+            if self._format_version():
+                return
+            for setting in sql.FILE_SETTINGS:
+                self._run(setting)
+            with self.transaction():
+                for table in TABLES:
+                    for statement in sql.definition(table):
+                        self._run(statement)
+                self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            return BusyError(f"{self.path} is being written by another process")
+        return StoreError(f"{self.path}: {error}. What was stored before is intact; mend the cause and run again.")
+
+    def _run(self, statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        try:
+            return self._db.execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def _write(self, statement: str, table: Table[Row], rows: Iterable[Row]) -> None:
+        values: Iterable[tuple[Any, ...]] = map(astuple, rows)
+        if sql.is_tagged(table):
+            values = ((*fields[:-1], _encode_tags(fields[-1]).decode()) for fields in values)
+        try:
+            with self.transaction():
+                self._db.executemany(statement, values)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def find(
+        self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
+    ) -> list[Row]:
+        found = self._run(*sql.query(table, table.columns, where, order, limit, skip))
+        make = table.row
+        if sql.is_tagged(table):
+            return [make(*fields[:-1], _decode_tags(fields[-1])) for fields in found]
+        return [make(*fields) for fields in found]
+
+    def select(
+        self,
+        table: Table[Any],
+        columns: Sequence[str],
+        *where: Condition,
+        order: Sequence[str] = (),
+        limit: int | None = None,
+        skip: int = 0,
+    ) -> list[tuple[Any, ...]]:
+        return self._run(*sql.query(table, columns, where, order, limit, skip))
+
+    def count(self, table: Table[Any], *where: Condition) -> int:
+        clause, parameters = sql.where_clause(table, where)
+        return int(self._run(f"SELECT count(*) FROM {table.name}{clause}", parameters)[0][0])
+
+    def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        self._write(sql.insertion(table, replace=False), table, rows)
+
+    def put(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        self._write(sql.insertion(table, replace=True), table, rows)
+
+    def delete(self, table: Table[Any], *where: Condition) -> None:
+        clause, parameters = sql.where_clause(table, where)
+        self._run(f"DELETE FROM {table.name}{clause}", parameters)
+
+    @contextmanager
+    def _within(self, begin: str) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
+            return
+        try:
+            self._run(begin)
+            yield
+            self._run("COMMIT")
+        finally:
+            self._db.rollback()
+
+    @contextmanager
+    def transaction(self, wait: bool = True) -> Iterator[None]:
+        if not wait:
+            self._run("PRAGMA busy_timeout = 0")
+        try:
+            with self._within("BEGIN IMMEDIATE"):
+                yield
+        finally:
+            if not wait:
+                self._run(f"PRAGMA busy_timeout = {_BUSY_WAIT_MS}")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._within("BEGIN")
+
+    @cached_property
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        # The system lets go of a file lock when its process dies.
+        return FileLock(self.path.with_suffix(".lease"), thread_local=False)
+
+    @contextmanager
+    def lease(self, wait_seconds: float) -> Iterator[None]:
+        try:
+            held = self._lock.acquire(timeout=wait_seconds)
+        except TimeoutError:
+            raise BusyError(f"another run is still writing to tenant {self.tenant!r}") from None
+        with held:
+            yield
+
+    def close(self) -> None:
+        self._db.close()

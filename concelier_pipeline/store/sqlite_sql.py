@@ -1,0 +1,112 @@
+"""Tables and conditions as SQL. Names come from our own tables; every value is a bound parameter."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any, get_args, get_type_hints
+
+import msgspec
+
+from concelier_pipeline.store.protocol import Compare, Condition, Table
+
+FILE_SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA journal_mode = WAL")
+SETTINGS = (
+    # An event that a broker has seen must not be undone by a power cut.
+    "PRAGMA synchronous = FULL",
+    "PRAGMA cache_size = -65536",
+    "PRAGMA temp_store = MEMORY",
+    "PRAGMA wal_autocheckpoint = 8192",
+    "PRAGMA journal_size_limit = 268435456",
+    # Some builds overwrite freed pages, which doubles the writing of every queue.
+    "PRAGMA secure_delete = OFF",
+    # So that replacing a row also removes its old tags.
+    "PRAGMA recursive_triggers = ON",
+)
+
+_TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
+
+
+def is_tagged(table: Table[Any]) -> bool:
+    return table.columns[-1] == "tags"
+
+
+def _quoted(columns: Sequence[str]) -> str:
+    return ", ".join(f'"{column}"' for column in columns)
+
+
+def definition(table: Table[Any]) -> Iterator[str]:
+    name = table.name
+    types = {
+        column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in get_type_hints(table.row).items()
+    }
+    # Blobs go last, so that the other columns can be read without walking past them.
+    rest = sorted(table.columns[1:], key=lambda column: types[column] == "BLOB")
+    columns = [f'"{column}" {types[column]}' for column in rest]
+    if is_tagged(table):
+        # Tags point at this number. Were it left implicit, a VACUUM could change it.
+        columns[:0] = ["row INTEGER PRIMARY KEY", f'"{table.key}" TEXT UNIQUE']
+    else:
+        columns.insert(0, f'"{table.key}" {types[table.key]} PRIMARY KEY')
+    yield f"CREATE TABLE {name} ({', '.join(columns)})"
+    for index in table.indexes:
+        yield f"CREATE INDEX {name}_by_{index[0]} ON {name} ({_quoted(index)})"
+    if is_tagged(table):
+        yield f"CREATE TABLE {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
+        yield (
+            f"CREATE TRIGGER {name}_tagged AFTER INSERT ON {name} BEGIN "
+            f"INSERT OR IGNORE INTO {name}_tags SELECT value, NEW.row FROM json_each(NEW.tags); END"
+        )
+        yield (
+            f"CREATE TRIGGER {name}_untagged AFTER DELETE ON {name} BEGIN "
+            f"DELETE FROM {name}_tags WHERE row = OLD.row AND tag IN (SELECT value FROM json_each(OLD.tags)); END"
+        )
+
+
+@cache
+def insertion(table: Table[Any], replace: bool) -> str:
+    marks = ", ".join("?" * len(table.columns))
+    return (
+        f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table.name} ({_quoted(table.columns)}) VALUES ({marks})"
+    )
+
+
+def where_clause(table: Table[Any], where: Sequence[Condition]) -> tuple[str, list[Any]]:
+    tests: list[str] = []
+    parameters: list[Any] = []
+    for condition in where:
+        if isinstance(condition, Compare):
+            test = f"{condition.operator} ?"
+            parameters.append(condition.value)
+        elif len(condition.values) == 1:
+            test = "= ?"
+            parameters.extend(condition.values)
+        else:
+            test = "IN (SELECT value FROM json_each(?))"
+            parameters.append(msgspec.json.encode(list(condition.values)).decode())
+        if condition.column == "tags":
+            tests.append(f"row IN (SELECT row FROM {table.name}_tags WHERE tag {test})")
+        else:
+            tests.append(f'"{condition.column}" {test}')
+    return (" WHERE " + " AND ".join(tests) if tests else ""), parameters
+
+
+def query(
+    table: Table[Any],
+    columns: Sequence[str],
+    where: Sequence[Condition],
+    order: Sequence[str],
+    limit: int | None,
+    skip: int,
+) -> tuple[str, list[Any]]:
+    clause, parameters = where_clause(table, where)
+    statement = _selection(table, tuple(columns)) + clause
+    if order:
+        statement += " ORDER BY " + ", ".join(f'"{by[1:]}" DESC' if by[0] == "-" else f'"{by}"' for by in order)
+    if limit is not None or skip:
+        statement += " LIMIT ? OFFSET ?"
+        parameters += [-1 if limit is None else limit, skip]
+    return statement, parameters
+
+
+@cache
+def _selection(table: Table[Any], columns: tuple[str, ...]) -> str:
+    return f"SELECT {_quoted(columns)} FROM {table.name}"

@@ -1,0 +1,134 @@
+"""Where a tenant's pipeline stands: one row, written in the same transaction as the data that it describes."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.digest import EMPTY_SUM, digest_of
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.store.protocol import Store, get_one, starting_with
+from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
+
+Document = TypeVar("Document", bound=Struct)
+
+
+class SourceState(Struct):
+    records: int = 0
+    last_arrival: str | None = None
+
+
+class Snapshot(Struct):
+    """One feed's claim, in one intake, to have brought all that it carries."""
+
+    edition: str = ""
+    unreadable: int = 0
+    carried_before: int = 0
+    outdated: bool = False
+
+
+class Intake(Struct):
+    """One run's input. Until it is sealed nothing has been chosen, and a later run may discard it."""
+
+    id: str
+    run_id: str
+    began_at: str
+    sealed: bool = False
+    allow_removals: bool = False
+    snapshots: dict[str, Snapshot] = {}
+    chosen_through: str = ""
+
+
+class State(Struct):
+    # Observations.
+    revisions: int = 0
+    observation_sum: str = EMPTY_SUM
+    sources: dict[str, SourceState] = {}
+    reader_version: int = 0
+    intake: Intake | None = None
+
+    # The staged build: what it is built from, and a number that rises whenever it changes.
+    linked_through: int = 0
+    linked_policy: Policy = Policy()
+    linked_rules: int = 0
+    relink_all: bool = False
+    building: bool = False
+    build: int = 0
+
+    # The gate: how far each check has passed, and which are failing.
+    passed: dict[str, int] = {}
+    failing: list[str] = []
+
+    # What readers see.
+    published_build: int = 0
+    published_through: int = 0
+    publications: int = 0
+    linkset_sum: str = EMPTY_SUM
+    tally: dict[str, int] = {}
+    cache_writes: dict[str, int] = {}
+
+    # Events. Observation events are numbered as revisions are.
+    linkset_events: int = 0
+    released: dict[str, int] = {}
+    released_by_source: dict[str, int] = {}
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.linkset_sum)
+
+
+class FeedState(Struct):
+    """What is known of a feed's snapshots."""
+
+    edition: str = ""
+    # Why its last snapshot removed nothing.
+    held: str | None = None
+    # By run id, the removals past the guard that an operator allowed.
+    allowed_removals: dict[str, int] = {}
+
+
+def load_document(store: Store, key: str, kind: type[Document]) -> Document:
+    row = get_one(store, DOCUMENTS, key)
+    return msgspec.json.decode(row.value, type=kind) if row else kind()
+
+
+def load_documents(store: Store, prefix: str, kind: type[Document]) -> dict[str, Document]:
+    """By the rest of their keys."""
+    rows = store.find(DOCUMENTS, *starting_with("key", prefix), order=["key"])
+    return {row.key.removeprefix(prefix): msgspec.json.decode(row.value, type=kind) for row in rows}
+
+
+@contextmanager
+def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[Document]:
+    """A transaction that also saves the changes made to the document."""
+    with store.transaction():
+        document = load_document(store, key, kind)
+        before = canonical_json(document)
+        yield document
+        if (after := canonical_json(document)) != before:
+            store.put(DOCUMENTS, [DocumentRow(key, after)])
+
+
+STATE_KEY = "state"
+FEED_PREFIX = "feed/"
+
+
+def load_state(store: Store) -> State:
+    return load_document(store, STATE_KEY, State)
+
+
+@contextmanager
+def editing_state(store: Store) -> Iterator[State]:
+    """For the holder of the lease."""
+    with editing_document(store, STATE_KEY, State) as state:
+        yield state
+
+
+def added_counts(counts: Mapping[str, int], change: Mapping[str, int]) -> dict[str, int]:
+    total = Counter(counts)
+    total.update(change)
+    return {label: count for label, count in total.items() if count}

@@ -1,0 +1,210 @@
+"""What a tenant's store holds. A change here is a new store format."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, Event
+from concelier_pipeline.store.protocol import Table
+
+Change = Literal["created", "revised", "removed", "restored"]
+
+
+class Fields(Struct, frozen=True, array_like=True, gc=False):
+    pass
+
+
+class DocumentRow(Fields, frozen=True):
+    """One small JSON value under a name, such as the tenant's state."""
+
+    key: str
+    value: bytes
+
+
+class UpstreamRow(Fields, frozen=True):
+    """An upstream record as compressed canonical JSON. Never changed or deleted."""
+
+    id: str
+    data: bytes
+
+
+class ObservationRow(Fields, frozen=True):
+    id: str
+    source: str
+    advisory_id: str
+    content_hash: str
+    # The facts of its first arrival, which never change.
+    ingested_at: str
+    feed: str
+    origin: str
+    run_id: str
+    # Derived from the upstream record, and derived again by a replay.
+    reader_version: int
+    status: str
+    modified_at: str | None
+    node: bytes
+    derived: bytes
+    tags: tuple[str, ...]
+
+
+class RevisionRow(Fields, frozen=True):
+    """One change of which observation is current. The event with the same cursor announces it."""
+
+    cursor: int
+    record: str
+    number: int
+    change: Change
+    # For a removal, the observation that was removed.
+    observation_id: str
+    supersedes: str | None
+    at: str
+    run_id: str
+    feed: str
+
+
+class CarrierRow(Fields, frozen=True):
+    """A feed carries a record, and this is the copy that it last brought."""
+
+    key: str
+    record: str
+    feed: str
+    observation_id: str
+
+
+class ArrivalRow(Fields, frozen=True):
+    """A copy that has been read, and waits for the run to choose among copies."""
+
+    key: str
+    record: str
+    feed: str
+    # The date of the catalogue that it came in, if any.
+    edition: str
+    observation_id: str
+    content_hash: str
+    status: str
+    modified_at: str | None
+
+
+class RejectionRow(Fields, frozen=True):
+    id: str
+    file: str
+    name: str
+    cause: str
+    # Where the record got far enough to tell.
+    source: str | None
+    feed: str
+    source_override: str | None
+    at: str
+    intake: str
+    # 0 once a replay has read it, or its file has come again without the fault.
+    open: int
+    data: bytes
+
+
+class QueueRow(Fields, frozen=True):
+    key: str
+
+
+class LinksetRow(Fields, frozen=True):
+    # The folded advisory id.
+    key: str
+    advisory_id: str
+    source: str
+    content_hash: str
+    created_at: str
+    built_by: str
+    published_at: str | None
+    modified_at: str | None
+    severity: float | None
+    # How much its disagreements deserve a look; None without any.
+    spread: float | None
+    # What it adds to the tenant's tally, one label a line.
+    facets: str
+    body: bytes
+    tags: tuple[str, ...]
+
+
+class StagedRow(Fields, frozen=True):
+    """A linkset that is built but not yet published."""
+
+    key: str
+    # The order of promotion.
+    phase: int
+    spread: float | None
+    facets: str
+    # The LinksetRow to publish; None removes the linkset.
+    row: bytes | None
+    # What its event will say; None where only a damaged row is mended.
+    change: bytes | None
+
+
+class CacheRow(Fields, frozen=True):
+    # `{tenant}:{advisoryId}:{source}`
+    key: str
+    advisory_id: str
+    source: str
+    # The folded id, and the key of the linkset that it leads to.
+    name: str
+    linkset: str
+    created_at: str
+    document: bytes
+
+
+class PublicationRow(Fields, frozen=True):
+    """From this moment, readers saw the observations up to this revision, linked under this policy."""
+
+    number: int
+    at: str
+    run_id: str
+    revision: int
+    # The last linkset event by then.
+    linkset_events: int
+    policy: bytes
+    digest: str
+
+
+class SignatureRow(Fields, frozen=True):
+    digest: str
+    observation_id: str
+    cursor: int
+    envelope: bytes
+
+
+DOCUMENTS = Table("documents", DocumentRow)
+UPSTREAM = Table("upstream_records", UpstreamRow)
+OBSERVATIONS = Table("advisory_observations", ObservationRow)
+REVISIONS = Table("revisions", RevisionRow, (("record",),))
+CARRIERS = Table("carriers", CarrierRow, (("record",),))
+ARRIVALS = Table("arrivals", ArrivalRow)
+REJECTIONS = Table("rejections", RejectionRow, (("open", "file"),))
+LINK_QUEUE = Table("link_queue", QueueRow)
+STAGED = Table("staged_linksets", StagedRow, (("phase", "key"),))
+LINKSETS = Table(
+    "advisory_linksets",
+    LinksetRow,
+    tuple((column, "key") for column in ("published_at", "modified_at", "severity", "source", "spread")),
+)
+CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)))
+PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
+SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
+EVENTS: dict[str, Table[Event]] = {
+    OBSERVATION_UPDATED: Table("observation_events", Event),
+    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),)),
+}
+
+TABLES: tuple[Table[Any], ...] = (
+    DOCUMENTS,
+    UPSTREAM,
+    OBSERVATIONS,
+    REVISIONS,
+    CARRIERS,
+    ARRIVALS,
+    REJECTIONS,
+    LINK_QUEUE,
+    STAGED,
+    LINKSETS,
+    CACHE,
+    PUBLICATIONS,
+    SIGNATURES,
+    *EVENTS.values(),
+)
