@@ -1,0 +1,1 @@
+"""Pure rules: membership, conflicts and precedence. No store, clock or Dagster."""

@@ -1,0 +1,138 @@
+"""From the members of one linkset to the linkset."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
+from concelier_pipeline.linking.precedence import precedence
+from concelier_pipeline.linking.scope import Scoped, scope
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.linkset import (
+    Linkset,
+    Member,
+    Normalized,
+    PackageRange,
+    Provenance,
+    Relationship,
+    Score,
+)
+from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.severity import BANDS, bands_of
+
+# Raise this when the same observations would give other linksets: every store then rebuilds at its next run.
+RULES_VERSION = 1
+
+
+class Witness(NamedTuple):
+    """A current observation, with the ids of all its linksets."""
+
+    observation_id: str
+    content_hash: str
+    observation: Observation
+    homes: tuple[str, ...]
+
+
+class Material(NamedTuple):
+    """All that one linkset is built from, in any order."""
+
+    key: str
+    witnesses: list[Witness]
+    # What other observations say of this linkset's ids.
+    inbound: list[Relationship]
+
+
+class Built(NamedTuple):
+    linkset: Linkset
+    members: list[Scoped]
+    voices: list[Voice]
+
+
+def build(material: Material, policy: Policy) -> Built:
+    key = material.key
+    witnesses = sorted(material.witnesses, key=lambda w: (w.observation.source, w.observation.advisory_id))
+    members = scope(key, ((w.observation_id, w.observation, len(w.homes) > 1) for w in witnesses))
+    voices = voices_of(members)
+    places = precedence(members, policy)
+    conflicts, claims = find_conflicts(members, voices)
+    own = [member.observation for member in members if not member.guest]
+    names = {member.observation.advisory_id for member in members}.union(*(said.aliases for said in own))
+    outbound = [
+        Relationship(kind, said.advisory_id, target)
+        for said in own
+        for kind, targets in (("upstream", said.upstream), ("related", said.related))
+        for target in targets
+    ]
+    covered = {home for w, m in zip(witnesses, members, strict=True) if m.bundle and not m.guest for home in w.homes}
+    titles = {(said.source, said.advisory_id): said.title for said in own if said.title}
+    linkset = Linkset(
+        advisory_id=key if is_cve(key) else min(home for w in witnesses for home in w.homes if fold(home) == key),
+        source=places[0].source,
+        title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
+        known_exploited=any(member.observation.format == "kev" for member in members),
+        aliases=tuple(sorted(name for name in names if fold(name) != key and not is_cve(name))),
+        observations=tuple(witness.observation_id for witness in witnesses),
+        members=tuple(_member(member, policy) for member in members),
+        precedence=places,
+        normalized=_normalized(members),
+        conflicts=conflicts,
+        claims=claims,
+        covers=tuple(sorted(home for home in covered if fold(home) != key)),
+        relationships=tuple(sorted({*outbound, *material.inbound})),
+        provenance=Provenance(tuple(witness.content_hash for witness in witnesses)),
+    )
+    return Built(linkset, members, voices)
+
+
+def _member(member: Scoped, policy: Policy) -> Member:
+    said = member.observation
+    severities = member.counted.severities
+    scorers = {severity.scorer for severity in severities}
+    bands = {band for scorer in scorers for band in bands_of(s for s in severities if s.scorer == scorer)}
+    return Member(
+        member.observation_id,
+        said.source,
+        said.advisory_id,
+        said.status,
+        member.bundle,
+        said.published_at,
+        said.modified_at,
+        float(policy.confidence_of(said.source, said.confidence)),
+        tuple(sorted(bands, key=BANDS.index)),
+    )
+
+
+def _normalized(members: Sequence[Scoped]) -> Normalized:
+    purls: set[str] = set()
+    versions: set[str] = set()
+    ranges: list[PackageRange] = []
+    scores: set[Score] = set()
+    for member in members:
+        said = member.observation
+        for entry in member.counted.affected:
+            if entry.purl:
+                purls.add(entry.purl)
+            if entry.status == "affected":
+                versions.update(entry.versions)
+            name = None if entry.purl else entry.package
+            ranges += [
+                PackageRange(said.source, r.type, r.events, entry.purl, name, entry.release, r.repo, entry.status)
+                for r in entry.ranges
+            ]
+        scores.update(
+            Score(said.source, said.advisory_id, s.system, float(s.score), s.vector, s.scorer)
+            for s in member.counted.severities
+            if s.score is not None
+        )
+    return Normalized(
+        tuple(sorted(purls)),
+        tuple(sorted(versions)),
+        _once_each(ranges),
+        tuple(sorted(scores, key=lambda s: (s.source, s.advisory_id, s.scorer, s.system, s.score, s.vector or ""))),
+    )
+
+
+def _once_each(ranges: Iterable[PackageRange]) -> tuple[PackageRange, ...]:
+    """In their sources' own order, which carries meaning in CVE 5."""
+    return tuple({canonical_json(one): one for one in ranges}.values())

@@ -1,0 +1,160 @@
+"""Which observations are about one flaw.
+
+Following ids transitively fuses distinct flaws, so the CVE is the anchor:
+
+1. An observation is a member of the linkset of each CVE that it names.
+2. Observations that name no CVE are grouped by shared ids. A group joins each one-CVE observation with which it
+   shares an id. Failing that it stands alone, with any several-CVE observation that shares an id with it.
+3. A member of several linksets is a bundle, and also has a linkset under its own id.
+
+So membership is local. Nothing here looks further than a group and its direct neighbours.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+from msgspec import Struct
+
+from concelier_pipeline.model.ids import fold, is_cve, record_key
+from concelier_pipeline.model.observation import Observation
+
+
+class Node(Struct, frozen=True, array_like=True, gc=False):
+    """All that membership needs of an observation. `cves` and `ids` are folded; `ids` holds no CVE."""
+
+    observation_id: str
+    record: str
+    advisory_id: str
+    cves: tuple[str, ...]
+    ids: tuple[str, ...]
+    # (`upstream` or `related`, the id as written)
+    edges: tuple[tuple[str, str], ...]
+
+
+def node_of(observation_id: str, observation: Observation) -> Node:
+    own = fold(observation.advisory_id)
+    names = sorted({own, *map(fold, observation.aliases)})
+    cves = [name for name in names if is_cve(name)]
+    return Node(
+        observation_id,
+        record_key(observation.source, observation.advisory_id),
+        observation.advisory_id,
+        (own,) if own in cves else tuple(cves),
+        tuple(name for name in names if not is_cve(name)),
+        (
+            *(("upstream", target) for target in observation.upstream),
+            *(("related", target) for target in observation.related),
+        ),
+    )
+
+
+class _Group(Struct, gc=False):
+    members: list[Node]
+    bundles: list[Node]
+    homes: tuple[str, ...]
+    alone: bool
+
+
+class Graph:
+    """The current observations, fetched as they are needed. `naming` gives those that have any of some ids."""
+
+    def __init__(self, naming: Callable[[Collection[str]], Iterable[Node]]) -> None:
+        self._naming = naming
+        self._by_name: dict[str, list[Node]] = {}
+        # By each id of each member.
+        self._groups: dict[str, _Group] = {}
+
+    def named(self, names: Collection[str]) -> list[Node]:
+        self._fetch(names)
+        return _distinct(node for name in names for node in self._by_name[name])
+
+    def near(self, ids: Collection[str]) -> list[Node]:
+        """The observations whose membership can depend on who has these ids."""
+        self._form_groups(ids)
+        groups = {id(group): group for name in ids if (group := self._groups.get(name))}
+        return _distinct(node for group in groups.values() for node in (*group.members, *group.bundles))
+
+    def homes(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:
+        """By observation id, the ids of its linksets. One that has several is a bundle."""
+        self._form_groups({name for node in nodes if len(node.cves) != 1 for name in node.ids})
+        return {node.observation_id: self._homes_of(node) for node in nodes}
+
+    def members(self, keys: Collection[str]) -> tuple[dict[str, list[Node]], dict[str, tuple[str, ...]]]:
+        """The members of each of these linksets that exists, and the homes of them all."""
+        seeds = self.named(keys)
+        candidates = _distinct([*seeds, *self.near({name for node in seeds for name in node.ids})])
+        homes = self.homes(candidates)
+        wanted = set(keys)
+        members = defaultdict(list)
+        for node in candidates:
+            for key in wanted.intersection(map(fold, homes[node.observation_id])):
+                members[key].append(node)
+        return members, homes
+
+    def _homes_of(self, node: Node) -> tuple[str, ...]:
+        if len(node.cves) == 1:
+            return node.cves
+        if node.cves:
+            groups = (self._groups.get(name) for name in node.ids)
+            homes = (*node.cves, *(group.homes[0] for group in groups if group and group.alone))
+        else:
+            homes = self._groups[node.ids[0]].homes
+        return homes if len(homes) == 1 else tuple(sorted({*homes, node.advisory_id}))
+
+    def _fetch(self, names: Iterable[str]) -> None:
+        missing: dict[str, list[Node]] = {name: [] for name in names if name not in self._by_name}
+        for node in self._naming(missing) if missing else ():
+            for name in node.cves + node.ids:
+                if name in missing:
+                    missing[name].append(node)
+        self._by_name.update(missing)
+
+    def _form_groups(self, ids: Collection[str]) -> None:
+        # One fetch for each step outward, for all the groups at once.
+        reached = {name for name in ids if name not in self._groups}
+        edge = set(reached)
+        visited: set[str] = set()
+        while edge:
+            self._fetch(edge)
+            fresh = _distinct(
+                node
+                for name in edge
+                for node in self._by_name[name]
+                if not node.cves and node.observation_id not in visited
+            )
+            visited.update(node.observation_id for node in fresh)
+            edge = {name for node in fresh for name in node.ids} - reached
+            reached |= edge
+        for name in reached:
+            if name not in self._groups and any(not node.cves for node in self._by_name[name]):
+                self._form_group(name)
+
+    def _form_group(self, start: str) -> None:
+        names, seen, reached = [start], {start}, {}
+        for name in names:
+            for node in self._by_name[name]:
+                if node.observation_id not in reached:
+                    reached[node.observation_id] = node
+                    if not node.cves:
+                        names += [other for other in node.ids if other not in seen]
+                        seen.update(node.ids)
+        members = [node for node in reached.values() if not node.cves]
+        bundles = [node for node in reached.values() if len(node.cves) > 1]
+        cves = tuple(sorted({node.cves[0] for node in reached.values() if len(node.cves) == 1}))
+        group = _Group(members, bundles, cves or (min(node.advisory_id for node in members),), alone=not cves)
+        self._groups.update(dict.fromkeys(names, group))
+
+
+def _distinct(nodes: Iterable[Node]) -> list[Node]:
+    return list({node.observation_id: node for node in nodes}.values())
+
+
+def touched(before: Graph, after: Graph, old: Collection[Node], new: Collection[Node]) -> set[str]:
+    """The keys of the linksets that can differ, now that the `old` observations have given way to the `new`."""
+    changed = [*old, *new]
+    ids = {name for node in changed for name in node.ids}
+    targets = {fold(target) for node in changed for _, target in node.edges}
+    keys = {target for target in targets if is_cve(target)}
+    for graph, nodes in ((before, [*old]), (after, [*new, *after.named(targets - keys)])):
+        keys.update(fold(home) for homes in graph.homes([*nodes, *graph.near(ids)]).values() for home in homes)
+    return keys

@@ -1,0 +1,35 @@
+"""The order of a linkset's members. A marker, never a filter; recency never counts."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.model.linkset import Place, Rule
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.packages.narrowness import coverage
+
+# In the order of the sort key.
+_RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")
+# Coverage is at most 1, so a member with no usable range comes after those with one.
+_NO_RANGE = Fraction(2)
+
+
+def _widths(members: Sequence[Scoped]) -> list[Fraction]:
+    entries = [m.specific.affected + (m.observation.general.affected if m.guest else ()) for m in members]
+    return [_NO_RANGE if share is None else share for share in coverage(entries)]
+
+
+def precedence(members: Sequence[Scoped], policy: Policy) -> tuple[Place, ...]:
+    standings = [(not member.active, policy.rank_of(member.observation.source)) for member in members]
+    # Ordering versions is the costly part, and only a tie needs it.
+    widths = _widths(members) if len(set(standings)) < len(members) else [_NO_RANGE] * len(members)
+    keys = sorted(
+        (*standing, width, -policy.confidence_of(said.source, said.confidence), (said.source, said.advisory_id))
+        for standing, width, said in zip(standings, widths, (member.observation for member in members), strict=True)
+    )
+    places = [
+        Place(*ahead[-1], next(rule for rule, a, b in zip(_RULES, ahead, behind, strict=True) if a != b))
+        for ahead, behind in pairwise(keys)
+    ]
+    return (*places, Place(*keys[-1][-1], None))

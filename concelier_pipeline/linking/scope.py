@@ -1,0 +1,71 @@
+"""Which of a member's statements count in one linkset."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.observation import Affected, Observation, Statements, joined
+
+_NOTHING = Statements()
+
+
+class Scoped(Struct, frozen=True, gc=False):
+    """A member, seen from one linkset."""
+
+    observation_id: str
+    observation: Observation
+    bundle: bool
+    # A bundle in a linkset other than its own.
+    guest: bool
+    # What it says of this very flaw. Only this can raise a conflict.
+    specific: Statements
+    # That, and what a guest says of packages that no other member names. Empty unless it is active.
+    counted: Statements
+
+    @property
+    def active(self) -> bool:
+        return self.observation.status == "active"
+
+
+class _Subject(NamedTuple):
+    package: str | None
+    release: str
+
+
+def _subject(entry: Affected) -> _Subject:
+    return _Subject(entry.key or entry.package, entry.release)
+
+
+def _specific(key: str, observation: Observation, guest: bool) -> Statements:
+    if guest:
+        return observation.by_cve.get(key, _NOTHING)
+    if observation.by_cve and is_cve(key):
+        return joined([observation.general, observation.by_cve.get(key, _NOTHING)])
+    return observation.everything()
+
+
+def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[Scoped]:
+    """From each member's id, observation and whether it is a bundle; in the same order."""
+    members = []
+    for observation_id, observation, bundle in observations:
+        guest = bundle and fold(observation.advisory_id) != key
+        specific = _specific(key, observation, guest)
+        counted = specific if observation.status == "active" else _NOTHING
+        members.append(Scoped(observation_id, observation, bundle, guest, specific, counted))
+    if any(member.guest for member in members):
+        named = {_subject(entry) for member in members for entry in member.counted.affected}
+        return [_with_unnamed_packages(member, named) for member in members]
+    return members
+
+
+def _with_unnamed_packages(member: Scoped, named: set[_Subject]) -> Scoped:
+    general = member.observation.general
+    if not (member.guest and member.active):
+        return member
+    unnamed = tuple(entry for entry in general.affected if _subject(entry) not in named)
+    if not unnamed:
+        return member
+    counted = joined([member.specific, Statements(general.severities, unnamed)])
+    return Scoped(member.observation_id, member.observation, member.bundle, member.guest, member.specific, counted)
