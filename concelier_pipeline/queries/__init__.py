@@ -1,0 +1,1 @@
+"""What the doors and the stages read. Nothing here takes the write lease."""

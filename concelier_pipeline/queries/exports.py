@@ -1,0 +1,54 @@
+"""A tenant as JSON documents, in a fixed order and a page at a time."""
+
+from collections.abc import Iterator
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.queries.cache import cache_entry, warm_key
+from concelier_pipeline.queries.catalog import Catalog
+from concelier_pipeline.queries.past import Past
+from concelier_pipeline.queries.view import View, record_pages
+from concelier_pipeline.store.documents import linkset_document, observation_document
+from concelier_pipeline.store.protocol import Compare, get, pages
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow
+
+
+def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
+    """By source and advisory id. Today's include those that are ingested but not yet linked."""
+    store = catalog.store
+    revision = catalog.revision if isinstance(catalog, Past) else load_state(store).revisions
+    for records in record_pages(store):
+        ids = list(View(store, revision).current(records).values())
+        rows = get(store, OBSERVATIONS, ids)
+        yield [rows[own_id] for own_id in ids]
+
+
+def observations(catalog: Catalog) -> Iterator[bytes]:
+    tenant, policy = catalog.store.tenant, catalog.policy
+    for page in current_observations(catalog):
+        yield from (canonical_json(observation_document(tenant, row, policy)) for row in page)
+
+
+def linksets(catalog: Catalog) -> Iterator[bytes]:
+    for page in catalog.pages():
+        yield from (canonical_json(linkset_document(catalog.store.tenant, row)) for row in page)
+
+
+def cache(catalog: Catalog) -> Iterator[bytes]:
+    """Of the past, the entries that the pipeline had warmed."""
+    store = catalog.store
+    if isinstance(catalog, Past):
+        rows = (row for page in catalog.pages() for row in page)
+        return (cache_entry(warm_key(store.tenant, row), row, row.created_at).document for row in rows)
+    return (entry.document for page in pages(store, CACHE) for entry in page)
+
+
+def events(catalog: Catalog, event_type: str = OBSERVATION_UPDATED) -> Iterator[bytes]:
+    """Those released, in the order of the log."""
+    through = load_state(catalog.store).released.get(event_type, 0)
+    if isinstance(catalog, Past):
+        then = catalog.publication
+        through = min(through, then.revision if event_type == OBSERVATION_UPDATED else then.linkset_events)
+    released = pages(catalog.store, EVENTS[event_type], Compare("cursor", "<=", through))
+    return (event.body for page in released for event in page)

@@ -1,0 +1,62 @@
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.queries.cache import CacheKey, cache_entry, warm_key
+from concelier_pipeline.queries.linksets import leads_to
+from concelier_pipeline.queries.rows import is_intact
+from concelier_pipeline.stages.checks.events import cursor_spans, named_event_faults
+from concelier_pipeline.stages.checks.scope import Outcome, Scope, merged
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import OneOf, Store, column_pages, get, key_pages
+from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, LinksetRow
+
+
+def check_cache(run: Run, scope: Scope) -> Iterator[Outcome]:
+    """Linkset events tell which linksets were published since the last pass."""
+    expiring = bool(run.settings.cache_ttl_seconds)
+    last = scope.state.linkset_events
+    if scope.everything:
+        yield from in_parallel(run, partial(cache_faults, expiring), every_cached_key(run.store))
+        # A linkset event that has gone out cannot be made again, so its damage must not hold back later ones.
+        for span in cursor_spans(scope.state.released.get(LINKSET_UPDATED, 0), last):
+            yield 0, named_event_faults(LINKSET_UPDATED, run.store, span)[1]
+    else:
+        yield from in_parallel(run, partial(_published, expiring, True), cursor_spans(scope.passed, last))
+        yield _published(expiring, False, run.store, scope.recheck(scope.passed))
+
+
+def every_cached_key(store: Store) -> Iterator[list[str]]:
+    cached = ([key for (key,) in page] for page in column_pages(store, CACHE, ["linkset"]))
+    return merged(key_pages(store, LINKSETS), cached)
+
+
+def _published(expiring: bool, with_events: bool, store: Store, cursors: Sequence[int]) -> Outcome:
+    keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
+    checked, faults = cache_faults(expiring, store, list(keys))
+    return checked, faults | (named_event_faults(LINKSET_UPDATED, store, cursors)[1] if with_events else {})
+
+
+def cache_faults(expiring: bool, store: Store, keys: list[str]) -> Outcome:
+    """By linkset key. Where entries expire, a missing one is no fault."""
+    linksets = get(store, LINKSETS, keys)
+    entries = store.find(CACHE, OneOf("linkset", keys))
+    faults = {e.linkset: fault for e in entries if (fault := _entry_fault(store, e, linksets.get(e.linkset)))}
+    if not expiring:
+        present = {entry.key for entry in entries}
+        lacking = (key for key, row in linksets.items() if str(warm_key(store.tenant, row)) not in present)
+        faults |= dict.fromkeys(lacking, "it has no cache entry")
+    return len(entries), faults
+
+
+def _entry_fault(store: Store, entry: CacheRow, linkset: LinksetRow | None) -> str | None:
+    if linkset is None:
+        return f"the entry {entry.key} has no linkset"
+    if not is_intact(linkset):
+        return "the linkset is damaged"
+    if entry != cache_entry(CacheKey(store.tenant, entry.advisory_id, entry.source), linkset, entry.created_at):
+        return f"the entry {entry.key} differs from its linkset"
+    if entry.name != linkset.key and [key for key, _ in leads_to(store, entry.name)] != [linkset.key]:
+        return f"the id of the entry {entry.key} leads elsewhere"
+    return None

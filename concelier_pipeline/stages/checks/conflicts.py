@@ -1,0 +1,127 @@
+"""Reads each conflict back against its members. It does not call the rules that raised it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from itertools import combinations
+
+from concelier_pipeline.linking.references import comparable
+from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
+from concelier_pipeline.model.severity import bands_of
+from concelier_pipeline.queries.linksets import latest_rows, load_observations, scoped_members
+from concelier_pipeline.stages.checks.scope import Outcome, Scope, every_linkset_key
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import DAMAGE, unpack_linkset
+from concelier_pipeline.store.protocol import Store, key_pages
+from concelier_pipeline.store.tables import STAGED
+
+Members = dict[str, Scoped]
+
+
+def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
+    return in_parallel(run, _faults, every_linkset_key(run.store) if scope.everything else key_pages(run.store, STAGED))
+
+
+def _faults(store: Store, keys: list[str]) -> Outcome:
+    rows = latest_rows(store, keys)
+    faults, conflicted = {}, []
+    for row in rows.values():
+        try:
+            linkset = unpack_linkset(row.body)
+        except DAMAGE as error:
+            faults[row.advisory_id] = f"it cannot be read: {error}"
+        else:
+            if linkset.conflicts or linkset.claims:
+                conflicted.append(linkset)
+    observations = load_observations(store, {m.observation_id for linkset in conflicted for m in linkset.members})
+    for linkset in conflicted:
+        if not all(member.observation_id in observations for member in linkset.members):
+            faults[linkset.advisory_id] = "a member is not among the observations"
+        elif fault := _fault(linkset, {m.observation_id: m for m in scoped_members(linkset, observations)}):
+            faults[linkset.advisory_id] = fault
+    return len(rows), faults
+
+
+def _fault(linkset: Linkset, members: Members) -> str | None:
+    for conflict in linkset.conflicts:
+        reason = conflict.reason
+        if FIELD_OF_REASON.get(reason) != conflict.field:
+            return f"{reason!r} on field {conflict.field!r} is no known reason code"
+        claims = [claim for claim in linkset.claims if claim.reason == reason]
+        if not claims or list(conflict.values) != sorted({claim.value for claim in claims}):
+            return f"the values of {reason} are not those of its claims"
+        if not all(claim.observation_id in members for claim in claims) or not _BORNE_OUT[reason](claims, members):
+            return f"its members do not bear out {reason}"
+    if {claim.reason for claim in linkset.claims} != {conflict.reason for conflict in linkset.conflicts}:
+        return "it has claims that belong to no conflict"
+    return None
+
+
+def _by_voice(claims: list[Claim]) -> dict[tuple[str, str], set[str]]:
+    values = defaultdict(set)
+    for claim in claims:
+        values[claim.observation_id, claim.scorer].add(claim.value)
+    return values
+
+
+def _two_share_nothing(said: dict[tuple[str, str], set[str]]) -> bool:
+    return any(a.isdisjoint(b) for a, b in combinations(set(map(frozenset, said.values())), 2))
+
+
+def _severity(claims: list[Claim], members: Members) -> bool:
+    said = _by_voice(claims)
+    return _two_share_nothing(said) and all(
+        members[own_id].active
+        and bands == bands_of(s for s in members[own_id].specific.severities if s.scorer == scorer)
+        for (own_id, scorer), bands in said.items()
+    )
+
+
+def _cvss(claims: list[Claim], members: Members) -> bool:
+    by_version = defaultdict(list)
+    for claim in claims:
+        score, _, rest = claim.value.partition(" CVSS:")
+        member, vector = members[claim.observation_id], rest.partition("/")[2]
+        stated = [s for s in member.specific.severities if s.scorer == claim.scorer and s.system == f"cvssv{rest[:1]}"]
+        if not (
+            member.active and any(s.base_vector == vector if vector else f"{s.score or 0:.1f}" == score for s in stated)
+        ):
+            return False
+        by_version[rest[:1]].append(claim)
+    return all(_two_share_nothing(_by_voice(same_version)) for same_version in by_version.values())
+
+
+def _references(claims: list[Claim], members: Members) -> bool:
+    cited = {own_id: set(map(comparable, m.specific.references)) - {None} for own_id, m in members.items() if m.active}
+    citations = Counter(address for addresses in cited.values() for address in addresses)
+    return sum(map(bool, cited.values())) > 1 and all(
+        set(map(comparable, urls)) == cited.get(own_id) and all(citations[address] == 1 for address in cited[own_id])
+        for (own_id, _), urls in _by_voice(claims).items()
+    )
+
+
+def _status(claims: list[Claim], members: Members) -> bool:
+    active = {member.observation.source for member in members.values() if member.active}
+    retracted = {claim.source for claim in claims if claim.value != "active"}
+    as_stated = all(members[claim.observation_id].observation.status == claim.value for claim in claims)
+    return as_stated and bool(active) and bool(retracted) and active.isdisjoint(retracted)
+
+
+def _ranges(claims: list[Claim], members: Members) -> bool:
+    sides: dict[str, dict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for claim in claims:
+        member = members[claim.observation_id]
+        if not (member.active and member.specific.affected):
+            return False
+        sides[claim.value][claim.verdict].add(claim.source)
+    return all(side["affected"] and side["unaffected"] - side["affected"] for side in sides.values())
+
+
+_BORNE_OUT: dict[str, Callable[[list[Claim], Members], bool]] = {
+    "cvss-disagree": _cvss,
+    "range-disagree": _ranges,
+    "reference-disagree": _references,
+    "severity-disagree": _severity,
+    "status-disagree": _status,
+}

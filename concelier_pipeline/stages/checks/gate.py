@@ -1,0 +1,98 @@
+"""Dagster's blocking checks hold within one run only, so the store remembers what has passed."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.stages.checks.cache import check_cache
+from concelier_pipeline.stages.checks.conflicts import check_conflicts
+from concelier_pipeline.stages.checks.determinism import check_determinism
+from concelier_pipeline.stages.checks.events import check_events
+from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
+from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.reports import Checked
+from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.store.state import State, editing_state, load_state
+
+MENDING = "`concelier replay` builds everything again from the upstream records."
+
+
+class Check(NamedTuple):
+    name: str
+    description: str
+    # A number that rises whenever there is something new to check.
+    position: Callable[[State], int]
+    examine: Callable[[Run, Scope], Iterator[Outcome]]
+
+
+EVENTS_COMPLETE = Check(
+    "events_complete",
+    "Every revision has its event, and each event fits the published JSON Schema.",
+    lambda state: state.revisions,
+    check_events,
+)
+DETERMINISM = Check(
+    "determinism",
+    "Linksets built again from shuffled input have the same bytes. A large run checks a seeded sample.",
+    lambda state: state.build,
+    check_determinism,
+)
+CONFLICT_CODES = Check(
+    "conflict_reason_codes",
+    "Conflicts have known reason codes only, and each is borne out by the linkset's members.",
+    lambda state: state.build,
+    check_conflicts,
+)
+CACHE_AGREES = Check(
+    "cache_agrees",
+    "Each cache entry has the bytes of the linkset that its id leads to, and linkset events fit their schema.",
+    lambda state: state.linkset_events,
+    check_cache,
+)
+
+BEFORE_PROMOTION = (EVENTS_COMPLETE, DETERMINISM, CONFLICT_CODES)
+BEFORE_RELEASE = (EVENTS_COMPLETE, CACHE_AGREES)
+CHECKS = (*BEFORE_PROMOTION, CACHE_AGREES)
+
+
+class CheckFailedError(ConcelierError):
+    def __init__(self, check: Check, result: Checked) -> None:
+        faults = "".join(f"\n  {name}: {cause}" for name, cause in result.faults.items())
+        super().__init__(
+            f"the check {check.name} failed for {result.failed:,}, so publishing stopped.{faults}\n{MENDING}"
+        )
+
+
+def examine(run: Run, check: Check, scope: Scope) -> Checked:
+    result = Checked(everything=scope.everything)
+    for checked, faults in check.examine(run, scope):
+        result.include(checked, faults)
+        report_progress(f"Checking {check.name}", result.checked)
+    return result
+
+
+def run_check(run: Run, check: Check) -> Checked:
+    """Checks what is new since the last pass. After a failure it checks everything, until it passes."""
+    with run.lease():
+        state = load_state(run.store)
+        if check in (DETERMINISM, CONFLICT_CODES) and (state.building or state.relink_all):
+            link(run)
+            state = load_state(run.store)
+        everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
+        result = examine(run, check, Scope(state, state.passed.get(check.name, 0), everything))
+        with editing_state(run.store) as state:
+            state.failing = [name for name in state.failing if name != check.name]
+            if result.failed:
+                state.failing.append(check.name)
+            else:
+                state.passed[check.name] = check.position(state)
+    return result
+
+
+def require(run: Run, checks: Iterable[Check]) -> None:
+    """For the holder of the lease. Runs any of these that has not passed on what the store now holds."""
+    for check in checks:
+        state = load_state(run.store)
+        passed = check.name not in state.failing and state.passed.get(check.name) == check.position(state)
+        if (not passed or state.relink_all) and (result := run_check(run, check)).failed:
+            raise CheckFailedError(check, result)

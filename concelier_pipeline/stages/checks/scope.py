@@ -1,0 +1,43 @@
+"""How much of a store a check looks at."""
+
+import heapq
+import random
+from collections.abc import Iterator
+from itertools import chain, groupby
+from typing import NamedTuple
+
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.store.protocol import PAGE_SIZE, Store, key_pages
+from concelier_pipeline.store.state import State
+from concelier_pipeline.store.tables import LINKSETS, STAGED
+
+# A store with no more revisions than this is always checked whole.
+SAMPLE = 1000
+# How many of what passed before are looked at again.
+RECHECKED = 50
+
+# How many were checked, and by name what is wrong.
+Outcome = tuple[int, dict[str, str]]
+
+
+class Scope(NamedTuple):
+    state: State
+    # The check's position when it last passed.
+    passed: int
+    everything: bool
+
+    def dice(self) -> random.Random:
+        return random.Random(f"{self.state.observation_sum} {self.state.build}")
+
+    def recheck(self, last_cursor: int) -> list[int]:
+        return self.dice().sample(range(1, last_cursor + 1), min(RECHECKED, last_cursor))
+
+
+def merged(*sorted_pages: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Each key of several ordered scans, once."""
+    keys = heapq.merge(*map(chain.from_iterable, sorted_pages))
+    return batched((key for key, _ in groupby(keys)), PAGE_SIZE)
+
+
+def every_linkset_key(store: Store) -> Iterator[list[str]]:
+    return merged(key_pages(store, STAGED), key_pages(store, LINKSETS))

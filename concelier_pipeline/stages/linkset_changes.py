@@ -1,0 +1,85 @@
+"""The envelope of `advisory.linkset.updated`: how a linkset differs from the one last published."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import msgspec
+
+from concelier_pipeline.model.event import LINKSET_UPDATED, Event, sealed
+from concelier_pipeline.model.ids import fold, linkset_id, record_key
+from concelier_pipeline.model.linkset import Linkset, Member
+from concelier_pipeline.queries.view import View
+from concelier_pipeline.store.packing import pack
+
+# So that every event fits a broker. `trace.truncated` tells that a list was longer.
+MOST_LISTED = 1000
+
+Homes = Mapping[str, Collection[str]]
+
+
+def _only_in(one: Linkset | None, other: Linkset | None) -> list[Member]:
+    others = set(other.observations) if other else ()
+    return [member for member in one.members if member.observation_id not in others] if one else []
+
+
+def _homes(view: View, records: Collection[str]) -> Homes:
+    nodes = view.nodes_of(records)
+    homes = view.graph.homes(nodes)
+    return {node.record: set(homes[node.observation_id]) for node in nodes}
+
+
+def _moves(key: str, members: Iterable[Member], there: Homes, here: Homes) -> list[str]:
+    """The other linksets that hold these members at one time and not at the other."""
+    records = (record_key(member.source, member.advisory_id) for member in members)
+    homes = {home for record in records for home in there.get(record, ()) if home not in here.get(record, ())}
+    return sorted(home for home in homes if fold(home) != key)
+
+
+def _listed(members: list[Member]) -> list[dict[str, str]]:
+    return [{"observation_id": m.observation_id, "source": m.source, "advisory_id": m.advisory_id} for m in members]
+
+
+def describe_changes(
+    versions: Mapping[str, tuple[Linkset | None, Linkset | None]], before: View, after: View
+) -> dict[str, bytes]:
+    """By key, all of the event that is known before it happens, from the old and the new linkset."""
+    traffic = {key: (_only_in(new, old), _only_in(old, new)) for key, (old, new) in versions.items()}
+    movers = {record_key(m.source, m.advisory_id) for added, removed in traffic.values() for m in added + removed}
+    was = _homes(before, movers)
+    now = _homes(after, was)
+    changes = {}
+    for key, (old, new) in versions.items():
+        if not (latest := new or old):
+            continue
+        added, removed = traffic[key]
+        had, has = ({conflict.reason for conflict in one.conflicts} if one else set() for one in (old, new))
+        lists: dict[str, list[Any]] = {
+            "members_added": _listed(added),
+            "members_removed": _listed(removed),
+            "conflicts_opened": sorted(has - had),
+            "conflicts_closed": sorted(had - has),
+            "came_from": _moves(key, added, was, now) if was else [],
+            "went_to": _moves(key, removed, now, was) if was else [],
+        }
+        truncated = max(map(len, lists.values())) > MOST_LISTED
+        changes[key] = pack(
+            {
+                "advisory_id": latest.advisory_id,
+                "source": latest.source,
+                "change": "removed" if not new else "updated" if old else "created",
+                **({name: items[:MOST_LISTED] for name, items in lists.items()} if truncated else lists),
+                "trace": {"truncated": truncated},
+            }
+        )
+    return changes
+
+
+def linkset_event(
+    tenant: str, key: str, change: bytes, content_hash: str | None, cursor: int, at: str, run_id: str
+) -> Event:
+    envelope: dict[str, Any] = msgspec.msgpack.decode(change)
+    own_id = linkset_id(tenant, key)
+    envelope.update(event_type=LINKSET_UPDATED, tenant_id=tenant, linkset_id=own_id, occurred_at=at)
+    envelope["trace"].update(sequence=cursor, run_id=run_id, content_hash=content_hash)
+    event_id, body = sealed(envelope, own_id)
+    return Event(cursor, event_id, key, envelope["source"], envelope["advisory_id"], body)

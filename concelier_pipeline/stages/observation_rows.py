@@ -1,0 +1,52 @@
+"""From a record to the rows that store it."""
+
+from typing import NamedTuple
+
+from concelier_pipeline.formats.reader import READER_VERSION
+from concelier_pipeline.linking.membership import node_of
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.ids import fold, observation_id, record_key
+from concelier_pipeline.model.reading import Record
+from concelier_pipeline.store.packing import pack, pack_observation
+from concelier_pipeline.store.tables import ArrivalRow, ObservationRow
+
+
+class Arrived(NamedTuple):
+    at: str
+    feed: str
+    origin: str
+    run_id: str
+
+
+def observation_row(tenant: str, record: Record, arrived: Arrived) -> ObservationRow:
+    said = record.observation
+    content_hash = sha256_hex(record.upstream)
+    own_id = observation_id(tenant, said.source, said.advisory_id, content_hash)
+    found = {tags.name(fold(name)) for name in (said.advisory_id, *said.aliases)}
+    found.update(tags.target(fold(name)) for name in (*said.upstream, *said.related))
+    found.update(tags.package(entry.key) for entry in said.everything().affected if entry.key)
+    return ObservationRow(
+        own_id,
+        said.source,
+        said.advisory_id,
+        content_hash,
+        *arrived,
+        READER_VERSION,
+        said.status,
+        said.modified_at,
+        pack(node_of(own_id, said)),
+        pack_observation(said),
+        tuple(sorted(found)),
+    )
+
+
+def arrival_key(intake: str, record: str, feed: str, edition: str, observation: str) -> str:
+    """A tab sorts before anything in an id, so one record's arrivals stand together."""
+    return f"{intake}\t{record}\t{feed}\t{edition}\t{observation}"
+
+
+def arrival_row(intake: str, row: ObservationRow, feed: str, edition: str = "") -> ArrivalRow:
+    record = record_key(row.source, row.advisory_id)
+    key = arrival_key(intake, record, feed, edition, row.id)
+    return ArrivalRow(key, record, feed, edition, row.id, row.content_hash, row.status, row.modified_at)

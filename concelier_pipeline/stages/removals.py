@@ -1,0 +1,57 @@
+"""Absence deletes nothing, except from a complete snapshot of a feed."""
+
+from collections.abc import Iterator
+
+from concelier_pipeline.stages.intake import carrier_prefix
+from concelier_pipeline.stages.observation_rows import arrival_key
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.revisions import Revision, Scribe, last_revisions
+from concelier_pipeline.store.protocol import OneOf, Store, pages, starting_with
+from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, editing_document, editing_state
+from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, CarrierRow
+
+# A snapshot that lost more than this is more likely a broken download than a clean-up upstream.
+MOST_REMOVED_PERCENT = 10
+
+
+def apply_snapshot(store: Store, intake: Intake, feed: str, scribe: Scribe, report: Observed) -> None:
+    snapshot = intake.snapshots[feed]
+    if snapshot.outdated:
+        report.warnings.insert(0, f"{feed}: this catalogue is older than the last one read, so it changes nothing")
+        return
+    removals = sum(len(orphans) for _, orphans in _absent(store, intake, feed))
+    too_many = 100 * removals > MOST_REMOVED_PERCENT * snapshot.carried_before
+    loss = f"{removals:,} of the feed's {snapshot.carried_before:,} records"
+    held = None
+    if snapshot.unreadable:
+        held = f"the snapshot is incomplete or has unreadable files, so nothing was removed; it lacks {loss}"
+    elif too_many and not intake.allow_removals:
+        held = (
+            f"the snapshot would remove {loss}, over {MOST_REMOVED_PERCENT}%, so nothing was removed. "
+            "If they are really gone, run again with --allow-removals"
+        )
+    with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
+        known.edition = max(known.edition, snapshot.edition)
+        known.held = held
+        if too_many and not held:
+            known.allowed_removals.setdefault(intake.run_id, removals)
+    if held:
+        report.held[feed] = held
+        return
+    for absent, orphans in _absent(store, intake, feed):
+        with editing_state(store) as state:
+            store.delete(CARRIERS, OneOf("key", [carrier.key for carrier in absent]))
+            last = last_revisions(store, orphans)
+            scribe.write(state, [Revision(record, None, feed, last[record]) for record in orphans])
+
+
+def _absent(store: Store, intake: Intake, feed: str) -> Iterator[tuple[list[CarrierRow], list[str]]]:
+    """What the feed carried and this snapshot lacks, and those of its records that no other feed carries."""
+    editions = {"", intake.snapshots[feed].edition}
+    for page in pages(store, CARRIERS, *starting_with("key", carrier_prefix(feed))):
+        keys = [arrival_key(intake.id, c.record, feed, edition, c.observation_id) for c in page for edition in editions]
+        arrived = {record for (record,) in store.select(ARRIVALS, ["record"], OneOf("key", keys))}
+        if absent := [carrier for carrier in page if carrier.record not in arrived]:
+            records = [carrier.record for carrier in absent]
+            elsewhere = {other.record for other in store.find(CARRIERS, OneOf("record", records)) if other.feed != feed}
+            yield absent, [record for record in records if record not in elsewhere]

@@ -1,0 +1,131 @@
+"""Deriving observations again from the stored upstream records, as after a reader fix."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.reader import READER_VERSION, derive, read_file
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import fold, record_key
+from concelier_pipeline.model.reading import InputFile, Record
+from concelier_pipeline.stages.choose import finish_intake
+from concelier_pipeline.stages.intake import Delivery, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
+from concelier_pipeline.stages.reports import Observed, keep_examples
+from concelier_pipeline.stages.revisions import last_revisions
+from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import DAMAGE, decompress
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, get, key_pages, pages
+from concelier_pipeline.store.state import Intake, editing_state, load_state
+from concelier_pipeline.store.tables import (
+    ARRIVALS,
+    OBSERVATIONS,
+    REJECTIONS,
+    UPSTREAM,
+    ObservationRow,
+    RejectionRow,
+    UpstreamRow,
+)
+
+Pair = tuple[ObservationRow, ObservationRow]
+
+
+def derive_again(store: Store, ids: list[str]) -> tuple[int, list[Pair], dict[str, str]]:
+    """How many were read; the stored and the fresh row of those that differ; by id, why some cannot be read."""
+    upstream = get(store, UPSTREAM, ids)
+    differing, faults = [], {}
+    for row in store.find(OBSERVATIONS, OneOf("id", ids)):
+        try:
+            fresh = _fresh_row(store.tenant, row, upstream.get(row.id))
+        except (ValueError, *DAMAGE) as error:
+            faults[row.id] = f"{row.advisory_id}: {error}"
+        else:
+            if fresh != row:
+                differing.append((row, fresh))
+    return len(ids), differing, faults
+
+
+def _fresh_row(tenant: str, row: ObservationRow, upstream: UpstreamRow | None) -> ObservationRow:
+    if upstream is None:
+        raise ValueError("its upstream record is missing")
+    record = decompress(upstream.data)
+    arrived = Arrived(row.ingested_at, row.feed, row.origin, row.run_id)
+    fresh = observation_row(tenant, Record(record, derive(record, row.source)), arrived)
+    if fresh.id != row.id:
+        raise ValueError("its upstream record no longer gives the same id")
+    return fresh
+
+
+def says_the_same(old: ObservationRow, new: ObservationRow) -> bool:
+    try:
+        same_content = old.derived == new.derived or decompress(old.derived) == decompress(new.derived)
+    except DAMAGE:
+        return False
+    return same_content and replace(old, derived=new.derived, reader_version=new.reader_version) == new
+
+
+def replay_if_due(run: Run, report: Observed, asked: bool) -> None:
+    """For the holder of the lease. A killed replay is due again, since the reader version is recorded last."""
+    store = run.store
+    if not asked and load_state(store).reader_version == READER_VERSION:
+        return
+    with editing_state(store) as state:
+        state.reader_version = 0
+    intake = begin_intake(run)
+    _rederive(run, intake, report)
+    retried = _reread_rejections(run, intake, report)
+    seal_intake(run, intake)
+    finish_intake(run, report)
+    for rows in retried:
+        store.put(REJECTIONS, [replace(row, open=0) for row in store.find(REJECTIONS, rows) if row.intake != intake.id])
+    with editing_state(store) as state:
+        state.reader_version = READER_VERSION
+
+
+def _rederive(run: Run, intake: Intake, report: Observed) -> None:
+    store = run.store
+    done, total = 0, store.count(OBSERVATIONS)
+    redated: set[tuple[str, str]] = set()
+    for count, differing, faults in in_parallel(run, derive_again, key_pages(store, OBSERVATIONS, size=500)):
+        changed = [(old, new) for old, new in differing if not says_the_same(old, new)]
+        with editing_state(store) as state:
+            store.put(OBSERVATIONS, [new for _, new in differing])
+            state.relink_all |= bool(changed)
+        redated.update((new.source, new.advisory_id) for old, new in changed if old.modified_at != new.modified_at)
+        report.rederived += len(changed)
+        report.warned += len(faults)
+        keep_examples(report.warnings, [f"{cause}; it keeps its earlier reading" for cause in faults.values()])
+        done += count
+        report_progress("Deriving observations again", done, total)
+    for source, advisory_id in redated:
+        _offer_later_copies(store, intake, source, advisory_id)
+
+
+def _offer_later_copies(store: Store, intake: Intake, source: str, advisory_id: str) -> None:
+    """With its date read otherwise, a copy that once lost may be the latest."""
+    named = store.find(OBSERVATIONS, OneOf("tags", [tags.name(fold(advisory_id))]))
+    copies = {row.id: row for row in named if (row.source, row.advisory_id) == (source, advisory_id)}
+    for last in last_revisions(store, [record_key(source, advisory_id)]).values():
+        if last.change != "removed":
+            date = copies[last.observation_id].modified_at or ""
+            later = [row for row in copies.values() if (row.modified_at or "") > date]
+            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in later])
+
+
+def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[OneOf]:
+    """Gives the rejections that now read, to be closed once their records are chosen."""
+    retried = []
+    for page in pages(run.store, REJECTIONS, Compare("open", ">", 0), size=20):
+        readable = list(_now_readable(page))
+        for row, file in readable:
+            read_delivery(run, intake, Delivery([file], row.feed, source=row.source_override, retry=True), report)
+        retried.append(OneOf("id", [row.id for row, _ in readable]))
+    return retried
+
+
+def _now_readable(rejections: list[RejectionRow]) -> Iterator[tuple[RejectionRow, InputFile]]:
+    for row in rejections:
+        file = InputFile(row.name, decompress(row.data))
+        if file.data and read_file(file, row.source_override).records:
+            yield row, file

@@ -1,0 +1,66 @@
+"""What each stage says that it did."""
+
+from msgspec import Struct
+
+# A report names this many cases, and counts the rest.
+MOST_EXAMPLES = 20
+
+
+class Report(Struct, rename="camel"):
+    pass
+
+
+class Observed(Report):
+    # Each record read is added, revised, stale or unchanged. `added` includes those restored after a removal.
+    read: int = 0
+    added: int = 0
+    revised: int = 0
+    stale: int = 0
+    removed: int = 0
+    rejected: int = 0
+    # Files that are no advisories.
+    skipped: int = 0
+    # Records that a replay now reads otherwise.
+    rederived: int = 0
+    warned: int = 0
+    changes_by_source: dict[str, int] = {}
+    rejections: list[str] = []
+    warnings: list[str] = []
+    # By feed, why its snapshot removed nothing.
+    held: dict[str, str] = {}
+
+    @property
+    def unchanged(self) -> int:
+        # Finishing a killed run can change more records than this one read.
+        return max(0, self.read - self.added - self.revised - self.stale)
+
+
+class Linked(Report):
+    examined: int = 0
+    staged: int = 0
+
+
+class Promoted(Report):
+    written: int = 0
+    removed: int = 0
+    entries_written: int = 0
+    entries_dropped: int = 0
+    written_by_source: dict[str, int] = {}
+
+
+class Checked(Report):
+    checked: int = 0
+    # False where a sample stood in for part of the store.
+    everything: bool = True
+    failed: int = 0
+    # By linkset or event, what is wrong with it.
+    faults: dict[str, str] = {}
+
+    def include(self, checked: int, faults: dict[str, str]) -> None:
+        self.checked += checked
+        self.failed += len(faults)
+        self.faults.update(list(faults.items())[: MOST_EXAMPLES - len(self.faults)])
+
+
+def keep_examples(examples: list[str], more: list[str]) -> None:
+    examples += more[: MOST_EXAMPLES - len(examples)]

@@ -1,0 +1,79 @@
+"""Spreads batches over worker processes. Workers only read; the stage that holds the lease writes."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import closing
+from functools import cache
+from itertools import chain, islice
+from typing import TypeVar
+
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.opening import connect
+from concelier_pipeline.store.protocol import Address, Store
+
+Batch = TypeVar("Batch")
+Result = TypeVar("Result")
+
+# Fewer batches than this are done before workers could have started.
+_WORTH_WORKERS = 4
+
+
+def collect_garbage_rarely() -> None:
+    """The stages make millions of short-lived objects and few cycles."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 10)
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    collect_garbage_rarely()
+
+
+@cache
+def _pool(size: int) -> ProcessPoolExecutor:
+    # Not forked: a fork would inherit the lease and the open database.
+    return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def _work(task: Callable[[Store, Batch], Result], address: Address, batch: Batch) -> Result:
+    with closing(connect(address)) as store:
+        return task(store, batch)
+
+
+def in_parallel(run: Run, task: Callable[[Store, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+    """The task's results in the order of the batches, of which only a few are held at a time."""
+    rest = iter(batches)
+    first = list(islice(rest, _WORTH_WORKERS))
+    size = run.settings.workers
+    # A daemon process, such as a Celery worker's, may have no children.
+    if len(first) < _WORTH_WORKERS or size == 1 or multiprocessing.current_process().daemon:
+        yield from (task(run.store, batch) for batch in chain(first, rest))
+        return
+    pending: deque[Future[Result]] = deque()
+    try:
+        for batch in chain(first, rest):
+            pending.append(_pool(size).submit(_work, task, run.store.address, batch))
+            if len(pending) > 2 * size:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenExecutor:
+        _pool.cache_clear()
+        raise ConcelierError("a worker process died, perhaps out of memory. Nothing is lost; run again.") from None
+    finally:
+        for future in pending:
+            future.cancel()
