@@ -1,0 +1,25 @@
+import typer
+
+from concelier_pipeline.cli.commands.run import input_config
+from concelier_pipeline.cli.launch import launch
+from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
+from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.ingest import Request
+
+app = typer.Typer()
+
+
+@app.command()
+def ingest(
+    paths: Paths,
+    source: Source = None,
+    snapshot: SnapshotName = None,
+    allow_removals: AllowRemovals = False,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Read advisories into observations only. The sensor, or the next run, does the rest."""
+    settings = load_settings()
+    config = {"observations": input_config(Request(tuple(paths or ()), source, snapshot, allow_removals))}
+    report_run(settings, tenant, launch(settings, tenant, "ingest", config), as_json)

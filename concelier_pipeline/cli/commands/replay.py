@@ -1,0 +1,19 @@
+import typer
+
+from concelier_pipeline.cli.launch import launch
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.store.opening import open_store
+
+app = typer.Typer()
+
+
+@app.command()
+def replay(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
+    """Derive everything again from the stored upstream records, and try rejected ones again."""
+    settings = load_settings()
+    # Opening it first keeps a mistyped name from making a tenant.
+    with open_store(settings, tenant):
+        finished = launch(settings, tenant, "replay", {"observations": {"replay": True}}, full=True)
+    report_run(settings, tenant, finished, as_json)

@@ -1,0 +1,33 @@
+import typer
+
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages import verify as verification
+from concelier_pipeline.stages.checks.gate import MENDING
+from concelier_pipeline.stages.run import open_run
+from concelier_pipeline.stages.workers import collect_garbage_rarely
+from concelier_pipeline.store.state import load_state
+
+app = typer.Typer()
+
+
+@app.command()
+def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
+    """Derive everything again from the stored upstream records, and compare. Changes nothing."""
+    collect_garbage_rarely()
+    with open_run(load_settings(), tenant, "verify", create=False) as run, progress_bar():
+        results = verification.verify(run)
+        digest = load_state(run.store).digest
+    sound = not any(result.failed for result in results.values())
+    if as_json:
+        print_json({"ok": sound, "digest": digest, "checks": results})
+    else:
+        for name, result in results.items():
+            say(f"{name:<22}{result.checked:>10,} checked, " + (f"{result.failed:,} FAILED" if result.failed else "ok"))
+            for subject, cause in result.faults.items():
+                say(f"  {subject}: {cause}")
+        say(f"Sound, with digest {digest}" if sound else MENDING)
+    if not sound:
+        raise typer.Exit(1)

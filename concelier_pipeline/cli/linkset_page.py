@@ -1,0 +1,142 @@
+"""One linkset for a person: the sources side by side, then each disagreement."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from concelier_pipeline.cli.output import console, table, text
+from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.model.linkset import Claim, Conflict, Linkset
+from concelier_pipeline.model.observation import Affected, Range
+from concelier_pipeline.model.severity import BANDS
+
+BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
+
+_SIGNS = {
+    "introduced": ">=",
+    "fixed": "<",
+    "limit": "<",
+    "last_affected": "<=",
+    "lessThan": "<",
+    "lessThanOrEqual": "<=",
+    "versionStartIncluding": ">=",
+    "versionStartExcluding": ">",
+    "versionEndIncluding": "<=",
+    "versionEndExcluding": "<",
+    "range": "",
+}
+
+
+def _some(items: Iterable[str], most: int, separator: str = ", ") -> str:
+    distinct = list(dict.fromkeys(items))
+    return separator.join(distinct[:most] + ([f"and {len(distinct) - most:,} more"] if len(distinct) > most else []))
+
+
+def _range(span: Range) -> str:
+    if span.type == "GIT":
+        return "a range of commits"
+    bounds = [_SIGNS[word] + value for event in span.events for word, value in event.items() if word in _SIGNS]
+    if span.type == "CVE5" and span.events:
+        entry = span.events[0]
+        bounds.insert(0, (">=" if bounds else "") + entry.get("version", ""))
+        if entry.get("status") != "affected":
+            bounds.append(f"({entry.get('status')})")
+    return " ".join(bound for bound in bounds if bound != ">=0") or "all versions"
+
+
+def _product(entry: Affected) -> str:
+    name = entry.package or entry.purl or next(iter(entry.cpes), "")
+    spans = _some(map(_range, entry.ranges), 3, "; ") or _some(entry.versions, 3)
+    notes = ", ".join(filter(None, (entry.release, "" if entry.status == "affected" else entry.status)))
+    return " ".join(filter(None, (name, spans, notes and f"({notes})")))[:200]
+
+
+def _sources(linkset: Linkset, members: Sequence[Scoped]) -> Table:
+    made = table("Source", "Advisory", "Severity", "CVSS", "Affected", "Ahead by")
+    by_record = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, members, strict=True)}
+    for place in linkset.precedence:
+        member, scoped = by_record[place.source, place.advisory_id]
+        marks = [mark for mark, holds in ((member.status, not scoped.active), ("bundle", member.bundle)) if holds]
+        scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
+        made.add_row(
+            text(member.source, "bold"),
+            text(member.advisory_id + (f"\n({', '.join(marks)})" if marks else "")),
+            Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
+            text(_some(scores, 4, "\n")),
+            text(_some(map(_product, scoped.counted.affected), 3, "\n")),
+            text(place.decided_by or "", "dim"),
+            style="" if scoped.active else "dim",
+        )
+    for column in made.columns[1:4]:
+        column.no_wrap, column.max_width = True, 32
+    return made
+
+
+def _who(claims: Iterable[Claim]) -> str:
+    return _some((claim.source + (f" ({claim.scorer})" if claim.scorer else "") for claim in claims), 8)
+
+
+def _cvss_values(values: Sequence[str]) -> dict[str, str]:
+    """Each score with only the metrics that are in dispute within its major version."""
+    metrics = {value: value.split("/")[1:] for value in values}
+    shown = {}
+    for value, own in metrics.items():
+        score, _, version = value.split("/")[0].partition(" CVSS:")
+        rivals = [theirs for other, theirs in metrics.items() if theirs and f" CVSS:{version[0]}" in other]
+        shown[value] = f"{score} v{version} " + " ".join(m for m in own if any(m not in rival for rival in rivals))
+    return shown
+
+
+def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]]:
+    by_value = defaultdict(list)
+    for claim in claims:
+        by_value[claim.value].append(claim)
+    if conflict.reason == "severity-disagree":
+        for band in sorted(conflict.values, key=BANDS.index, reverse=True):
+            yield text(band, BAND_STYLES.get(band, "")), _who(by_value[band])
+    elif conflict.reason == "cvss-disagree":
+        for value, shown in sorted(_cvss_values(conflict.values).items(), key=lambda item: -float(item[0].split()[0])):
+            yield text(shown), _who(by_value[value])
+    elif conflict.reason == "range-disagree":
+        for value, said in by_value.items():
+            yes, no = (_who(c for c in said if c.verdict == verdict) for verdict in ("affected", "unaffected"))
+            yield text(value), f"affected: {yes}; not affected: {no}"
+    elif conflict.reason == "reference-disagree":
+        for author in dict.fromkeys(claim.observation_id for claim in claims):
+            said = [claim for claim in claims if claim.observation_id == author]
+            yield text(_some((claim.value for claim in said), 2, "\n")), f"only {_who(said)}"
+    else:
+        yield from ((text(value), _who(said)) for value, said in by_value.items())
+
+
+def _page(linkset: Linkset, members: Sequence[Scoped]) -> Iterator[RenderableType]:
+    exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
+    yield text(linkset.advisory_id, "bold") + exploited + text(f"  {linkset.title or ''}")
+    if linkset.covers:
+        yield text(f"A bundle that covers {_some(linkset.covers, 20)}")
+    yield ""
+    yield _sources(linkset, members)
+    for conflict in linkset.conflicts:
+        sides = Table.grid(padding=(0, 3))
+        sides.add_column(overflow="fold")
+        for value, who in _sides(conflict, [claim for claim in linkset.claims if claim.reason == conflict.reason]):
+            sides.add_row(value, text(who))
+        yield text(f"\n{conflict.reason}", "bold yellow")
+        yield Padding.indent(sides, 2)
+    if not linkset.conflicts:
+        yield text("\nNo disagreement.", "green")
+    if linkset.aliases:
+        yield text(f"\nAlso known as {_some(linkset.aliases, 12)}", "dim")
+    if linkset.relationships:
+        edges = (f"{edge.source} has {edge.type} {edge.target}" for edge in linkset.relationships)
+        yield text(f"Relationships: {_some(edges, 6, '; ')}", "dim")
+
+
+def print_linkset(linkset: Linkset, members: Sequence[Scoped]) -> None:
+    screen = console()
+    for part in _page(linkset, members):
+        screen.print(part)

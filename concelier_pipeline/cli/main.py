@@ -1,0 +1,44 @@
+"""Finds the command, and turns faults into messages and exit statuses."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from concelier_pipeline.cli.output import print_json, warn
+from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, UsageError
+
+
+def build_app(asked: str | None = None) -> typer.Typer:
+    app = typer.Typer(
+        help="Links vulnerability advisories across sources, and shows where they disagree.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    names = sorted(file.stem for file in Path(__file__).with_name("commands").glob("[a-z]*.py"))
+    for name in [asked] if asked in names else names:
+        app.add_typer(import_module(f"concelier_pipeline.cli.commands.{name}").app)
+    return app
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    warn(f"error: {error}")
+    if "--json" in sys.argv:
+        print_json({"error": str(error)} | ({"choices": error.choices} if isinstance(error, AmbiguousError) else {}))
+    sys.exit(status)
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")
+    except UsageError as error:
+        _fail(error, 2)
+    except BrokenPipeError:
+        # The reader of our output has had enough, as `head` does.
+        os._exit(0)
+    except (ConcelierError, OSError) as error:
+        _fail(error, 1)

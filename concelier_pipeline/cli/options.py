@@ -1,0 +1,24 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+# Exit statuses besides 0 (done), 1 (failed or not found) and 2 (wrong usage).
+DONE_WITH_PROBLEMS = 3
+THRESHOLD_TRIPPED = 4
+
+Tenant = Annotated[str, Option(envvar="CONCELIER_TENANT", help="The tenant to work on.")]
+AsJson = Annotated[bool, Option("--json", help="Write one JSON value, and nothing else, to standard output.")]
+AsOf = Annotated[
+    str | None, Option(metavar="TIME|RUN", help="Answer as the store did at this time, or after this run.")
+]
+Paths = Annotated[
+    list[Path] | None, Argument(help="Files, folders, zip and tar archives, .gz files.", show_default=False)
+]
+Source = Annotated[str | None, Option(help="Use this source for every record, in place of its own.")]
+SnapshotName = Annotated[
+    str | None, Option("--snapshot", metavar="NAME", help="The paths hold all of this feed: remove what it lacks.")
+]
+AllowRemovals = Annotated[bool, Option("--allow-removals", help="Let a snapshot remove over 10% of its feed.")]

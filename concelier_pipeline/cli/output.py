@@ -1,0 +1,67 @@
+"""Writing to the terminal. Upstream text is untrusted: it is never markup, and its control codes are escaped."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from concelier_pipeline.model.canonical import canonical_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+# JSON escapes the other control codes by itself.
+_RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
+
+
+def printable(words: str) -> str:
+    if words.isprintable():
+        return words
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in words)
+
+
+def text(words: object, style: str = "") -> "Text":
+    from rich.text import Text
+
+    return Text(printable(str(words)), style)
+
+
+def console(stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    # A pipe has no width, and lines broken for none would trouble `grep`.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 160)
+
+
+def table(*headings: str) -> "Table":
+    """A heading that ends in `>` is aligned right."""
+    from rich import box
+    from rich.table import Table
+
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in headings:
+        made.add_column(heading.rstrip(">"), justify="right" if heading.endswith(">") else "left", overflow="fold")
+    return made
+
+
+def say(words: str) -> None:
+    print(printable(words), flush=True)
+
+
+def warn(words: str) -> None:
+    print(printable(words), file=sys.stderr, flush=True)
+
+
+def write_json(chunks: Iterable[bytes]) -> None:
+    out = sys.stdout.buffer
+    if out.isatty():
+        chunks = (_RAW_CONTROLS.sub(lambda code: b"\\u00%02x" % code[0][-1], chunk) for chunk in chunks)
+    out.writelines(chunks)
+    out.flush()
+
+
+def print_json(value: Any) -> None:
+    write_json([canonical_json(value), b"\n"])

@@ -1,0 +1,30 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import dagster as dg
+
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.settings import Settings, load_settings
+from concelier_pipeline.stages.run import Run, open_run
+
+TENANTS = dg.DynamicPartitionsDefinition(name="tenant")
+
+# A run with this tag set to `true` rebuilds and checks everything.
+FULL_TAG = "concelier/full"
+
+
+class Concelier(dg.ConfigurableResource[None]):
+    """The store and the settings. They are read from the home at each use, so no credential is in a run's config."""
+
+    def settings(self) -> Settings:
+        return load_settings()
+
+    @contextmanager
+    def run(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Iterator[Run]:
+        """A fault that a person can act on fails the step with its message."""
+        full = context.run.tags.get(FULL_TAG) == "true"
+        try:
+            with open_run(self.settings(), context.partition_key, context.run.run_id, full) as run:
+                yield run
+        except (ConcelierError, OSError) as error:
+            raise dg.Failure(str(error), allow_retries=False) from None

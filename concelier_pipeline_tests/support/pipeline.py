@@ -1,0 +1,92 @@
+"""The four stages on one tenant, without Dagster, so that tests of the rules stay quick."""
+
+import json
+import uuid
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.catalog import catalog_of, look_up
+from concelier_pipeline.stages.cache import promote
+from concelier_pipeline.stages.emit import emit
+from concelier_pipeline.stages.intake import Delivery
+from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.observe import observe
+from concelier_pipeline.stages.run import open_run
+from concelier_pipeline.stages.verify import verify
+from concelier_pipeline.store.documents import linkset_document
+from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.state import load_state
+
+
+def _files(inputs):
+    for number, item in enumerate(inputs):
+        if isinstance(item, InputFile):
+            yield item
+        elif isinstance(item, dict | list):
+            yield InputFile(f"{number}.json", json.dumps(item).encode())
+        else:
+            yield from iter_files([item])
+
+
+class Pipeline:
+    """Inputs are records, paths or InputFiles."""
+
+    def __init__(self, settings, tenant="default"):
+        self.settings = settings
+        self.tenant = tenant
+
+    def another(self):
+        """An empty tenant beside this one. Observation ids, and so digests, differ between tenants."""
+        return Pipeline(self.settings, f"t{uuid.uuid4().hex[:12]}")
+
+    def open(self, full=False):
+        return open_run(self.settings, self.tenant, str(uuid.uuid4()), full)
+
+    @contextmanager
+    def store(self):
+        with open_store(self.settings, self.tenant, create=True) as store:
+            yield store
+
+    def ingest(self, *inputs):
+        with self.open() as run:
+            return observe(run, [Delivery(_files(inputs))])
+
+    def run(self, *inputs, feed="files", snapshot=False, source=None, allow_removals=False, replay=False, full=False):
+        deliveries = [Delivery(_files(inputs), feed, snapshot, source)] if inputs or snapshot else []
+        with self.open(full or replay) as run:
+            observed = observe(run, deliveries, allow_removals, replay)
+            linked, promoted, emitted = link(run), promote(run), emit(run)
+            digest = load_state(run.store).digest
+        return SimpleNamespace(
+            id=run.id, observed=observed, linked=linked, promoted=promoted, emitted=emitted, digest=digest
+        )
+
+    def state(self):
+        with self.store() as store:
+            return load_state(store)
+
+    def show(self, advisory_id, as_of=None):
+        with self.store() as store:
+            return json.loads(
+                canonical_json(linkset_document(self.tenant, look_up(catalog_of(store, as_of), advisory_id)))
+            )
+
+    def export(self, what, *arguments, as_of=None):
+        with self.store() as store:
+            return [json.loads(line) for line in getattr(exports, what)(catalog_of(store, as_of), *arguments)]
+
+    def members(self):
+        """By linkset, its members' advisory ids."""
+        return {one["advisoryId"]: {m["advisoryId"] for m in one["members"]} for one in self.export("linksets")}
+
+    def conflicts(self, advisory_id):
+        return {conflict["reason"]: conflict["values"] for conflict in self.show(advisory_id)["conflicts"]}
+
+    def faults(self):
+        """What `verify` finds, by check."""
+        with self.open() as run:
+            return {name: result.faults for name, result in verify(run).items() if result.failed}

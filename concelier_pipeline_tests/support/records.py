@@ -1,0 +1,58 @@
+"""Small invented upstream records."""
+
+import json
+
+CRITICAL = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:H/A:H"  # 9.8
+HIGH = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:H/I:N/A:N"  # 7.5
+OTHER_HIGH = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:N/I:N/A:H"  # 7.5
+MEDIUM = "CVSS:3.1/AV:N/AC:L/PR:N/UI:N/S:U/C:L/I:N/A:N"  # 5.3
+
+
+def cve(number):
+    return f"CVE-2099-{number:04}"
+
+
+def osv(advisory_id, *aliases, day=1, vector=None, package=None, span=("0", "2.0.0"), urls=(), **fields):
+    """`package` is an npm name, and `span` its introduced and fixed versions."""
+    record = {"id": advisory_id, "modified": f"2025-01-{day:02}T00:00:00Z", "aliases": list(aliases), **fields}
+    if vector:
+        record["severity"] = [{"type": f"CVSS_V{vector[5]}", "score": vector}]
+    if package:
+        events = [{word: version} for word, version in zip(("introduced", "fixed"), span, strict=False)]
+        record["affected"] = [
+            {"package": {"ecosystem": "npm", "name": package}, "ranges": [{"type": "SEMVER", "events": events}]}
+        ]
+    if urls:
+        record["references"] = [{"type": "WEB", "url": url} for url in urls]
+    return record
+
+
+def kev(numbers, day=1):
+    entries = [
+        {
+            "cveID": cve(number),
+            "vendorProject": "Example",
+            "product": "Widget",
+            "vulnerabilityName": "Invented flaw",
+            "dateAdded": "2025-01-01",
+            "shortDescription": "Invented.",
+            "requiredAction": "Upgrade.",
+            "dueDate": "2025-02-01",
+        }
+        for number in numbers
+    ]
+    released = f"2025-01-{day:02}T00:00:00.0000Z"
+    return {
+        "catalogVersion": f"2025.01.{day:02}",
+        "dateReleased": released,
+        "count": len(entries),
+        "vulnerabilities": entries,
+    }
+
+
+def write(folder, *records):
+    """One file a record. Gives the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, record in enumerate(records):
+        (folder / f"{number:05}.json").write_text(json.dumps(record))
+    return folder

@@ -1,0 +1,16 @@
+# Dagster's settings. `dagster dev` reads this file in the checkout; `concelier` copies it into its home once.
+telemetry:
+  enabled: false
+nux:
+  enabled: false
+concurrency:
+  runs:
+    max_concurrent_runs: 2
+    # One run at a time for each tenant. The store's lease covers runs that do not come through the queue.
+    tag_concurrency_limits:
+      - key: dagster/partition
+        value:
+          applyLimitPerUniqueValue: true
+        limit: 1
+run_monitoring:
+  enabled: true
