@@ -21,6 +21,7 @@ _ECOSYSTEMS = {
     "red hat": "rpm/redhat", "almalinux": "rpm/almalinux", "rocky linux": "rpm/rocky-linux", "suse": "rpm/suse",
     "opensuse": "rpm/opensuse", "mageia": "rpm/mageia", "openeuler": "rpm/openeuler", "azure linux": "rpm/azure-linux",
 }  # fmt: skip
+_COVERED = frozenset(_ECOSYSTEMS.values()) - {"generic"}
 # Scanners take the namespace from /etc/os-release.
 _DISTRIBUTIONS = {
     "rhel": "redhat", "alma": "almalinux", "rocky": "rocky-linux", "rockylinux": "rocky-linux", "sles": "suse",
@@ -62,6 +63,12 @@ class Query(Struct, frozen=True, gc=False):
 
 def key_type(key: str) -> str:
     return key.partition(":")[0]
+
+
+def has_advisory_database(key: str) -> bool:
+    """Whether any source sets out to cover this kind of package. Only then does it mean anything to find no record."""
+    kind, _, name = key.partition(":")
+    return (f"{kind}/{name.partition('/')[0]}" if kind in DISTRIBUTION_TYPES else kind) in _COVERED
 
 
 @lru_cache(maxsize=1 << 15)

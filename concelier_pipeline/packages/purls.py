@@ -44,3 +44,9 @@ def tidy_path(path: str) -> str:
 
 def join_purl(kind: str, path: str) -> str:
     return f"pkg:{kind}/{quote(path, safe='/:', errors='replace')}"
+
+
+def with_version(purl: str, version: str) -> str:
+    """For a purl that has none."""
+    name, *rest = re.split(r"([?#])", purl.strip(), maxsplit=1)
+    return f"{name.removesuffix('@')}@{quote(version, safe=':', errors='replace')}{''.join(rest)}"
