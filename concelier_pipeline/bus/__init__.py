@@ -1,0 +1,1 @@
+"""Events on their way out: brokers, the spool, the journal and signatures."""

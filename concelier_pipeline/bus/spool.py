@@ -1,0 +1,173 @@
+"""Events that wait for a broker: a folder a tenant, of small sorted files that are written once.
+
+A file holds whole events, so it can be sent from any machine. Its name gives its event type, its count and the
+hash of its bytes. Beside it, `NAME.done` counts the lines that need no sending any more.
+"""
+
+import heapq
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.event import EVENT_TYPES, Event, message_id
+from concelier_pipeline.model.ids import is_slug
+
+# One file is sorted in memory; files are then merged.
+SEGMENT_EVENTS = 20_000
+SEGMENT_BYTES = 16 << 20
+_READ_BYTES = 16 << 10
+
+_NAME = re.compile(rf"({'|'.join(map(re.escape, EVENT_TYPES))})-([0-9]+)-[0-9a-f]{{32}}\.jsonl")
+_LINE_START = b'{"cursor":'
+
+
+class _Trace(Struct, gc=False):
+    revision: int = 0
+    sequence: int = 0
+
+
+class _Envelope(Struct, gc=False):
+    event_id: str
+    source: str
+    trace: _Trace
+    advisory_id: str = ""
+    advisory_ids: tuple[str, ...] = ()
+
+
+class _Line(Struct, gc=False):
+    cursor: int
+    event: Raw
+
+
+_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_envelope = msgspec.json.Decoder(_Envelope).decode
+
+
+def _about(event_id: str) -> str:
+    return event_id.split(":")[1]
+
+
+def _parsed(line: bytes) -> tuple[tuple[str, int], Event]:
+    """The event, after its place in the order of retries: by observation or linkset id, then oldest first."""
+    entry = _decode_line(line)
+    said = _decode_envelope(entry.event)
+    about, advisory_id = _about(said.event_id), said.advisory_id or said.advisory_ids[0]
+    event = Event(entry.cursor, said.event_id, about, said.source, advisory_id, bytes(entry.event))
+    return (about, said.trace.revision or said.trace.sequence), event
+
+
+class Segment(NamedTuple):
+    name: str
+    data: bytes
+
+
+def segment_of(event_type: str, events: Iterable[Event]) -> Segment:
+    """The same events give the same name and bytes."""
+    ordered = sorted(events, key=lambda event: (_about(event.event_id), event.cursor))
+    data = b"".join(b'%b%d,"event":%b}\n' % (_LINE_START, event.cursor, event.body) for event in ordered)
+    return Segment(f"{event_type}-{len(ordered)}-{sha256_hex(data)[:32]}.jsonl", data)
+
+
+def type_of(name: str) -> str:
+    return name.split("-")[0]
+
+
+def _whole_events(data: bytes) -> Iterator[Event]:
+    # Not by lines: a tear can take a line's end with it, or leave zeros in its place.
+    for piece in data.split(_LINE_START)[1:]:
+        try:
+            _, event = _parsed(_LINE_START + re.split(rb"[\n\0]", piece, maxsplit=1)[0])
+            envelope: dict[str, Any] = msgspec.json.decode(event.body)
+            if envelope.pop("event_id") == message_id(envelope, event.subject):
+                yield event
+        except (ValueError, LookupError):
+            continue
+
+
+def spool_root(home: Path) -> Path:
+    return home / "spool"
+
+
+def spooled_tenants(root: Path) -> list[str]:
+    return sorted({file.parent.name for file in root.glob("*/*.jsonl") if is_slug(file.parent.name)})
+
+
+class Spool:
+    def __init__(self, root: Path, tenant: str) -> None:
+        self.folder = root / tenant
+
+    def names(self) -> list[str]:
+        return sorted(file.name for file in self.folder.glob("*.jsonl") if _NAME.fullmatch(file.name))
+
+    def done(self, name: str) -> int:
+        try:
+            return int((self.folder / f"{name}.done").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return 0
+
+    def waiting(self, names: Iterable[str]) -> int:
+        return sum(int(name.split("-")[1]) - self.done(name) for name in names)
+
+    def mark_done(self, name: str, lines: int) -> None:
+        # Not synced: a count that is lost or cut short only has events sent again.
+        (self.folder / f"{name}.done").write_text(str(lines))
+
+    def write(self, segment: Segment, suffix: str = "") -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / "draft"
+        with draft.open("wb") as file:
+            file.write(segment.data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.folder / (segment.name + suffix))
+        if os.name == "posix":
+            folder = os.open(self.folder, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+
+    def remove(self, name: str) -> None:
+        (self.folder / f"{name}.done").unlink(missing_ok=True)
+        (self.folder / name).unlink(missing_ok=True)
+
+    def is_intact(self, name: str) -> bool:
+        file = self.folder / name
+        return file.exists() and name.endswith(f"-{sha256_hex(file.read_bytes())[:32]}.jsonl")
+
+    def salvage(self, name: str) -> int:
+        """Moves a damaged file's whole events to a sound one, and keeps it as `NAME.damaged`. Gives the count lost."""
+        data = (self.folder / name).read_bytes()
+        events = list(_whole_events(data))
+        self.write(Segment(name, data), ".damaged")
+        sound = segment_of(type_of(name), events)
+        self.write(sound)
+        if sound.name != name:
+            self.remove(name)
+        return max(0, int(name.split("-")[1]) - len(events))
+
+    def merged(self, names: Iterable[str]) -> Iterator[tuple[str, Event]]:
+        """What waits in these intact files, in the order of retries, each event after its file's name."""
+        streams = (self._entries(name) for name in names)
+        return ((name, event) for _, name, event in heapq.merge(*streams, key=lambda entry: entry[0]))
+
+    def _entries(self, name: str) -> Iterator[tuple[tuple[str, int], str, Event]]:
+        for line in islice(self._lines(name), self.done(name), None):
+            place, event = _parsed(line)
+            yield place, name, event
+
+    def _lines(self, name: str) -> Iterator[bytes]:
+        # Closed between reads, since a long outage leaves more files than a process may have open.
+        offset = 0
+        while True:
+            with (self.folder / name).open("rb") as file:
+                file.seek(offset)
+                lines, offset = file.readlines(_READ_BYTES), file.tell()
+            if not lines:
+                return
+            yield from lines

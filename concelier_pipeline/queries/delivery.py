@@ -1,0 +1,102 @@
+"""How far a tenant's events have come on their way to a broker."""
+
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.bus.address import broker_address
+from concelier_pipeline.bus.spool import Spool, spool_root, type_of
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.store.protocol import Store, starting_with
+from concelier_pipeline.store.state import load_document, load_state
+from concelier_pipeline.store.tables import DOCUMENTS
+
+DELIVERY_KEY = "delivery"
+SET_ASIDE_PREFIX = "delivery/set-aside/"
+MOST_SHOWN = 20
+
+
+class DeliveryState(Struct):
+    # The last one used, without credentials. None until the tenant first has one.
+    broker: str | None = None
+    # By event type, the cursor up to which each event is acked, set aside or in `spooled`.
+    through: dict[str, int] = {}
+    # By spool file, its first and last cursor, so that the log can stand in for a file that is lost.
+    spooled: dict[str, tuple[int, int]] = {}
+    # Observation events by result, then by source.
+    counts: dict[str, dict[str, int]] = {}
+    last_error: str | None = None
+
+
+class SetAside(Struct, frozen=True, rename="camel"):
+    event_type: str
+    cursor: int
+    event_id: str
+    advisory_id: str
+    cause: str
+
+
+class DeliveryStatus(Struct, frozen=True, rename="camel"):
+    """Counts are of both event types."""
+
+    # Without credentials.
+    broker: str | None
+    # Released, and neither acked nor set aside. This includes the tenant's own spooled events.
+    unsent: int
+    # In this machine's spool.
+    spooled: int
+    set_aside_count: int
+    # The first few.
+    set_aside: list[SetAside]
+    # None once a later attempt has succeeded.
+    last_error: str | None
+
+
+def load_delivery(store: Store) -> DeliveryState:
+    return load_document(store, DELIVERY_KEY, DeliveryState)
+
+
+def event_counts(store: Store) -> dict[tuple[str, str], int]:
+    """Observation events by source and result: released (to the local log), sent, duplicate, spooled or refused."""
+    by_result = {"released": load_state(store).released_by_source, **load_delivery(store).counts}
+    return {(source, result): count for result, counts in by_result.items() for source, count in counts.items()}
+
+
+def unsent_events(store: Store, settings: Settings, event_type: str) -> int:
+    delivery = load_delivery(store)
+    if not (settings.bus_url and delivery.broker):
+        return 0
+    spool = Spool(spool_root(settings.home), store.tenant)
+    behind = load_state(store).released.get(event_type, 0) - delivery.through.get(event_type, 0)
+    return behind + spool.waiting(name for name in delivery.spooled if type_of(name) == event_type)
+
+
+def set_aside_key(event_type: str, cursor: int) -> str:
+    return f"{SET_ASIDE_PREFIX}{event_type}/{cursor:012}"
+
+
+def set_aside_prefix(event_type: str) -> str:
+    return f"{SET_ASIDE_PREFIX}{event_type}/"
+
+
+def count_set_aside(store: Store, event_type: str) -> int:
+    return store.count(DOCUMENTS, *starting_with("key", set_aside_prefix(event_type)))
+
+
+def delivery_status(store: Store, settings: Settings) -> DeliveryStatus:
+    try:
+        broker = str(broker_address(settings.bus_url)) if settings.bus_url else None
+        last_error = load_delivery(store).last_error if broker else None
+    except UsageError as error:
+        broker, last_error = None, str(error)
+    spool = Spool(spool_root(settings.home), store.tenant)
+    shown = store.find(DOCUMENTS, *starting_with("key", SET_ASIDE_PREFIX), order=["key"], limit=MOST_SHOWN)
+    return DeliveryStatus(
+        broker,
+        sum(unsent_events(store, settings, event_type) for event_type in EVENT_TYPES),
+        spool.waiting(spool.names()),
+        sum(count_set_aside(store, event_type) for event_type in EVENT_TYPES),
+        [msgspec.json.decode(row.value, type=SetAside) for row in shown],
+        last_error,
+    )
