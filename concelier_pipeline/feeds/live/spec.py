@@ -1,0 +1,79 @@
+"""A feed as a person names it: `NAME` or `NAME=BASE_URL`."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.settings import Settings
+
+_SLUG = r":[a-z0-9][a-z0-9._-]{0,99}"
+# By kind, what follows it in a feed's name.
+KINDS = {
+    "osv": r"(:[A-Za-z0-9\[][A-Za-z0-9 .\[\]_-]{0,59})?",
+    "cve": "",
+    "nvd": "",
+    "kev": "",
+    "csaf": _SLUG,
+    "folder": _SLUG,
+}
+USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, csaf:PROVIDER or folder:NAME=PATH"
+
+
+@dataclass(frozen=True)
+class FeedSpec:
+    name: str
+    # Any part of it may be a credential, so it is never stored or shown. A folder is a `file:` URL.
+    base: str | None = field(default=None, repr=False)
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(":")[0]
+
+    @property
+    def argument(self) -> str:
+        return self.name.partition(":")[2]
+
+
+def parse_feeds(texts: Iterable[str], relative_to: Path) -> dict[str, FeedSpec]:
+    """By name."""
+    specs: dict[str, FeedSpec] = {}
+    for text in texts:
+        name, equals, base = (part.strip() for part in text.partition("="))
+        spec = FeedSpec(_checked_name(name), _checked_base(name, base, relative_to) if equals else None)
+        if specs.setdefault(spec.name, spec) != spec:
+            raise UsageError(f"the feed {name} is given twice, with different addresses")
+    return specs
+
+
+def listed_feeds(settings: Settings, tenant: str) -> dict[str, FeedSpec]:
+    return parse_feeds(settings.of_tenant(tenant).feeds, settings.home)
+
+
+def _checked_name(name: str) -> str:
+    kind, colon, argument = name.partition(":")
+    if kind.lower() in KINDS and re.fullmatch(KINDS[kind.lower()], colon + argument):
+        return kind.lower() + colon + argument
+    # What stands in the name's place may be an address, with its password.
+    shown = "" if re.search(r"[/@?]", name) else f" {name[:80]!r}"
+    raise UsageError(f"unknown feed{shown}: use {USAGE}. Add =BASE_URL for a mirror.")
+
+
+def _checked_base(name: str, base: str, relative_to: Path) -> str:
+    if base and not re.search(r"://|^[^/\\]+:.*@", base):
+        return (relative_to / Path(base).expanduser()).absolute().as_uri()
+    try:
+        url = urlsplit(base)
+        remote = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not name.startswith("folder")
+        # An `@` further on means that a password was cut in two, and its start would be taken for the host.
+        whole = "@" not in url.path + url.fragment + url.query or ":" not in url.netloc or "@" in url.netloc
+        if base.isprintable() and ((remote and whole) or (url.scheme == "file" and not url.netloc)):
+            return base
+    except ValueError:
+        pass
+    raise UsageError(
+        f"the address of the feed {name} must be a path or, unless it is a folder, an http or https URL. "
+        "Percent-encode any punctuation in a password."
+    )
