@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from concelier_pipeline.settings import load_settings
+from concelier_pipeline_tests.support import mongo
 from concelier_pipeline_tests.support.pipeline import Pipeline
 
 settings.register_profile(
@@ -12,6 +13,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "mongo: needs a MongoDB server")
 
 
 @pytest.fixture(autouse=True)
@@ -25,9 +30,24 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(scope="session")
+def mongod(tmp_path_factory):
+    with mongo.running(tmp_path_factory.mktemp("mongod")) as server:
+        yield server
+
+
+@pytest.fixture
+def mongo_database(mongod, home, monkeypatch):
+    """Points the settings at an empty MongoDB database, and gives it as other tools see it."""
+    monkeypatch.setenv("CONCELIER_STORE_URL", mongod.url())
+    return mongod.empty()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("mongo", marks=pytest.mark.mongo)])
 def any_store(request, home):
     """Runs a test once on each kind of store. Processes that the test starts find it in the environment."""
+    if request.param == "mongo":
+        request.getfixturevalue("mongo_database")
     return request.param
 
 

@@ -1,0 +1,1 @@
+"""The server store: every tenant in one MongoDB database. Only `store.opening` imports it, and only when asked."""

@@ -1,0 +1,176 @@
+"""The three collections that other tools read: the contract's field names, real ObjectIds and BSON dates.
+
+A linkset and a cache entry are read back from the very fields that those tools see, so an edit cannot go unnoticed.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+import bson
+import msgspec
+from bson import Int64, ObjectId
+from bson.errors import BSONError
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.ids import linkset_id
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.times import format_time
+from concelier_pipeline.store.documents import observation_document
+from concelier_pipeline.store.mongo.client import CODEC, Document
+from concelier_pipeline.store.mongo.layout import TENANT, Layout
+from concelier_pipeline.store.mongo.overflow import MOST_BYTES
+from concelier_pipeline.store.packing import DAMAGE, compress, decompress
+from concelier_pipeline.store.protocol import Row, Table
+from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, CacheRow, LinksetRow, ObservationRow
+
+# The names of the fields that BSON cannot hold: too large, or with a key that it forbids.
+OMITTED = "omitted"
+# Those fields as compressed JSON.
+PACKED = "packed"
+
+# Whatever an edit put in a field, it must come out as some JSON.
+_json_of_fields = msgspec.json.Encoder(
+    order="sorted", enc_hook=lambda value: int(value) if isinstance(value, Int64) else repr(value)
+).encode
+_fields_of_json = msgspec.json.Decoder(Document).decode
+
+
+def _date(time: str | None) -> datetime | None:
+    """A BSON date ends at the millisecond. The exact time is a text field beside it."""
+    try:
+        return datetime.fromisoformat(time[:23]) if time else None
+    except ValueError:
+        return None
+
+
+def _object_id(text: Any) -> Any:
+    return ObjectId(text) if ObjectId.is_valid(text) and text == text.lower() else text
+
+
+def _size(fields: Document) -> int:
+    """In BSON. What would not come back the same counts as too large."""
+    try:
+        encoded = bson.encode(fields)
+    except (BSONError, OverflowError):
+        return MOST_BYTES
+    return len(encoded) if len(encoded) >= MOST_BYTES or bson.decode(encoded, CODEC) == fields else MOST_BYTES
+
+
+def _show(document: Document, fields: Document) -> list[str]:
+    """Adds the fields that fit, smallest first, and gives the names of the others."""
+    room = MOST_BYTES - len(bson.encode({name: v for name, v in document.items() if not isinstance(v, bytes)}))
+    if _size(fields) < room:
+        document.update(fields)
+        return []
+    for size, name in sorted((_size({name: value}), name) for name, value in fields.items()):
+        room -= size
+        if room > 0:
+            document[name] = fields[name]
+    document[OMITTED] = omitted = sorted(fields.keys() - document.keys())
+    return omitted
+
+
+class _Observations(Layout[ObservationRow]):
+    """The contract's fields are a copy for other tools. The product reads `derived`."""
+
+    def __init__(self) -> None:
+        super().__init__(OBSERVATIONS, ingested_at="ingestedAtText", modified_at="modifiedAtText")
+
+    def document(self, tenant: str, row: ObservationRow) -> Document:
+        document = {"_id": _object_id(row.id), **super().document(tenant, row)}
+        try:
+            fields = _fields_of_json(canonical_json(observation_document(tenant, row, Policy())))
+        except DAMAGE:
+            return document
+        # It follows the tenant's policy, which may change after this is written.
+        del fields["confidence"]
+        for name in ("publishedAt", "modifiedAt", "withdrawnAt", "ingestedAt"):
+            fields[name] = _date(fields[name])
+        fields["provenance"]["fetch_time"] = _date(fields["provenance"]["fetch_time"])
+        _show(document, {name: value for name, value in fields.items() if name not in document})
+        return document
+
+
+class _Unfolded(Layout[Row]):
+    """One column holds a JSON object, whose keys are stored as fields in its place."""
+
+    def __init__(self, table: Table[Row], column: str, shared: Sequence[str], **renamed: str) -> None:
+        """The `shared` fields are both columns and keys of that object."""
+        dated = {name: Layout(table).fields[name] for name in table.columns if name.endswith("_at")}
+        super().__init__(table, **renamed, **{name: f"{field}Text" for name, field in dated.items()})
+        self._column = column
+        self._shared = shared
+        self._dates = list(dated.values())
+        self._columns_only = {"_id", TENANT, OMITTED, PACKED, *self.fields.values(), *self._dates} - {*shared}
+
+    def to_json(self, blob: bytes) -> bytes:
+        return blob
+
+    def from_json(self, text: bytes) -> bytes:
+        return text
+
+    def document(self, tenant: str, row: Row) -> Document:
+        document = super().document(tenant, row)
+        document |= {name: _date(document[f"{name}Text"]) for name in self._dates}
+        try:
+            text = self.to_json(document[self._column])
+            fields = _fields_of_json(text)
+        except DAMAGE:
+            return document
+        shared = self._shared_values(document)
+        own = {name: value for name, value in fields.items() if name not in self._columns_only and name not in shared}
+        # Anything but the canonical JSON of this very row is damage, and stays as it came for the checks to find.
+        if canonical_json(own | shared) == text:
+            del document[self._column]
+            linked = {
+                name: list(map(_object_id, own[name])) for name in ["observations"] if type(own.get(name)) is list
+            }
+            if omitted := _show(document, own | linked):
+                document[PACKED] = compress(canonical_json({name: own[name] for name in omitted}))
+        return document
+
+    def _shared_values(self, document: Document) -> Document:
+        values = {name: document.get(name) for name in self._shared}
+        for name in values.keys() & self._dates:
+            date, exact = values[name], document.get(f"{name}Text")
+            values[name] = exact if date == _date(exact) else format_time(date) if type(date) is datetime else date
+        return values
+
+    def projection(self, columns: Sequence[str]) -> Document:
+        return {"_id": 0} if self._column in columns else super().projection(columns)
+
+    def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
+        if self._column in columns and self._column not in document:
+            fields = _fields_of_json(decompress(document[PACKED])) if PACKED in document else {}
+            fields |= {name: value for name, value in document.items() if name not in self._columns_only}
+            if type(linked := fields.get("observations")) is list:
+                fields["observations"] = [str(one) if type(one) is ObjectId else one for one in linked]
+            document[self._column] = self.from_json(_json_of_fields(fields | self._shared_values(document)))
+        # An edit may have removed these, or left something else than text.
+        document |= {name: str(document.get(name)) for name in ("advisoryId", "source")}
+        return super().values(document, columns)
+
+
+class _Linksets(_Unfolded[LinksetRow]):
+    def __init__(self) -> None:
+        super().__init__(LINKSETS, "body", ("advisoryId", "source"), built_by="builtByJobId")
+
+    def to_json(self, blob: bytes) -> bytes:
+        return decompress(blob)
+
+    def from_json(self, text: bytes) -> bytes:
+        return compress(text)
+
+    def document(self, tenant: str, row: LinksetRow) -> Document:
+        return {"_id": ObjectId(linkset_id(tenant, row.key)), **super().document(tenant, row)}
+
+
+_cache: Layout[CacheRow] = _Unfolded(CACHE, "document", (TENANT, "advisoryId", "source", "createdAt"))
+_CONTRACT: dict[Table[Any], Layout[Any]] = {OBSERVATIONS: _Observations(), LINKSETS: _Linksets(), CACHE: _cache}
+
+
+@cache
+def layout_of(table: Table[Any]) -> Layout[Any]:
+    return _CONTRACT.get(table) or Layout(table)

@@ -1,0 +1,70 @@
+"""A table's rows as documents, and conditions on them as filters."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, get_args, get_type_hints
+
+from msgspec.structs import astuple
+
+from concelier_pipeline.store.mongo.client import Document
+from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Row, Table
+
+TENANT = "tenantId"
+# Names the blobs that a document had no room for.
+OVERFLOW = "overflow"
+
+_OPERATORS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
+
+
+def _camel(column: str) -> str:
+    first, *rest = column.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+class Layout(Generic[Row]):
+    """One field a column."""
+
+    def __init__(self, table: Table[Row], **renamed: str) -> None:
+        self.table = table
+        self.fields = {column: renamed.get(column, _camel(column)) for column in table.columns}
+        self.key = self.fields[table.key]
+        hints = get_type_hints(table.row)
+        self.blobs = {column for column in table.columns if bytes in (hints[column], *get_args(hints[column]))}
+        # Each ends in the key, so that rows which tie come in one order.
+        indexed = [(table.key,), *(tuple(dict.fromkeys((*index, table.key))) for index in table.indexes)]
+        if "tags" in table.columns:
+            indexed.append(("tags",))
+        self.indexes = {index[0]: [(TENANT, 1), *self.sort(index)] for index in indexed}
+
+    def document(self, tenant: str, row: Row) -> Document:
+        return {TENANT: tenant, **dict(zip(self.fields.values(), astuple(row), strict=True))}
+
+    def projection(self, columns: Sequence[str]) -> Document:
+        wanted = {"_id": 0} | {self.fields[column]: 1 for column in columns}
+        return wanted if self.blobs.isdisjoint(columns) else wanted | {OVERFLOW: 1}
+
+    def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
+        if "tags" in document:
+            document["tags"] = tuple(document["tags"])
+        return tuple([document.get(self.fields[column]) for column in columns])
+
+    def filter(self, tenant: str, where: Sequence[Condition]) -> Document:
+        tests = [
+            {
+                self.fields[c.column]: {_OPERATORS[c.operator]: c.value}
+                if isinstance(c, Compare)
+                else {"$in": [*c.values]}
+            }
+            for c in where
+        ]
+        return {"$and": [{TENANT: tenant}, *tests]}
+
+    def sort(self, order: Sequence[str]) -> list[tuple[str, int]]:
+        return [(self.fields[by.removeprefix("-")], -1 if by.startswith("-") else 1) for by in order]
+
+    def hint(self, where: Sequence[Condition], order: Sequence[str] = ()) -> list[tuple[str, int]] | None:
+        """The index, where only one makes sense. All start with the tenant, so the server would try every one."""
+        key = self.table.key
+        if any(isinstance(condition, OneOf) and condition.column == key for condition in where):
+            return self.indexes[key]
+        columns = {condition.column for condition in where} | {by.removeprefix("-") for by in order[:1]}
+        return self.indexes.get(next(iter(columns), key)) if len(columns) < 2 else None

@@ -1,0 +1,118 @@
+"""The store protocol on MongoDB."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from pymongo.client_session import ClientSession
+from pymongo.database import Database
+
+from concelier_pipeline.store.mongo import lease, overflow
+from concelier_pipeline.store.mongo.client import Document
+from concelier_pipeline.store.mongo.contract import layout_of
+from concelier_pipeline.store.mongo.sessions import Sessions
+from concelier_pipeline.store.protocol import Address, Condition, OneOf, Row, Table
+
+# A reply then ends at the server's 16 MiB, not at its first 101 documents.
+_WHOLE_REPLIES = 1 << 20
+
+
+def _matches_nothing(where: Sequence[Condition]) -> bool:
+    return any(isinstance(condition, OneOf) and not condition.values for condition in where)
+
+
+class MongoStore:
+    def __init__(self, address: Address, database: Database[Document]) -> None:
+        self.address = address
+        self.tenant = address.tenant
+        self._database = database
+        self._sessions = Sessions(database, address.tenant)
+
+    def find(
+        self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
+    ) -> list[Row]:
+        found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
+        return [table.row(*values) for values in found]
+
+    def select(
+        self,
+        table: Table[Any],
+        columns: Sequence[str],
+        *where: Condition,
+        order: Sequence[str] = (),
+        limit: int | None = None,
+        skip: int = 0,
+    ) -> list[tuple[Any, ...]]:
+        if limit == 0 or _matches_nothing(where):
+            return []
+        layout, rows = layout_of(table), self._database[table.name]
+
+        def query(session: ClientSession | None) -> list[tuple[Any, ...]]:
+            with rows.find(
+                layout.filter(self.tenant, where),
+                layout.projection(columns),
+                skip=skip,
+                limit=limit or 0,
+                sort=layout.sort(order) or None,
+                hint=layout.hint(where, order),
+                batch_size=_WHOLE_REPLIES,
+                session=session,
+            ) as found:
+                return [layout.values(overflow.made_whole(one, rows, self.tenant, session), columns) for one in found]
+
+        return self._sessions.read(query)
+
+    def count(self, table: Table[Any], *where: Condition) -> int:
+        layout, rows = layout_of(table), self._database[table.name]
+        matching = layout.filter(self.tenant, where)
+        options: Document = {"hint": hint} if (hint := layout.hint(where)) else {}
+        return self._sessions.read(lambda session: rows.count_documents(matching, session, **options))
+
+    # No other writer runs during a transaction, so neither of these needs upserts, which cost the server far more.
+
+    def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        if first := {getattr(row, table.key): row for row in reversed(list(rows))}:
+            with self.transaction():
+                known = {key for (key,) in self.select(table, [table.key], OneOf(table.key, first))}
+                self._insert(table, [row for key, row in reversed(first.items()) if key not in known])
+
+    def put(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        if last := {getattr(row, table.key): row for row in rows}:
+            with self.transaction():
+                self.delete(table, OneOf(table.key, last))
+                self._insert(table, last.values())
+
+    def _insert(self, table: Table[Row], rows: Iterable[Row]) -> None:
+        layout = layout_of(table)
+        fitted = [overflow.fitted(layout.document(self.tenant, row), table.name, layout.key) for row in rows]
+
+        def change(session: ClientSession) -> None:
+            self._database[table.name].insert_many([document for document, _ in fitted], session=session)
+            if parts := [part for _, own in fitted for part in own]:
+                self._database[overflow.PARTS].insert_many(parts, session=session)
+
+        if fitted:
+            self._sessions.write(change)
+
+    def delete(self, table: Table[Any], *where: Condition) -> None:
+        layout, rows = layout_of(table), self._database[table.name]
+        matching, hint = layout.filter(self.tenant, where), layout.hint(where)
+
+        def change(session: ClientSession) -> None:
+            if rows.delete_many(matching, hint=hint, session=session).deleted_count and layout.blobs:
+                overflow.sweep(rows, layout.key, self.tenant, session)
+
+        if not _matches_nothing(where):
+            self._sessions.write(change)
+
+    def transaction(self, wait: bool = True) -> AbstractContextManager[None]:
+        return self._sessions.transaction(wait)
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        return self._sessions.snapshot()
+
+    def lease(self, wait_seconds: float) -> AbstractContextManager[None]:
+        return lease.holding(self._database[lease.LEASES], self.tenant, self._sessions, wait_seconds)
+
+    def close(self) -> None:
+        self._sessions.close()
