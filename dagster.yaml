@@ -14,3 +14,12 @@ concurrency:
         limit: 1
 run_monitoring:
   enabled: true
+# The sensors tick every few seconds, and most ticks find nothing.
+retention:
+  sensor:
+    purge_after_days:
+      skipped: 1
+      failure: 7
+# Keeps each step's events out of the terminal. The UI still shows them.
+python_logs:
+  python_log_level: INFO

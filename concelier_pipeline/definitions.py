@@ -2,16 +2,21 @@
 
 import dagster as dg
 
-from concelier_pipeline.defs import assets, checks, delivery, feeds, jobs
+from concelier_pipeline.defs import assets, checks, delivery, feeds, jobs, schedules, sensors
 from concelier_pipeline.defs.resources import Concelier
 
-_core = dg.Definitions(
-    assets=[assets.observations, assets.linksets, assets.linkset_cache, assets.emitted_events],
-    asset_checks=checks.CHECKS,
-    jobs=jobs.JOBS,
-    resources={"concelier": Concelier()},
-    # The stages spread their own work over processes; a process for each step would only add start-up time.
-    executor=dg.in_process_executor,
+# Dagster refuses a module in which more than one `Definitions` has a name.
+defs = dg.Definitions.merge(
+    dg.Definitions(
+        assets=[assets.observations, assets.linksets, assets.linkset_cache, assets.emitted_events],
+        asset_checks=checks.CHECKS,
+        jobs=jobs.JOBS,
+        sensors=[sensors.observation_hash_sensor, sensors.inbox_sensor],
+        schedules=[schedules.full_rebuild()],
+        resources={"concelier": Concelier()},
+        # The stages spread their own work over processes; a process for each step would only add start-up time.
+        executor=dg.in_process_executor,
+    ),
+    feeds.defs,
+    delivery.defs,
 )
-
-defs = dg.Definitions.merge(_core, feeds.defs, delivery.defs)

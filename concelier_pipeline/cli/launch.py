@@ -1,12 +1,19 @@
 """Runs one of the Dagster jobs in this process, on the persistent instance."""
 
-from typing import Any, NamedTuple
+import gc
+import uuid
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.workers import collect_garbage_rarely
 from concelier_pipeline.store.opening import open_store
+
+if TYPE_CHECKING:
+    from dagster import ExecuteInProcessResult
+
+_INTERRUPTED = "the run was interrupted. Nothing stored is lost; run the same command again to finish it."
 
 
 class Finished(NamedTuple):
@@ -17,30 +24,50 @@ class Finished(NamedTuple):
 
 def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool = False) -> Finished:
     """`config` is by asset. Raises ConcelierError with the cause if the run fails."""
-    # A bad tenant name or an unusable store is told before Dagster takes its time to start.
-    with open_store(settings, tenant, create=True), progress_bar():
-        collect_garbage_rarely()
-        from concelier_pipeline.definitions import defs
-        from concelier_pipeline.defs.instance import open_instance
-        from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
-
-        with open_instance(settings) as instance:
-            instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
-            result = defs.resolve_job_def(job).execute_in_process(
-                instance=instance,
-                partition_key=tenant,
-                run_config={
-                    "ops": {asset: {"config": values} for asset, values in config.items()},
-                    "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-                },
-                tags={FULL_TAG: "true"} if full else {},
-                raise_on_error=False,
-            )
+    try:
+        # A bad tenant name or an unusable store is told before Dagster takes its time to start.
+        with open_store(settings, tenant, create=True), progress_bar():
+            result = _execute(settings, tenant, job, config, full)
+    except KeyboardInterrupt:
+        raise ConcelierError(_INTERRUPTED) from None
     if not result.success:
-        checks = [c.description for c in result.get_asset_check_evaluations() if c.blocking and not c.passed]
-        failures = [event.step_failure_data for event in result.all_events if event.is_step_failure]
-        steps = [f.user_failure_data.description if f.user_failure_data else f.error_display_string for f in failures]
-        causes = "\n".join(cause for cause in checks or steps if cause)
-        raise ConcelierError(causes or "the run was interrupted. Nothing is lost; the next run finishes it.")
+        raise ConcelierError(_cause(result))
     materializations = (event.materialization for event in result.get_asset_materialization_events())
     return Finished(result.run_id, {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations})
+
+
+def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "ExecuteInProcessResult":
+    # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
+    gc.disable()
+    from concelier_pipeline.definitions import defs
+    from concelier_pipeline.defs.instance import open_instance
+    from concelier_pipeline.defs.killed_runs import sign_of_life
+    from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
+
+    run_id = str(uuid.uuid4())
+    with open_instance(settings) as instance, sign_of_life(instance, run_id):
+        instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
+        definition = defs.resolve_job_def(job)
+        collect_garbage_rarely()
+        gc.enable()
+        return definition.execute_in_process(
+            instance=instance,
+            run_id=run_id,
+            partition_key=tenant,
+            run_config={
+                "ops": {asset: {"config": values} for asset, values in config.items()},
+                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+            },
+            tags={FULL_TAG: "true"} if full else {},
+            raise_on_error=False,
+        )
+
+
+def _cause(result: "ExecuteInProcessResult") -> str:
+    if checks := [c for c in result.get_asset_check_evaluations() if c.blocking and not c.passed]:
+        return "\n".join(str(c.metadata["message"].value if "message" in c.metadata else c.description) for c in checks)
+    failures = [event.step_failure_data for event in result.all_events if event.is_step_failure]
+    if any(f.error and f.error.cls_name == "DagsterExecutionInterruptedError" for f in failures):
+        return _INTERRUPTED
+    causes = (f.user_failure_data.description if f.user_failure_data else f.error_display_string for f in failures)
+    return "\n".join(filter(None, causes)) or _INTERRUPTED

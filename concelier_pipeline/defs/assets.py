@@ -1,55 +1,75 @@
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 import msgspec
+from pydantic import Field
 
-from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.defs import columns, metadata
+from concelier_pipeline.defs.resources import INBOX_TAG, TENANTS, Concelier
+from concelier_pipeline.queries.overview import overview
+from concelier_pipeline.settings import load_settings
 from concelier_pipeline.stages.cache import promote
 from concelier_pipeline.stages.emit import emit
+from concelier_pipeline.stages.inbox import read_inbox
 from concelier_pipeline.stages.ingest import Request, ingest
 from concelier_pipeline.stages.link import link
 from concelier_pipeline.stages.reports import Report
+from concelier_pipeline.store.state import load_state
 
 
 class Input(dg.Config):
-    paths: list[str] = []
-    source: str | None = None
-    snapshot: str | None = None
-    allow_removals: bool = False
-    replay: bool = False
+    paths: list[str] = Field([], description="Absolute paths of files, folders and archives to read.")
+    source: str | None = Field(None, description="Use this source for every record, in place of its own.")
+    snapshot: str | None = Field(None, description="The paths hold all of this feed: remove what it lacks.")
+    allow_removals: bool = Field(False, description="Let a snapshot remove over 10% of its feed.")
+    replay: bool = Field(False, description="Derive observations again from the stored upstream records.")
 
 
-def materialized(report: Report) -> dg.MaterializeResult[None]:
+def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.MaterializeResult[None]:
     """The command line reads each stage's report back from this."""
-    return dg.MaterializeResult(metadata={"report": dg.MetadataValue.json(msgspec.to_builtins(report))})
+    return dg.MaterializeResult(
+        metadata={**(shown.metadata if shown else {}), "report": dg.MetadataValue.json(msgspec.to_builtins(report))},
+        data_version=dg.DataVersion(shown.data_version) if shown else None,
+    )
 
 
-@dg.asset(partitions_def=TENANTS, deps=["feeds"])
+def _stored_as(schema: dg.TableSchema) -> dict[str, Any]:
+    return {
+        "partitions_def": TENANTS,
+        "kinds": {"python", "mongodb" if load_settings().store_url else "sqlite"},
+        "metadata": {"dagster/column_schema": schema},
+    }
+
+
+@dg.asset(deps=["feeds"], **_stored_as(columns.OBSERVATIONS))
 def observations(context: dg.AssetExecutionContext, config: Input, concelier: Concelier) -> dg.MaterializeResult[None]:
     """One immutable observation for each upstream record, and a log of which is current."""
-    paths = tuple(map(Path, config.paths))
+    request = Request(**config.model_dump() | {"paths": tuple(map(Path, config.paths))})
     with concelier.run(context) as run:
-        return materialized(
-            ingest(run, Request(paths, config.source, config.snapshot, config.allow_removals, config.replay))
-        )
+        report = read_inbox(run) if context.run.tags.get(INBOX_TAG) == "true" else ingest(run, request)
+        return materialized(report, metadata.of_observations(report, load_state(run.store)))
 
 
-@dg.asset(partitions_def=TENANTS, deps=[observations])
+@dg.asset(deps=[observations], **_stored_as(columns.LINKSETS))
 def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """The observations about each flaw, with their precedence and every disagreement. Staged until checks pass."""
     with concelier.run(context) as run:
-        return materialized(link(run))
+        report = link(run)
+        return materialized(report, metadata.of_linksets(report, load_state(run.store), overview(run.store)))
 
 
-@dg.asset(partitions_def=TENANTS, deps=[linksets])
+@dg.asset(deps=[linksets], **_stored_as(columns.CACHE))
 def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """Publishes each checked linkset together with its entry in `advisory_linkset_cache`."""
     with concelier.run(context) as run:
-        return materialized(promote(run))
+        report = promote(run)
+        return materialized(report, metadata.of_cache(report, load_state(run.store)))
 
 
-@dg.asset(partitions_def=TENANTS, deps=[linkset_cache])
+@dg.asset(deps=[linkset_cache], **_stored_as(columns.EVENTS))
 def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """One event for each change, released once its linkset and cache entry are stored."""
     with concelier.run(context) as run:
-        return materialized(emit(run))
+        report = emit(run)
+        return materialized(report, metadata.of_events(report, load_state(run.store)))

@@ -1,14 +1,29 @@
 import warnings
 
 import dagster as dg
-import msgspec
 
 from concelier_pipeline.defs.assets import linkset_cache, linksets, observations
+from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.stages.checks import gate
+from concelier_pipeline.stages.reports import Checked
 
 # Without partitions a check shows the last run's result: green, while another tenant is broken.
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
+
+
+def verdict(check: gate.Check, result: Checked) -> dg.AssetCheckResult:
+    counts = {"checked": result.checked, "failed": result.failed, "checked everything": result.everything}
+    if not result.failed:
+        return dg.AssetCheckResult(passed=True, metadata=counts)
+    faults = table(("at fault", "cause"), ((literal(name), literal(cause)) for name, cause in result.faults.items()))
+    names = ", ".join(map(literal, result.faults)) + (" and more" if result.failed > len(result.faults) else "")
+    return dg.AssetCheckResult(
+        passed=False,
+        description=f"Failed for {names}. {gate.MENDING}",
+        # The command line shows `message`.
+        metadata={**counts, "faults": faults, "message": str(gate.CheckFailedError(check, result))},
+    )
 
 
 def _blocking(check: gate.Check, asset: dg.AssetsDefinition) -> dg.AssetChecksDefinition:
@@ -16,11 +31,7 @@ def _blocking(check: gate.Check, asset: dg.AssetsDefinition) -> dg.AssetChecksDe
     def blocking_check(context: dg.AssetCheckExecutionContext, concelier: Concelier) -> dg.AssetCheckResult:
         with concelier.run(context) as run:
             result = gate.run_check(run, check)
-        return dg.AssetCheckResult(
-            passed=not result.failed,
-            description=str(gate.CheckFailedError(check, result)) if result.failed else None,
-            metadata=msgspec.to_builtins(result),
-        )
+        return verdict(check, result)
 
     return blocking_check
 

@@ -1,6 +1,7 @@
 """The product's own Dagster instance, in the home folder."""
 
 import os
+import shutil
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from concelier_pipeline.settings import Settings
 _NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
+_DATABASE_FOLDERS = ("history", "schedules")
 
 
 def dagster_home(settings: Settings) -> Path:
@@ -25,9 +27,22 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # Two first runs at once would both create Dagster's tables.
     with FileLock(folder / "setup.lock"):
-        config = folder / "dagster.yaml"
-        if not config.exists():
-            draft = config.with_suffix(".draft")
-            draft.write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
-            draft.replace(config)
-        return dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+        _copy_settings(folder / "dagster.yaml")
+        # Dagster never finishes a database that a killed process began. No run can be in one yet.
+        unfinished = folder / "unfinished"
+        databases = [folder / name for name in _DATABASE_FOLDERS if (folder / name).exists()]
+        if unfinished.exists():
+            for database in databases:
+                shutil.rmtree(database)
+        elif not databases:
+            unfinished.touch()
+        instance = dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+        unfinished.unlink(missing_ok=True)
+    return instance
+
+
+def _copy_settings(config: Path) -> None:
+    if not config.exists():
+        draft = config.with_suffix(".draft")
+        draft.write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
+        draft.replace(config)

@@ -11,6 +11,8 @@ TENANTS = dg.DynamicPartitionsDefinition(name="tenant")
 
 # A run with this tag set to `true` rebuilds and checks everything.
 FULL_TAG = "concelier/full"
+# With this one, it reads the tenant's inbox in place of any other input.
+INBOX_TAG = "concelier/inbox"
 
 
 class Concelier(dg.ConfigurableResource[None]):

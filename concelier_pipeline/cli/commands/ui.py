@@ -1,0 +1,38 @@
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.options import AsJson
+from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+
+app = typer.Typer()
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 3000,
+    tenant: Annotated[
+        str | None, typer.Option(envvar="CONCELIER_TENANT", help="Also make an inbox for this tenant.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Open the Dagster UI, and run the sensors and schedules for all tenants until stopped."""
+    from concelier_pipeline.defs.services import serve
+    from concelier_pipeline.stages.inbox_folder import inbox_names, inbox_root
+    from concelier_pipeline.store.opening import list_tenants
+
+    settings = load_settings()
+    inbox = inbox_root(settings)
+    tenants = ([checked_slug(tenant, "tenant")] if tenant else []) + list_tenants(settings)
+    for name in tenants if tenants or inbox_names(settings) else [DEFAULT_TENANT]:
+        (inbox / name).mkdir(parents=True, exist_ok=True)
+
+    def announce(url: str) -> None:
+        if as_json:
+            print_json({"url": url, "inbox": str(inbox)})
+        else:
+            say(f"The UI is at {url}\nFiles dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
+
+    serve(settings, port, announce)

@@ -1,0 +1,56 @@
+"""Dagster takes a run whose process was killed for still running, and holds back its tenant's queue for ever."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import dagster as dg
+from filelock import FileLock, Timeout
+
+_UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
+
+
+def _folder(instance: dg.DagsterInstance) -> Path:
+    return Path(instance.root_directory, "live")
+
+
+def _guard(instance: dg.DagsterInstance) -> FileLock:
+    """Without it, a lock file that is made but not yet locked would pass for a dead run's."""
+    return FileLock(_folder(instance).with_suffix(".lock"))
+
+
+def _close(instance: dg.DagsterInstance, run_id: str) -> None:
+    if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+        instance.report_run_failed(
+            run, "Its process was stopped. Nothing stored is lost; the next run goes on from it."
+        )
+
+
+@contextmanager
+def sign_of_life(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Holds a file lock, which the system lets go of the moment that this process dies."""
+    path = _folder(instance) / run_id
+    path.parent.mkdir(exist_ok=True)
+    with ExitStack() as held:
+        with _guard(instance):
+            held.enter_context(FileLock(path))
+        yield
+        # After an exception the file stays, since the run may be left unfinished.
+        with _guard(instance):
+            path.unlink()
+
+
+def close_killed_runs(instance: dg.DagsterInstance) -> None:
+    """Those that the command line started."""
+    with _guard(instance):
+        for path in list(_folder(instance).glob("*")):
+            with suppress(Timeout), FileLock(path, timeout=0):
+                _close(instance, path.name)
+                path.unlink()
+
+
+def close_daemon_runs(instance: dg.DagsterInstance) -> None:
+    """For when no daemon is running, and so none of the runs that one launched."""
+    for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
+        if run.remote_job_origin:
+            _close(instance, run.run_id)

@@ -1,0 +1,135 @@
+"""What each materialization shows: its data version, counts by source and what changed."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any, NamedTuple
+
+import dagster as dg
+
+from concelier_pipeline.defs.markdown import literal, signed, table
+from concelier_pipeline.defs.picture import pair_picture
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.queries.overview import Overview
+from concelier_pipeline.stages.emit import Emitted
+from concelier_pipeline.stages.reports import Linked, Observed, Promoted
+from concelier_pipeline.store.state import State
+
+ROW_COUNT = "dagster/row_count"
+
+_MOST_PAIRS = 200
+
+
+class Shown(NamedTuple):
+    data_version: str
+    metadata: dict[str, Any]
+
+
+def _version(*inputs: object) -> str:
+    return sha256_hex(canonical_json(inputs))
+
+
+def _changes(**counts: int) -> str:
+    return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items() if count) or "nothing"
+
+
+def _greatest_first(counts: dict[str, int]) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+
+def of_observations(report: Observed, state: State) -> Shown:
+    records = {source: own.records for source, own in state.sources.items()}
+    changes = report.changes_by_source
+    rows = ((literal(source), count, changes.get(source) or "") for source, count in _greatest_first(records))
+    counts = ("added", "revised", "removed", "stale", "rederived", "rejected")
+    metadata = {
+        ROW_COUNT: sum(records.values()),
+        "changed": _changes(**{name: getattr(report, name) for name in counts}),
+        "by source": table(("source", "records>", "changed>"), rows),
+        "records read": report.read,
+        "records rejected": report.rejected,
+    }
+    problems = [("rejected", line) for line in report.rejections] + [("warning", line) for line in report.warnings]
+    problems += [("held", f"{feed}: {cause}") for feed, cause in report.held.items()]
+    if problems:
+        metadata["first problems"] = table(("kind", "cause"), ((kind, literal(line)) for kind, line in problems))
+    return Shown(_version(state.observation_sum, state.reader_version), metadata)
+
+
+def _stated_bands(linkset: Linkset) -> str:
+    sources = defaultdict(set)
+    for member in linkset.members:
+        for band in member.bands if member.status == "active" else ():
+            sources[band].add(member.source)
+    return "; ".join(f"{band}: {', '.join(sorted(sources[band]))}" for band in reversed(BANDS) if band in sources)
+
+
+def _widest(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
+    records = []
+    for linkset in linksets:
+        scores = sorted({score.score for score in linkset.normalized.severities})
+        row = {
+            "flaw": linkset.advisory_id,
+            "exploited": "yes" if linkset.known_exploited else "no",
+            "scores": " to ".join(f"{score:.1f}" for score in scores[:1] + scores[1:][-1:]),
+            "who says what": _stated_bands(linkset),
+            "conflicts": ", ".join(conflict.field for conflict in linkset.conflicts),
+        }
+        records.append(dg.TableRecord(row))
+    return dg.MetadataValue.table(records) if records else "none"
+
+
+def of_linksets(report: Linked, state: State, overview: Overview) -> Shown:
+    def counted(kind: str) -> Any:
+        rows = ((literal(name), count, signed(change)) for name, (count, change) in overview.counts(kind).items())
+        return table((kind, "linksets>", "change>"), rows)
+
+    pairs = overview.pairs()
+    shares = ((literal(f"{p.one} v {p.other}"), p.both_rate, p.apart, f"{p.apart / p.both_rate:.0%}") for p in pairs)
+    return Shown(
+        # The same observations, policy and rules give the same bytes, as the determinism check confirms.
+        _version(state.observation_sum, state.reader_version, state.linked_policy, state.linked_rules),
+        {
+            ROW_COUNT: overview.tally.get("linksets", 0),
+            "changed": _changes(linksets=report.staged),
+            "with a conflict": overview.tally.get("conflicted", 0),
+            "conflicts by reason": counted("reason"),
+            "how often ratings differ": pair_picture(pairs),
+            "widest disagreements": _widest(overview.widest),
+            "by pair of sources": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),
+            "by source": counted("source"),
+        },
+    )
+
+
+def of_cache(report: Promoted, state: State) -> Shown:
+    rows = ((literal(source), count) for source, count in _greatest_first(report.written_by_source))
+    return Shown(
+        state.digest,
+        {
+            ROW_COUNT: state.tally.get("linksets", 0),
+            "changed": _changes(
+                linksets_published=report.written,
+                linksets_removed=report.removed,
+                old_entries_dropped=report.entries_dropped,
+            ),
+            "by source": table(("leading source", "entries written>"), rows),
+            "entries written": report.entries_written,
+        },
+    )
+
+
+def of_events(report: Emitted, state: State) -> Shown:
+    totals = _greatest_first(state.released_by_source)
+    rows = ((literal(source), count, signed(report.by_source.get(source, 0))) for source, count in totals)
+    return Shown(
+        _version(state.released, state.digest),
+        {
+            ROW_COUNT: state.released.get(OBSERVATION_UPDATED, 0),
+            "changed": _changes(observation_events=report.emitted, linkset_events=report.linkset_events),
+            "by source": table(("source", "events>", "change>"), rows),
+            "events pending": report.pending,
+        },
+    )

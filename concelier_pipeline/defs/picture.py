@@ -1,0 +1,39 @@
+"""How often each pair of sources disagrees, as bars in a very small SVG."""
+
+from base64 import b64encode
+from html import escape
+
+import dagster as dg
+
+from concelier_pipeline.queries.overview import Pair
+
+# The UI hides Markdown of this length behind a link, and so the picture has few parts and only the pairs that fit.
+_HIDDEN_FROM = 1000
+_MOST_PAIRS = 10
+_ROW, _BAR, _LETTER = 22, 200, 7
+
+
+def _svg(pairs: list[Pair]) -> str:
+    bars, labels, longest = "", "", 0
+    for number, pair in enumerate(sorted(pairs, key=lambda pair: -pair.apart / pair.both_rate), 1):
+        share, y = pair.apart / pair.both_rate, _ROW * number
+        label = f"{share:.0%} {pair.one} v {pair.other}, {pair.apart:,} of {pair.both_rate:,}"
+        bars += f"M-8 {y - 5}h-{_BAR * share:.0f}"
+        labels += f'<text y="{y}">{escape(label)}</text>'
+        longest = max(longest, len(label))
+    left = 16 + max(round(_BAR * pair.apart / pair.both_rate) for pair in pairs)
+    width, height = left + _LETTER * longest + 8, _ROW * len(pairs) + 12
+    # It has a background of its own, so that it reads in the dark theme too.
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="-{left} 0 {width} {height}" '
+        f'style="font:13px sans-serif;background:#fff"><path stroke="#54d" stroke-width="15" d="{bars}"/>{labels}</svg>'
+    )
+
+
+def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
+    """`pairs` has the largest first. The shares of small ones say the least."""
+    for count in range(min(len(pairs), _MOST_PAIRS), 0, -1):
+        markdown = f"![bars](data:image/svg+xml;base64,{b64encode(_svg(pairs[:count]).encode()).decode()})"
+        if len(markdown) < _HIDDEN_FROM:
+            return dg.MetadataValue.md(markdown)
+    return dg.MetadataValue.md("No two sources rate the same flaw.")

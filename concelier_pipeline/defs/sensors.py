@@ -1,0 +1,106 @@
+"""Sensors that reconcile: each tick asks what is still to do. Run keys would stick on A → B → A, and never retry."""
+
+import time
+import warnings
+from collections.abc import Callable
+
+import dagster as dg
+import msgspec
+
+from concelier_pipeline.defs import jobs
+from concelier_pipeline.defs.killed_runs import close_killed_runs
+from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.defs.waiting import Work, inbox_work, unpublished_work
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.inbox_folder import inbox_names
+from concelier_pipeline.store.opening import list_tenants
+
+# Dagster passes this parameter to itself as it binds a sensor to its job.
+warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
+
+# Seconds from one try at the same work to the next. After the last, only a change or a person starts a run.
+RETRY_DELAYS = (30, 300)
+
+_TICK_SECONDS = 5
+_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
+
+
+class Tries(msgspec.Struct, frozen=True):
+    work: str
+    count: int = 0
+    last_at: float = 0
+
+
+def _busy_tenants(instance: dg.DagsterInstance) -> set[str | None]:
+    close_killed_runs(instance)
+    return {run.tags.get("dagster/partition") for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))}
+
+
+def _tries_at(work: Work, last: Tries | None) -> Tries:
+    digest = sha256_hex(canonical_json(work.inputs))[:16]
+    return last if last and last.work == digest else Tries(digest)
+
+
+def _reason_to_wait(tries: Tries) -> str | None:
+    if tries.count > len(RETRY_DELAYS):
+        return f"gave up after {tries.count} runs; see the last one for the cause"
+    if tries.count and time.time() < tries.last_at + RETRY_DELAYS[tries.count - 1]:
+        return "the last run left its work undone, and will be tried again"
+    return None
+
+
+def _reconcile(
+    context: dg.SensorEvaluationContext,
+    settings: Settings,
+    names: list[str],
+    find_work: Callable[[Settings, str], Work | None],
+) -> dg.SensorResult:
+    history = msgspec.json.decode(context.cursor or "{}", type=dict[str, Tries])
+    busy = _busy_tenants(context.instance)
+    tenants, requests, notes = [], [], []
+    for name in names:
+        try:
+            tenants.append(checked_slug(name, "tenant"))
+            # What arrives during a run is looked at after it, and so becomes one more run.
+            if name in busy:
+                notes.append(f"{name}: a run is under way")
+                continue
+            work = find_work(settings, name)
+        except Exception as error:  # Whatever is wrong with one tenant, the others go on.
+            notes.append(f"{name if name in tenants else 'ignored'}: {error}")
+            # Logged once, not at every tick.
+            if (fault := _tries_at(Work("fault", str(error)), None)) != history.get(name):
+                history[name] = fault
+                context.log.warning(notes[-1])
+            continue
+        if not work:
+            history.pop(name, None)
+        elif reason := _reason_to_wait(tries := _tries_at(work, history.get(name))):
+            notes.append(f"{name}: {reason}")
+        else:
+            history[name] = Tries(tries.work, tries.count + 1, time.time())
+            tags = {"concelier/why": work.why, "concelier/try": str(tries.count + 1)}
+            requests.append(dg.RunRequest(partition_key=name, tags=tags))
+    new = sorted(set(tenants).difference(context.instance.get_dynamic_partitions(str(TENANTS.name))))
+    return dg.SensorResult(
+        requests,
+        skip_reason=None if requests else "\n".join(notes) or "Nothing is waiting.",
+        cursor=canonical_json(history).decode(),
+        dynamic_partitions_requests=[TENANTS.build_add_request(new)] if new else [],
+    )
+
+
+@dg.sensor(job=jobs.pipeline, minimum_interval_seconds=_TICK_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
+def observation_hash_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
+    """Rebuilds a tenant whose observations, policy or reader changed since it was published, or that has work left."""
+    settings = concelier.settings()
+    return _reconcile(context, settings, list_tenants(settings), unpublished_work)
+
+
+@dg.sensor(job=jobs.inbox, minimum_interval_seconds=_TICK_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
+def inbox_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
+    """Reads the files in each tenant's inbox folder, once they are completely written."""
+    settings = concelier.settings()
+    return _reconcile(context, settings, inbox_names(settings), inbox_work)

@@ -1,0 +1,103 @@
+"""Reading a tenant's inbox. Nothing in it is deleted: a file is moved aside once stored, or stays with a note."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.selection import Choice, choose
+from concelier_pipeline.model.times import now
+from concelier_pipeline.stages.inbox_folder import Drop, inbox_root, is_being_written, ready_drops
+from concelier_pipeline.stages.intake import Delivery
+from concelier_pipeline.stages.observe import observe
+from concelier_pipeline.stages.reports import Observed, keep_examples
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, OneOf, Store
+from concelier_pipeline.store.tables import REJECTIONS
+
+DONE_FOLDER = ".done"
+
+
+def read_inbox(run: Run) -> Observed:
+    """Files stay where they are until their records are stored, so a killed run loses none."""
+    folder = inbox_root(run.settings) / run.store.tenant
+    with run.lease():
+        began = now()
+        drops = ready_drops(run.settings, run.store.tenant)
+        refused = {drop.path: cause for drop in drops if (cause := _refusal(drop))}
+        readable = [drop.path for drop in drops if drop.path not in refused]
+        report = observe(run, [Delivery(iter_files(readable))] if readable else [])
+        report.skipped += len(refused)
+        causes = _causes(run.store, began, readable) | {path: [cause] for path, cause in refused.items()}
+        done = folder / DONE_FOLDER / f"{began[:10]}-{run.id}"
+        for drop in drops:
+            try:
+                if drop.path in causes:
+                    _leave_note(drop, causes[drop.path], run.id)
+                else:
+                    _move_aside(drop, done / drop.path.relative_to(folder), run.id)
+            except OSError as error:
+                report.warned += 1
+                keep_examples(report.warnings, [f"{_stored_name(drop.path)} stays in the inbox: {error.strerror}"])
+    return report
+
+
+def _refusal(drop: Drop) -> str | None:
+    # Whoever may drop files must not get to read, through a link, whatever this process can.
+    if not stat.S_ISREG(drop.status.st_mode):
+        return "it is not a plain file; links are not followed"
+    if choose(drop.path.name) is Choice.SKIP:
+        return "its name is not that of a JSON, JSON Lines or YAML file, or of an archive"
+    return None
+
+
+def _stored_name(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _containers(name: str) -> Iterator[str]:
+    """`a.zip!b.json`, then `a.zip`."""
+    while name:
+        yield name
+        name = name.rpartition("!")[0]
+
+
+def _causes(store: Store, since: str, paths: list[Path]) -> dict[Path, list[str]]:
+    by_name = {_stored_name(path): path for path in paths}
+    causes = defaultdict(list)
+    fresh = OneOf("open", [1]), Compare("at", ">=", since)
+    for file, name, cause in store.select(REJECTIONS, ("file", "name", "cause"), *fresh):
+        if path := next(filter(None, map(by_name.get, _containers(file))), None):
+            causes[path].append(f"{name.removeprefix(_stored_name(path.parent) + os.sep)}: {cause}")
+    return dict(causes)
+
+
+def _leave_note(drop: Drop, causes: list[str], run_id: str) -> None:
+    # The note will be shown in a terminal, and causes quote upstream text.
+    lines = (line if line.isprintable() else line.encode("unicode_escape").decode() for line in sorted(causes))
+    draft = drop.path.with_name(f".{run_id}")
+    with draft.open("x", encoding="utf-8") as note:
+        note.write(f"{drop.note_heading}Any other records in it were stored.\n\n")
+        note.writelines(f"{line}\n" for line in lines)
+    draft.replace(drop.note)
+
+
+def _content_stamp(status: os.stat_result) -> tuple[int, int, int]:
+    """Without the change time, which a rename sets."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _move_aside(drop: Drop, target: Path, run_id: str) -> None:
+    """A file that is no longer the one that was read is left for the next run."""
+    with suppress(FileNotFoundError):
+        if Drop(drop.path, drop.path.lstat()).version != drop.version:
+            return
+        target.parent.mkdir(parents=True, exist_ok=True)
+        drop.path.rename(target)
+        if is_being_written(target) or _content_stamp(target.lstat()) != _content_stamp(drop.status):
+            # It changed at the last moment, and its own name may be taken again by now.
+            target.rename(drop.path.with_name(f"{run_id[:8]}-{drop.path.name}"))
+        drop.note.unlink()

@@ -1,0 +1,93 @@
+"""A tenant's inbox folder, and which of the files in it are ready to be read."""
+
+import fcntl
+import os
+import signal
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from concelier_pipeline.feeds.selection import UNWALKED_FOLDERS
+from concelier_pipeline.settings import Settings
+
+QUIET_SECONDS = 3
+NOTE_SUFFIX = ".rejected.txt"
+
+# What browsers, editors and transfer programs call a file until they rename it.
+_UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", "~")
+
+
+class Drop(NamedTuple):
+    path: Path
+    status: os.stat_result
+
+    @property
+    def version(self) -> str:
+        """Differs once the file is written to or replaced. No program can set a file's change time back."""
+        return f"{self.status.st_size}-{self.status.st_ctime_ns}"
+
+    @property
+    def note(self) -> Path:
+        return self.path.with_name(self.path.name + NOTE_SUFFIX)
+
+    @property
+    def note_heading(self) -> str:
+        return f"Rejected (file version {self.version}). Mend the file, or delete this note, to have it read again.\n"
+
+
+def inbox_root(settings: Settings) -> Path:
+    return settings.home / "inbox"
+
+
+def inbox_names(settings: Settings) -> list[str]:
+    """The names of the folders, which may be no valid tenant names."""
+    return sorted(path.name for path in inbox_root(settings).glob("[!.]*") if path.is_dir())
+
+
+def ready_drops(settings: Settings, tenant: str) -> list[Drop]:
+    """The files that are completely written, less those already rejected as they now are."""
+    quiet_since = time.time() - QUIET_SECONDS
+    drops = (drop for drop in _drops(inbox_root(settings) / tenant) if drop.status.st_ctime <= quiet_since)
+    return sorted(drop for drop in drops if not _is_noted(drop) and not is_being_written(drop.path))
+
+
+def is_being_written(path: Path) -> bool:
+    """Linux refuses a read lease on a file that is open for writing. Elsewhere the quiet time has to do."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
+            # A writer who comes during the lease sends a signal, and the usual one would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _is_passed_over(name: str) -> bool:
+    return name.startswith(".") or name in UNWALKED_FOLDERS or name.lower().endswith((*_UNFINISHED, NOTE_SUFFIX))
+
+
+def _drops(root: Path) -> Iterator[Drop]:
+    for folder, folders, files in os.walk(root):
+        names = [name for name in folders + files if not _is_passed_over(name)]
+        folders[:] = [name for name in folders if not _is_passed_over(name)]
+        for name in names:
+            with suppress(FileNotFoundError):
+                path = Path(folder, name)
+                if not stat.S_ISDIR((status := path.lstat()).st_mode):
+                    yield Drop(path, status)
+
+
+def _is_noted(drop: Drop) -> bool:
+    heading = drop.note_heading.encode()
+    with suppress(OSError):
+        if drop.note.is_file():
+            with drop.note.open("rb") as note:
+                return note.read(len(heading)) == heading
+    return False
