@@ -3,7 +3,7 @@
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.text_ranges import text_spans, unreadable
 from concelier_pipeline.packages.timeline import AFTER, BEFORE, Cut, Span, State, everywhere, unknown
-from concelier_pipeline.packages.versions import UNORDERED, sort_key
+from concelier_pipeline.packages.versions import UNORDERED, SortKey, sort_key
 
 # RustSec writes the least SemVer version where others write 0.
 FROM_THE_START = ("0", "0.0.0-0")
@@ -19,7 +19,8 @@ def osv_spans(scheme: str, osv_range: Range, state: State, last_known: str | Non
         return [everywhere(unknown("a range has no start"))]
 
     inside = endless_limit = False
-    walk, limits = [], []
+    walk: list[tuple[SortKey, int, str]] = []
+    limits = []
     for kind, text in events:
         if kind == "introduced" and text in FROM_THE_START:
             inside = True
@@ -29,6 +30,9 @@ def osv_spans(scheme: str, osv_range: Range, state: State, last_known: str | Non
             return [everywhere(unreadable(text))]
         elif kind == "limit":
             limits.append((version, BEFORE))
+        elif kind == "fixed" and walk and walk[-1] == (version, _EVENTS.index("introduced"), "introduced"):
+            # Fixed where it starts, as RustSec writes a branch that was never affected. Sorted, it would have no end.
+            walk.pop()
         elif kind in _EVENTS:
             walk.append((version, _EVENTS.index(kind), kind))
 

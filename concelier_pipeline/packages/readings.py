@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.statements import STATES, named_versions, timeline_of
-from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, Says, State, Timeline, unknown
+from concelier_pipeline.packages.statements import STATES, Said, named_versions, read_entries
+from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, State, unknown
 from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", UNORDERED}
@@ -23,7 +23,7 @@ class Statement:
     def __init__(self, scheme: str, entries: Sequence[Affected]) -> None:
         self._scheme = scheme
         self._entries = entries
-        self._timelines: dict[str, Timeline] = {}
+        self._by_scheme: dict[str, list[Said]] = {}
         self._declares_semver = scheme not in _SEMVER_SCHEMES and any(
             each.type == "SEMVER" for entry in entries for each in entry.ranges
         )
@@ -71,6 +71,6 @@ class Statement:
         if (key := sort_key(scheme, version)) is None:
             listed = [STATES[entry.status] for entry in self._entries if version in entry.versions]
             return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
-        if scheme not in self._timelines:
-            self._timelines[scheme] = timeline_of(scheme, self._entries)
-        return self._timelines[scheme].at(key, side)
+        if scheme not in self._by_scheme:
+            self._by_scheme[scheme] = read_entries(scheme, self._entries)
+        return max([said.at(key, side) for said in self._by_scheme[scheme]], default=SILENT)

@@ -8,17 +8,19 @@ from concelier_pipeline.packages.osv_ranges import osv_spans
 from concelier_pipeline.packages.text_ranges import constraints, text_spans
 from concelier_pipeline.packages.timeline import (
     AFFECTED,
+    AT,
     SILENT,
     UNAFFECTED,
     Span,
     State,
     Timeline,
     everywhere,
+    first_holding,
     only,
     strongest,
     unknown,
 )
-from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.packages.versions import SortKey, sort_key
 
 STATES = {
     "affected": AFFECTED,
@@ -40,11 +42,41 @@ def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affect
     return groups
 
 
-def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
+class Said:
+    """One entry. To ask it about a version costs far less than to lay out its timeline."""
+
+    __slots__ = ("_listed", "_scheme", "_spans", "_state", "_versions")
+
+    def __init__(self, scheme: str, entry: Affected, has_version_range: bool) -> None:
+        self._scheme, self._versions, self._state = scheme, entry.versions, STATES[entry.status]
+        self._spans = _spans(scheme, entry, has_version_range)
+        self._listed: list[SortKey] | None = None
+
+    def at(self, version: SortKey, side: int) -> State:
+        state = first_holding(self._spans, (version, side))
+        is_listed = self._versions and state != self._state and side == AT and version in self._listed_keys()
+        return self._state if is_listed else state
+
+    def timeline(self) -> Timeline:
+        ranges = Timeline(self._spans)
+        # Most lists only spell the ranges out, and sorting them would be the greater part of the work.
+        listed = [only(key, self._state) for key in self._listed_keys() if ranges.at(key) != self._state]
+        return Timeline(listed + self._spans) if listed else ranges
+
+    def _listed_keys(self) -> list[SortKey]:
+        if self._listed is None:
+            self._listed = [key for text in self._versions if (key := sort_key(self._scheme, text)) is not None]
+        return self._listed
+
+
+def read_entries(scheme: str, entries: Sequence[Affected]) -> list[Said]:
     # Beside a range of versions, a range of commits only says the same in other terms.
     has_version_range = any(not _by_commit(each) for entry in entries for each in entry.ranges)
-    lines = [Timeline(_spans(scheme, entry, has_version_range)) for entry in entries]
-    return merged(lines)
+    return [Said(scheme, entry, has_version_range) for entry in entries]
+
+
+def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
+    return merged([said.timeline() for said in read_entries(scheme, entries)])
 
 
 def merged(lines: Sequence[Timeline]) -> Timeline:
@@ -64,6 +96,7 @@ def _default(entry: Affected) -> State:
 
 
 def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
+    """All but the listed versions, which come before these."""
     state, default = STATES[entry.status], _default(entry)
     if not entry.versions and not entry.ranges:
         if entry.default_status != "unknown":
@@ -81,12 +114,6 @@ def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
             spans.append(everywhere(_BY_COMMIT))
     # What can be evaluated comes before what cannot.
     spans.sort(key=lambda span: span.state != state)
-    listed = [key for version in entry.versions if (key := sort_key(scheme, version)) is not None]
-    if listed and spans:
-        # Most lists only spell the ranges out, and sorting them would be the greater part of the work.
-        ranges = Timeline(spans)
-        listed = [key for key in listed if ranges.at(key) != state]
-    spans = [only(key, state) for key in listed] + spans
     if cve_ranges := [each for each in entry.ranges if each.type == "CVE5"]:
         spans += cve_spans(scheme, cve_ranges)
     return [*spans, everywhere(default)]

@@ -52,6 +52,13 @@ def only(version: SortKey, state: State) -> Span:
     return Span((version, BEFORE), (version, AFTER), state)
 
 
+def first_holding(spans: Iterable[Span], place: Cut) -> State:
+    for low, high, state in spans:
+        if (low is None or low <= place) and (high is None or place < high):
+            return state
+    return SILENT
+
+
 def cut_up(spans: Sequence[Span]) -> tuple[list[Cut], list[range]]:
     """The spans' distinct cuts in order, and for each span the pieces between them that it covers."""
     ends = [cut for span in spans for cut in span[:2]]

@@ -69,6 +69,8 @@ class Claim:
         general = states.pop("", SILENT)
         speaking = {release: state for release, state in states.items() if state.says != Says.NOTHING}
         state = max(general, _agreed(speaking))
+        if state.says == Says.NOTHING and self._only_clears(applying):
+            return None
         return Judgement(
             _VERDICTS.get(state.says, "unknown"),
             self._fixed(applying),
@@ -77,6 +79,10 @@ class Claim:
             case_folded=bool(self._go_spellings) and query.package.purl not in self._go_spellings,
             limited_to=() if state == general or asked in speaking else tuple(speaking),
         )
+
+    def _only_clears(self, releases: list[str]) -> bool:
+        """A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions."""
+        return all(entry.status == "unaffected" for release in releases for entry in self._by_release[release])
 
     def _statement(self, release: str) -> Statement:
         if release not in self._statements:

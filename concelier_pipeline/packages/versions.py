@@ -1,7 +1,7 @@
 """Each ecosystem's version order. Libraries are imported on first use, so that commands start fast."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, cmp_to_key, lru_cache
 from typing import Any
 
@@ -118,3 +118,10 @@ def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:
     keys = {version: sort_key(scheme, version) for version in sorted(versions)}
     ordered = sorted((version for version, key in keys.items() if key is not None), key=keys.__getitem__)  # type: ignore[arg-type]
     return *ordered, *(version for version, key in keys.items() if key is None)
+
+
+def next_above(scheme: str, version: str | None, ordered: Sequence[str]) -> str | None:
+    """The first of these that is later than the version; the last, where the version has no place in the order."""
+    if version is None or (own := sort_key(scheme, version)) is None:
+        return ordered[-1] if ordered else None
+    return next((other for other in ordered if (key := sort_key(scheme, other)) is None or key > own), None)

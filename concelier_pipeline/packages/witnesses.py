@@ -10,6 +10,8 @@ from concelier_pipeline.packages.versions import SortKey, scheme_of, sort_key
 
 _NUMBERS = re.compile(r"v?\d+(?:\.\d+)*")
 _ROLES = ("bound", "listed", "fixed")
+# PyPI's way to say "from any pre-release on". Where such a version was released, a record lists it.
+_FIRST_PRERELEASE = re.compile(r"(?:a|dev)0$")
 _GO_MAJOR = re.compile(r"(?:/|^golang:gopkg\.in/.*\.)v(\d+)$")
 
 
@@ -27,6 +29,8 @@ def find_witnesses(package_key: str, lines: Sequence[Timeline], entries: Sequenc
     for role, text in set(named_versions(entries)):
         version = sort_key(scheme, text)
         if version is None or not contested(version) or not _can_exist(package_key, scheme, text):
+            continue
+        if scheme == "pypi" and role == "bound" and _FIRST_PRERELEASE.search(text):
             continue
         release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(text)) else None
         is_prerelease = release is not None and version < release

@@ -79,3 +79,10 @@ def test_many_versions_and_many_sources():
     assert witnesses(listed, below(PYPI, "1.25999")) == ["1.25999"]
     (dispute,) = find_disputes({f"s{minor}": [[below(PYPI, f"1.{minor}")]] for minor in range(5_000)})
     assert (dispute.version, dispute.affected, len(dispute.unaffected)) == ("1.4998", ("s4999",), 4_999)
+
+
+@pytest.mark.parametrize(("listed", "expected"), [((), []), (("4.3a0",), ["4.3a0"])])
+def test_pypi_s_first_prerelease_is_a_witness_only_where_it_is_listed(listed, expected):
+    early = entry("pkg:pypi/a", osv("introduced=4.3a0 fixed=4.3b1"), versions=listed)
+    late = entry("pkg:pypi/a", osv("introduced=4.3a1 fixed=4.3b1"))
+    assert witnesses(early, late) == expected

@@ -9,7 +9,10 @@ from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.identity import Query, identify, identify_collection, parse_query
 from concelier_pipeline.packages.narrowness import coverage
+from concelier_pipeline.packages.statements import read_entries
+from concelier_pipeline.packages.timeline import AFTER, AT
 from concelier_pipeline.packages.verdicts import judge
+from concelier_pipeline.packages.versions import sort_key
 from concelier_pipeline_tests.packages.entries import ask, csaf, cve, entry
 from concelier_pipeline_tests.packages.test_versions import ORDERS
 
@@ -65,11 +68,25 @@ def test_verdicts_follow_osv_s_own_walk(ranges, version):
     ranges = [[("introduced", 3), *each] for each in ranges]
 
     def walk(each):
-        affected = False
-        for kind, at in sorted(each, key=lambda event: (event[1], event[0])):
+        affected, kept = False, []
+        for kind, at in each:
+            is_empty = kind == "fixed" and kept[-1:] == [("introduced", at)]
+            kept = kept[:-1] if is_empty else [*kept, (kind, at)]
+        for kind, at in sorted(kept, key=lambda event: (event[1], event[0])):
             if at < version or (at == version and kind != "last_affected"):
                 affected = kind == "introduced"
         return affected
 
     stated = [Range("ECOSYSTEM", tuple({kind: str(at)} for kind, at in each)) for each in ranges]
     assert (ask([entry("pkg:pypi/a", *stated)], version).verdict == "affected") == any(map(walk, ranges))
+
+
+small = st.integers(1, 7).map(str)
+plain_ranges = events.map(lambda each: Range("ECOSYSTEM", tuple({kind: str(at)} for kind, at in each)))
+
+
+@given(st.lists(plain_ranges | st.builds(cve, small, lessThan=small), max_size=3), st.lists(small, max_size=3), small)
+def test_a_query_and_a_timeline_read_an_entry_alike(ranges, listed, version):
+    [said] = read_entries("pypi", [entry("pkg:pypi/a", *ranges, versions=[f"{each}.0" for each in listed])])
+    key = sort_key("pypi", version)
+    assert [said.at(key, side) for side in (AT, AFTER)] == [said.timeline().at(key, side) for side in (AT, AFTER)]

@@ -191,3 +191,10 @@ def test_the_vers_specification_s_examples(kind):
     for test in tests:
         verdict = ask([entry(f"pkg:{kind}/a", csaf(test["input"]["vers"]))], test["input"]["version"]).verdict
         assert verdict == ("affected" if test["expected_output"] else "unaffected"), test
+
+
+def test_a_range_fixed_where_it_starts_is_empty_and_one_that_starts_at_a_fix_goes_on():
+    empty = entry("pkg:cargo/a", osv("introduced=1.0.0 fixed=1.1.0 introduced=2.0.0 fixed=2.0.0"))
+    assert verdicts([empty], "1.0.0 1.1.0 2.0.0 3.0.0") == "A---"
+    onward = entry("pkg:cargo/a", osv("introduced=1.0.0 fixed=2.0.0 introduced=2.0.0 fixed=3.0.0"))
+    assert verdicts([onward], "1.0.0 2.0.0 3.0.0") == "AA-"
