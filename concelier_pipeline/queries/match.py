@@ -9,6 +9,7 @@ from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.packages.identity import Query, has_advisory_database, parse_query
+from concelier_pipeline.packages.verdicts import Claim, Judgement
 from concelier_pipeline.queries.catalog import Catalog, Present
 from concelier_pipeline.queries.match_candidates import Candidate, candidates_of
 from concelier_pipeline.queries.match_origins import Origins
@@ -73,8 +74,15 @@ def _findings(purl: str, query: Query, candidates: list[Candidate], origins: Ori
         by_linkset.setdefault(candidate.key, []).append(candidate)
     found: dict[str, Finding] = {}
     bundles = []
+    judged: dict[Claim, Judgement | None] = {}
+
+    def judge(claim: Claim) -> Judgement | None:
+        if claim not in judged:
+            judged[claim] = claim.judge(query)
+        return judged[claim]
+
     for key, own in by_linkset.items():
-        if verdict := verdict_of(claims := claims_of(own, query)):
+        if verdict := verdict_of(claims := claims_of(own, judge)):
             outline, package = own[0].outline, own[0].package
             severities, exploited = origins.gravity(outline, package)
             found[key] = Finding(

@@ -2,8 +2,7 @@
 
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Hashable
 
 import msgspec
 
@@ -13,13 +12,13 @@ from concelier_pipeline.model.linkset import Member, Place, Relationship, Whole
 from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.packages.verdicts import Claim
 from concelier_pipeline.queries.catalog import Catalog
-from concelier_pipeline.store.packing import decompress, unpack_observation
+from concelier_pipeline.store.packing import decompress, pack, unpack_observation
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS, LinksetRow
 
 # Weights are rough bytes.
 MAX_KEPT_WEIGHT = 128_000_000
-_ENTRY_WEIGHT, _VERSION_WEIGHT = 4000, 60
+_PACKAGE_WEIGHT, _LINKSET_WEIGHT, _WEIGHT_PER_BYTE = 1000, 4000, 12
 
 
 class Outline(Whole, frozen=True):
@@ -34,7 +33,7 @@ class Outline(Whole, frozen=True):
     relationships: tuple[Relationship, ...]
 
 
-class Candidate(NamedTuple):
+class Candidate(msgspec.Struct, frozen=True, gc=False):
     """One linkset's statements about one package."""
 
     key: str
@@ -68,13 +67,18 @@ class _Kept:
             return self._entries[key][0]
 
     def put(self, key: Hashable, candidates: list[Candidate]) -> None:
-        weight = _ENTRY_WEIGHT + sum(candidate.weight for candidate in candidates)
+        weight = _PACKAGE_WEIGHT + sum(candidate.weight for candidate in candidates)
         with self._lock:
             if key not in self._entries:
                 self._entries[key] = candidates, weight
                 self.weight += weight
             while self.weight > MAX_KEPT_WEIGHT:
                 self.weight -= self._entries.popitem(last=False)[1][1]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.weight = 0
 
 
 kept = _Kept()
@@ -100,24 +104,32 @@ def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Can
         naming = OneOf("tags", [tags.package(key) for key in package_keys])
         rows = catalog.store.select(OBSERVATIONS, ("id", "derived"), members, naming)
         observations = {own_id: unpack_observation(derived) for own_id, derived in rows}
+        # A package's advisories often repeat one another's ranges, which are then compiled and judged once.
+        alike: dict[bytes, Claim] = {}
         for key, outline in outlines.items():
-            for package_key, candidate in _candidates(key, outline, observations, package_keys):
-                found[package_key].append(candidate)
+            for package_key, by_record in _statements(key, outline, observations, package_keys).items():
+                claims, weight = {}, _LINKSET_WEIGHT
+                for record, entries in by_record.items():
+                    if (packed := pack(entries)) not in alike:
+                        alike[packed] = Claim(entries)
+                        weight += _WEIGHT_PER_BYTE * len(packed)
+                    claims[record] = alike[packed]
+                package = min(entries[0].purl or package_key for entries in by_record.values())
+                found[package_key].append(Candidate(key, outline, package, claims, weight))
     return found
 
 
-def _candidates(
+def _statements(
     key: str, outline: Outline, observations: dict[str, Observation], package_keys: set[str]
-) -> Iterator[tuple[str, Candidate]]:
-    members = (m for m in outline.members if m.observation_id in observations)
+) -> dict[str, dict[tuple[str, str], list[Affected]]]:
+    """By package and record, those that count in this linkset."""
+    members = [
+        (m.observation_id, said, m.bundle) for m in outline.members if (said := observations.get(m.observation_id))
+    ]
     by_package: dict[str, dict[tuple[str, str], list[Affected]]] = {}
-    for member in scope(key, ((m.observation_id, observations[m.observation_id], m.bundle) for m in members)):
+    for member in scope(key, members):
         record = member.observation.source, member.observation.advisory_id
         for entry in member.counted.affected:
             if entry.key in package_keys:
                 by_package.setdefault(entry.key, {}).setdefault(record, []).append(entry)
-    for package_key, by_record in by_package.items():
-        entries = [entry for own in by_record.values() for entry in own]
-        claims = {record: Claim(own) for record, own in by_record.items()}
-        weight = sum(_ENTRY_WEIGHT + _VERSION_WEIGHT * len(entry.versions) for entry in entries)
-        yield package_key, Candidate(key, outline, min(entry.purl or package_key for entry in entries), claims, weight)
+    return by_package

@@ -1,9 +1,8 @@
 """From the members' verdicts on one version to their linkset's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from concelier_pipeline.packages.identity import Query
-from concelier_pipeline.packages.verdicts import Judgement
+from concelier_pipeline.packages.verdicts import Claim, Judgement
 from concelier_pipeline.queries.match_candidates import Candidate
 from concelier_pipeline.queries.match_report import FindingVerdict, MatchClaim
 
@@ -14,12 +13,12 @@ def _strength(judgement: Judgement) -> int:
     return 0 if judgement.silent else _STRENGTH[judgement.verdict]
 
 
-def claims_of(candidates: Sequence[Candidate], query: Query) -> tuple[MatchClaim, ...]:
+def claims_of(candidates: Sequence[Candidate], judge: Callable[[Claim], Judgement | None]) -> tuple[MatchClaim, ...]:
     """The candidates are of one linkset: for the package, and for its source package. The stronger verdict holds."""
     judged: dict[tuple[str, str], Judgement] = {}
     for candidate in candidates:
         for record, claim in candidate.claims.items():
-            if (said := claim.judge(query)) and (record not in judged or _strength(said) > _strength(judged[record])):
+            if (said := judge(claim)) and (record not in judged or _strength(said) > _strength(judged[record])):
                 judged[record] = said
     return tuple(
         [

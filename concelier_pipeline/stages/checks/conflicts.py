@@ -7,7 +7,12 @@ from itertools import combinations
 from concelier_pipeline.linking.references import comparable
 from concelier_pipeline.linking.scope import Scoped
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
+from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.severity import bands_of
+from concelier_pipeline.packages.readings import Statement
+from concelier_pipeline.packages.statements import by_package, named_versions
+from concelier_pipeline.packages.timeline import Says
+from concelier_pipeline.packages.versions import scheme_of
 from concelier_pipeline.queries.linksets import latest_rows, load_observations, scoped_members
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, every_linkset_key
 from concelier_pipeline.stages.run import Run
@@ -17,6 +22,7 @@ from concelier_pipeline.store.protocol import Store, key_pages
 from concelier_pipeline.store.tables import STAGED
 
 Members = dict[str, Scoped]
+_SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 
 
 def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
@@ -109,13 +115,44 @@ def _status(claims: list[Claim], members: Members) -> bool:
 
 
 def _ranges(claims: list[Claim], members: Members) -> bool:
-    sides: dict[str, dict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
+    packages: dict[tuple[str, str], dict[str, list[Affected]]] = defaultdict(dict)
+    for own_id, member in members.items():
+        for package, entries in by_package(member.specific.affected if member.active else ()).items():
+            packages[package][own_id] = entries
+    by_value = defaultdict(list)
     for claim in claims:
-        member = members[claim.observation_id]
-        if not (member.active and member.specific.affected):
-            return False
-        sides[claim.value][claim.verdict].add(claim.source)
-    return all(side["affected"] and side["unaffected"] - side["affected"] for side in sides.values())
+        by_value[claim.value].append(claim)
+    # Values are found by their text, up to the first `@`, so that a linkset of many packages is not read many times.
+    by_name = defaultdict(list)
+    for (key, release), said in packages.items():
+        name = min(entry.purl or entry.package or key for entries in said.values() for entry in entries)
+        by_name[name.partition("@")[0]].append((f"{name}@", f" ({release})" if release else "", key, said))
+    return all(
+        any(
+            _is_witness(value.removeprefix(start).removesuffix(end), key, said, own, members)
+            for start, end, key, said in by_name[value.partition("@")[0]]
+            if value.startswith(start) and value.endswith(end)
+        )
+        for value, own in by_value.items()
+    )
+
+
+def _is_witness(version: str, key: str, said: dict[str, list[Affected]], claims: list[Claim], members: Members) -> bool:
+    """A member names the version, and the sources judge it as claimed. A source's strongest record speaks for it."""
+    if not any(text == version for entries in said.values() for _, text in named_versions(entries)):
+        return False
+    says: dict[str, Says] = defaultdict(lambda: Says.NOTHING)
+    for own_id, entries in said.items():
+        source = members[own_id].observation.source
+        says[source] = max(says[source], Statement(scheme_of(key), entries).says(version).says)
+    verdicts = {(source, _SIDES[own]) for source, own in says.items() if own in _SIDES}
+    claimed = {(members[claim.observation_id].observation.source, claim.verdict) for claim in claims}
+    claimants = [members[claim.observation_id] for claim in claims]
+    return (
+        claimed == verdicts
+        and len({verdict for _, verdict in verdicts}) == len(_SIDES)
+        and all(one.active and any(entry.key == key for entry in one.specific.affected) for one in claimants)
+    )
 
 
 _BORNE_OUT: dict[str, Callable[[list[Claim], Members], bool]] = {

@@ -1,0 +1,63 @@
+"""Asking a test pipeline about purls, and records to ask about."""
+
+from concelier_pipeline.queries.catalog import catalog_of
+from concelier_pipeline.queries.match import match
+from concelier_pipeline_tests.support.records import osv
+
+
+def report(pipeline, *purls, as_of=None):
+    with pipeline.store() as store:
+        return match(catalog_of(store, as_of), purls)
+
+
+def finding(pipeline, purl, as_of=None):
+    [only] = report(pipeline, purl, as_of=as_of).findings
+    return only
+
+
+def verdicts(pipeline, purl, as_of=None):
+    return {one.advisory_id: one.verdict for one in report(pipeline, purl, as_of=as_of).findings}
+
+
+def sides(found):
+    return {claim.advisory_id: claim.verdict for claim in found.claims}
+
+
+def distro(advisory_id, ecosystem, name, fixed, *aliases, **fields):
+    span = {"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": fixed}]}
+    affected = [{"package": {"ecosystem": ecosystem, "name": name}, "ranges": [span]}]
+    return osv(advisory_id, *aliases, affected=affected, **fields)
+
+
+def cve_record(cve_id, *versions, state="PUBLISHED"):
+    """About the npm package `widget`, with no default status."""
+    product = {"collectionURL": "https://npmjs.example", "packageName": "widget", "versions": list(versions)}
+    return {
+        "dataType": "CVE_RECORD",
+        "dataVersion": "5.1",
+        "cveMetadata": {"cveId": cve_id, "state": state},
+        "containers": {"cna": {"affected": [product]}},
+    }
+
+
+def vendor_statement(purl, **status_by_cve):
+    """A CSAF document about one build inside a product. CVEs are written `CVE_2099_0001`."""
+    build = {"name": "build", "product_id": "build", "product_identification_helper": {"purl": purl}}
+    inside = {"name": "build in the server", "product_id": "inside"}
+    return {
+        "document": {
+            "csaf_version": "2.0",
+            "publisher": {"namespace": "https://example.org"},
+            "tracking": {"id": "QSA-1", "current_release_date": "2025-01-01T00:00:00Z"},
+        },
+        "product_tree": {
+            "full_product_names": [build, {"name": "Quill Server", "product_id": "server"}],
+            "relationships": [
+                {"product_reference": "build", "relates_to_product_reference": "server", "full_product_name": inside}
+            ],
+        },
+        "vulnerabilities": [
+            {"product_status": {status: ["inside"]}} | ({"cve": name.replace("_", "-")} if "CVE" in name else {})
+            for name, status in status_by_cve.items()
+        ],
+    }
