@@ -41,9 +41,15 @@ def _subject(entry: Affected) -> _Subject:
 def _specific(key: str, observation: Observation, guest: bool) -> Statements:
     if guest:
         return observation.by_cve.get(key, _NOTHING)
-    if observation.by_cve and is_cve(key):
-        return joined([observation.general, observation.by_cve.get(key, _NOTHING)])
-    return observation.everything()
+    general = observation.general
+    if observation.format in ("csaf", "kev"):
+        # A CSAF document's own links are its publisher's boilerplate, and KEV's notes point at one remedy.
+        # Neither sets out to list what is known of the flaw, so neither can disagree with those that do.
+        general = Statements(general.severities, general.affected)
+    if not observation.by_cve:
+        return general
+    flaws = [key] if is_cve(key) else sorted(observation.by_cve)
+    return joined([general, *(observation.by_cve.get(flaw, _NOTHING) for flaw in flaws)])
 
 
 def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[Scoped]:
