@@ -1,9 +1,10 @@
 """Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
 
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -39,6 +40,7 @@ KEV_FEED = "kev"
 
 _BATCH_FILES = 1000
 _BATCH_BYTES = 4 << 20
+_LARGE_FILE = 16 << 20
 
 
 class Delivery(NamedTuple):
@@ -93,7 +95,7 @@ def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, Snapshot())
     task = partial(_read_files, _Label(intake.id, run.id, delivery.feed, delivery.source))
-    for read in in_parallel(run, task, _batches(delivery.files)):
+    for read in _read_all(run, task, delivery.files):
         _store(store, read)
         _store_rejections(store, intake, read, settle=not delivery.retry)
         for feed, edition, complete in read.catalogues:
@@ -123,6 +125,15 @@ def seal_intake(run: Run, intake: Intake) -> None:
         if not state.intake or state.intake.id != intake.id:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
         state.intake = intake
+
+
+def _read_all(run: Run, task: Callable[[Store, list[InputFile]], _Read], files: Iterable[InputFile]) -> Iterator[_Read]:
+    # Reading takes several times a file's size, so large files are read here, one at a time.
+    for large, batches in groupby(_batches(files), key=lambda batch: len(batch[-1].data) > _LARGE_FILE):
+        if large:
+            yield from (task(run.store, batch) for batch in batches)
+        else:
+            yield from in_parallel(run, task, batches)
 
 
 def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:

@@ -19,6 +19,7 @@ from concelier_pipeline.store.protocol import (
     BusyError,
     Condition,
     NewerFormatError,
+    OneOf,
     Row,
     StoreError,
     Table,
@@ -95,15 +96,27 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise self._explained(error) from error
 
-    def _write(self, statement: str, table: Table[Row], rows: Iterable[Row]) -> None:
-        values: Iterable[tuple[Any, ...]] = map(astuple, rows)
-        if sql.is_tagged(table):
-            values = ((*fields[:-1], _encode_tags(fields[-1]).decode()) for fields in values)
+    def _run_many(self, statement: str, values: Iterable[tuple[Any, ...]]) -> None:
         try:
-            with self.transaction():
-                self._db.executemany(statement, values)
+            self._db.executemany(statement, values)
         except sqlite3.Error as error:
             raise self._explained(error) from error
+
+    def _write(self, table: Table[Row], rows: Iterable[Row], replace: bool) -> None:
+        values = list(map(astuple, rows))
+        if not values:
+            return
+        with self.transaction():
+            if not sql.is_tagged(table):
+                self._run_many(sql.insertion(table, replace), values)
+                return
+            if replace:
+                values = list({fields[0]: fields for fields in values}.values())
+                self.delete(table, OneOf(table.key, [fields[0] for fields in values]))
+            [(last_row,)] = self._run(f"SELECT coalesce(max(row), 0) FROM {table.name}")
+            encoded = ((*fields[:-1], _encode_tags(fields[-1]).decode()) for fields in values)
+            self._run_many(sql.insertion(table, replace=False), encoded)
+            self._run(sql.tagging(table), [last_row])
 
     def find(
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
@@ -130,14 +143,24 @@ class SqliteStore:
         return int(self._run(f"SELECT count(*) FROM {table.name}{clause}", parameters)[0][0])
 
     def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
-        self._write(sql.insertion(table, replace=False), table, rows)
+        self._write(table, rows, replace=False)
 
     def put(self, table: Table[Row], rows: Iterable[Row]) -> None:
-        self._write(sql.insertion(table, replace=True), table, rows)
+        self._write(table, rows, replace=True)
 
     def delete(self, table: Table[Any], *where: Condition) -> None:
         clause, parameters = sql.where_clause(table, where)
-        self._run(f"DELETE FROM {table.name}{clause}", parameters)
+        with self.transaction():
+            if not sql.is_tagged(table):
+                self._run(f"DELETE FROM {table.name}{clause}", parameters)
+            # The rows are found first, since the conditions may be on the tags that are about to go.
+            elif doomed := [row for (row,) in self._run(f"SELECT row FROM {table.name}{clause}", parameters)]:
+                clause, parameters = sql.where_clause(table, [OneOf("row", doomed)])
+                self._run_many(
+                    f"DELETE FROM {table.name}_tags WHERE tag = ? AND row = ?",
+                    self._run(sql.tags_of(table, clause), parameters),
+                )
+                self._run(f"DELETE FROM {table.name}{clause}", parameters)
 
     @contextmanager
     def _within(self, begin: str) -> Iterator[None]:

@@ -18,8 +18,6 @@ SETTINGS = (
     "PRAGMA journal_size_limit = 268435456",
     # Some builds overwrite freed pages, which doubles the writing of every queue.
     "PRAGMA secure_delete = OFF",
-    # So that replacing a row also removes its old tags.
-    "PRAGMA recursive_triggers = ON",
 )
 
 _TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
@@ -51,14 +49,18 @@ def definition(table: Table[Any]) -> Iterator[str]:
         yield f"CREATE INDEX {name}_by_{index[0]} ON {name} ({_quoted(index)})"
     if is_tagged(table):
         yield f"CREATE TABLE {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
-        yield (
-            f"CREATE TRIGGER {name}_tagged AFTER INSERT ON {name} BEGIN "
-            f"INSERT OR IGNORE INTO {name}_tags SELECT value, NEW.row FROM json_each(NEW.tags); END"
-        )
-        yield (
-            f"CREATE TRIGGER {name}_untagged AFTER DELETE ON {name} BEGIN "
-            f"DELETE FROM {name}_tags WHERE row = OLD.row AND tag IN (SELECT value FROM json_each(OLD.tags)); END"
-        )
+
+
+def tagging(table: Table[Any]) -> str:
+    """Indexes the tags of the rows past a number. One statement for a batch is far cheaper than a trigger."""
+    return (
+        f"INSERT OR IGNORE INTO {table.name}_tags "
+        f"SELECT tag.value, new.row FROM {table.name} AS new, json_each(new.tags) AS tag WHERE new.row > ?"
+    )
+
+
+def tags_of(table: Table[Any], clause: str) -> str:
+    return f"SELECT tag.value, row FROM {table.name}, json_each(tags) AS tag{clause}"
 
 
 @cache
