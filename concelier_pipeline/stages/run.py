@@ -1,13 +1,15 @@
 """What a stage works with."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.state import load_state
 
 # Told the name of the work, how much is done and, if known, out of how much. A front door sets it, since
 # Dagster stands between that door and the stages.
@@ -27,8 +29,12 @@ class Run:
     # Rebuild and check everything, not only what changed.
     full: bool = False
 
-    def lease(self) -> AbstractContextManager[None]:
-        return self.store.lease(self.settings.lease_wait_seconds)
+    @contextmanager
+    def lease(self) -> Iterator[None]:
+        with self.store.lease(self.settings.lease_wait_seconds):
+            if load_state(self.store).restoring:
+                raise ConcelierError("a restore into this tenant was interrupted; run `concelier restore` again")
+            yield
 
 
 @contextmanager

@@ -44,6 +44,9 @@ class Intake(Struct):
 
 
 class State(Struct):
+    # A restore has begun and not ended, so the tables are incomplete.
+    restoring: bool = False
+
     # Observations.
     revisions: int = 0
     observation_sum: str = EMPTY_SUM

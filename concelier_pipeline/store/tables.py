@@ -10,7 +10,7 @@ from concelier_pipeline.store.protocol import Table
 Change = Literal["created", "revised", "removed", "restored"]
 
 
-class Fields(Struct, frozen=True, array_like=True, gc=False):
+class Fields(Struct, frozen=True, gc=False):
     pass
 
 

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.portable import dump as dumping
+from concelier_pipeline.stages.portable.layout import RECORDS
+from concelier_pipeline.stages.run import open_run
+
+app = typer.Typer()
+
+
+@app.command()
+def dump(
+    file: Annotated[Path, typer.Argument(dir_okay=False, help="Replaced only once the new dump is whole.")],
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Write a tenant as one file: upstream records, revision log, events and policies."""
+    with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), written_whole(file) as out:
+        manifest = dumping.dump(run, out)
+    records = manifest.files[RECORDS].rows
+    if as_json:
+        print_json({"file": str(file), "tenant": tenant, "records": records, "digest": manifest.digest})
+    else:
+        say(f"Wrote {records:,} records of tenant {tenant} to {file}\ndigest {manifest.digest}")

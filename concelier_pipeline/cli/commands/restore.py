@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
+from concelier_pipeline.cli.output import print_json, say, warn
+from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.settings import load_settings
+from concelier_pipeline.stages.portable import restore as restoring
+from concelier_pipeline.stages.portable.layout import RECORDS
+from concelier_pipeline.stages.run import open_run
+from concelier_pipeline.stages.workers import collect_garbage_rarely
+
+app = typer.Typer()
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(dir_okay=False, exists=True)],
+    tenant: Annotated[str | None, typer.Option(help="If given, it must be the dump's own tenant.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a dump, and rebuild its tenant from it. No event is sent again."""
+    collect_garbage_rarely()
+    with progress_bar():
+        manifest = restoring.checked_manifest(file)
+        if tenant not in (None, manifest.tenant):
+            raise UsageError(f"this is a dump of tenant {manifest.tenant!r}, whose name is part of its ids and events")
+        with open_run(load_settings(), manifest.tenant, "restore") as run:
+            digest = restoring.restore(run, file, manifest).digest
+    records = manifest.files[RECORDS].rows
+    if as_json:
+        print_json({"tenant": manifest.tenant, "records": records, "digest": digest})
+    else:
+        say(f"Restored {records:,} records as tenant {manifest.tenant}\ndigest {digest}")
+    if digest != manifest.digest:
+        warn(
+            f"The dump's digest was {manifest.digest}: the release that wrote it read or linked some records otherwise."
+        )
+        raise typer.Exit(DONE_WITH_PROBLEMS)

@@ -1,0 +1,97 @@
+"""What a dump holds: a zip of JSON Lines files, and a manifest with their hashes."""
+
+import base64
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.store.packing import compress, decompress
+from concelier_pipeline.store.protocol import Table
+from concelier_pipeline.store.state import SourceState
+from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, EVENTS, PUBLICATIONS, REJECTIONS, REVISIONS, SIGNATURES
+
+DUMP_FORMAT = 1
+MANIFEST = "manifest.json"
+RECORDS = "upstream_records.jsonl"
+
+
+class Contents(Struct, frozen=True):
+    rows: int
+    sha256: str
+
+
+class Versioned(Struct, frozen=True):
+    """The one key that every format's manifest has."""
+
+    concelier_dump: int
+
+
+class Manifest(Versioned, frozen=True):
+    tenant: str
+    digest: str
+    reader_version: int
+    rules_version: int
+    sources: dict[str, SourceState]
+    observation_sum: str
+    released: dict[str, int]
+    released_by_source: dict[str, int]
+    files: dict[str, Contents]
+
+
+class StoredRecord(Struct, frozen=True):
+    """An upstream record and the facts of its arrival. The rest of an observation is derived from these."""
+
+    id: str
+    source: str
+    ingested_at: str
+    feed: str
+    origin: str
+    run_id: str
+    record: Raw
+
+
+_split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class Copied(NamedTuple):
+    """A table that is copied row for row."""
+
+    table: Table[Any]
+    # Its column of bytes: JSON, which stands in the line as it is, or else compressed bytes, which go as base64.
+    json_column: str | None = None
+    packed_column: str | None = None
+
+    @property
+    def file(self) -> str:
+        return f"{self.table.name}.jsonl"
+
+    def line(self, row: Struct) -> bytes:
+        fields = msgspec.structs.asdict(row)
+        if self.json_column:
+            fields[self.json_column] = Raw(fields[self.json_column])
+        if self.packed_column:
+            fields[self.packed_column] = decompress(fields[self.packed_column])
+        return canonical_json(fields)
+
+    def row(self, line: bytes) -> Any:
+        raw = _split_keys(line)
+        fields = {
+            name: bytes(value) if name == self.json_column else msgspec.json.decode(value)
+            for name, value in raw.items()
+        }
+        if self.packed_column:
+            fields[self.packed_column] = compress(base64.b64decode(fields[self.packed_column]))
+        return msgspec.convert(fields, self.table.row)
+
+
+COPIED = (
+    Copied(REVISIONS),
+    Copied(CARRIERS),
+    Copied(PUBLICATIONS, "policy"),
+    *(Copied(table, "body") for table in EVENTS.values()),
+    Copied(SIGNATURES, "envelope"),
+    Copied(REJECTIONS, packed_column="data"),
+    Copied(DOCUMENTS, "value"),
+)
