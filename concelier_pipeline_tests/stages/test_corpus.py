@@ -1,0 +1,42 @@
+"""The real advisories kept beside the checkout."""
+
+from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.queries.catalog import Present
+from concelier_pipeline.queries.exports import current_observations
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.protocol import get_one
+from concelier_pipeline.store.tables import UPSTREAM
+from concelier_pipeline_tests.support.paths import shared
+from concelier_pipeline_tests.support.pipeline import Pipeline
+
+
+def test_the_corpus_gives_the_figures_of_an_independent_reading(embedded):
+    observed = embedded.run(shared("corpus/full")).observed
+    assert (observed.read, observed.added, observed.rejected) == (77_098, 74_917, 0)
+    tally = embedded.state().tally
+    assert (tally["linksets"], tally["under-cve"], tally["bundles"]) == (47_595, 37_762, 1_194)
+    assert tally["reason cvss-disagree"] == 5_090
+    assert len(embedded.show("CVE-2023-44487")["members"]) == 25
+    assert [member["source"] for member in embedded.show("CVE-2024-53899")["members"]] == [
+        "bit",
+        "cve",
+        "ghsa",
+        "pysec",
+    ]
+    assert set(embedded.conflicts("CVE-2024-53899")) == {"cvss-disagree", "severity-disagree"}
+    assert len({embedded.show(cve)["advisoryId"] for cve in embedded.show("RUSTSEC-2020-0014")["covers"]}) == 8
+
+
+def test_real_edits_rebuild_what_they_touch_and_match_a_fresh_build(embedded, tmp_path):
+    embedded.run(shared("corpus/revisions/before"))
+    before = {one["advisoryId"]: one for one in embedded.export("linksets")}
+    ran = embedded.run(shared("corpus/revisions/after"))
+    changed = [one for one in embedded.export("linksets") if one != before.get(one["advisoryId"])]
+    assert 0 < len(changed) == ran.promoted.written < len(before) / 4
+    assert ran.linked.examined < 2 * len(changed)
+
+    with embedded.store() as store:
+        rows = [row for page in current_observations(Present(store)) for row in page]
+        current = [InputFile(f"{row.id}.json", decompress(get_one(store, UPSTREAM, row.id).data)) for row in rows]
+    assert Pipeline(Settings(home=tmp_path / "fresh")).run(*current).digest == ran.digest
