@@ -4,15 +4,17 @@ from typing import Any
 
 import msgspec
 import typer
+from rich.filesize import decimal
 
 from concelier_pipeline.cli.launch import Finished
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.fetch import FeedFetched, Fetched
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.state import State, load_state
+from concelier_pipeline.store.state import FEED_PREFIX, FeedState, State, load_document, load_state
 
 _COUNTS = ("added", "revised", "unchanged", "stale", "removed", "rejected", "skipped", "rederived")
 
@@ -40,24 +42,37 @@ def _line(label: str, counts: dict[str, int]) -> str:
     return f"{label:<13}" + (", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none")
 
 
+def _outcome(fetched: FeedFetched) -> str:
+    return f"{fetched.outcome} ({decimal(fetched.bytes)})" if fetched.bytes else fetched.outcome
+
+
 def _listed(prefix: str, examples: list[str], count: int) -> list[str]:
     more = [f"and {count - len(examples):,} more"] if count > len(examples) else []
     return [f"{prefix}: {example}" for example in examples + more]
 
 
 def report_run(settings: Settings, tenant: str, finished: Finished, as_json: bool) -> None:
-    """Exits with status 3 if some input was rejected or held."""
+    """Exits with status 3 if some input was rejected or held, or a feed failed."""
+    fetched = msgspec.convert(finished.reports.get("feeds", {}), Fetched).feeds
     observed = msgspec.convert(finished.reports["observations"], Observed)
     with open_store(settings, tenant) as store:
         summary = _summary(finished, observed, load_state(store))
+        # A snapshot stays held while its feed has nothing new.
+        held = {name: cause for name in fetched if (cause := load_document(store, FEED_PREFIX + name, FeedState).held)}
     problems = _listed("rejected", observed.rejections, observed.rejected)
-    problems += [f"held: {feed}: {cause}" for feed, cause in observed.held.items()]
+    problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
+    problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]
     warnings = _listed("warning", observed.warnings[:3], observed.warned)
+    warnings += [f"warning: {feed}: {warning}" for feed, one in fetched.items() for warning in one.warnings]
+    if notice := finished.reports.get("emitted_events", {}).get("notice"):
+        warnings.append(f"notice: {notice}")
     for line in warnings + problems:
         warn(line)
     if as_json:
-        print_json(summary | {"problems": problems, "warnings": warnings})
+        print_json(summary | {"feeds": fetched, "problems": problems, "warnings": warnings})
     else:
+        if fetched:
+            say("feeds        " + ", ".join(f"{feed} {_outcome(one)}" for feed, one in fetched.items()))
         say(_line("observations", summary["observations"]))
         say(_line("linksets", summary["linksets"]))
         say(_line("conflicts", dict(sorted(summary["conflicts"].items()))))

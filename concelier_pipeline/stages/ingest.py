@@ -1,15 +1,20 @@
 """From what a run was asked to read to the deliveries of the observe stage."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.live.waiting import FeedFolder, Manifest, feed_folders
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.times import now
+from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.intake import PATHS_FEED, Delivery
 from concelier_pipeline.stages.observe import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import editing_document, load_document
 
 
 class Request(NamedTuple):
@@ -33,8 +38,43 @@ class Request(NamedTuple):
 
 
 def ingest(run: Run, request: Request) -> Observed:
+    """Reads the request's paths, and any downloads that are waiting. Their cursors move once they are stored."""
     deliveries = []
     if request.checked().paths:
         files = iter_files([path.absolute() for path in request.paths])
         deliveries.append(Delivery(files, request.snapshot or PATHS_FEED, bool(request.snapshot), request.source))
-    return observe(run, deliveries, request.allow_removals, request.replay)
+    with run.lease():
+        downloads = list(_waiting(run, request))
+        for folder, manifest in downloads:
+            if manifest.files or manifest.folder or manifest.snapshot:
+                deliveries.append(Delivery(folder.files(manifest), folder.feed, manifest.snapshot))
+        report = observe(run, deliveries, request.allow_removals, request.replay)
+        for folder, manifest in downloads:
+            _move_cursor(run, folder.feed, manifest)
+            folder.release(manifest.cursor.memory)
+        if request.snapshot:
+            with editing_document(run.store, FETCH_PREFIX + request.snapshot, FetchState) as state:
+                # If a live feed has this name, its cursor no longer tells what the store holds of it.
+                state.last_success, state.cursor = now(), state.cursor.rewound()
+    return report
+
+
+def _waiting(run: Run, request: Request) -> Iterator[tuple[FeedFolder, Manifest]]:
+    for folder in feed_folders(run.settings.home, run.store.tenant):
+        if not (manifest := folder.take()):
+            continue
+        state = load_document(run.store, FETCH_PREFIX + folder.feed, FetchState)
+        # It goes on from data that this store lacks, as when the store has been deleted or restored since.
+        if manifest.follows > state.downloads:
+            folder.release(state.cursor.memory)
+        # The guard is lifted only for what the operator had in view.
+        elif manifest.allow_removals or not request.allow_removals:
+            yield folder, manifest
+
+
+def _move_cursor(run: Run, feed: str, manifest: Manifest) -> None:
+    with editing_document(run.store, FETCH_PREFIX + feed, FetchState) as state:
+        state.cursor = manifest.cursor
+        state.downloads += 1
+        if manifest.succeeded:
+            state.last_success = manifest.fetched_at

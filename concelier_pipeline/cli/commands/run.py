@@ -7,7 +7,11 @@ import typer
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
 from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.feeds.live.spec import USAGE, parse_feeds
+from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.fetch import base_of
+from concelier_pipeline.stages.fetch_choice import chosen_feeds, withholding_addresses
 from concelier_pipeline.stages.ingest import Request
 
 app = typer.Typer()
@@ -20,6 +24,10 @@ def input_config(request: Request) -> dict[str, Any]:
 @app.command()
 def run(
     paths: Paths = None,
+    feed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME[=BASE_URL]", help=f"Fetch a feed: {USAGE}. May be repeated.", show_default=False),
+    ] = None,
     demo: Annotated[bool, typer.Option("--demo", help="Read the bundled, invented advisories.")] = False,
     source: Source = None,
     snapshot: SnapshotName = None,
@@ -28,8 +36,19 @@ def run(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Read advisories, link them, fill the cache and emit events."""
+    """Read advisories, link them, fill the cache and emit events. With no input, fetch the tenant's own feeds."""
     settings = load_settings()
     bundled = [Path(str(files("concelier_pipeline") / "fixtures"))] if demo else []
-    config = {"observations": input_config(Request((*(paths or ()), *bundled), source, snapshot, allow_removals))}
-    report_run(settings, tenant, launch(settings, tenant, "pipeline", config, full), as_json)
+    request = Request((*(paths or ()), *bundled), source, snapshot, allow_removals)
+    config = {"observations": input_config(request)}
+    with withholding_addresses(parse_feeds(feed or (), Path.cwd())) as names:
+        specs = chosen_feeds(settings, tenant, names) if names or not request.paths else []
+        if specs:
+            if source and not request.paths:
+                raise UsageError("--source is for paths; a feed's records keep their own source")
+            # A feed with no address is wrong usage, and is told before anything runs.
+            for spec in specs:
+                base_of(spec)
+            config["feeds"] = {"names": names, "allow_removals": allow_removals}
+        finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full)
+    report_run(settings, tenant, finished, as_json)

@@ -1,0 +1,107 @@
+"""Where a feed is, which credentials go with it, and where else it may send us."""
+
+import base64
+import ipaddress
+import re
+import socket
+from contextlib import suppress
+from urllib.parse import quote, unquote
+
+import httpx
+
+from concelier_pipeline.feeds.live.errors import FeedError, FileError
+from concelier_pipeline.model.canonical import sha256_hex
+
+# Stands for the file system in the URLs of a feed that is copied to a folder. It is never looked up.
+LOCAL = "http://local.invalid"
+
+_MOST_QUOTED = 200
+
+
+class Address:
+    def __init__(self, base: str, key: str = "") -> None:
+        self.is_local = base.lower().startswith("file:")
+        given = httpx.URL(LOCAL + base[len("file:") :].removeprefix("//") if self.is_local else base)
+        self.url = given.copy_with(userinfo=b"", query=None, fragment=None)
+        self.is_file = self.url.path.endswith(".json")
+        self.folder = self.url.join(".") if self.is_file else httpx.URL(str(self.url).rstrip("/") + "/")
+        self.digest = sha256_hex(str(self.url).rstrip("/").encode())[:16]
+        self.has_credentials = bool(given.userinfo or given.query)
+        self._query = given.query
+        self._login = base64.b64encode(f"{given.username}:{given.password}".encode()).decode() if given.userinfo else ""
+        secrets = [key, self._login, given.username, given.password, given.query.decode()]
+        # Some mirrors take their token in the path.
+        secrets += [*given.params.values(), *(part for part in self.folder.path.split("/") if len(part) >= 16)]
+        spellings = {spelling for secret in secrets if secret for spelling in (secret, quote(secret, safe=""))}
+        self._secrets = sorted(spellings, key=len, reverse=True)
+
+    def file(self, path: str) -> httpx.URL:
+        return listed_file(self.folder, path)
+
+    def name(self, url: httpx.URL) -> str:
+        """A file's name for people."""
+        if is_inside(url, self.folder):
+            return url.path.removeprefix(self.folder.path)
+        return "/".join(url.path.split("/")[-2:])
+
+    def place(self, url: httpx.URL) -> str:
+        return self.folder.path if self.is_local else url.netloc.decode()
+
+    def signed(self, url: httpx.URL) -> tuple[httpx.URL, dict[str, str]]:
+        """The URL and headers of a request. Only the feed's own scheme, host and port get its credentials."""
+        if _origin(url) != _origin(self.url):
+            return url, {}
+        if self._query not in url.query:
+            url = url.copy_with(query=b"&".join(filter(None, (url.query, self._query))))
+        return url, {"Authorization": f"Basic {self._login}"} if self._login else {}
+
+    def quoted(self, words: object) -> str:
+        """A server's or a library's words, which may repeat what we sent."""
+        text = str(words)
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return " ".join(text.split())[:_MOST_QUOTED]
+
+    def redirected(self, url: httpx.URL, location: str) -> httpx.URL:
+        """A service may hand a download to another host, as GitHub does, but not to this machine or in the clear."""
+        target = url.join(location).copy_with(userinfo=b"")
+        if target.scheme not in ("https", url.scheme):
+            raise FeedError(f"refused a redirect from {url.scheme} to {self.quoted(target.scheme)}")
+        if _reach(target.host) not in ("network", _reach(self.url.host)):
+            raise FeedError(f"refused a redirect to the {_reach(target.host)} address {target.host}")
+        return target
+
+
+def listed_file(folder: httpx.URL, path: str) -> httpx.URL:
+    """For a plain path, as listings of files have them."""
+    return confined(folder.join(quote(path)), folder)
+
+
+def confined(url: httpx.URL, folder: httpx.URL) -> httpx.URL:
+    if not is_inside(url, folder):
+        raise FileError("refused: it lies outside the feed's own host and path")
+    return url
+
+
+def is_inside(url: httpx.URL, folder: httpx.URL) -> bool:
+    # Servers differ in what they take for a step up.
+    climbs = re.search(r"[/\\]\.\.([/\\;]|$)", unquote(url.path))
+    return _origin(url) == _origin(folder) and url.path.startswith(folder.path) and not (climbs or url.userinfo)
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _reach(host: str) -> str:
+    if f".{host}".rstrip(".").endswith(".localhost"):
+        return "loopback"
+    with suppress(OSError, ValueError):
+        # `inet_aton` knows the other spellings of an address, such as one number.
+        address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host))
+        address = getattr(address, "ipv4_mapped", None) or address
+        if address.is_loopback or address.is_unspecified:
+            return "loopback"
+        if address.is_link_local:
+            return "link-local"
+    return "network"

@@ -1,0 +1,178 @@
+"""From a provider's metadata, ROLIE feed or directory to the documents that it lists."""
+
+import csv
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.feeds.live.address import is_inside
+from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.download import Download, published_at
+from concelier_pipeline.feeds.live.errors import FeedError, FileError
+from concelier_pipeline.model.canonical import decode_text
+
+METADATA = "provider-metadata.json"
+WELL_KNOWN = f".well-known/csaf/{METADATA}"
+_PUBLIC_LABELS = ("WHITE", "CLEAR", "UNLABELED")
+
+
+class Document(NamedTuple):
+    url: httpx.URL
+    # The folder that it and its hashes must lie in.
+    within: httpx.URL
+    date: str
+    hashes: tuple[httpx.URL, ...]
+    must_have_hash: bool
+
+
+class _Link(Struct):
+    rel: str = ""
+    href: str = ""
+
+
+class _Content(Struct):
+    src: str
+
+
+class _Entry(Struct):
+    content: _Content
+    updated: str = ""
+    link: list[_Link] = []
+
+
+class _Feed(Struct):
+    link: list[_Link] = []
+    entry: list[_Entry] | None = None
+
+
+class _FeedLink(Struct):
+    url: str
+    tlp_label: str = "UNLABELED"
+
+
+class _Rolie(Struct):
+    feeds: list[_FeedLink]
+
+
+class _Distribution(Struct):
+    directory_url: str | None = None
+    rolie: _Rolie | None = None
+
+
+class _Index(Struct):
+    """Provider metadata or a ROLIE feed."""
+
+    canonical_url: str = ""
+    role: str = ""
+    distributions: list[_Distribution] | None = None
+    feed: _Feed | None = None
+
+
+class Listings:
+    def __init__(self, download: Download) -> None:
+        self.documents: dict[str, Document] = {}
+        # When a listing last changed.
+        self.published = ""
+        self._download = download
+        self._address = address = download.address
+        self._within = address.folder
+        self._trusted = False
+        # A mirror's listings still name the original: this folder there is that one here.
+        self._moved = ("", "")
+        if address.is_file:
+            self._read_index(address.url, self._listing(address.url, Terms(_index)))
+            return
+        for name in (METADATA, WELL_KNOWN):
+            if path := self._listing_if_any(address.file(name), Terms(_index)):
+                self._read_index(address.file(name), path)
+                return
+        self._read_directory(address.folder)
+
+    def _read_index(self, url: httpx.URL, path: Path) -> None:
+        index = _index(path)
+        own_links = [link.href for link in (index.feed.link if index.feed else []) if link.rel == "self"]
+        for original in filter(None, [index.canonical_url, *own_links]):
+            self._moved = (original.rpartition("/")[0] + "/", str(url.join(".")))
+        if index.feed:
+            self._read_feed(url, index.feed)
+            return
+        self._trusted = index.role == "csaf_trusted_provider"
+        # Metadata at the well-known path speaks for its whole host.
+        if url.path == f"/{WELL_KNOWN}":
+            self._within = url.join("/")
+        distributions = index.distributions or []
+        feeds = [feed for one in distributions if one.rolie for feed in one.rolie.feeds]
+        feeds = [feed for feed in feeds if feed.tlp_label in _PUBLIC_LABELS or self._address.has_credentials]
+        directories = [one.directory_url for one in distributions if one.directory_url]
+        if not feeds and not directories:
+            raise FeedError("the provider's metadata names no public ROLIE feed or directory")
+        for feed_url in [self._distribution(url, feed.url) for feed in feeds]:
+            self._read_feed(feed_url, _index(self._listing(feed_url, Terms(_index))).feed or _Feed())
+        for directory in [] if feeds else directories:
+            self._read_directory(self._distribution(url, directory.rstrip("/") + "/"))
+
+    def _distribution(self, metadata: httpx.URL, link: str) -> httpx.URL:
+        if not is_inside(url := self._resolve(metadata, link), self._within):
+            raise FeedError(
+                f"the provider's metadata points outside its own host and path, to {self._address.quoted(link)}. "
+                "If you trust that address, give it as the feed's base URL."
+            )
+        return url
+
+    def _read_feed(self, url: httpx.URL, feed: _Feed) -> None:
+        for entry in feed.entry or []:
+            hashes = tuple(self._resolve(url, link.href) for link in entry.link if link.rel == "hash")
+            self._include(self._resolve(url, entry.content.src), self._within, entry.updated, hashes)
+
+    def _read_directory(self, folder: httpx.URL) -> None:
+        changes = self._listing_if_any(folder.join("changes.csv"), Terms(_rows))
+        ask = self._listing_if_any if changes else self._listing
+        index = ask(folder.join("index.txt"), Terms(_rows))
+        # Where nothing tells what has changed, everything is read again each day.
+        undated = "" if changes else f"{self._download.began:%Y-%m-%d}"
+        for listing in filter(None, (index, changes)):
+            for path, *date in _rows(listing):
+                self._include(folder.join(quote(path)), folder, date[0] if date else undated, ())
+
+    def _include(self, url: httpx.URL, within: httpx.URL, date: str, hashes: tuple[httpx.URL, ...]) -> None:
+        name = url.path.removeprefix(self._within.path) if is_inside(url, within) else self._address.quoted(url)
+        # A listing may name a document once for each of its revisions.
+        if name not in self.documents or date > self.documents[name].date:
+            self.documents[name] = Document(url, within, date, hashes, self._trusted)
+
+    def _resolve(self, listing: httpx.URL, link: str) -> httpx.URL:
+        there, here = self._moved
+        return listing.join(here + link.removeprefix(there) if there and link.startswith(there) else link)
+
+    def _listing(self, url: httpx.URL, terms: Terms) -> Path:
+        path = self._download.listing(url, terms)
+        self.published = max(self.published, published_at(path))
+        return path
+
+    def _listing_if_any(self, url: httpx.URL, terms: Terms) -> Path | None:
+        with suppress(FileError):
+            return self._listing(url, terms)
+        return None
+
+
+def _index(path: Path) -> _Index:
+    try:
+        index = msgspec.json.decode(decode_text(path.read_bytes()), type=_Index)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"not whole provider metadata or a whole ROLIE feed: {error}") from None
+    if index.feed is None and index.distributions is None:
+        raise ValueError("neither provider metadata with distributions nor a ROLIE feed")
+    return index
+
+
+def _rows(path: Path) -> list[list[str]]:
+    lines = filter(None, map(str.strip, decode_text(path.read_bytes()).splitlines()))
+    rows = list(csv.reader(lines, skipinitialspace=True))
+    if wrong := next((row for row in rows if not row[0].endswith(".json")), None):
+        raise ValueError(f"not a whole list of JSON files: {wrong[0][:80]!r}")
+    return rows

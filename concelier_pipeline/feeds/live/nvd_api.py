@@ -1,0 +1,107 @@
+"""Paging through NVD's API 2.0."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.feeds.live.client import RateLimit, Terms
+from concelier_pipeline.feeds.live.download import Download
+from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.model.times import format_time, parse_time
+
+LONGEST_WINDOW = timedelta(days=120)
+# A record can become visible some time after the date that it bears.
+OVERLAP = timedelta(hours=2)
+PAGE_SIZE = 2000
+RATE_SECONDS = 30.0
+_MOST_SCANS = 2
+
+
+class _Cve(Struct):
+    id: str
+
+
+class _Entry(Struct):
+    cve: _Cve
+
+
+class _Page(Struct, rename="camel"):
+    start_index: int
+    total_results: int
+    timestamp: str
+    vulnerabilities: list[_Entry]
+
+
+class Api:
+    def __init__(self, download: Download, url: httpx.URL) -> None:
+        key = download.nvd_api_key
+        if not (key.isascii() and key.isprintable()):
+            raise FeedError("the NVD API key holds characters that no key has")
+        self._download = download
+        self._url = url
+        # Throttling has been both 403 and 429. Seven attempts outlast the span of the limit.
+        self._terms = Terms(
+            _page,
+            attempts=7,
+            throttled=(403, 429),
+            rate=RateLimit(50 if key else 5, RATE_SECONDS),
+            secret_headers={"apiKey": key} if key else {},
+        )
+
+    def get_everything(self) -> None:
+        began = format_time(self._download.began)
+        self._download.advance(baseline=began, through=min(began, self._get_window({})))
+
+    def get_changes(self) -> str:
+        """Gives the time that has been reached, which is the service's if its clock is behind ours."""
+        download = self._download
+        start = min(datetime.fromisoformat(download.cursor.through), download.began) - OVERLAP
+        while start < download.began:
+            end = min(start + LONGEST_WINDOW, download.began)
+            answered = self._get_window({"lastModStartDate": _spelled(start), "lastModEndDate": _spelled(end)})
+            download.advance(through=min(format_time(end), answered))
+            start = end
+        return download.cursor.through
+
+    def _get_window(self, window: dict[str, str]) -> str:
+        """Gives the time of the first answer."""
+        seen: set[str] = set()
+        answered = ""
+        for _ in range(_MOST_SCANS):
+            offset, total = 0, None
+            while total is None or offset < total:
+                page = self._get_page(window, offset)
+                answered = answered or parse_time(page.timestamp)
+                seen.update(entry.cve.id for entry in page.vulnerabilities)
+                # A record that is edited meanwhile leaves the window, and those after it move up past our place.
+                left = (total or 0) - page.total_results
+                total = page.total_results
+                self._download.progress("records", len(seen), total)
+                if left > 0:
+                    offset = max(0, offset - left)
+                elif page.vulnerabilities and page.start_index == offset:
+                    offset += len(page.vulnerabilities)
+                else:
+                    break
+            if offset >= total and len(seen) >= total:
+                return answered
+        raise FeedError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
+
+    def _get_page(self, window: dict[str, str], offset: int) -> _Page:
+        url = self._url.copy_with(params={**window, "resultsPerPage": PAGE_SIZE, "startIndex": offset})
+        name = "/".join(["api", *window.values(), f"{offset}.json"])
+        return _page(self._download.add(self._download.save(url, self._terms), name))
+
+
+def _page(path: Path) -> _Page:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Page)
+    except msgspec.DecodeError as error:
+        raise ValueError(f"not a whole page of results: {error}") from None
+
+
+def _spelled(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds")
