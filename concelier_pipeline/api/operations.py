@@ -1,0 +1,73 @@
+"""What a route declares. Its checks and its part of the OpenAPI document both follow from this."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from concelier_pipeline.api.access import Headers
+from concelier_pipeline.api.counts import Counts
+from concelier_pipeline.api.filler import Filler
+from concelier_pipeline.api.problems import JSON
+from concelier_pipeline.api.stores import Stores
+from concelier_pipeline.api.tokens import Token
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.settings import Settings
+
+AMBIGUOUS = {300: "The id leads to several linksets, which `choices` lists."}
+
+
+class Worker(NamedTuple):
+    """What the requests of one process share."""
+
+    settings: Settings
+    stores: Stores
+    counts: Counts
+    filler: Filler
+
+
+class Call(NamedTuple):
+    worker: Worker
+    request: Request
+    headers: Headers
+    token: Token | None
+    # Empty unless the operation needs a tenant.
+    tenant: str
+
+
+class Query(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    """An unknown parameter is refused: a misspelt one would otherwise give a wrong answer in silence."""
+
+
+class AsOfQuery(Query, frozen=True):
+    # A time or a run id.
+    as_of: str | None = None
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: Literal["GET", "POST"]
+    path: str
+    summary: str
+    # Takes the call and its query.
+    handler: Callable[[Call, Any], Awaitable[Response]]
+    # The type of the JSON answer, or the media type of any other.
+    answer: Any
+    query: type[Struct] = Query
+    # The types that the body may have.
+    bodies: tuple[Any, ...] = ()
+    needs: Literal["nothing", "token", "tenant"] = "tenant"
+    # Besides those that any operation may give.
+    statuses: dict[int, str] = field(default_factory=dict)
+
+
+def json_response(value: Any) -> Response:
+    return encoded_response(canonical_json(value))
+
+
+def encoded_response(body: bytes) -> Response:
+    # The tenant is not in the URL, so no cache on the way may keep the answer.
+    return Response(body, headers={"Cache-Control": "no-store"}, media_type=JSON)

@@ -1,0 +1,57 @@
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from starlette.responses import Response
+
+from concelier_pipeline.api.inputs import decode_body, read_body
+from concelier_pipeline.api.operations import AsOfQuery, Call, Operation, encoded_response
+from concelier_pipeline.api.problems import Refusal
+from concelier_pipeline.formats.sbom import Sbom, read_sbom
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.queries.catalog import catalog_of
+from concelier_pipeline.queries.match import MatchReport, match
+from concelier_pipeline.store.protocol import Store
+
+MOST_MATCH_BYTES = 32 << 20
+MOST_PURLS = 20_000
+
+
+class Purls(Struct, forbid_unknown_fields=True):
+    purls: Annotated[list[str], Meta(min_length=1, max_length=MOST_PURLS)]
+
+
+class _EitherBody(Struct):
+    purls: Raw | UnsetType = UNSET
+
+
+async def match_packages(call: Call, query: AsOfQuery) -> Response:
+    body = await read_body(call.request, MOST_MATCH_BYTES)
+    return encoded_response(await call.worker.stores.read(call.tenant, partial(_report, body, query.as_of)))
+
+
+def _report(body: bytes, as_of: str | None, store: Store) -> bytes:
+    purls, unusable = _components(body)
+    return canonical_json(match(catalog_of(store, as_of), purls, unusable))
+
+
+def _components(body: bytes) -> Sbom:
+    if decode_body(body, _EitherBody).purls is not UNSET:
+        return Sbom(tuple(decode_body(body, Purls).purls), ())
+    sbom = read_sbom(body, "the body has no `purls`, so it was read as an SBOM")
+    if len(sbom.purls) > MOST_PURLS:
+        raise Refusal(413, "too_large", f"the SBOM has over {MOST_PURLS:,} purls; `concelier match --sbom` takes more")
+    return sbom
+
+
+OPERATIONS = (
+    Operation(
+        "POST",
+        "/v1/lnm/match",
+        "The flaws that affect some purls, or the components of a CycloneDX or SPDX document, and who says so.",
+        match_packages,
+        MatchReport,
+        AsOfQuery,
+        bodies=(Purls, dict[str, Any]),
+    ),
+)

@@ -1,0 +1,87 @@
+"""Bearer tokens. The home keeps only their hashes."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.model.canonical import canonical_json, decode_text, sha256_hex
+from concelier_pipeline.model.errors import ConcelierError, NotFoundError
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.times import now
+
+TOKENS_FILE = "tokens.json"
+# So that secret scanners and people can tell what a leaked one is.
+_PREFIX = "concelier_"
+
+
+class Token(Struct, frozen=True, rename="camel"):
+    id: str
+    name: str
+    tenants: tuple[str, ...]
+    created_at: str
+    # Of 256 random bits, so a slow hash would add nothing.
+    sha256: str
+
+
+class TokenFile:
+    def __init__(self, home: Path) -> None:
+        self.path = home / TOKENS_FILE
+        self._version: tuple[int, ...] = ()
+        self._by_hash: dict[str, Token] = {}
+
+    def by_hash(self) -> dict[str, Token] | None:
+        """As the file stands now. None if there is no file, which differs from one whose tokens are all revoked."""
+        try:
+            status = self.path.stat()
+            version = (status.st_ino, status.st_ctime_ns, status.st_size)
+            if version != self._version:
+                tokens = msgspec.json.decode(decode_text(self.path.read_bytes()), type=list[Token])
+                self._by_hash, self._version = {token.sha256: token for token in tokens}, version
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise ConcelierError(f"{self.path} cannot be read: {error}. Mend it, or delete it and all tokens") from None
+        return self._by_hash
+
+    def tokens(self) -> list[Token]:
+        return list((self.by_hash() or {}).values())
+
+    def create(self, tenants: list[str], name: str) -> tuple[Token, str]:
+        """The token's record, and its secret."""
+        secret = _PREFIX + secrets.token_urlsafe(32)
+        allowed = tuple(sorted({checked_slug(tenant, "tenant") for tenant in tenants}))
+        token = Token(secrets.token_hex(6), name, allowed, now(), sha256_hex(secret.encode()))
+        with self._editing() as tokens:
+            tokens.append(token)
+        return token, secret
+
+    def revoke(self, token_id: str, tenant: str | None = None) -> Token:
+        with self._editing() as tokens:
+            for token in tokens:
+                if token.id == token_id and tenant in (None, *token.tenants):
+                    tokens.remove(token)
+                    return token
+            # What was given is not repeated: it may be the secret itself.
+            raise NotFoundError("no token has that id; `concelier token list` shows the ids")
+
+    @contextmanager
+    def _editing(self) -> Iterator[list[Token]]:
+        from tempfile import NamedTemporaryFile
+
+        from filelock import FileLock
+
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.path.with_suffix(".lock")):
+            tokens = self.tokens()
+            yield tokens
+            # Only its owner can read a temporary file, and a server sees the old list or the new one, whole.
+            with NamedTemporaryFile(dir=self.path.parent, prefix=".tokens-", delete=False) as draft:
+                draft.write(msgspec.json.format(canonical_json(tokens)) + b"\n")
+                draft.flush()
+                os.fsync(draft.fileno())
+            Path(draft.name).replace(self.path)

@@ -1,0 +1,46 @@
+import signal
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.api.addresses import is_loopback
+from concelier_pipeline.api.tokens import TokenFile
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say, warn
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+
+app = typer.Typer()
+
+
+@app.command()
+def serve(
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs tokens.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="How many processes answer.")] = 1,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Serve the HTTP API for every tenant. Each request names its own; --tenant only shapes the example."""
+    settings = load_settings()
+    checked_slug(tenant, "tenant")
+    tokens, on_loopback = TokenFile(settings.home).by_hash(), is_loopback(host)
+    if not (on_loopback or tokens):
+        raise UsageError(f"serving on {host!r} needs a token: run `concelier token create --tenant {tenant}` first")
+    if not on_loopback:
+        warn("This server speaks plain HTTP. Beyond a trusted network, put a TLS proxy in front of it.")
+
+    from concelier_pipeline.api.server import listen, run_server
+    from concelier_pipeline.api.telemetry import exporting
+
+    # So that a stop by signal still sends the last metrics.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with exporting(settings), listen(host, port) as listener:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        if as_json:
+            print_json({"url": url, "tokensRequired": tokens is not None})
+        else:
+            bearer = "" if tokens is None else ' -H "Authorization: Bearer $TOKEN"'
+            say(f"Serving on {url}. Try:\n  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets")
+        run_server(listener, on_loopback, workers)

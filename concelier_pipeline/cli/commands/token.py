@@ -1,0 +1,64 @@
+from typing import Annotated, Any
+
+import typer
+
+from concelier_pipeline.api.tokens import Token, TokenFile
+from concelier_pipeline.cli.options import AsJson
+from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+
+app = typer.Typer(name="token", help="Make, list and revoke the HTTP API's bearer tokens.", no_args_is_help=True)
+
+OnlyTenant = Annotated[str | None, typer.Option("--tenant", help="Only among the tokens that may read this tenant.")]
+
+
+def _shown(token: Token) -> dict[str, Any]:
+    return {"id": token.id, "name": token.name, "tenants": token.tenants, "createdAt": token.created_at}
+
+
+@app.command()
+def create(
+    tenants: Annotated[
+        list[str] | None,
+        typer.Option("--tenant", envvar="CONCELIER_TENANT", help="A tenant that it may read. Repeat it for several."),
+    ] = None,
+    name: Annotated[str, typer.Option(help="What it is for.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Make a token and print it, this once. From then on every request needs one."""
+    token, secret = TokenFile(load_settings().home).create(tenants or [DEFAULT_TENANT], name)
+    if as_json:
+        print_json(_shown(token) | {"token": secret})
+        return
+    say(secret)
+    warn(f"Token {token.id} may read: {', '.join(token.tenants)}. Keep it now: it cannot be shown again.")
+
+
+@app.command("list")
+def list_tokens(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
+    """List the tokens, without their secrets."""
+    tokens = [token for token in TokenFile(load_settings().home).tokens() if tenant in (None, *token.tenants)]
+    if as_json:
+        print_json({"tokens": [_shown(token) for token in tokens]})
+        return
+    listing = table("id", "name", "tenants", "created")
+    for token in tokens:
+        listing.add_row(*map(text, (token.id, token.name, ", ".join(token.tenants), token.created_at[:10])))
+    console().print(listing if tokens else "No tokens.")
+
+
+@app.command()
+def revoke(
+    token_id: Annotated[str, typer.Argument(metavar="ID", help="As `concelier token list` shows it.")],
+    tenant: OnlyTenant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Revoke a token. Running servers refuse it from their next request."""
+    file = TokenFile(load_settings().home)
+    token = file.revoke(token_id, tenant)
+    if as_json:
+        print_json(_shown(token))
+        return
+    say(f"Revoked token {token.id}.")
+    if not file.tokens():
+        warn(f"No token is left, so every request is refused. To serve on loopback without any, delete {file.path}")

@@ -1,0 +1,131 @@
+"""Reading the linkset cache, and filling it with what a reader had to rebuild."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.ids import fold, is_advisory_id
+from concelier_pipeline.model.times import format_time, now
+from concelier_pipeline.queries.cache import CacheKey, cache_entry, warm_key
+from concelier_pipeline.queries.catalog import Present, resolve
+from concelier_pipeline.queries.linksets import leads_to, load_observations
+from concelier_pipeline.queries.rows import is_intact
+from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.protocol import OneOf, Store, StoreError, get
+from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRow
+
+
+class Head(NamedTuple):
+    """Tells one published state of a linkset from every other."""
+
+    key: str
+    advisory_id: str
+    source: str
+    content_hash: str
+    built_by: str
+
+
+class Fill(NamedTuple):
+    entry: CacheRow
+    built_from: Head
+
+
+class Answer(NamedTuple):
+    linkset: Head
+    source: str
+    document: bytes
+    # On a miss: what to store once the answer is out, and how long the rebuild took.
+    fill: Fill | None = None
+    rebuild_ms: float = 0
+
+
+# By folded id and source, the fills that are on their way to the store.
+Filling = Mapping[tuple[str, str], Fill]
+
+
+class _Member(Struct, gc=False):
+    source: str
+
+
+class _Names(Struct, gc=False):
+    aliases: list[str]
+    observations: list[str]
+    members: list[_Member]
+
+
+_decode_names = msgspec.json.Decoder(_Names).decode
+
+
+def read_through(store: Store, asked: str, source: str | None, ttl_seconds: int | None, filling: Filling) -> Answer:
+    """Call it inside `store.snapshot()`. It writes nothing."""
+    head = _head(store, asked)
+    name, wanted = (head.key, head.source) if source is None else (fold(asked.strip()), source)
+    oldest = format_time(datetime.fromtimestamp(max(0, time.time() - ttl_seconds), UTC)) if ttl_seconds else ""
+    for entry_source, created_at, document in store.select(
+        CACHE, ("source", "created_at", "document"), OneOf("name", (name,))
+    ):
+        if entry_source == wanted and created_at >= oldest:
+            return Answer(head, wanted, document)
+    if (fill := filling.get((name, wanted))) and fill.built_from == head and fill.entry.created_at >= oldest:
+        return Answer(head, wanted, fill.entry.document)
+
+    began = time.perf_counter()
+    entry = rebuild_entry(store, get(store, LINKSETS, [head.key])[head.key], asked, source, now())
+    return Answer(head, wanted, entry.document, Fill(entry, head), (time.perf_counter() - began) * 1000)
+
+
+def _head(store: Store, asked: str) -> Head:
+    # Most requests name the linkset itself, which takes one read.
+    found = is_advisory_id(asked) and store.select(LINKSETS, Head._fields, OneOf("key", (fold(asked),)))
+    found = found or store.select(LINKSETS, Head._fields, OneOf("key", (resolve(Present(store), asked),)))
+    return Head(*found[0])
+
+
+def rebuild_entry(store: Store, row: LinksetRow, asked: str, source: str | None, filled_at: str) -> CacheRow:
+    """The entry that answers a request, made from the linkset that its id leads to."""
+    if not is_intact(row):
+        raise StoreError(f"the linkset {row.advisory_id} is damaged; a full rebuild mends it")
+    if source is None:
+        return cache_entry(warm_key(store.tenant, row), row, filled_at)
+    names = _decode_names(decompress(row.body))
+    sources = {member.source for member in names.members}
+    if source not in sources:
+        raise NotFoundError(
+            f"{row.advisory_id} has no member from {source!r}; its sources are: {', '.join(sorted(sources))}"
+        )
+    return cache_entry(CacheKey(store.tenant, _spelling(store, row, names, asked), source), row, filled_at)
+
+
+def _spelling(store: Store, row: LinksetRow, names: _Names, asked: str) -> str:
+    name = fold(asked.strip())
+    for known in (row.advisory_id, *names.aliases):
+        if fold(known) == name:
+            return known
+    # A bundle's aliases lead to a linkset without being listed in it.
+    members = load_observations(store, names.observations).values()
+    return min(known for said in members for known in (said.advisory_id, *said.aliases) if fold(known) == name)
+
+
+def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
+    """Counts them by result. Raises BusyError rather than wait for a writer."""
+    results: Counter[str] = Counter()
+    with store.transaction(wait=False):
+        for entry, built_from in fills:
+            if _still_holds(store, entry.name, built_from):
+                results["replaced" if store.count(CACHE, OneOf("key", (entry.key,))) else "stored"] += 1
+                store.put(CACHE, [entry])
+            else:
+                results["outdated"] += 1
+    return results
+
+
+def _still_holds(store: Store, name: str, head: Head) -> bool:
+    """A run may have published since the entry was built, and would not come back to drop it."""
+    unchanged = store.select(LINKSETS, Head._fields, OneOf("key", (head.key,))) == [head]
+    return unchanged and (name == head.key or [key for key, _ in leads_to(store, name)] == [head.key])
