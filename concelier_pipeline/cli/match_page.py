@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
-from rich.cells import cell_len
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.style import Style
 
 from concelier_pipeline.cli.linkset_page import BAND_STYLES
-from concelier_pipeline.cli.output import console, text
+from concelier_pipeline.cli.output import console, printable
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.packages.identity import parse_query
 from concelier_pipeline.packages.versions import next_above, scheme_of
@@ -19,8 +19,8 @@ _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cya
 _WIDEST_COLUMN = 40
 
 
-def _cell(words: str, style: str = "") -> Text:
-    return text(words.replace("\n", " "), style)
+def _cell(words: str, style: str = "") -> Segment:
+    return Segment(printable(words.replace("\n", " ")), Style.parse(style) if style else None)
 
 
 def _count(number: int, noun: str) -> str:
@@ -61,59 +61,58 @@ def _who(finding: Finding) -> list[str]:
     return [", ".join(names) + f": {says}" * (list(sides) != ["affected"]) for says, names in sides.items()]
 
 
-def _rows(finding: Finding) -> Iterator[list[Text]]:
-    severity = _cell(finding.band or "unrated", BAND_STYLES.get(finding.band or "", ""))
+def _rows(finding: Finding) -> Iterator[list[Segment]]:
+    band = finding.band or "unrated"
     first, *others = map(_cell, _who(finding))
     yield [
         _cell(finding.advisory_id),
         _cell(finding.verdict, _VERDICT_STYLES[finding.verdict]),
-        severity + (_cell(" EXPLOITED", "bold red") if finding.known_exploited else ""),
+        _cell(f"{band} EXPLOITED", "bold red") if finding.known_exploited else _cell(band, BAND_STYLES.get(band, "")),
         _cell(_fixes(finding)),
         first,
     ]
-    yield from ([*(Text() for _ in _HEADINGS[1:]), other] for other in others)
+    yield from ([*(_cell("") for _ in _HEADINGS[1:]), other] for other in others)
 
 
-def _table(findings: Sequence[Finding]) -> Iterator[Text]:
+def _table(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
     groups = [sorted(own, key=_gravity, reverse=True) for _, own in groupby(findings, lambda finding: finding.purl)]
     groups.sort(key=lambda group: _gravity(group[0]), reverse=True)
     headings = [_cell(heading, "dim") for heading in _HEADINGS]
     blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
     columns = zip(*(row for block in blocks for row in block), strict=True)
-    widths = [min(max(cell_len(cell.plain) for cell in column), _WIDEST_COLUMN) for column in columns]
+    widths = [min(max(cell.cell_length for cell in column), _WIDEST_COLUMN) for column in columns]
     for group, block in zip(groups, blocks, strict=True):
-        yield _cell(group[0].purl, "bold")
-        for row in block:
-            for cell, width in zip(row[:-1], widths, strict=False):
-                cell.pad_right(max(width - cell_len(cell.plain), 0))
-            yield Text("  ").join([Text(), *row])
-        yield Text()
+        yield [_cell(group[0].purl, "bold")]
+        for *cells, last in block:
+            gaps = (
+                Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)
+            )
+            yield [Segment("  "), *chain.from_iterable(zip(cells, gaps, strict=True)), last]
+        yield []
 
 
-def _summary(report: MatchReport) -> Text:
+def _summary(report: MatchReport) -> Segment:
     rest = f"{_count(report.checked, 'package')} checked"
     if report.unchecked:
         rest += f", {len(report.unchecked):,} not checked"
     if not report.findings:
-        return text(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
+        return _cell(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
     counts = Counter(finding.verdict for finding in report.findings)
     parts = [f"{counts[verdict]:,} {verdict}" for verdict in sorted(counts)]
     if exploited := sum(finding.known_exploited for finding in report.findings):
         parts.append(f"{exploited:,} known exploited")
-    return text(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
+    return _cell(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
 
 
-def _page(report: MatchReport) -> Iterator[Text]:
+def _lines(report: MatchReport) -> Iterator[list[Segment]]:
     yield from _table(report.findings)
     if report.unchecked:
-        yield text("Not checked", "bold yellow")
-        yield from (_cell(f"  {one.component}: {one.reason}") for one in report.unchecked)
-        yield Text()
-    yield _summary(report)
+        yield [_cell("Not checked", "bold yellow")]
+        yield from ([_cell(f"  {one.component}: {one.reason}")] for one in report.unchecked)
+        yield []
+    yield [_summary(report)]
 
 
 def print_report(report: MatchReport) -> None:
-    screen = console()
-    for line in _page(report):
-        screen.print(line, soft_wrap=True)
+    console().print(Segments(part for line in _lines(report) for part in (*line, Segment.line())), crop=False)

@@ -127,7 +127,7 @@ def _components(document: _Document) -> Iterator[_Component]:
             if element.type.endswith("Package") or any(purls):
                 yield _Component(element.name, element.version, purls)
     else:
-        raise ValueError(f"not {_FORMATS}: it has no `bomFormat`, `spdxVersion` or `@graph`")
+        raise ValueError(f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`")
 
 
 def _nested(components: list[_CycloneDx]) -> Iterator[_Component]:
