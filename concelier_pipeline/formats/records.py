@@ -7,9 +7,11 @@ from msgspec import Struct
 from concelier_pipeline.formats import csaf, cve5, kev, lnm, nvd, osv
 from concelier_pipeline.formats.fields import Json
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import Record
 
+MAX_REPEATED_BYTES = 64 << 20
 MAX_NESTING = 128
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 
@@ -49,9 +51,19 @@ def read_record(value: object, source: str | None) -> Record | None:
     if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
         _check_nesting(value)
     try:
-        return Record(upstream, found.read(value, source))
+        return Record(upstream, _within_repeat_limit(found.read(value, source), len(upstream)))
     except ValueError as error:
         raise ValueError(f"{found.name} record: {error}") from error
+
+
+def _within_repeat_limit(said: Observation, size: int) -> Observation:
+    """What a record says of no CVE in particular can stand in the linkset of each CVE that it names."""
+    if len(said.aliases) * size > MAX_REPEATED_BYTES:
+        others = [alias for alias in said.aliases if not is_cve(alias)]
+        cves = len(said.aliases) - len(others)
+        if cves > 1 and cves * len(canonical_json([others, said.general.affected])) > MAX_REPEATED_BYTES:
+            raise ValueError(f"its packages and aliases, once for each of its {cves:,} CVEs, pass the limit of 64 MiB")
+    return said
 
 
 def _format_of(record: Json) -> _Format | None:

@@ -32,6 +32,8 @@ class Witness(NamedTuple):
     content_hash: str
     observation: Observation
     homes: tuple[str, ...]
+    # Its own id and its aliases, folded, without CVEs.
+    ids: tuple[str, ...]
 
 
 class Material(NamedTuple):
@@ -45,6 +47,7 @@ class Material(NamedTuple):
 
 class Built(NamedTuple):
     linkset: Linkset
+    witnesses: list[Witness]
     members: list[Scoped]
     voices: list[Voice]
 
@@ -82,7 +85,7 @@ def build(material: Material, policy: Policy) -> Built:
         relationships=tuple(sorted({*outbound, *material.inbound})),
         provenance=Provenance(tuple(witness.content_hash for witness in witnesses)),
     )
-    return Built(linkset, members, voices)
+    return Built(linkset, witnesses, members, voices)
 
 
 def _member(member: Scoped, policy: Policy) -> Member:

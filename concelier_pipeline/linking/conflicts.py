@@ -121,12 +121,16 @@ def _ranges(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
             by_source[member.observation.source].append(member)
     if len(by_source) < 2:
         return
-    for dispute in find_disputes({name: [m.specific.affected for m in own] for name, own in by_source.items()}):
+    disputes = find_disputes({name: [m.specific.affected for m in own] for name, own in by_source.items()})
+    naming = defaultdict(list)
+    for source, own in by_source.items() if disputes else ():
+        for member in own:
+            for key in {entry.key for entry in member.specific.affected}:
+                naming[source, key].append(member)
+    for dispute in disputes:
         witness = f"{dispute.package}@{dispute.version}" + (f" ({dispute.release})" if dispute.release else "")
         for verdict, sources in (("affected", dispute.affected), ("unaffected", dispute.unaffected)):
-            for member in (member for source in sources for member in by_source[source]):
-                if any(entry.key == dispute.key for entry in member.specific.affected):
-                    yield Said(member, witness, verdict=verdict)
+            yield from (Said(m, witness, verdict=verdict) for source in sources for m in naming[source, dispute.key])
 
 
 _RULES: dict[Reason, Callable[[Sequence[Scoped], list[Voice]], Iterator[Said]]] = {

@@ -53,6 +53,7 @@ class _Group(Struct, gc=False):
     bundles: list[Node]
     homes: tuple[str, ...]
     alone: bool
+    id_count: int
 
 
 class Graph:
@@ -73,6 +74,11 @@ class Graph:
         self._form_groups(ids)
         groups = {id(group): group for name in ids if (group := self._groups.get(name))}
         return _distinct(node for group in groups.values() for node in (*group.members, *group.bundles))
+
+    def in_groups_over(self, most_ids: int, nodes: Collection[Node]) -> list[Node]:
+        """Those of these observations, none of which names a CVE, whose group has more ids than that."""
+        self._form_groups({name for node in nodes for name in node.ids})
+        return [node for node in nodes if self._groups[node.ids[0]].id_count > most_ids]
 
     def homes(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:
         """By observation id, the ids of its linksets. One that has several is a bundle."""
@@ -141,7 +147,7 @@ class Graph:
         members = [node for node in reached.values() if not node.cves]
         bundles = [node for node in reached.values() if len(node.cves) > 1]
         cves = tuple(sorted({node.cves[0] for node in reached.values() if len(node.cves) == 1}))
-        group = _Group(members, bundles, cves or (min(node.advisory_id for node in members),), alone=not cves)
+        group = _Group(members, bundles, cves or (min(node.advisory_id for node in members),), not cves, len(names))
         self._groups.update(dict.fromkeys(names, group))
 
 

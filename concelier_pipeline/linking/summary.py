@@ -11,6 +11,9 @@ from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, LOWEST_SCORE, bands_of
 
+# Pairs grow with the square. No real flaw is rated by nearly this many sources.
+_MOST_PAIRED_SOURCES = 30
+
 
 def tags_of(built: Built) -> tuple[str, ...]:
     linkset = built.linkset
@@ -18,15 +21,16 @@ def tags_of(built: Built) -> tuple[str, ...]:
     found = {tags.reason(conflict.reason) for conflict in linkset.conflicts}
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
-    for member in built.members:
+    for witness, member in zip(built.witnesses, built.members, strict=True):
         said = member.observation
         found.add(tags.source(said.source))
         if (own := fold(said.advisory_id)) != key:
             found.add(tags.member_id(own))
-        for alias in map(fold, said.aliases):
+        if member.bundle:
             # Each CVE of a bundle has a linkset of its own, which a look-up finds first.
-            if alias != key and not (member.bundle and is_cve(alias)):
-                found.add(tags.bundle_alias(alias) if member.bundle else tags.alias(alias))
+            found.update(tags.bundle_alias(name) for name in witness.ids if name not in (key, own))
+        elif said.aliases:
+            found.update(tags.alias(name) for name in map(fold, said.aliases) if name != key)
         for entry in member.counted.affected:
             if entry.key:
                 found.add(tags.package(entry.key))
@@ -69,7 +73,7 @@ def facets_of(built: Built) -> Iterator[str]:
     by_source = defaultdict(list)
     for voice in built.voices:
         by_source[voice.member.observation.source].append(voice)
-    for one, other in combinations(sorted(by_source), 2):
+    for one, other in combinations(sorted(by_source)[:_MOST_PAIRED_SOURCES], 2):
         yield f"both-rate {one} {other}"
         if linkset.conflicts and any(
             _differ(*pair) for pair in product(*map(_unlike, (by_source[one], by_source[other])))

@@ -17,7 +17,7 @@ from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
 
-_unpack_node = msgspec.msgpack.Decoder(Node).decode
+unpack_node = msgspec.msgpack.Decoder(Node).decode
 
 
 def record_pages(store: Store) -> Iterator[list[str]]:
@@ -58,15 +58,16 @@ class View:
     def _nodes(self, condition: OneOf) -> list[Node]:
         if not (self.revision and condition.values):
             return []
-        return [_unpack_node(node) for (node,) in self.store.select(OBSERVATIONS, ["node"], condition)]
+        return [unpack_node(node) for (node,) in self.store.select(OBSERVATIONS, ["node"], condition)]
 
     def materials(self, keys: Collection[str]) -> list[Material]:
         """For those of these linksets that exist."""
         members, homes = self.graph.members(keys)
-        wanted = OneOf("id", {node.observation_id for nodes in members.values() for node in nodes})
+        found = {node.observation_id: node for nodes in members.values() for node in nodes}
+        stored = self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
         witnesses = {
-            id_: Witness(id_, content_hash, unpack_observation(derived), homes[id_])
-            for id_, content_hash, derived in self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), wanted)
+            own_id: Witness(own_id, content_hash, unpack_observation(derived), homes[own_id], found[own_id].ids)
+            for own_id, content_hash, derived in stored
         }
         names = {
             key: {key}.union(

@@ -15,6 +15,7 @@ from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile, Reading
 from concelier_pipeline.model.times import now
+from concelier_pipeline.stages.group_limit import refuse_oversized_groups
 from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run, report_progress
@@ -114,9 +115,10 @@ def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed
         report_progress("Reading records", report.read)
 
 
-def seal_intake(run: Run, intake: Intake) -> None:
+def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
     """From here on, a killed run is finished by the next one."""
     store = run.store
+    refuse_oversized_groups(store, intake, report)
     for feed, snapshot in intake.snapshots.items():
         snapshot.carried_before = store.count(CARRIERS, *starting_with("key", carrier_prefix(feed)))
         snapshot.outdated = "" < snapshot.edition < load_document(store, FEED_PREFIX + feed, FeedState).edition

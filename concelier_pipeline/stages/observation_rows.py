@@ -8,6 +8,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.queries.view import unpack_node
 from concelier_pipeline.store.packing import pack, pack_observation
 from concelier_pipeline.store.tables import ArrivalRow, ObservationRow
 
@@ -49,4 +50,6 @@ def arrival_key(intake: str, record: str, feed: str, edition: str, observation: 
 def arrival_row(intake: str, row: ObservationRow, feed: str, edition: str = "") -> ArrivalRow:
     record = record_key(row.source, row.advisory_id)
     key = arrival_key(intake, record, feed, edition, row.id)
-    return ArrivalRow(key, record, feed, edition, row.id, row.content_hash, row.status, row.modified_at)
+    node = unpack_node(row.node)
+    chains = int(not node.cves and len(node.ids) > 1)
+    return ArrivalRow(key, record, feed, edition, row.id, row.content_hash, row.status, row.modified_at, chains)

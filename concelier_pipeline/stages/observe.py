@@ -25,6 +25,6 @@ def observe(
             intake = intake or begin_intake(run, allow_removals)
             read_delivery(run, intake, delivery, report)
         if intake:
-            seal_intake(run, intake)
+            seal_intake(run, intake, report)
             finish_intake(run, report)
     return report

@@ -1,22 +1,21 @@
 """Deriving observations again from the stored upstream records, as after a reader fix."""
 
-from collections.abc import Iterator
-
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.reader import READER_VERSION, derive, read_file
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.reading import InputFile, Record
 from concelier_pipeline.stages.choose import finish_intake
-from concelier_pipeline.stages.intake import Delivery, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.intake import PATHS_FEED, Delivery, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.revisions import last_revisions
 from concelier_pipeline.stages.run import Run, report_progress
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress
-from concelier_pipeline.store.protocol import Compare, OneOf, Store, get, key_pages, pages
+from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages, pages
 from concelier_pipeline.store.state import Intake, editing_state, load_state
 from concelier_pipeline.store.tables import (
     ARRIVALS,
@@ -74,11 +73,13 @@ def replay_if_due(run: Run, report: Observed, asked: bool) -> None:
         state.reader_version = 0
     intake = begin_intake(run)
     _rederive(run, intake, report)
-    retried = _reread_rejections(run, intake, report)
-    seal_intake(run, intake)
+    mended = _reread_rejections(run, intake, report)
+    seal_intake(run, intake, report)
     finish_intake(run, report)
-    for rows in retried:
-        store.put(REJECTIONS, [replace(row, open=0) for row in store.find(REJECTIONS, rows) if row.intake != intake.id])
+    for ids in batched(mended, 20):
+        # One that this intake refused again stays open.
+        rows = store.find(REJECTIONS, OneOf("id", ids))
+        store.put(REJECTIONS, [replace(row, open=0) for row in rows if row.intake != intake.id])
     with editing_state(store) as state:
         state.reader_version = READER_VERSION
 
@@ -113,19 +114,25 @@ def _offer_later_copies(store: Store, intake: Intake, source: str, advisory_id: 
             store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in later])
 
 
-def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[OneOf]:
-    """Gives the rejections that now read, to be closed once their records are chosen."""
-    retried = []
-    for page in pages(run.store, REJECTIONS, Compare("open", ">", 0), size=20):
-        readable = list(_now_readable(page))
-        for row, file in readable:
-            read_delivery(run, intake, Delivery([file], row.feed, source=row.source_override, retry=True), report)
-        retried.append(OneOf("id", [row.id for row, _ in readable]))
-    return retried
+def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
+    """Gives the rejections that now read whole, to be closed once their records are chosen."""
+    mended: list[str] = []
+    for page in pages(run.store, REJECTIONS, size=20):
+        # A feed's file is replaced by the next of its name. A plain path may have held other records since.
+        for row in (row for row in page if row.open or row.feed == PATHS_FEED):
+            reading = read_file(InputFile(row.name, decompress(row.data)), row.source_override)
+            if files := [InputFile(row.name, r.upstream) for r in reading.records if not _overtaken(run.store, r, row)]:
+                read_delivery(run, intake, Delivery(files, row.feed, source=row.source_override, retry=True), report)
+            if row.open and reading.records and not reading.rejections:
+                mended.append(row.id)
+    return mended
 
 
-def _now_readable(rejections: list[RejectionRow]) -> Iterator[tuple[RejectionRow, InputFile]]:
-    for row in rejections:
-        file = InputFile(row.name, decompress(row.data))
-        if file.data and read_file(file, row.source_override).records:
-            yield row, file
+def _overtaken(store: Store, record: Record, rejection: RejectionRow) -> bool:
+    """Read late, it must not pass for a later run's edit, nor undo a removal."""
+    said = record.observation
+    for last in last_revisions(store, [record_key(said.source, said.advisory_id)]).values():
+        if last.at >= rejection.at:
+            [(modified_at,)] = store.select(OBSERVATIONS, ["modified_at"], OneOf("id", [last.observation_id]))
+            return last.change == "removed" or (said.modified_at or "") <= (modified_at or "")
+    return False

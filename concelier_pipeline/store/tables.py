@@ -83,6 +83,8 @@ class ArrivalRow(Fields, frozen=True):
     content_hash: str
     status: str
     modified_at: str | None
+    # 1 if it has aliases but no CVE, and so can make a group grow.
+    chains: int
 
 
 class RejectionRow(Fields, frozen=True):

@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.reader import READER_VERSION, read_file
+from concelier_pipeline.linking import conflicts
 from concelier_pipeline.model.reading import Reading, Record, Rejection
 from concelier_pipeline.stages import intake, link, replay
 from concelier_pipeline.store.tables import REJECTIONS
@@ -48,6 +49,16 @@ def test_a_replay_reads_what_was_rejected(pipeline):
         assert [row.open for row in store.find(REJECTIONS)] == [0]
 
 
+def test_a_rejected_copy_read_late_does_not_displace_the_edit_that_followed_it(pipeline):
+    with faulty_reader(lambda file, _: Reading(rejections=[Rejection(file.name, "a fault of ours", file.data)])):
+        pipeline.run([osv("GO-1", summary="first"), osv("GO-2")])
+    # The same file name, with other content.
+    pipeline.run(osv("GO-1", summary="edited"))
+    assert pipeline.run(replay=True).emitted.emitted == 1
+    assert (pipeline.show("GO-1")["title"], set(pipeline.members())) == ("edited", {"GO-1", "GO-2"})
+    assert pipeline.run(replay=True).emitted.emitted == 0
+
+
 def test_a_copy_that_lost_by_a_misread_date_becomes_current(pipeline):
     with faulty_reader(with_fields(modified_at=None)):
         pipeline.run(osv("GO-1", summary="later", day=9))
@@ -58,8 +69,6 @@ def test_a_copy_that_lost_by_a_misread_date_becomes_current(pipeline):
 
 
 def test_new_linking_rules_reach_an_existing_store_at_its_next_run(pipeline, monkeypatch):
-    from concelier_pipeline.linking import conflicts
-
     with monkeypatch.context() as earlier:
         earlier.delitem(conflicts._RULES, "range-disagree")
         earlier.setattr(link, "RULES_VERSION", link.RULES_VERSION - 1)
