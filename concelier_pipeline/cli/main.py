@@ -10,6 +10,8 @@ import typer
 
 from concelier_pipeline.cli.output import print_json, warn
 from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, UsageError
+from concelier_pipeline.settings import load_settings
+from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
 
 def build_app(asked: str | None = None) -> typer.Typer:
@@ -27,6 +29,8 @@ def build_app(asked: str | None = None) -> typer.Typer:
 
 def _fail(error: Exception, status: int) -> NoReturn:
     warn(f"error: {error}")
+    if isinstance(error, UnknownTenantError) and (tenants := list_tenants(load_settings())):
+        warn(f"With --tenant, choose from: {', '.join(tenants)}")
     if "--json" in sys.argv:
         print_json({"error": str(error)} | ({"choices": error.choices} if isinstance(error, AmbiguousError) else {}))
     sys.exit(status)

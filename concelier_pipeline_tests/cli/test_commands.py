@@ -170,3 +170,28 @@ def test_show_starts_without_the_heavy_libraries(embedded):
     }
     assert "typer" in imported
     assert not imported & {"dagster", "pandas", "fastapi", "httpx", "pymongo", "univers"}
+
+
+def test_status_counts_by_source_and_says_what_waits(embedded, tmp_path):
+    folder = write(tmp_path / "in", osv("GO-1"), osv("GO-2"))
+    (folder / "cut.json").write_text('{"id": ')
+    embedded.run(folder)
+    assert "Nothing is waiting" in concelier("status").stdout
+    embedded.ingest(osv("GHSA-a"))
+    status = concelier_json("status")
+    assert [
+        (one["source"], one["records"], one["rejected"], bool(one["lastArrival"])) for one in status["sources"]
+    ] == [
+        ("(unknown)", 0, 1, False),
+        ("ghsa", 1, 0, True),
+        ("go", 2, 0, True),
+    ]
+    assert (status["waiting"]["revisions"], status["waiting"]["events"]) == (1, 1)
+    shown = concelier("status").stdout
+    assert "A run is due, since observations changed" in shown
+    assert f"rejected: {folder}/cut.json: " in shown
+
+
+def test_a_missing_tenant_is_told_with_those_that_exist(embedded):
+    embedded.run(osv("GO-1"))
+    assert "choose from: default" in concelier("status", "--tenant", "typo", status=1).stderr

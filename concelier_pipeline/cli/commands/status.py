@@ -1,0 +1,60 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import console, print_json, say, table, text
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.status import Status, status_of
+from concelier_pipeline.store.opening import open_store
+
+app = typer.Typer()
+
+
+def _time(moment: str | None) -> str:
+    return f"{moment[:10]} {moment[11:19]} UTC" if moment else "never"
+
+
+def _lines(status: Status) -> Iterator[str]:
+    waiting, delivery = status.waiting, status.delivery
+    if waiting.why:
+        yield (
+            f"A run is due, since {waiting.why}: {waiting.revisions:,} revisions to publish, "
+            f"{waiting.staged_linksets:,} linksets staged, {waiting.events:,} events to release."
+        )
+    else:
+        yield "Nothing is waiting to be built."
+    yield from (f"The check {name} is failing; `concelier verify` says where." for name in waiting.failing_checks)
+    for feed in status.feeds:
+        if feed.problems or feed.last_success:
+            yield f"feed {feed.name}: " + ("; ".join(feed.problems) or f"last succeeded {_time(feed.last_success)}")
+    if delivery.broker or delivery.last_error or delivery.trouble:
+        yield f"broker {delivery.broker or ''}: {delivery.trouble or delivery.last_error or 'every event is sent.'}"
+    yield from (f"set aside: {event.advisory_id} ({event.event_id}): {event.cause}" for event in delivery.set_aside)
+    yield from (f"rejected: {rejection.name}: {rejection.cause}" for rejection in status.rejections)
+    if more := sum(source.rejected for source in status.sources) - len(status.rejections):
+        yield f"rejected: and {more:,} more, which --all-rejections lists"
+
+
+@app.command()
+def status(
+    all_rejections: Annotated[bool, typer.Option("--all-rejections", help="List them all, not the latest.")] = False,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Show records, arrivals and rejects by source, and what waits to be built or sent."""
+    settings = load_settings()
+    with open_store(settings, tenant) as store, store.snapshot():
+        found = status_of(store, settings, all_rejections)
+    if as_json:
+        print_json(found)
+        return
+    say(f"Tenant {tenant}: {found.linksets:,} linksets, last published {_time(found.published_at)}")
+    say(f"digest {found.digest}\n")
+    sources = table("Source", "Records>", "Last arrival", "Rejected>")
+    for one in found.sources:
+        sources.add_row(text(one.source), f"{one.records:,}", _time(one.last_arrival), f"{one.rejected:,}")
+    console().print(sources, "")
+    for line in _lines(found):
+        say(line)
