@@ -1,0 +1,153 @@
+"""Times whole `concelier` processes, Dagster and checks included, beside the peer and the floor.
+
+python benchmarks/pipeline.py DATA --peer-python PYTHON [--large] [--huge]
+
+DATA holds `corpus/full` and `yardstick`. `--large` adds ten times the benchmark set; `--huge` adds the memory
+of every command on ten times the corpus, and needs about 12 GB of disk.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from data_sets import benchmark_set, edited_sample, multiplied
+
+CONCELIER = str(Path(sys.executable).with_name("concelier"))
+GIGABYTE = 1000
+REPEATS = 3
+
+
+class Cost(NamedTuple):
+    seconds: float
+    output: str
+    peak_megabytes: float = 0
+
+
+def environment(home: Path) -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not name.startswith("CONCELIER_")} | {
+        "CONCELIER_HOME": str(home)
+    }
+
+
+def timed(home: Path, *command: object) -> Cost:
+    began = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), env=environment(home), capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stderr}")
+    return Cost(time.perf_counter() - began, done.stdout)
+
+
+def watched(home: Path, *arguments: object) -> Cost:
+    """Samples the resident memory of all its processes, which takes some time from them."""
+    began, peak = time.perf_counter(), 0
+    command = [CONCELIER, *map(str, arguments)]
+    with psutil.Popen(command, env=environment(home), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as main:
+        while main.poll() is None:
+            try:
+                peak = max(peak, sum(one.memory_info().rss for one in [main, *main.children(recursive=True)]))
+            except psutil.NoSuchProcess:
+                continue
+            time.sleep(0.1)
+    if main.returncode:
+        sys.exit(f"{command} failed")
+    return Cost(time.perf_counter() - began, "", peak / 1e6)
+
+
+def median(home: Path, *command: object, repeats: int = REPEATS) -> float:
+    return statistics.median(timed(home, *command).seconds for _ in range(repeats))
+
+
+def row(work: str, measured: str, target: str, met: bool) -> None:
+    print(f"| {work} | {measured} | {target} | {'met' if met else '**missed**'} |", flush=True)
+
+
+class Bench:
+    def __init__(self, data: Path, peer_python: str, scratch: Path) -> None:
+        self.data, self.peer_python, self.scratch = data, peer_python, scratch
+        self.records = benchmark_set(data / "corpus/full", scratch / "set.zip")
+        self.home = scratch / "cold-0"
+        self.cold_seconds = 0.0
+
+    def yardstick(self, script: str, records: Path) -> dict[str, Any]:
+        cost = timed(self.scratch, self.peer_python, self.data / "yardstick" / script, records)
+        return dict(json.loads(cost.output.splitlines()[-1]), whole_seconds=cost.seconds)
+
+    def cold(self) -> None:
+        ours, peers = [], []
+        for repeat in range(REPEATS):
+            ours.append(timed(self.scratch / f"cold-{repeat}", CONCELIER, "run", self.records).seconds)
+            peers.append(self.yardstick("vdb_driver.py", self.records))
+        self.cold_seconds = seconds = statistics.median(ours)
+        peer = statistics.median(one["whole_seconds"] for one in peers)
+        work = f"cold run, {peers[0]['records']:,} records"
+        row(work, f"{seconds:.1f} s; peer {peer:.1f} s: {peer / seconds:.2f} times", "2 times", peer >= 2 * seconds)
+        size = sum(file.stat().st_size for file in (self.home / "tenants").iterdir()) / 1e6
+        theirs = peers[0]["db_bytes"] / 1e6
+        row("store size", f"{size:.0f} MB; peer {theirs:.0f} MB", "under twice", size < 2 * theirs)
+
+    def warm(self) -> None:
+        floor = statistics.median(self.yardstick("floor.py", self.records)["seconds"] for _ in range(REPEATS))
+        again, empty = median(self.home, CONCELIER, "run", self.records), median(self.home, CONCELIER, "run")
+        limit = 2 * floor + empty
+        measured = f"{again:.1f} s; floor {floor:.1f} s, empty run {empty:.1f} s"
+        row("the same input again", measured, f"within {limit:.1f} s", again <= limit)
+        show = median(self.home, CONCELIER, "show", "CVE-2023-44487", repeats=11)
+        bare = median(self.home, sys.executable, "-c", "import typer, rich.console", repeats=11)
+        row("`show`", f"{show * 1000:.0f} ms; bare start {bare * 1000:.0f} ms", "within 4 times", show <= 4 * bare)
+
+    def large(self) -> None:
+        records, home = multiplied([self.records], self.scratch / "tenfold.zip"), self.scratch / "large"
+        seconds = timed(home, CONCELIER, "run", records).seconds
+        peer = self.yardstick("vdb_driver.py", records)["whole_seconds"]
+        measured = f"{seconds:.0f} s; peer {peer:.0f} s: {peer / seconds:.2f} times"
+        row("cold run, ten times that set", measured, "3 times", peer >= 3 * seconds)
+        growth = seconds / 10 / self.cold_seconds
+        row("time for each record, against the small set", f"{growth:.2f} times", "within 1.2", growth <= 1.2)
+        edits = [edited_sample(self.records, self.scratch / f"edits-{n}.zip", seed=n) for n in range(REPEATS)]
+        big, small = (
+            statistics.median(timed(at, CONCELIER, "run", e).seconds for e in edits) for at in (home, self.home)
+        )
+        measured = f"{big:.2f} s; into the small store {small:.2f} s"
+        row("100 changed records into the tenfold store", measured, "within 1.5 times", big <= 1.5 * small)
+
+    def memory(self, name: str, records: Path, *commands: list[object]) -> None:
+        home = self.scratch / name.replace(" ", "-")
+        for command in (["run", records], *commands):
+            cost = watched(home, *command)
+            words = " ".join(word for word in command if isinstance(word, str))
+            measured = f"{cost.peak_megabytes:.0f} MB, in {cost.seconds:.0f} s"
+            row(f"memory, {name}: `{words}`", measured, "under 1 GB", cost.peak_megabytes < GIGABYTE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--peer-python", required=True)
+    parser.add_argument("--large", action="store_true")
+    parser.add_argument("--huge", action="store_true")
+    asked = parser.parse_args()
+    corpus = asked.data / "corpus/full"
+    with tempfile.TemporaryDirectory(prefix="concelier-bench-") as folder:
+        bench = Bench(asked.data, asked.peer_python, Path(folder))
+        print("| work | measured | target | |\n|---|---|---|---|")
+        bench.cold()
+        bench.warm()
+        bench.memory("the corpus", corpus)
+        if asked.large:
+            bench.large()
+        if asked.huge:
+            records = multiplied(sorted(corpus.glob("*.zip")), bench.scratch / "huge.zip")
+            exports: list[list[object]] = [["export", what] for what in ("linksets", "observations")]
+            bench.memory("ten times the corpus", records, ["verify"], *exports, ["dump", bench.scratch / "dump.zip"])
+
+
+if __name__ == "__main__":
+    main()
