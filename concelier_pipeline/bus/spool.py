@@ -79,6 +79,10 @@ def type_of(name: str) -> str:
     return name.split("-")[0]
 
 
+def size_of(name: str) -> int:
+    return int(name.split("-")[1])
+
+
 def _whole_events(data: bytes) -> Iterator[Event]:
     # Not by lines: a tear can take a line's end with it, or leave zeros in its place.
     for piece in data.split(_LINE_START)[1:]:
@@ -113,7 +117,7 @@ class Spool:
             return 0
 
     def waiting(self, names: Iterable[str]) -> int:
-        return sum(int(name.split("-")[1]) - self.done(name) for name in names)
+        return sum(size_of(name) - self.done(name) for name in names)
 
     def mark_done(self, name: str, lines: int) -> None:
         # Not synced: a count that is lost or cut short only has events sent again.
@@ -149,7 +153,7 @@ class Spool:
         self.write(sound)
         if sound.name != name:
             self.remove(name)
-        return max(0, int(name.split("-")[1]) - len(events))
+        return max(0, size_of(name) - len(events))
 
     def merged(self, names: Iterable[str]) -> Iterator[tuple[str, Event]]:
         """What waits in these intact files, in the order of retries, each event after its file's name."""

@@ -1,3 +1,120 @@
-import dagster as dg
+"""A warning while events wait for the broker, and the sensor and job that send them once it is back."""
 
-defs = dg.Definitions()
+import json
+import warnings
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+import dagster as dg
+import msgspec
+
+from concelier_pipeline.defs.assets import emitted_events
+from concelier_pipeline.defs.markdown import literal, table
+from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.deliver_again import Flushed, flush, tenants_to_flush
+from concelier_pipeline.store.opening import list_tenants, open_store
+
+warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
+
+CHECK = "events_delivered"
+# Dagster ends a tick after a minute.
+_TICK_SECONDS = 20
+_UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
+
+
+def _metadata(status: DeliveryStatus) -> dict[str, Any]:
+    counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.set_aside_count}
+    causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.set_aside]
+    return {"broker": status.broker or "none", **counts} | (
+        {"refused": table(("event", "cause"), causes)} if causes else {}
+    )
+
+
+@dg.asset_check(asset=emitted_events, name=CHECK, partitions_def=TENANTS)
+def events_delivered(context: dg.AssetCheckExecutionContext, concelier: Concelier) -> dg.AssetCheckResult:
+    """The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing."""
+    with concelier.run(context) as run:
+        status = delivery_status(run.store, run.settings)
+    return dg.AssetCheckResult(
+        passed=not status.trouble,
+        severity=dg.AssetCheckSeverity.WARN,
+        description=literal(status.trouble) if status.trouble else None,
+        metadata=_metadata(status),
+    )
+
+
+def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
+    """Whatever is wrong with one tenant, the others go on."""
+    try:
+        return flush(settings, tenant, most=most)
+    except (ConcelierError, OSError) as error:
+        return Flushed(error=str(error))
+
+
+@dg.op
+def flush_tenants(context: dg.OpExecutionContext, concelier: Concelier) -> None:
+    settings = concelier.settings()
+    reports = {tenant: _tried(settings, tenant) for tenant in tenants_to_flush(settings)}
+    context.add_output_metadata({"tenants": dg.MetadataValue.json(msgspec.to_builtins(reports))})
+    if errors := {report.error for report in reports.values() if report.error}:
+        raise dg.Failure("\n".join(sorted(errors)), allow_retries=False)
+
+
+@dg.job(description="Sends the events that wait for the broker, by tenant and then by observation id.")
+def flush_events() -> None:
+    flush_tenants()
+
+
+def _statuses(settings: Settings) -> dict[str, DeliveryStatus]:
+    statuses = {}
+    for tenant in list_tenants(settings):
+        with suppress(ConcelierError), open_store(settings, tenant) as store:
+            statuses[tenant] = delivery_status(store, settings)
+    return statuses
+
+
+def _why_not_now(settings: Settings, tenants: list[str]) -> str | None:
+    """Sends the first that waits. A broker that takes connections may still take no events, and only this tells."""
+    cause, deadline = "No events wait.", monotonic() + _TICK_SECONDS
+    for tenant in tenants:
+        report = _tried(msgspec.structs.replace(settings, lease_wait_seconds=0), tenant, most=1)
+        if report.waiting and report.sent + report.duplicates + report.refused:
+            return None
+        cause = report.error or cause
+        if monotonic() > deadline:
+            break
+    return cause
+
+
+def _cleared(tenant: str, status: DeliveryStatus) -> dg.AssetCheckEvaluation:
+    return dg.AssetCheckEvaluation(
+        emitted_events.key, CHECK, True, _metadata(status), severity=dg.AssetCheckSeverity.WARN, partition=tenant
+    )
+
+
+@dg.sensor(job=flush_events, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+def flush_when_broker_is_back(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
+    """Flushes waiting events once the broker has acked one of them, and then lifts the tenant's warning."""
+    settings = concelier.settings()
+    if not settings.bus_url:
+        return dg.SensorResult(skip_reason="No broker is set.")
+    statuses = _statuses(settings)
+    waiting = [tenant for tenant in tenants_to_flush(settings) if tenant not in statuses or statuses[tenant].waiting]
+    if waiting and context.instance.get_runs_count(dg.RunsFilter(job_name=flush_events.name, statuses=_UNDER_WAY)):
+        skip_reason: str | None = "A flush is under way."
+    else:
+        skip_reason = _why_not_now(settings, waiting)
+    warned = json.loads(context.cursor or "[]")
+    return dg.SensorResult(
+        run_requests=[] if skip_reason else [dg.RunRequest()],
+        skip_reason=skip_reason,
+        asset_events=[_cleared(t, status) for t, status in statuses.items() if t in warned and not status.trouble],
+        cursor=json.dumps([tenant for tenant, status in statuses.items() if status.trouble]),
+    )
+
+
+defs = dg.Definitions(asset_checks=[events_delivered], jobs=[flush_events], sensors=[flush_when_broker_is_back])

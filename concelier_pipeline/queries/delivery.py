@@ -1,5 +1,7 @@
 """How far a tenant's events have come on their way to a broker."""
 
+from collections.abc import Iterator
+
 import msgspec
 from msgspec import Struct
 
@@ -8,7 +10,7 @@ from concelier_pipeline.bus.spool import Spool, spool_root, type_of
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.store.protocol import Store, starting_with
+from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
 from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS
 
@@ -52,6 +54,29 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
     # None once a later attempt has succeeded.
     last_error: str | None
 
+    @property
+    def waiting(self) -> int:
+        # A spool carried here holds events that this store never released.
+        return max(self.unsent, self.spooled)
+
+    @property
+    def trouble(self) -> str | None:
+        """What is not delivered, and what to do about it."""
+        lines = []
+        if self.broker and self.waiting:
+            cause = f" ({self.last_error})" if self.last_error else ""
+            lines.append(
+                f"Events waiting for the broker: {self.waiting:,}, with {self.spooled:,} in the spool{cause}. "
+                "The sensor or `concelier events flush` sends them."
+            )
+        if self.set_aside:
+            first = self.set_aside[0]
+            lines.append(
+                f"Events that the broker refused, and that are set aside: {self.set_aside_count:,} "
+                f"({first.advisory_id}: {first.cause}). `concelier events replay --set-aside` tries them again."
+            )
+        return "\n".join(lines) or None
+
 
 def load_delivery(store: Store) -> DeliveryState:
     return load_document(store, DELIVERY_KEY, DeliveryState)
@@ -76,12 +101,17 @@ def set_aside_key(event_type: str, cursor: int) -> str:
     return f"{SET_ASIDE_PREFIX}{event_type}/{cursor:012}"
 
 
-def set_aside_prefix(event_type: str) -> str:
-    return f"{SET_ASIDE_PREFIX}{event_type}/"
+def _set_aside(event_type: str) -> tuple[Compare, Compare]:
+    return starting_with("key", f"{SET_ASIDE_PREFIX}{event_type}/")
 
 
 def count_set_aside(store: Store, event_type: str) -> int:
-    return store.count(DOCUMENTS, *starting_with("key", set_aside_prefix(event_type)))
+    return store.count(DOCUMENTS, *_set_aside(event_type))
+
+
+def set_aside_cursors(store: Store, event_type: str) -> Iterator[list[int]]:
+    for keys in key_pages(store, DOCUMENTS, *_set_aside(event_type), size=100):
+        yield [int(key.rpartition("/")[2]) for key in keys]
 
 
 def delivery_status(store: Store, settings: Settings) -> DeliveryStatus:

@@ -1,0 +1,49 @@
+"""A line of JSON for each thing that happens to an event, in a file of bounded size."""
+
+import logging
+from collections.abc import Iterable
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.times import now
+
+FILE_BYTES = 64 << 20
+OLDER_FILES = 2
+
+# An event's id, subject, source and advisory id; then the result and, for a refusal, its cause.
+Entry = tuple[str, str, str, str, str, str | None]
+
+
+class _Line(Struct, omit_defaults=True, gc=False):
+    at: str
+    tenant: str
+    event_type: str
+    event_id: str
+    source: str
+    advisory_id: str
+    result: str
+    topic: str | None = None
+    observation_id: str | None = None
+    cause: str | None = None
+
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def write_journal(home: Path, tenant: str, event_type: str, entries: Iterable[Entry], topic: str | None = None) -> None:
+    """For the tenant's one writer. A batch is one record to `logging`, whose cost for each line would be too high."""
+    at, observed = now(), event_type == OBSERVATION_UPDATED
+    lines = _encode_lines(
+        _Line(at, tenant, event_type, event_id, source, advisory_id, result, topic, about if observed else None, cause)
+        for event_id, about, source, advisory_id, result, cause in entries
+    )
+    file = home / "logs" / f"events-{tenant}.log"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    handler = RotatingFileHandler(file, maxBytes=FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8")
+    handler.terminator = ""
+    handler.emit(logging.makeLogRecord({"msg": lines.decode()}))
+    handler.close()

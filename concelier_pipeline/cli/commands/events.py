@@ -1,0 +1,187 @@
+import sys
+import time
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+from typer import Argument, Option
+
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say, warn, write_json
+from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
+from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, Event
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.store.opening import UnknownTenantError, open_store
+from concelier_pipeline.store.protocol import get_one
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import SIGNATURES
+
+app = typer.Typer(name="events", help="Read, send and verify events.", no_args_is_help=True)
+
+_LAST = 10
+_POLL_SECONDS = 0.25
+
+
+class TypeName(StrEnum):
+    OBSERVATION = OBSERVATION_UPDATED
+    LINKSET = LINKSET_UPDATED
+
+
+TypeOption = Annotated[TypeName, Option("--type", help="Each event type has its own log and cursors.")]
+
+
+def _entry(event: Event) -> bytes:
+    return b'{"cursor":%d,"event":%b}' % (event.cursor, event.body)
+
+
+def _as_array(events: Iterator[Event]) -> Iterator[bytes]:
+    yield b"["
+    for number, event in enumerate(events):
+        yield b"," + _entry(event) if number else _entry(event)
+    yield b"]\n"
+
+
+@app.command()
+def tail(
+    after: Annotated[
+        int | None, Option(min=0, help="Start past this cursor; 0 is the whole log.", show_default=f"the last {_LAST}")
+    ] = None,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep waiting for more.")] = False,
+    event_type: TypeOption = TypeName.OBSERVATION,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Print released events with their cursors, a line of JSON each."""
+    from concelier_pipeline.stages.deliver import released_span
+
+    if follow and as_json:
+        raise UsageError("--json is one value, and --follow never ends. Without --json, each line is JSON.")
+    with open_store(load_settings(), tenant) as store:
+
+        def released() -> int:
+            return load_state(store).released.get(event_type, 0)
+
+        cursor = max(0, released() - _LAST) if after is None else after
+        while True:
+            end = max(cursor, released())
+            events = released_span(store, event_type.value, cursor, end)
+            write_json(_as_array(events) if as_json else (_entry(event) + b"\n" for event in events))
+            if not follow:
+                return
+            cursor = end
+            time.sleep(_POLL_SECONDS)
+
+
+def _counts(counts: dict[str, Any]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
+
+
+@app.command()
+def flush(
+    folder: Annotated[
+        Path | None, Argument(exists=True, file_okay=False, help="A `spool` folder carried from another machine.")
+    ] = None,
+    tenant: Annotated[
+        str | None, Option(envvar="CONCELIER_TENANT", help="Only this tenant.", show_default="every tenant")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Send the events that wait for the broker, by tenant and then by observation id."""
+    from concelier_pipeline.stages import deliver_again
+
+    settings = load_settings()
+    tenants = deliver_again.tenants_to_flush(settings, folder)
+    if folder and not tenants:
+        warn(f"No events wait in {folder}. A spool folder holds one folder a tenant.")
+    if tenant:
+        if checked_slug(tenant, "tenant") not in tenants and not (folder or settings.home / "spool" / tenant).exists():
+            raise UnknownTenantError(tenant)
+        tenants = [name for name in tenants if name == tenant]
+    with progress_bar():
+        reports = [deliver_again.flush(settings, name, folder) for name in tenants]
+    names = ("sent", "duplicates", "refused", "waiting", "torn")
+    totals = {name: sum(getattr(report, name) for report in reports) for name in names}
+    error = next((report.error for report in reports if report.error), None)
+    if as_json:
+        print_json(totals | {"error": error})
+    else:
+        say(_counts(totals))
+    if totals["refused"]:
+        warn("Refused events are set aside: see `concelier status`, or a carried spool's .refused files.")
+    if totals["torn"]:
+        warn("Some spool files were damaged, and are kept as .damaged. The machine that wrote them has every event.")
+    if error:
+        warn(f"error: {error}. The events stay in the spool.")
+    raise typer.Exit(1 if error else DONE_WITH_PROBLEMS if totals["refused"] or totals["torn"] else 0)
+
+
+@app.command()
+def replay(
+    after: Annotated[int, Option(min=0, help="Start past this cursor.")] = 0,
+    through: Annotated[int | None, Option(min=0, help="End at this cursor.", show_default="the last")] = None,
+    topic: Annotated[str | None, Option(help="Deliver them afresh, on this topic.", show_default=False)] = None,
+    set_aside: Annotated[bool, Option("--set-aside", help="Only those that were refused, of both types.")] = False,
+    event_type: TypeOption = TypeName.OBSERVATION,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Send a span of the log again, with the same ids. The broker drops those that it remembers."""
+    from concelier_pipeline.stages import deliver_again
+
+    if set_aside and (after or through is not None or topic):
+        raise UsageError("--set-aside takes no --after, --through or --topic")
+    settings = load_settings()
+    with open_store(settings, tenant) as store, progress_bar():
+        if set_aside:
+            report = deliver_again.replay_set_aside(settings, store)
+        else:
+            report = deliver_again.replay(settings, store, event_type.value, after, through, topic)
+    if as_json:
+        print_json(report)
+    else:
+        say(_counts(msgspec.structs.asdict(report)))
+    raise typer.Exit(DONE_WITH_PROBLEMS if report.refused else 0)
+
+
+def _read_json(file: Path) -> Any:
+    try:
+        return JSON_DECODER.decode(decode_text(sys.stdin.buffer.read() if file == Path("-") else file.read_bytes()))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{file} is not one JSON value: {error}") from None
+
+
+@app.command()
+def verify(
+    file: Annotated[Path, Argument(help="One event, or one line of `events tail`; - for standard input.")],
+    key: Annotated[Path, Option(help="The signer's public key.")],
+    envelope: Annotated[Path | None, Option(help="Its DSSE envelope.", show_default="the tenant's store")] = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Check that the holder of a key signed exactly this event."""
+    from concelier_pipeline.bus.keys import load_public_key
+    from concelier_pipeline.bus.signing import signature_digest, verify_event
+
+    public_key, event = load_public_key(key), _read_json(file)
+    if isinstance(event, dict) and event.keys() == {"cursor", "event"}:
+        event = event["event"]
+    digest = signature_digest(event)
+    if envelope:
+        dsse = _read_json(envelope)
+    else:
+        with open_store(load_settings(), tenant) as store:
+            stored = get_one(store, SIGNATURES, digest)
+        if not stored:
+            raise NotFoundError(f"tenant {tenant} has no DSSE envelope with the event's digest; give --envelope")
+        dsse = JSON_DECODER.decode(stored.envelope)
+    verify_event(event, dsse, public_key)
+    if as_json:
+        print_json({"verified": True, "eventId": event["event_id"], "keyId": public_key.keyid})
+    else:
+        say(f"Verified: {event['event_id']} is signed by key {public_key.keyid}")
