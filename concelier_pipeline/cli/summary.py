@@ -17,6 +17,8 @@ from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, State, load_document, load_state
 
 _COUNTS = ("added", "revised", "unchanged", "stale", "removed", "rejected", "skipped", "rederived")
+# NVD's terms ask for it.
+_NVD_NOTICE = "This product uses data from the NVD API but is not endorsed or certified by the NVD."
 
 
 def _summary(finished: Finished, observed: Observed, state: State) -> dict[str, Any]:
@@ -78,5 +80,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         say(_line("conflicts", dict(sorted(summary["conflicts"].items()))))
         say(_line("events", summary["events"]))
         say(f"digest       {summary['digest']}\nrun          {finished.run_id} (tenant {tenant})")
+        if "nvd" in fetched:
+            say(_NVD_NOTICE)
     if problems:
         raise typer.Exit(DONE_WITH_PROBLEMS)

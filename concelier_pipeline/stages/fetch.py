@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from msgspec.structs import replace
 
+from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.feeds.live.waiting import MEMORY, FeedFolder, Manifest, size_of
@@ -71,31 +72,16 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
 
 
 def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:
-    from concelier_pipeline.feeds.live.address import Address
-    from concelier_pipeline.feeds.live.client import Client
-    from concelier_pipeline.feeds.live.download import Download
-
-    def progress(work: str, done: int, total: int | None) -> None:
-        report_progress(f"Fetching {spec.name}: {work}", done, total)
-
-    key = (run.settings.nvd_api_key or "").strip()
-    address = Address(base_of(spec), key)
     state = load_document(run.store, FETCH_PREFIX + spec.name, FetchState)
-    held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
-    cursor = state.cursor if state.cursor.address == address.digest else state.cursor.rewound(address.digest)
-    folder.begin(cursor)
-    progress("asking", 0, None)
-    with closing(Client(address, progress)) as client:
-        download = Download(
-            spec.argument, address, client, folder.draft, cursor, progress, held, held and allow_removals, key
-        )
+    download = _begin(run, spec, folder, state.cursor, allow_removals)
+    with closing(download.client):
         try:
             _kind(spec).fetch(download)
         except FeedError as error:
             fetched.error = str(error)
         # Whatever a service answers, and whatever that does to its module, the other feeds must have their turn.
         except Exception as error:
-            fetched.error = f"{type(error).__name__}: {address.quoted(error)}"
+            fetched.error = f"{type(error).__name__}: {download.address.quoted(error)}"
     if download.advanced:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
         fetched.bytes = size_of(folder.draft, download.files)
@@ -111,6 +97,26 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             allow_removals=allow_removals,
         )
         folder.offer(manifest)
+
+
+def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, cursor: Cursor, allow_removals: bool) -> "Download":
+    # These import httpx and stamina.
+    from concelier_pipeline.feeds.live.address import Address
+    from concelier_pipeline.feeds.live.client import Client
+    from concelier_pipeline.feeds.live.download import Download
+
+    def progress(work: str, done: int, total: int | None) -> None:
+        report_progress(f"Fetching {spec.name}: {work}", done, total)
+
+    progress("asking", 0, None)
+    key = (run.settings.nvd_api_key or "").strip()
+    address = Address(base_of(spec), key)
+    if cursor.address != address.digest:
+        cursor = cursor.rewound(address.digest)
+    folder.begin(cursor)
+    held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
+    client = Client(address, progress)
+    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, held and allow_removals, key)
 
 
 def _kind(spec: FeedSpec) -> _Kind:

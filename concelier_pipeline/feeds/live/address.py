@@ -21,7 +21,10 @@ _MOST_QUOTED = 200
 class Address:
     def __init__(self, base: str, key: str = "") -> None:
         self.is_local = base.lower().startswith("file:")
-        given = httpx.URL(LOCAL + base[len("file:") :].removeprefix("//") if self.is_local else base)
+        try:
+            given = httpx.URL(LOCAL + base[len("file:") :].removeprefix("//") if self.is_local else base)
+        except httpx.InvalidURL:
+            raise FeedError("its address is no valid URL") from None
         self.url = given.copy_with(userinfo=b"", query=None, fragment=None)
         self.is_file = self.url.path.endswith(".json")
         self.folder = self.url.join(".") if self.is_file else httpx.URL(str(self.url).rstrip("/") + "/")

@@ -23,6 +23,7 @@ TIMEOUT = httpx.Timeout(120, connect=20)
 LONGEST_DOWNLOAD_SECONDS = 4 * 3600
 LONGEST_WAIT_SECONDS = 300
 MOST_REDIRECTS = 10
+_HEADERS = {"User-Agent": "concelier-pipeline"}
 
 # httpx logs each URL with its query, and stamina reports each retry on standard output.
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -60,7 +61,13 @@ class Client:
         self._address = address
         self._progress = progress
         transport = LocalFiles() if address.is_local else None
-        self._http = httpx.Client(transport=transport, timeout=TIMEOUT, headers={"User-Agent": "concelier-pipeline"})
+        try:
+            self._http = httpx.Client(transport=transport, timeout=TIMEOUT, headers=_HEADERS)
+        except (ImportError, ValueError, httpx.InvalidURL):
+            # httpx's own words may hold the proxy's password.
+            raise FeedError(
+                "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY is unusable; a proxy must be HTTP(S)"
+            ) from None
 
     def close(self) -> None:
         self._http.close()

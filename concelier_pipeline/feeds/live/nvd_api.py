@@ -5,11 +5,12 @@ from pathlib import Path
 
 import httpx
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from concelier_pipeline.feeds.live.client import RateLimit, Terms
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time, parse_time
 
 LONGEST_WINDOW = timedelta(days=120)
@@ -18,6 +19,7 @@ OVERLAP = timedelta(hours=2)
 PAGE_SIZE = 2000
 RATE_SECONDS = 30.0
 _MOST_SCANS = 2
+_MOST_PAGES = 2000
 
 
 class _Cve(Struct):
@@ -29,10 +31,9 @@ class _Entry(Struct):
 
 
 class _Page(Struct, rename="camel"):
-    start_index: int
     total_results: int
     timestamp: str
-    vulnerabilities: list[_Entry]
+    vulnerabilities: list[Raw]
 
 
 class Api:
@@ -71,23 +72,22 @@ class Api:
         seen: set[str] = set()
         answered = ""
         for _ in range(_MOST_SCANS):
-            offset, total = 0, None
-            while total is None or offset < total:
+            offset = total = 0
+            for _ in range(_MOST_PAGES):
                 page = self._get_page(window, offset)
                 answered = answered or parse_time(page.timestamp)
-                seen.update(entry.cve.id for entry in page.vulnerabilities)
+                seen.update(map(_id, page.vulnerabilities))
                 # A record that is edited meanwhile leaves the window, and those after it move up past our place.
-                left = (total or 0) - page.total_results
-                total = page.total_results
+                left, total = total - page.total_results, page.total_results
                 self._download.progress("records", len(seen), total)
                 if left > 0:
                     offset = max(0, offset - left)
-                elif page.vulnerabilities and page.start_index == offset:
-                    offset += len(page.vulnerabilities)
-                else:
+                    continue
+                offset += len(page.vulnerabilities)
+                if offset >= total and len(seen) >= total:
+                    return answered
+                if offset >= total or not page.vulnerabilities:
                     break
-            if offset >= total and len(seen) >= total:
-                return answered
         raise FeedError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
 
     def _get_page(self, window: dict[str, str], offset: int) -> _Page:
@@ -101,6 +101,14 @@ def _page(path: Path) -> _Page:
         return msgspec.json.decode(path.read_bytes(), type=_Page)
     except msgspec.DecodeError as error:
         raise ValueError(f"not a whole page of results: {error}") from None
+
+
+def _id(entry: Raw) -> str:
+    try:
+        return msgspec.json.decode(entry, type=_Entry).cve.id
+    except msgspec.DecodeError:
+        # The observe stage rejects it, and the rest of its page goes on.
+        return sha256_hex(bytes(entry))
 
 
 def _spelled(moment: datetime) -> str:

@@ -18,6 +18,7 @@ from concelier_pipeline.model.times import format_time, parse_time
 
 # Past this many changes, the archive is quicker than a request for each.
 MOST_SINGLE_RECORDS = 5_000
+SMALL_FEED = 50_000
 # The listing and a record may give one time to different precision.
 _TO_THE_SECOND = len("2025-01-01T00:00:00")
 
@@ -40,7 +41,7 @@ def fetch(download: Download) -> None:
         return
     dates = _dates(listing)
     listed = Listed(download, dates, published_at(listing))
-    whole = listed.wants_snapshot(cheap_up_to=50_000, days_apart=1) or len(listed.unread) > MOST_SINGLE_RECORDS
+    whole = listed.wants_snapshot(cheap_up_to=SMALL_FEED, days_apart=1) or len(listed.unread) > MOST_SINGLE_RECORDS
     if whole:
         # The archive can be older than the listing. Made up from single files, it removes no newer record.
         archived = _archived(download.get(folder.join("all.zip"), ARCHIVE))

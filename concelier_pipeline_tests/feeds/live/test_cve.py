@@ -1,0 +1,87 @@
+from datetime import timedelta
+
+import pytest
+
+from concelier_pipeline_tests.formats.samples import cve5
+from concelier_pipeline_tests.support.feed_servers import Answer, publish_cve
+from concelier_pipeline_tests.support.records import cve
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+def records(*numbers):
+    return [cve5() | {"cveMetadata": {"cveId": cve(number), "state": "PUBLISHED"}} for number in numbers]
+
+
+BASELINE = records(*range(1, 21))
+
+
+@pytest.fixture
+def feed(feeds, service, clock):
+    publish_cve(service, clock.now - 2 * HOUR, delta=records(21), baseline=BASELINE)
+    assert feeds.sync(f"cve={service.url}") == {"added": 21}
+    service.paths()
+    return f"cve={service.url}"
+
+
+def test_release_assets_are_followed_to_their_host(feeds, service, elsewhere, clock):
+    for path in publish_cve(elsewhere, clock.now, delta=[], baseline=BASELINE):
+        service.files[path] = Answer(302, headers={"Location": elsewhere.url + path})
+    assert feeds.sync(f"cve={service.url}") == {"added": 20}
+    assert service.paths() == [
+        "/cve_2025-03-10_1200Z/2025-03-10_delta_CVEs_at_1200Z.zip",
+        "/cve_2025-03-10_1200Z/2025-03-10_all_CVEs_at_midnight.zip.zip",
+    ]
+
+
+def test_days_away_are_made_up_from_closing_deltas(feeds, service, clock, feed):
+    publish_cve(service, clock.now, closing=records(21, 22))
+    publish_cve(service, clock.now + DAY, closing=records(23))
+    clock.now += 2 * DAY
+    publish_cve(service, clock.now, delta=records(24), baseline=BASELINE)
+    assert feeds.sync(feed) == {"added": 3}
+    assert not any("all_CVEs" in path for path in service.paths())
+
+
+def test_a_closing_delta_that_is_not_out_yet_is_read_later(feeds, service, clock, feed):
+    first_day = clock.now
+    publish_cve(service, first_day + 11 * HOUR, delta=records(22))
+    clock.now += 12 * HOUR
+    publish_cve(service, clock.now, delta=[])
+    assert feeds.sync(feed) == {"added": 1}
+    publish_cve(service, first_day, closing=records(22, 23))
+    assert feeds.sync(feed) == {"added": 1}
+
+
+def test_a_day_that_is_missing_for_good_takes_a_baseline(feeds, service, clock, feed):
+    clock.now += 3 * DAY
+    publish_cve(service, clock.now, delta=[])
+    assert "no baseline since 2025-03-11" in feeds.refresh(feed).error
+    publish_cve(service, clock.now, baseline=BASELINE + records(21, 22))
+    assert feeds.sync(feed) == {"added": 1}
+
+
+def test_the_weekly_baseline_brings_what_deltas_left_out_and_removes(feeds, service, clock, feed):
+    for _ in range(7):
+        publish_cve(service, clock.now, closing=[])
+        clock.now += DAY
+        publish_cve(service, clock.now, delta=[], baseline=BASELINE[1:] + records(21, 22))
+        changes = feeds.sync(feed)
+        assert changes == ({"added": 1, "removed": 1} if clock.now.day == 17 else {})
+
+
+def test_a_baseline_from_before_a_delta_that_was_read_removes_nothing(feeds, elsewhere, clock, feed):
+    publish_cve(elsewhere, clock.now, delta=[], baseline=BASELINE)
+    assert feeds.sync(f"cve={elsewhere.url}") == {}
+
+
+def test_a_held_baseline_can_be_allowed(feeds, service, clock, feed):
+    clock.now += 7 * DAY
+    publish_cve(service, clock.now, delta=[], baseline=BASELINE[:5])
+    assert feeds.sync(feed) == {}
+    assert feeds.sync(feed, allow_removals=True) == {"removed": 16}
+
+
+def test_a_service_with_no_recent_release_is_a_failure(feeds, service, clock, feed):
+    clock.now += 8 * DAY
+    assert "no release from the last 7 days" in feeds.refresh(feed).error

@@ -1,0 +1,162 @@
+from datetime import timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from concelier_pipeline.feeds.live import nvd_api
+from concelier_pipeline_tests.formats.samples import nvd
+from concelier_pipeline_tests.support.feed_servers import (
+    NVD_API,
+    NVD_FILES,
+    Answer,
+    NvdApi,
+    nvd_page,
+    nvd_time,
+    publish_nvd_file,
+)
+from concelier_pipeline_tests.support.records import cve
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+
+
+def records(numbers, modified):
+    return [nvd(id=cve(number), lastModified=nvd_time(modified)) for number in numbers]
+
+
+@pytest.fixture
+def api(service, clock):
+    service.files[NVD_API] = made = NvdApi(records(range(1, 13), clock.now - 9 * DAY), clock=lambda: clock.now)
+    publish_years(service, made.records, clock.now - DAY)
+    return made
+
+
+def publish_years(service, all_records, made):
+    for year in range(2002, made.year + 1):
+        publish_nvd_file(service, year, all_records if year == 2020 else [], made)
+
+
+def with_key(feeds, key):
+    feeds.pipeline.settings = replace(feeds.pipeline.settings, nvd_api_key=key)
+
+
+def test_year_files_then_windows(feeds, service, clock, api):
+    api.records += records([13, 14, 15], clock.now - 5 * HOUR)
+    assert feeds.sync(f"nvd={service.url}") == {"added": 15}
+    assert service.asked[-1].query["lastModStartDate"] == "2025-03-09T10:17:00.000+00:00"
+    service.paths()
+    # It shows late, under a time that the last window covered.
+    api.records += records([16], clock.now - HOUR)
+    clock.now += 2 * HOUR
+    assert feeds.sync(f"nvd={service.url}") == {"added": 1}
+    assert service.paths() == [NVD_API]
+
+
+def test_a_long_gap_is_cut_into_windows_that_the_api_takes(feeds, service, clock, api):
+    publish_years(service, [], clock.now - 300 * DAY)
+    api.records = [record for days in (290, 150, 1) for record in records([days], clock.now - days * DAY)]
+    assert feeds.sync(f"nvd={service.url}") == {"added": 3}
+
+
+def test_year_files_are_kept_while_the_api_is_down(feeds, service, clock, api):
+    api.records += records([13], clock.now - 5 * HOUR)
+    service.faults[NVD_API] += [Answer(503)] * 7
+    result = feeds.refresh(f"nvd={service.url}")
+    assert ("HTTP 503" in result.error, result.changes) == (True, {"added": 12})
+    service.paths()
+    assert feeds.sync(f"nvd={service.url}") == {"added": 1}
+    assert service.paths() == [NVD_API]
+
+
+def test_a_year_file_must_match_its_hash(feeds, service, api):
+    service.files[f"{NVD_FILES}/nvdcve-2.0-2020.json.gz"] = service.files[f"{NVD_FILES}/nvdcve-2.0-2019.json.gz"]
+    assert "SHA-256" in feeds.refresh(f"nvd={service.url}").error
+    assert feeds.cursor("nvd").through == ""
+
+
+def test_without_year_files_the_api_gives_everything(feeds, service, api):
+    service.files = {NVD_API: api}
+    assert feeds.sync(f"nvd={service.url}") == {"added": 12}
+
+
+def test_a_mirror_of_the_files_alone(feeds, service, clock, api):
+    feed = f"nvd={service.url}{NVD_FILES}"
+    publish_nvd_file(service, "modified", [], clock.now)
+    assert feeds.sync(feed) == {"added": 12}
+    clock.now += DAY
+    publish_nvd_file(service, "modified", records([13], clock.now), clock.now)
+    service.paths()
+    assert feeds.sync(feed) == {"added": 1}
+    assert len(service.paths()) == 2
+    clock.now += 10 * DAY
+    publish_years(service, api.records + records([13, 14], clock.now - 10 * DAY), clock.now)
+    publish_nvd_file(service, "modified", [], clock.now)
+    assert feeds.sync(feed) == {"added": 1}
+
+
+def test_the_monthly_baseline_is_a_snapshot(feeds, service, clock, api):
+    feeds.sync(f"nvd={service.url}")
+    clock.now += 30 * DAY
+    publish_years(service, api.records[1:], clock.now)
+    assert feeds.sync(f"nvd={service.url}") == {"removed": 1}
+
+
+def test_pages_that_shift_skip_nothing(feeds, service, clock, api):
+    def edited_meanwhile(asked):
+        api.records[12]["lastModified"] = nvd_time(clock.now + HOUR)
+        return api(asked)
+
+    api.records += records(range(13, 19), clock.now - 5 * HOUR)
+    service.faults[NVD_API] += [api, edited_meanwhile]
+    assert feeds.sync(f"nvd={service.url}") == {"added": 18}
+
+
+def test_paging_that_stops_early_moves_no_cursor(feeds, service, api):
+    feed = f"nvd={service.url}{NVD_API}"
+    service.faults[NVD_API] += [api, Answer(200, nvd_page([], 2, 12))] * 2
+    assert "incomplete: the API gave 2 of the 12" in feeds.refresh(feed).error
+    assert feeds.cursor("nvd").through == ""
+    assert feeds.sync(feed) == {"added": 12}
+
+
+def test_a_page_that_announces_nothing_in_mid_scan_is_no_end(feeds, service, api):
+    service.faults[NVD_API] += [api, Answer(200, nvd_page([], 2, 0))]
+    assert feeds.sync(f"nvd={service.url}{NVD_API}") == {"added": 12}
+
+
+def test_throttling_is_outlasted(feeds, service, api):
+    service.faults[NVD_API] += [Answer(403), Answer(429), Answer(503)]
+    assert feeds.sync(f"nvd={service.url}") == {"added": 12}
+
+
+def test_requests_without_a_key_keep_to_the_limit(feeds, service, api, monkeypatch):
+    monkeypatch.setattr(nvd_api, "RATE_SECONDS", 0.5)
+    service.faults[NVD_API].append(Answer(429))
+    feeds.sync(f"nvd={service.url}{NVD_API}")
+    assert service.asked[5].at - service.asked[0].at > 0.3
+
+
+def test_the_key_goes_to_the_api_alone_and_not_past_a_redirect(feeds, service, elsewhere, api):
+    with_key(feeds, " hush-key\n")
+    elsewhere.files[NVD_API] = api
+    service.files[NVD_API] = Answer(302, headers={"Location": "/next"})
+    service.files["/next"] = Answer(302, headers={"Location": f"{elsewhere.url}{NVD_API}?startIndex=12"})
+    feeds.refresh(f"nvd={service.url}")
+    asked = service.asked + elsewhere.asked
+    assert elsewhere.asked
+    assert {(one.path, one.headers["apikey"]) for one in asked if "apikey" in one.headers} == {(NVD_API, "hush-key")}
+    assert "hush" not in str(elsewhere.asked)
+
+
+@pytest.mark.parametrize(("key", "cause"), [("hush-key", "(Invalid apiKey ***)"), ("hush\nkey", "no key has")])
+def test_a_bad_key_is_told_but_not_shown(feeds, service, key, cause):
+    with_key(feeds, key)
+    service.files[NVD_API] = Answer(404, headers={"message": "Invalid apiKey hush-key"})
+    error = feeds.refresh(f"nvd={service.url}{NVD_API}").error
+    assert error.endswith(cause)
+    assert "hush" not in error
+
+
+def test_a_bad_record_costs_only_itself(feeds, service, api):
+    del api.records[3]["id"]
+    result = feeds.refresh(f"nvd={service.url}{NVD_API}")
+    assert (result.error, result.changes, result.observed.rejected) == (None, {"added": 11}, 1)

@@ -1,0 +1,155 @@
+from datetime import timedelta
+
+import pytest
+
+from concelier_pipeline.feeds.live import osv as osv_feed
+from concelier_pipeline_tests.support.feed_servers import Answer, publish_osv
+from concelier_pipeline_tests.support.records import osv
+
+RECORDS = [osv(f"PYSEC-2099-{number}", day=number) for number in range(1, 21)]
+NEW = osv("PYSEC-2099-21", day=21)
+LISTING, ARCHIVE = "/PyPI/modified_id.csv", "/PyPI/all.zip"
+
+
+@pytest.fixture
+def feed(feeds, service):
+    publish_osv(service, RECORDS)
+    text = f"osv:PyPI={service.url}"
+    assert feeds.sync(text) == {"added": 20}
+    assert service.paths() == [LISTING, ARCHIVE]
+    return text
+
+
+def test_only_what_changed_is_fetched_whatever_its_date(feeds, service, feed):
+    assert feeds.sync(feed) == {}
+    assert service.statuses == [304]
+    service.paths()
+    publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=25), osv("ALSA-2099:7", day=1)])
+    assert feeds.sync(feed) == {"added": 1, "revised": 1}
+    assert sorted(service.paths()) == ["/PyPI/ALSA-2099:7.json", "/PyPI/PYSEC-2099-1.json", LISTING]
+
+
+def test_the_whole_export_fetches_a_record_once_for_all_its_ecosystems(feeds, service):
+    publish_osv(service, RECORDS, "Red Hat")
+    assert feeds.sync(f"osv={service.url}/") == {"added": 20}
+    publish_osv(service, [*RECORDS, NEW], "Red Hat")
+    service.files["/modified_id.csv"] += f"{NEW['modified']},Go/{NEW['id']}\n".encode()
+    service.paths()
+    assert feeds.sync(f"osv={service.url}") == {"added": 1}
+    assert service.paths() == ["/modified_id.csv", "/Red Hat/PYSEC-2099-21.json"]
+
+
+@pytest.mark.parametrize("gone", [0, -1])
+def test_a_record_that_leaves_the_listing_is_removed_and_can_return(feeds, service, feed, gone):
+    publish_osv(service, [record for record in RECORDS if record is not RECORDS[gone]])
+    assert feeds.sync(feed) == {"removed": 1}
+    publish_osv(service, RECORDS)
+    assert feeds.sync(feed) == {"added": 1}
+
+
+def test_an_archive_older_than_the_increments_removes_no_newer_record(feeds, service, feed):
+    publish_osv(service, [*RECORDS, NEW], archive=False)
+    assert feeds.sync(feed) == {"added": 1}
+    publish_osv(service, [*RECORDS[1:], NEW], archive=False)
+    assert feeds.sync(feed) == {}
+    assert ARCHIVE in service.paths()
+
+
+def test_a_lagging_mirror_removes_nothing_until_it_has_caught_up(feeds, elsewhere, feed):
+    mirror = f"osv:PyPI={elsewhere.url}"
+    publish_osv(elsewhere, RECORDS[:-1])
+    result = feeds.refresh(mirror)
+    assert (result.changes, result.error) == ({}, None)
+    assert "older than what has been read" in result.warnings[0]
+    assert elsewhere.paths() == [LISTING, ARCHIVE]
+    publish_osv(elsewhere, RECORDS[1:-1])
+    assert feeds.sync(mirror) == {}
+    publish_osv(elsewhere, [*RECORDS[1:], NEW])
+    assert feeds.sync(mirror) == {"added": 1, "removed": 1}
+
+
+def test_a_service_that_goes_back_in_time_removes_nothing(feeds, service, feed):
+    publish_osv(service, RECORDS[:-1])
+    service.modified = 1737300000  # 2025-01-19
+    assert feeds.sync(feed) == {}
+
+
+def test_a_listing_cut_short_removes_nothing(feeds, service, feed):
+    service.files[LISTING] = b"".join(service.files[LISTING].splitlines(keepends=True)[:-1])
+    assert feeds.sync(feed) == {}
+
+
+def test_a_truncated_archive_moves_no_cursor(feeds, service, feed):
+    before = feeds.cursor("osv:PyPI")
+    publish_osv(service, RECORDS[1:])
+    service.faults[ARCHIVE] += [Answer(200, service.files[ARCHIVE][:-40])] * 4
+    assert "not a whole zip archive" in feeds.refresh(feed).error
+    assert feeds.cursor("osv:PyPI") == before
+    assert feeds.sync(feed) == {"removed": 1}
+
+
+@pytest.mark.parametrize("fault", [[Answer(404)], [Answer(200, b'{"id": "PYS')], [Answer(503)] * 4])
+def test_a_record_that_could_not_be_had_is_asked_for_again(feeds, service, feed, fault):
+    succeeded = feeds.statuses()["osv:PyPI"].last_success
+    publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
+    service.faults["/PyPI/PYSEC-2099-22.json"] += fault
+    result = feeds.refresh(feed)
+    assert "PYSEC-2099-22.json" in result.error
+    assert (result.changes, feeds.statuses()["osv:PyPI"].last_success) == ({"added": 1}, succeeded)
+    assert feeds.sync(feed) == {"added": 1}
+    assert feeds.statuses()["osv:PyPI"].problems == []
+
+
+def test_many_changes_are_read_from_the_archive(feeds, service, feed, monkeypatch):
+    monkeypatch.setattr(osv_feed, "MOST_SINGLE_RECORDS", 5)
+    publish_osv(service, [record | {"modified": "2025-02-01T00:00:00Z"} for record in RECORDS])
+    assert feeds.sync(feed) == {"revised": 20}
+    assert service.paths() == [LISTING, ARCHIVE]
+
+
+def test_a_large_feed_removes_once_a_day(clock, feeds, service, feed, monkeypatch):
+    monkeypatch.setattr(osv_feed, "SMALL_FEED", 5)
+    publish_osv(service, RECORDS[1:])
+    assert feeds.sync(feed) == {}
+    clock.now += timedelta(days=1)
+    assert feeds.sync(feed) == {"removed": 1}
+
+
+def test_a_held_snapshot_is_released_when_the_service_recovers(feeds, service, feed):
+    publish_osv(service, RECORDS[10:])
+    assert feeds.sync(feed) == {}
+    assert "10 of the feed's 20" in feeds.statuses()["osv:PyPI"].held
+    publish_osv(service, RECORDS)
+    assert feeds.sync(feed) == {}
+    assert feeds.statuses()["osv:PyPI"].held is None
+
+
+def test_a_listing_cannot_lead_out_of_its_folder(feeds, service, feed):
+    service.files[LISTING] += b"2025-01-01T00:00:00Z,../private/PYSEC-2099-99\n"
+    assert "outside the feed's own host and path" in feeds.refresh(feed).error
+    assert service.paths() == [LISTING]
+
+
+def test_a_misspelled_ecosystem_gets_a_hint(feeds, service):
+    service.files["/ecosystems.txt"] = b"Go\nPyPI\n"
+    assert feeds.refresh(f"osv:pypi={service.url}").error.endswith("Did you mean osv:PyPI?")
+
+
+def test_a_copy_in_a_folder_needs_no_server(feeds, service, tmp_path):
+    def copy(records):
+        publish_osv(service, records, "Red Hat", root="/air gap")
+        for path, data in service.files.items():
+            (tmp_path / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / path[1:]).write_bytes(data)
+        return feeds.sync(f"osv:Red Hat={tmp_path / 'air gap'}")
+
+    assert copy(RECORDS) == {"added": 20}
+    assert copy([*RECORDS, NEW]) == {"added": 1}
+
+
+def test_two_feeds_with_one_record_do_not_flip_it(feeds, service, elsewhere, feed):
+    both = (feed, f"osv:Go={elsewhere.url}")
+    publish_osv(elsewhere, [record | {"summary": "another text"} for record in RECORDS], "Go")
+    feeds.sync(both[1])
+    publish_osv(service, RECORDS[1:])
+    assert [feeds.sync(text) for text in both * 2] == [{}] * 4
