@@ -1,27 +1,72 @@
 """A tenant as JSON documents, in a fixed order and a page at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Literal
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.queries.catalog import Catalog
 from concelier_pipeline.queries.past import Past
 from concelier_pipeline.queries.view import View, record_pages
 from concelier_pipeline.store.documents import linkset_document, observation_document
-from concelier_pipeline.store.protocol import Compare, get, pages
+from concelier_pipeline.store.protocol import Compare, OneOf, get, pages
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow
+from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, REVISIONS, ObservationRow, RevisionRow
+
+# A stale copy lost to a later one on arrival, and so was never current.
+Standing = Literal["current", "superseded", "removed", "stale"]
 
 
 def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     """By source and advisory id. Today's include those that are ingested but not yet linked."""
-    store = catalog.store
-    revision = catalog.revision if isinstance(catalog, Past) else load_state(store).revisions
+    store, revision = catalog.store, _revision(catalog)
     for records in record_pages(store):
         ids = list(View(store, revision).current(records).values())
         rows = get(store, OBSERVATIONS, ids)
         yield [rows[own_id] for own_id in ids]
+
+
+def _revision(catalog: Catalog) -> int:
+    return catalog.revision if isinstance(catalog, Past) else load_state(catalog.store).revisions
+
+
+def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[Standing, list[RevisionRow]]]:
+    """By observation id, where it stands and the revisions that are about it."""
+    through, records = _revision(catalog), {record_key(row.source, row.advisory_id) for row in rows}
+    log = sorted(catalog.store.find(REVISIONS, OneOf("record", records)), key=lambda revision: revision.cursor)
+    last, own = {}, defaultdict(list)
+    for revision in (revision for revision in log if revision.cursor <= through):
+        last[revision.record] = revision
+        own[revision.observation_id].append(revision)
+
+    def standing(revisions: list[RevisionRow]) -> Standing:
+        if not revisions:
+            return "stale"
+        if revisions[-1].change == "removed":
+            return "removed"
+        return "current" if last[revisions[-1].record] is revisions[-1] else "superseded"
+
+    return {row.id: (standing(own[row.id]), own[row.id]) for row in rows}
+
+
+def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
+    """Every copy that had arrived, current or not, by id."""
+    arrived = [Compare("ingested_at", "<=", catalog.publication.at)] if isinstance(catalog, Past) else []
+    return pages(catalog.store, OBSERVATIONS, *arrived)
+
+
+def all_revisions(catalog: Catalog) -> Iterator[bytes]:
+    tenant, policy = catalog.store.tenant, catalog.policy
+    for page in stored_observations(catalog):
+        known = standings(catalog, page)
+        for row in page:
+            standing, own = known[row.id]
+            revisions = [{"number": r.number, "change": r.change, "at": r.at, "runId": r.run_id} for r in own]
+            added = {"standing": standing, "revisions": revisions}
+            yield canonical_json(observation_document(tenant, row, policy) | added)
 
 
 def observations(catalog: Catalog) -> Iterator[bytes]:

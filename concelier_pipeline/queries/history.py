@@ -10,12 +10,12 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
 from concelier_pipeline.model.linkset import Whole
-from concelier_pipeline.queries.catalog import Present, resolve
+from concelier_pipeline.queries.catalog import Catalog, Present, resolve
 from concelier_pipeline.queries.history_fields import Copy, differences
-from concelier_pipeline.queries.history_steps import Publications, Step, lineage, steps_of
+from concelier_pipeline.queries.history_steps import Publications, Step, lineage, linkset_at, steps_of
 from concelier_pipeline.queries.linksets import load_observations
 from concelier_pipeline.queries.past import Past
-from concelier_pipeline.store.packing import decompress, unpack_linkset
+from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, UPSTREAM, PublicationRow, RevisionRow
 
@@ -54,10 +54,10 @@ class History(Whole, frozen=True):
     entries: tuple[Entry, ...]
 
 
-def history(store: Store, asked: str) -> History:
+def history(store: Store, asked: str, until: PublicationRow | None = None) -> History:
     """Call it inside `store.snapshot()`. An id that leads nowhere today is taken to where it last led."""
-    publications = Publications(store)
-    key = _key_of(store, publications, asked)
+    publications = Publications(store, until)
+    key = _key_of(Past(store, until) if until else Present(store), publications, asked)
     lines = lineage(store, publications, key)
     if not lines[key]:
         raise NotFoundError(f"the run that publishes {asked[:300]!r} has not finished")
@@ -75,9 +75,10 @@ def history(store: Store, asked: str) -> History:
     return History(last.advisory_id, last.change == "removed", in_order)
 
 
-def _key_of(store: Store, publications: Publications, asked: str) -> str:
+def _key_of(catalog: Catalog, publications: Publications, asked: str) -> str:
+    store = catalog.store
     try:
-        return resolve(Present(store), asked)
+        return resolve(catalog, asked)
     except NotFoundError:
         name = fold(asked.strip())
         if not is_advisory_id(name):
@@ -161,5 +162,5 @@ def _verdicts(store: Store, key: str, earlier: Step | None, step: Step) -> Itera
 
 
 def _conflicts(store: Store, publication: PublicationRow, key: str) -> dict[str, tuple[str, ...]]:
-    rows = Past(store, publication).rows([key]).values()
-    return {conflict.reason: conflict.values for row in rows for conflict in unpack_linkset(row.body).conflicts}
+    linkset = linkset_at(store, publication, key)
+    return {conflict.reason: conflict.values for conflict in linkset.conflicts} if linkset else {}

@@ -56,10 +56,10 @@ def differences(old: Copy, new: Copy, key: str) -> list[Difference]:
 
 
 def _in_order(facts: list[Fact]) -> Iterator[Fact]:
-    """Each path's values as one, for an edit that only moved or repeated some."""
+    """Each path's values as one, for an edit that only moved or repeated some, or left a field empty."""
     values = defaultdict(list)
     for path, _, value in facts:
-        values[path].append(str(value))
+        values[path].append("(empty)" if value is None else value)
     return ((path, None, ", ".join(own)) for path, own in values.items())
 
 
@@ -129,7 +129,9 @@ def _words(*words: str | None) -> str | None:
 
 def _upstream(value: Any, path: str, cve: str | None) -> Iterator[Fact]:
     """Each plain value under its path, such as `$.credits[].name`."""
-    if isinstance(value, dict):
+    if value in (None, [], {}):
+        yield path, None, None
+    elif isinstance(value, dict):
         # One of a CSAF document's vulnerabilities.
         if cve and path == "$.vulnerabilities[]" and fold(str(value.get("cve", cve))) != cve:
             return
@@ -138,5 +140,5 @@ def _upstream(value: Any, path: str, cve: str | None) -> Iterator[Fact]:
     elif isinstance(value, list):
         for inner in value:
             yield from _upstream(inner, f"{path}[]", cve)
-    elif value is not None:
+    else:
         yield path, None, value if isinstance(value, str) else canonical_json(value).decode()

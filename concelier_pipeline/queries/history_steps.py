@@ -6,9 +6,13 @@ from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import fold, record_key
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.queries.past import Past
+from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, PublicationRow
@@ -17,9 +21,9 @@ from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, PublicationRow
 class Publications:
     """Both logs only grow from one publication to the next, so a cursor's publication is found by halving."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, until: PublicationRow | None) -> None:
         self._store = store
-        self._numbers = range(1, load_state(store).publications + 1)
+        self._numbers = range(1, 1 + (until.number if until else load_state(store).publications))
         self._rows: dict[int, PublicationRow] = {}
 
     def numbered(self, number: int) -> PublicationRow:
@@ -38,14 +42,18 @@ class Publications:
         return self.numbered(number) if number in self._numbers else None
 
 
-class Mover(Struct, frozen=True):
-    observation_id: str
+class Mover(Struct, frozen=True, order=True):
     source: str
     advisory_id: str
+    observation_id: str
 
     @property
     def record(self) -> str:
         return record_key(self.source, self.advisory_id)
+
+
+class _Trace(Struct, frozen=True):
+    truncated: bool
 
 
 class LinksetChange(Struct, frozen=True):
@@ -60,6 +68,7 @@ class LinksetChange(Struct, frozen=True):
     conflicts_closed: tuple[str, ...]
     came_from: tuple[str, ...]
     went_to: tuple[str, ...]
+    trace: _Trace
 
     # A revised member is both added and removed, and is in neither of these.
     @property
@@ -83,11 +92,26 @@ class Step(NamedTuple):
 
 def steps_of(store: Store, publications: Publications, key: str) -> list[Step]:
     events = sorted(store.select(EVENTS[LINKSET_UPDATED], ("cursor", "body"), OneOf("subject", [key])))
-    return [
-        Step(publication, msgspec.json.decode(body, type=LinksetChange))
-        for cursor, body in events
-        if (publication := publications.of_linkset_event(cursor))
-    ]
+    steps: list[Step] = []
+    for cursor, body in events:
+        if publication := publications.of_linkset_event(cursor):
+            said = msgspec.json.decode(body, type=LinksetChange)
+            if said.trace.truncated:
+                had = _members(store, steps[-1].publication, key) if steps else set()
+                has = _members(store, publication, key)
+                said = replace(said, members_added=tuple(sorted(has - had)), members_removed=tuple(sorted(had - has)))
+            steps.append(Step(publication, said))
+    return steps
+
+
+def linkset_at(store: Store, publication: PublicationRow, key: str) -> Linkset | None:
+    row = Past(store, publication).rows([key]).get(key)
+    return unpack_linkset(row.body) if row else None
+
+
+def _members(store: Store, publication: PublicationRow, key: str) -> set[Mover]:
+    linkset = linkset_at(store, publication, key)
+    return {Mover(m.source, m.advisory_id, m.observation_id) for m in linkset.members} if linkset else set()
 
 
 def lineage(store: Store, publications: Publications, key: str) -> dict[str, list[Step]]:

@@ -1,6 +1,8 @@
 """The linksets of an earlier moment, built again from the revision log by the same linking code."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from heapq import merge
+from itertools import groupby
 
 import msgspec
 
@@ -14,20 +16,24 @@ from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.queries.rows import Stamp, build_row
 from concelier_pipeline.queries.view import View, record_pages
-from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, column_pages, get
 from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, LinksetRow, PublicationRow
+
+_EVENTS = EVENTS[LINKSET_UPDATED]
 
 
 def publication_at(store: Store, as_of: str) -> PublicationRow:
     """What readers saw at a time, or once a run had published."""
-    by_run = store.find(PUBLICATIONS, OneOf("run_id", [as_of])) if is_advisory_id(as_of) else []
+    run_id = as_of.strip()
+    by_run = store.find(PUBLICATIONS, OneOf("run_id", [run_id])) if is_advisory_id(run_id) else []
     if by_run:
         return max(by_run, key=lambda row: row.number)
     try:
         moment = parse_time(as_of)
     except ValueError:
         raise UsageError(
-            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
+            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant. "
+            "For a run that changed nothing, give the time at which it ended"
         ) from None
     if found := store.find(PUBLICATIONS, Compare("at", "<=", moment), order=["-at", "-number"], limit=1):
         return found[0]
@@ -63,19 +69,28 @@ class Past:
         ]
 
     def pages(self) -> Iterator[list[LinksetRow]]:
-        keys: set[str] = set()
+        # The events' index has the keys in order, so that they need not all be held and sorted.
+        announced = (key for page in column_pages(self.store, _EVENTS, ["subject"]) for (key,) in page)
+        keys = (key for key, _ in groupby(merge(announced, sorted(self._unannounced_keys()))))
+        for batch in batched(keys, PAGE_SIZE):
+            if rows := self.rows(batch):
+                yield [rows[key] for key in sorted(rows)]
+
+    def _unannounced_keys(self) -> set[str]:
+        """Linksets that were never published. There are none unless old records now read or link otherwise."""
+        found = set()
         for records in record_pages(self.store):
             view = View(self.store, self.revision)
-            keys |= _home_keys(view, view.nodes_of(records))
-        for batch in batched(sorted(keys), PAGE_SIZE):
-            rows = self.rows(batch)
-            yield [rows[key] for key in batch]
+            keys = _home_keys(view, view.nodes_of(records))
+            found |= keys - {key for (key,) in self.store.select(_EVENTS, ["subject"], OneOf("subject", keys))}
+        return found
 
-    def _stamps(self, keys: Iterable[str]) -> dict[str, Stamp]:
+    def _stamps(self, keys: Collection[str]) -> dict[str, Stamp]:
         """Each linkset's last event by then tells when and by which run it was published."""
-        events = self.store.select(EVENTS[LINKSET_UPDATED], ("cursor", "subject", "body"), OneOf("subject", list(keys)))
-        bodies = {key: body for cursor, key, body in sorted(events) if cursor <= self.publication.linkset_events}
-        envelopes = {key: msgspec.json.decode(body) for key, body in bodies.items()}
+        log = self.store.select(_EVENTS, ("cursor", "subject"), OneOf("subject", keys))
+        last = {key: cursor for cursor, key in sorted(log) if cursor <= self.publication.linkset_events}
+        events = get(self.store, _EVENTS, list(last.values())).values()
+        envelopes = {event.subject: msgspec.json.decode(event.body) for event in events}
         return {key: Stamp(said["occurred_at"], said["trace"]["run_id"]) for key, said in envelopes.items()}
 
 

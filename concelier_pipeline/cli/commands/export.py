@@ -1,13 +1,22 @@
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from enum import StrEnum
+from pathlib import Path
+from typing import IO, Annotated
 
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import write_json
+from concelier_pipeline.cli.output import print_json, printable, warn, write_json
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.catalog import catalog_of
+from concelier_pipeline.queries.catalog import Catalog, catalog_of
+from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
+from concelier_pipeline.queries.tables_csv import csv_chunks
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
 
@@ -17,9 +26,38 @@ app = typer.Typer()
 class What(StrEnum):
     observations = "observations"
     linksets = "linksets"
+    members = "members"
+    scores = "scores"
+    ranges = "ranges"
+    conflicts = "conflicts"
     cache = "cache"
     events = "events"
     linkset_events = "linkset-events"
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    json = "json"
+    csv = "csv"
+    parquet = "parquet"
+
+
+_WHOLE_DOCUMENTS: dict[What, Callable[[Catalog], Iterable[bytes]]] = {
+    What.observations: exports.observations,
+    What.linksets: exports.linksets,
+    What.cache: exports.cache,
+    What.events: exports.events,
+    What.linkset_events: lambda catalog: exports.events(catalog, LINKSET_UPDATED),
+}
+
+
+def _documents(catalog: Catalog, what: What, all_revisions: bool) -> Iterable[bytes]:
+    if all_revisions:
+        return exports.all_revisions(catalog)
+    if what in _WHOLE_DOCUMENTS:
+        return _WHOLE_DOCUMENTS[what](catalog)
+    columns, lines = TABLES[what]
+    return (canonical_json(dict(zip(columns._fields, line, strict=True))) for line in lines(catalog))
 
 
 def _as_array(documents: Iterable[bytes]) -> Iterator[bytes]:
@@ -28,13 +66,63 @@ def _as_array(documents: Iterable[bytes]) -> Iterator[bytes]:
     yield b"]\n"
 
 
+def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) -> None:
+    lines = table.lines(catalog)
+    if form is Format.parquet:
+        from concelier_pipeline.queries.frames import write_parquet
+
+        write_parquet(out, table.columns, lines)
+    else:
+        chunks: Iterable[str] = csv_chunks(table.columns, lines)
+        if out.isatty():
+            chunks = (printable(chunk.replace("\r\n", "\n")) for chunk in chunks)
+        out.writelines(chunk.encode() for chunk in chunks)
+    out.flush()
+
+
+def _format_of(asked: Format | None, output: Path | None, as_json: bool) -> Format:
+    if output:
+        return asked or Format.__members__.get(output.suffix[1:].lower(), Format.jsonl)
+    if as_json and asked not in (None, Format.json):
+        raise UsageError(f"standard output cannot be both --json and --format {asked}; add --output FILE")
+    if asked is Format.parquet and sys.stdout.isatty():
+        raise UsageError("Parquet is not for a terminal; add --output FILE")
+    return asked or (Format.json if as_json else Format.jsonl)
+
+
 @app.command()
-def export(what: What, as_of: AsOf = None, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Write a tenant's data to standard output as JSON Lines, in a fixed order."""
+def export(
+    what: What,
+    asked: Annotated[
+        Format | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, help="A file, which appears once it is whole.")
+    ] = None,
+    all_revisions: Annotated[
+        bool, typer.Option("--all-revisions", help="Of observations, also the superseded, removed and stale.")
+    ] = False,
+    as_of: AsOf = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Write a tenant's data as JSON Lines, CSV or Parquet, in a fixed order."""
+    form = _format_of(asked, output, as_json)
+    tabular = form in (Format.csv, Format.parquet)
+    if all_revisions and what is not What.observations:
+        raise UsageError("--all-revisions is for observations; for the rest, use --as-of")
+    if tabular and what not in TABLES:
+        raise UsageError(f"{what} can only be written as JSON. The tables are: {', '.join(TABLES)}")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
-        if what is What.linkset_events:
-            documents = exports.events(catalog, LINKSET_UPDATED)
-        else:
-            documents = getattr(exports, what)(catalog)
-        write_json(_as_array(documents) if as_json else (document + b"\n" for document in documents))
+        with written_whole(output) if output else nullcontext(sys.stdout.buffer) as out:
+            if tabular:
+                _write_table(out, catalog, ALL_REVISIONS if all_revisions else TABLES[what], form)
+            else:
+                documents = _documents(catalog, what, all_revisions)
+                chunks = _as_array(documents) if form is Format.json else (one + b"\n" for one in documents)
+                (out.writelines if output else write_json)(chunks)
+    if output and as_json:
+        print_json({"file": str(output), "format": form.value})
+    elif output:
+        warn(f"Wrote {what} to {output}")

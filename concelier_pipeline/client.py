@@ -1,0 +1,114 @@
+"""The Python API: one tenant as pandas frames. It only reads."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pandas as pd
+
+from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, Sbom, read_sbom
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.catalog import Catalog, catalog_of, look_up
+from concelier_pipeline.queries.frames import frame
+from concelier_pipeline.queries.history import history
+from concelier_pipeline.queries.match import MatchReport, match
+from concelier_pipeline.queries.past import Past
+from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
+from concelier_pipeline.queries.tables_columns import HistoryLine, MatchLine
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.store.documents import linkset_document
+from concelier_pipeline.store.opening import open_store
+
+
+class Advisories:
+    """A tenant's advisories, now or as they were at `as_of`: a time or a run id.
+
+    `tenant` and `home` default as they do for the commands. Each call opens the store afresh and sees one moment.
+    """
+
+    def __init__(
+        self, tenant: str | None = None, home: Path | str | None = None, as_of: str | date | None = None
+    ) -> None:
+        self.tenant = tenant if tenant is not None else os.environ.get("CONCELIER_TENANT") or DEFAULT_TENANT
+        self.as_of = as_of.isoformat() if isinstance(as_of, date) else as_of
+        self._settings = load_settings(home)
+        # A wrong tenant or time is told here, where it was given.
+        with self._catalog():
+            pass
+
+    def __repr__(self) -> str:
+        return f"Advisories(tenant={self.tenant!r}, home={str(self._settings.home)!r}, as_of={self.as_of!r})"
+
+    @contextmanager
+    def _catalog(self) -> Iterator[Catalog]:
+        with open_store(self._settings, self.tenant) as store, store.snapshot():
+            yield catalog_of(store, self.as_of)
+
+    def _frame(self, table: Tidy) -> pd.DataFrame:
+        with self._catalog() as catalog:
+            return frame(table.columns, table.lines(catalog))
+
+    def observations(self, all_revisions: bool = False) -> pd.DataFrame:
+        """A row for each record's current copy; with `all_revisions`, for every copy that ever arrived."""
+        return self._frame(ALL_REVISIONS if all_revisions else TABLES["observations"])
+
+    def linksets(self) -> pd.DataFrame:
+        """A row for each flaw."""
+        return self._frame(TABLES["linksets"])
+
+    def members(self) -> pd.DataFrame:
+        """A row for each member of each linkset, in order of precedence."""
+        return self._frame(TABLES["members"])
+
+    def scores(self) -> pd.DataFrame:
+        """A row for each CVSS score that an active member gives a flaw."""
+        return self._frame(TABLES["scores"])
+
+    def ranges(self) -> pd.DataFrame:
+        """A row for each interval of versions that an active member names."""
+        return self._frame(TABLES["ranges"])
+
+    def conflicts(self) -> pd.DataFrame:
+        """A row for each claim in each conflict: who said which value."""
+        return self._frame(TABLES["conflicts"])
+
+    def show(self, advisory_id: str) -> dict[str, Any]:
+        """One flaw, as `concelier show --json` gives it."""
+        with self._catalog() as catalog:
+            document = linkset_document(self.tenant, look_up(catalog, advisory_id))
+        return msgspec.json.decode(canonical_json(document), type=dict[str, Any])
+
+    def history(self, advisory_id: str) -> pd.DataFrame:
+        """A row for each change to one flaw, oldest first."""
+        with self._catalog() as catalog:
+            found = history(catalog.store, advisory_id, catalog.publication if isinstance(catalog, Past) else None)
+        return frame(HistoryLine, map(msgspec.structs.astuple, found.entries))
+
+    def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
+        """A row for each source's claim in each finding, and one for each component that could not be checked."""
+        if isinstance(purls, Path):
+            raise UsageError("give an SBOM by name: match(sbom=path)")
+        listed = Sbom((), ())
+        if sbom is not None:
+            with Path(sbom).expanduser().open("rb") as file:
+                listed = read_sbom(file.read(MAX_SBOM_BYTES + 1), str(sbom))
+        asked = [*([purls] if isinstance(purls, str) else purls), *listed.purls]
+        if wrong := [one for one in asked if not isinstance(one, str)]:
+            raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
+        with self._catalog() as catalog:
+            return frame(MatchLine, _match_lines(match(catalog, asked, listed.unusable)))
+
+
+def _match_lines(report: MatchReport) -> Iterator[MatchLine]:
+    for one in report.findings:
+        for claim in one.claims:
+            yield MatchLine(
+                one.purl, one.verdict, claim.reason, one.advisory_id, one.title, one.band, one.known_exploited,
+                claim.source, claim.advisory_id, claim.verdict, claim.fixed,
+            )  # fmt: skip
+    yield from (MatchLine(one.component, "unchecked", one.reason) for one in report.unchecked)
