@@ -1,0 +1,70 @@
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import console, say, table, text, warn, write_json
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.linkset import Rule
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.queries import preview as previewing
+from concelier_pipeline.queries.catalog import Present
+from concelier_pipeline.queries.preview import Reranking
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.state import load_state
+
+app = typer.Typer(name="policy", help="A tenant's ranking of its sources.", no_args_is_help=True)
+
+_EXAMPLES = 3
+
+
+def _as_json(changes: Iterable[Reranking], policy: Policy, total: int) -> Iterator[bytes]:
+    """Piece by piece, since every linkset may be among the changes."""
+    yield b'{"changes":['
+    count = 0
+    for count, change in enumerate(changes, 1):
+        yield b",\n" * (count > 1) + canonical_json(change)
+    yield b'],"changed":%d,"linksets":%d,"policy":%s}\n' % (count, total, canonical_json(policy))
+
+
+def _print(changes: Iterable[Reranking], total: int) -> None:
+    counts: Counter[tuple[str, str, Rule]] = Counter()
+    examples: dict[tuple[str, str, Rule], list[str]] = {}
+    for change in changes:
+        kind = change.before.source, change.after.source, change.decided_by
+        counts[kind] += 1
+        if counts[kind] <= _EXAMPLES:
+            examples.setdefault(kind, []).append(change.advisory_id)
+    say(f"{counts.total():,} of {total:,} linksets would get another first member. Nothing was written.")
+    if counts:
+        made = table("First today", "Would be", "By", "Linksets>", "Such as")
+        for kind, count in counts.most_common():
+            made.add_row(*map(text, (*kind, f"{count:,}", ", ".join(examples[kind]))))
+        console().print("", made)
+    if any(count > _EXAMPLES for count in counts.values()):
+        say("\n--json lists them all.")
+
+
+@app.command()
+def preview(
+    file: Annotated[Path, typer.Argument(help="TOML with `ranks` and `confidence`, or a whole concelier.toml.")],
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Show which linksets would get another first member under this ranking, and by which rule."""
+    policy = previewing.read_policy(file, tenant)
+    with open_store(load_settings(), tenant) as store, store.snapshot():
+        state = load_state(store)
+        if policy == Policy():
+            warn(f"note: {file} sets no rank or confidence for tenant {tenant}, so the defaults are previewed")
+        if unknown := sorted({*policy.ranks, *policy.confidence} - set(state.sources)):
+            warn(f"note: tenant {tenant} has no records from {', '.join(unknown)}")
+        changes, total = previewing.preview(Present(store), policy), state.tally.get("linksets", 0)
+        if as_json:
+            write_json(_as_json(changes, policy, total))
+        else:
+            _print(changes, total)
