@@ -1,6 +1,6 @@
 """The application: every request passes the guard, then its query is read, then its route answers."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
 
@@ -8,6 +8,8 @@ from fastapi import FastAPI
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from concelier_pipeline.api.access import Guard, no_such_tenant, tenant_of
 from concelier_pipeline.api.counts import Counts
@@ -15,16 +17,14 @@ from concelier_pipeline.api.filler import Filler
 from concelier_pipeline.api.inputs import query_reader
 from concelier_pipeline.api.openapi import describe
 from concelier_pipeline.api.operations import Call, Operation, Query, Worker, encoded_response
-from concelier_pipeline.api.problems import Refusal, explain
+from concelier_pipeline.api.problems import explain
 from concelier_pipeline.api.routes import events, history, linksets, match, monitoring, observations
 from concelier_pipeline.api.stores import Stores
 from concelier_pipeline.api.tokens import TokenFile
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError
 
-# Routes are tried in order, so the busiest come first.
 OPERATIONS = [one for group in (linksets, observations, match, history, events, monitoring) for one in group.OPERATIONS]
 
 
@@ -37,23 +37,30 @@ async def _openapi(call: Call, query: Query) -> Response:
     return encoded_response(_openapi_document())
 
 
-def _endpoint(operation: Operation, guard: Guard, worker: Worker) -> Callable[[Request], Awaitable[Response]]:
-    read_query = query_reader(operation.query)
+class _Endpoint:
+    """Plain ASGI: FastAPI's injection of parameters would cost more than a cache hit does."""
 
-    async def endpoint(request: Request) -> Response:
-        headers = dict(request.scope["headers"])
-        token = guard.admit(headers, public=operation.needs == "nothing")
-        tenant = tenant_of(headers, token) if operation.needs == "tenant" else ""
-        query = read_query(request.scope["query_string"])
+    def __init__(self, operation: Operation, guard: Guard, worker: Worker) -> None:
+        self._operation = operation
+        self._guard = guard
+        self._worker = worker
+        self._read_query = query_reader(operation.query)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        needs, headers, token = self._operation.needs, dict(scope["headers"]), None
         try:
-            return await operation.handler(Call(worker, request, headers, token, tenant), query)
+            token = self._guard.admit(headers, public=needs == "nothing")
+            tenant = tenant_of(headers, token) if needs == "tenant" else ""
+            call = Call(self._worker, scope, receive, headers, token, tenant)
+            response = await self._operation.handler(call, self._read_query(scope["query_string"]))
         except UnknownTenantError:
-            raise no_such_tenant(token) from None
+            response = explain(no_such_tenant(token))
+        except Exception as error:
+            response = explain(error)
+        await response(scope, receive, send)
 
-    return endpoint
 
-
-def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
+def create_app(settings: Settings, on_loopback: bool) -> ASGIApp:
     stores, counts = Stores(settings), Counts(settings.home)
     worker = Worker(settings, stores, counts, Filler(stores, counts))
     guard = Guard(TokenFile(settings.home), on_loopback)
@@ -64,23 +71,32 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
         await worker.filler.finish()
         stores.close()
 
+    async def unrouted(_: Request, error: Exception) -> Response:
+        return explain(error)
+
     # FastAPI's own documentation pages would load their scripts from a CDN.
-    app = FastAPI(
-        openapi_url=None,
-        redirect_slashes=False,
-        lifespan=lifespan,
-        exception_handlers=dict.fromkeys((Refusal, ConcelierError, HTTPException, Exception), explain),
+    api = FastAPI(
+        openapi_url=None, redirect_slashes=False, lifespan=lifespan, exception_handlers={HTTPException: unrouted}
     )
-    # Plain routes: FastAPI's injection of parameters would cost more than a cache hit does.
     for one in (*OPERATIONS, Operation("GET", "/openapi.json", "", _openapi, dict, needs="nothing")):
-        app.add_route(one.path, _endpoint(one, guard, worker), [one.method])
+        api.router.routes.append(Route(one.path, _Endpoint(one, guard, worker), methods=[one.method]))
+    get_linkset = _Endpoint(linksets.GET_LINKSET, guard, worker)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # The busiest route is spared the middleware and the router, which take as long as reading the cache.
+        if scope.get("method") == "GET" and scope["path"].startswith(linksets.BY_ID):
+            scope["path_params"] = {"advisoryId": scope["path"].removeprefix(linksets.BY_ID)}
+            await get_linkset(scope, receive, send)
+        else:
+            await api(scope, receive, send)
+
     return app
 
 
 # Each of uvicorn's workers finds one of these by name.
-def loopback_app() -> FastAPI:
+def loopback_app() -> ASGIApp:
     return create_app(load_settings(), on_loopback=True)
 
 
-def exposed_app() -> FastAPI:
+def exposed_app() -> ASGIApp:
     return create_app(load_settings(), on_loopback=False)

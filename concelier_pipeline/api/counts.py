@@ -49,7 +49,8 @@ def read_counts(home: Path, tenants: Collection[str]) -> dict[str, dict[str, flo
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for file in sorted(_folder(home).glob("*.counts")):
         for key, value, _, _ in MmapedDict.read_all_values_from_file(file):  # type: ignore[no-untyped-call]
-            tenant, kind, label = key.split(" ")
+            tenant, _, counted = key.partition(" ")
             if tenant in tenants:
+                kind, _, label = counted.partition(" ")
                 totals[kind][label] += value
     return totals

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, inspect
 from starlette.requests import ClientDisconnect, Request
 
+from concelier_pipeline.api.operations import Call
 from concelier_pipeline.api.problems import Refusal
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
@@ -46,7 +47,8 @@ def query_reader(kind: type[Record]) -> Callable[[bytes], Record]:
     return read
 
 
-async def read_body(request: Request, most_bytes: int) -> bytes:
+async def read_body(call: Call, most_bytes: int) -> bytes:
+    request = Request(call.scope, call.receive)
     too_large = Refusal(413, "too_large", f"the body is over {most_bytes >> 20} MiB")
     if int(request.headers.get("content-length", 0)) > most_bytes:
         raise too_large

@@ -10,6 +10,8 @@ import msgspec
 from concelier_pipeline.api.access import TENANT_HEADER
 from concelier_pipeline.api.operations import Operation
 from concelier_pipeline.api.problems import JSON, Problem
+from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.model.schemas import schema_of
 
 _ANY_OPERATION = {
     400: "A parameter or the body is wrong.",
@@ -30,6 +32,7 @@ def describe(operations: Sequence[Operation]) -> Schema:
     kinds = [kind for one in operations for kind in (one.answer, *one.bodies) if not isinstance(kind, str)]
     references, components = msgspec.json.schema_components([Problem, *kinds], ref_template=_REFERENCE)
     schemas = dict(zip([Problem, *kinds], references, strict=True))
+    components["LoggedEvent"]["properties"]["event"] = {"oneOf": [schema_of(name) for name in EVENT_TYPES]}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Concelier pipeline", "version": version("concelier-pipeline")},

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope
 
 from concelier_pipeline.api.access import Headers
 from concelier_pipeline.api.counts import Counts
@@ -31,11 +31,15 @@ class Worker(NamedTuple):
 
 class Call(NamedTuple):
     worker: Worker
-    request: Request
+    scope: Scope
+    receive: Receive
     headers: Headers
     token: Token | None
     # Empty unless the operation needs a tenant.
     tenant: str
+
+    def in_path(self, name: str) -> str:
+        return str(self.scope["path_params"][name])
 
 
 class Query(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):

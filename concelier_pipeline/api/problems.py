@@ -4,7 +4,6 @@ import logging
 
 from msgspec import Struct
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
 
 from concelier_pipeline.model.canonical import canonical_json
@@ -32,7 +31,7 @@ def _response(status: int, problem: Problem, headers: dict[str, str] | None = No
     return Response(canonical_json(problem), status, headers, JSON)
 
 
-async def explain(request: Request, error: Exception) -> Response:
+def explain(error: Exception) -> Response:
     match error:
         case Refusal():
             return _response(error.status, Problem(error.code, str(error)), error.headers)
@@ -52,4 +51,5 @@ async def explain(request: Request, error: Exception) -> Response:
             log.error("%r", str(error))
             message = "the server cannot read its store or its tokens; its log has the cause"
             return _response(503, Problem("unavailable", message), {"Retry-After": "5"})
+    log.error("A request failed", exc_info=error)
     return _response(500, Problem("internal", "a fault in the server; its log has the cause"))

@@ -66,8 +66,9 @@ def _rebuilds(by_bucket: Mapping[str, float], total_ms: float) -> export.Metric:
         total_ms,
         buckets,
         REBUILD_BOUNDS_MS,
+        # Buckets keep no extremes, and OTLP lets them be absent.
         min=None,
-        max=None,  # type: ignore[arg-type]
+        max=None,
     )
     # With a unit, Prometheus would call it lnm_cache_rebuild_ms_milliseconds.
     return export.Metric("lnm.cache.rebuild_ms", "Rebuilds on a miss", "", export.Histogram([point], _CUMULATIVE))

@@ -107,7 +107,7 @@ def _spelling(store: Store, row: LinksetRow, names: _Names, asked: str) -> str:
     for known in (row.advisory_id, *names.aliases):
         if fold(known) == name:
             return known
-    # A bundle's aliases lead to a linkset without being listed in it.
+    # Some ids lead to a linkset without being among its aliases, such as a CVE that has no linkset of its own.
     members = load_observations(store, names.observations).values()
     return min(known for said in members for known in (said.advisory_id, *said.aliases) if fold(known) == name)
 

@@ -49,6 +49,11 @@ def test_another_address_needs_a_token(home):
     assert "concelier token create" in concelier("serve", "--host", "0.0.0.0", status=2, timeout=60).stderr
 
 
+def test_a_wrong_store_url_stops_the_start(monkeypatch):
+    monkeypatch.setenv("CONCELIER_STORE_URL", "store.sqlite")
+    assert "mongodb://" in concelier("serve", status=2, timeout=60).stderr
+
+
 def test_a_port_in_use_is_explained(common_server):
     assert "in use" in concelier("serve", "--port", common_server.port, status=1, timeout=60).stderr
 

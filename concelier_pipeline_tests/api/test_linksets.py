@@ -78,6 +78,12 @@ def test_unusual_ids(tenant, client, advisory_id):
     assert linkset(client, quote(advisory_id, safe=""), source="acme")["advisoryId"] == advisory_id
 
 
+def test_an_id_that_only_a_member_lists_keeps_its_spelling(tenant, client):
+    tenant.run(osv(cve(1), cve(2)))
+    assert tenant.show(cve(2))["aliases"] == []
+    assert linkset(client, cve(2).lower(), source="osv")["advisoryId"] == cve(2)
+
+
 def test_an_ambiguous_id_gets_the_list(tenant, client):
     tenant.run(osv("GHSA-1", cve(1), "SHARED-1"), osv("GHSA-2", cve(2), "SHARED-1"))
     for route in ("linksets", "history"):

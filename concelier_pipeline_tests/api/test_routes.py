@@ -1,7 +1,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from concelier_pipeline.bus.keys import generate_keys, load_public_key, public_path
+from concelier_pipeline.bus.signing import verify_event
+from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline_tests.support.api import linkset, problem
 from concelier_pipeline_tests.support.records import cve, osv
@@ -27,6 +31,25 @@ def test_released_events_are_read_by_cursor(tenant, client, event_type):
     ]
     assert [(len(page["items"]), page["next"]) for page in pages] == [(3, 3), (2, 5), (0, 5)]
     assert [item["event"] for page in pages for item in page["items"]] == tenant.export("events", event_type)
+
+
+def test_an_events_envelope_is_served_as_it_was_signed(tenant, client, tmp_path):
+    tenant.run(WIDGET)
+    generate_keys(tmp_path / "key")
+    tenant.settings = replace(tenant.settings, signing_key=tmp_path / "key")
+    tenant.run(WIDENED)
+    unsigned, event = (item["event"] for item in client.get("/v1/events").json()["items"])
+    digest = event["trace"]["dsse"]["id"]
+    envelope = client.get(f"/v1/lnm/dsse/{digest}")
+    assert sha256_hex(envelope.content) == digest
+    verify_event(event, envelope.json(), load_public_key(public_path(tmp_path / "key")))
+
+    def of_observation(one):
+        return client.get(f"/v1/lnm/observations/{one['observation_ids'][0]}/dsse").json()["items"]
+
+    assert of_observation(event) == [{"digest": digest, "cursor": 2, "envelope": envelope.json()}]
+    assert of_observation(unsigned) == []
+    assert problem(client.get(f"/v1/lnm/dsse/{'0' * 64}")) == (404, "not_found")
 
 
 def test_match_now_and_in_the_past(tenant, client):

@@ -9,7 +9,7 @@ from concelier_pipeline.store.protocol import Store
 async def get_history(call: Call, query: AsOfQuery) -> Response:
     def read(store: Store) -> History:
         until = None if query.as_of is None else publication_at(store, query.as_of)
-        return history(store, call.request.path_params["advisoryId"], until)
+        return history(store, call.in_path("advisoryId"), until)
 
     return json_response(await call.worker.stores.read(call.tenant, read))
 

@@ -19,6 +19,7 @@ from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
 
+BY_ID = "/v1/lnm/linksets/"
 MOST_SEARCH_BYTES = 1 << 20
 
 _MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers")
@@ -37,7 +38,7 @@ class LinksetSearch(Search, frozen=True):
 
 
 async def get_linkset(call: Call, query: LinksetQuery) -> Response:
-    worker, tenant, asked = call.worker, call.tenant, call.request.path_params["advisoryId"]
+    worker, tenant, asked = call.worker, call.tenant, call.in_path("advisoryId")
     if query.source is not None:
         checked_slug(query.source, "source")
     if query.as_of is not None:
@@ -89,7 +90,7 @@ async def list_linksets(call: Call, query: LinksetSearch) -> Response:
 
 
 async def search_linksets(call: Call, query: Query) -> Response:
-    return await list_linksets(call, decode_body(await read_body(call.request, MOST_SEARCH_BYTES), LinksetSearch))
+    return await list_linksets(call, decode_body(await read_body(call, MOST_SEARCH_BYTES), LinksetSearch))
 
 
 def _page(query: LinksetSearch, store: Store) -> bytes:
@@ -106,17 +107,18 @@ def _listed(tenant: str, row: LinksetRow, query: LinksetSearch) -> dict[str, Any
     return fields | {"publishedAt": row.published_at, "modifiedAt": row.modified_at, "severity": row.severity}
 
 
+GET_LINKSET = Operation(
+    "GET",
+    # Some ids hold a `/`.
+    BY_ID + "{advisoryId:path}",
+    "One linkset, by any of its ids, through the cache.",
+    get_linkset,
+    CachedLinkset,
+    LinksetQuery,
+    statuses=AMBIGUOUS | {304: "The linkset is still the one that If-None-Match names."},
+)
 OPERATIONS = (
-    Operation(
-        "GET",
-        # Some ids hold a `/`.
-        "/v1/lnm/linksets/{advisoryId:path}",
-        "One linkset, by any of its ids, through the cache.",
-        get_linkset,
-        CachedLinkset,
-        LinksetQuery,
-        statuses=AMBIGUOUS | {304: "The linkset is still the one that If-None-Match names."},
-    ),
+    GET_LINKSET,
     Operation("GET", "/v1/lnm/linksets", "A page of linksets.", list_linksets, PagedLinksets, LinksetSearch),
     Operation(
         "POST",

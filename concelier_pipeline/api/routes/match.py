@@ -26,7 +26,7 @@ class _EitherBody(Struct):
 
 
 async def match_packages(call: Call, query: AsOfQuery) -> Response:
-    body = await read_body(call.request, MOST_MATCH_BYTES)
+    body = await read_body(call, MOST_MATCH_BYTES)
     return encoded_response(await call.worker.stores.read(call.tenant, partial(_report, body, query.as_of)))
 
 

@@ -21,7 +21,7 @@ def _row(store: Store, asked: str) -> ObservationRow:
 
 
 async def get_observation(call: Call, query: Query) -> Response:
-    asked = call.request.path_params["observationId"]
+    asked = call.in_path("observationId")
     return json_response(await call.worker.stores.read(call.tenant, partial(_with_record, asked)))
 
 
@@ -33,7 +33,7 @@ def _with_record(asked: str, store: Store) -> dict[str, Any]:
 
 async def list_envelopes(call: Call, query: Query) -> Response:
     def read(store: Store) -> list[dict[str, Any]]:
-        own = OneOf("observation_id", [_row(store, call.request.path_params["observationId"]).id])
+        own = OneOf("observation_id", [_row(store, call.in_path("observationId")).id])
         rows = sorted(store.find(SIGNATURES, own), key=lambda row: row.cursor)
         return [{"digest": row.digest, "cursor": row.cursor, "envelope": Raw(row.envelope)} for row in rows]
 
@@ -41,7 +41,7 @@ async def list_envelopes(call: Call, query: Query) -> Response:
 
 
 async def get_envelope(call: Call, query: Query) -> Response:
-    digest = call.request.path_params["digest"]
+    digest = call.in_path("digest")
     row = await call.worker.stores.read(call.tenant, lambda store: get_one(store, SIGNATURES, digest))
     if not row:
         raise NotFoundError(f"no envelope has the digest {digest[:100]!r}; a signed event gives it in trace.dsse.id")

@@ -9,9 +9,20 @@ from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
+from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.store.protocol import StoreError
 
 app = typer.Typer()
+
+
+def _check_store(settings: Settings) -> None:
+    """A wrong setting stops the start. A database that is down may come up, and `/ready` tells when."""
+    try:
+        if not list_tenants(settings):
+            warn("There is no tenant yet; `concelier run` makes one.")
+    except StoreError as error:
+        warn(f"The store cannot be reached yet: {error}")
 
 
 @app.command()
@@ -30,6 +41,8 @@ def serve(
         raise UsageError(f"serving on {host!r} needs a token: run `concelier token create --tenant {tenant}` first")
     if not on_loopback:
         warn("This server speaks plain HTTP. Beyond a trusted network, put a TLS proxy in front of it.")
+
+    _check_store(settings)
 
     from concelier_pipeline.api.server import listen, run_server
     from concelier_pipeline.api.telemetry import exporting
