@@ -14,28 +14,12 @@ from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import list_tenants, open_store
 from concelier_pipeline.store.protocol import BusyError, Compare, OneOf, column_pages, get_one, pages, starting_with
 from concelier_pipeline.store.state import editing_document, load_document
-from concelier_pipeline.store.tables import DOCUMENTS, LINK_QUEUE, LINKSETS, TABLES, DocumentRow, LinksetRow, QueueRow
+from concelier_pipeline.store.tables import DOCUMENTS, LINK_QUEUE, LINKSETS, TABLES, DocumentRow, LinksetRow
+from concelier_pipeline_tests.store.rows import enqueue, opened, queued
 
 
 class Tally(Struct):
     count: int = 0
-
-
-def opened(tenant="default"):
-    return open_store(load_settings(), tenant, create=True)
-
-
-@pytest.fixture
-def store(any_store):
-    with opened() as store:
-        yield store
-
-
-@pytest.fixture
-def other(store):
-    """A second connection to the same tenant."""
-    with opened() as other:
-        yield other
 
 
 def linkset(key, modified=None, severity=None, tags=()):
@@ -44,14 +28,6 @@ def linkset(key, modified=None, severity=None, tags=()):
 
 def keys(store, *where, table=LINKSETS, **options):
     return [key for (key,) in store.select(table, ["key"], *where, **options)]
-
-
-def queued(store):
-    return keys(store, table=LINK_QUEUE, order=["key"])
-
-
-def enqueue(store, *names):
-    store.add(LINK_QUEUE, map(QueueRow, names))
 
 
 def test_a_tenant_exists_once_it_is_created(any_store):
@@ -144,6 +120,15 @@ def test_a_value_over_16_mib(store):
     assert get_one(store, DOCUMENTS, "large").value == b"2"
 
 
+def test_tags_over_16_mib(store):
+    large = linkset("A", tags=("x", *(f"{number:01000}" for number in range(17_000))))
+    store.put(LINKSETS, [large, linkset("B", tags=("x",))])
+    assert store.find(LINKSETS, OneOf("tags", large.tags[-1:])) == [large]
+    assert keys(store, OneOf("tags", ["x"]), order=["key"]) == ["A", "B"]
+    store.delete(LINKSETS, OneOf("tags", ["x"]), OneOf("tags", large.tags[1:2]))
+    assert store.count(LINKSETS, OneOf("tags", ["x"])) == 1
+
+
 def test_a_transaction_is_all_or_nothing_however_it_nests(store, other):
     def write_then(ending):
         with store.transaction():
@@ -219,7 +204,7 @@ def test_the_lease_has_one_holder_who_may_take_it_again(store, other):
 
 HOLD = """
 import sys
-from concelier_pipeline_tests.store.test_protocol import enqueue, opened
+from concelier_pipeline_tests.store.rows import enqueue, opened
 with opened() as store, store.lease(0), store.transaction():
     enqueue(store, "uncommitted")
     print(flush=True)

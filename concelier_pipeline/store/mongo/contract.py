@@ -20,7 +20,7 @@ from concelier_pipeline.model.times import format_time
 from concelier_pipeline.store.documents import observation_document
 from concelier_pipeline.store.mongo.client import CODEC, Document
 from concelier_pipeline.store.mongo.layout import TENANT, Layout
-from concelier_pipeline.store.mongo.overflow import MOST_BYTES
+from concelier_pipeline.store.mongo.overflow import MOST_BYTES, unmovable
 from concelier_pipeline.store.packing import DAMAGE, compress, decompress
 from concelier_pipeline.store.protocol import Row, Table
 from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, CacheRow, LinksetRow, ObservationRow
@@ -60,7 +60,7 @@ def _size(fields: Document) -> int:
 
 def _show(document: Document, fields: Document) -> list[str]:
     """Adds the fields that fit, smallest first, and gives the names of the others."""
-    room = MOST_BYTES - len(bson.encode({name: v for name, v in document.items() if not isinstance(v, bytes)}))
+    room = MOST_BYTES - len(bson.encode(unmovable(document)))
     if _size(fields) < room:
         document.update(fields)
         return []

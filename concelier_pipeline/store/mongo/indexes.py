@@ -8,7 +8,7 @@ from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.mongo.contract import layout_of
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.lease import LEASES
-from concelier_pipeline.store.mongo.overflow import PARTS, PARTS_INDEX
+from concelier_pipeline.store.mongo.overflow import PARTS, PARTS_INDEXES
 from concelier_pipeline.store.mongo.sessions import TENANTS
 from concelier_pipeline.store.tables import CACHE, TABLES
 
@@ -20,7 +20,7 @@ _INDEX_NOT_FOUND = 27
 def create_indexes(database: Database[Document]) -> None:
     """Also makes the collections. What exists already is left alone."""
     wanted = {name: [IndexModel(TENANT, unique=True)] for name in (TENANTS, LEASES)}
-    wanted[PARTS] = [IndexModel(PARTS_INDEX, unique=True)]
+    wanted[PARTS] = PARTS_INDEXES
     for table in TABLES:
         key, *others = layout_of(table).indexes.values()
         wanted[table.name] = [IndexModel(key, unique=True), *map(IndexModel, others)]

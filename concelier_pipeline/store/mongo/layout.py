@@ -9,7 +9,7 @@ from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Row, Table
 
 TENANT = "tenantId"
-# Names the blobs that a document had no room for.
+# Names the parts that hold what a document had no room for.
 OVERFLOW = "overflow"
 
 _OPERATORS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -28,7 +28,9 @@ class Layout(Generic[Row]):
         self.fields = {column: renamed.get(column, _camel(column)) for column in table.columns}
         self.key = self.fields[table.key]
         hints = get_type_hints(table.row)
-        self.blobs = {column for column in table.columns if bytes in (hints[column], *get_args(hints[column]))}
+        self.movable = {
+            name for name in table.columns if name == "tags" or bytes in (hints[name], *get_args(hints[name]))
+        }
         # Each ends in the key, so that rows which tie come in one order.
         indexed = [(table.key,), *(tuple(dict.fromkeys((*index, table.key))) for index in table.indexes)]
         if "tags" in table.columns:
@@ -40,23 +42,17 @@ class Layout(Generic[Row]):
 
     def projection(self, columns: Sequence[str]) -> Document:
         wanted = {"_id": 0} | {self.fields[column]: 1 for column in columns}
-        return wanted if self.blobs.isdisjoint(columns) else wanted | {OVERFLOW: 1}
+        return wanted if self.movable.isdisjoint(columns) else wanted | {OVERFLOW: 1}
 
     def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
         if "tags" in document:
             document["tags"] = tuple(document["tags"])
         return tuple([document.get(self.fields[column]) for column in columns])
 
-    def filter(self, tenant: str, where: Sequence[Condition]) -> Document:
-        tests = [
-            {
-                self.fields[c.column]: {_OPERATORS[c.operator]: c.value}
-                if isinstance(c, Compare)
-                else {"$in": [*c.values]}
-            }
-            for c in where
-        ]
-        return {"$and": [{TENANT: tenant}, *tests]}
+    def test(self, condition: Condition) -> Document:
+        if isinstance(condition, Compare):
+            return {self.fields[condition.column]: {_OPERATORS[condition.operator]: condition.value}}
+        return {self.fields[condition.column]: {"$in": [*condition.values]}}
 
     def sort(self, order: Sequence[str]) -> list[tuple[str, int]]:
         return [(self.fields[by.removeprefix("-")], -1 if by.startswith("-") else 1) for by in order]

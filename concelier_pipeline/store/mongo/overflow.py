@@ -1,12 +1,16 @@
-"""A document holds 16 MiB. The blobs of a larger one go, in parts, to a collection of their own.
+"""A document holds 16 MiB. The blobs and tags of a larger one go, in parts, to a collection of their own.
 
 GridFS would do the same, but cannot take part in a transaction.
 """
+
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import bson
 import msgspec
 from bson import ObjectId
 from bson.raw_bson import RawBSONDocument
+from pymongo import IndexModel
 from pymongo.client_session import ClientSession
 from pymongo.collection import Collection
 
@@ -16,42 +20,79 @@ from concelier_pipeline.store.packing import pack
 from concelier_pipeline.store.protocol import StoreError
 
 PARTS = "overflow_parts"
-PARTS_INDEX = [(TENANT, 1), ("table", 1), (OVERFLOW, 1), ("part", 1)]
+PARTS_INDEXES = [IndexModel([TENANT, "table", OVERFLOW, "part"], unique=True), IndexModel([TENANT, "table", "tags"])]
 
 # Short of the limit, which leaves room for the fields that tell what is missing.
 MOST_BYTES = 15 << 20
 _PART_BYTES = 4 << 20
+# What BSON adds to a string in a list, at most.
+_ITEM_BYTES = 16
+
+
+def unmovable(document: Document) -> Document:
+    return {name: value for name, value in document.items() if name != "tags" and not isinstance(value, bytes)}
 
 
 def fitted(document: Document, table: str, key: str) -> tuple[RawBSONDocument, list[Document]]:
     """The document as it is to be stored, and the parts that go with it. `key` is its key's field."""
     encoded = bson.encode(document)
-    blobs = {name: value for name, value in document.items() if isinstance(value, bytes)}
-    if len(encoded) <= MOST_BYTES or not blobs:
+    if len(encoded) <= MOST_BYTES:
         return RawBSONDocument(encoded), []
-    data, name = pack(blobs), ObjectId()
+    rest, name = unmovable(document), ObjectId()
+    data = pack({field: value for field, value in document.items() if field not in rest})
+    contents: list[Document] = [{"data": data[at : at + _PART_BYTES]} for at in range(0, len(data), _PART_BYTES)]
+    contents += [{"tags": tags} for tags in _in_parts(document.get("tags", ()))]
     owner = {TENANT: document[TENANT], "table": table, OVERFLOW: name, "key": document[key]}
-    starts = range(0, len(data), _PART_BYTES)
-    parts = [owner | {"part": part, "data": data[start : start + _PART_BYTES]} for part, start in enumerate(starts)]
-    rest = {field: value for field, value in document.items() if field not in blobs}
+    parts = [owner | {"part": number} | content for number, content in enumerate(contents)]
     return RawBSONDocument(bson.encode(rest | {OVERFLOW: name})), parts
 
 
-def made_whole(document: Document, rows: Collection[Document], tenant: str, session: ClientSession | None) -> Document:
-    if OVERFLOW not in document:
-        return document
-    own = {TENANT: tenant, "table": rows.name, OVERFLOW: document.pop(OVERFLOW)}
-    data = b"".join(part["data"] for part in rows.database[PARTS].find(own, sort=[("part", 1)], session=session))
-    try:
-        return document | msgspec.msgpack.decode(data, type=dict[str, bytes])
-    except msgspec.DecodeError:
-        raise StoreError(f"a large value in {rows.name} is incomplete, or was replaced while it was read") from None
+def _in_parts(tags: Iterable[str]) -> Iterator[list[str]]:
+    part: list[str] = []
+    size = 0
+    for tag in tags:
+        part.append(tag)
+        size += len(tag.encode()) + _ITEM_BYTES
+        if size > _PART_BYTES:
+            yield part
+            part, size = [], 0
+    if part:
+        yield part
 
 
-def sweep(rows: Collection[Document], key: str, tenant: str, session: ClientSession) -> None:
-    """Deletes the parts of documents that are gone."""
-    parts = rows.database[PARTS]
-    own = {TENANT: tenant, "table": rows.name}
-    if keys := [part["key"] for part in parts.find(own | {"part": 0}, {"key": 1}, session=session)]:
-        owners = rows.find({TENANT: tenant, key: {"$in": keys}}, {OVERFLOW: 1}, session=session)
-        parts.delete_many(own | {OVERFLOW: {"$nin": [owner.get(OVERFLOW) for owner in owners]}}, session=session)
+class Overflow:
+    """The parts of one tenant's rows in one collection."""
+
+    def __init__(self, rows: Collection[Document], tenant: str, session: ClientSession | None) -> None:
+        self._rows = rows
+        self._tenant = tenant
+        self._session = session
+        self._own = {TENANT: tenant, "table": rows.name}
+
+    def _find(self, where: Document, field: str) -> list[Any]:
+        parts = self._rows.database[PARTS]
+        return [
+            part[field] for part in parts.find(self._own | where, [field], sort=[("part", 1)], session=self._session)
+        ]
+
+    def made_whole(self, document: Document) -> Document:
+        if OVERFLOW not in document:
+            return document
+        data = b"".join(self._find({OVERFLOW: document.pop(OVERFLOW), "data": {"$exists": True}}, "data"))
+        try:
+            return document | msgspec.msgpack.decode(data, type=Document)
+        except msgspec.DecodeError:
+            raise StoreError(
+                f"a large value in {self._rows.name} is incomplete, or changed while it was read"
+            ) from None
+
+    def tagged(self, tags: Iterable[Any]) -> list[Any]:
+        """The keys of the rows that have one of these tags here."""
+        return self._find({"tags": {"$in": [*tags]}}, "key")
+
+    def sweep(self, key: str) -> None:
+        """Deletes the parts of documents that are gone."""
+        if keys := self._find({"part": 0}, "key"):
+            owners = self._rows.find({TENANT: self._tenant, key: {"$in": keys}}, [OVERFLOW], session=self._session)
+            orphans = self._own | {OVERFLOW: {"$nin": [owner.get(OVERFLOW) for owner in owners]}}
+            self._rows.database[PARTS].delete_many(orphans, session=self._session)

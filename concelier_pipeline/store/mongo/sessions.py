@@ -67,13 +67,16 @@ class Sessions:
                 if error.code != _SNAPSHOT_TOO_OLD:
                     raise
             # The server has forgotten that moment. The present is as good, unless the tenant has changed.
-            if self._seen != self._begin_snapshot():
-                self._seen = -1
+            present, seen = self._present()
+            if seen != self._seen:
+                present.end_session()
                 raise StoreError(
                     "the tenant changed during a read that took longer than MongoDB keeps history. Try again, or "
                     "raise the server's `minSnapshotHistoryWindowInSeconds`"
                 )
-            return query(self._reader)
+            self._end_snapshot()
+            self._reader = present
+            return query(present)
 
     def write(self, change: Callable[[ClientSession], object]) -> None:
         with self.transaction(), explaining(self._database):
@@ -162,15 +165,14 @@ class Sessions:
             return
         try:
             with explaining(self._database):
-                self._seen = self._begin_snapshot()
+                self._reader, self._seen = self._present()
             yield
         finally:
             self._end_snapshot()
 
-    def _begin_snapshot(self) -> int:
-        self._end_snapshot()
-        self._reader = self._database.client.start_session(snapshot=True)
-        return int((self._tenants.find_one(self._tenant, session=self._reader) or {}).get("turns", 0))
+    def _present(self) -> tuple[ClientSession, int]:
+        session = self._database.client.start_session(snapshot=True)
+        return session, (self._tenants.find_one(self._tenant, session=session) or {}).get("turns", 0)
 
     def _end_snapshot(self) -> None:
         if self._reader:

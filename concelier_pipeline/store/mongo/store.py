@@ -10,6 +10,7 @@ from pymongo.database import Database
 from concelier_pipeline.store.mongo import lease, overflow
 from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.mongo.contract import layout_of
+from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import Sessions
 from concelier_pipeline.store.protocol import Address, Condition, OneOf, Row, Table
 
@@ -48,25 +49,36 @@ class MongoStore:
         layout, rows = layout_of(table), self._database[table.name]
 
         def query(session: ClientSession | None) -> list[tuple[Any, ...]]:
+            parts = overflow.Overflow(rows, self.tenant, session)
             with rows.find(
-                layout.filter(self.tenant, where),
-                layout.projection(columns),
+                **self._matching(table, where, order, session),
+                projection=layout.projection(columns),
+                sort=layout.sort(order) or None,
                 skip=skip,
                 limit=limit or 0,
-                sort=layout.sort(order) or None,
-                hint=layout.hint(where, order),
                 batch_size=_WHOLE_REPLIES,
-                session=session,
             ) as found:
-                return [layout.values(overflow.made_whole(one, rows, self.tenant, session), columns) for one in found]
+                return [layout.values(parts.made_whole(document), columns) for document in found]
 
         return self._sessions.read(query)
 
     def count(self, table: Table[Any], *where: Condition) -> int:
-        layout, rows = layout_of(table), self._database[table.name]
-        matching = layout.filter(self.tenant, where)
-        options: Document = {"hint": hint} if (hint := layout.hint(where)) else {}
-        return self._sessions.read(lambda session: rows.count_documents(matching, session, **options))
+        rows = self._database[table.name]
+        return self._sessions.read(lambda session: rows.count_documents(**self._matching(table, where, (), session)))
+
+    def _matching(
+        self, table: Table[Any], where: Sequence[Condition], order: Sequence[str], session: ClientSession | None
+    ) -> Document:
+        """The driver's arguments that pick these rows."""
+        layout, parts = layout_of(table), overflow.Overflow(self._database[table.name], self.tenant, session)
+        tests: list[Document] = [{TENANT: self.tenant}]
+        hint = layout.hint(where, order)
+        for condition in where:
+            test = layout.test(condition)
+            if isinstance(condition, OneOf) and condition.column == "tags" and (keys := parts.tagged(condition.values)):
+                test, hint = {"$or": [test, layout.test(OneOf(table.key, keys))]}, None
+            tests.append(test)
+        return {"filter": {"$and": tests}, "session": session} | ({"hint": hint} if hint else {})
 
     # No other writer runs during a transaction, so neither of these needs upserts, which cost the server far more.
 
@@ -96,11 +108,10 @@ class MongoStore:
 
     def delete(self, table: Table[Any], *where: Condition) -> None:
         layout, rows = layout_of(table), self._database[table.name]
-        matching, hint = layout.filter(self.tenant, where), layout.hint(where)
 
         def change(session: ClientSession) -> None:
-            if rows.delete_many(matching, hint=hint, session=session).deleted_count and layout.blobs:
-                overflow.sweep(rows, layout.key, self.tenant, session)
+            if rows.delete_many(**self._matching(table, where, (), session)).deleted_count and layout.movable:
+                overflow.Overflow(rows, self.tenant, session).sweep(layout.key)
 
         if not _matches_nothing(where):
             self._sessions.write(change)
