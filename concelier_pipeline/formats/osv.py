@@ -12,6 +12,8 @@ _PREFIXED_ID = re.compile(r"\s*[a-z_]{0,20}[A-Z]\w*-")
 _SYSTEMS: dict[str | None, System] = {"CVSS_V2": "cvssv2", "CVSS_V3": "cvssv3", "CVSS_V4": "cvssv4"}
 _RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
 _EVENTS = ("introduced", "fixed", "last_affected", "limit")
+# The errata of AlmaLinux and Rocky Linux give their rating as in "Important: kernel security update".
+_RATED_IN_TITLE = ("ALSA-", "RLSA-")
 _REVIEWED_CONFIDENCE, _UNREVIEWED_CONFIDENCE = 0.9, 0.4
 
 
@@ -35,6 +37,8 @@ def read(record: Json, source: str | None) -> Observation:
         affected.append(read_affected(fields, entry, fields.child(entry, "package")))
         severities += _severities(fields, entry)
     severities += worded(extras.get("severity"))
+    if advisory_id.startswith(_RATED_IN_TITLE):
+        severities += worded((fields.text(record, "summary") or "").partition(":")[0])
     withdrawn = is_withdrawn(record)
     return Observation(
         source or _source_of(advisory_id),

@@ -11,6 +11,7 @@ from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Conflict, R
 from concelier_pipeline.model.observation import Severity
 from concelier_pipeline.model.severity import bands_of
 from concelier_pipeline.packages.disputes import find_disputes
+from concelier_pipeline.packages.statements import by_package
 
 
 class Voice(NamedTuple):
@@ -125,12 +126,14 @@ def _ranges(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
     naming = defaultdict(list)
     for source, own in by_source.items() if disputes else ():
         for member in own:
-            for key in {entry.key for entry in member.specific.affected}:
-                naming[source, key].append(member)
+            for package, entries in by_package(member.specific.affected).items():
+                naming[source, *package].append((member, entries))
     for dispute in disputes:
         witness = f"{dispute.package}@{dispute.version}" + (f" ({dispute.release})" if dispute.release else "")
         for verdict, sources in (("affected", dispute.affected), ("unaffected", dispute.unaffected)):
-            yield from (Said(m, witness, verdict=verdict) for source in sources for m in naming[source, dispute.key])
+            for member, entries in (one for source in sources for one in naming[source, dispute.key, dispute.release]):
+                if dispute.verdict_of(entries) == verdict:
+                    yield Said(member, witness, verdict=verdict)
 
 
 _RULES: dict[Reason, Callable[[Sequence[Scoped], list[Voice]], Iterator[Said]]] = {

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec import Struct
 
 from concelier_pipeline.model.ids import fold, is_cve, record_key
-from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.observation import NO_CVE, Observation
 
 
 class Node(Struct, frozen=True, array_like=True, gc=False):
@@ -29,6 +29,8 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     ids: tuple[str, ...]
     # (`upstream` or `related`, the id as written)
     edges: tuple[tuple[str, str], ...]
+    # Besides any CVEs, it has products affected by a flaw that has none. Only its own linkset can hold those.
+    other_flaws: bool
 
 
 def node_of(observation_id: str, observation: Observation) -> Node:
@@ -45,6 +47,7 @@ def node_of(observation_id: str, observation: Observation) -> Node:
             *(("upstream", target) for target in observation.upstream),
             *(("related", target) for target in observation.related),
         ),
+        own not in cves and NO_CVE in observation.by_cve and bool(observation.by_cve[NO_CVE].affected),
     )
 
 
@@ -99,7 +102,7 @@ class Graph:
 
     def _homes_of(self, node: Node) -> tuple[str, ...]:
         if len(node.cves) == 1:
-            return node.cves
+            return (*node.cves, node.advisory_id) if node.other_flaws else node.cves
         if node.cves:
             groups = (self._groups.get(name) for name in node.ids)
             homes = (*node.cves, *(group.homes[0] for group in groups if group and group.alone))

@@ -1,7 +1,7 @@
 """What a linkset is counted, sorted and found by."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import combinations, product
 
 from concelier_pipeline.linking.build import Built
@@ -10,7 +10,9 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, LOWEST_SCORE, bands_of
+from concelier_pipeline.packages.identity import ecosystem_of, has_advisory_database
 
+ECOSYSTEM_FACET = "ecosystem "
 # Pairs grow with the square. No real flaw is rated by nearly this many sources.
 _MOST_PAIRED_SOURCES = 30
 
@@ -70,6 +72,11 @@ def facets_of(built: Built) -> Iterator[str]:
     yield from (f"reason {conflict.reason}" for conflict in linkset.conflicts)
     yield from (f"source {source}" for source in sorted({member.source for member in linkset.members}))
 
+    # CVE records and CSAF documents name a package here and there, but do not set out to cover its ecosystem.
+    covering = (member.observation for member in built.members if member.observation.format in ("osv", "lnm"))
+    keys = {entry.key for said in covering for entry in said.general.affected if entry.key}
+    yield from (f"{ECOSYSTEM_FACET}{one}" for one in sorted(set(map(ecosystem_of, keys))) if has_advisory_database(one))
+
     by_source = defaultdict(list)
     for voice in built.voices:
         by_source[voice.member.observation.source].append(voice)
@@ -79,6 +86,10 @@ def facets_of(built: Built) -> Iterator[str]:
             _differ(*pair) for pair in product(*map(_unlike, (by_source[one], by_source[other])))
         ):
             yield f"rate-apart {one} {other}"
+
+
+def ecosystems_in(tally: Iterable[str]) -> list[str]:
+    return sorted(label.removeprefix(ECOSYSTEM_FACET) for label in tally if label.startswith(ECOSYSTEM_FACET))
 
 
 def _unlike(voices: list[Voice]) -> list[Voice]:

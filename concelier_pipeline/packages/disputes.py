@@ -29,6 +29,11 @@ class Dispute(Struct, frozen=True):
     affected: tuple[str, ...]
     unaffected: tuple[str, ...]
 
+    def verdict_of(self, entries: Sequence[Affected]) -> str | None:
+        """What one record's entries for the package say of the witness. Its source's others may say otherwise."""
+        says = Statement(scheme_of(self.key), entries).says(self.version).says
+        return {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}.get(says)
+
 
 def find_disputes(by_source: BySource) -> list[Dispute]:
     """At most one for each package and release, in that order."""

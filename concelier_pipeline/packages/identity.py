@@ -65,10 +65,15 @@ def key_type(key: str) -> str:
     return key.partition(":")[0]
 
 
-def has_advisory_database(key: str) -> bool:
-    """Whether any source sets out to cover this kind of package. Only then does it mean anything to find no record."""
+def ecosystem_of(key: str) -> str:
+    """The purl type; for a distribution's package, with the distribution."""
     kind, _, name = key.partition(":")
-    return (f"{kind}/{name.partition('/')[0]}" if kind in DISTRIBUTION_TYPES else kind) in _COVERED
+    return f"{kind}/{name.partition('/')[0]}" if kind in DISTRIBUTION_TYPES else kind
+
+
+def has_advisory_database(ecosystem: str) -> bool:
+    """Whether any source sets out to cover this kind of package. Only then does it mean anything to find no record."""
+    return ecosystem in _COVERED
 
 
 @lru_cache(maxsize=1 << 15)

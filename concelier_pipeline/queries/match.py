@@ -4,18 +4,20 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from concelier_pipeline.linking.summary import ecosystems_in
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.packages.identity import Query, has_advisory_database, parse_query
+from concelier_pipeline.packages.identity import Query, ecosystem_of, has_advisory_database, parse_query
 from concelier_pipeline.packages.verdicts import Claim, Judgement
 from concelier_pipeline.queries.catalog import Catalog, Present
 from concelier_pipeline.queries.match_candidates import Candidate, candidates_of
 from concelier_pipeline.queries.match_origins import Origins
 from concelier_pipeline.queries.match_report import Finding, MatchReport, MatchSeverity, Unchecked
 from concelier_pipeline.queries.match_verdicts import claims_of, verdict_of
-from concelier_pipeline.store.state import load_state
+from concelier_pipeline.queries.past import Past
+from concelier_pipeline.store.state import State, load_state
 
 __all__ = ["Finding", "MatchReport", "Unchecked", "match"]
 
@@ -31,7 +33,9 @@ def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str,
     findings: dict[str, list[Finding]] = {}
     reasons = {}
     with catalog.store.snapshot():
-        edition = _edition(catalog)
+        state = load_state(catalog.store)
+        edition = _edition(catalog, state)
+        covered = catalog.publication.ecosystems.split() if isinstance(catalog, Past) else ecosystems_in(state.tally)
         # Versions of one package stand together, so that it is read once.
         for batch in batched(sorted(queries), _PURLS_AT_ONCE):
             by_package = candidates_of(catalog, {key for purl in batch for key in queries[purl].keys}, edition)
@@ -39,7 +43,7 @@ def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str,
             for purl in batch:
                 candidates = [candidate for key in queries[purl].keys for candidate in by_package[key]]
                 findings[purl] = _findings(purl, queries[purl], candidates, origins)
-                if reason := _why_unchecked(queries[purl], candidates):
+                if reason := _why_unchecked(queries[purl], candidates, covered):
                     reasons[purl] = reason
     listed = [*((purl, reasons[purl]) for purl in queries if purl in reasons), *unchecked]
     return MatchReport(
@@ -49,9 +53,8 @@ def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str,
     )
 
 
-def _edition(catalog: Catalog) -> Hashable:
+def _edition(catalog: Catalog, state: State) -> Hashable:
     """What the present is known by. None for the past, and while a replay rewrites observations."""
-    state = load_state(catalog.store)
     is_present = isinstance(catalog, Present)
     if not (state.tally.get("linksets") if is_present else catalog.revision):
         raise NotFoundError(
@@ -62,8 +65,11 @@ def _edition(catalog: Catalog) -> Hashable:
     return catalog.store.address, state.linkset_sum, state.reader_version, state.build
 
 
-def _why_unchecked(query: Query, candidates: list[Candidate]) -> str | None:
-    if not candidates and not has_advisory_database(query.package.key):
+def _why_unchecked(query: Query, candidates: list[Candidate], covered: list[str]) -> str | None:
+    ecosystem = ecosystem_of(query.package.key)
+    if not candidates and ecosystem not in covered:
+        if has_advisory_database(ecosystem):
+            return f"the tenant holds no advisory database for {ecosystem} packages"
         return "no source covers packages of this type or distribution"
     return None if query.version else "the purl has no version"
 

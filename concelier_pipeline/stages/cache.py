@@ -4,6 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
+from concelier_pipeline.linking.summary import ecosystems_in
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import updated_sum
@@ -108,6 +109,13 @@ def _record_publication(run: Run, state: State) -> None:
     if not last or (last.revision, last.policy, last.digest) != (state.published_through, policy, state.digest):
         state.publications += 1
         row = PublicationRow(
-            state.publications, now(), run.id, state.published_through, state.linkset_events, policy, state.digest
+            number=state.publications,
+            at=now(),
+            run_id=run.id,
+            revision=state.published_through,
+            linkset_events=state.linkset_events,
+            policy=policy,
+            digest=state.digest,
+            ecosystems=" ".join(ecosystems_in(state.tally)),
         )
         run.store.add(PUBLICATIONS, [row])

@@ -29,10 +29,11 @@ def _homes(view: View, records: Collection[str]) -> Homes:
 
 
 def _moves(key: str, members: Iterable[Member], there: Homes, here: Homes) -> list[str]:
-    """The other linksets that hold these members at one time and not at the other."""
+    """The other linksets that hold these members at the time when this one does not."""
     records = (record_key(member.source, member.advisory_id) for member in members)
-    homes = {home for record in records for home in there.get(record, ()) if home not in here.get(record, ())}
-    return sorted(home for home in homes if fold(home) != key)
+    # A revised member is both added and removed, but has not moved.
+    movers = (record for record in records if key not in map(fold, there.get(record, ())))
+    return sorted({home for record in movers for home in there.get(record, ()) if home not in here.get(record, ())})
 
 
 def _listed(members: list[Member]) -> list[dict[str, str]]:

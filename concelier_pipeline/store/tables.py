@@ -163,6 +163,8 @@ class PublicationRow(Fields, frozen=True):
     linkset_events: int
     policy: bytes
     digest: str
+    # Those in which it had advisories, with spaces between.
+    ecosystems: str
 
 
 class SignatureRow(Fields, frozen=True):

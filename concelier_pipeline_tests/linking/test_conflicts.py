@@ -71,3 +71,13 @@ def test_the_notes_of_kev_are_no_list_of_references(embedded):
     embedded.run(catalogue, osv("GHSA-a", A, urls=["https://example.org/report"]))
     assert embedded.show(A)["knownExploited"]
     assert embedded.conflicts(A) == {}
+
+
+def test_a_range_claim_names_only_the_records_that_make_it(embedded):
+    narrow, wide = {"package": "widget"}, {"package": "widget", "span": ("0", "3.0.0")}
+    embedded.run(osv("GHSA-a", A, **narrow), osv("GHSA-b", A, **wide), osv("GO-1", A, **narrow))
+    claims = embedded.show(A)["claims"]
+    assert [(claim["advisoryId"], claim["verdict"]) for claim in claims] == [
+        ("GHSA-b", "affected"),
+        ("GO-1", "unaffected"),
+    ]

@@ -175,3 +175,20 @@ def test_a_tenant_that_has_published_nothing_is_no_clean_bill(pipeline):
     for as_of in (None, "2999-01-01"):
         with pytest.raises(NotFoundError, match="published"):
             report(pipeline, at("1.0.0"), as_of=as_of)
+
+
+def test_a_package_of_an_ecosystem_that_the_tenant_lacks_is_not_passed_as_clean(pipeline):
+    pipeline.run(widget("GHSA-a", ONE))
+    answer = report(pipeline, "pkg:npm/clean@1.0.0", "pkg:pypi/clean@1.0")
+    assert [(one.component, "pypi" in one.reason) for one in answer.unchecked] == [("pkg:pypi/clean@1.0", True)]
+    assert answer.checked == 1
+
+
+def test_a_flaw_without_a_cve_beside_one_with_a_cve_is_still_found(pipeline):
+    pipeline.run(vendor_statement(at("1.0.0"), CVE_2099_0001="known_not_affected", other="known_affected"))
+    assert [(one.advisory_id, one.verdict) for one in report(pipeline, at("1.0.0")).findings] == [("QSA-1", "affected")]
+
+
+def test_an_erratum_is_rated_by_the_word_in_its_title(embedded):
+    embedded.run(widget("ALSA-2099:1", summary="Important: widget security update"), widget("GO-1", summary="Low: x"))
+    assert [one.band for one in report(embedded, at("1.0.0")).findings] == ["high", None]

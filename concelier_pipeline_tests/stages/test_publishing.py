@@ -4,6 +4,7 @@ import json
 import pytest
 
 from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.queries.cache import CacheKey, cache_entry
 from concelier_pipeline.stages import announce, cache, link
 from concelier_pipeline.stages.emit import emit
@@ -127,3 +128,14 @@ def test_an_id_that_moves_between_linksets_always_leads_somewhere(pipeline, monk
     monkeypatch.setattr(cache, "pages", one_at_a_time)
     pipeline.run(osv("GO-1", after, day=2))
     assert seen == [True, True]
+
+
+def test_a_revised_member_that_stays_has_come_from_nowhere(embedded):
+    embedded.run(osv("GO-1", A, B))
+    embedded.run(osv("GO-1", A, day=2))
+    events = embedded.export("events", LINKSET_UPDATED)[3:]
+    assert {e["advisory_id"]: (e["change"], e["came_from"], e["went_to"]) for e in events} == {
+        A: ("updated", [], []),
+        B: ("removed", [], []),
+        "GO-1": ("removed", [], []),
+    }
