@@ -40,10 +40,11 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
     gc.disable()
     from concelier_pipeline.definitions import defs
-    from concelier_pipeline.defs.instance import open_instance
+    from concelier_pipeline.defs.instance import open_instance, reuse_engines
     from concelier_pipeline.defs.killed_runs import sign_of_life
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
+    reuse_engines()
     run_id = str(uuid.uuid4())
     with open_instance(settings) as instance, sign_of_life(instance, run_id):
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])

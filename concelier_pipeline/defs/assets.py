@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,24 +35,22 @@ def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.Mate
     )
 
 
-def _stored_as(schema: dg.TableSchema) -> dict[str, Any]:
-    return {
-        "partitions_def": TENANTS,
-        "kinds": {"python", "mongodb" if load_settings().store_url else "sqlite"},
-        "metadata": {"dagster/column_schema": schema},
-    }
+def _tenant_asset(schema: dg.TableSchema, after: str) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
+    kinds = {"python", "mongodb" if load_settings().store_url else "sqlite"}
+    return dg.asset(deps=[after], partitions_def=TENANTS, kinds=kinds, metadata={"dagster/column_schema": schema})
 
 
-@dg.asset(deps=["feeds"], **_stored_as(columns.OBSERVATIONS))
+@_tenant_asset(columns.OBSERVATIONS, after="feeds")
 def observations(context: dg.AssetExecutionContext, config: Input, concelier: Concelier) -> dg.MaterializeResult[None]:
     """One immutable observation for each upstream record, and a log of which is current."""
-    request = Request(**config.model_dump() | {"paths": tuple(map(Path, config.paths))})
+    paths = tuple(map(Path, config.paths))
+    request = Request(paths, config.source, config.snapshot, config.allow_removals, config.replay)
     with concelier.run(context) as run:
         report = read_inbox(run) if context.run.tags.get(INBOX_TAG) == "true" else ingest(run, request)
         return materialized(report, metadata.of_observations(report, load_state(run.store)))
 
 
-@dg.asset(deps=[observations], **_stored_as(columns.LINKSETS))
+@_tenant_asset(columns.LINKSETS, after="observations")
 def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """The observations about each flaw, with their precedence and every disagreement. Staged until checks pass."""
     with concelier.run(context) as run:
@@ -59,7 +58,7 @@ def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.Mate
         return materialized(report, metadata.of_linksets(report, load_state(run.store), overview(run.store)))
 
 
-@dg.asset(deps=[linksets], **_stored_as(columns.CACHE))
+@_tenant_asset(columns.CACHE, after="linksets")
 def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """Publishes each checked linkset together with its entry in `advisory_linkset_cache`."""
     with concelier.run(context) as run:
@@ -67,7 +66,7 @@ def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg
         return materialized(report, metadata.of_cache(report, load_state(run.store)))
 
 
-@dg.asset(deps=[linkset_cache], **_stored_as(columns.EVENTS))
+@_tenant_asset(columns.EVENTS, after="linkset_cache")
 def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
     """One event for each change, released once its linkset and cache entry are stored."""
     with concelier.run(context) as run:

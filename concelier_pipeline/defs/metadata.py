@@ -66,14 +66,19 @@ def _stated_bands(linkset: Linkset) -> str:
     return "; ".join(f"{band}: {', '.join(sorted(sources[band]))}" for band in reversed(BANDS) if band in sources)
 
 
+def _unbroken(words: str) -> str:
+    return words.replace(" ", "\N{NO-BREAK SPACE}")
+
+
 def _widest(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
     records = []
     for linkset in linksets:
         scores = sorted({score.score for score in linkset.normalized.severities})
         row = {
-            "flaw": linkset.advisory_id,
+            # Only a heading that cannot be broken keeps the UI from breaking an id at its hyphens.
+            _unbroken("linkset advisory id"): linkset.advisory_id,
             "exploited": "yes" if linkset.known_exploited else "no",
-            "scores": " to ".join(f"{score:.1f}" for score in scores[:1] + scores[1:][-1:]),
+            "scores": _unbroken(" to ".join(f"{score:.1f}" for score in scores[:1] + scores[1:][-1:])),
             "who says what": _stated_bands(linkset),
             "conflicts": ", ".join(conflict.field for conflict in linkset.conflicts),
         }

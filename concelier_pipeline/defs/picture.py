@@ -10,23 +10,24 @@ from concelier_pipeline.queries.overview import Pair
 # The UI hides Markdown of this length behind a link, and so the picture has few parts and only the pairs that fit.
 _HIDDEN_FROM = 1000
 _MOST_PAIRS = 10
-_ROW, _BAR, _LETTER = 22, 200, 7
+_ROW, _BAR, _LETTER = 22, 300, 7
 
 
 def _svg(pairs: list[Pair]) -> str:
     bars, labels, longest = "", "", 0
     for number, pair in enumerate(sorted(pairs, key=lambda pair: -pair.apart / pair.both_rate), 1):
         share, y = pair.apart / pair.both_rate, _ROW * number
-        label = f"{share:.0%} {pair.one} v {pair.other}, {pair.apart:,} of {pair.both_rate:,}"
-        bars += f"M-8 {y - 5}h-{_BAR * share:.0f}"
+        label = f"{pair.one} v {pair.other} ({pair.apart:,} of {pair.both_rate:,}) {share:.0%}"
+        bars += f"M8 {y - 5}h{_BAR * share:.0f}"
         labels += f'<text y="{y}">{escape(label)}</text>'
         longest = max(longest, len(label))
-    left = 16 + max(round(_BAR * pair.apart / pair.both_rate) for pair in pairs)
-    width, height = left + _LETTER * longest + 8, _ROW * len(pairs) + 12
+    left = _LETTER * longest
+    width, height = left + _BAR + 16, _ROW * len(pairs) + 12
     # It has a background of its own, so that it reads in the dark theme too.
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="-{left} 0 {width} {height}" '
-        f'style="font:13px sans-serif;background:#fff"><path stroke="#54d" stroke-width="15" d="{bars}"/>{labels}</svg>'
+        'style="font:13px sans-serif;background:#fff" text-anchor="end">'
+        f'<path stroke="#54d" stroke-width="15" d="{bars}"/>{labels}</svg>'
     )
 
 

@@ -1,0 +1,122 @@
+import re
+from base64 import b64decode
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+from concelier_pipeline.definitions import defs
+from concelier_pipeline.defs.markdown import literal, table
+from concelier_pipeline.defs.picture import pair_picture
+from concelier_pipeline.queries.overview import MOST_WIDEST, Pair, overview
+from concelier_pipeline.stages.link import link
+from concelier_pipeline.store.protocol import get_one
+from concelier_pipeline.store.tables import LINKSETS
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv
+
+EXPORTS = {"observations": "observations", "linksets": "linksets", "linkset_cache": "cache", "emitted_events": "events"}
+
+
+def rated(number, ours, theirs, day=1):
+    return [
+        osv(f"GHSA-{number}", cve(number), vector=ours, day=day),
+        osv(f"PYSEC-{number}", cve(number), vector=theirs, day=day),
+    ]
+
+
+def materializations(result):
+    events = result.get_asset_materialization_events()
+    return {event.asset_key.to_user_string(): event.materialization for event in events}
+
+
+def picture_labels(markdown):
+    svg = ElementTree.fromstring(b64decode(re.search(r"base64,(.*)\)", markdown)[1]))
+    return [text.text for text in svg.findall("{*}text")]
+
+
+@pytest.mark.parametrize("asset", EXPORTS)
+def test_each_asset_describes_itself_and_its_real_columns(embedded, asset):
+    embedded.run(*rated(1, CRITICAL, MEDIUM))
+    spec = defs.resolve_assets_def(asset).get_asset_spec()
+    assert spec.description
+    assert spec.kinds == {"python", "sqlite"}
+    columns = {column.name for column in spec.metadata["dagster/column_schema"].columns}
+    assert columns == set(embedded.export(EXPORTS[asset])[0])
+
+
+def test_materializations_show_counts_changes_and_disagreements(embedded, run_job):
+    embedded.ingest(*rated(1, CRITICAL, MEDIUM), *rated(2, CRITICAL, HIGH), *rated(3, HIGH, HIGH), kev([2]))
+    shown = {
+        asset: {key: entry.value for key, entry in one.metadata.items()}
+        for asset, one in materializations(run_job("pipeline")).items()
+    }
+    assert {asset: one["dagster/row_count"] for asset, one in shown.items()} == dict(
+        zip(EXPORTS, (7, 3, 3, 7), strict=True)
+    )
+    assert all("| `ghsa` | 3 |" in one["by source"] for one in shown.values())
+    linksets = shown["linksets"]
+    assert linksets["changed"] == "3 linksets"
+    assert "| `severity-disagree` | 2 | +2 |" in linksets["conflicts by reason"]
+    assert picture_labels(linksets["how often ratings differ"]) == ["ghsa v pysec (2 of 3) 67%"]
+    exploited, wider = ([*record.data.values()] for record in linksets["widest disagreements"].records)
+    assert exploited[:2] == [cve(2), "yes"]
+    assert wider == [cve(1), "no", "5.3\xa0to\xa09.8", "critical: ghsa; medium: pysec", "cvss, severity"]
+
+
+def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
+    def versions():
+        return {one.tags["dagster/data_version"] for one in materializations(run_job("pipeline")).values()}
+
+    embedded.ingest(*rated(1, CRITICAL, MEDIUM))
+    first = versions()
+    assert versions() == first
+    embedded.ingest(*rated(1, HIGH, HIGH, day=2))
+    assert len(first | versions()) == 8
+
+
+def test_the_overview_of_a_staged_build_is_that_of_its_publication(pipeline):
+    wide = [record for number in range(1, 13) for record in rated(number, CRITICAL, MEDIUM)]
+    pipeline.run(*wide, *rated(20, CRITICAL, HIGH), osv("GO-1"))
+    settled = [record for number in range(4, 13) for record in rated(number, HIGH, HIGH, day=2)]
+    pipeline.ingest(*settled, *rated(21, HIGH, MEDIUM), kev([21]), osv("GO-1", cve(1), day=2))
+    with pipeline.open() as run:
+        link(run)
+        staged = overview(run.store)
+    pipeline.run()
+    with pipeline.store() as store:
+        assert overview(store) == staged._replace(change={})
+    assert staged.tally == pipeline.state().tally
+    assert staged.counts("reason")["severity-disagree"] == (5, -8)
+    assert len(wide) / 2 > MOST_WIDEST
+    assert [linkset.advisory_id for linkset in staged.widest] == [cve(number) for number in (21, 3, 2, 1, 20)]
+
+
+def test_the_picture_stays_short_enough_for_the_ui_to_show_it():
+    pairs = [Pair(f"csaf-publisher-{number}.example", "ghsa", 100_000 - number, 1000 * number) for number in range(40)]
+    markdown = pair_picture(pairs).value
+    assert len(markdown) < 1000
+    assert picture_labels(markdown)[-1] == "csaf-publisher-0.example v ghsa (0 of 100,000) 0%"
+
+
+@pytest.mark.parametrize(
+    "text", ["![x](https://example.org/x)", "a` <img src=x> `b", "a | b\n\n# c", "\\`[x](y)", "ends in \\", "``"]
+)
+def test_upstream_text_stays_text_in_one_cell(text):
+    html = MarkdownIt().enable("table").render(table(("a", "b"), [(literal(text), "end")]).value)
+    assert re.search(r"<td[^>]*><code>[^<]*</code></td>\s*<td[^>]*>end</td>\s*</tr>\s*</tbody>\s*</table>\s*$", html)
+
+
+def test_a_failed_check_names_the_linkset_and_blocks_the_rest(embedded, run_job):
+    embedded.run(*rated(1, CRITICAL, MEDIUM), *rated(2, HIGH, HIGH))
+    with embedded.store() as store:
+        store.put(LINKSETS, [replace(get_one(store, LINKSETS, cve(1)), body=b"damaged")])
+    result = run_job("pipeline")
+    failed = [check for check in result.get_asset_check_evaluations() if not check.passed]
+    assert {check.check_name for check in failed} == {"determinism", "conflict_reason_codes"}
+    for words in (words for check in failed for words in (check.description, check.metadata["faults"].value)):
+        assert cve(1) in words
+        assert cve(2) not in words
+    assert set(materializations(result)) == {"observations", "linksets"}
+    assert run_job("replay").success
+    assert embedded.faults() == {}
