@@ -66,8 +66,8 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
         if self.broker and self.waiting:
             cause = f" ({self.last_error})" if self.last_error else ""
             lines.append(
-                f"Events waiting for the broker: {self.waiting:,}, with {self.spooled:,} in the spool{cause}. "
-                "The sensor or `concelier events flush` sends them."
+                f"Observation and linkset events waiting for the broker: {self.waiting:,}, "
+                f"with {self.spooled:,} in the spool{cause}. The sensor or `concelier events flush` sends them."
             )
         if self.set_aside:
             first = self.set_aside[0]

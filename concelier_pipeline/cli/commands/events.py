@@ -112,6 +112,8 @@ def flush(
         print_json(totals | {"error": error})
     else:
         say(_counts(totals))
+        if not (folder or any(totals.values())):
+            say("Nothing waits. `concelier events replay` sends events from before the broker was set.")
     if totals["refused"]:
         warn("Refused events are set aside: see `concelier status`, or a carried spool's .refused files.")
     if totals["torn"]:
