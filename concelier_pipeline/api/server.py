@@ -12,10 +12,13 @@ from concelier_pipeline.model.errors import ConcelierError
 
 def listen(host: str, port: int) -> socket.socket:
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise ConcelierError(f"cannot listen on {host} port {port}: {cause}. Try another --host or --port") from None
+    # Connections inherit it. An answer goes out in two writes, and the second must not wait for an ack.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def run_server(listener: socket.socket, on_loopback: bool, workers: int) -> None:

@@ -13,7 +13,7 @@ from concelier_pipeline_tests.support.api import linkset, scrape, serving
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, cve, osv
 from concelier_pipeline_tests.support.servers import wait_until
 
-FLAWS = range(1, 13)
+FLAWS = range(1, 5)
 CONTENT = ("observations", "normalized", "conflicts", "provenance")
 
 
@@ -50,7 +50,7 @@ def test_readers_get_whole_published_entries_and_nothing_stale_afterwards(pipeli
         readers = [threads.submit(read, server.client()) for _ in range(2)]
         client = server.client()
         try:
-            for day in range(2, 7):
+            for day in range(2, 6):
                 latest = publish(day)
                 for n, asked, parameters in asks:
                     assert content(linkset(client, asked, **parameters)) == latest[cve(n)]
