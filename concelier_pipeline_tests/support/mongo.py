@@ -38,7 +38,8 @@ class Mongod:
 
     def initiate(self):
         members = [{"_id": 0, "host": f"127.0.0.1:{self.port}"}]
-        self.client.admin.command("replSetInitiate", {"_id": "rs0", "members": members})
+        settings = {"_id": "rs0", "members": members, "configsvr": "--configsvr" in self.command}
+        self.client.admin.command("replSetInitiate", settings)
         self.await_primary()
 
     def await_primary(self):

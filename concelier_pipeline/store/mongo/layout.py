@@ -34,7 +34,8 @@ class Layout(Generic[Row]):
         # Each ends in the key, so that rows which tie come in one order.
         indexed = [(table.key,), *(tuple(dict.fromkeys((*index, table.key))) for index in table.indexes)]
         if "tags" in table.columns:
-            indexed.append(("tags",))
+            # With the other indexed columns in it, a search by tag is filtered and counted from the index alone.
+            indexed.append(("tags", *(index[0] for index in indexed)))
         self.indexes = {index[0]: [(TENANT, 1), *self.sort(index)] for index in indexed}
 
     def document(self, tenant: str, row: Row) -> Document:
@@ -63,4 +64,6 @@ class Layout(Generic[Row]):
         if any(isinstance(condition, OneOf) and condition.column == key for condition in where):
             return self.indexes[key]
         columns = {condition.column for condition in where} | {by.removeprefix("-") for by in order[:1]}
+        if "tags" in columns and not order:
+            return self.indexes["tags"]
         return self.indexes.get(next(iter(columns), key)) if len(columns) < 2 else None
