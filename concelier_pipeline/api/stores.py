@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from concelier_pipeline.settings import Settings
@@ -31,6 +32,11 @@ def _file_of(store: Store) -> int | None:
         return None
 
 
+def _at_one_moment(work: Callable[[Store], Result], store: Store) -> Result:
+    with store.snapshot():
+        return work(store)
+
+
 class Stores:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -42,20 +48,22 @@ class Stores:
         """In a thread. Raises UnknownTenantError, and never creates a tenant."""
 
         def borrow_and_work() -> Result:
-            return self._use(self._take(tenant) or self._open(tenant), work)
+            held = self._take(tenant) or self._open(tenant)
+            try:
+                return work(held.store)
+            finally:
+                self._give_back(held)
 
         return await asyncio.get_running_loop().run_in_executor(self._threads, borrow_and_work)
 
     async def read(self, tenant: str, work: Callable[[Store], Result], brief: bool = False) -> Result:
         """At one moment of the store. A `brief` read of a local file takes less time than handing it to a thread."""
-
-        def at_one_moment(store: Store) -> Result:
-            with store.snapshot():
-                return work(store)
-
         if brief and not self._settings.store_url and (held := self._take(tenant)):
-            return self._use(held, at_one_moment)
-        return await self.run(tenant, at_one_moment)
+            try:
+                return _at_one_moment(work, held.store)
+            finally:
+                self._give_back(held)
+        return await self.run(tenant, partial(_at_one_moment, work))
 
     def close(self) -> None:
         self._threads.shutdown()
@@ -76,12 +84,8 @@ class Stores:
                     held.store.close()
         return None
 
-    def _use(self, held: _Open, work: Callable[[Store], Result]) -> Result:
-        try:
-            return work(held.store)
-        finally:
-            with self._lock:
-                self._idle.append(held)
-                surplus = self._idle.pop(0) if len(self._idle) > MOST_IDLE else None
-            if surplus:
-                surplus.store.close()
+    def _give_back(self, held: _Open) -> None:
+        with self._lock:
+            self._idle.append(held)
+            if len(self._idle) > MOST_IDLE:
+                self._idle.pop(0).store.close()

@@ -8,7 +8,6 @@ from starlette.responses import Response
 from concelier_pipeline.api.counts import HITS
 from concelier_pipeline.api.inputs import decode_body, read_body
 from concelier_pipeline.api.operations import AMBIGUOUS, AsOfQuery, Call, Operation, Query, encoded_response
-from concelier_pipeline.api.problems import JSON
 from concelier_pipeline.api.shapes import CachedLinkset, PagedLinksets
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import checked_slug
@@ -75,14 +74,21 @@ def _body(tenant: str, document: bytes, cached: bool, query: LinksetQuery, row: 
     return canonical_json(fields)
 
 
+class _Tagged(Response):
+    """Its headers are spelled out, since Starlette's way to them takes a tenth of a cache hit."""
+
+    def __init__(self, tag: bytes, body: bytes | None) -> None:
+        self.status_code, self.body, self.background = 304 if body is None else 200, body or b"", None
+        # Weak, because `cached` and the stamps may differ while the linkset is the same.
+        self.raw_headers = [(b"etag", b"W/" + tag), (b"cache-control", b"private, no-cache")]
+        if body is not None:
+            self.raw_headers += (b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")
+
+
 def _conditional(call: Call, query: LinksetQuery, content_hash: str, body: bytes) -> Response:
-    # Weak, because `cached` and the stamps may differ while the linkset is the same.
-    tag = f'"{content_hash[:32]}-{query.include_conflicts:d}{query.include_observations:d}"'
-    headers = {"ETag": f"W/{tag}", "Cache-Control": "private, no-cache"}
-    held = call.headers.get(b"if-none-match")
-    if held and (held == b"*" or tag.encode() in held):
-        return Response(status_code=304, headers=headers)
-    return Response(body, headers=headers, media_type=JSON)
+    tag = b'"%.32b-%d%d"' % (content_hash.encode(), query.include_conflicts, query.include_observations)
+    held = call.headers.get(b"if-none-match", b"")
+    return _Tagged(tag, None if held == b"*" or tag in held else body)
 
 
 async def list_linksets(call: Call, query: LinksetSearch) -> Response:
