@@ -66,7 +66,7 @@ def feed_freshness_sensor(context: dg.SensorEvaluationContext, concelier: Concel
     evaluations = []
     for tenant in tenants:
         try:
-            with open_store(settings, tenant, create=True) as store:
+            with open_store(settings, tenant) as store:
                 verdict = _verdict(feed_statuses(store, settings), _staleness)
         except (ConcelierError, OSError) as error:
             verdict = {"passed": False, "description": literal(str(error))}

@@ -92,8 +92,10 @@ class Api:
 
     def _get_page(self, window: dict[str, str], offset: int) -> _Page:
         url = self._url.copy_with(params={**window, "resultsPerPage": PAGE_SIZE, "startIndex": offset})
-        name = "/".join(["api", *window.values(), f"{offset}.json"])
-        return _page(self._download.add(self._download.save(url, self._terms), name))
+        page = _page(path := self._download.save(url, self._terms))
+        if page.vulnerabilities:
+            self._download.add(path, "/".join(["api", *window.values(), f"{offset}.json"]))
+        return page
 
 
 def _page(path: Path) -> _Page:
