@@ -23,7 +23,7 @@ def apply_snapshot(store: Store, intake: Intake, feed: str, scribe: Scribe, repo
     too_many = 100 * removals > MOST_REMOVED_PERCENT * snapshot.carried_before
     loss = f"{removals:,} of the feed's {snapshot.carried_before:,} records"
     held = None
-    if snapshot.unreadable:
+    if snapshot.unreadable and removals:
         held = f"the snapshot is incomplete or has unreadable files, so nothing was removed; it lacks {loss}"
     elif too_many and not intake.allow_removals:
         held = (
@@ -37,6 +37,7 @@ def apply_snapshot(store: Store, intake: Intake, feed: str, scribe: Scribe, repo
             known.allowed_removals.setdefault(intake.run_id, removals)
     if held:
         report.held[feed] = held
+    if held or snapshot.unreadable:
         return
     for absent, orphans in _absent(store, intake, feed):
         with editing_state(store) as state:

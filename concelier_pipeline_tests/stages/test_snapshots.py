@@ -51,6 +51,11 @@ def test_a_snapshot_with_an_unreadable_file_removes_nothing_even_if_allowed(pipe
     assert "unreadable" in ran.observed.held["mirror"]
 
 
+def test_a_bad_file_holds_nothing_where_nothing_is_absent(pipeline):
+    observed = pipeline.run(*TEN, InputFile("0.json", b'{"id": '), **SNAPSHOT).observed
+    assert (observed.rejected, observed.held) == (1, {})
+
+
 def test_a_kev_catalogue_is_always_a_snapshot_and_an_older_one_changes_nothing(pipeline):
     old, new = kev(range(12)), kev(range(1, 13), day=2)
     pipeline.run(old)
