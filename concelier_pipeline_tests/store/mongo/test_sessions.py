@@ -67,6 +67,16 @@ def test_a_transaction_survives_a_delete_from_outside_such_as_the_ttl_sweeps(sto
     assert (queued(store), store.find(DOCUMENTS)) == (["before"], [DocumentRow("a", b"new")])
 
 
+@pytest.mark.parametrize("command", ["find", "insert", "commitTransaction"])
+def test_a_transaction_survives_a_broken_connection(store, mongod, command):
+    with store.lease(0), store.transaction():
+        enqueue(store, "before")
+        fault = {"failCommands": [command], "closeConnection": True, "appName": "concelier"}
+        mongod.client.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=fault)
+        enqueue(store, "after")
+    assert queued(store) == ["after", "before"]
+
+
 def test_a_dropped_transaction_is_not_made_again_on_what_has_changed(store, other, mongod):
     def dropped():
         with store.transaction():
