@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from concelier_pipeline.formats import osv
 from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id, required_text, shown
 from concelier_pipeline.formats.severities import scored, worded
@@ -58,7 +60,10 @@ def _status(fields: Fields, record: Json) -> Status:
 
 
 def _affected(fields: Fields, entry: Json) -> Affected:
-    return osv.read_affected(fields, entry, fields.child(entry, "package") or entry)
+    # `package` is OSV's object, or just the name.
+    plain_name = isinstance(entry.get("package"), str)
+    names = entry | {"name": entry["package"]} if plain_name else fields.child(entry, "package") or entry
+    return replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
 
 
 def _severity(fields: Fields, stated: Json) -> list[Severity]:

@@ -53,3 +53,10 @@ def test_the_source_is_required_and_checked():
     assert "`source` is missing" in cause(without(lnm(provenance={}), "source"))
     assert "no source name" in cause(lnm(source="../x"))
     assert "`advisoryId` is missing" in cause(without(lnm(), "advisoryId"))
+
+
+def test_a_package_given_by_name_and_its_cpes():
+    cpe = "cpe:2.3:a:example:quillpad:*:*:*:*:*:*:*:*"
+    seen = observe(lnm(affected=[{"ecosystem": "npm", "package": "quillpad", "versions": ["1.0.0"], "cpes": [cpe]}]))
+    [entry] = seen.general.affected
+    assert (entry.purl, entry.cpes, seen.warnings) == ("pkg:npm/quillpad", (cpe,), ())
