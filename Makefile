@@ -29,10 +29,12 @@ $(BIN)/pip:
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q concelier_pipeline
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[dev]"
+	$(BIN)/python -m compileall -q concelier_pipeline
 	touch $@ .venv/installed
 
 # The peer has an environment of its own, so that its dependencies do not move ours.

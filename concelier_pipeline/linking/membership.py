@@ -88,6 +88,10 @@ class Graph:
         self._form_groups({name for node in nodes if len(node.cves) != 1 for name in node.ids})
         return {node.observation_id: self._homes_of(node) for node in nodes}
 
+    def keys_of(self, nodes: Collection[Node]) -> set[str]:
+        """Of all the linksets that these are members of."""
+        return {fold(home) for homes in self.homes(nodes).values() for home in homes}
+
     def members(self, keys: Collection[str]) -> tuple[dict[str, list[Node]], dict[str, tuple[str, ...]]]:
         """The members of each of these linksets that exists, and the homes of them all."""
         seeds = self.named(keys)
@@ -165,5 +169,5 @@ def touched(before: Graph, after: Graph, old: Collection[Node], new: Collection[
     targets = {fold(target) for node in changed for _, target in node.edges}
     keys = {target for target in targets if is_cve(target)}
     for graph, nodes in ((before, [*old]), (after, [*new, *after.named(targets - keys)])):
-        keys.update(fold(home) for homes in graph.homes([*nodes, *graph.near(ids)]).values() for home in homes)
+        keys |= graph.keys_of([*nodes, *graph.near(ids)])
     return keys

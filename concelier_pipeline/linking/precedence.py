@@ -21,6 +21,8 @@ def _widths(members: Sequence[Scoped]) -> list[Fraction]:
 
 
 def precedence(members: Sequence[Scoped], policy: Policy) -> tuple[Place, ...]:
+    if len(members) == 1:
+        return (Place(members[0].observation.source, members[0].observation.advisory_id, None),)
     standings = [(not member.active, policy.rank_of(member.observation.source)) for member in members]
     # Ordering versions is the costly part, and only a tie needs it.
     widths = _widths(members) if len(set(standings)) < len(members) else [_NO_RANGE] * len(members)

@@ -7,6 +7,7 @@ from concelier_pipeline.model.canonical import sha256_hex
 
 # Colliding sums of 256-bit hashes can be searched for; at 2,048 bits they cannot.
 _WIDTH = 256
+_MODULUS = 2 ** (8 * _WIDTH)
 EMPTY_SUM = "0"
 
 
@@ -15,7 +16,11 @@ def _total(members: Iterable[str]) -> int:
 
 
 def updated_sum(running_sum: str, added: Iterable[str], removed: Iterable[str] = ()) -> str:
-    return format((int(running_sum, 16) + _total(added) - _total(removed)) % 2 ** (8 * _WIDTH), "x")
+    return format((int(running_sum, 16) + _total(added) - _total(removed)) % _MODULUS, "x")
+
+
+def combined(running_sum: str, other_sum: str) -> str:
+    return format((int(running_sum, 16) + int(other_sum, 16)) % _MODULUS, "x")
 
 
 def digest_of(running_sum: str) -> str:

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 def format_time(moment: datetime) -> str:
     """A time without a zone is UTC."""
-    if moment.tzinfo:
-        moment = moment.astimezone(UTC).replace(tzinfo=None)
-    return moment.isoformat(timespec="microseconds") + "Z"
+    if moment.utcoffset():
+        moment = moment.astimezone(UTC)
+    return moment.isoformat("T", "microseconds")[:26] + "Z"
 
 
 def parse_time(text: str) -> str:

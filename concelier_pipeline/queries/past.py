@@ -6,12 +6,11 @@ from itertools import groupby
 
 import msgspec
 
-from concelier_pipeline.linking.membership import Node
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.model.ids import fold, is_advisory_id
+from concelier_pipeline.model.ids import is_advisory_id
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.queries.rows import Stamp, build_row
@@ -49,7 +48,7 @@ class Past:
 
     def leads_to(self, name: str) -> list[tuple[str, str]]:
         view = View(self.store, self.revision)
-        rows = self.rows(_home_keys(view, view.tagged([tags.name(name)]))).values()
+        rows = self.rows(view.graph.keys_of(view.tagged([tags.name(name)]))).values()
         found = [row for row in rows if row.key == name]
         for tag in tags.LOOKUP_ORDER:
             found = found or [row for row in rows if tag(name) in row.tags]
@@ -65,7 +64,7 @@ class Past:
         view = View(self.store, self.revision)
         wanted = {tags.package(key) for key in package_keys}
         return [
-            row for row in self.rows(_home_keys(view, view.tagged(wanted))).values() if wanted.intersection(row.tags)
+            row for row in self.rows(view.graph.keys_of(view.tagged(wanted))).values() if wanted.intersection(row.tags)
         ]
 
     def pages(self) -> Iterator[list[LinksetRow]]:
@@ -81,7 +80,7 @@ class Past:
         found = set()
         for records in record_pages(self.store):
             view = View(self.store, self.revision)
-            keys = _home_keys(view, view.nodes_of(records))
+            keys = view.graph.keys_of(view.nodes_of(records))
             found |= keys - {key for (key,) in self.store.select(_EVENTS, ["subject"], OneOf("subject", keys))}
         return found
 
@@ -92,7 +91,3 @@ class Past:
         events = get(self.store, _EVENTS, list(last.values())).values()
         envelopes = {event.subject: msgspec.json.decode(event.body) for event in events}
         return {key: Stamp(said["occurred_at"], said["trace"]["run_id"]) for key, said in envelopes.items()}
-
-
-def _home_keys(view: View, nodes: list[Node]) -> set[str]:
-    return {fold(home) for homes in view.graph.homes(nodes).values() for home in homes}

@@ -9,7 +9,7 @@ from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.store.packing import DAMAGE, compress, decompress
+from concelier_pipeline.store.packing import DAMAGE, compress_lightly, decompress
 from concelier_pipeline.store.tables import LinksetRow
 
 
@@ -38,7 +38,7 @@ def build_row(material: Material, policy: Policy, stamp: Stamp = _UNSTAMPED) -> 
         severity=severity_of(linkset),
         spread=spread_of(built),
         facets="\n".join(facets_of(built)),
-        body=compress(body),
+        body=compress_lightly(body),
         tags=tags_of(built),
     )
 

@@ -1,15 +1,16 @@
 """The envelope of `sbom.observation.updated`: facts only."""
 
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from concelier_pipeline.bus.signing import DIGEST_ALGORITHM, Sign, signer_of
+from msgspec.structs import replace
+
+from concelier_pipeline.bus.signing import DIGEST_ALGORITHM, signer_of
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
 from concelier_pipeline.model.observation import Observation, Range
-from concelier_pipeline.stages.run import Run
+from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.packing import unpack_observation
-from concelier_pipeline.store.protocol import OneOf
+from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.tables import EVENTS, OBSERVATIONS, SIGNATURES, RevisionRow, SignatureRow
 
 # So that every event fits a broker's usual limit of 1 MiB.
@@ -17,12 +18,12 @@ MOST_RANGE_BYTES = 256 << 10
 
 
 def _clause(span: Range) -> str:
-    return f"{span.type}: " + ", ".join(f"{word} {value}" for event in span.events for word, value in event.items())
+    return f"{span.type}: " + ", ".join([f"{word} {value}" for event in span.events for word, value in event.items()])
 
 
 def version_range(observation: Observation) -> str:
     """The ranges in the source's own words and versions. Packages stay out, so a repeated range stands once."""
-    clauses = (_clause(span) for entry in observation.everything().affected for span in entry.ranges)
+    clauses = [_clause(span) for entry in observation.everything().affected for span in entry.ranges]
     return "; ".join(dict.fromkeys(clauses))
 
 
@@ -48,35 +49,39 @@ def _envelope(tenant: str, revision: RevisionRow, content_hash: str, said: Obser
     }
 
 
-class Announcer:
-    def __init__(self, run: Run) -> None:
-        self._store = run.store
-        self._settings = run.settings
+class Announcements(NamedTuple):
+    events: list[Event]
+    signatures: list[SignatureRow]
 
-    @cached_property
-    def _sign(self) -> Sign | None:
-        # An event is never rewritten, so it is signed here or not at all.
-        return signer_of(self._settings)
+    def shifted(self, by: int) -> "Announcements":
+        """No envelope holds its cursor, so they can be made before their places in the log are known."""
+        return Announcements(
+            [replace(event, cursor=event.cursor + by) for event in self.events],
+            [replace(signature, cursor=signature.cursor + by) for signature in self.signatures],
+        )
 
-    def record(self, revisions: list[RevisionRow]) -> None:
-        """Adds each revision's event to the log, where it waits to be released."""
-        store = self._store
-        wanted = OneOf("id", {revision.observation_id for revision in revisions})
-        stored = {row[0]: row[1:] for row in store.select(OBSERVATIONS, ("id", "content_hash", "derived"), wanted)}
-        events, signatures = [], []
-        for revision in revisions:
-            content_hash, derived = stored[revision.observation_id]
-            said = unpack_observation(derived)
-            envelope = _envelope(store.tenant, revision, content_hash, said)
-            if self._sign:
-                dsse = self._sign(envelope)
-                digest = sha256_hex(dsse)
-                envelope["trace"]["dsse"] = {"alg": DIGEST_ALGORITHM, "id": digest}
-                signatures.append(SignatureRow(digest, revision.observation_id, revision.cursor, dsse))
-            event_id, body = sealed(envelope, revision.observation_id)
-            events.append(
-                Event(revision.cursor, event_id, revision.observation_id, said.source, said.advisory_id, body)
-            )
-        store.put(EVENTS[OBSERVATION_UPDATED], events)
-        if signatures:
-            store.put(SIGNATURES, signatures)
+    def record(self, store: Store) -> None:
+        """In the log, they wait to be released."""
+        store.put(EVENTS[OBSERVATION_UPDATED], self.events)
+        store.put(SIGNATURES, self.signatures)
+
+
+def announce(store: Store, settings: Settings, revisions: list[RevisionRow]) -> Announcements:
+    made = Announcements([], [])
+    # An event is never rewritten, so it is signed here or not at all.
+    sign = signer_of(settings) if revisions else None
+    wanted = OneOf("id", {revision.observation_id for revision in revisions})
+    stored = {row[0]: row[1:] for row in store.select(OBSERVATIONS, ("id", "content_hash", "derived"), wanted)}
+    for revision in revisions:
+        own_id = revision.observation_id
+        content_hash, derived = stored[own_id]
+        said = unpack_observation(derived)
+        envelope = _envelope(store.tenant, revision, content_hash, said)
+        if sign:
+            dsse = sign(envelope)
+            digest = sha256_hex(dsse)
+            envelope["trace"]["dsse"] = {"alg": DIGEST_ALGORITHM, "id": digest}
+            made.signatures.append(SignatureRow(digest, own_id, revision.cursor, dsse))
+        event_id, body = sealed(envelope, own_id)
+        made.events.append(Event(revision.cursor, event_id, own_id, said.source, said.advisory_id, body))
+    return made

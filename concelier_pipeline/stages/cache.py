@@ -1,36 +1,62 @@
 """The third stage: publish the staged build, each linkset together with its cache entries."""
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from concelier_pipeline.linking.summary import ecosystems_in
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.digest import updated_sum
-from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
+from concelier_pipeline.model.event import LINKSET_UPDATED, Event
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.queries.linksets import leads_to
+from concelier_pipeline.queries.rows import Stamp
 from concelier_pipeline.stages.checks.gate import BEFORE_PROMOTION, require
-from concelier_pipeline.stages.link import PHASES
+from concelier_pipeline.stages.link import BATCH, MENDED, PHASES
 from concelier_pipeline.stages.linkset_changes import linkset_event
 from concelier_pipeline.stages.mend import mend_published
 from concelier_pipeline.stages.reports import Promoted
 from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import unpack_linkset_row
-from concelier_pipeline.store.protocol import OneOf, Store, get_one, pages
-from concelier_pipeline.store.state import State, added_counts, editing_state
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages
+from concelier_pipeline.store.state import State, added_counts, editing_state, load_state
 from concelier_pipeline.store.tables import (
     CACHE,
     EVENTS,
     LINKSETS,
     PUBLICATIONS,
     STAGED,
+    CacheRow,
     LinksetRow,
     PublicationRow,
-    StagedRow,
 )
+
+
+class _Page(NamedTuple):
+    keys: list[str]
+    # The cursor of its first linkset's event.
+    cursor: int
+    stamp: Stamp
+
+
+class _Prepared(NamedTuple):
+    """All that publishing a page writes."""
+
+    keys: list[str]
+    rows: list[LinksetRow]
+    entries: list[CacheRow]
+    events: list[Event]
+    # The keys that were published before, and the ids that can lead to the new rows.
+    replaced: list[str]
+    names: set[str]
+    # What it adds to the tenant's totals.
+    linkset_sum: str
+    tally: Counter[str]
 
 
 def promote(run: Run) -> Promoted:
@@ -39,65 +65,81 @@ def promote(run: Run) -> Promoted:
     with run.lease():
         require(run, BEFORE_PROMOTION)
         done, total = 0, store.count(STAGED)
-        for phase in PHASES:
-            for page in pages(store, STAGED, OneOf("phase", [phase])):
-                with editing_state(store) as state:
-                    _promote_page(run, state, page, report)
-                done += len(page)
-                report_progress("Publishing linksets", done, total)
-        if run.full:
+        for prepared in in_parallel(run, _prepare, _pages(run)):
+            with editing_state(store) as state:
+                _publish(store, state, prepared, report)
+            done += len(prepared.keys)
+            report_progress("Publishing linksets", done, total)
+        expiring = bool(run.settings.cache_ttl_seconds)
+        if run.full or (load_state(store).entries_expire and not expiring):
             mend_published(run, report)
         with editing_state(store) as state:
             state.published_build, state.published_through = state.build, state.linked_through
+            state.entries_expire = expiring
             _record_publication(run, state)
     return report
 
 
-def _promote_page(run: Run, state: State, page: list[StagedRow], report: Promoted) -> None:
-    store, at = run.store, now()
-    keys = OneOf("key", [staged.key for staged in page])
-    built = (unpack_linkset_row(staged.row) for staged in page if staged.row)
-    rows = {row.key: replace(row, created_at=at, built_by=run.id) for row in built}
-    old = store.select(LINKSETS, ("key", "content_hash", "facets"), keys)
-    removed = [key for key, _, _ in old if key not in rows]
-    store.delete(LINKSETS, OneOf("key", removed))
-    store.put(LINKSETS, rows.values())
-    store.delete(STAGED, keys)
+def _pages(run: Run) -> Iterator[_Page]:
+    cursor = load_state(run.store).linkset_events + 1
+    for phase in PHASES:
+        for keys in key_pages(run.store, STAGED, OneOf("phase", [phase]), size=BATCH):
+            yield _Page(keys, cursor, Stamp(now(), run.id))
+            cursor += 0 if phase == MENDED else len(keys)
 
-    outdated = _outdated_entries(store, [key for key, _, _ in old], rows)
-    store.delete(CACHE, OneOf("key", outdated))
-    store.put(CACHE, [cache_entry(warm_key(store.tenant, row), row, at) for row in rows.values()])
-    replaced = len(old) - len(removed)
-    state.cache_writes = added_counts(state.cache_writes, {"stored": len(rows) - replaced, "replaced": replaced})
 
-    events = []
-    for staged in page:
+def _prepare(store: Store, page: _Page) -> _Prepared:
+    tenant, (at, run_id) = store.tenant, page.stamp
+    keys = OneOf("key", page.keys)
+    rows, events = [], []
+    for cursor, staged in enumerate(store.find(STAGED, keys, order=["key"]), page.cursor):
+        row = replace(unpack_linkset_row(staged.row), created_at=at, built_by=run_id) if staged.row else None
+        if row:
+            rows.append(row)
         if staged.change:
-            state.linkset_events += 1
-            new_hash = rows[staged.key].content_hash if staged.row else None
-            events.append(
-                linkset_event(store.tenant, staged.key, staged.change, new_hash, state.linkset_events, at, run.id)
-            )
-    store.add(EVENTS[LINKSET_UPDATED], events)
-
-    tally = Counter(facet for row in rows.values() for facet in row.facets.splitlines())
+            new_hash = row.content_hash if row else None
+            events.append(linkset_event(tenant, staged.key, staged.change, new_hash, cursor, at, run_id))
+    old = store.select(LINKSETS, ("key", "content_hash", "facets"), keys)
+    tally = Counter(facet for row in rows for facet in row.facets.splitlines())
     tally.subtract(facet for _, _, facets in old for facet in facets.splitlines())
-    state.tally = added_counts(state.tally, tally)
-    state.linkset_sum = updated_sum(
-        state.linkset_sum, (row.content_hash for row in rows.values()), (content_hash for _, content_hash, _ in old)
+    return _Prepared(
+        page.keys,
+        rows,
+        [cache_entry(warm_key(tenant, row), row, at) for row in rows],
+        events,
+        [key for key, _, _ in old],
+        {row.key for row in rows}.union(*(tags.names_in(row.tags) for row in rows)),
+        updated_sum(EMPTY_SUM, (row.content_hash for row in rows), (content_hash for _, content_hash, _ in old)),
+        tally,
     )
-    report.written += len(rows)
+
+
+def _publish(store: Store, state: State, page: _Prepared, report: Promoted) -> None:
+    removed = set(page.replaced).difference(row.key for row in page.rows)
+    store.delete(LINKSETS, OneOf("key", removed))
+    store.put(LINKSETS, page.rows)
+    store.delete(STAGED, OneOf("key", page.keys))
+    outdated = _outdated_entries(store, page)
+    store.delete(CACHE, OneOf("key", outdated))
+    store.put(CACHE, page.entries)
+    store.add(EVENTS[LINKSET_UPDATED], page.events)
+
+    written, rewritten = len(page.rows), len(page.replaced) - len(removed)
+    state.linkset_events += len(page.events)
+    state.linkset_sum = combined(state.linkset_sum, page.linkset_sum)
+    state.tally = added_counts(state.tally, page.tally)
+    state.cache_writes = added_counts(state.cache_writes, {"stored": written - rewritten, "replaced": rewritten})
+    report.written += written
     report.removed += len(removed)
-    report.entries_written += len(rows)
+    report.entries_written += written
     report.entries_dropped += len(outdated)
-    report.written_by_source = added_counts(report.written_by_source, Counter(row.source for row in rows.values()))
+    report.written_by_source = added_counts(report.written_by_source, Counter(row.source for row in page.rows))
 
 
-def _outdated_entries(store: Store, changed: list[str], rows: dict[str, LinksetRow]) -> set[str]:
+def _outdated_entries(store: Store, page: _Prepared) -> set[str]:
     """Every entry of a changed linkset, and any whose id now leads elsewhere."""
-    outdated = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", changed))}
-    names = set(rows).union(*(tags.names_in(row.tags) for row in rows.values()))
-    for key, name, linkset in store.select(CACHE, ("key", "name", "linkset"), OneOf("name", names)):
+    outdated = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", page.replaced))}
+    for key, name, linkset in store.select(CACHE, ("key", "name", "linkset"), OneOf("name", page.names)):
         if key not in outdated and name != linkset and [found for found, _ in leads_to(store, name)] != [linkset]:
             outdated.add(key)
     return outdated

@@ -2,18 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from concelier_pipeline.linking.currency import Copy, choose
+from concelier_pipeline.model.times import now
+from concelier_pipeline.queries.rows import Stamp
+from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.intake import carrier_prefix, clear_arrivals
 from concelier_pipeline.stages.removals import apply_snapshot
 from concelier_pipeline.stages.reports import Observed
-from concelier_pipeline.stages.revisions import Revision, Scribe, last_revisions
+from concelier_pipeline.stages.revisions import Draft, Revision, append, draft, last_revisions
 from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
 from concelier_pipeline.store.state import Intake, SourceState, editing_state, load_state
 from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, OBSERVATIONS, ArrivalRow, CarrierRow, RevisionRow
 
 _BATCH = 2000
+
+
+class _Span(NamedTuple):
+    """The arrivals between two keys, and when their revisions are made."""
+
+    after: str
+    before: str
+    at: str
+
+
+class _Decided(NamedTuple):
+    through: str
+    arrivals: int
+    stale: int
+    sources: set[str]
+    carriers: list[CarrierRow]
+    drafted: Draft
 
 
 def finish_intake(run: Run, report: Observed) -> None:
@@ -22,34 +47,33 @@ def finish_intake(run: Run, report: Observed) -> None:
     intake = load_state(store).intake
     if not (intake and intake.sealed):
         return
-    scribe = Scribe(run, intake.run_id, report)
     done = 0
-    for arrivals in _whole_records(store, intake):
+    for decided in in_parallel(run, partial(_decide, run.settings, intake), _spans(store, intake)):
         with editing_state(store) as state:
-            scribe.write(state, _decide(store, intake, arrivals, report))
-            for source in {arrival.record.partition(":")[0] for arrival in arrivals}:
+            store.put(CARRIERS, decided.carriers)
+            append(store, state, decided.drafted, report)
+            for source in decided.sources:
                 state.sources.setdefault(source, SourceState()).last_arrival = intake.began_at
-            intake.chosen_through = arrivals[-1].key
-            state.intake = intake
-        done += len(arrivals)
+            state.intake = replace(intake, chosen_through=decided.through)
+        report.stale += decided.stale
+        done += decided.arrivals
         report_progress("Choosing current copies", done, max(done, report.read))
     for feed in sorted(intake.snapshots):
-        apply_snapshot(store, intake, feed, scribe, report)
+        apply_snapshot(run, intake, feed, report)
     with editing_state(store) as state:
         state.intake = None
     clear_arrivals(store)
 
 
-def _whole_records(store: Store, intake: Intake) -> Iterator[list[ArrivalRow]]:
-    """The arrivals still to be chosen among, never splitting one record's."""
-
-    def between(after: str, prefix: str, limit: int | None) -> list[ArrivalRow]:
-        # A line feed is the character after a tab.
-        bounds = Compare("key", ">", after), Compare("key", "<", f"{prefix}\n")
-        return store.find(ARRIVALS, *bounds, order=["key"], limit=limit)
-
-    while page := between(intake.chosen_through or intake.id, intake.id, _BATCH):
-        yield page + between(page[-1].key, f"{intake.id}\t{page[-1].record}", None)
+def _spans(store: Store, intake: Intake) -> Iterator[_Span]:
+    """Of the arrivals still to be chosen among. None splits one record's."""
+    # A line feed is the character after a tab, so these bounds come right after all keys with their prefix.
+    after, end = intake.chosen_through or intake.id, Compare("key", "<", f"{intake.id}\n")
+    while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
+        last_record = keys[-1][0].split("\t")[1]
+        before = f"{intake.id}\t{last_record}\n"
+        yield _Span(after, before, now())
+        after = before
 
 
 def _is_outdated(intake: Intake, arrival: ArrivalRow) -> bool:
@@ -66,7 +90,8 @@ def _current_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str
     }
 
 
-def _decide(store: Store, intake: Intake, arrivals: list[ArrivalRow], report: Observed) -> list[Revision]:
+def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _Decided:
+    arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
     offers: dict[str, dict[str, Copy]] = {arrival.record: {} for arrival in arrivals}
     for a in arrivals:
         if not _is_outdated(intake, a):
@@ -91,7 +116,12 @@ def _decide(store: Store, intake: Intake, arrivals: list[ArrivalRow], report: Ob
             for feed, copy in by_feed.items()
             if known.get(feed) != copy.observation_id
         ]
-    store.put(CARRIERS, carriers)
     winners = {copy.observation_id for copy in current.values()}
-    report.stale += sum(arrival.observation_id not in winners for arrival in arrivals)
-    return revisions
+    return _Decided(
+        through=span.before,
+        arrivals=len(arrivals),
+        stale=sum(arrival.observation_id not in winners for arrival in arrivals),
+        sources={record.partition(":")[0] for record in offers},
+        carriers=carriers,
+        drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
+    )

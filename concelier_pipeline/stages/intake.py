@@ -1,26 +1,19 @@
 """Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.model.reading import InputFile, Reading
+from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.group_limit import refuse_oversized_groups
-from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
+from concelier_pipeline.stages.reading import Label, Read, read_all
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run, report_progress
-from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import OneOf, Store, key_pages, starting_with
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, Snapshot, editing_state, load_document
 from concelier_pipeline.store.tables import (
@@ -29,19 +22,12 @@ from concelier_pipeline.store.tables import (
     OBSERVATIONS,
     REJECTIONS,
     UPSTREAM,
-    ArrivalRow,
-    ObservationRow,
-    RejectionRow,
-    UpstreamRow,
 )
 
-# All plain paths count as one feed, and all KEV catalogues as another.
+# All plain paths count as one feed.
 PATHS_FEED = "files"
-KEV_FEED = "kev"
 
-_BATCH_FILES = 1000
-_BATCH_BYTES = 4 << 20
-_LARGE_FILE = 16 << 20
+_MOST_WRITTEN = 4000
 
 
 class Delivery(NamedTuple):
@@ -52,25 +38,6 @@ class Delivery(NamedTuple):
     source: str | None = None
     # Its files are rejections, tried again.
     retry: bool = False
-
-
-class _Label(NamedTuple):
-    intake: str
-    run_id: str
-    feed: str
-    source: str | None
-
-
-@dataclass
-class _Read:
-    observations: list[tuple[ObservationRow, UpstreamRow]] = field(default_factory=list)
-    arrivals: list[ArrivalRow] = field(default_factory=list)
-    rejections: list[RejectionRow] = field(default_factory=list)
-    # The feed, date and completeness of each catalogue.
-    catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    skipped: int = 0
 
 
 def carrier_prefix(feed: str) -> str:
@@ -95,8 +62,7 @@ def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed
     store = run.store
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, Snapshot())
-    task = partial(_read_files, _Label(intake.id, run.id, delivery.feed, delivery.source))
-    for read in _read_all(run, task, delivery.files):
+    for read in read_all(run, Label(intake.id, run.id, delivery.feed, delivery.source), delivery.files):
         _store(store, read)
         _store_rejections(store, intake, read, settle=not delivery.retry)
         for feed, edition, complete in read.catalogues:
@@ -129,74 +95,16 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
         state.intake = intake
 
 
-def _read_all(run: Run, task: Callable[[Store, list[InputFile]], _Read], files: Iterable[InputFile]) -> Iterator[_Read]:
-    # Reading takes several times a file's size, so large files are read here, one at a time.
-    for large, batches in groupby(_batches(files), key=lambda batch: len(batch[-1].data) > _LARGE_FILE):
-        if large:
-            yield from (task(run.store, batch) for batch in batches)
-        else:
-            yield from in_parallel(run, task, batches)
-
-
-def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
-    batch: list[InputFile] = []
-    size = 0
-    for file in files:
-        batch.append(file)
-        size += len(file.data)
-        if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
-
-
-def _read_files(label: _Label, store: Store, files: list[InputFile]) -> _Read:
-    read = _Read(names=[file.name for file in files])
-    for file in files:
-        reading = read_file(file, label.source)
-        read.skipped += not (reading.records or reading.rejections or reading.catalogue)
-        _include(read, label, store.tenant, file.name, reading)
-    # Most of a repeated input is known already, and need not travel to the writer.
-    ids = OneOf("id", [row.id for row, _ in read.observations])
-    known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids)}
-    read.observations = [rows for rows in read.observations if rows[0].id not in known]
-    return read
-
-
-def _include(read: _Read, label: _Label, tenant: str, name: str, reading: Reading) -> None:
-    feed, edition, at = label.feed, "", now()
-    if catalogue := reading.catalogue:
-        feed = f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
-        edition = catalogue.released_at or ""
-        read.catalogues.append((feed, edition, catalogue.complete))
-    arrived = Arrived(at, feed, name, label.run_id)
-    for record in reading.records:
-        row = observation_row(tenant, record, arrived)
-        read.observations.append((row, UpstreamRow(row.id, compress(record.upstream))))
-        read.arrivals.append(arrival_row(label.intake, row, feed, edition))
-        read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
-    for refused in reading.rejections:
-        own_id = sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24]
-        source = label.source or refused.source
-        read.rejections.append(
-            RejectionRow(
-                own_id, name, refused.name, refused.cause, source, feed, label.source, at, label.intake, 1,
-                compress(refused.data),
-            )
-        )  # fmt: skip
-
-
-def _store(store: Store, read: _Read) -> None:
-    for rows in batched(read.observations, 2 * _BATCH_FILES):
+def _store(store: Store, read: Read) -> None:
+    for rows in batched(read.observations, _MOST_WRITTEN):
         with store.transaction():
             store.add(UPSTREAM, [upstream for _, upstream in rows])
             store.add(OBSERVATIONS, [observation for observation, _ in rows])
-    for arrivals in batched(read.arrivals, 2 * _BATCH_FILES):
+    for arrivals in batched(read.arrivals, _MOST_WRITTEN):
         store.add(ARRIVALS, arrivals)
 
 
-def _store_rejections(store: Store, intake: Intake, read: _Read, settle: bool) -> None:
+def _store_rejections(store: Store, intake: Intake, read: Read, settle: bool) -> None:
     # A file that comes again settles its earlier rejections, and a member settles those of its archive.
     files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
     earlier = store.find(REJECTIONS, OneOf("open", [1]), OneOf("file", files)) if settle else []

@@ -23,7 +23,8 @@ from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STA
 BATCH = 1000
 
 # Promotion goes in this order, so that an id on its way from one linkset to another always leads somewhere.
-PHASES = KEEPS_ITS_IDS, TRADES_IDS, LOSES_IDS = range(3)
+# Only a linkset that is mended has no event.
+PHASES = MENDED, KEEPS_ITS_IDS, TRADES_IDS, LOSES_IDS = range(4)
 
 
 class _Build(NamedTuple):
@@ -72,6 +73,9 @@ def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
 def touched_by(since: int, through: int, store: Store, cursors: range | list[int]) -> list[str]:
     records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
     before, after = View(store, since), View(store, through)
+    if not since:
+        # Every record is new, so each linkset is found through its own members.
+        return sorted(after.graph.keys_of(after.nodes_of(records)))
     return sorted(touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records)))
 
 
@@ -112,8 +116,8 @@ def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], lis
 
 def _staged(key: str, old: LinksetRow | None, new: LinksetRow | None, change: bytes | None) -> StagedRow:
     if new is None:
-        return StagedRow(key, LOSES_IDS, None, "", None, change)
-    phase = KEEPS_ITS_IDS
-    if old and not (had := tags.names_in(old.tags)) <= (has := tags.names_in(new.tags)):
+        return StagedRow(key, LOSES_IDS if change else MENDED, None, "", None, change)
+    phase = KEEPS_ITS_IDS if change else MENDED
+    if change and old and not (had := tags.names_in(old.tags)) <= (has := tags.names_in(new.tags)):
         phase = LOSES_IDS if has < had else TRADES_IDS
     return StagedRow(key, phase, new.spread, new.facets, pack(new), change)

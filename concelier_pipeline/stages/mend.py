@@ -3,7 +3,7 @@
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.cache import cache_entry, warm_key
-from concelier_pipeline.stages.announce import Announcer
+from concelier_pipeline.stages.announce import announce
 from concelier_pipeline.stages.checks.cache import cache_faults, every_cached_key
 from concelier_pipeline.stages.checks.events import cursor_spans, event_faults
 from concelier_pipeline.stages.checks.totals import recount
@@ -34,4 +34,4 @@ def mend_events(run: Run) -> None:
     for cursors in cursor_spans(0, load_state(store).revisions):
         if faulty := event_faults(OBSERVATION_UPDATED, store, cursors):
             with store.transaction():
-                Announcer(run).record(store.find(REVISIONS, OneOf("cursor", faulty)))
+                announce(store, run.settings, store.find(REVISIONS, OneOf("cursor", faulty))).record(store)

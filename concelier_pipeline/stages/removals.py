@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from concelier_pipeline.model.times import now
+from concelier_pipeline.queries.rows import Stamp
 from concelier_pipeline.stages.intake import carrier_prefix
 from concelier_pipeline.stages.observation_rows import arrival_key
 from concelier_pipeline.stages.reports import Observed
-from concelier_pipeline.stages.revisions import Revision, Scribe, last_revisions
+from concelier_pipeline.stages.revisions import Revision, append, draft, last_revisions
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store, pages, starting_with
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, editing_document, editing_state
 from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, CarrierRow
@@ -14,8 +17,8 @@ from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, CarrierRow
 MOST_REMOVED_PERCENT = 10
 
 
-def apply_snapshot(store: Store, intake: Intake, feed: str, scribe: Scribe, report: Observed) -> None:
-    snapshot = intake.snapshots[feed]
+def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> None:
+    store, snapshot = run.store, intake.snapshots[feed]
     if snapshot.outdated:
         report.warnings.insert(0, f"{feed}: this catalogue is older than the last one read, so it changes nothing")
         return
@@ -43,7 +46,8 @@ def apply_snapshot(store: Store, intake: Intake, feed: str, scribe: Scribe, repo
         with editing_state(store) as state:
             store.delete(CARRIERS, OneOf("key", [carrier.key for carrier in absent]))
             last = last_revisions(store, orphans)
-            scribe.write(state, [Revision(record, None, feed, last[record]) for record in orphans])
+            revisions = [Revision(record, None, feed, last[record]) for record in orphans]
+            append(store, state, draft(store, run.settings, revisions, Stamp(now(), intake.run_id)), report)
 
 
 def _absent(store: Store, intake: Intake, feed: str) -> Iterator[tuple[list[CarrierRow], list[str]]]:

@@ -1,13 +1,16 @@
 """Writing the revision log, and with each revision its event."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import NamedTuple
 
-from concelier_pipeline.model.digest import updated_sum
-from concelier_pipeline.model.times import now
-from concelier_pipeline.stages.announce import Announcer
+from msgspec.structs import replace
+
+from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
+from concelier_pipeline.queries.rows import Stamp
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.announce import Announcements, announce
 from concelier_pipeline.stages.reports import Observed
-from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import SourceState, State
 from concelier_pipeline.store.tables import REVISIONS, Change, RevisionRow
@@ -36,31 +39,31 @@ def _row(revision: Revision, cursor: int, at: str, run_id: str) -> RevisionRow:
     return RevisionRow(cursor, record, previous.number + 1, change, own_id, supersedes, at, run_id, feed)
 
 
-class Scribe:
-    def __init__(self, run: Run, run_id: str, report: Observed) -> None:
-        self._store = run.store
-        self._announcer = Announcer(run)
-        self._run_id = run_id
-        self._report = report
+class Draft(NamedTuple):
+    """Revisions and their events, numbered from 1. A worker can make one; only the writer knows where the log ends."""
 
-    def write(self, state: State, revisions: list[Revision]) -> None:
-        """Inside the transaction that edits this state."""
-        at = now()
-        rows = [_row(one, cursor, at, self._run_id) for cursor, one in enumerate(revisions, state.revisions + 1)]
-        self._store.add(REVISIONS, rows)
-        self._announcer.record(rows)
-        state.revisions += len(rows)
-        state.observation_sum = updated_sum(
-            state.observation_sum,
-            added=(row.observation_id for row in rows if row.change != "removed"),
-            removed=(row.supersedes or row.observation_id for row in rows if row.change in ("revised", "removed")),
-        )
-        report = self._report
-        for row in rows:
-            source = row.record.partition(":")[0]
-            added, removed = row.change in ("created", "restored"), row.change == "removed"
-            state.sources.setdefault(source, SourceState()).records += added - removed
-            report.added += added
-            report.removed += removed
-            report.revised += row.change == "revised"
-            report.changes_by_source[source] = report.changes_by_source.get(source, 0) + 1
+    rows: list[RevisionRow]
+    announcements: Announcements
+    observation_sum: str
+
+
+def draft(store: Store, settings: Settings, revisions: list[Revision], stamp: Stamp) -> Draft:
+    rows = [_row(revision, cursor, *stamp) for cursor, revision in enumerate(revisions, 1)]
+    added = (row.observation_id for row in rows if row.change != "removed")
+    gone = (row.supersedes or row.observation_id for row in rows if row.change in ("revised", "removed"))
+    return Draft(rows, announce(store, settings, rows), updated_sum(EMPTY_SUM, added, gone))
+
+
+def append(store: Store, state: State, drafted: Draft, report: Observed) -> None:
+    """Inside the transaction that edits this state."""
+    store.add(REVISIONS, [replace(row, cursor=row.cursor + state.revisions) for row in drafted.rows])
+    drafted.announcements.shifted(state.revisions).record(store)
+    state.revisions += len(drafted.rows)
+    state.observation_sum = combined(state.observation_sum, drafted.observation_sum)
+    for (source, change), count in Counter((row.record.partition(":")[0], row.change) for row in drafted.rows).items():
+        added, removed = count * (change in ("created", "restored")), count * (change == "removed")
+        state.sources.setdefault(source, SourceState()).records += added - removed
+        report.added += added
+        report.removed += removed
+        report.revised += count * (change == "revised")
+        report.changes_by_source[source] = report.changes_by_source.get(source, 0) + count

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import closing
 from functools import cache
+from importlib import import_module
 from itertools import chain, islice
 from typing import TypeVar
 
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.opening import connect
 from concelier_pipeline.store.protocol import Address, Store
@@ -47,6 +49,16 @@ def _start_worker() -> None:
 def _pool(size: int) -> ProcessPoolExecutor:
     # Not forked: a fork would inherit the lease and the open database.
     return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def _get_ready() -> None:
+    import_module("concelier_pipeline.stages.ingest")
+
+
+def start_early(settings: Settings) -> None:
+    """Lets the workers import the stages on one core while Dagster is imported on another."""
+    for _ in range(settings.workers if settings.workers > 1 else 0):
+        _pool(settings.workers).submit(_get_ready)
 
 
 def _work(task: Callable[[Store, Batch], Result], address: Address, batch: Batch) -> Result:

@@ -18,6 +18,8 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         self.compressor = zstandard.ZstdCompressor(level=1)
+        # Without entropy coding: a third larger, and several times as fast both ways.
+        self.light_compressor = zstandard.ZstdCompressor(level=-1)
         self.decompressor = zstandard.ZstdDecompressor()
 
 
@@ -33,12 +35,17 @@ def compress(data: bytes) -> bytes:
     return _codecs.compressor.compress(data)
 
 
+def compress_lightly(data: bytes) -> bytes:
+    """For what is derived, and read often."""
+    return _codecs.light_compressor.compress(data)
+
+
 def decompress(data: bytes) -> bytes:
     return _codecs.decompressor.decompress(data)
 
 
 def pack_observation(observation: Observation) -> bytes:
-    return compress(pack(observation))
+    return compress_lightly(pack(observation))
 
 
 def unpack_observation(derived: bytes) -> Observation:

@@ -75,6 +75,10 @@ class Address(NamedTuple):
     url: str | None
     tenant: str
 
+    def __repr__(self) -> str:
+        # The URL may hold a password.
+        return f"Address(home={self.home}, tenant={self.tenant})"
+
 
 class Store(Protocol):
     """One tenant's data, for use by one thread at a time.

@@ -73,6 +73,8 @@ class State(Struct):
     linkset_sum: str = EMPTY_SUM
     tally: dict[str, int] = {}
     cache_writes: dict[str, int] = {}
+    # The last run had a TTL, so entries may be missing.
+    entries_expire: bool = False
 
     # Events. Observation events are numbered as revisions are.
     linkset_events: int = 0

@@ -2,13 +2,14 @@ import hashlib
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.queries.cache import CacheKey, cache_entry
 from concelier_pipeline.stages import announce, cache, link
 from concelier_pipeline.stages.emit import emit
-from concelier_pipeline.store.protocol import get_one, pages
+from concelier_pipeline.store.protocol import OneOf, get_one
 from concelier_pipeline.store.tables import CACHE, LINKSETS
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 
@@ -120,12 +121,11 @@ def test_an_id_that_moves_between_linksets_always_leads_somewhere(pipeline, monk
     pipeline.run(osv(A), osv(B), osv("GO-1", before))
     seen = []
 
-    def one_at_a_time(*arguments):
-        for page in pages(*arguments, size=1):
-            yield page
-            seen.append(any("GO-1" in members for members in pipeline.members().values()))
+    def after_each_page(*progress):
+        seen.append(any("GO-1" in members for members in pipeline.members().values()))
 
-    monkeypatch.setattr(cache, "pages", one_at_a_time)
+    monkeypatch.setattr(cache, "BATCH", 1)
+    monkeypatch.setattr(cache, "report_progress", after_each_page)
     pipeline.run(osv("GO-1", after, day=2))
     assert seen == [True, True]
 
@@ -139,3 +139,14 @@ def test_a_revised_member_that_stays_has_come_from_nowhere(embedded):
         B: ("removed", [], []),
         "GO-1": ("removed", [], []),
     }
+
+
+def test_entries_that_expired_are_filled_again_once_the_ttl_is_off(pipeline):
+    lasting = pipeline.settings
+    pipeline.settings = replace(lasting, cache_ttl_seconds=3600)
+    pipeline.run(osv("GO-1", A))
+    with pipeline.store() as store:
+        store.delete(CACHE, OneOf("linkset", [A]))
+    pipeline.settings = lasting
+    assert pipeline.faults() == {}
+    assert pipeline.run().promoted.entries_written == len(pipeline.export("cache")) == 1

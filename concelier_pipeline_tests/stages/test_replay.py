@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.reader import READER_VERSION, read_file
 from concelier_pipeline.linking import conflicts
 from concelier_pipeline.model.reading import Reading, Record, Rejection
-from concelier_pipeline.stages import intake, link, replay
+from concelier_pipeline.stages import link, reading, replay
 from concelier_pipeline.store.tables import REJECTIONS
 from concelier_pipeline_tests.support.records import cve, osv
 
@@ -18,12 +18,12 @@ A = cve(1)
 @contextmanager
 def faulty_reader(misread):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(intake, "read_file", lambda file, source: misread(file, read_file(file, source)))
+        patch.setattr(reading, "read_file", lambda file, source: misread(file, read_file(file, source)))
         yield
 
 
 def with_fields(**fields):
-    return lambda _, reading: Reading([Record(r.upstream, replace(r.observation, **fields)) for r in reading.records])
+    return lambda _, read: Reading([Record(r.upstream, replace(r.observation, **fields)) for r in read.records])
 
 
 @pytest.mark.parametrize("asked", [True, False], ids=["asked for", "new reader version"])

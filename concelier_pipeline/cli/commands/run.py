@@ -13,8 +13,12 @@ from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.fetch import base_of
 from concelier_pipeline.stages.fetch_choice import chosen_feeds, withholding_addresses
 from concelier_pipeline.stages.ingest import Request
+from concelier_pipeline.stages.workers import start_early
 
 app = typer.Typer()
+
+# Sure to need workers.
+_LARGE_INPUT = 4 << 20
 
 
 def input_config(request: Request) -> dict[str, Any]:
@@ -50,5 +54,7 @@ def run(
             for spec in specs:
                 base_of(spec)
             config["feeds"] = {"names": names, "allow_removals": allow_removals}
+        if any(path.stat().st_size > _LARGE_INPUT for path in request.paths):
+            start_early(settings)
         finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full)
     report_run(settings, tenant, finished, as_json)

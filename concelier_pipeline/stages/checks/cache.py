@@ -15,7 +15,7 @@ from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, L
 
 def check_cache(run: Run, scope: Scope) -> Iterator[Outcome]:
     """Linkset events tell which linksets were published since the last pass."""
-    expiring = bool(run.settings.cache_ttl_seconds)
+    expiring = bool(run.settings.cache_ttl_seconds) or scope.state.entries_expire
     last = scope.state.linkset_events
     if scope.everything:
         yield from in_parallel(run, partial(cache_faults, expiring), every_cached_key(run.store))

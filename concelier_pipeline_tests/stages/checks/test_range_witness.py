@@ -25,7 +25,6 @@ def test_a_true_witness_passes(embedded):
     [
         {"version": "3.0-1"},
         {"version": "2.5-1"},
-        {"release": "11"},
         {"package": "pkg:deb/debian/other"},
         {"affected": ("dsa",), "unaffected": ("acme",)},
         {"unaffected": ()},
@@ -35,5 +34,16 @@ def test_a_true_witness_passes(embedded):
 def test_a_false_witness_is_not_published(embedded, monkeypatch, fault):
     find = conflicts.find_disputes
     monkeypatch.setattr(conflicts, "find_disputes", lambda said: [replace(one, **fault) for one in find(said)])
+    with pytest.raises(ConcelierError, match="do not bear out range-disagree"):
+        embedded.run(*RECORDS)
+
+
+def test_a_witness_in_another_release_is_not_published(embedded, monkeypatch):
+    rule = conflicts._RULES["range-disagree"]
+
+    def misplaced(*arguments):
+        return (said._replace(value=said.value.replace("(12)", "(11)")) for said in rule(*arguments))
+
+    monkeypatch.setitem(conflicts._RULES, "range-disagree", misplaced)
     with pytest.raises(ConcelierError, match="do not bear out range-disagree"):
         embedded.run(*RECORDS)
