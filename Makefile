@@ -13,7 +13,7 @@ run: .venv/installed
 	@echo "  $(BIN)/concelier run --feed osv:PyPI --feed kev      real data"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,95 @@
+"""The manual's commands run as they stand, on the bundled advisories, and its links and tables are true."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from concelier_pipeline.settings import Settings, load_settings
+from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.paths import CHECKOUT, FIXTURES
+from concelier_pipeline_tests.support.pipeline import Pipeline
+from concelier_pipeline_tests.support.servers import free_port, program
+
+PAGES = {page.name: page for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]}
+
+# CI itself runs make, and the UI has tests of its own.
+RUN_ELSEWHERE = re.compile(r"(make|source|concelier ui)\b")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGES[page].read_text(), re.DOTALL)
+
+
+def as_script(page, port, run_id):
+    stand_ins = {
+        # The real services are never asked.
+        r"--feed osv:PyPI --feed kev": "--demo",
+        r"2025-03-": "2099-03-",
+        r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}": run_id,
+        r"revoke ID": r"""revoke $(concelier token list --json | grep -oP '"id":"\\K[^"]+')""",
+        r":8000": f":{port}",
+        r"^curl ": "curl --fail --silent --noproxy '*' ",
+        r"^concelier serve.*": f"serve {port}",
+    }
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if not RUN_ELSEWHERE.match(line)]
+    for pattern, stand_in in stand_ins.items():
+        lines = [re.sub(pattern, stand_in, line) for line in lines]
+    serve = """
+        stop() { if [ -n "${server:-}" ]; then kill $server; wait $server || true; fi; }
+        serve() {
+            stop; concelier serve --port $1 & server=$!
+            curl --silent --noproxy '*' --retry 60 --retry-delay 1 --retry-connrefused http://127.0.0.1:$1/health
+        }
+        trap stop EXIT
+    """
+    return "\n".join(["set -euxo pipefail", serve, *lines])
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "api.md", "commands.md", "history.md", "match.md", "operations.md", "python.md"]
+)
+def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
+    program("curl")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CONCELIER_HOME")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    runs = {tenant: Pipeline(load_settings(), tenant).run(FIXTURES) for tenant in ("default", "demo", "acme")}
+    Path("ranking.toml").write_text(blocks("history.md", "toml")[0])
+    component = {"type": "library", "name": "example-widget", "purl": "pkg:npm/example-widget@9.0.0"}
+    Path("bom.json").write_text(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))
+    zipfile.ZipFile("advisories.zip", "w").close()
+    script = as_script(page, free_port(), runs["default"].id)
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "+ concelier" in done.stderr
+
+
+def test_the_readme_shows_what_the_command_prints(embedded):
+    embedded.run(FIXTURES)
+    printed = "\n".join(line.rstrip() for line in concelier("show", "CVE-2099-0001").stdout.splitlines())
+    assert blocks("README.md", "text")[0].strip() in printed
+
+
+def test_every_command_and_setting_is_listed_and_the_example_loads(home):
+    page = PAGES["commands.md"].read_text()
+    commands = [file.stem for file in (CHECKOUT / "concelier_pipeline/cli/commands").glob("[a-z]*.py")]
+    assert [name for name in (*commands, *Settings.__struct_fields__[1:]) if f"`{name}" not in page] == []
+    home.mkdir()
+    (home / "concelier.toml").write_text(blocks("commands.md", "toml")[0])
+    assert load_settings().policy("acme").rank_of("csaf-redhat.com") == 1
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
+        file = PAGES[page].parent / target if target else PAGES[page]
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
