@@ -18,6 +18,8 @@ SETTINGS_FILE = "concelier.toml"
 
 _ENVIRONMENT = {
     "CONCELIER_STORE_URL": "store_url",
+    "CONCELIER_CELERY_URL": "celery_url",
+    "CONCELIER_POSTGRES_URL": "postgres_url",
     "CONCELIER_BUS_URL": "bus_url",
     "CONCELIER_SIGNING_KEY": "signing_key",
     "CONCELIER_CACHE_TTL_SECONDS": "cache_ttl_seconds",
@@ -38,6 +40,8 @@ class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     home: Path
     store_url: str | None = None
+    celery_url: str | None = None
+    postgres_url: str | None = None
     bus_url: str | None = None
     bus_ca_file: Path | None = None
     bus_timeout_seconds: Positive = 5

@@ -1,4 +1,4 @@
-"""Runs one of the Dagster jobs in this process, on the persistent instance."""
+"""Runs one of the Dagster jobs on the persistent instance: in this process, or from it on Celery's workers."""
 
 import gc
 import uuid
@@ -11,7 +11,9 @@ from concelier_pipeline.stages.workers import collect_garbage_rarely
 from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:
-    from dagster import ExecuteInProcessResult
+    from dagster import ExecuteInProcessResult, JobExecutionResult
+
+    Result = ExecuteInProcessResult | JobExecutionResult
 
 _INTERRUPTED = "the run was interrupted. Nothing stored is lost; run the same command again to finish it."
 
@@ -36,7 +38,7 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
     return Finished(result.run_id, {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations})
 
 
-def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "ExecuteInProcessResult":
+def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "Result":
     # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
     gc.disable()
     from concelier_pipeline.definitions import defs
@@ -44,31 +46,42 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     from concelier_pipeline.defs.killed_runs import sign_of_life
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
+    if settings.celery_url:
+        from concelier_pipeline.defs.scale.launching import execute_on_workers, require_workers
+
+        require_workers(settings, config)
     reuse_engines()
     run_id = str(uuid.uuid4())
+    run_config = {
+        "ops": {asset: {"config": values} for asset, values in config.items()},
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+    }
+    tags = {FULL_TAG: "true"} if full else {}
     with open_instance(settings) as instance, sign_of_life(instance, run_id):
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
         definition = defs.resolve_job_def(job)
         collect_garbage_rarely()
         gc.enable()
+        if settings.celery_url:
+            return execute_on_workers(instance, job, run_id, run_config, tags | {"dagster/partition": tenant})
         return definition.execute_in_process(
-            instance=instance,
-            run_id=run_id,
-            partition_key=tenant,
-            run_config={
-                "ops": {asset: {"config": values} for asset, values in config.items()},
-                "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
-            },
-            tags={FULL_TAG: "true"} if full else {},
-            raise_on_error=False,
+            run_config, instance, partition_key=tenant, raise_on_error=False, run_id=run_id, tags=tags
         )
 
 
-def _cause(result: "ExecuteInProcessResult") -> str:
+def _cause(result: "Result") -> str:
     if checks := [c for c in result.get_asset_check_evaluations() if c.blocking and not c.passed]:
         return "\n".join(str(c.metadata["message"].value if "message" in c.metadata else c.description) for c in checks)
     failures = [event.step_failure_data for event in result.all_events if event.is_step_failure]
     if any(f.error and f.error.cls_name == "DagsterExecutionInterruptedError" for f in failures):
         return _INTERRUPTED
     causes = (f.user_failure_data.description if f.user_failure_data else f.error_display_string for f in failures)
-    return "\n".join(filter(None, causes)) or _INTERRUPTED
+    # Every shard may fail for the same cause.
+    return "\n".join(dict.fromkeys(filter(None, causes))) or _engine_fault(result) or _INTERRUPTED
+
+
+def _engine_fault(result: "Result") -> str | None:
+    """Such as a broker that went away, which is no step's failure."""
+    errors = (event.job_failure_data.error for event in result.all_events if event.is_job_failure)
+    faults = (error for error in errors if error and error.cls_name != "DagsterExecutionInterruptedError")
+    return next((error.message.partition("\nStack Trace:")[0].strip() for error in faults), None)

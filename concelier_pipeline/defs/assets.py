@@ -7,7 +7,7 @@ import msgspec
 from pydantic import Field
 
 from concelier_pipeline.defs import columns, metadata
-from concelier_pipeline.defs.resources import INBOX_TAG, TENANTS, Concelier
+from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.queries.overview import overview
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.stages.cache import promote
@@ -15,7 +15,8 @@ from concelier_pipeline.stages.emit import emit
 from concelier_pipeline.stages.inbox import read_inbox
 from concelier_pipeline.stages.ingest import Request, ingest
 from concelier_pipeline.stages.link import link
-from concelier_pipeline.stages.reports import Report
+from concelier_pipeline.stages.reports import Observed, Report
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import load_state
 
 
@@ -26,6 +27,9 @@ class Input(dg.Config):
     allow_removals: bool = Field(False, description="Let a snapshot remove over 10% of its feed.")
     replay: bool = Field(False, description="Derive observations again from the stored upstream records.")
 
+    def request(self) -> Request:
+        return Request(tuple(map(Path, self.paths)), self.source, self.snapshot, self.allow_removals, self.replay)
+
 
 def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.MaterializeResult[None]:
     """The command line reads each stage's report back from this."""
@@ -33,6 +37,14 @@ def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.Mate
         metadata={**(shown.metadata if shown else {}), "report": dg.MetadataValue.json(msgspec.to_builtins(report))},
         data_version=dg.DataVersion(shown.data_version) if shown else None,
     )
+
+
+def read_whole(context: StepContext, config: Input, run: Run) -> Observed:
+    return read_inbox(run) if reads_inbox(context) else ingest(run, config.request())
+
+
+def observed(run: Run, report: Observed) -> dg.MaterializeResult[None]:
+    return materialized(report, metadata.of_observations(report, load_state(run.store)))
 
 
 def _tenant_asset(schema: dg.TableSchema, after: str) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
@@ -43,11 +55,8 @@ def _tenant_asset(schema: dg.TableSchema, after: str) -> Callable[[Callable[...,
 @_tenant_asset(columns.OBSERVATIONS, after="feeds")
 def observations(context: dg.AssetExecutionContext, config: Input, concelier: Concelier) -> dg.MaterializeResult[None]:
     """One immutable observation for each upstream record, and a log of which is current."""
-    paths = tuple(map(Path, config.paths))
-    request = Request(paths, config.source, config.snapshot, config.allow_removals, config.replay)
     with concelier.run(context) as run:
-        report = read_inbox(run) if context.run.tags.get(INBOX_TAG) == "true" else ingest(run, request)
-        return materialized(report, metadata.of_observations(report, load_state(run.store)))
+        return observed(run, read_whole(context, config, run))
 
 
 @_tenant_asset(columns.LINKSETS, after="observations")

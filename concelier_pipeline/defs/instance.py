@@ -22,7 +22,7 @@ _DATABASE_FOLDERS = ("history", "schedules")
 
 
 def dagster_home(settings: Settings) -> Path:
-    return settings.home / "dagster"
+    return settings.home / ("dagster-celery" if settings.celery_url else "dagster")
 
 
 def reuse_engines() -> None:
@@ -42,12 +42,16 @@ def reuse_engines() -> None:
 
 
 def open_instance(settings: Settings) -> dg.DagsterInstance:
+    if settings.celery_url:
+        from concelier_pipeline.defs.scale.servers import reach_postgres
+
+        reach_postgres(settings)
     folder = dagster_home(settings)
     folder.mkdir(parents=True, exist_ok=True)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # Two first runs at once would both create Dagster's tables.
     with FileLock(folder / "setup.lock"):
-        _copy_settings(folder / "dagster.yaml")
+        _copy_settings("scale/dagster.yaml" if settings.celery_url else "dagster.yaml", folder / "dagster.yaml")
         # Dagster never finishes a database that a killed process began. No run can be in one yet.
         unfinished = folder / "unfinished"
         databases = [folder / name for name in _DATABASE_FOLDERS if (folder / name).exists()]
@@ -61,8 +65,8 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
     return instance
 
 
-def _copy_settings(config: Path) -> None:
+def _copy_settings(shipped: str, config: Path) -> None:
     if not config.exists():
         draft = config.with_suffix(".draft")
-        draft.write_bytes(files(__package__).joinpath("dagster.yaml").read_bytes())
+        draft.write_bytes(files(__package__).joinpath(shipped).read_bytes())
         draft.replace(config)

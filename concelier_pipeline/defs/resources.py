@@ -14,6 +14,12 @@ FULL_TAG = "concelier/full"
 # With this one, it reads the tenant's inbox in place of any other input.
 INBOX_TAG = "concelier/inbox"
 
+StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
+
+
+def reads_inbox(context: StepContext) -> bool:
+    return context.run.tags.get(INBOX_TAG) == "true"
+
 
 class Concelier(dg.ConfigurableResource[None]):
     """The store and the settings. They are read from the home at each use, so no credential is in a run's config."""
@@ -22,7 +28,7 @@ class Concelier(dg.ConfigurableResource[None]):
         return load_settings()
 
     @contextmanager
-    def run(self, context: dg.AssetExecutionContext | dg.AssetCheckExecutionContext) -> Iterator[Run]:
+    def run(self, context: StepContext) -> Iterator[Run]:
         """A fault that a person can act on fails the step with its message."""
         full = context.run.tags.get(FULL_TAG) == "true"
         try:

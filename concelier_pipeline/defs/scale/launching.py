@@ -1,0 +1,43 @@
+"""A run that this process steers, and whose steps the workers take."""
+
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+from dagster._core.definitions.reconstruct import ReconstructableRepository
+from dagster._core.execution.api import execute_run
+
+from concelier_pipeline.defs.scale.broker import celery_app
+from concelier_pipeline.model.errors import ConcelierError, UsageError
+from concelier_pipeline.settings import SETTINGS_FILE, Settings
+
+_PING_SECONDS = 10
+# Each process has its own of these.
+_OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")
+
+
+def require_workers(settings: Settings, config: dict[str, Any]) -> None:
+    """Refuses a run that no worker could do."""
+    for path in config.get("observations", {}).get("paths", ()):
+        if path.startswith(_OWN_STREAMS) or Path(path).is_fifo():
+            raise UsageError(f"workers cannot read {path}, which is a stream. Save it to a file that they share.")
+    if any("=" in name for name in config.get("feeds", {}).get("names", ())):
+        raise UsageError(f"a feed's address is not sent to workers. List the feed in {SETTINGS_FILE}.")
+    if not celery_app(settings).control.ping(timeout=_PING_SECONDS, limit=1):
+        raise ConcelierError("no Celery worker answers. Start one with `concelier worker`.")
+
+
+def execute_on_workers(
+    instance: dg.DagsterInstance, job: str, run_id: str, run_config: dict[str, Any], tags: dict[str, str]
+) -> dg.JobExecutionResult:
+    """Dagster's public `execute_job` takes no run id, and the run's sign of life needs one beforehand."""
+    recipe = ReconstructableRepository.for_module("concelier_pipeline.definitions", "defs").get_reconstructable_job(job)
+    definition = recipe.get_definition()
+    run = instance.create_run_for_job(
+        definition,
+        run_id=run_id,
+        run_config=run_config,
+        tags={**definition.run_tags, **tags},
+        job_code_origin=recipe.get_python_origin(),
+    )
+    return execute_run(recipe, run, instance)

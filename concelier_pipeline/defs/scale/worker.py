@@ -1,0 +1,49 @@
+"""A Celery worker that takes any tenant's steps."""
+
+# Celery and dagster-celery have no types.
+# mypy: disable-error-code="import-untyped, no-untyped-call"
+
+import os
+import socket
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from celery import Task
+from celery.signals import worker_process_init, worker_ready
+from dagster_celery.tasks import create_task
+
+from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.scale.broker import celery_app, pulsing
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.workers import collect_garbage_rarely
+
+
+class _PulsingTask(Task):  # type: ignore[misc]
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        with pulsing(self.app.backend.client, self.request.id):
+            return self.run(*arguments, **named)
+
+
+def work(settings: Settings, slots: int, announce: Callable[[str], None]) -> int:
+    """Gives the exit status, after Ctrl-C or SIGTERM and once the steps in hand are done."""
+    # Loaded before the slots are forked, so that they share it.
+    import_module("concelier_pipeline.definitions")
+    open_instance(settings).dispose()
+    app = celery_app(settings)
+    create_task(app, base=_PulsingTask)
+    collect_garbage_rarely()
+    name = f"{os.getpid()}@{socket.gethostname()}"
+    worker_ready.connect(lambda **_: announce(name), weak=False)
+    # A terminal sends Ctrl-C to the whole group, and Dagster would fail the steps in hand.
+    worker_process_init.connect(lambda **_: os.setpgid(0, 0), weak=False)
+    worker = app.Worker(
+        hostname=name,
+        concurrency=slots,
+        loglevel="WARNING",
+        quiet=True,
+        redirect_stdouts=False,
+        without_gossip=True,
+    )
+    worker.start()
+    return int(worker.exitcode or 0)
