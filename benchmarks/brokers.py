@@ -33,7 +33,7 @@ from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED,
 from concelier_pipeline.queries.delivery import DELIVERY_KEY, DeliveryState
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings
 from concelier_pipeline.stages.deliver import Courier, released_span
-from concelier_pipeline.stages.deliver_again import flush
+from concelier_pipeline.stages.flush_and_replay import flush
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import editing_document, load_state
 from concelier_pipeline_tests.support.brokers import SERVERS, TOPIC

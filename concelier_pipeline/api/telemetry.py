@@ -13,11 +13,12 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from prometheus_client import CollectorRegistry, generate_latest
 
 from concelier_pipeline.api.counts import HITS, REBUILD_BOUNDS_MS, REBUILD_SUM, REBUILDS, WRITES, read_counts
-from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.api.problems import log
+from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.queries.delivery import event_counts
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.protocol import Store, StoreError
 from concelier_pipeline.store.state import load_state
 
 METER = "StellaOps.Concelier.Linksets"
@@ -97,6 +98,17 @@ def prometheus_text(measured: export.ScopeMetrics) -> bytes:
     return generate_latest(registry)
 
 
+@contextmanager
+def skipping_if_unreadable(tenant: str) -> Iterator[None]:
+    """One broken tenant must not take the others' metrics with it."""
+    try:
+        yield
+    except NotFoundError:
+        pass
+    except StoreError as error:
+        log.error("no metrics for tenant %s: %s", tenant, error)
+
+
 class _EveryTenant(export.MetricProducer):
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -104,7 +116,7 @@ class _EveryTenant(export.MetricProducer):
     def produce(self, timeout_millis: float = 0) -> list[export.ScopeMetrics]:
         by_tenant = {}
         for tenant in list_tenants(self._settings):
-            with open_store(self._settings, tenant) as store, store.snapshot():
+            with skipping_if_unreadable(tenant), open_store(self._settings, tenant) as store, store.snapshot():
                 by_tenant[tenant] = run_counts(store)
         return [measure(self._settings, by_tenant)]
 

@@ -1,6 +1,5 @@
 """Bearer tokens. The home keeps only their hashes."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from concelier_pipeline.model.canonical import canonical_json, decode_text, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError, NotFoundError
+from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 
@@ -71,17 +71,11 @@ class TokenFile:
 
     @contextmanager
     def _editing(self) -> Iterator[list[Token]]:
-        from tempfile import NamedTemporaryFile
-
         from filelock import FileLock
 
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path.with_suffix(".lock")):
             tokens = self.tokens()
             yield tokens
-            # Only its owner can read a temporary file, and a server sees the old list or the new one, whole.
-            with NamedTemporaryFile(dir=self.path.parent, prefix=".tokens-", delete=False) as draft:
-                draft.write(msgspec.json.format(canonical_json(tokens)) + b"\n")
-                draft.flush()
-                os.fsync(draft.fileno())
-            Path(draft.name).replace(self.path)
+            with written_whole(self.path, mode=0o600) as file:
+                file.write(msgspec.json.format(canonical_json(tokens)) + b"\n")

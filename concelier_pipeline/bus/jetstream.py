@@ -17,6 +17,7 @@ from nats.js.api import StorageType
 
 from concelier_pipeline.bus.address import BrokerAddress
 from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, Outcome, too_large
+from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
 from concelier_pipeline.settings import Settings
 
@@ -25,6 +26,12 @@ Result = TypeVar("Result")
 _HEADER_BYTES = len("NATS/1.0\r\nNats-Msg-Id: \r\n\r\n")
 # The message, or its header, is larger than the stream allows.
 _FAULTS_OF_ONE_EVENT = (10054, 10097)
+
+
+def _stream_name(topic: str) -> str:
+    """A name cannot hold a dot, so `a.b` and `a_b` are told apart by a hash."""
+    name = topic.upper().replace(".", "_")
+    return name if topic in map(topic_of, EVENT_TYPES) else f"{name}_{sha256_hex(topic.encode())[:8]}"
 
 
 class _Fault(Struct):
@@ -134,7 +141,7 @@ class JetStream:
             raise BrokerDownError("JetStream is not available; start the server with -js") from None
         except nats.js.errors.NotFoundError:
             await streams.add_stream(
-                name=topic.upper().replace(".", "_"),
+                name=_stream_name(topic),
                 subjects=[topic],
                 storage=StorageType.FILE,
                 duplicate_window=self._settings.bus_dedupe_hours * 3600,

@@ -5,7 +5,6 @@ hash of its bytes. Beside it, `NAME.done` counts the lines that need no sending 
 """
 
 import heapq
-import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -17,6 +16,7 @@ from msgspec import Raw, Struct
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import EVENT_TYPES, Event, message_id
+from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.model.ids import is_slug
 
 # One file is sorted in memory; files are then merged.
@@ -71,7 +71,7 @@ class Segment(NamedTuple):
 def segment_of(event_type: str, events: Iterable[Event]) -> Segment:
     """The same events give the same name and bytes."""
     ordered = sorted(events, key=lambda event: (_about(event.event_id), event.cursor))
-    data = b"".join(b'%b%d,"event":%b}\n' % (_LINE_START, event.cursor, event.body) for event in ordered)
+    data = b"".join(event.with_cursor() + b"\n" for event in ordered)
     return Segment(f"{event_type}-{len(ordered)}-{sha256_hex(data)[:32]}.jsonl", data)
 
 
@@ -125,16 +125,8 @@ class Spool:
 
     def write(self, segment: Segment, suffix: str = "") -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / "draft"
-        with draft.open("wb") as file:
+        with written_whole(self.folder / (segment.name + suffix)) as file:
             file.write(segment.data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.folder / (segment.name + suffix))
-        if os.name == "posix":
-            folder = os.open(self.folder, os.O_RDONLY)
-            os.fsync(folder)
-            os.close(folder)
 
     def remove(self, name: str) -> None:
         (self.folder / f"{name}.done").unlink(missing_ok=True)

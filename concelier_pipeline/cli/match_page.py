@@ -8,8 +8,9 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from concelier_pipeline.cli.linkset_page import BAND_STYLES
-from concelier_pipeline.cli.output import console, printable
+from concelier_pipeline.cli.output import console
 from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.text import printable
 from concelier_pipeline.packages.identity import parse_query
 from concelier_pipeline.packages.versions import next_above, scheme_of
 from concelier_pipeline.queries.match_report import Finding, MatchClaim, MatchReport

@@ -2,10 +2,11 @@
 
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
 
 # JSON escapes the other control codes by itself.
 _RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
-
-
-def printable(words: str) -> str:
-    if words.isprintable():
-        return words
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in words)
 
 
 def text(words: object, style: str = "") -> "Text":
@@ -53,6 +48,12 @@ def say(words: str) -> None:
 
 def warn(words: str) -> None:
     print(printable(words), file=sys.stderr, flush=True)
+
+
+def json_array(documents: Iterable[bytes]) -> Iterator[bytes]:
+    yield b"["
+    yield from (b",\n" + document if count else document for count, document in enumerate(documents))
+    yield b"]\n"
 
 
 def write_json(chunks: Iterable[bytes]) -> None:

@@ -10,12 +10,13 @@ import dagster as dg
 import msgspec
 
 from concelier_pipeline.defs.assets import emitted_events
+from concelier_pipeline.defs.killed_runs import UNFINISHED
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.deliver_again import Flushed, flush, tenants_to_flush
+from concelier_pipeline.stages.flush_and_replay import Flushed, flush, tenants_to_flush
 from concelier_pipeline.store.opening import list_tenants, open_store
 
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
@@ -23,7 +24,6 @@ warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckS
 CHECK = "events_delivered"
 # Dagster ends a tick after a minute.
 _TICK_SECONDS = 20
-_UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED", "CANCELING")]
 
 
 def _metadata(status: DeliveryStatus) -> dict[str, Any]:
@@ -104,7 +104,7 @@ def flush_when_broker_is_back(context: dg.SensorEvaluationContext, concelier: Co
         return dg.SensorResult(skip_reason="No broker is set.")
     statuses = _statuses(settings)
     waiting = [tenant for tenant in tenants_to_flush(settings) if tenant not in statuses or statuses[tenant].waiting]
-    if waiting and context.instance.get_runs_count(dg.RunsFilter(job_name=flush_events.name, statuses=_UNDER_WAY)):
+    if waiting and context.instance.get_runs_count(dg.RunsFilter(job_name=flush_events.name, statuses=UNFINISHED)):
         skip_reason: str | None = "A flush is under way."
     else:
         skip_reason = _why_not_now(settings, waiting)

@@ -7,8 +7,7 @@ from pydantic import Field
 from concelier_pipeline.defs import feed_checks
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.resources import TENANTS, Concelier
-from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.settings import SETTINGS_FILE, load_settings
+from concelier_pipeline.defs.schedules import on_cron
 from concelier_pipeline.stages.fetch import fetch
 from concelier_pipeline.stages.fetch_choice import chosen_feeds
 
@@ -55,18 +54,8 @@ def _tenants_with_feeds(context: dg.ScheduleEvaluationContext, concelier: Concel
 
 
 def refresh_feeds() -> dg.ScheduleDefinition:
-    cron = load_settings().feeds_cron
-    try:
-        return dg.schedule(
-            cron,
-            name="refresh_feeds",
-            job=refresh,
-            description="Fetches the feeds of each tenant that lists any.",
-            execution_timezone="UTC",
-            default_status=dg.DefaultScheduleStatus.RUNNING,
-        )(_tenants_with_feeds)
-    except dg.DagsterInvalidDefinitionError:
-        raise UsageError(f"feeds_cron in {SETTINGS_FILE} is no cron line of five fields: {cron!r}") from None
+    description = "Fetches the feeds of each tenant that lists any."
+    return on_cron("feeds_cron", "refresh_feeds", refresh, description, _tenants_with_feeds)
 
 
 defs = dg.Definitions(

@@ -12,6 +12,7 @@ from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
 
+from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.settings import Settings
 
 # Capturing a step's output would take the terminal away from the progress bar.
@@ -67,6 +68,5 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
 
 def _copy_settings(shipped: str, config: Path) -> None:
     if not config.exists():
-        draft = config.with_suffix(".draft")
-        draft.write_bytes(files(__package__).joinpath(shipped).read_bytes())
-        draft.replace(config)
+        with written_whole(config) as copy:
+            copy.write(files(__package__).joinpath(shipped).read_bytes())

@@ -8,6 +8,7 @@ import dagster as dg
 from filelock import FileLock, Timeout
 
 _UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
+UNFINISHED = [dg.DagsterRunStatus.QUEUED, *_UNDER_WAY]
 
 
 def _folder(instance: dg.DagsterInstance) -> Path:

@@ -8,9 +8,9 @@ import dagster as dg
 import msgspec
 
 from concelier_pipeline.defs import jobs
-from concelier_pipeline.defs.killed_runs import close_killed_runs
+from concelier_pipeline.defs.killed_runs import UNFINISHED, close_killed_runs
 from concelier_pipeline.defs.resources import TENANTS, Concelier
-from concelier_pipeline.defs.waiting import Work, inbox_work, unpublished_work
+from concelier_pipeline.defs.work import Work, inbox_work, unpublished_work
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
@@ -24,7 +24,6 @@ warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefi
 RETRY_DELAYS = (30, 300)
 
 _TICK_SECONDS = 5
-_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
 
 
 class Tries(msgspec.Struct, frozen=True):
@@ -35,7 +34,7 @@ class Tries(msgspec.Struct, frozen=True):
 
 def _busy_tenants(instance: dg.DagsterInstance) -> set[str | None]:
     close_killed_runs(instance)
-    return {run.tags.get("dagster/partition") for run in instance.get_runs(dg.RunsFilter(statuses=_UNFINISHED))}
+    return {run.tags.get("dagster/partition") for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))}
 
 
 def _tries_at(work: Work, last: Tries | None) -> Tries:

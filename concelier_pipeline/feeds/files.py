@@ -12,6 +12,7 @@ from pathlib import Path
 from concelier_pipeline.feeds import limits
 from concelier_pipeline.feeds.archives import unpack, unreadable
 from concelier_pipeline.feeds.selection import UNWALKED_FOLDERS, Choice, choose
+from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.reading import InputFile
 
 
@@ -28,13 +29,13 @@ def _walk(root: str) -> Iterator[InputFile]:
     while folders:
         folder = folders.pop()
         if os.path.basename(folder) in UNWALKED_FOLDERS:
-            yield InputFile(_text(folder))
+            yield InputFile(path_text(folder))
             continue
         try:
             status = os.stat(folder)
             names = [] if (status.st_dev, status.st_ino) in entered else sorted(os.listdir(folder))
         except OSError as error:
-            yield unreadable(_text(folder), error)
+            yield unreadable(path_text(folder), error)
             continue
         entered.add((status.st_dev, status.st_ino))
         inner: list[str] = []
@@ -50,16 +51,16 @@ def _visit(path: str, folders: list[str]) -> Iterable[InputFile]:
     except OSError as error:
         # A dead link matters only if it was to be read. Anything else may be a folder of advisories.
         harmless = choice is not Choice.READ and os.path.islink(path)
-        return [InputFile(_text(path)) if harmless else unreadable(_text(path), error)]
+        return [InputFile(path_text(path)) if harmless else unreadable(path_text(path), error)]
     if stat.S_ISDIR(mode):
         folders.append(path)
         return []
     # Opening a pipe would wait for ever.
-    return _read(path, choice) if choice is not Choice.SKIP and stat.S_ISREG(mode) else [InputFile(_text(path))]
+    return _read(path, choice) if choice is not Choice.SKIP and stat.S_ISREG(mode) else [InputFile(path_text(path))]
 
 
 def _read(path: str, choice: Choice) -> Iterator[InputFile]:
-    name = _text(path)
+    name = path_text(path)
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
@@ -72,7 +73,3 @@ def _read(path: str, choice: Choice) -> Iterator[InputFile]:
                 yield from unpack(name, copy, size, choice)
     except (OSError, ValueError) as error:
         yield unreadable(name, error)
-
-
-def _text(path: str) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")

@@ -29,6 +29,10 @@ class Event(Struct, frozen=True, gc=False):
     # The envelope, as canonical JSON.
     body: bytes
 
+    def with_cursor(self) -> bytes:
+        """As one line of JSON, without its end."""
+        return b'{"cursor":%d,"event":%b}' % (self.cursor, self.body)
+
 
 def message_id(envelope: dict[str, Any], about: str) -> str:
     """The digest covers all but `event_id`, so a replay repeats the id and a return to earlier content does not."""

@@ -101,12 +101,3 @@ def _agreed(by_release: dict[str, State]) -> State:
         return max(by_release.values(), default=SILENT)
     names = ", ".join(list(by_release)[:5])
     return unknown(f"the verdict depends on the release or platform ({names}), which the purl does not name")
-
-
-def compile_claim(entries: Sequence[Affected]) -> Claim:
-    return Claim(entries)
-
-
-def judge(entries: Sequence[Affected], query: Query) -> Judgement | None:
-    """None where no entry applies, as when all are for other releases."""
-    return Claim(entries).judge(query)

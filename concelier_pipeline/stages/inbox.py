@@ -9,6 +9,8 @@ from pathlib import Path
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.selection import Choice, choose
+from concelier_pipeline.model.files import path_text, written_whole
+from concelier_pipeline.model.text import printable
 from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.inbox_folder import Drop, inbox_root, is_being_written, ready_drops
 from concelier_pipeline.stages.intake import Delivery
@@ -36,12 +38,12 @@ def read_inbox(run: Run) -> Observed:
         for drop in drops:
             try:
                 if drop.path in causes:
-                    _leave_note(drop, causes[drop.path], run.id)
+                    _leave_note(drop, causes[drop.path])
                 else:
                     _move_aside(drop, done / drop.path.relative_to(folder), run.id)
             except OSError as error:
                 report.warned += 1
-                keep_examples(report.warnings, [f"{_stored_name(drop.path)} stays in the inbox: {error.strerror}"])
+                keep_examples(report.warnings, [f"{path_text(drop.path)} stays in the inbox: {error.strerror}"])
     return report
 
 
@@ -54,10 +56,6 @@ def _refusal(drop: Drop) -> str | None:
     return None
 
 
-def _stored_name(path: Path) -> str:
-    return os.fsencode(path).decode(errors="backslashreplace")
-
-
 def _containers(name: str) -> Iterator[str]:
     """`a.zip!b.json`, then `a.zip`."""
     while name:
@@ -66,23 +64,20 @@ def _containers(name: str) -> Iterator[str]:
 
 
 def _causes(store: Store, since: str, paths: list[Path]) -> dict[Path, list[str]]:
-    by_name = {_stored_name(path): path for path in paths}
+    by_name = {path_text(path): path for path in paths}
     causes = defaultdict(list)
     fresh = OneOf("open", [1]), Compare("at", ">=", since)
     for file, name, cause in store.select(REJECTIONS, ("file", "name", "cause"), *fresh):
         if path := next(filter(None, map(by_name.get, _containers(file))), None):
-            causes[path].append(f"{name.removeprefix(_stored_name(path.parent) + os.sep)}: {cause}")
+            causes[path].append(f"{name.removeprefix(path_text(path.parent) + os.sep)}: {cause}")
     return dict(causes)
 
 
-def _leave_note(drop: Drop, causes: list[str], run_id: str) -> None:
+def _leave_note(drop: Drop, causes: list[str]) -> None:
     # The note will be shown in a terminal, and causes quote upstream text.
-    lines = (line if line.isprintable() else line.encode("unicode_escape").decode() for line in sorted(causes))
-    draft = drop.path.with_name(f".{run_id}")
-    with draft.open("x", encoding="utf-8") as note:
-        note.write(f"{drop.note_heading}Any other records in it were stored.\n\n")
-        note.writelines(f"{line}\n" for line in lines)
-    draft.replace(drop.note)
+    lines = [f"{drop.note_heading}Any other records in it were stored.", "", *map(printable, sorted(causes)), ""]
+    with written_whole(drop.note) as note:
+        note.write("\n".join(lines).encode())
 
 
 def _content_stamp(status: os.stat_result) -> tuple[int, int, int]:

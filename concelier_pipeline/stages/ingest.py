@@ -52,11 +52,15 @@ def ingest(run: Run, request: Request) -> Observed:
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)
             folder.release(manifest.cursor.memory)
-        if request.snapshot:
-            with editing_document(run.store, FETCH_PREFIX + request.snapshot, FetchState) as state:
-                # If a live feed has this name, its cursor no longer tells what the store holds of it.
-                state.last_success, state.cursor = now(), state.cursor.rewound()
+        note_snapshot(run, request)
     return report
+
+
+def note_snapshot(run: Run, request: Request) -> None:
+    """If a live feed has the snapshot's name, its cursor no longer tells what the store holds of it."""
+    if request.snapshot:
+        with editing_document(run.store, FETCH_PREFIX + request.snapshot, FetchState) as state:
+            state.last_success, state.cursor = now(), state.cursor.rewound()
 
 
 def _waiting(run: Run, request: Request) -> Iterator[tuple[FeedFolder, Manifest]]:

@@ -107,7 +107,8 @@ def _store(store: Store, read: Read) -> None:
 def _store_rejections(store: Store, intake: Intake, read: Read, settle: bool) -> None:
     # A file that comes again settles its earlier rejections, and a member settles those of its archive.
     files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
-    earlier = store.find(REJECTIONS, OneOf("open", [1]), OneOf("file", files)) if settle else []
-    settled = [replace(row, open=0) for row in earlier if row.intake != intake.id]
-    if settled or read.rejections:
-        store.put(REJECTIONS, [*settled, *read.rejections])
+    unsettled = OneOf("open", [1]), OneOf("file", files if settle else ())
+    if read.rejections or store.count(REJECTIONS, *unsettled):
+        with store.transaction():
+            settled = [replace(row, open=0) for row in store.find(REJECTIONS, *unsettled) if row.intake != intake.id]
+            store.put(REJECTIONS, [*settled, *read.rejections])

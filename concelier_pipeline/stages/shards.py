@@ -10,15 +10,13 @@ from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.live.waiting import feed_folders
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.model.times import now
-from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.choose import finish_intake
-from concelier_pipeline.stages.ingest import Request, ingest
+from concelier_pipeline.stages.ingest import Request, ingest, note_snapshot
 from concelier_pipeline.stages.intake import PATHS_FEED, Delivery, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe import observe
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.state import Intake, Snapshot, editing_document, load_state
+from concelier_pipeline.store.state import Intake, Snapshot, load_state
 
 # Less than this is read before other workers could have started.
 LARGE_FILES = 5000
@@ -95,9 +93,7 @@ def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
             intake.snapshots = _snapshots(shares, plan.request.snapshot)
             seal_intake(run, intake, report)
         finish_intake(run, report)
-        if plan.request.snapshot:
-            with editing_document(run.store, FETCH_PREFIX + plan.request.snapshot, FetchState) as state:
-                state.last_success, state.cursor = now(), state.cursor.rewound()
+        note_snapshot(run, plan.request)
     return report
 
 

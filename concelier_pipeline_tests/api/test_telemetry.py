@@ -41,6 +41,13 @@ def test_counts_of_runs_and_of_every_worker_reach_the_scrape_and_outlive_them(em
         assert scrape(client)[HIT] == 21
 
 
+def test_a_broken_tenant_leaves_the_others_metrics(embedded, home):
+    embedded.run(osv("GHSA-1", cve(1)))
+    (home / "tenants/broken.sqlite").write_text("no database" * 100)
+    with serving() as server:
+        assert scrape(server.client())[STORED] == 1
+
+
 def test_workers_count_apart_and_are_added_up(home):
     workers = [Counts(home), Counts(home)]
     for worker in workers * 2:

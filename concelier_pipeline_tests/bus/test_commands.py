@@ -44,6 +44,23 @@ def test_flush_needs_a_broker_and_a_known_tenant():
     assert "no tenant" in concelier("events", "flush", "--tenant", "typo", status=1).stderr
 
 
+def test_flush_refuses_a_folder_that_is_no_spool(broker, home):
+    Publisher().run(records(1))
+    assert "`spool` folder itself" in concelier("events", "flush", home / "spool/default", status=2).stderr
+
+
+def test_topics_that_differ_only_in_punctuation_stay_apart(broker):
+    broker.start()
+    Publisher().run(records(1))
+    assert [concelier_json("events", "replay", "--topic", topic)["sent"] for topic in ("a.b", "a_b")] == [1, 1]
+
+
+def test_a_malformed_broker_address_is_told_before_the_run(home, monkeypatch):
+    monkeypatch.setenv("CONCELIER_BUS_URL", "kafka://nowhere")
+    assert "bus_url" in concelier("run", "--demo", status=2).stderr
+    assert not home.exists()
+
+
 def test_each_result_is_a_line_in_the_journal_and_none_on_the_terminal(broker, home, capfd):
     publisher = Publisher()
     publisher.run(records(1))

@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.packages.identity import parse_query
-from concelier_pipeline.packages.verdicts import judge
+from concelier_pipeline.packages.verdicts import Claim
 
 
 def entry(purl, *ranges, versions=(), **fields):
@@ -38,3 +38,7 @@ def verdicts(entries, versions):
     return "".join(
         "." if each.silent else {"affected": "A", "unaffected": "-"}.get(each.verdict, "?") for each in found
     )
+
+
+def judge(entries, query):
+    return Claim(entries).judge(query)

@@ -11,9 +11,8 @@ from concelier_pipeline.packages.identity import Query, identify, identify_colle
 from concelier_pipeline.packages.narrowness import coverage
 from concelier_pipeline.packages.statements import read_entries
 from concelier_pipeline.packages.timeline import AFTER, AT
-from concelier_pipeline.packages.verdicts import judge
 from concelier_pipeline.packages.versions import sort_key
-from concelier_pipeline_tests.packages.entries import ask, csaf, cve, entry
+from concelier_pipeline_tests.packages.entries import ask, csaf, cve, entry, judge
 from concelier_pipeline_tests.packages.test_versions import ORDERS
 
 KINDS = [*ORDERS, "conan"]

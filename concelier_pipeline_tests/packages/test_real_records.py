@@ -8,8 +8,9 @@ from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.identity import Query, identify, parse_query
 from concelier_pipeline.packages.statements import by_package
-from concelier_pipeline.packages.verdicts import compile_claim, judge
+from concelier_pipeline.packages.verdicts import Claim
 from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline_tests.packages.entries import judge
 from concelier_pipeline_tests.support.paths import shared
 
 
@@ -69,7 +70,7 @@ def test_pypa_s_ranges_find_the_versions_it_enumerates():
             if each.status != "active" or not any(span.type != "GIT" for entry in entries for span in entry.ranges):
                 continue
             package = identify(None, None, entries[0].purl)
-            ranges_alone = compile_claim([replace(entry, versions=()) for entry in entries if entry.ranges])
+            ranges_alone = Claim([replace(entry, versions=()) for entry in entries if entry.ranges])
             for version in {version for entry in entries for version in entry.versions}:
                 if ranges_alone.judge(Query(package, version, (package.key,))).verdict == "affected":
                     found += 1

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from concelier_pipeline.packages.identity import parse_query
-from concelier_pipeline.packages.verdicts import compile_claim, judge
-from concelier_pipeline_tests.packages.entries import ask, below, csaf, cve, entry, osv, verdicts
+from concelier_pipeline.packages.verdicts import Claim
+from concelier_pipeline_tests.packages.entries import ask, below, csaf, cve, entry, judge, osv, verdicts
 from concelier_pipeline_tests.support.paths import shared
 
 PYPI, NPM, GO = "pkg:pypi/lark", "pkg:npm/kit", "pkg:golang/example.org/Corp/Auth"
@@ -115,7 +115,7 @@ def test_a_variant_speaks_only_where_its_release_does_not():
 
 
 def test_a_source_package_is_judged_by_its_own_version():
-    claim = compile_claim([below(DEB, "2.0-1")])
+    claim = Claim([below(DEB, "2.0-1")])
     assert claim.judge(parse_query("pkg:deb/debian/libotter@1:9-1?upstream=otter%401.0-1")).verdict == "affected"
     assert claim.judge(parse_query("pkg:deb/debian/libotter@2.0-1?upstream=otter")).verdict == "unaffected"
 

@@ -1,13 +1,12 @@
 import asyncio
-from contextlib import suppress
 
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 
 from concelier_pipeline.api.operations import Call, Operation, Query, json_response
-from concelier_pipeline.api.telemetry import measure, prometheus_text, run_counts
-from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
+from concelier_pipeline.api.telemetry import measure, prometheus_text, run_counts, skipping_if_unreadable
+from concelier_pipeline.store.opening import list_tenants
 
 
 class Health(Struct):
@@ -26,7 +25,7 @@ async def ready(call: Call, query: Query) -> Response:
 async def metrics(call: Call, query: Query) -> Response:
     settings, by_tenant = call.worker.settings, {}
     for tenant in call.token.tenants if call.token else await asyncio.to_thread(list_tenants, settings):
-        with suppress(UnknownTenantError):
+        with skipping_if_unreadable(tenant):
             by_tenant[tenant] = await call.worker.stores.read(tenant, run_counts)
     text = prometheus_text(measure(settings, by_tenant))
     return Response(text, headers={"Cache-Control": "no-store"}, media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -6,7 +6,7 @@ import typer
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.cli.progress import progress_bar
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import output_file, written_whole
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.portable import dump as dumping
 from concelier_pipeline.stages.portable.layout import RECORDS
@@ -22,7 +22,8 @@ def dump(
     as_json: AsJson = False,
 ) -> None:
     """Write a tenant as one file: upstream records, revision log, events and policies."""
-    with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), written_whole(file) as out:
+    target = output_file(file)
+    with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), written_whole(target) as out:
         manifest = dumping.dump(run, out)
     records = manifest.files[RECORDS].rows
     if as_json:

@@ -1,6 +1,5 @@
 import sys
 import time
-from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +8,9 @@ import msgspec
 import typer
 from typer import Argument, Option
 
+from concelier_pipeline.bus.spool import spool_root
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say, warn, write_json
+from concelier_pipeline.cli.output import json_array, print_json, say, warn, write_json
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
@@ -36,17 +36,6 @@ class TypeName(StrEnum):
 TypeOption = Annotated[TypeName, Option("--type", help="Each event type has its own log and cursors.")]
 
 
-def _entry(event: Event) -> bytes:
-    return b'{"cursor":%d,"event":%b}' % (event.cursor, event.body)
-
-
-def _as_array(events: Iterator[Event]) -> Iterator[bytes]:
-    yield b"["
-    for number, event in enumerate(events):
-        yield b"," + _entry(event) if number else _entry(event)
-    yield b"]\n"
-
-
 @app.command()
 def tail(
     after: Annotated[
@@ -70,8 +59,8 @@ def tail(
         cursor = max(0, released() - _LAST) if after is None else after
         while True:
             end = max(cursor, released())
-            events = released_span(store, event_type.value, cursor, end)
-            write_json(_as_array(events) if as_json else (_entry(event) + b"\n" for event in events))
+            entries = map(Event.with_cursor, released_span(store, event_type.value, cursor, end))
+            write_json(json_array(entries) if as_json else (entry + b"\n" for entry in entries))
             if not follow:
                 return
             cursor = end
@@ -93,18 +82,21 @@ def flush(
     as_json: AsJson = False,
 ) -> None:
     """Send the events that wait for the broker, by tenant and then by observation id."""
-    from concelier_pipeline.stages import deliver_again
+    from concelier_pipeline.stages import flush_and_replay
 
     settings = load_settings()
-    tenants = deliver_again.tenants_to_flush(settings, folder)
-    if folder and not tenants:
-        warn(f"No events wait in {folder}. A spool folder holds one folder a tenant.")
+    tenants = flush_and_replay.tenants_to_flush(settings, folder)
+    if folder and not tenants and any(folder.rglob("*.jsonl")):
+        raise UsageError(f"{folder} is not a spool, which holds one folder a tenant. Give the `spool` folder itself.")
     if tenant:
-        if checked_slug(tenant, "tenant") not in tenants and not (folder or settings.home / "spool" / tenant).exists():
+        if (
+            checked_slug(tenant, "tenant") not in tenants
+            and not (folder or spool_root(settings.home) / tenant).exists()
+        ):
             raise UnknownTenantError(tenant)
         tenants = [name for name in tenants if name == tenant]
     with progress_bar():
-        reports = [deliver_again.flush(settings, name, folder) for name in tenants]
+        reports = [flush_and_replay.flush(settings, name, folder) for name in tenants]
     names = ("sent", "duplicates", "refused", "waiting", "torn")
     totals = {name: sum(getattr(report, name) for report in reports) for name in names}
     error = next((report.error for report in reports if report.error), None)
@@ -134,16 +126,16 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Send a span of the log again, with the same ids. The broker drops those that it remembers."""
-    from concelier_pipeline.stages import deliver_again
+    from concelier_pipeline.stages import flush_and_replay
 
     if set_aside and (after or through is not None or topic):
         raise UsageError("--set-aside takes no --after, --through or --topic")
     settings = load_settings()
     with open_store(settings, tenant) as store, progress_bar():
         if set_aside:
-            report = deliver_again.replay_set_aside(settings, store)
+            report = flush_and_replay.replay_set_aside(settings, store)
         else:
-            report = deliver_again.replay(settings, store, event_type.value, after, through, topic)
+            report = flush_and_replay.replay(settings, store, event_type.value, after, through, topic)
     if as_json:
         print_json(report)
     else:

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
@@ -8,11 +8,12 @@ from typing import IO, Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import print_json, printable, warn, write_json
+from concelier_pipeline.cli.output import json_array, print_json, warn, write_json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import output_file, written_whole
+from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.catalog import Catalog, catalog_of
 from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
@@ -58,12 +59,6 @@ def _documents(catalog: Catalog, what: What, all_revisions: bool) -> Iterable[by
         return _WHOLE_DOCUMENTS[what](catalog)
     columns, lines = TABLES[what]
     return (canonical_json(dict(zip(columns._fields, line, strict=True))) for line in lines(catalog))
-
-
-def _as_array(documents: Iterable[bytes]) -> Iterator[bytes]:
-    yield b"["
-    yield from (b",\n" + document if count else document for count, document in enumerate(documents))
-    yield b"]\n"
 
 
 def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) -> None:
@@ -115,12 +110,12 @@ def export(
         raise UsageError(f"{what} can only be written as JSON. The tables are: {', '.join(TABLES)}")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
-        with written_whole(output) if output else nullcontext(sys.stdout.buffer) as out:
+        with written_whole(output_file(output)) if output else nullcontext(sys.stdout.buffer) as out:
             if tabular:
                 _write_table(out, catalog, ALL_REVISIONS if all_revisions else TABLES[what], form)
             else:
                 documents = _documents(catalog, what, all_revisions)
-                chunks = _as_array(documents) if form is Format.json else (one + b"\n" for one in documents)
+                chunks = json_array(documents) if form is Format.json else (one + b"\n" for one in documents)
                 (out.writelines if output else write_json)(chunks)
     if output and as_json:
         print_json({"file": str(output), "format": form.value})

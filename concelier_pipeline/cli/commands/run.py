@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from concelier_pipeline.bus.address import broker_address
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
 from concelier_pipeline.cli.summary import report_run
@@ -42,6 +43,9 @@ def run(
 ) -> None:
     """Read advisories, link them, fill the cache and emit events. With no input, fetch the tenant's own feeds."""
     settings = load_settings()
+    if settings.bus_url:
+        # A malformed address is told now, not after all the other stages.
+        broker_address(settings.bus_url)
     bundled = [Path(str(files("concelier_pipeline") / "fixtures"))] if demo else []
     request = Request((*(paths or ()), *bundled), source, snapshot, allow_removals)
     config = {"observations": input_config(request)}

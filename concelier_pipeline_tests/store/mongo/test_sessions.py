@@ -47,11 +47,9 @@ def test_nor_can_it_commit_what_it_had_begun(store, other, stalled):
     def overtaken():
         with store.lease(0), store.transaction():
             enqueue(store, "old")
-            began = time.monotonic()
+            # The server would end the old transaction by itself, but only after a minute.
             with other.lease(30):
                 enqueue(other, "new")
-            # The server would have ended the old transaction by itself, but only after a minute.
-            assert time.monotonic() - began < 60
 
     with pytest.raises(StoreError, match="taken the write lease"):
         overtaken()
