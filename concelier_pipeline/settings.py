@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.policy import Confidence, Policy, Rank
 
@@ -95,3 +96,24 @@ def load_settings(home: Path | str | None = None) -> Settings:
         for source in [*own.ranks, *own.confidence]:
             checked_slug(source, "source")
     return settings
+
+
+def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
+    """Adds a policy to the settings file, unless that already speaks of the tenant. Tells whether it now holds."""
+    if settings.policy(tenant) == policy or tenant in settings.tenants:
+        return settings.policy(tenant) == policy
+    file = settings.home / SETTINGS_FILE
+    lines = [decode_text(file.read_bytes())] if file.exists() else []
+    for table, values in msgspec.structs.asdict(policy).items():
+        lines += [f'[tenants."{tenant}".{table}]', *(f'"{source}" = {value}' for source, value in values.items()), ""]
+    text = "\n".join(lines)
+    try:
+        tomllib.loads(text)
+    except ValueError:
+        # It gives its tenants as an inline table, which nothing can be added to.
+        return False
+    settings.home.mkdir(parents=True, exist_ok=True)
+    # The file may hold passwords.
+    with written_whole(file.resolve(), file.stat().st_mode if file.exists() else 0o666) as out:
+        out.write(text.encode())
+    return True

@@ -1,6 +1,5 @@
 """Finds the command, and turns faults into messages and exit statuses."""
 
-import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import NoReturn
 import typer
 
 from concelier_pipeline.cli.output import print_json, warn
-from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, UsageError
+from concelier_pipeline.model.errors import OUT_OF_MEMORY, AmbiguousError, ConcelierError, UsageError
+from concelier_pipeline.model.text import printable
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
@@ -32,17 +32,17 @@ def _fail(error: Exception, status: int) -> NoReturn:
     if isinstance(error, UnknownTenantError) and (tenants := list_tenants(load_settings())):
         warn(f"With --tenant, choose from: {', '.join(tenants)}")
     if "--json" in sys.argv:
-        print_json({"error": str(error)} | ({"choices": error.choices} if isinstance(error, AmbiguousError) else {}))
+        choices = {"choices": error.choices} if isinstance(error, AmbiguousError) else {}
+        print_json({"error": printable(str(error)), **choices})
     sys.exit(status)
 
 
-def main() -> None:
+def run_command() -> None:
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")
     except UsageError as error:
         _fail(error, 2)
-    except BrokenPipeError:
-        # The reader of our output has had enough, as `head` does.
-        os._exit(0)
     except (ConcelierError, OSError) as error:
         _fail(error, 1)
+    except MemoryError:
+        _fail(ConcelierError(OUT_OF_MEMORY), 1)

@@ -12,6 +12,7 @@ from dagster._core.storage.event_log.sqlite import sqlite_event_log
 from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
 
+from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.settings import Settings
 
@@ -61,7 +62,14 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
                 shutil.rmtree(database)
         elif not databases:
             unfinished.touch()
-        instance = dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+        try:
+            instance = dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+            # Dagster opens its databases only when they are first used.
+            instance.get_runs(limit=1)
+        except sqlalchemy.exc.DatabaseError as error:
+            raise ConcelierError(
+                f"Dagster's history in {folder} is unusable: {error.orig}. It has no advisories, and may be deleted."
+            ) from None
         unfinished.unlink(missing_ok=True)
     return instance
 

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 import dagster as dg
 
-from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.errors import OUT_OF_MEMORY, ConcelierError
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.stages.run import Run, open_run
 
@@ -36,3 +36,5 @@ class Concelier(dg.ConfigurableResource[None]):
                 yield run
         except (ConcelierError, OSError) as error:
             raise dg.Failure(str(error), allow_retries=False) from None
+        except MemoryError:
+            raise dg.Failure(OUT_OF_MEMORY, allow_retries=False) from None

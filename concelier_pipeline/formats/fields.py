@@ -13,6 +13,7 @@ MAX_IDS = 20_000
 MAX_TITLE_LENGTH = 200
 MAX_WARNINGS = 50
 
+_NUMBERED_OR_PREFIXED = re.compile(r"\d|\w[-:_]\w")
 _DECIMAL = re.compile(r"[0-9]{1,2}(\.[0-9]+)?")
 _URL = re.compile(r"(?i:https?|ftps?)://[^\s/?#]")
 
@@ -158,7 +159,8 @@ class Fields:
         check_id_count(listed.count(",") + 1, key)
         names: dict[str, None] = {}
         for name in map(str.strip, listed.split(",")):
-            if is_advisory_id(name):
+            # A stand-in such as `N/A` or `none` would link records that have nothing in common.
+            if is_advisory_id(name) and _NUMBERED_OR_PREFIXED.search(name):
                 names[name] = None
             elif name:
                 self.drop(key, name, "an id")

@@ -63,6 +63,10 @@ def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | 
             found = _read_record(data, source) if in_feed else _read_object(part, data, source)
         except INPUT_FAULTS as error:
             found = Reading(rejections=[Rejection(part, cause_of(error), data)])
+        if found.catalogue:
+            found = Reading(
+                rejections=[Rejection(part, "a KEV catalogue is a snapshot, and must be a file of its own")]
+            )
         if found == Reading():
             reading.rejections.append(Rejection(part, NO_ADVISORY, data))
         else:

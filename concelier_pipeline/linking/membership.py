@@ -18,6 +18,9 @@ from msgspec import Struct
 from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import NO_CVE, Observation
 
+# A group that would be in more places than this stands alone: ids shared so widely identify nothing.
+MOST_MEMBERSHIPS = 100_000
+
 
 class Node(Struct, frozen=True, array_like=True, gc=False):
     """All that membership needs of an observation. `cves` and `ids` are folded; `ids` holds no CVE."""
@@ -154,6 +157,8 @@ class Graph:
         members = [node for node in reached.values() if not node.cves]
         bundles = [node for node in reached.values() if len(node.cves) > 1]
         cves = tuple(sorted({node.cves[0] for node in reached.values() if len(node.cves) == 1}))
+        if len(cves) > 1 and len(members) * len(cves) > MOST_MEMBERSHIPS:
+            cves = ()
         group = _Group(members, bundles, cves or (min(node.advisory_id for node in members),), not cves, len(names))
         self._groups.update(dict.fromkeys(names, group))
 

@@ -1,5 +1,7 @@
 """Faults that a person can act on. The doors show their message and no traceback."""
 
+OUT_OF_MEMORY = "out of memory. Nothing stored is lost; free some, or set CONCELIER_WORKERS=1, and run again."
+
 
 class ConcelierError(Exception):
     """Something could not be done; the message names the cause."""

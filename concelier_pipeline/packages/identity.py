@@ -119,6 +119,8 @@ def purl_version(purl: str) -> str | None:
 
 def parse_query(purl: str) -> Query:
     try:
+        # An argument that is not valid text cannot be looked up.
+        purl.encode()
         parts = split_purl(purl)
         _require_namespace(parts)
     except ValueError as cause:

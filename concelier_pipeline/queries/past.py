@@ -16,6 +16,7 @@ from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.queries.rows import Stamp, build_row
 from concelier_pipeline.queries.view import View, record_pages
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, column_pages, get
+from concelier_pipeline.store.state import QUIET_RUN_PREFIX, QuietRun, load_document
 from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, LinksetRow, PublicationRow
 
 _EVENTS = EVENTS[LINKSET_UPDATED]
@@ -24,15 +25,16 @@ _EVENTS = EVENTS[LINKSET_UPDATED]
 def publication_at(store: Store, as_of: str) -> PublicationRow:
     """What readers saw at a time, or once a run had published."""
     run_id = as_of.strip()
-    by_run = store.find(PUBLICATIONS, OneOf("run_id", [run_id])) if is_advisory_id(run_id) else []
-    if by_run:
-        return max(by_run, key=lambda row: row.number)
+    if is_advisory_id(run_id):
+        quiet = load_document(store, QUIET_RUN_PREFIX + run_id, QuietRun).publication
+        for which in (OneOf("run_id", [run_id]), OneOf("number", [quiet])):
+            if by_run := store.find(PUBLICATIONS, which):
+                return max(by_run, key=lambda row: row.number)
     try:
         moment = parse_time(as_of)
     except ValueError:
         raise UsageError(
-            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant. "
-            "For a run that changed nothing, give the time at which it ended"
+            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
         ) from None
     if found := store.find(PUBLICATIONS, Compare("at", "<=", moment), order=["-at", "-number"], limit=1):
         return found[0]

@@ -24,14 +24,16 @@ from concelier_pipeline.stages.run import Run, report_progress
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import unpack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages
-from concelier_pipeline.store.state import State, added_counts, editing_state, load_state
+from concelier_pipeline.store.state import QUIET_RUN_PREFIX, QuietRun, State, added_counts, editing_state, load_state
 from concelier_pipeline.store.tables import (
     CACHE,
+    DOCUMENTS,
     EVENTS,
     LINKSETS,
     PUBLICATIONS,
     STAGED,
     CacheRow,
+    DocumentRow,
     LinksetRow,
     PublicationRow,
 )
@@ -161,3 +163,5 @@ def _record_publication(run: Run, state: State) -> None:
             ecosystems=" ".join(ecosystems_in(state.tally)),
         )
         run.store.add(PUBLICATIONS, [row])
+    else:
+        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run.id, canonical_json(QuietRun(last.number)))])

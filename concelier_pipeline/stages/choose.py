@@ -1,7 +1,7 @@
 """Choosing each record's current copy, once all of a run's input is read."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -76,39 +76,48 @@ def _spans(store: Store, intake: Intake) -> Iterator[_Span]:
         after = before
 
 
-def _is_outdated(intake: Intake, arrival: ArrivalRow) -> bool:
-    snapshot = intake.snapshots.get(arrival.feed)
-    return bool(snapshot and (snapshot.outdated or "" < arrival.edition < snapshot.edition))
+def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
+    """By record and feed, its best copy: of the newest catalogue that has it, if any."""
+    best: dict[str, dict[str, tuple[str, Copy]]] = defaultdict(dict)
+    for a in arrivals:
+        snapshot = intake.snapshots.get(a.feed)
+        outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
+        # An older catalogue can only add what is new to us, and not even that if a complete later one lacks it.
+        if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
+            continue
+        offer = a.edition, Copy(a.modified_at or "", a.status != "active", a.content_hash, a.observation_id, a.feed)
+        best[a.record][a.feed] = max(offer, best[a.record].get(a.feed, offer))
+    return {record: {feed: copy for feed, (_, copy) in by_feed.items()} for record, by_feed in best.items()}
 
 
-def _current_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, Copy]:
-    live = {row.observation_id: row for row in revisions.values() if row.change != "removed"}
-    found = store.select(OBSERVATIONS, ("id", "modified_at", "status", "content_hash"), OneOf("id", live))
+def _last_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, Copy]:
+    """By record, the copy that is current, or was until its removal."""
+    last = {row.observation_id: row for row in revisions.values()}
+    found = store.select(OBSERVATIONS, ("id", "modified_at", "status", "content_hash"), OneOf("id", last))
     return {
-        live[own_id].record: Copy(modified or "", status != "active", content_hash, own_id, live[own_id].feed)
+        last[own_id].record: Copy(modified or "", status != "active", content_hash, own_id, last[own_id].feed)
         for own_id, modified, status, content_hash in found
     }
 
 
 def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _Decided:
     arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
-    offers: dict[str, dict[str, Copy]] = {arrival.record: {} for arrival in arrivals}
-    for a in arrivals:
-        if not _is_outdated(intake, a):
-            copy = Copy(a.modified_at or "", a.status != "active", a.content_hash, a.observation_id, a.feed)
-            offers[a.record][a.feed] = max(copy, offers[a.record].get(a.feed, copy))
-    previous = last_revisions(store, offers)
-    current = _current_copies(store, previous)
+    records = {arrival.record for arrival in arrivals}
+    previous = last_revisions(store, records)
+    last = _last_copies(store, previous)
+    current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
     brought: dict[str, dict[str, str]] = defaultdict(dict)
     for carrier in store.find(CARRIERS, OneOf("record", previous)):
         brought[carrier.record][carrier.feed] = carrier.observation_id
 
     revisions, carriers = [], []
-    for record, by_feed in offers.items():
-        if not by_feed:
-            continue
+    for record, by_feed in _offers(intake, arrivals, previous).items():
         before, known = current.get(record), brought.get(record, {})
-        winner = current[record] = choose(before, list(by_feed.values()), known)
+        winner = choose(before, list(by_feed.values()), known)
+        # Any copy undoes a removal, but the latest is what comes back.
+        if record in last and last[record].modified_at > winner.modified_at:
+            winner = last[record]._replace(feed=winner.feed)
+        current[record] = winner
         if not before or winner.observation_id != before.observation_id:
             revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
         carriers += [
@@ -121,7 +130,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _D
         through=span.before,
         arrivals=len(arrivals),
         stale=sum(arrival.observation_id not in winners for arrival in arrivals),
-        sources={record.partition(":")[0] for record in offers},
+        sources={record.partition(":")[0] for record in records},
         carriers=carriers,
         drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
     )

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Protocol, cast
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.cursor import Cursor
+from concelier_pipeline.feeds.live.download_folder import MEMORY, FeedFolder, Manifest, size_of
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
-from concelier_pipeline.feeds.live.waiting import MEMORY, FeedFolder, Manifest, size_of
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState

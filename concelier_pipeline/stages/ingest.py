@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from concelier_pipeline.feeds.files import iter_files
-from concelier_pipeline.feeds.live.waiting import FeedFolder, Manifest, feed_folders
+from concelier_pipeline.feeds.live.download_folder import FeedFolder, Manifest, feed_folders
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now

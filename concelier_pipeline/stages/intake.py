@@ -66,12 +66,10 @@ def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed
         _store(store, read)
         _store_rejections(store, intake, read, settle=not delivery.retry)
         for feed, edition, complete in read.catalogues:
-            snapshot = intake.snapshots.setdefault(feed, Snapshot())
-            if edition > snapshot.edition:
-                snapshot.edition, snapshot.unreadable = edition, 0
-            snapshot.unreadable += edition == snapshot.edition and not complete
+            intake.snapshots.setdefault(feed, Snapshot()).include(Snapshot(edition, edition if complete else ""))
         if delivery.snapshot:
-            intake.snapshots[delivery.feed].unreadable += sum(row.feed == delivery.feed for row in read.rejections)
+            unreadable = sum(row.feed == delivery.feed for row in read.rejections)
+            intake.snapshots[delivery.feed].include(Snapshot(unreadable=unreadable, blank_files=read.blank_files))
         report.read += len(read.arrivals)
         report.skipped += read.skipped
         report.rejected += len(read.rejections)
@@ -87,7 +85,9 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
     refuse_oversized_groups(store, intake, report)
     for feed, snapshot in intake.snapshots.items():
         snapshot.carried_before = store.count(CARRIERS, *starting_with("key", carrier_prefix(feed)))
-        snapshot.outdated = "" < snapshot.edition < load_document(store, FEED_PREFIX + feed, FeedState).edition
+        known = load_document(store, FEED_PREFIX + feed, FeedState)
+        snapshot.outdated = "" < snapshot.edition < known.edition
+        snapshot.last_whole_edition = max(snapshot.whole_edition, known.whole_edition)
     intake.sealed = True
     with editing_state(store) as state:
         if not state.intake or state.intake.id != intake.id:

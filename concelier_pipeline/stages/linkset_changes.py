@@ -14,7 +14,8 @@ from concelier_pipeline.store.packing import pack
 # So that every event fits a broker. `trace.truncated` tells that a list was longer.
 MOST_LISTED = 1000
 
-Homes = Mapping[str, Collection[str]]
+# By record, the keys and ids of its linksets.
+Homes = Mapping[str, Mapping[str, str]]
 
 
 def _only_in(one: Linkset | None, other: Linkset | None) -> list[Member]:
@@ -25,15 +26,21 @@ def _only_in(one: Linkset | None, other: Linkset | None) -> list[Member]:
 def _homes(view: View, records: Collection[str]) -> Homes:
     nodes = view.nodes_of(records)
     homes = view.graph.homes(nodes)
-    return {node.record: set(homes[node.observation_id]) for node in nodes}
+    return {node.record: {fold(home): home for home in homes[node.observation_id]} for node in nodes}
 
 
-def _moves(key: str, members: Iterable[Member], there: Homes, here: Homes) -> list[str]:
-    """The other linksets that hold these members at the time when this one does not."""
+def _vacated(there: Homes, here: Homes) -> dict[str, list[str]]:
+    """By record, the first few linksets that hold it at one time and not at the other."""
+    return {
+        record: sorted(home for key, home in homes.items() if key not in here.get(record, ()))[: MOST_LISTED + 1]
+        for record, homes in there.items()
+    }
+
+
+def _moves(key: str, members: Iterable[Member], there: Homes, vacated: Mapping[str, list[str]]) -> list[str]:
     records = (record_key(member.source, member.advisory_id) for member in members)
     # A revised member is both added and removed, but has not moved.
-    movers = (record for record in records if key not in map(fold, there.get(record, ())))
-    return sorted({home for record in movers for home in there.get(record, ()) if home not in here.get(record, ())})
+    return sorted({home for record in records if key not in there.get(record, ()) for home in vacated.get(record, ())})
 
 
 def _listed(members: list[Member]) -> list[dict[str, str]]:
@@ -48,6 +55,7 @@ def describe_changes(
     movers = {record_key(m.source, m.advisory_id) for added, removed in traffic.values() for m in added + removed}
     was = _homes(before, movers)
     now = _homes(after, was)
+    left, joined = _vacated(was, now), _vacated(now, was)
     changes = {}
     for key, (old, new) in versions.items():
         if not (latest := new or old):
@@ -59,8 +67,8 @@ def describe_changes(
             "members_removed": _listed(removed),
             "conflicts_opened": sorted(has - had),
             "conflicts_closed": sorted(had - has),
-            "came_from": _moves(key, added, was, now) if was else [],
-            "went_to": _moves(key, removed, now, was) if was else [],
+            "came_from": _moves(key, added, was, left) if was else [],
+            "went_to": _moves(key, removed, now, joined) if was else [],
         }
         truncated = max(map(len, lists.values())) > MOST_LISTED
         changes[key] = pack(

@@ -27,6 +27,8 @@ from concelier_pipeline.store.tables import (
 # All KEV catalogues count as one feed, however they come.
 KEV_FEED = "kev"
 
+# Sorts before every date.
+_UNDATED = "0"
 _BATCH_FILES = 1000
 _BATCH_BYTES = 4 << 20
 _LARGE_FILE = 16 << 20
@@ -50,12 +52,17 @@ class Read:
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    blank_files: list[str] = field(default_factory=list)
     skipped: int = 0
 
     def include(self, other: "Read") -> "Read":
         for name, value in vars(other).items():
             vars(self)[name] += value
         return self
+
+
+def base_name(file_name: str) -> str:
+    return file_name.replace("!", "/").rpartition("/")[2]
 
 
 def read_all(run: Run, label: Label, files: Iterable[InputFile]) -> Iterator[Read]:
@@ -88,7 +95,9 @@ def _read_files(label: Label, store: Store, files: list[InputFile]) -> Read:
     at = now()
     for file in files:
         reading = read_file(file, label.source)
-        read.skipped += not (reading.records or reading.rejections or reading.catalogue)
+        if not (reading.records or reading.rejections or reading.catalogue):
+            read.skipped += 1
+            read.blank_files += [base_name(file.name)] if file.data else []
         _include(read, label, store.tenant, file.name, at, reading)
     # Most of a repeated input is known already, and need not travel to the writer.
     ids = OneOf("id", [row.id for row, _ in read.observations])
@@ -101,7 +110,7 @@ def _include(read: Read, label: Label, tenant: str, name: str, at: str, reading:
     feed, edition = label.feed, ""
     if catalogue := reading.catalogue:
         feed = f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
-        edition = catalogue.released_at or ""
+        edition = catalogue.released_at or _UNDATED
         read.catalogues.append((feed, edition, catalogue.complete))
     arrived = Arrived(at, feed, name, label.run_id)
     for record in reading.records:

@@ -6,12 +6,13 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.rows import Stamp
 from concelier_pipeline.stages.intake import carrier_prefix
 from concelier_pipeline.stages.observation_rows import arrival_key
+from concelier_pipeline.stages.reading import base_name
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.revisions import Revision, append, draft, last_revisions
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store, pages, starting_with
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, editing_document, editing_state
-from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, CarrierRow
+from concelier_pipeline.store.tables import ARRIVALS, CARRIERS, OBSERVATIONS, CarrierRow
 
 # A snapshot that lost more than this is more likely a broken download than a clean-up upstream.
 MOST_REMOVED_PERCENT = 10
@@ -19,28 +20,37 @@ MOST_REMOVED_PERCENT = 10
 
 def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> None:
     store, snapshot = run.store, intake.snapshots[feed]
+    with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
+        known.edition = max(known.edition, snapshot.edition)
+        known.whole_edition = snapshot.last_whole_edition
     if snapshot.outdated:
-        report.warnings.insert(0, f"{feed}: this catalogue is older than the last one read, so it changes nothing")
+        report.warnings.insert(
+            0, f"{feed}: this catalogue is older than the last one, so it revises and removes nothing"
+        )
         return
-    removals = sum(len(orphans) for _, orphans in _absent(store, intake, feed))
+    removals = blanked = 0
+    for absent, orphans in _absent(store, intake, feed):
+        removals += len(orphans)
+        blanked += _from_files(store, absent, snapshot.blank_files)
     too_many = 100 * removals > MOST_REMOVED_PERCENT * snapshot.carried_before
     loss = f"{removals:,} of the feed's {snapshot.carried_before:,} records"
     held = None
-    if snapshot.unreadable and removals:
-        held = f"the snapshot is incomplete or has unreadable files, so nothing was removed; it lacks {loss}"
+    if snapshot.whole_edition < snapshot.edition:
+        held = f"the catalogue is incomplete, so nothing was removed; it lacks {loss}"
+    elif (snapshot.unreadable or blanked) and removals:
+        held = f"the snapshot has unreadable or emptied files, so nothing was removed; it lacks {loss}"
     elif too_many and not intake.allow_removals:
         held = (
             f"the snapshot would remove {loss}, over {MOST_REMOVED_PERCENT}%, so nothing was removed. "
             "If they are really gone, run again with --allow-removals"
         )
     with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
-        known.edition = max(known.edition, snapshot.edition)
         known.held = held
         if too_many and not held:
             known.allowed_removals.setdefault(intake.run_id, removals)
     if held:
         report.held[feed] = held
-    if held or snapshot.unreadable:
+    if held or snapshot.unreadable or blanked:
         return
     for absent, orphans in _absent(store, intake, feed):
         with editing_state(store) as state:
@@ -48,6 +58,14 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
             last = last_revisions(store, orphans)
             revisions = [Revision(record, None, feed, last[record]) for record in orphans]
             append(store, state, draft(store, run.settings, revisions, Stamp(now(), intake.run_id)), report)
+
+
+def _from_files(store: Store, absent: list[CarrierRow], base_names: list[str]) -> int:
+    """How many came in a file of one of these names. A server's error saved over a record is no removal."""
+    copies = OneOf("id", [carrier.observation_id for carrier in absent] if base_names else [])
+    return len(
+        {base_name(origin) for (origin,) in store.select(OBSERVATIONS, ["origin"], copies)}.intersection(base_names)
+    )
 
 
 def _absent(store: Store, intake: Intake, feed: str) -> Iterator[tuple[list[CarrierRow], list[str]]]:

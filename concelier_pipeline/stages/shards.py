@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from concelier_pipeline.feeds.files import iter_files
-from concelier_pipeline.feeds.live.waiting import feed_folders
+from concelier_pipeline.feeds.live.download_folder import feed_folders
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.stages.choose import finish_intake
@@ -90,7 +90,7 @@ def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
         for share in shares:
             _add_report(report, share.report)
         if not intake.sealed:
-            intake.snapshots = _snapshots(shares, plan.request.snapshot)
+            intake.snapshots = _snapshots(shares)
             seal_intake(run, intake, report)
         finish_intake(run, report)
         note_snapshot(run, plan.request)
@@ -106,11 +106,9 @@ def _add_report(total: Observed, read: Observed) -> None:
     keep_examples(total.warnings, read.warnings)
 
 
-def _snapshots(shares: list[Share], named: str | None) -> dict[str, Snapshot]:
-    """Of a catalogue only the newest edition counts, but any unreadable file may be part of the named snapshot."""
-    merged = {}
-    for feed in {feed for share in shares for feed in share.intake.snapshots}:
-        parts = [share.intake.snapshots[feed] for share in shares if feed in share.intake.snapshots]
-        edition = max(part.edition for part in parts)
-        merged[feed] = Snapshot(edition, sum(p.unreadable for p in parts if p.edition == edition or feed == named))
+def _snapshots(shares: list[Share]) -> dict[str, Snapshot]:
+    merged: dict[str, Snapshot] = {}
+    for share in shares:
+        for feed, part in share.intake.snapshots.items():
+            merged.setdefault(feed, Snapshot()).include(part)
     return merged

@@ -7,10 +7,16 @@ import zstandard
 
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.store.protocol import StoreError
 from concelier_pipeline.store.tables import LinksetRow
 
+
+class DamagedError(StoreError):
+    pass
+
+
 # What unpacking a damaged value raises.
-DAMAGE = (zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError)
+DAMAGE = (DamagedError, msgspec.DecodeError, UnicodeDecodeError)
 
 
 class _Codecs(threading.local):
@@ -41,7 +47,10 @@ def compress_lightly(data: bytes) -> bytes:
 
 
 def decompress(data: bytes) -> bytes:
-    return _codecs.decompressor.decompress(data)
+    try:
+        return _codecs.decompressor.decompress(data)
+    except zstandard.ZstdError:
+        raise DamagedError("a stored value is damaged; `concelier verify` finds it, and `replay` mends it") from None
 
 
 def pack_observation(observation: Observation) -> bytes:

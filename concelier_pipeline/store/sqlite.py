@@ -86,8 +86,15 @@ class SqliteStore:
                 self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _explained(self, error: sqlite3.Error) -> StoreError:
-        if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+        code = getattr(error, "sqlite_errorname", "")
+        if code.startswith("SQLITE_BUSY"):
             return BusyError(f"{self.path} is being written by another process")
+        if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return StoreError(
+                f"{self.path} is damaged ({error}). Move it aside, then restore a dump or read the sources again."
+            )
+        if code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+            return StoreError(f"{self.path}: {error}. It and its folder must be writable, even for reading.")
         return StoreError(f"{self.path}: {error}. What was stored before is intact; mend the cause and run again.")
 
     def _run(self, statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:

@@ -16,6 +16,8 @@ from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
 
 Document = TypeVar("Document", bound=Struct)
 
+_MOST_BLANK_FILES = 10_000
+
 
 class SourceState(Struct):
     records: int = 0
@@ -25,10 +27,26 @@ class SourceState(Struct):
 class Snapshot(Struct):
     """One feed's claim, in one intake, to have brought all that it carries."""
 
+    # The dates of its newest catalogue, and of its newest complete one.
     edition: str = ""
+    whole_edition: str = ""
     unreadable: int = 0
+    # The base names of files that parsed, but held no advisory.
+    blank_files: list[str] = []
+
+    # From the store, when the intake is sealed.
     carried_before: int = 0
     outdated: bool = False
+    last_whole_edition: str = ""
+
+    def include(self, other: "Snapshot") -> None:
+        self.edition = max(self.edition, other.edition)
+        self.whole_edition = max(self.whole_edition, other.whole_edition)
+        self.unreadable += other.unreadable
+        self.blank_files += other.blank_files
+        # So many cannot be kept here, and may well be error pages.
+        if len(self.blank_files) > _MOST_BLANK_FILES:
+            self.unreadable, self.blank_files = self.unreadable + len(self.blank_files), []
 
 
 class Intake(Struct):
@@ -90,10 +108,17 @@ class FeedState(Struct):
     """What is known of a feed's snapshots."""
 
     edition: str = ""
+    whole_edition: str = ""
     # Why its last snapshot removed nothing.
     held: str | None = None
     # By run id, the removals past the guard that an operator allowed.
     allowed_removals: dict[str, int] = {}
+
+
+class QuietRun(Struct):
+    """A run that published nothing new, and the publication that stood when it ended."""
+
+    publication: int = 0
 
 
 def load_document(store: Store, key: str, kind: type[Document]) -> Document:
@@ -120,6 +145,7 @@ def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[D
 
 STATE_KEY = "state"
 FEED_PREFIX = "feed/"
+QUIET_RUN_PREFIX = "run/"
 
 
 def load_state(store: Store) -> State:

@@ -8,9 +8,10 @@ import zipfile
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from concelier_pipeline.store.protocol import OneOf
-from concelier_pipeline.store.tables import CACHE
+from concelier_pipeline.store.tables import CACHE, OBSERVATIONS
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.paths import FIXTURES
 from concelier_pipeline_tests.support.records import cve, osv, write
@@ -146,6 +147,29 @@ def test_a_store_from_a_newer_release_is_left_alone(embedded, home):
     for command in (["run", "--demo"], ["show", A]):
         assert "newer release" in concelier(*command, status=1).stderr
     assert file.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"), [("tenants/default.sqlite", "Move it aside"), ("dagster/history/runs.db", "may be deleted")]
+)
+def test_a_damaged_database_is_named_with_the_way_out(home, file, cause):
+    (home / file).parent.mkdir(parents=True)
+    (home / file).write_text("no database" * 100)
+    assert cause in concelier("run", "--demo", status=1).stderr
+
+
+def test_a_damaged_value_is_named_with_the_way_out(embedded):
+    embedded.run(osv("GO-1"))
+    with embedded.store() as store:
+        store.put(OBSERVATIONS, [replace(row, derived=b"junk") for row in store.find(OBSERVATIONS)])
+    assert "`replay` mends it" in concelier("show", "GO-1", status=1).stderr
+
+
+@pytest.mark.parametrize("command", ["run", "match", "show", "history"])
+def test_an_argument_that_is_not_valid_text_gets_a_message(embedded, command):
+    embedded.run(osv("GO-1"))
+    status = 2 if command in ("run", "match") else 1
+    assert concelier_json(command, os.fsdecode(b"pkg:npm/\xff@1"), status=status)["error"]
 
 
 def test_a_full_disk_gets_a_message_and_loses_nothing(embedded, tmp_path):

@@ -67,7 +67,7 @@ def test_ctrl_c_gives_one_clear_line(embedded):
 def test_two_first_runs_at_once_after_a_kill_during_set_up(embedded, home):
     # It dies as Dagster is about to make the tables of a database whose file exists.
     doomed = (
-        "import os, sqlalchemy; from concelier_pipeline.cli.main import main;"
+        "import os, sqlalchemy; from concelier_pipeline.__main__ import main;"
         "from dagster._core.storage.event_log.schema import SqlEventLogStorageMetadata as tables;"
         "sqlalchemy.event.listen(tables, 'before_create', lambda *_, **__: os._exit(9)); main()"
     )

@@ -3,7 +3,7 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.definitions import defs
-from concelier_pipeline.defs import schedules, sensors, waiting
+from concelier_pipeline.defs import schedules, sensors, work
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.stages.cache import promote
@@ -119,7 +119,7 @@ def test_events_that_a_killed_run_did_not_release_are_work(embedded):
     with embedded.open() as run:
         link(run)
         promote(run)
-    assert waiting.unpublished_work(embedded.settings, "default").why == "events are unreleased"
+    assert work.unpublished_work(embedded.settings, "default").why == "events are unreleased"
 
 
 def test_an_unsealed_intake_is_no_work(embedded, tick):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from concelier_pipeline.linking import membership
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 
@@ -29,6 +30,19 @@ def test_a_group_between_two_cves_is_a_bundle_and_does_not_fuse_them(pipeline):
     pipeline.run(osv("GHSA-a", A), osv("GHSA-b", B), osv("GO-1", "GHSA-a", "GHSA-b"))
     assert pipeline.members() == {A: {"GHSA-a", "GO-1"}, B: {"GHSA-b", "GO-1"}, "GO-1": {"GO-1"}}
     assert pipeline.show("GO-1")["covers"] == [A, B]
+
+
+def test_a_stand_in_for_an_alias_links_nothing(embedded):
+    observed = embedded.run(osv("GHSA-a", A, "N/A", "none"), osv("GO-1", "N/A", "none")).observed
+    assert (embedded.members(), observed.warned) == ({A: {"GHSA-a"}, "GO-1": {"GO-1"}}, 4)
+
+
+def test_a_group_that_would_be_everywhere_stands_alone(embedded, monkeypatch):
+    monkeypatch.setattr(membership, "MOST_MEMBERSHIPS", 4)
+    embedded.run(osv("GHSA-a", A, "X-1"), osv("GHSA-b", B, "X-1"), osv("GO-1", "X-1"), osv("GO-2", "X-1"))
+    assert embedded.members()[A] == {"GHSA-a", "GO-1", "GO-2"}
+    embedded.run(osv("GO-3", "X-1"))
+    assert embedded.members() == {A: {"GHSA-a"}, B: {"GHSA-b"}, "GO-1": {"GO-1", "GO-2", "GO-3"}}
 
 
 def test_what_a_bundle_says_in_general_counts_only_for_packages_that_nobody_else_names(pipeline):

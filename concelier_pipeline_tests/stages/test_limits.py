@@ -61,6 +61,7 @@ def calls_to_run(pipeline, records):
     sys.setprofile(count)
     try:
         pipeline.run(records)
+        pipeline.run([record | {"summary": "revised"} for record in records])
     finally:
         sys.setprofile(None)
     return calls

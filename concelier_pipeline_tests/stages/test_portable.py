@@ -1,11 +1,12 @@
 import zipfile
 
 import pytest
+from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.settings import Settings
+from concelier_pipeline.settings import Settings, TenantSettings, load_settings
 from concelier_pipeline.stages.portable import restore as restoring
 from concelier_pipeline.stages.portable.dump import dump
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -109,6 +110,27 @@ def test_an_interrupted_restore_blocks_runs_and_can_be_repeated(embedded, elsewh
         elsewhere.run(osv("GO-9"))
     restore(elsewhere, file)
     assert everything(elsewhere, runs) == everything(embedded, runs)
+
+
+def test_a_run_that_changes_nothing_leaves_the_dump_as_it_was_and_can_be_asked_about(embedded, tmp_path):
+    embedded.run(osv("GO-1"))
+    before = dumped(embedded, tmp_path / "a.zip").read_bytes()
+    quiet = embedded.run()
+    assert dumped(embedded, tmp_path / "b.zip").read_bytes() == before
+    embedded.run(osv("GO-2"))
+    assert [one["advisoryId"] for one in embedded.export("linksets", as_of=quiet.id)] == ["GO-1"]
+
+
+def test_the_ranking_outlives_a_restore(embedded, tmp_path, monkeypatch):
+    own = TenantSettings(ranks={"acme": 0, "csaf-example.org": 9}, confidence={"nvd": 0.7})
+    embedded.settings = replace(embedded.settings, tenants={"default": own})
+    digest = embedded.run(FIXTURES).digest
+    (other := tmp_path / "other").mkdir()
+    (other / "concelier.toml").write_text("workers = 1  # kept")
+    monkeypatch.setenv("CONCELIER_HOME", str(other))
+    concelier("restore", dumped(embedded, tmp_path / "a.zip"))
+    assert (load_settings().workers, load_settings().of_tenant("default")) == (1, own)
+    assert Pipeline(load_settings()).run().digest == digest
 
 
 def test_the_commands_keep_the_tenants_name_and_never_overwrite(embedded, tmp_path, monkeypatch):

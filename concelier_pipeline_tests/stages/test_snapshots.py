@@ -1,3 +1,5 @@
+import pytest
+
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, load_document
 from concelier_pipeline_tests.support.records import cve, kev, osv
@@ -65,6 +67,41 @@ def test_a_kev_catalogue_is_always_a_snapshot_and_an_older_one_changes_nothing(p
     again = pipeline.run(old)
     assert (again.digest, again.emitted.emitted, again.observed.stale) == (latest, 0, 2)
     assert "older" in again.observed.warnings[0]
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_an_incomplete_catalogue_hides_nothing_of_an_older_complete_one(pipeline, together):
+    january, february, march = kev(range(10)), kev(range(12), day=2), kev([0], day=3) | {"count": 12}
+    march["vulnerabilities"][0]["vulnerabilityName"] = "Edited in March"
+    runs = [pipeline.run(march, january)] if together else [pipeline.run(march), pipeline.run(january)]
+    assert "incomplete" in runs[0].observed.held["kev"]
+    assert (len(pipeline.members()), pipeline.run(february).observed.added) == (10, 2)
+    assert pipeline.show(cve(0))["title"] == "Edited in March"
+
+
+def test_a_catalogue_with_no_date_counts_as_the_oldest(pipeline):
+    pipeline.run(kev(range(12)))
+    assert pipeline.run(kev(range(1, 13)) | {"dateReleased": "1/1/2025"}).emitted.emitted == 0
+
+
+def test_a_catalogue_inside_a_list_is_rejected_with_the_cause(embedded):
+    observed = embedded.run([kev(range(3)), osv("GO-1")]).observed
+    assert (observed.added, "a file of its own" in observed.rejections[0]) == (1, True)
+
+
+@pytest.mark.parametrize("body", [b'{"message": "rate limit exceeded"}', b"{}", b"[]", b"null"])
+def test_an_error_saved_over_a_record_does_not_remove_it(embedded, body):
+    embedded.run(*TEN, **SNAPSHOT)
+    ran = embedded.run(InputFile("elsewhere/0.json", body), *TEN[1:], **SNAPSHOT)
+    assert (ran.observed.removed, list(ran.observed.held)) == (0, ["mirror"])
+    assert embedded.run(InputFile("package.json", body), *TEN[1:], **SNAPSHOT).observed.removed == 1
+
+
+def test_an_old_copy_that_undoes_a_removal_brings_back_the_latest(pipeline):
+    pipeline.run(osv("GO-0", summary="latest", day=5), *TEN[1:], **SNAPSHOT)
+    pipeline.run(*TEN[1:], **SNAPSHOT)
+    pipeline.run(osv("GO-0", summary="old"))
+    assert pipeline.show("GO-0")["title"] == "latest"
 
 
 def test_of_two_catalogues_in_one_run_the_newer_counts(pipeline):

@@ -6,7 +6,7 @@ import typer
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.cli.progress import progress_bar
-from concelier_pipeline.model.files import output_file, written_whole
+from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.portable import dump as dumping
 from concelier_pipeline.stages.portable.layout import RECORDS
@@ -27,6 +27,6 @@ def dump(
         manifest = dumping.dump(run, out)
     records = manifest.files[RECORDS].rows
     if as_json:
-        print_json({"file": str(file), "tenant": tenant, "records": records, "digest": manifest.digest})
+        print_json({"file": path_text(file), "tenant": tenant, "records": records, "digest": manifest.digest})
     else:
         say(f"Wrote {records:,} records of tenant {tenant} to {file}\ndigest {manifest.digest}")

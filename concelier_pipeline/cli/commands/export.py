@@ -12,7 +12,7 @@ from concelier_pipeline.cli.output import json_array, print_json, warn, write_js
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.model.files import output_file, written_whole
+from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.catalog import Catalog, catalog_of
@@ -118,6 +118,6 @@ def export(
                 chunks = json_array(documents) if form is Format.json else (one + b"\n" for one in documents)
                 (out.writelines if output else write_json)(chunks)
     if output and as_json:
-        print_json({"file": str(output), "format": form.value})
+        print_json({"file": path_text(output), "format": form.value})
     elif output:
         warn(f"Wrote {what} to {output}")

@@ -7,7 +7,7 @@ from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.settings import load_settings
+from concelier_pipeline.settings import SETTINGS_FILE, adopt_policy, load_settings
 from concelier_pipeline.stages.portable import restore as restoring
 from concelier_pipeline.stages.portable.layout import RECORDS
 from concelier_pipeline.stages.run import open_run
@@ -29,7 +29,10 @@ def restore(
         if tenant not in (None, manifest.tenant):
             raise UsageError(f"this is a dump of tenant {manifest.tenant!r}, whose name is part of its ids and events")
         with open_run(load_settings(), manifest.tenant, "restore") as run:
-            digest = restoring.restore(run, file, manifest).digest
+            state = restoring.restore(run, file, manifest)
+    digest = state.digest
+    if not adopt_policy(run.settings, manifest.tenant, state.linked_policy):
+        warn(f"{SETTINGS_FILE} gives this tenant another ranking than the dump's, and the next run will apply it.")
     records = manifest.files[RECORDS].rows
     if as_json:
         print_json({"tenant": manifest.tenant, "records": records, "digest": digest})

@@ -15,7 +15,7 @@ from concelier_pipeline.feeds.limits import MAX_INNER_ARCHIVE_SIZE
 from concelier_pipeline.feeds.live.address import Address
 from concelier_pipeline.feeds.live.client import Client, Terms
 from concelier_pipeline.feeds.live.cursor import Cursor
-from concelier_pipeline.feeds.live.waiting import MEMORY
+from concelier_pipeline.feeds.live.download_folder import MEMORY
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time
 

@@ -21,7 +21,7 @@ from concelier_pipeline.stages.portable.layout import (
 from concelier_pipeline.stages.run import Run, report_progress
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import Store, column_pages, get, get_one, pages
-from concelier_pipeline.store.state import STATE_KEY, load_state
+from concelier_pipeline.store.state import QUIET_RUN_PREFIX, STATE_KEY, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, OBSERVATIONS, PUBLICATIONS, UPSTREAM
 
 _PAGE = 100
@@ -78,5 +78,9 @@ def _records(store: Store) -> Iterator[bytes]:
 
 def _lines(store: Store, copied: Copied) -> Iterator[bytes]:
     for page in pages(store, copied.table, size=10 if copied.packed_column else 10 * _PAGE):
-        # The state describes this store's own build; what carries over is in the manifest.
-        yield from (copied.line(row) for row in page if not (copied.table is DOCUMENTS and row.key == STATE_KEY))
+        yield from (copied.line(row) for row in page if copied.table is not DOCUMENTS or _carries_over(row.key))
+
+
+def _carries_over(key: str) -> bool:
+    """The state describes this store's own build, and a run that changed nothing must not change the dump."""
+    return key != STATE_KEY and not key.startswith(QUIET_RUN_PREFIX)
