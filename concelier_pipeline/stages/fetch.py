@@ -82,6 +82,11 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
         # Whatever a service answers, and whatever that does to its module, the other feeds must have their turn.
         except Exception as error:
             fetched.error = f"{type(error).__name__}: {download.address.quoted(error)}"
+    if download.lost and not fetched.error:
+        fetched.error = (
+            f"{download.lost[0]}. This listing was there before, so nothing is removed. "
+            "If it is gone for good, run again with --allow-removals."
+        )
     if download.advanced:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
         fetched.bytes = size_of(folder.draft, download.files)
@@ -116,7 +121,7 @@ def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, cursor: Cursor, allow_r
     folder.begin(cursor)
     held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
     client = Client(address, progress)
-    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, held and allow_removals, key)
+    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, allow_removals, key)
 
 
 def _kind(spec: FeedSpec) -> _Kind:

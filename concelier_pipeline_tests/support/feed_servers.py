@@ -43,6 +43,7 @@ class Service:
         self.files, self.faults, self.asked, self.statuses = {}, defaultdict(deque), [], []
         self.modified = time.time() - 60
         self.etags = True
+        self.absent = 404
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.service = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -60,6 +61,12 @@ class Service:
         asked, self.asked, self.statuses = self.asked, [], []
         return [one.path for one in asked]
 
+    def copy_to(self, folder):
+        for path, data in self.files.items():
+            (folder / path[1:]).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path[1:]).write_bytes(data)
+        return folder
+
     def answer(self, asked):
         self.asked.append(asked)
         found = self.faults[asked.path].popleft() if self.faults[asked.path] else self.files.get(asked.path)
@@ -69,7 +76,7 @@ class Service:
             same = asked.headers.get("if-none-match") == tag or asked.headers.get("if-modified-since") == date
             headers = {"Last-Modified": date} | ({"ETag": tag} if self.etags else {})
             found = Answer(304) if same else Answer(200, found, headers)
-        found = found or Answer(404)
+        found = found or Answer(self.absent)
         self.statuses.append(found.status)
         return found
 
@@ -101,9 +108,9 @@ def as_json(value):
 
 def zipped(members):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in members.items():
-            archive.writestr(name, data)
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
 
 
@@ -156,11 +163,11 @@ def nvd_page(records, start=0, total=None, at=None):
     )
 
 
-def publish_nvd_file(service, name, records, made):
+def publish_nvd_file(service, name, records, made, folder=NVD_FILES):
     body = nvd_page(records, at=made)
     meta = f"lastModifiedDate:{made.isoformat()}\r\nsha256:{hashlib.sha256(body).hexdigest().upper()}\r\n"
-    service.files[f"{NVD_FILES}/nvdcve-2.0-{name}.meta"] = meta.encode()
-    service.files[f"{NVD_FILES}/nvdcve-2.0-{name}.json.gz"] = gzip.compress(body)
+    service.files[f"{folder}/nvdcve-2.0-{name}.meta"] = meta.encode()
+    service.files[f"{folder}/nvdcve-2.0-{name}.json.gz"] = gzip.compress(body)
 
 
 class NvdApi:

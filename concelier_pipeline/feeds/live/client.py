@@ -15,7 +15,14 @@ import stamina
 
 from concelier_pipeline.feeds.limits import MAX_FILE_SIZE, MIB
 from concelier_pipeline.feeds.live.address import Address
-from concelier_pipeline.feeds.live.errors import FeedError, FileError, MissingError, PassingError
+from concelier_pipeline.feeds.live.errors import (
+    ComeBackLaterError,
+    FeedError,
+    FileError,
+    ForbiddenError,
+    MissingError,
+    PassingError,
+)
 from concelier_pipeline.feeds.live.local import LocalFiles
 
 # NVD can think for over a minute before it answers.
@@ -135,9 +142,9 @@ class Client:
         if status in (408, *terms.throttled) or status >= 500:
             wait = _retry_after(response.headers)
             if wait and wait > LONGEST_WAIT_SECONDS:
-                raise FeedError(f"{cause}; it asks us to come back in {wait:,.0f} s")
+                raise ComeBackLaterError(f"{cause}; it asks us to come back in {wait:,.0f} s")
             raise PassingError(cause, wait=wait)
-        raise {403: FileError, 404: MissingError, 410: MissingError}.get(status, FeedError)(cause)
+        raise {403: ForbiddenError, 404: MissingError, 410: MissingError}.get(status, FeedError)(cause)
 
     def _write(self, response: httpx.Response, target: Path, name: str, max_size: int) -> None:
         length = int(response.headers.get("Content-Length", 0))

@@ -13,7 +13,7 @@ from msgspec import Struct
 from concelier_pipeline.feeds.live.address import is_inside
 from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import Download, published_at
-from concelier_pipeline.feeds.live.errors import FeedError, FileError
+from concelier_pipeline.feeds.live.errors import FeedError, MissingError
 from concelier_pipeline.model.canonical import decode_text
 
 METADATA = "provider-metadata.json"
@@ -26,6 +26,7 @@ class Document(NamedTuple):
     # The folder that it and its hashes must lie in.
     within: httpx.URL
     date: str
+    date_is_listed: bool
     hashes: tuple[httpx.URL, ...]
     must_have_hash: bool
 
@@ -96,15 +97,15 @@ class Listings:
     def _read_index(self, url: httpx.URL, path: Path) -> None:
         index = _index(path)
         own_links = [link.href for link in (index.feed.link if index.feed else []) if link.rel == "self"]
-        for original in filter(None, [index.canonical_url, *own_links]):
-            self._moved = (original.rpartition("/")[0] + "/", str(url.join(".")))
+        # Metadata at the well-known path speaks for its whole host, or for the copy of that host that it lies in.
+        root = url.join("../../") if url.path.endswith(f"/{WELL_KNOWN}") else None
+        self._within = root or self._within
+        for original in map(url.join, filter(None, [index.canonical_url, *own_links])):
+            self._moved = (str(original.join("/" if root else ".")), str(root or url.join(".")))
         if index.feed:
             self._read_feed(url, index.feed)
             return
         self._trusted = index.role == "csaf_trusted_provider"
-        # Metadata at the well-known path speaks for its whole host.
-        if url.path == f"/{WELL_KNOWN}":
-            self._within = url.join("/")
         distributions = index.distributions or []
         feeds = [feed for one in distributions if one.rolie for feed in one.rolie.feeds]
         feeds = [feed for feed in feeds if feed.tlp_label in _PUBLIC_LABELS or self._address.has_credentials]
@@ -134,16 +135,17 @@ class Listings:
         ask = self._listing_if_any if changes else self._listing
         index = ask(folder.join("index.txt"), Terms(_rows))
         # Where nothing tells what has changed, everything is read again each day.
-        undated = "" if changes else f"{self._download.began:%Y-%m-%d}"
+        undated = "" if changes else None
         for listing in filter(None, (index, changes)):
             for path, *date in _rows(listing):
                 self._include(folder.join(quote(path)), folder, date[0] if date else undated, ())
 
-    def _include(self, url: httpx.URL, within: httpx.URL, date: str, hashes: tuple[httpx.URL, ...]) -> None:
+    def _include(self, url: httpx.URL, within: httpx.URL, listed: str | None, hashes: tuple[httpx.URL, ...]) -> None:
+        date = f"{self._download.began:%Y-%m-%d}" if listed is None else listed
         name = url.path.removeprefix(self._within.path) if is_inside(url, within) else self._address.quoted(url)
         # A listing may name a document once for each of its revisions.
         if name not in self.documents or date > self.documents[name].date:
-            self.documents[name] = Document(url, within, date, hashes, self._trusted)
+            self.documents[name] = Document(url, within, date, bool(listed), hashes, self._trusted)
 
     def _resolve(self, listing: httpx.URL, link: str) -> httpx.URL:
         there, here = self._moved
@@ -155,7 +157,7 @@ class Listings:
         return path
 
     def _listing_if_any(self, url: httpx.URL, terms: Terms) -> Path | None:
-        with suppress(FileError):
+        with suppress(MissingError):
             return self._listing(url, terms)
         return None
 

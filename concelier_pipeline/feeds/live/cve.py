@@ -1,20 +1,16 @@
-"""The CVE List's releases: a midnight baseline, a delta for each day since, and the hourly delta of the last day.
+"""The CVE List's releases: a midnight baseline, a delta for each day since, and the hourly delta of the last day."""
 
-Releases are named by the clock, so they are found without GitHub's API and its quota, and on a plain mirror too.
-"""
+from datetime import datetime
 
-from collections.abc import Callable
-from contextlib import suppress
-from datetime import datetime, timedelta
-
-from concelier_pipeline.feeds.live.download import ARCHIVE, Download
-from concelier_pipeline.feeds.live.errors import FeedError, MissingError
+from concelier_pipeline.feeds.live.cve_releases import DAY, Releases, midnight
+from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.model.times import format_time
 
-_HOUR, _DAY = timedelta(hours=1), timedelta(days=1)
 # Deltas sometimes leave records out.
-BASELINE_EVERY = 7 * _DAY
-LOOK_BACK = 7 * _DAY
+BASELINE_EVERY = 7 * DAY
+# A service with no release for this long has moved or stopped. A mirror may be older.
+_RECENT = 7 * DAY
+MIRROR_LOOK_BACK = 45 * DAY
 
 
 def default_base(_: str) -> str:
@@ -23,74 +19,39 @@ def default_base(_: str) -> str:
 
 def fetch(download: Download) -> None:
     cursor = download.cursor
-    now = download.began.replace(minute=0, second=0, microsecond=0)
-    latest = _get_latest(download, _hourly_delta, now, now - LOOK_BACK)
-    if not latest:
-        raise FeedError(f"found no release from the last {LOOK_BACK.days} days")
-    today = _midnight(latest)
+    is_mirror = download.address.folder != default_base("")
+    releases = Releases(download, MIRROR_LOOK_BACK if is_mirror else _RECENT)
+    latest, start = releases.get_newest()
+    if latest < download.began - _RECENT:
+        download.warnings.append(f"its newest release is from {latest:%Y-%m-%d}")
+    today = midnight(latest)
     current = download.reaches(format_time(latest))
-    if cursor.baseline and not download.forced:
-        last = datetime.fromisoformat(cursor.baseline)
-        through = datetime.fromisoformat(cursor.through)
-        due = last + (_DAY if download.held else BASELINE_EVERY)
-        if not (baseline := _get_latest(download, _baseline, latest, due)):
-            through = _get_days(download, through, today)
+    if not start and cursor.baseline and not download.forced:
+        due = datetime.fromisoformat(cursor.baseline) + (DAY if download.held else BASELINE_EVERY)
+        if not (start := releases.get_baseline(today, due)):
+            through = _get_days(releases, datetime.fromisoformat(cursor.through), today)
             # Yesterday's delta comes out some time after midnight. An older one that is missing will stay so.
-            if through >= today - _DAY:
+            if through >= today - DAY:
                 download.advance(through=format_time(through))
                 return
-            baseline = _get_baseline(download, latest, through + _DAY)
-    else:
-        baseline = _get_baseline(download, latest, latest - LOOK_BACK)
-    start = _midnight(baseline)
-    through = _get_days(download, start, today)
+            if not (start := releases.get_baseline(today, through + DAY)):
+                raise releases.none_found(f"delta for {through:%Y-%m-%d}, and no baseline", through + DAY)
+    if not (start := start or releases.get_baseline(today, releases.earliest)):
+        raise releases.none_found("baseline", releases.earliest)
+    through = _get_days(releases, start, today)
+    if through < today - DAY:
+        download.warnings.append(f"it has no closing delta for {through:%Y-%m-%d}, so changes are missing")
     # A record read since the baseline's midnight might be one that today's delta leaves out.
     if through == today and (cursor.newest <= format_time(start) or download.held):
         download.claim_snapshot(current)
     download.advance(baseline=format_time(start), through=format_time(through))
 
 
-def _get_baseline(download: Download, latest: datetime, earliest: datetime) -> datetime:
-    if found := _get_latest(download, _baseline, latest, earliest):
-        return found
-    raise FeedError(f"found no baseline since {earliest:%Y-%m-%d}")
-
-
-def _get_days(download: Download, start: datetime, end: datetime) -> datetime:
+def _get_days(releases: Releases, start: datetime, end: datetime) -> datetime:
     """Adds each day's changes. Gives the midnight up to which no day's closing delta is missing."""
     through = end
-    for day in (start + number * _DAY for number in range((end - start).days)):
-        try:
-            download.get(download.address.file(_closing_delta(day)), ARCHIVE)
-        except MissingError:
+    for day in (start + number * DAY for number in range((end - start).days)):
+        if not releases.get_closing_delta(day):
             through = min(through, day)
-            _get_latest(download, _hourly_delta, day + 23 * _HOUR, day)
+            releases.get_hourly_delta(day)
     return max(start, through)
-
-
-def _get_latest(
-    download: Download, path: Callable[[datetime], str], hour: datetime, earliest: datetime
-) -> datetime | None:
-    """Some hours have no release, and some releases lack a file."""
-    while hour >= earliest:
-        with suppress(MissingError):
-            download.get(download.address.file(path(hour)), ARCHIVE)
-            return hour
-        hour -= _HOUR
-    return None
-
-
-def _baseline(hour: datetime) -> str:
-    return f"cve_{hour:%Y-%m-%d_%H}00Z/{hour:%Y-%m-%d}_all_CVEs_at_midnight.zip.zip"
-
-
-def _hourly_delta(hour: datetime) -> str:
-    return f"cve_{hour:%Y-%m-%d_%H}00Z/{hour:%Y-%m-%d}_delta_CVEs_at_{hour:%H}00Z.zip"
-
-
-def _closing_delta(day: datetime) -> str:
-    return f"cve_{day:%Y-%m-%d}_at_end_of_day/{day:%Y-%m-%d}_delta_CVEs_at_end_of_day.zip"
-
-
-def _midnight(hour: datetime) -> datetime:
-    return hour.replace(hour=0)

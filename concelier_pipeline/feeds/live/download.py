@@ -16,6 +16,7 @@ from concelier_pipeline.feeds.live.address import Address
 from concelier_pipeline.feeds.live.client import Client, Terms
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.download_folder import MEMORY
+from concelier_pipeline.feeds.live.errors import MissingError
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time
 
@@ -39,8 +40,7 @@ class Download:
     progress: Callable[[str, int, int | None], None]
     # The last snapshot removed nothing, and so another is wanted.
     held: bool
-    # The operator wants that snapshot now, changed or not.
-    forced: bool
+    allow_removals: bool
     nvd_api_key: str
 
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
@@ -49,6 +49,8 @@ class Download:
     folder: str | None = None
     snapshot: bool = False
     warnings: list[str] = field(default_factory=list)
+    # Why listings that were there last time could not be had. There is then no snapshot, and the fetch has failed.
+    lost: list[str] = field(default_factory=list)
     # Whether there is anything to store, even if the fetch should fail from here on.
     advanced: bool = False
 
@@ -56,6 +58,11 @@ class Download:
         self._numbers = count()
         self._added: dict[str, str] = {}
         self._conditions = dict(self.cursor.conditions)
+
+    @property
+    def forced(self) -> bool:
+        """The operator wants the held snapshot now, changed or not."""
+        return self.held and self.allow_removals
 
     @property
     def memory(self) -> Path:
@@ -75,16 +82,26 @@ class Download:
     def get(self, url: httpx.URL, terms: Terms) -> Path:
         return self.add(self.save(url, terms), self.address.name(url))
 
-    def get_if_changed(self, url: httpx.URL, terms: Terms) -> Path | None:
+    def get_if_changed(self, url: httpx.URL, terms: Terms, anyway: bool = False) -> Path | None:
         path = self._new_path()
-        changed = self._save_if_changed(url, path, terms, known=not self.forced)
+        changed = self._save_if_changed(url, path, terms, known=not (anyway or self.forced))
         return self.add(path, self.address.name(url)) if changed else None
 
     def listing(self, url: httpx.URL, terms: Terms) -> Path:
-        """A file that is kept from fetch to fetch, and downloaded only if it has changed."""
-        path = self.memory / _digest(url)
-        self._save_if_changed(url, path, terms, known=path.exists())
-        return path
+        """A file that is kept from fetch to fetch, and downloaded only if it has changed.
+
+        If it has gone missing, its last copy stands in until the operator allows removals.
+        """
+        kept, path = self.memory / _digest(url), self._new_path()
+        try:
+            if self._save_if_changed(url, path, terms, known=kept.exists()):
+                path.replace(kept)
+        except MissingError as error:
+            if self.allow_removals or not kept.exists():
+                kept.unlink(missing_ok=True)
+                raise
+            self.lost.append(str(error))
+        return kept
 
     def advance(self, **cursor: Any) -> None:
         """The files added so far are a whole window, and bring the cursor to this."""
@@ -104,7 +121,7 @@ class Download:
         return self.cursor.newest_from == self.address.digest and published >= self.cursor.newest
 
     def claim_snapshot(self, current: bool) -> None:
-        self.snapshot = current
+        self.snapshot = current and not self.lost
         if not current:
             self.warnings.append("its data is older than what has been read already, so it removes nothing")
 

@@ -17,6 +17,14 @@ class MissingError(FileError):
     """The service has no such file."""
 
 
+class ForbiddenError(MissingError):
+    """Object stores answer 403 for a file that they do not have, so a refusal cannot be told from an absence."""
+
+
+class ComeBackLaterError(FeedError):
+    """The service wants no more requests for longer than a fetch waits."""
+
+
 class PassingError(FeedError):
     """Worth trying again, after `wait` seconds if the service said how long."""
 

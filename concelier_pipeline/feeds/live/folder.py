@@ -1,10 +1,8 @@
 """A folder that something else keeps current, such as a git checkout. Each read is a snapshot."""
 
-from pathlib import Path
-from urllib.request import url2pathname
-
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.feeds.live.local import local_path
 from concelier_pipeline.model.errors import UsageError
 
 
@@ -13,7 +11,7 @@ def default_base(name: str) -> str:
 
 
 def fetch(download: Download) -> None:
-    path = Path(url2pathname(download.address.url.raw_path.decode()))
+    path = local_path(download.address.url)
     if not path.exists():
         raise FeedError(f"no such file or folder: {path}")
     download.folder, download.snapshot = str(path), True

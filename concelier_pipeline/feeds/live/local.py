@@ -12,7 +12,7 @@ from concelier_pipeline.feeds.limits import MIB
 
 class LocalFiles(httpx.BaseTransport):
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        path = Path(url2pathname(request.url.raw_path.partition(b"?")[0].decode()))
+        path = local_path(request.url)
         if not path.is_file():
             return httpx.Response(404)
         status = path.stat()
@@ -21,6 +21,10 @@ class LocalFiles(httpx.BaseTransport):
             return httpx.Response(304)
         headers = {"ETag": tag, "Last-Modified": formatdate(status.st_mtime), "Content-Length": str(status.st_size)}
         return httpx.Response(200, headers=headers, content=_chunks(path))
+
+
+def local_path(url: httpx.URL) -> Path:
+    return Path(url2pathname(url.raw_path.partition(b"?")[0].decode()))
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -1,5 +1,7 @@
 """Paging through NVD's API 2.0."""
 
+from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from msgspec import Raw, Struct
 
 from concelier_pipeline.feeds.live.client import RateLimit, Terms
 from concelier_pipeline.feeds.live.download import Download
-from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.feeds.live.errors import FeedError, PassingError
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time, parse_time
 
@@ -51,6 +53,16 @@ class Api:
             rate=RateLimit(50 if key else 5, RATE_SECONDS),
             secret_headers={"apiKey": key} if key else {},
         )
+
+    def probe(self) -> None:
+        """Raises MissingError if a mirror has no API. Once it has answered, a 403 is taken for throttling."""
+        answered = self._download.memory / "api"
+        if not answered.exists():
+            # A fault that may pass is left to the patience of the real requests.
+            with suppress(PassingError):
+                url = self._url.copy_with(params={"resultsPerPage": 1, "startIndex": 0})
+                self._download.save(url, replace(self._terms, attempts=1, throttled=(429,)))
+                answered.touch()
 
     def get_everything(self) -> None:
         began = format_time(self._download.began)

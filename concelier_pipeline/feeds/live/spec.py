@@ -1,24 +1,25 @@
 """A feed as a person names it: `NAME` or `NAME=BASE_URL`."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.settings import Settings
 
-_SLUG = r":[a-z0-9][a-z0-9._-]{0,99}"
-# By kind, what follows it in a feed's name.
-KINDS = {
-    "osv": r"(:[A-Za-z0-9\[][A-Za-z0-9 .\[\]_-]{0,59})?",
-    "cve": "",
-    "nvd": "",
-    "kev": "",
-    "csaf": _SLUG,
-    "folder": _SLUG,
+# By kind, what may follow a colon in a feed's name.
+KINDS: dict[str, Callable[[str], object] | None] = {
+    "osv": re.compile(r"[A-Za-z0-9\[][A-Za-z0-9 .\[\]_-]{0,59}").fullmatch,
+    "cve": None,
+    "nvd": None,
+    "kev": None,
+    "csaf": is_slug,
+    "folder": is_slug,
 }
+_NEVER_ALONE = ("csaf", "folder")
 USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, csaf:PROVIDER or folder:NAME=PATH"
 
 
@@ -54,8 +55,10 @@ def listed_feeds(settings: Settings, tenant: str) -> dict[str, FeedSpec]:
 
 def _checked_name(name: str) -> str:
     kind, colon, argument = name.partition(":")
-    if kind.lower() in KINDS and re.fullmatch(KINDS[kind.lower()], colon + argument):
-        return kind.lower() + colon + argument
+    if (kind := kind.lower()) in KINDS:
+        fits = KINDS[kind]
+        if (fits and fits(argument)) if colon else kind not in _NEVER_ALONE:
+            return kind + colon + argument
     # What stands in the name's place may be an address, with its password.
     shown = "" if re.search(r"[/@?]", name) else f" {name[:80]!r}"
     raise UsageError(f"unknown feed{shown}: use {USAGE}. Add =BASE_URL for a mirror.")

@@ -29,6 +29,13 @@ def service():
         yield started
 
 
+@pytest.fixture(params=[404, 403])
+def mirror(request, service):
+    """An object store answers 403 for a file that it does not have."""
+    service.absent = request.param
+    return service
+
+
 @pytest.fixture
 def elsewhere():
     with Service() as started:

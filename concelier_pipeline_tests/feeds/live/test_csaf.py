@@ -93,6 +93,7 @@ def test_a_directory_without_dates_is_read_daily(feeds, service, clock):
         return feeds.sync(f"csaf:example={service.url}/csaf")
 
     assert sync(TWELVE) == {"added": 12}
+    assert feeds.fetch(f"csaf:example={service.url}/csaf")["csaf:example"].outcome == "unchanged"
     clock.now += timedelta(days=1)
     assert sync(TWELVE | documents([3], day=2)) == {"revised": 1}
 
@@ -124,3 +125,80 @@ def test_no_listing_leads_to_another_host_or_path(feeds, service, elsewhere, whe
 def test_an_error_page_is_no_listing(feeds, service):
     service.files["/csaf/index.txt"] = b"<html>Maintenance</html>"
     assert "not a whole list of JSON files" in feeds.refresh(f"csaf:example={service.url}/csaf").error
+
+
+def list_ahead(service):
+    """Document 3 is listed under a later date than its own."""
+    publish_csaf(service, TWELVE | documents([3], day=2), algorithm=None)
+    service.files["/csaf/2025/exsa-3.json"] = as_json(TWELVE["2025/exsa-3.json"])
+
+
+@pytest.mark.parametrize("base", ["/csaf", "/csaf/feed.json"])
+def test_a_document_behind_its_listing_is_asked_for_again(feeds, service, base):
+    feed = f"csaf:example={service.url}{base}"
+    list_ahead(service)
+    assert [feeds.sync(feed), feeds.sync(feed)] == [{"added": 12}, {}]
+    publish_csaf(service, TWELVE | documents([3], day=2), algorithm=None)
+    assert feeds.sync(feed) == {"revised": 1}
+
+
+def test_a_document_that_stays_behind_is_read_four_times(feeds, service, clock):
+    list_ahead(service)
+    reads = []
+    for hours in (0, 1, 1, 1, 24, 24, 24, 100):
+        clock.now += timedelta(hours=hours)
+        feeds.sync(f"csaf:example={service.url}/csaf")
+        reads.append(service.paths().count("/csaf/2025/exsa-3.json"))
+    assert reads == [1, 1, 1, 0, 0, 1, 0, 0]
+
+
+@pytest.mark.parametrize(("lost", "other"), [("index.txt", "changes.csv"), ("changes.csv", "index.txt")])
+def test_a_listing_that_goes_missing_removes_nothing_until_that_is_allowed(feeds, mirror, clock, lost, other):
+    feed = f"csaf:example={mirror.url}/csaf"
+    publish_csaf(mirror, documents(range(1, 20)))
+    shorter = mirror.files[f"/csaf/{other}"]
+    publish_csaf(mirror, documents(range(20)))
+    mirror.files[f"/csaf/{other}"] = shorter
+    assert feeds.sync(feed) == {"added": 20}
+    publish_csaf(mirror, documents(range(1, 21)))
+    del mirror.files[f"/csaf/{lost}"]
+    for changes in ({"added": 1}, {}):
+        result = feeds.refresh(feed)
+        assert (result.error.startswith(lost), "nothing is removed" in result.error) == (True, True)
+        assert result.changes == changes
+        clock.now += timedelta(days=8)
+    assert feeds.sync(feed, allow_removals=True) == {"removed": 1}
+    assert feeds.sync(feed) == {}
+
+
+def test_metadata_that_goes_missing_is_not_replaced_by_a_shorter_directory(feeds, mirror):
+    publish_csaf(mirror, TWELVE)
+    mirror.files["/csaf/provider-metadata.json"] = as_json({"distributions": [rolie(f"{mirror.url}/csaf/feed.json")]})
+    assert feeds.sync(f"csaf:example={mirror.url}/csaf") == {"added": 12}
+    del mirror.files["/csaf/provider-metadata.json"], mirror.files["/csaf/changes.csv"]
+    mirror.files["/csaf/index.txt"] = "\n".join(documents(range(11))).encode()
+    result = feeds.refresh(f"csaf:example={mirror.url}/csaf")
+    assert ("nothing is removed" in result.error, result.changes) == (True, {})
+
+
+@pytest.mark.parametrize("in_folder", [False, True])
+@pytest.mark.parametrize("by_rolie", [False, True])
+def test_a_copy_of_a_whole_host_stands_for_that_host(feeds, service, elsewhere, tmp_path, in_folder, by_rolie):
+    original = f"{elsewhere.url}/advisories"
+    publish_csaf(service, TWELVE, "/copy/advisories", links=original)
+    listed = rolie(f"{original}/feed.json") if by_rolie else {"directory_url": original}
+    service.files[f"/copy{WELL_KNOWN}"] = as_json(
+        {"canonical_url": elsewhere.url + WELL_KNOWN, "distributions": [listed]}
+    )
+    base = service.copy_to(tmp_path / "gap") if in_folder else service.url
+    assert feeds.sync(f"csaf:example={base}/copy") == {"added": 12}
+    assert elsewhere.paths() == []
+
+
+def test_a_copy_of_a_whole_host_cannot_lead_out_of_the_copy(feeds, service, elsewhere):
+    listed = [{"directory_url": f"{elsewhere.url}/../private"}]
+    service.files[f"/copy{WELL_KNOWN}"] = as_json(
+        {"canonical_url": elsewhere.url + WELL_KNOWN, "distributions": listed}
+    )
+    assert "outside" in feeds.refresh(f"csaf:example={service.url}/copy").error
+    assert all(path.startswith("/copy/") for path in service.paths())

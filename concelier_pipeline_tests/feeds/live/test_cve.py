@@ -2,6 +2,7 @@ from datetime import timedelta
 
 import pytest
 
+from concelier_pipeline.feeds.live import cve as cve_feed
 from concelier_pipeline_tests.formats.samples import cve5
 from concelier_pipeline_tests.support.feed_servers import Answer, publish_cve
 from concelier_pipeline_tests.support.records import cve
@@ -82,6 +83,52 @@ def test_a_held_baseline_can_be_allowed(feeds, service, clock, feed):
     assert feeds.sync(feed, allow_removals=True) == {"removed": 16}
 
 
-def test_a_service_with_no_recent_release_is_a_failure(feeds, service, clock, feed):
+def test_the_service_itself_must_have_a_recent_release(feeds, service, clock, feed, monkeypatch):
+    monkeypatch.setattr(cve_feed, "default_base", lambda _: f"{service.url}/")
     clock.now += 8 * DAY
-    assert "no release from the last 7 days" in feeds.refresh(feed).error
+    error = feeds.refresh(feed).error
+    assert error.startswith("found no release")
+    assert error.endswith("since 2025-03-11")
+
+
+def test_hours_with_no_release_are_passed_over(feeds, mirror, clock):
+    publish_cve(mirror, clock.now - DAY, delta=records(21), baseline=BASELINE)
+    assert feeds.sync(f"cve={mirror.url}") == {"added": 21}
+
+
+def test_a_refusal_is_told_if_nothing_is_found(feeds, mirror, clock, monkeypatch):
+    monkeypatch.setattr(cve_feed, "MIRROR_LOOK_BACK", DAY)
+    error = feeds.refresh(f"cve={mirror.url}").error
+    assert (error.startswith("found no release"), "HTTP 403" in error) == (True, mirror.absent == 403)
+
+
+def test_baselines_alone_are_read_once_each(feeds, mirror, clock, monkeypatch):
+    feed = f"cve={mirror.url}"
+    publish_cve(mirror, clock.now - 3 * HOUR, baseline=BASELINE)
+    assert feeds.sync(feed) == {"added": 20}
+    assert feeds.fetch(feed)["cve"].outcome == "unchanged"
+    clock.now += DAY
+    publish_cve(mirror, clock.now, baseline=BASELINE[1:])
+    assert feeds.sync(feed) == {"removed": 1}
+    monkeypatch.setattr(cve_feed, "MIRROR_LOOK_BACK", DAY)
+    mirror.files.clear()
+    assert "found no release" in feeds.refresh(feed).error
+
+
+@pytest.mark.parametrize(("in_folder", "days"), [(False, 9), (True, 400)])
+@pytest.mark.parametrize("delta", [None, []])
+def test_an_old_copy_is_read_and_its_age_told(feeds, service, clock, tmp_path, in_folder, days, delta):
+    made = clock.now - days * DAY
+    publish_cve(service, made, delta=delta, baseline=BASELINE)
+    feed = f"cve={service.copy_to(tmp_path / 'gap') if in_folder else service.url}"
+    warnings = [f"its newest release is from {made:%Y-%m-%d}"]
+    for changes in ({"added": 20}, {}):
+        result = feeds.refresh(feed)
+        assert (result.error, result.changes, result.warnings) == (None, changes, warnings)
+
+
+def test_an_old_baseline_is_brought_on_by_closing_deltas(feeds, service, clock, tmp_path):
+    publish_cve(service, clock.now - 10 * DAY, baseline=BASELINE)
+    for days in range(1, 11):
+        publish_cve(service, clock.now - days * DAY, closing=records(20 + days))
+    assert feeds.sync(f"cve={service.copy_to(tmp_path / 'gap')}") == {"added": 30}

@@ -30,9 +30,9 @@ def api(service, clock):
     return made
 
 
-def publish_years(service, all_records, made):
+def publish_years(service, all_records, made, folder=NVD_FILES):
     for year in range(2002, made.year + 1):
-        publish_nvd_file(service, year, all_records if year == 2020 else [], made)
+        publish_nvd_file(service, year, all_records if year == 2020 else [], made, folder)
 
 
 def with_key(feeds, key):
@@ -59,7 +59,7 @@ def test_a_long_gap_is_cut_into_windows_that_the_api_takes(feeds, service, clock
 
 def test_year_files_are_kept_while_the_api_is_down(feeds, service, clock, api):
     api.records += records([13], clock.now - 5 * HOUR)
-    service.faults[NVD_API] += [Answer(503)] * 7
+    service.faults[NVD_API] += [api, *[Answer(503)] * 7]
     result = feeds.refresh(f"nvd={service.url}")
     assert ("HTTP 503" in result.error, result.changes) == (True, {"added": 12})
     service.paths()
@@ -106,7 +106,7 @@ def test_pages_that_shift_skip_nothing(feeds, service, clock, api):
         return api(asked)
 
     api.records += records(range(13, 19), clock.now - 5 * HOUR)
-    service.faults[NVD_API] += [api, edited_meanwhile]
+    service.faults[NVD_API] += [api, api, edited_meanwhile]
     assert feeds.sync(f"nvd={service.url}") == {"added": 18}
 
 
@@ -125,7 +125,14 @@ def test_a_page_that_announces_nothing_in_mid_scan_is_no_end(feeds, service, api
 
 def test_throttling_is_outlasted(feeds, service, api):
     service.faults[NVD_API] += [Answer(403), Answer(429), Answer(503)]
-    assert feeds.sync(f"nvd={service.url}") == {"added": 12}
+    assert feeds.sync(f"nvd={service.url}{NVD_API}") == {"added": 12}
+
+
+def test_a_mirror_whose_api_has_answered_is_throttling_when_it_refuses(feeds, service, clock, api):
+    feeds.sync(f"nvd={service.url}")
+    api.records += records([13], clock.now)
+    service.faults[NVD_API] += [Answer(403)] * 2
+    assert feeds.sync(f"nvd={service.url}") == {"added": 1}
 
 
 def test_requests_without_a_key_keep_to_the_limit(feeds, service, api, monkeypatch):
@@ -160,3 +167,31 @@ def test_a_bad_record_costs_only_itself(feeds, service, api):
     del api.records[3]["id"]
     result = feeds.refresh(f"nvd={service.url}{NVD_API}")
     assert (result.error, result.changes, result.observed.rejected) == (None, {"added": 11}, 1)
+
+
+@pytest.mark.parametrize("folder", [NVD_FILES, ""])
+def test_a_mirror_without_an_api_is_kept_current_by_its_modified_file(feeds, mirror, clock, folder):
+    publish_years(mirror, records(range(1, 13), clock.now - DAY), clock.now, folder)
+    publish_nvd_file(mirror, "modified", [], clock.now, folder)
+    assert feeds.sync(f"nvd={mirror.url}") == {"added": 12}
+    assert mirror.paths().count(NVD_API) == 1
+    clock.now += DAY
+    publish_nvd_file(mirror, "modified", records([13], clock.now), clock.now, folder)
+    assert feeds.sync(f"nvd={mirror.url}") == {"added": 1}
+    assert [path for path in mirror.paths() if path.endswith(".gz")] == [f"{folder}/nvdcve-2.0-modified.json.gz"]
+
+
+def test_a_flat_folder_of_year_files_gives_those_that_changed(feeds, service, clock, tmp_path):
+    publish_years(service, records(range(1, 13), clock.now - DAY), clock.now, "")
+    feed = f"nvd={service.copy_to(tmp_path / 'gap')}"
+    assert feeds.sync(feed) == {"added": 12}
+    service.files.clear()
+    publish_nvd_file(service, 2021, records([13], clock.now), clock.now, "")
+    service.copy_to(tmp_path / "gap")
+    fetched = feeds.fetch(feed)["nvd"]
+    assert (fetched.files, fetched.snapshot, feeds.ingest().added) == (1, False, 1)
+
+
+def test_a_mirror_with_nothing_fails_at_once_with_its_answer(feeds, mirror):
+    assert f"HTTP {mirror.absent}" in feeds.refresh(f"nvd={mirror.url}").error
+    assert len(mirror.asked) == 3

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from concelier_pipeline.feeds.live import osv as osv_feed
-from concelier_pipeline_tests.support.feed_servers import Answer, publish_osv
+from concelier_pipeline_tests.support.feed_servers import Answer, as_json, publish_osv
 from concelier_pipeline_tests.support.records import osv
 
 RECORDS = [osv(f"PYSEC-2099-{number}", day=number) for number in range(1, 21)]
@@ -138,9 +138,7 @@ def test_a_misspelled_ecosystem_gets_a_hint(feeds, service):
 def test_a_copy_in_a_folder_needs_no_server(feeds, service, tmp_path):
     def copy(records):
         publish_osv(service, records, "Red Hat", root="/air gap")
-        for path, data in service.files.items():
-            (tmp_path / path[1:]).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / path[1:]).write_bytes(data)
+        service.copy_to(tmp_path)
         return feeds.sync(f"osv:Red Hat={tmp_path / 'air gap'}")
 
     assert copy(RECORDS) == {"added": 20}
@@ -153,3 +151,83 @@ def test_two_feeds_with_one_record_do_not_flip_it(feeds, service, elsewhere, fee
     feeds.sync(both[1])
     publish_osv(service, RECORDS[1:])
     assert [feeds.sync(text) for text in both * 2] == [{}] * 4
+
+
+def test_a_file_behind_its_listing_is_asked_for_until_it_catches_up(feeds, service, feed):
+    publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=25)])
+    service.faults["/PyPI/PYSEC-2099-1.json"] += [as_json(RECORDS[0])] * 6
+    for _ in range(6):
+        result = feeds.refresh(feed)
+        assert (result.error, result.changes) == (None, {})
+        assert "older than the listing says" in result.warnings[0]
+    assert feeds.sync(feed) == {"revised": 1}
+    service.paths()
+    assert (feeds.refresh(feed).warnings, service.paths()) == ([], [LISTING])
+
+
+@pytest.mark.parametrize("answer", [as_json(RECORDS[0]), Answer(404)])
+def test_a_record_that_leaves_the_listing_while_unread_is_removed(feeds, service, feed, answer):
+    publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=19)])
+    service.faults["/PyPI/PYSEC-2099-1.json"].append(answer)
+    feeds.refresh(feed)
+    publish_osv(service, RECORDS[1:])
+    assert feeds.sync(feed) == {"removed": 1}
+
+
+@pytest.mark.parametrize("status", [500, 400])
+def test_a_broken_file_costs_only_itself(feeds, service, feed, status):
+    publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
+    service.files["/PyPI/PYSEC-2099-21.json"] = Answer(status)
+    result = feeds.refresh(feed)
+    assert (f"PYSEC-2099-21.json: HTTP {status}" in result.error, result.changes) == (True, {"added": 1})
+
+
+def test_a_row_of_broken_files_ends_one_fetch_and_goes_last_in_the_next(feeds, service, feed):
+    added = [osv(f"PYSEC-2099-{number}", day=21) for number in range(30, 40)]
+    publish_osv(service, RECORDS + added)
+    service.files |= {f"/PyPI/{record['id']}.json": Answer(500) for record in added[:5]}
+    result = feeds.refresh(feed)
+    assert ("Gave up at PYSEC-2099-34.json: HTTP 500" in result.error, result.changes) == (True, {})
+    assert feeds.refresh(feed).changes == {"added": 5}
+
+
+def test_a_long_retry_after_ends_the_fetch(feeds, service, feed):
+    publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
+    service.files["/PyPI/PYSEC-2099-21.json"] = Answer(429, headers={"Retry-After": "3600"})
+    result = feeds.refresh(feed)
+    assert ("come back in 3,600 s" in result.error, result.changes) == (True, {})
+
+
+def test_a_mirror_of_the_archive_alone(feeds, mirror):
+    assert f"HTTP {mirror.absent}" in feeds.refresh(f"osv:PyPI={mirror.url}").error
+    publish_osv(mirror, RECORDS, listing=False)
+    assert feeds.sync(f"osv:PyPI={mirror.url}") == {"added": 20}
+
+
+def test_without_the_listing_of_last_time_the_archive_removes_nothing(feeds, mirror, feed):
+    publish_osv(mirror, [*RECORDS[1:], NEW])
+    del mirror.files[LISTING]
+    result = feeds.refresh(feed)
+    assert ("nothing is removed" in result.error, result.changes) == (True, {"added": 1})
+
+
+@pytest.mark.parametrize("listing", [True, False])
+def test_the_whole_export_is_made_up_from_its_ecosystems(feeds, mirror, listing):
+    def publish(go, pypi):
+        publish_osv(mirror, go, "Go", listing=listing)
+        rows = mirror.files.get("/modified_id.csv")
+        publish_osv(mirror, pypi, listing=listing)
+        if listing:
+            mirror.files["/modified_id.csv"] += rows
+        del mirror.files["/all.zip"]
+
+    feed, mirror.files["/ecosystems.txt"] = f"osv={mirror.url}", b"Go\r\nPyPI\r\n"
+    publish(RECORDS[:2], RECORDS[1:])
+    assert feeds.sync(feed) == {"added": 20}
+    assert feeds.fetch(feed)["osv"].outcome == "unchanged"
+    publish(RECORDS[1:2], RECORDS[1:])
+    archive = mirror.files.pop(ARCHIVE)
+    result = feeds.refresh(feed)
+    assert ("PyPI/all.zip" in result.error, result.changes) == (True, {})
+    mirror.files[ARCHIVE] = archive
+    assert feeds.sync(feed) == {"removed": 1}

@@ -29,7 +29,7 @@ def test_default_addresses(name, base):
 
 
 def test_nvd_has_its_files_on_another_host():
-    assert nvd.endpoints(httpx.URL(nvd.API)) == ("https://nvd.nist.gov/feeds/json/cve/2.0/", nvd.API)
+    assert nvd.endpoints(httpx.URL(nvd.API)) == (["https://nvd.nist.gov/feeds/json/cve/2.0/"], nvd.API)
 
 
 def test_a_path_is_a_base_too():
@@ -45,6 +45,10 @@ def test_a_path_is_a_base_too():
         "osv:../x",
         "csaf",
         "csaf:nobody",
+        "csaf=/srv",
+        "csaf:Upper=/srv",
+        "folder:=/srv",
+        "osv:",
         "folder:own",
         "kev=",
         "folder:own=https://a.example",
