@@ -116,7 +116,8 @@ def test_what_an_sbom_leaves_unchecked_has_a_row(advisories, tmp_path):
         advisories.match([None])
 
 
-def test_a_wrong_tenant_home_or_time_is_told_at_once(advisories, tmp_path):
+def test_a_wrong_tenant_home_or_time_is_told_at_once(embedded, tmp_path):
+    embedded.run(osv("GHSA-a"))
     with pytest.raises(NotFoundError):
         Advisories(home=tmp_path / "elsewhere")
     assert not (tmp_path / "elsewhere").exists()

@@ -1,6 +1,6 @@
 """From the members of one linkset to the linkset."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
@@ -55,7 +55,7 @@ class Built(NamedTuple):
 def build(material: Material, policy: Policy) -> Built:
     key = material.key
     witnesses = sorted(material.witnesses, key=lambda w: (w.observation.source, w.observation.advisory_id))
-    members = scope(key, ((w.observation_id, w.observation, len(w.homes) > 1) for w in witnesses))
+    members = scope(key, [(w.observation_id, w.observation, len(w.homes) > 1) for w in witnesses])
     voices = voices_of(members)
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(members, voices)
@@ -74,16 +74,16 @@ def build(material: Material, policy: Policy) -> Built:
         source=places[0].source,
         title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
         known_exploited=any(member.observation.format == "kev" for member in members),
-        aliases=tuple(sorted(name for name in names if fold(name) != key and not is_cve(name))),
-        observations=tuple(witness.observation_id for witness in witnesses),
-        members=tuple(_member(member, policy) for member in members),
+        aliases=tuple(sorted([name for name in names if fold(name) != key and not is_cve(name)])),
+        observations=tuple([witness.observation_id for witness in witnesses]),
+        members=tuple([_member(member, policy) for member in members]),
         precedence=places,
         normalized=_normalized(members),
         conflicts=conflicts,
         claims=claims,
-        covers=tuple(sorted(home for home in covered if fold(home) != key)),
+        covers=tuple(sorted([home for home in covered if fold(home) != key])),
         relationships=tuple(sorted({*outbound, *material.inbound})),
-        provenance=Provenance(tuple(witness.content_hash for witness in witnesses)),
+        provenance=Provenance(tuple([witness.content_hash for witness in witnesses])),
     )
     return Built(linkset, witnesses, members, voices)
 
@@ -92,7 +92,7 @@ def _member(member: Scoped, policy: Policy) -> Member:
     said = member.observation
     severities = member.counted.severities
     scorers = {severity.scorer for severity in severities}
-    bands = {band for scorer in scorers for band in bands_of(s for s in severities if s.scorer == scorer)}
+    bands = {band for scorer in scorers for band in bands_of([s for s in severities if s.scorer == scorer])}
     return Member(
         member.observation_id,
         said.source,
@@ -136,6 +136,6 @@ def _normalized(members: Sequence[Scoped]) -> Normalized:
     )
 
 
-def _once_each(ranges: Iterable[PackageRange]) -> tuple[PackageRange, ...]:
+def _once_each(ranges: list[PackageRange]) -> tuple[PackageRange, ...]:
     """In their sources' own order, which carries meaning in CVE 5."""
-    return tuple({canonical_json(one): one for one in ranges}.values())
+    return tuple({canonical_json(one): one for one in ranges}.values() if len(ranges) > 1 else ranges)

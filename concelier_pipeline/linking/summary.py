@@ -74,9 +74,11 @@ def facets_of(built: Built) -> Iterator[str]:
 
     # CVE records and CSAF documents name a package here and there, but do not set out to cover its ecosystem.
     covering = (member.observation for member in built.members if member.observation.format in ("osv", "lnm"))
-    keys = {entry.key for said in covering for entry in said.general.affected if entry.key}
-    yield from (f"{ECOSYSTEM_FACET}{one}" for one in sorted(set(map(ecosystem_of, keys))) if has_advisory_database(one))
+    ecosystems = {ecosystem_of(entry.key) for said in covering for entry in said.general.affected if entry.key}
+    yield from (f"{ECOSYSTEM_FACET}{one}" for one in sorted(ecosystems) if has_advisory_database(one))
 
+    if len(built.members) == 1:
+        return
     by_source = defaultdict(list)
     for voice in built.voices:
         by_source[voice.member.observation.source].append(voice)

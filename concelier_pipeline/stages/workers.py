@@ -52,7 +52,8 @@ def _pool(size: int) -> ProcessPoolExecutor:
 
 
 def _get_ready() -> None:
-    import_module("concelier_pipeline.stages.ingest")
+    for module in ("concelier_pipeline.stages.ingest", "concelier_pipeline.stages.cache", "cvss", "packaging.version"):
+        import_module(module)
 
 
 def start_early(settings: Settings) -> None:

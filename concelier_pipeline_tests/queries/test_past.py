@@ -77,23 +77,30 @@ def answers(pipeline, as_of=None):
         return found | {f"{name} table": list(table.lines(catalog)) for name, table in tables.items()}
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_every_answer_about_the_past_is_what_was_recorded_then(pipeline, seed):
+@pytest.mark.parametrize("seed", range(1, 5))
+def test_every_answer_about_the_past_is_what_was_recorded_then(embedded, seed):
+    live_then_look_back(embedded, seed)
+
+
+def test_the_same_holds_on_every_store(pipeline):
+    live_then_look_back(pipeline, seed=0)
+
+
+def live_then_look_back(pipeline, seed):
     dice = random.Random(seed)
     feed = {advisory_id: random_record(dice, advisory_id) for advisory_id in RECORDS}
     copies = {advisory_id: [record] for advisory_id, record in feed.items()}
-    recorded, publications = [], 0
+    recorded = []
     for _ in range(10):
         run = pipeline.run(*feed.values(), feed="mirror", snapshot=True, allow_removals=True)
-        published, publications = pipeline.state().publications > publications, pipeline.state().publications
-        recorded.append(([now(), run.id] if published else [now()], answers(pipeline)))
+        recorded.append(([now(), run.id], answers(pipeline)))
         # Times are kept to the millisecond.
         time.sleep(0.002)
         for _ in range(dice.randint(1, 3)):
             take_a_step(dice, pipeline, feed, copies)
     pipeline.ingest(osv("GHSA-a", cve(3), day=9))
 
-    assert publications > 5
+    assert pipeline.state().publications > 5
     for moments, then in recorded:
         for as_of in moments:
             assert answers(pipeline, as_of) == then

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from itertools import combinations
 
+import msgspec
+
 from concelier_pipeline.linking.references import comparable
 from concelier_pipeline.linking.scope import Scoped
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
@@ -17,12 +19,22 @@ from concelier_pipeline.queries.linksets import latest_rows, load_observations, 
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, every_linkset_key
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.packing import DAMAGE, unpack_linkset
+from concelier_pipeline.store.packing import DAMAGE, decompress, unpack_linkset
 from concelier_pipeline.store.protocol import Store, key_pages
 from concelier_pipeline.store.tables import STAGED
 
 Members = dict[str, Scoped]
 _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
+
+
+class _Disputed(msgspec.Struct):
+    """Most linksets have neither, and need not be read whole."""
+
+    conflicts: list[msgspec.Raw]
+    claims: list[msgspec.Raw]
+
+
+_decode_disputed = msgspec.json.Decoder(_Disputed).decode
 
 
 def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
@@ -34,12 +46,10 @@ def _faults(store: Store, keys: list[str]) -> Outcome:
     faults, conflicted = {}, []
     for row in rows.values():
         try:
-            linkset = unpack_linkset(row.body)
+            if _decode_disputed(decompress(row.body)) != _Disputed([], []):
+                conflicted.append(unpack_linkset(row.body))
         except DAMAGE as error:
             faults[row.advisory_id] = f"it cannot be read: {error}"
-        else:
-            if linkset.conflicts or linkset.claims:
-                conflicted.append(linkset)
     observations = load_observations(store, {m.observation_id for linkset in conflicted for m in linkset.members})
     for linkset in conflicted:
         if not all(member.observation_id in observations for member in linkset.members):
