@@ -14,7 +14,7 @@ from concelier_pipeline.stages.group_limit import refuse_oversized_groups
 from concelier_pipeline.stages.reading import Label, Read, read_all
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run, report_progress
-from concelier_pipeline.store.protocol import OneOf, Store, key_pages, starting_with
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, key_pages, starting_with
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, Snapshot, editing_state, load_document
 from concelier_pipeline.store.tables import (
     ARRIVALS,
@@ -54,7 +54,7 @@ def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
 
 def clear_arrivals(store: Store) -> None:
     for keys in key_pages(store, ARRIVALS, size=10_000):
-        store.delete(ARRIVALS, OneOf("key", keys))
+        store.delete(ARRIVALS, Compare("key", ">=", keys[0]), Compare("key", "<=", keys[-1]))
 
 
 def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed) -> None:

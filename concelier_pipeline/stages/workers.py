@@ -42,7 +42,9 @@ def _end_with_parent() -> None:
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    collect_garbage_rarely()
+    gc.disable()
+    # All wait for the one writer, so it should not wait for a core.
+    os.nice(5)
 
 
 @cache
@@ -63,6 +65,8 @@ def start_early(settings: Settings) -> None:
 
 
 def _work(task: Callable[[Store, Batch], Result], address: Address, batch: Batch) -> Result:
+    # Between batches there is next to nothing to look through.
+    gc.collect(0)
     with closing(connect(address)) as store:
         return task(store, batch)
 
