@@ -4,9 +4,16 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
+_SPAN = 2000
+
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
     """`itertools.batched`, which Python 3.11 lacks."""
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def cursor_spans(after: int, through: int) -> list[range]:
+    """A stretch of a log, in batches."""
+    return [range(start, min(start + _SPAN, through + 1)) for start in range(after + 1, through + 1, _SPAN)]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.linking.membership import touched
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.queries.rows import build_row, is_intact, same_rows
@@ -66,8 +67,7 @@ def link(run: Run) -> Linked:
 
 def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
     """The linksets that can differ between two points of the revision log. A key may come more than once."""
-    spans = [range(start, min(start + 2 * BATCH, through + 1)) for start in range(since + 1, through + 1, 2 * BATCH)]
-    return in_parallel(run, partial(touched_by, since, through), spans)
+    return in_parallel(run, partial(touched_by, since, through), cursor_spans(since, through))
 
 
 def touched_by(since: int, through: int, store: Store, cursors: range | list[int]) -> list[str]:

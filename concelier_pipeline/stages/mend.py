@@ -1,11 +1,12 @@
 """What a full rebuild puts right besides the linksets. On a sound store it writes nothing."""
 
+from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.stages.announce import announce
 from concelier_pipeline.stages.checks.cache import cache_faults, every_cached_key
-from concelier_pipeline.stages.checks.events import cursor_spans, event_faults
+from concelier_pipeline.stages.checks.events import event_faults
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.reports import Promoted
 from concelier_pipeline.stages.run import Run

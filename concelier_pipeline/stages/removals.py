@@ -28,8 +28,9 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
             0, f"{feed}: this catalogue is older than the last one, so it revises and removes nothing"
         )
         return
-    removals = blanked = 0
+    lacking = removals = blanked = 0
     for absent, orphans in _absent(store, intake, feed):
+        lacking += len(absent)
         removals += len(orphans)
         blanked += _from_files(store, absent, snapshot.blank_files)
     too_many = 100 * removals > MOST_REMOVED_PERCENT * snapshot.carried_before
@@ -50,7 +51,7 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
             known.allowed_removals.setdefault(intake.run_id, removals)
     if held:
         report.held[feed] = held
-    if held or snapshot.unreadable or blanked:
+    if held or snapshot.unreadable or blanked or not lacking:
         return
     for absent, orphans in _absent(store, intake, feed):
         with editing_state(store) as state:

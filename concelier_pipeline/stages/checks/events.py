@@ -4,6 +4,7 @@ from functools import cache, partial
 import jsonschema_rs
 import msgspec
 
+from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, message_id
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.stages.checks.scope import Outcome, Scope
@@ -12,17 +13,11 @@ from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import EVENTS, REVISIONS
 
-_SPAN = 2000
-
 
 def check_events(run: Run, scope: Scope) -> Iterator[Outcome]:
     since = 0 if scope.everything else scope.passed
-    batches = [*cursor_spans(since, scope.state.revisions), scope.recheck(since)]
+    batches: list[Sequence[int]] = [*cursor_spans(since, scope.state.revisions), scope.recheck(since)]
     return in_parallel(run, partial(named_event_faults, OBSERVATION_UPDATED), batches)
-
-
-def cursor_spans(after: int, through: int) -> list[Sequence[int]]:
-    return [range(start, min(start + _SPAN, through + 1)) for start in range(after + 1, through + 1, _SPAN)]
 
 
 def named_event_faults(event_type: str, store: Store, cursors: Sequence[int]) -> Outcome:
