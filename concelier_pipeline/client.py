@@ -1,6 +1,7 @@
 """The Python API: one tenant as pandas frames. It only reads."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -9,6 +10,7 @@ from typing import Any
 
 import msgspec
 import pandas as pd
+from msgspec.structs import astuple
 
 from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, Sbom, read_sbom
 from concelier_pipeline.model.canonical import canonical_json
@@ -19,7 +21,8 @@ from concelier_pipeline.queries.history import history
 from concelier_pipeline.queries.match import MatchReport, match
 from concelier_pipeline.queries.past import Past
 from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
-from concelier_pipeline.queries.tables_columns import HistoryLine, MatchLine
+from concelier_pipeline.queries.tables_columns import HistoryLine, MatchLine, UnreadLine
+from concelier_pipeline.queries.unread import open_rejections, skipped_files
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
@@ -77,6 +80,13 @@ class Advisories:
         """A row for each claim in each conflict: who said which value."""
         return self._frame(TABLES["conflicts"])
 
+    def unread(self) -> pd.DataFrame:
+        """A row for each open rejection, and for each file that was skipped when its feed was last read."""
+        with open_store(self._settings, self.tenant) as store, store.snapshot():
+            lines = [UnreadLine("rejected", *astuple(one)) for one in open_rejections(store)]
+            lines += [UnreadLine("skipped", *astuple(one)) for one in skipped_files(store)]
+        return frame(UnreadLine, lines)
+
     def show(self, advisory_id: str) -> dict[str, Any]:
         """One flaw, as `concelier show --json` gives it."""
         with self._catalog() as catalog:
@@ -87,7 +97,7 @@ class Advisories:
         """A row for each change to one flaw, oldest first."""
         with self._catalog() as catalog:
             found = history(catalog.store, advisory_id, catalog.publication if isinstance(catalog, Past) else None)
-        return frame(HistoryLine, map(msgspec.structs.astuple, found.entries))
+        return frame(HistoryLine, map(astuple, found.entries))
 
     def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
@@ -101,7 +111,10 @@ class Advisories:
         if wrong := [one for one in asked if not isinstance(one, str)]:
             raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
         with self._catalog() as catalog:
-            return frame(MatchLine, _match_lines(match(catalog, asked, listed.unusable)))
+            report = match(catalog, asked, listed.unusable)
+        for notice in report.notices:
+            warnings.warn(notice, stacklevel=2)
+        return frame(MatchLine, _match_lines(report))
 
 
 def _match_lines(report: MatchReport) -> Iterator[MatchLine]:

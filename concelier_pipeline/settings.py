@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import make_home, written_whole
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.policy import Confidence, Policy, Rank
 
@@ -112,8 +112,7 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
     except ValueError:
         # It gives its tenants as an inline table, which nothing can be added to.
         return False
-    settings.home.mkdir(parents=True, exist_ok=True)
-    # The file may hold passwords.
-    with written_whole(file.resolve(), file.stat().st_mode if file.exists() else 0o666) as out:
+    make_home(settings.home)
+    with written_whole(file.resolve()) as out:
         out.write(text.encode())
     return True

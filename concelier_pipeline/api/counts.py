@@ -12,6 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 from prometheus_client.mmap_dict import MmapedDict
 
+from concelier_pipeline.model.files import make_folder
+
 HITS, WRITES, REBUILDS, REBUILD_SUM = "hits", "writes", "rebuilds", "rebuild-sum"
 REBUILD_BOUNDS_MS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 1000)
 
@@ -24,7 +26,7 @@ class Counts:
     """For the event loop's thread alone."""
 
     def __init__(self, home: Path) -> None:
-        _folder(home).mkdir(parents=True, exist_ok=True)
+        make_folder(home, _folder(home))
         # A new worker takes over the file of one that has ended, so there are never more files than workers at once.
         for slot in count():
             self._lock = FileLock(_folder(home) / f"{slot}.lock", thread_local=False)

@@ -7,9 +7,8 @@ from functools import partial
 from concelier_pipeline.api.counts import WRITES, Counts
 from concelier_pipeline.api.problems import log
 from concelier_pipeline.api.stores import Stores
-from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.errors import BusyError, ConcelierError
 from concelier_pipeline.queries.read_through import Fill, Filling, store_fills
-from concelier_pipeline.store.protocol import BusyError
 
 # Misses come in bursts, and one commit can serve them all.
 GATHER_SECONDS = 0.02

@@ -17,7 +17,7 @@ _ANY_OPERATION = {
     400: "A parameter or the body is wrong.",
     403: "The Host is not allowed, or the token may not read that tenant.",
     414: "The query string is too long.",
-    503: "The store cannot be read.",
+    503: "The store cannot be read, or the tenant's first run or a restore has not finished.",
 }
 _WITH_TENANT = {
     404: "No such tenant, or nothing under that id.",
@@ -58,7 +58,7 @@ def _operation(operation: Operation, schemas: dict[Any, Schema]) -> Schema:
     if operation.needs == "tenant":
         statuses |= _WITH_TENANT
     if operation.bodies:
-        statuses[413] = "The body is too large."
+        statuses[413] = "The body, or the answer that it asks for, is too large."
         body = {"anyOf": [schemas[kind] for kind in operation.bodies]}
         described["requestBody"] = {"required": True, "content": _json(body)}
     for status, meaning in sorted((statuses | operation.statuses).items()):

@@ -7,7 +7,14 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, NotFoundError, UsageError
+from concelier_pipeline.model.errors import (
+    AmbiguousError,
+    ConcelierError,
+    NotFoundError,
+    NotReadyError,
+    TooLargeError,
+    UsageError,
+)
 
 JSON = "application/json"
 
@@ -39,6 +46,10 @@ def explain(error: Exception) -> Response:
             return _response(300, Problem("ambiguous", str(error), error.choices))
         case NotFoundError():
             return _response(404, Problem("not_found", str(error)))
+        case NotReadyError():
+            return _response(503, Problem("not_ready", str(error)), {"Retry-After": "30"})
+        case TooLargeError():
+            return _response(413, Problem("too_large", str(error)))
         case UsageError():
             return _response(400, Problem("invalid_request", str(error)))
         case HTTPException(status_code=405):

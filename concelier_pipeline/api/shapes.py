@@ -52,6 +52,8 @@ class PagedLinksets(Shape):
     page: int
     page_size: int
     total: int
+    # Given while a run has published some of its changes, and not yet all.
+    publishing: bool | UnsetType = UNSET
 
 
 class ObservedSeverity(Severity, frozen=True):

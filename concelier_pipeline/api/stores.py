@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Store
 from concelier_pipeline.store.sqlite import SqliteStore
 
 Result = TypeVar("Result")
@@ -85,6 +85,10 @@ class Stores:
         return None
 
     def _give_back(self, held: _Open) -> None:
+        # Kept open, it would go on reading the old format after a run has migrated the tenant.
+        if held.store.format_version < FORMAT_VERSION:
+            held.store.close()
+            return
         with self._lock:
             self._idle.append(held)
             if len(self._idle) > MOST_IDLE:

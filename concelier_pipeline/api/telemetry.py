@@ -14,11 +14,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from concelier_pipeline.api.counts import HITS, REBUILD_BOUNDS_MS, REBUILD_SUM, REBUILDS, WRITES, read_counts
 from concelier_pipeline.api.problems import log
-from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.errors import NotFoundError, StoreError, UsageError
 from concelier_pipeline.queries.delivery import event_counts
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.store.protocol import Store, StoreError
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
 
 METER = "StellaOps.Concelier.Linksets"

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from concelier_pipeline.model.canonical import canonical_json, decode_text, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError, NotFoundError
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import make_home, written_whole
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 
@@ -73,7 +73,7 @@ class TokenFile:
     def _editing(self) -> Iterator[list[Token]]:
         from filelock import FileLock
 
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        make_home(self.path.parent)
         with FileLock(self.path.with_suffix(".lock")):
             tokens = self.tokens()
             yield tokens

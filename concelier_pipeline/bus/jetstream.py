@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Coroutine, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import count
 from typing import Any, TypeVar
@@ -67,6 +68,8 @@ class JetStream:
     def __init__(self, address: BrokerAddress, settings: Settings) -> None:
         self._address, self._settings = address, settings
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+        # Ctrl-C is raised in the main thread. Inside the client's own tasks it would break them and print tracebacks.
+        self._thread = ThreadPoolExecutor(1, "nats")
         self._client = Client()
         self._inbox = self._client.new_inbox()
         self._numbers = count()
@@ -85,7 +88,7 @@ class JetStream:
     def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
         seconds = self._settings.bus_timeout_seconds
         try:
-            return self._runner.run(asyncio.wait_for(work, seconds))
+            return self._thread.submit(self._runner.run, asyncio.wait_for(work, seconds)).result()
         except (nats.errors.Error, OSError) as error:
             # The client tells the cause to a callback, and raises something vaguer.
             cause = self._fault or error
@@ -177,12 +180,16 @@ class JetStream:
             self._run(self._publish(topic, events))
         finally:
             # Also after a fault: the acks that came before it still count.
-            for outcome in self._outcomes.values():
+            for outcome in list(self._outcomes.values()):
                 if outcome is None:
                     break
                 yield outcome
 
     def close(self) -> None:
+        with self._thread:
+            self._thread.submit(self._disconnect).result()
+
+    def _disconnect(self) -> None:
         # A broker that has stopped reading would hold up a polite goodbye.
         with self._runner, suppress(nats.errors.Error, OSError):
             self._runner.run(asyncio.wait_for(self._client.close(), 0.2))

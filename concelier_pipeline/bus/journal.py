@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.times import now
 
 FILE_BYTES = 64 << 20
@@ -34,6 +35,12 @@ class _Line(Struct, omit_defaults=True, gc=False):
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
+class _Journal(RotatingFileHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """On a full disk, logging would print a traceback and go on. This raises the fault that is being handled."""
+        raise
+
+
 def write_journal(home: Path, tenant: str, event_type: str, entries: Iterable[Entry], topic: str | None = None) -> None:
     """For the tenant's one writer. A batch is one record to `logging`, whose cost for each line would be too high."""
     at, observed = now(), event_type == OBSERVATION_UPDATED
@@ -42,8 +49,8 @@ def write_journal(home: Path, tenant: str, event_type: str, entries: Iterable[En
         for event_id, about, source, advisory_id, result, cause in entries
     )
     file = home / "logs" / f"events-{tenant}.log"
-    file.parent.mkdir(parents=True, exist_ok=True)
-    handler = RotatingFileHandler(file, maxBytes=FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8")
+    make_folder(home, file.parent)
+    handler = _Journal(file, maxBytes=FILE_BYTES, backupCount=OLDER_FILES, encoding="utf-8")
     handler.terminator = ""
     handler.emit(logging.makeLogRecord({"msg": lines.decode()}))
     handler.close()

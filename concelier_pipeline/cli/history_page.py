@@ -55,7 +55,7 @@ def _values(entry: Entry) -> Text:
     old, new = _clipped(old, start), _clipped(new, start)
     if len(old + new) < _WIDTH // 2 + 5:
         return text(old, "red") + text(" → ") + text(new, "green")
-    return text(f"- {old}\n", "red") + text(f"+ {new}", "green")
+    return Text("\n").join([text(f"- {old}", "red"), text(f"+ {new}", "green")])
 
 
 def _derived_fields(entries: list[Entry]) -> Table:
@@ -119,7 +119,8 @@ def _change(entries: list[Entry]) -> Iterator[RenderableType]:
 def _page(history: History) -> Iterator[RenderableType]:
     yield text(history.advisory_id, "bold") + text("  no longer published" * history.removed, "dim")
     for (at, run_id), entries in groupby(history.entries, lambda entry: (entry.at, entry.run_id)):
-        yield text(f"\n{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}", "dim")
+        yield ""
+        yield text(f"{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}", "dim")
         for _, same in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):
             yield from _change(list(same))
 

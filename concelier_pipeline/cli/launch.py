@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.workers import collect_garbage_rarely
+from concelier_pipeline.stages.workers import collect_garbage_rarely, worker_scope
 from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
     """`config` is by asset. Raises ConcelierError with the cause if the run fails."""
     try:
         # A bad tenant name or an unusable store is told before Dagster takes its time to start.
-        with open_store(settings, tenant, create=True), progress_bar():
+        with worker_scope(), progress_bar(), open_store(settings, tenant, create=True):
             result = _execute(settings, tenant, job, config, full)
     except KeyboardInterrupt:
         raise ConcelierError(_INTERRUPTED) from None
     if not result.success:
-        raise ConcelierError(_cause(result))
+        raise ConcelierError(*_cause(result).split("\n"))
     materializations = (event.materialization for event in result.get_asset_materialization_events())
     return Finished(result.run_id, {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations})
 
@@ -42,8 +42,9 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
     gc.disable()
     from concelier_pipeline.definitions import defs
-    from concelier_pipeline.defs.instance import open_instance, reuse_engines
+    from concelier_pipeline.defs.instance import explaining_history_faults, open_instance, reuse_engines
     from concelier_pipeline.defs.killed_runs import sign_of_life
+    from concelier_pipeline.defs.no_feeds import nothing_to_fetch
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
     if settings.celery_url:
@@ -57,8 +58,10 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     tags = {FULL_TAG: "true"} if full else {}
-    with open_instance(settings) as instance, sign_of_life(instance, run_id):
+    with explaining_history_faults(settings), open_instance(settings) as instance, sign_of_life(instance, run_id):
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
+        for event in nothing_to_fetch(instance, settings, [tenant]) if job != "refresh" else ():
+            instance.report_runless_asset_event(event)
         definition = defs.resolve_job_def(job)
         collect_garbage_rarely()
         gc.enable()

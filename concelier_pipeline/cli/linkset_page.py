@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.output import console, table, text
+from concelier_pipeline.cli.output import console, table, text, text_lines
 from concelier_pipeline.linking.scope import Scoped
 from concelier_pipeline.model.linkset import Claim, Conflict, Linkset
 from concelier_pipeline.model.observation import Affected, Range
@@ -31,9 +31,13 @@ _SIGNS = {
 }
 
 
-def _some(items: Iterable[str], most: int, separator: str = ", ") -> str:
+def _first(items: Iterable[str], most: int) -> list[str]:
     distinct = list(dict.fromkeys(items))
-    return separator.join(distinct[:most] + ([f"and {len(distinct) - most:,} more"] if len(distinct) > most else []))
+    return distinct[:most] + ([f"and {len(distinct) - most:,} more"] if len(distinct) > most else [])
+
+
+def _some(items: Iterable[str], most: int, separator: str = ", ") -> str:
+    return separator.join(_first(items, most))
 
 
 def _range(span: Range) -> str:
@@ -64,10 +68,10 @@ def _sources(linkset: Linkset, members: Sequence[Scoped]) -> Table:
         scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
         made.add_row(
             text(member.source, "bold"),
-            text(member.advisory_id + (f"\n({', '.join(marks)})" if marks else "")),
+            text_lines([member.advisory_id, *([f"({', '.join(marks)})"] if marks else [])]),
             Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
-            text(_some(scores, 4, "\n")),
-            text(_some(map(_product, scoped.counted.affected), 3, "\n")),
+            text_lines(_first(scores, 4)),
+            text_lines(_first(map(_product, scoped.counted.affected), 3)),
             text(place.decided_by or "", "dim"),
             style="" if scoped.active else "dim",
         )
@@ -108,7 +112,7 @@ def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]
     elif conflict.reason == "reference-disagree":
         for author in dict.fromkeys(claim.observation_id for claim in claims):
             said = [claim for claim in claims if claim.observation_id == author]
-            yield text(_some((claim.value for claim in said), 2, "\n")), f"only {_who(said)}"
+            yield text_lines(_first((claim.value for claim in said), 2)), f"only {_who(said)}"
     else:
         yield from ((text(value), _who(said)) for value, said in by_value.items())
 
@@ -125,12 +129,15 @@ def _page(linkset: Linkset, members: Sequence[Scoped]) -> Iterator[RenderableTyp
         sides.add_column(overflow="fold")
         for value, who in _sides(conflict, [claim for claim in linkset.claims if claim.reason == conflict.reason]):
             sides.add_row(value, text(who))
-        yield text(f"\n{conflict.reason}", "bold yellow")
+        yield ""
+        yield text(f"{conflict.reason}", "bold yellow")
         yield Padding.indent(sides, 2)
     if not linkset.conflicts:
-        yield text("\nNo disagreement.", "green")
+        yield ""
+        yield text("No disagreement.", "green")
     if linkset.aliases:
-        yield text(f"\nAlso known as {_some(linkset.aliases, 12)}", "dim")
+        yield ""
+        yield text(f"Also known as {_some(linkset.aliases, 12)}", "dim")
     if linkset.relationships:
         edges = (f"{edge.source} has {edge.type} {edge.target}" for edge in linkset.relationships)
         yield text(f"Relationships: {_some(edges, 6, '; ')}", "dim")

@@ -9,6 +9,7 @@ import typer
 
 from concelier_pipeline.cli.output import print_json, warn
 from concelier_pipeline.model.errors import OUT_OF_MEMORY, AmbiguousError, ConcelierError, UsageError
+from concelier_pipeline.model.progress import sending_notices_to
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
@@ -28,18 +29,20 @@ def build_app(asked: str | None = None) -> typer.Typer:
 
 
 def _fail(error: Exception, status: int) -> NoReturn:
-    warn(f"error: {error}")
+    message = str(error) if isinstance(error, ConcelierError) else printable(str(error))
+    warn(*f"error: {message}".split("\n"))
     if isinstance(error, UnknownTenantError) and (tenants := list_tenants(load_settings())):
         warn(f"With --tenant, choose from: {', '.join(tenants)}")
     if "--json" in sys.argv:
         choices = {"choices": error.choices} if isinstance(error, AmbiguousError) else {}
-        print_json({"error": printable(str(error)), **choices})
+        print_json({"error": message, **choices})
     sys.exit(status)
 
 
 def run_command() -> None:
     try:
-        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")
+        with sending_notices_to(warn):
+            build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")
     except UsageError as error:
         _fail(error, 2)
     except (ConcelierError, OSError) as error:

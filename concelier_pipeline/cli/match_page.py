@@ -21,7 +21,7 @@ _WIDEST_COLUMN = 40
 
 
 def _cell(words: str, style: str = "") -> Segment:
-    return Segment(printable(words.replace("\n", " ")), Style.parse(style) if style else None)
+    return Segment(printable(words), Style.parse(style) if style else None)
 
 
 def _count(number: int, noun: str) -> str:

@@ -23,6 +23,12 @@ def text(words: object, style: str = "") -> "Text":
     return Text(printable(str(words)), style)
 
 
+def text_lines(lines: Iterable[object]) -> "Text":
+    from rich.text import Text
+
+    return Text("\n").join(map(text, lines))
+
+
 def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
@@ -42,12 +48,12 @@ def table(*headings: str) -> "Table":
     return made
 
 
-def say(words: str) -> None:
-    print(printable(words), flush=True)
+def say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", flush=True)
 
 
-def warn(words: str) -> None:
-    print(printable(words), file=sys.stderr, flush=True)
+def warn(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
 def json_array(documents: Iterable[bytes]) -> Iterator[bytes]:

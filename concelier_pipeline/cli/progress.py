@@ -4,8 +4,8 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from concelier_pipeline.cli.output import console
+from concelier_pipeline.model.progress import progress_listener
 from concelier_pipeline.model.text import printable
-from concelier_pipeline.stages.run import progress_listener
 
 
 @contextmanager

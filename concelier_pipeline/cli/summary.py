@@ -67,7 +67,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     warnings = _listed("warning", observed.warnings[:3], observed.warned)
     warnings += [f"warning: {feed}: {warning}" for feed, one in fetched.items() for warning in one.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):
-        warnings.append(f"notice: {notice}")
+        warnings += [f"notice: {line}" for line in notice.split("\n")]
+    warnings += [f"skipped: {line}" for line in observed.skipped_by_name]
     for line in warnings + problems:
         warn(line)
     if as_json:
@@ -76,10 +77,12 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         if fetched:
             say("feeds        " + ", ".join(f"{feed} {_outcome(one)}" for feed, one in fetched.items()))
         say(_line("observations", summary["observations"]))
+        if observed.skipped > len(observed.skipped_by_name):
+            say(f"{'':<13}`concelier status --skipped --tenant {tenant}` lists the skipped files")
         say(_line("linksets", summary["linksets"]))
         say(_line("conflicts", dict(sorted(summary["conflicts"].items()))))
         say(_line("events", summary["events"]))
-        say(f"digest       {summary['digest']}\nrun          {finished.run_id} (tenant {tenant})")
+        say(f"digest       {summary['digest']}", f"run          {finished.run_id} (tenant {tenant})")
         if "nvd" in fetched:
             say(_NVD_NOTICE)
     if problems:

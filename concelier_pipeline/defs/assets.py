@@ -8,6 +8,7 @@ from pydantic import Field
 
 from concelier_pipeline.defs import columns, metadata
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
+from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.stages.cache import promote
@@ -26,9 +27,11 @@ class Input(dg.Config):
     snapshot: str | None = Field(None, description="The paths hold all of this feed: remove what it lacks.")
     allow_removals: bool = Field(False, description="Let a snapshot remove over 10% of its feed.")
     replay: bool = Field(False, description="Derive observations again from the stored upstream records.")
+    dismiss: list[str] = Field([], description="Close the open rejections of these files or folders; * closes all.")
 
     def request(self) -> Request:
-        return Request(tuple(map(Path, self.paths)), self.source, self.snapshot, self.allow_removals, self.replay)
+        paths = tuple(map(Path, self.paths))
+        return Request(paths, self.source, self.snapshot, self.allow_removals, self.replay, tuple(self.dismiss))
 
 
 def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.MaterializeResult[None]:
@@ -40,7 +43,11 @@ def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.Mate
 
 
 def read_whole(context: StepContext, config: Input, run: Run) -> Observed:
-    return read_inbox(run) if reads_inbox(context) else ingest(run, config.request())
+    if not reads_inbox(context):
+        return ingest(run, config.request())
+    if config.request() != Request():
+        raise UsageError("the `inbox` job reads the tenant's inbox, and takes no config. For paths, use `pipeline`.")
+    return read_inbox(run)
 
 
 def observed(run: Run, report: Observed) -> dg.MaterializeResult[None]:

@@ -1,10 +1,8 @@
 """A warning while events wait for the broker, and the sensor and job that send them once it is back."""
 
 import json
-import warnings
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 import dagster as dg
 import msgspec
@@ -12,39 +10,36 @@ import msgspec
 from concelier_pipeline.defs.assets import emitted_events
 from concelier_pipeline.defs.killed_runs import UNFINISHED
 from concelier_pipeline.defs.markdown import literal, table
-from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.defs.resources import Concelier
+from concelier_pipeline.defs.tenant_checks import WARN, Verdict, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.flush_and_replay import Flushed, flush, tenants_to_flush
 from concelier_pipeline.store.opening import list_tenants, open_store
 
-warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
-
 CHECK = "events_delivered"
 # Dagster ends a tick after a minute.
 _TICK_SECONDS = 20
 
 
-def _metadata(status: DeliveryStatus) -> dict[str, Any]:
+def _verdict(tenant: str, status: DeliveryStatus) -> Verdict:
     counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.set_aside_count}
     causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.set_aside]
-    return {"broker": status.broker or "none", **counts} | (
-        {"refused": table(("event", "cause"), causes)} if causes else {}
+    refused = {"refused": table(("event", "cause"), causes)} if causes else {}
+    trouble = status.trouble(tenant)
+    return Verdict(
+        not trouble, literal(trouble) if trouble else None, {"broker": status.broker or "none", **counts, **refused}
     )
 
 
-@dg.asset_check(asset=emitted_events, name=CHECK, partitions_def=TENANTS)
-def events_delivered(context: dg.AssetCheckExecutionContext, concelier: Concelier) -> dg.AssetCheckResult:
-    """The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing."""
-    with concelier.run(context) as run:
-        status = delivery_status(run.store, run.settings)
-    return dg.AssetCheckResult(
-        passed=not status.trouble,
-        severity=dg.AssetCheckSeverity.WARN,
-        description=literal(status.trouble) if status.trouble else None,
-        metadata=_metadata(status),
-    )
+events_delivered = tenant_check(
+    "emitted_events",
+    CHECK,
+    "The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing.",
+    lambda run: _verdict(run.store.tenant, delivery_status(run.store, run.settings)),
+    WARN,
+)
 
 
 def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
@@ -91,9 +86,7 @@ def _why_not_now(settings: Settings, tenants: list[str]) -> str | None:
 
 
 def _cleared(tenant: str, status: DeliveryStatus) -> dg.AssetCheckEvaluation:
-    return dg.AssetCheckEvaluation(
-        emitted_events.key, CHECK, True, _metadata(status), severity=dg.AssetCheckSeverity.WARN, partition=tenant
-    )
+    return _verdict(tenant, status).for_tenant(dg.AssetCheckKey(emitted_events.key, CHECK), tenant, WARN)
 
 
 @dg.sensor(job=flush_events, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
@@ -112,8 +105,8 @@ def flush_when_broker_is_back(context: dg.SensorEvaluationContext, concelier: Co
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
-        asset_events=[_cleared(t, status) for t, status in statuses.items() if t in warned and not status.trouble],
-        cursor=json.dumps([tenant for tenant, status in statuses.items() if status.trouble]),
+        asset_events=[_cleared(t, status) for t, status in statuses.items() if t in warned and not status.trouble(t)],
+        cursor=json.dumps([tenant for tenant, status in statuses.items() if status.trouble(tenant)]),
     )
 
 

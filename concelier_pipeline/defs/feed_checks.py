@@ -7,10 +7,13 @@ import dagster as dg
 import msgspec
 
 from concelier_pipeline.defs.markdown import literal, table
+from concelier_pipeline.defs.no_feeds import nothing_to_fetch
 from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.defs.tenant_checks import ERROR, Verdict, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.opening import open_store
 
 FRESH = "feeds_fresh"
@@ -27,25 +30,21 @@ def _staleness(status: FeedStatus) -> str | None:
     return status.staleness if status.listed else None
 
 
-def _verdict(statuses: list[FeedStatus], cause: Cause) -> dict[str, Any]:
+def _verdict(statuses: list[FeedStatus], cause: Cause) -> Verdict:
     faults = [(literal(status.name), literal(why)) for status in statuses if (why := cause(status))]
     shown = {"faults": table(("feed", "cause"), faults)} if faults else {}
-    return {
-        "passed": not faults,
-        "description": "; ".join(map(": ".join, faults)) or None,
-        "metadata": {"checked": len(statuses), "failed": len(faults), **shown},
-    }
+    looked_at = f"all feeds and snapshots ({len(statuses):,})" if statuses else "nothing: the tenant has no feeds"
+    counts = {"looked at": looked_at, "checked": len(statuses), "failed": len(faults)}
+    return Verdict(not faults, "; ".join(map(": ".join, faults)) or None, counts | shown)
 
 
 def _check(
     name: str, asset: str, description: str, cause: Cause, after: tuple[str, ...] = ()
 ) -> dg.AssetChecksDefinition:
-    @dg.asset_check(asset=asset, name=name, description=description, partitions_def=TENANTS, additional_deps=after)
-    def feed_check(context: dg.AssetCheckExecutionContext, concelier: Concelier) -> dg.AssetCheckResult:
-        with concelier.run(context) as run:
-            return dg.AssetCheckResult(**_verdict(feed_statuses(run.store, run.settings), cause))
+    def evaluate(run: Run) -> Verdict:
+        return _verdict(feed_statuses(run.store, run.settings), cause)
 
-    return feed_check
+    return tenant_check(asset, name, description, evaluate, after=after)
 
 
 CHECKS = [
@@ -56,22 +55,22 @@ CHECKS = [
 ]
 
 
-@dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(minimum_interval_seconds=15, default_status=dg.DefaultSensorStatus.RUNNING)
 def feed_freshness_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
     """Evaluates `feeds_fresh` with no run, so that it fails when the schedule is off or a tenant's queue is stuck."""
     settings = concelier.settings()
     told = msgspec.json.decode(context.cursor or "{}", type=dict[str, str | None])
     tenants = sorted({*tenants_with_feeds(settings), *(tenant for tenant, cause in told.items() if cause)})
     context.instance.add_dynamic_partitions(str(TENANTS.name), tenants)
-    evaluations = []
+    partitions = context.instance.get_dynamic_partitions(str(TENANTS.name))
+    events: list[Any] = [*nothing_to_fetch(context.instance, settings, partitions)]
     for tenant in tenants:
         try:
             with open_store(settings, tenant) as store:
                 verdict = _verdict(feed_statuses(store, settings), _staleness)
         except (ConcelierError, OSError) as error:
-            verdict = {"passed": False, "description": literal(str(error))}
-        if told.get(tenant) != verdict["description"]:
-            told[tenant] = verdict["description"]
-            key = dg.AssetKey("feeds")
-            evaluations.append(dg.AssetCheckEvaluation(asset_key=key, check_name=FRESH, partition=tenant, **verdict))
-    return dg.SensorResult(asset_events=evaluations, cursor=msgspec.json.encode(told).decode())
+            verdict = Verdict(False, literal(str(error)), {})
+        if told.get(tenant) != verdict.description:
+            told[tenant] = verdict.description
+            events.append(verdict.for_tenant(dg.AssetCheckKey(dg.AssetKey("feeds"), FRESH), tenant, ERROR))
+    return dg.SensorResult(asset_events=events, cursor=msgspec.json.encode(told).decode())

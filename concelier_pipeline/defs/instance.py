@@ -2,6 +2,9 @@
 
 import os
 import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,7 @@ from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
 
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import make_folder, written_whole
 from concelier_pipeline.settings import Settings
 
 # Capturing a step's output would take the terminal away from the progress bar.
@@ -43,13 +46,27 @@ def reuse_engines() -> None:
         vars(module)["create_engine"] = engine_of
 
 
+@contextmanager
+def explaining_history_faults(settings: Settings) -> Iterator[None]:
+    try:
+        yield
+    except (sqlalchemy.exc.DatabaseError, sqlite3.Error) as error:
+        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+        if settings.celery_url:
+            raise ConcelierError(f"PostgreSQL, which holds Dagster's history: {cause}") from None
+        raise ConcelierError(
+            f"Dagster's history in {dagster_home(settings)} is unusable: {cause}. If the disk is full, free some space "
+            "and run again; nothing stored is lost. The history has no advisories, and may be deleted."
+        ) from None
+
+
 def open_instance(settings: Settings) -> dg.DagsterInstance:
     if settings.celery_url:
         from concelier_pipeline.defs.scale.servers import reach_postgres
 
         reach_postgres(settings)
     folder = dagster_home(settings)
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(settings.home, folder)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
     # Two first runs at once would both create Dagster's tables.
     with FileLock(folder / "setup.lock"):
@@ -62,14 +79,10 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
                 shutil.rmtree(database)
         elif not databases:
             unfinished.touch()
-        try:
+        with explaining_history_faults(settings):
             instance = dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
             # Dagster opens its databases only when they are first used.
             instance.get_runs(limit=1)
-        except sqlalchemy.exc.DatabaseError as error:
-            raise ConcelierError(
-                f"Dagster's history in {folder} is unusable: {error.orig}. It has no advisories, and may be deleted."
-            ) from None
         unfinished.unlink(missing_ok=True)
     return instance
 

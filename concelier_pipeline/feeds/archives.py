@@ -5,33 +5,46 @@ import gzip
 import io
 import lzma
 import struct
+import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
-import zstandard
-
 from concelier_pipeline.feeds import limits, tars, zips
 from concelier_pipeline.feeds.limits import Budget, ExpansionError, check_size, spooled, streamed
-from concelier_pipeline.feeds.selection import Choice, choose, starts_like_json, unwalked_folder
+from concelier_pipeline.feeds.selection import (
+    UNWALKED,
+    Choice,
+    choose,
+    skipped_by_name,
+    starts_like_json,
+    unwalked_folder,
+)
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
-from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.reading import InputFile, Skip
+
+# The `zstandard` package takes a stream that is cut short for a whole one.
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda stream: zstandard.ZstdDecompressor().stream_reader(
-        stream, read_across_frames=True, closefd=False
-    ),
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    # `pzstd` starts with a frame that holds no data.
+    b"\x50\x2a\x4d\x18": zstd.open,
 }
 _PACKED = (*_ZIP, *_DECOMPRESSORS)
 _TAR_MAGIC_AT = 257
 _HEAD = 512
 _SMALL_MEMBER = limits.MIB
+_NO_JSON = Skip("it starts like neither a JSON record nor an archive")
 _FAULTS = (
     EOFError,
     OSError,
@@ -43,7 +56,7 @@ _FAULTS = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-    zstandard.ZstdError,
+    zstd.ZstdError,
 )
 
 
@@ -73,7 +86,7 @@ class _Unpacker:
         head = _head(stream)
         if _is_plain(head):
             skip = choice is Choice.READ_IF_JSON and not starts_like_json(head)
-            yield InputFile(name) if skip else _plain(name, _read_all(stream))
+            yield InputFile(name, skip=_NO_JSON) if skip else _plain(name, _read_all(stream))
         elif depth >= limits.MAX_ARCHIVE_DEPTH:
             raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
         elif _is_tar(head):
@@ -101,9 +114,9 @@ class _Unpacker:
         elif folder := unwalked_folder(path):
             if self._skipped_folder != (skipped := f"{archive}!{folder}"):
                 self._skipped_folder = skipped
-                yield InputFile(skipped)
+                yield InputFile(skipped, skip=UNWALKED)
         elif (choice := choose(path)) is Choice.SKIP:
-            yield InputFile(name)
+            yield InputFile(name, skip=skipped_by_name(path))
         else:
             try:
                 yield from read(name, choice, *where)
@@ -127,7 +140,7 @@ class _Unpacker:
         self, name: str, choice: Choice, member: tarfile.TarInfo, content: IO[bytes] | None, depth: int
     ) -> Iterable[InputFile]:
         if content is None:
-            return [InputFile(name)]
+            return [InputFile(name, skip=Skip("it is a link or a device in a tar"))]
         # The tar's own bytes are paid for already. A sparse member's holes are not.
         return self.contents(name, streamed(content.read, self._budget if member.issparse() else None), choice, depth)
 

@@ -9,17 +9,25 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from concelier_pipeline.feeds import limits
 from concelier_pipeline.feeds.archives import unpack, unreadable
-from concelier_pipeline.feeds.selection import UNWALKED_FOLDERS, Choice, choose
+from concelier_pipeline.feeds.selection import UNWALKED, UNWALKED_FOLDERS, Choice, choose, skipped_by_name
 from concelier_pipeline.model.files import path_text
-from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.reading import InputFile, Skip
+
+_DEAD_LINK = Skip("it is a link that leads nowhere, and may have led to advisories", doubtful=True)
 
 
 def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
-    """Never raises. A file with neither data nor an error was skipped by its name."""
+    """Never raises. Each path gives at least one file, so that none goes unmentioned."""
     for path in map(os.fspath, paths):
-        yield from _walk(path) if os.path.isdir(path) else _read(path, Choice.READ)
+        root, file = path_text(path), None
+        for file in _walk(path) if os.path.isdir(path) else _read(path, Choice.READ):
+            yield replace(file, root=root)
+        if not file:
+            yield InputFile(root, skip=Skip("it holds no files", harmless=True), root=root)
 
 
 def _walk(root: str) -> Iterator[InputFile]:
@@ -29,7 +37,7 @@ def _walk(root: str) -> Iterator[InputFile]:
     while folders:
         folder = folders.pop()
         if os.path.basename(folder) in UNWALKED_FOLDERS:
-            yield InputFile(path_text(folder))
+            yield InputFile(path_text(folder), skip=UNWALKED)
             continue
         try:
             status = os.stat(folder)
@@ -49,14 +57,18 @@ def _visit(path: str, folders: list[str]) -> Iterable[InputFile]:
     try:
         mode = os.stat(path).st_mode
     except OSError as error:
-        # A dead link matters only if it was to be read. Anything else may be a folder of advisories.
-        harmless = choice is not Choice.READ and os.path.islink(path)
-        return [InputFile(path_text(path)) if harmless else unreadable(path_text(path), error)]
+        if choice is Choice.READ or not os.path.islink(path):
+            return [unreadable(path_text(path), error)]
+        # Whatever its name, it may have led to a folder, as on a disk that is not mounted.
+        by_name = skipped_by_name(path)
+        return [InputFile(path_text(path), skip=by_name if by_name.harmless else _DEAD_LINK)]
     if stat.S_ISDIR(mode):
         folders.append(path)
         return []
+    if choice is Choice.SKIP:
+        return [InputFile(path_text(path), skip=skipped_by_name(path))]
     # Opening a pipe would wait for ever.
-    return _read(path, choice) if choice is not Choice.SKIP and stat.S_ISREG(mode) else [InputFile(path_text(path))]
+    return _read(path, choice) if stat.S_ISREG(mode) else [InputFile(path_text(path), skip=Skip("it is no plain file"))]
 
 
 def _read(path: str, choice: Choice) -> Iterator[InputFile]:

@@ -3,15 +3,16 @@
 import re
 from enum import Enum, auto
 
-from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_prose, plain_name
+from concelier_pipeline.formats.lookalikes import GO_INDEX, PROJECT_FILE
+from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_go_index, is_project_file, plain_name
+from concelier_pipeline.model.reading import Skip
 
 UNWALKED_FOLDERS = (".git", ".concelier", "__MACOSX")
 
 _READ_SUFFIXES = (*DATA_SUFFIXES, *ARCHIVE_SUFFIXES)
-# The Go database's index lists stubs that would pass for its records.
-_INDEX = ("index/vulns.json", "index\\vulns.json")
+UNWALKED = Skip("folders of this name are not read", harmless=True)
 _JSON_RECORDS = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_UNWALKED = re.compile(rf"(?:^|[/\\])(?:{'|'.join(map(re.escape, UNWALKED_FOLDERS))})[/\\]")
+_IN_UNWALKED = re.compile(rf"(?:^|[/\\])(?:{'|'.join(map(re.escape, UNWALKED_FOLDERS))})[/\\]")
 
 
 class Choice(Enum):
@@ -23,14 +24,24 @@ class Choice(Enum):
 def choose(path: str) -> Choice:
     plain = plain_name(path)
     base = plain[max(plain.rfind("/"), plain.rfind("\\")) + 1 :]
-    if base.startswith("._") or plain.endswith(_INDEX):
+    if base.startswith("._") or is_go_index(plain):
         return Choice.SKIP
     if base.endswith(_READ_SUFFIXES):
         return Choice.READ
     # A download may have no extension, and Notepad adds its own.
-    if ("." not in base or base.endswith(".txt")) and not is_prose(base):
+    if ("." not in base or base.endswith(".txt")) and not is_project_file(base):
         return Choice.READ_IF_JSON
     return Choice.SKIP
+
+
+def skipped_by_name(path: str) -> Skip:
+    if is_project_file(path):
+        return PROJECT_FILE
+    if is_go_index(path):
+        return GO_INDEX
+    if re.search(r"(^|[/\\!])\.[^/\\!]*$", path):
+        return Skip("it is a hidden file, and no advisory file by its name", harmless=True)
+    return Skip("its name is not that of a JSON, JSON Lines or YAML file, or of an archive")
 
 
 def starts_like_json(head: bytes) -> bool:
@@ -40,5 +51,5 @@ def starts_like_json(head: bytes) -> bool:
 
 def unwalked_folder(member: str) -> str | None:
     """The folder of that kind in which an archive's member lies, if any."""
-    found = _UNWALKED.search(member) if any(map(member.__contains__, UNWALKED_FOLDERS)) else None
+    found = _IN_UNWALKED.search(member) if any(map(member.__contains__, UNWALKED_FOLDERS)) else None
     return member[: found.end() - 1] if found else None

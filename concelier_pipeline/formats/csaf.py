@@ -12,6 +12,7 @@ from concelier_pipeline.formats.fields import (
     one_line,
     required_id,
     required_text,
+    shown,
 )
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.model.ids import fold, is_cve
@@ -46,6 +47,19 @@ def recognises(record: Json) -> bool:
     )
 
 
+def admit(record: Json, _: Observation) -> None:
+    if fault := _version_fault(record["document"]):
+        raise ValueError(fault)
+
+
+def _version_fault(document: Json) -> str | None:
+    """CSAF 2.1 keeps scores, purls and relationships under other keys, which still change between its drafts."""
+    version = document.get("csaf_version")
+    if version is None or str(version).strip() in ("2", "2.0", "2.0.0"):
+        return None
+    return f"`csaf_version` is {shown(version)}, and only 2.0 is read; its scores and products would be lost"
+
+
 def read(record: Json, source: str | None) -> Observation:
     fields = Fields()
     document = fields.child(record, "document")
@@ -53,6 +67,8 @@ def read(record: Json, source: str | None) -> Observation:
     if not isinstance(tracking, dict):
         raise ValueError("`document.tracking` is missing")
     advisory_id = required_id(tracking, "id")
+    if fault := _version_fault(document):
+        fields.warn(fault)
     sharing = fields.text(fields.child(fields.child(document, "distribution"), "tlp"), "label") or ""
     if sharing.upper() in ("RED", "AMBER", "AMBER+STRICT"):
         fields.warn(f"the document is marked TLP:{sharing.upper()}, which restricts who may see it")

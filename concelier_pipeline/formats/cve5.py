@@ -1,6 +1,6 @@
 """CVE Record Format 5: one CNA's container, and any number from ADPs."""
 
-from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.formats.fields import Fields, Json, check_major_version, one_line, required_cve
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.model.observation import (
     Affected,
@@ -28,6 +28,10 @@ def recognises(record: Json) -> bool:
         or record.get("dataType") == "CVE_RECORD"
         or (isinstance(containers, dict) and "cna" in containers)
     )
+
+
+def admit(record: Json, _: Observation) -> None:
+    check_major_version(record.get("dataVersion"), "dataVersion", "5")
 
 
 def read(record: Json, source: str | None) -> Observation:

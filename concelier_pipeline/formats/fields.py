@@ -55,6 +55,13 @@ def checked_source(name: str) -> str:
     return name
 
 
+def check_major_version(stated: object, key: str, known: str) -> None:
+    """A later major version of a format may keep its facts where we do not look."""
+    major = str(stated).lstrip("v").partition(".")[0]
+    if major.isdecimal() and major not in ("0", known):
+        raise ValueError(f"`{key}` is {shown(stated)}, and only version {known} is read")
+
+
 def check_id_count(count: int, key: str) -> None:
     if count > MAX_IDS:
         raise ValueError(f"`{key}` lists {count:,} ids; the limit is {MAX_IDS:,}")

@@ -1,4 +1,4 @@
-"""JSON that holds records: one, a list, JSON Lines, an NVD page or a KEV catalogue.
+"""JSON that holds records: one, a list, JSON Lines, a service's reply or a KEV catalogue.
 
 Entries are decoded one at a time, so a bad one costs only itself and a large file is never whole in memory twice.
 """
@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Raw
 
 from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.lookalikes import EMPTY_LIST, LIST_OF_IDS, describe
 from concelier_pipeline.formats.records import TOO_DEEP, read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
 from concelier_pipeline.model.reading import Catalogue, Reading, Rejection
 
-NO_ADVISORY = "not an advisory in any known format"
 MAX_BAD_ENTRIES = 100_000
 # Values are counted by their commas, before they take up memory. A file of many records may have more.
 MAX_VALUES = 5_000_000
@@ -30,6 +30,9 @@ _RAW = msgspec.json.Decoder(Raw)
 _LIST_START = re.compile(rb"\s*\[")
 _OBJECT_START = re.compile(rb"\s*\{")
 _KEV_KEYS = frozenset({"catalogVersion", "dateReleased"})
+# The key that holds the records in a reply of OSV's API, of CVE Services, and in what PowerShell saves.
+_WRAPPED_LISTS = ("vulns", "cveRecords", "value")
+_ID_AND_DATE = re.compile(rb'\{"id":"[^"]*","modified":"[^"]*"\}')
 _FIRST_ENTRY_OF_FEED = re.compile(rb'\s*\[\s*\{\s*"(cveID"|cve"\s*:\s*\{)')
 
 
@@ -37,8 +40,12 @@ def read_json(name: str, data: bytes, source: str | None) -> Reading:
     """Raises one of `INPUT_FAULTS` if the whole cannot be read."""
     _check_values(data, max(MAX_VALUES, len(data) // MIN_BYTES_PER_VALUE))
     if _LIST_START.match(data):
-        return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
+        return _read_list(name, data, source)
     return _read_object(name, data, source)
+
+
+def _read_list(name: str, data: bytes | Raw, source: str | None) -> Reading:
+    return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
 
 
 def is_json_lines(data: bytes) -> bool:
@@ -57,6 +64,7 @@ def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | 
     """An entry that is no advisory is a fault only beside one that is, or in a feed's page or catalogue."""
     reading = Reading([], [])
     holds_advisories = in_feed
+    first_skip = None
     for number, data in entries:
         part = f"{name}#{number}"
         try:
@@ -67,8 +75,13 @@ def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | 
             found = Reading(
                 rejections=[Rejection(part, "a KEV catalogue is a snapshot, and must be a file of its own")]
             )
-        if found == Reading():
-            reading.rejections.append(Rejection(part, NO_ADVISORY, data))
+        if found.skip:
+            # An empty entry must not make the whole list pass for an empty one.
+            if not first_skip or first_skip.harmless:
+                first_skip = found.skip
+            # In saved replies joined into one file, an empty one is no fault.
+            if not found.skip.harmless:
+                reading.rejections.append(Rejection(part, found.skip.cause, data))
         else:
             holds_advisories = True
             reading.records.extend(found.records)
@@ -77,7 +90,11 @@ def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | 
             if holds_advisories:
                 raise ValueError(f"more than {MAX_BAD_ENTRIES:,} of its entries cannot be read")
             break
-    return reading if holds_advisories else Reading()
+    if not holds_advisories:
+        return Reading(skip=first_skip or EMPTY_LIST)
+    if reading.records and all(_ID_AND_DATE.fullmatch(record.upstream) for record in reading.records):
+        return Reading(skip=LIST_OF_IDS)
+    return reading
 
 
 def cause_of(error: Exception) -> str:
@@ -95,7 +112,20 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
         members = _OBJECT.decode(data)
         if _is_envelope(members) or _is_bare_envelope(members):
             return _read_envelope(name, members, source)
-    return _read_record(data, source)
+    # A wrapper is rare, so it is looked for last, unless the file is too large to pass for one record.
+    large = len(data) > MAX_VALUES
+    if large and (wrapped := _wrapped_list(data)):
+        return _read_list(name, wrapped, source)
+    reading = _read_record(data, source)
+    if reading.skip and not large and (wrapped := _wrapped_list(data)):
+        return _read_list(name, wrapped, source)
+    return reading
+
+
+def _wrapped_list(data: bytes) -> Raw | None:
+    members = _OBJECT.decode(data) if _OBJECT_START.match(data) else {}
+    lists = (members[key] for key in _WRAPPED_LISTS if key in members)
+    return next((entries for entries in lists if _LIST_START.match(memoryview(entries))), None)
 
 
 def _read_record(data: bytes, source: str | None) -> Reading:
@@ -108,7 +138,7 @@ def _read_record(data: bytes, source: str | None) -> Reading:
         return Reading([record])
     if isinstance(value, dict) and (_KEV_KEYS.issubset(value) or value.get("format") == "NVD_CVE"):
         raise ValueError("a page inside a page" if "vulnerabilities" in value else "`vulnerabilities` is missing")
-    return Reading()
+    return Reading(skip=describe(value))
 
 
 def _check_values(data: bytes, limit: int) -> None:
@@ -132,7 +162,7 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
     entries = _LIST.decode(members["vulnerabilities"])
     reading = read_entries(name, enumerate(map(bytes, entries), 1), source, in_feed=True)
     if _KEV_KEYS.isdisjoint(members):
-        return reading
+        return reading if entries else Reading(skip=EMPTY_LIST)
     header: Json = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}
     complete = header.get("count") == len(entries) and not reading.rejections
     return Reading(reading.records, reading.rejections, Catalogue(Fields().time(header, "dateReleased"), complete))

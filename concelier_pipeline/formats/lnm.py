@@ -6,8 +6,11 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats import osv
 from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id, required_text, shown
+from concelier_pipeline.formats.lnm_slips import entry_slips, unknown_keys, why_no_package
 from concelier_pipeline.formats.severities import scored, worded
 from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System
+
+STUB_KEYS = frozenset({"advisoryId", "source", "provenance", "modified", "published", "aliases"})
 
 _STATUSES: dict[str, Status] = {"active": "active", "withdrawn": "withdrawn", "rejected": "rejected"}
 _SYSTEMS: dict[str, System] = {"2": "cvssv2", "3": "cvssv3", "4": "cvssv4"}
@@ -20,9 +23,25 @@ def recognises(record: Json) -> bool:
     return "provenance" in record and ("severities" in record or ("affected" in record and "modified" not in record))
 
 
+def admit(record: Json, observation: Observation) -> None:
+    for key, message in unknown_keys(record).items():
+        # Without `affected`, a list of objects under another name is most likely the packages.
+        value = record[key]
+        holds_objects = isinstance(value[0] if isinstance(value, list) and value else value, dict)
+        if message.endswith("?") or (holds_objects and not record.get("affected")):
+            raise ValueError(f"{message} (a key of your own must start with `x-`)")
+    if any(warning.startswith("affected: dropped") for warning in observation.warnings):
+        raise ValueError("`affected` must be a list of objects")
+    for number, entry in enumerate(observation.general.affected, 1):
+        if fault := why_no_package(entry):
+            raise ValueError(f"entry {number} of `affected` names no package: {fault}")
+
+
 def read(record: Json, source: str | None) -> Observation:
     fields = Fields()
     advisory_id = required_id(record, "advisoryId")
+    for message in unknown_keys(record).values():
+        fields.warn(message)
     provenance = fields.child(record, "provenance")
     severities = [found for stated in fields.children(record, "severities") for found in _severity(fields, stated)]
     return Observation(
@@ -54,7 +73,10 @@ def _status(fields: Fields, record: Json) -> Status:
     status = _STATUSES.get(stated.lower())
     if status is None:
         fields.drop("status", stated, "active, withdrawn or rejected")
-    if status in (None, "active") and osv.is_withdrawn(record):
+    # Unlike in OSV, the key's presence is not enough: people write `withdrawn: no`.
+    withdrawn = record.get("withdrawn")
+    is_date = isinstance(withdrawn, str) and withdrawn.strip()[:1].isdigit()
+    if status in (None, "active") and (withdrawn in (True, "true", "yes") or is_date) and osv.is_withdrawn(record):
         return "withdrawn"
     return status or "active"
 
@@ -63,7 +85,16 @@ def _affected(fields: Fields, entry: Json) -> Affected:
     # `package` is OSV's object, or just the name.
     plain_name = isinstance(entry.get("package"), str)
     names = entry | {"name": entry["package"]} if plain_name else fields.child(entry, "package") or entry
-    return replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
+    if isinstance(entry.get("package"), dict):
+        # People put `ecosystem` or `purl` beside the object too.
+        names = entry | names
+    faults = fields.faults
+    read = replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
+    slips = entry_slips(entry, read)
+    # One slip needs one warning.
+    for slip in slips if fields.faults == faults else ():
+        fields.warn(f"affected: {slip}")
+    return replace(read, default_status="unknown") if slips else read
 
 
 def _severity(fields: Fields, stated: Json) -> list[Severity]:

@@ -8,7 +8,10 @@ DATA_SUFFIXES = (".json", *JSON_LINES_SUFFIXES, *YAML_SUFFIXES)
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tbz2", ".txz")
 COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
 
-_PROSE = re.compile(r"(^|[/\\!])(readme|licen[cs]e|copying|notice|changelog)[^/\\!.]*(\.txt)?$|\.(md|rst)$")
+_PROJECT_FILE = re.compile(
+    r"(^|[/\\!])(readme|licen[cs]e|copying|notice|change(s|log)|authors|contributing|code.of.conduct|security(?=\.md))"
+    r"[^/\\!.]*(\.(txt|md|rst))?$"
+)
 
 
 def plain_name(name: str) -> str:
@@ -17,5 +20,10 @@ def plain_name(name: str) -> str:
     return name.rpartition(".")[0] if name.endswith(COMPRESSION_SUFFIXES) else name
 
 
-def is_prose(name: str) -> bool:
-    return _PROSE.search(plain_name(name)) is not None
+def is_project_file(name: str) -> bool:
+    """A README, a licence or the like, which a shell's `*` picks up beside the advisories."""
+    return _PROJECT_FILE.search(plain_name(name)) is not None
+
+
+def is_go_index(name: str) -> bool:
+    return plain_name(name).endswith(("index/vulns.json", "index\\vulns.json"))

@@ -15,6 +15,7 @@ _SYSTEMS: dict[str, System] = {
     "cvssMetricV30": "cvssv3",
     "cvssMetricV2": "cvssv2",
 }
+STUB_KEYS = frozenset({"id", "lastModified", "published", "sourceIdentifier", "vulnStatus"})
 _BOUNDS = ("versionStartIncluding", "versionStartExcluding", "versionEndIncluding", "versionEndExcluding")
 # Vendor, product and version. A backslash escapes the next character.
 _CPE = re.compile(r"cpe:2\.3:[^:]" + r":((?:\\.|[^\\:])*+)" * 3)

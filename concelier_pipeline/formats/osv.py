@@ -1,11 +1,14 @@
 """OSV records, as GitHub, PyPA, Go, RustSec and the distributions publish them."""
 
 import re
+from itertools import filterfalse
 
-from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id
+from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
 from concelier_pipeline.formats.severities import scored, worded
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
 from concelier_pipeline.packages.identity import identify, purl_version
+
+STUB_KEYS = frozenset({"id", "modified", "published", "aliases", "schema_version"})
 
 _OWN_KEYS = frozenset({"modified", "affected", "aliases", "schema_version", "details"})
 _PREFIXED_ID = re.compile(r"\s*[a-z_]{0,20}[A-Z]\w*-")
@@ -14,6 +17,8 @@ _RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
 _EVENTS = ("introduced", "fixed", "last_affected", "limit")
 # The errata of AlmaLinux and Rocky Linux give their rating as in "Important: kernel security update".
 _RATED_IN_TITLE = ("ALSA-", "RLSA-")
+# People write ranges where single versions belong: `<2.0`, `*`, `1.x`, `1.0 - 2.0`, `all`.
+_MANY_VERSIONS = re.compile(r"[<>=*|,]|\S\s+\S|^\s*[~^]|\.[xX]\s*$|\d\.\.\d|\d\+$|^(?i:all|any|latest)$")
 _REVIEWED_CONFIDENCE, _UNREVIEWED_CONFIDENCE = 0.9, 0.4
 
 
@@ -22,6 +27,16 @@ def recognises(record: Json) -> bool:
     if isinstance(name, str) and _PREFIXED_ID.match(name):
         return not _OWN_KEYS.isdisjoint(record)
     return len(_OWN_KEYS.intersection(record)) >= 2
+
+
+def admit(record: Json, observation: Observation) -> None:
+    check_major_version(record.get("schema_version"), "schema_version", "1")
+    # Taken without its packages, it would replace a sound copy and clear them all.
+    readable = any(
+        entry.key or entry.package or entry.ranges or entry.versions for entry in observation.general.affected
+    )
+    if not readable and any(warning.startswith(("affected:", "package:")) for warning in observation.warnings):
+        raise ValueError("nothing in `affected` can be read: it must list objects, each with a `package` object")
 
 
 def read(record: Json, source: str | None) -> Observation:
@@ -77,6 +92,9 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
     ranges = tuple([span for stated in fields.children(entry, "ranges") if (span := _range(fields, stated))])
     if purl and not versions and not ranges and (version := purl_version(purl)):
         versions = (version,)
+    # Beside a range, a list only spells it out, and may hold a repository's oddest tags.
+    if package and not ranges:
+        versions = _single_versions(fields, versions)
     # Only a whole statement shows that the other versions are safe.
     whole = fields.faults == faults and (versions or ranges)
     extras = fields.child(entry, "database_specific")
@@ -91,6 +109,12 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
         default_status="unaffected" if whole else "unknown",
         last_known_affected=fields.text(extras, "last_known_affected_version_range") if extras else None,
     )
+
+
+def _single_versions(fields: Fields, listed: tuple[str, ...]) -> tuple[str, ...]:
+    for text in filter(_MANY_VERSIONS.search, listed):
+        fields.drop("versions", text, "one version (a span belongs in `ranges`)")
+    return tuple(filterfalse(_MANY_VERSIONS.search, listed))
 
 
 def _range(fields: Fields, stated: Json) -> Range | None:

@@ -6,49 +6,51 @@ import msgspec
 
 from concelier_pipeline.formats.json_documents import (
     INPUT_FAULTS,
-    NO_ADVISORY,
     cause_of,
     is_json_lines,
     numbered_lines,
     read_entries,
     read_json,
 )
-from concelier_pipeline.formats.names import JSON_LINES_SUFFIXES, YAML_SUFFIXES, is_prose, plain_name
+from concelier_pipeline.formats.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
+from concelier_pipeline.formats.names import (
+    JSON_LINES_SUFFIXES,
+    YAML_SUFFIXES,
+    is_go_index,
+    is_project_file,
+    plain_name,
+)
 from concelier_pipeline.formats.records import read_record
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import InputFile, Reading, Rejection
 
 # Raise this whenever a stored record would now give another observation.
-READER_VERSION = 1
+READER_VERSION = 2
 
 _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
-_ENTRY_NAME = re.compile(r"#[0-9]+$")
 
 
 def read_file(file: InputFile, source: str | None = None) -> Reading:
     """Never raises: whatever cannot be read is a rejection. `source` overrides the records' own."""
     if file.error:
         return Reading(rejections=[Rejection(file.name, file.error, file.data)])
-    if not file.data:
-        return Reading()
     try:
-        reading = _read(file.name, file.data, source)
-        # An entry that was rejected from a list stays rejected when it is tried again alone.
-        if not reading.records and reading == Reading() and _ENTRY_NAME.search(file.name):
-            raise ValueError(NO_ADVISORY)
+        reading = Reading(skip=file.skip) if file.skip else _read(file.name, file.data, source)
     except INPUT_FAULTS as error:
-        return Reading() if is_prose(file.name) else _rejected(file, cause_of(error))
+        return Reading(skip=PROJECT_FILE) if is_project_file(file.name) else _rejected(file, cause_of(error))
     # A fault in a reader must not stop a run. The bytes are kept, so a later reader can try again.
     except Exception as error:
         return _rejected(file, f"the reader failed: {error!r:.200}")
+    if reading.skip and not reading.skip.harmless and file.named_by_user:
+        return _rejected(file, reading.skip.cause)
     return reading
 
 
-def derive(upstream: bytes, source: str) -> Observation:
-    """Raises ValueError with the cause."""
+def derive(upstream: bytes, source: str | None) -> Observation:
+    """For a stored record. Raises ValueError with the cause."""
     try:
-        record = read_record(JSON_DECODER.decode(upstream), source)
+        record = read_record(JSON_DECODER.decode(upstream), source, stored=True)
     except INPUT_FAULTS as error:
         raise ValueError(cause_of(error)) from error
     if record is None:
@@ -61,6 +63,8 @@ def _rejected(file: InputFile, cause: str) -> Reading:
 
 
 def _read(name: str, data: bytes, source: str | None) -> Reading:
+    if is_go_index(name):
+        return Reading(skip=GO_INDEX)
     if not _UTF8_JSON.match(data):
         data = decode_text(data).encode()
     try:
@@ -74,19 +78,21 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
             return read_entries(name, numbered_lines(data), source)
         if _UTF8_JSON.match(data):
             raise
+    if markup := describe_markup(data):
+        raise ValueError(markup)
     try:
         reading = _read_yaml(name, data, source)
     except ValueError as error:
         raise ValueError(f"not JSON, and {error}") from error
     # Almost any text passes for YAML, a server's error page too.
-    if reading == Reading():
+    if reading.skip:
         raise ValueError("neither JSON nor an advisory in YAML")
     return reading
 
 
 def _blank(name: str) -> Reading:
     if plain_name(name).endswith(JSON_LINES_SUFFIXES):
-        return Reading()
+        return Reading(skip=NO_LINES)
     raise ValueError("the file is empty")
 
 

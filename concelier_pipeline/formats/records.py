@@ -1,8 +1,10 @@
 """One decoded record: which format it is in, and its observation."""
 
+import re
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from concelier_pipeline.formats import csaf, cve5, kev, lnm, nvd, osv
 from concelier_pipeline.formats.fields import Json
@@ -14,27 +16,36 @@ from concelier_pipeline.model.reading import Record
 MAX_REPEATED_BYTES = 64 << 20
 MAX_NESTING = 128
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+# What ConvertTo-Json writes for the objects and lists below its depth, which is 2 unless told.
+_FLATTENED = re.compile(rb'[:,\[]"(@\{\w+=|System\.Object\[\]"|System\.Collections\.)')
 
 
 class _Format(Struct, frozen=True):
     name: str
     recognises: Callable[[Json], bool]
     read: Callable[[Json, str | None], Observation]
+    # Raises ValueError for a record that `read` gets through, but would misread.
+    admit: Callable[[Json, Observation], None] | None = None
+    # A record with no other keys than these says nothing of the flaw.
+    stub_keys: frozenset[str] = frozenset()
 
 
 # The first that recognises a record reads it, so those with the most telling keys come first.
 _FORMATS = (
-    _Format("CVE 5", cve5.recognises, cve5.read),
-    _Format("CSAF", csaf.recognises, csaf.read),
+    _Format("CVE 5", cve5.recognises, cve5.read, cve5.admit),
+    _Format("CSAF", csaf.recognises, csaf.read, csaf.admit),
     _Format("KEV", kev.recognises, kev.read),
-    _Format("NVD", nvd.recognises, nvd.read),
-    _Format("native", lnm.recognises, lnm.read),
-    _Format("OSV", osv.recognises, osv.read),
+    _Format("NVD", nvd.recognises, nvd.read, stub_keys=nvd.STUB_KEYS),
+    _Format("native", lnm.recognises, lnm.read, lnm.admit, lnm.STUB_KEYS),
+    _Format("OSV", osv.recognises, osv.read, osv.admit, osv.STUB_KEYS),
 )
 
 
-def read_record(value: object, source: str | None) -> Record | None:
-    """None for what is no advisory. Raises ValueError for an advisory that cannot be read."""
+def read_record(value: object, source: str | None, stored: bool = False) -> Record | None:
+    """None for what is no advisory. Raises ValueError for an advisory that cannot be read.
+
+    A `stored` record skips the checks for new ones: an earlier release took it, so it must keep opening.
+    """
     if not isinstance(value, dict):
         return None
     found = _format_of(value)
@@ -51,9 +62,29 @@ def read_record(value: object, source: str | None) -> Record | None:
     if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
         _check_nesting(value)
     try:
-        return Record(upstream, _within_repeat_limit(found.read(value, source), len(upstream)))
+        observation = _within_repeat_limit(found.read(value, source), len(upstream))
+        if not stored:
+            _admit(found, value, upstream, observation)
     except ValueError as error:
         raise ValueError(f"{found.name} record: {error}") from error
+    if observation.status == "active" and all(key in found.stub_keys or value[key] is None for key in value):
+        observation = replace(observation, stub=True)
+    return Record(upstream, observation, _own_source(found, value, source) if source else "")
+
+
+def _admit(found: _Format, record: Json, upstream: bytes, observation: Observation) -> None:
+    if observation.warnings and _FLATTENED.search(upstream):
+        raise ValueError("PowerShell has flattened its inner objects to text; save it with ConvertTo-Json -Depth 100")
+    if found.admit:
+        found.admit(record, observation)
+
+
+def _own_source(found: _Format, record: Json, override: str) -> str:
+    try:
+        return found.read(record, None).source
+    except ValueError:
+        # It has none that can be used, which is one reason to give `--source`.
+        return override
 
 
 def _within_repeat_limit(said: Observation, size: int) -> Observation:

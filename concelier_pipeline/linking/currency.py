@@ -1,12 +1,16 @@
 """Which copy of a record is current."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 
 class Copy(NamedTuple):
-    """Ordered so that the greatest wins: the latest, then a withdrawn or rejected one, then by hash."""
+    """Ordered so that the greatest wins: by its standing, then a withdrawn or rejected one, then by hash."""
 
+    # False for a stub, which holds only ids and dates.
+    full: bool
+    # False if it is dated well after it arrived.
+    sanely_dated: bool
     # Empty where it is undated, which is older than any date.
     modified_at: str
     retracted: bool
@@ -14,19 +18,29 @@ class Copy(NamedTuple):
     observation_id: str
     feed: str
 
+    @property
+    def standing(self) -> tuple[bool, bool, str]:
+        return self.full, self.sanely_dated, self.modified_at
 
-def choose(current: Copy | None, offers: Sequence[Copy], brought_before: Mapping[str, str]) -> Copy:
+
+def choose(
+    current: Copy, offers: Sequence[Copy], brought_before: Mapping[str, str], ever_current: Container[str]
+) -> Copy:
     """`offers` has each feed's best copy of this run; `brought_before` has the id of each feed's last."""
-    if current is None:
-        return max(offers)
+    best = max(offers)
+    # An edit with a mistyped date is still an edit. But once corrected, it must not come back with an old file.
+    is_misdated_edit = best.full >= current.full and not best.sanely_dated and current.sanely_dated
+    if is_misdated_edit and best.observation_id not in ever_current:
+        return best
     contenders = []
     superseded = False
     for offer in offers:
         last = brought_before.get(offer.feed)
-        if offer.modified_at > current.modified_at:
+        if offer.standing > current.standing:
             contenders.append(offer)
-        # A feed that repeats itself has had its turn. Were it heard again, two feeds could swap for ever.
-        elif offer.modified_at == current.modified_at and offer.observation_id not in (last, current.observation_id):
+        # If feeds A and B hold different copies with the same date, the first choice stands until one of them changes
+        # its copy. Otherwise the two would replace each other at every run.
+        elif offer.standing == current.standing and offer.observation_id not in (last, current.observation_id):
             contenders.append(offer)
             # Sources edit without changing the date, so the current copy's feed is believed over its own past.
             superseded |= offer.feed == current.feed or last == current.observation_id

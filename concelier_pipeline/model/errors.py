@@ -1,18 +1,46 @@
 """Faults that a person can act on. The doors show their message and no traceback."""
 
+from concelier_pipeline.model.text import printable
+
 OUT_OF_MEMORY = "out of memory. Nothing stored is lost; free some, or set CONCELIER_WORKERS=1, and run again."
 
 
 class ConcelierError(Exception):
-    """Something could not be done; the message names the cause."""
+    """Something could not be done; the message names the cause.
+
+    Each argument is a line of it. A line break inside one comes from a name or an upstream text, and is spelled out.
+    """
+
+    @property
+    def lines(self) -> list[str]:
+        return [printable(str(line)) for line in self.args]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
 
 
 class UsageError(ConcelierError):
     """An argument or a setting is wrong."""
 
 
+class TooLargeError(UsageError):
+    """What was asked for passes a stated limit."""
+
+
 class NotFoundError(ConcelierError):
     """No such tenant, linkset or observation."""
+
+
+class NotReadyError(ConcelierError):
+    """The tenant exists, but a run or a restore has to finish before it can be read."""
+
+
+class StoreError(ConcelierError):
+    """The database could not be read or written. What was committed before is intact."""
+
+
+class BusyError(StoreError):
+    """Another writer holds what was asked for."""
 
 
 class AmbiguousError(ConcelierError):

@@ -95,6 +95,8 @@ class Observation(Part, frozen=True):
     fetch_time: str | None = None
     collector: str | None = None
     warnings: tuple[str, ...] = ()
+    # It holds nothing but ids and dates, as the entries of an index do.
+    stub: bool = False
 
     def everything(self) -> Statements:
         if not self.by_cve:

@@ -5,13 +5,30 @@ from msgspec import Struct
 from concelier_pipeline.model.observation import Observation
 
 
+class Skip(Struct, frozen=True):
+    """Why a file gave no advisory, although nothing is broken in it."""
+
+    cause: str
+    # Such as a README or an empty list. Any other file is rejected if the user asked for it by name.
+    harmless: bool = False
+    # It may stand where advisories should be, as a dead link may. It gets a warning, and a snapshot removes nothing.
+    doubtful: bool = False
+
+
 class InputFile(Struct, frozen=True):
-    """One file's bytes, or the reason why they could not be had."""
+    """One file's bytes, or the reason why they could not be had, or were not worth reading."""
 
     # For people: a path, or `archive.zip!member.json`.
     name: str
     data: bytes = b""
     error: str | None = None
+    skip: Skip | None = None
+    # The path that the user gave: this file, or the folder or archive that holds it.
+    root: str = ""
+
+    @property
+    def named_by_user(self) -> bool:
+        return self.name == self.root
 
 
 class Record(Struct, frozen=True):
@@ -19,6 +36,8 @@ class Record(Struct, frozen=True):
 
     upstream: bytes
     observation: Observation
+    # Where its source was overridden, the one that it would have had.
+    own_source: str = ""
 
 
 class Rejection(Struct, frozen=True):
@@ -39,8 +58,10 @@ class Catalogue(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    """All that one file held. With no records, rejections or catalogue it was no advisory file."""
+    """All that one file held."""
 
     records: list[Record] = []
     rejections: list[Rejection] = []
     catalogue: Catalogue | None = None
+    # Given where it has none of the above.
+    skip: Skip | None = None

@@ -1,5 +1,5 @@
 def printable(words: str) -> str:
-    """Safe for a terminal: control and formatting codes are spelled out, and line breaks stay."""
+    """One line that is safe for a terminal: line breaks and other control codes are spelled out."""
     if words.isprintable():
         return words
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in words)
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in words)

@@ -1,6 +1,6 @@
 """Times are UTC text of one width, `2025-11-20T00:00:00.000000Z`, so that text order is time order."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 
 def format_time(moment: datetime) -> str:
@@ -22,3 +22,12 @@ def now() -> str:
     """To the millisecond, which is all that a BSON date holds."""
     moment = datetime.now(UTC)
     return format_time(moment.replace(microsecond=moment.microsecond // 1000 * 1000))
+
+
+# Wrong time zones and clocks stay well below this.
+_FAR_AHEAD = timedelta(days=2)
+
+
+def latest_sane_date(arrived_at: str) -> str:
+    """What is dated after this cannot have been written by the time that it arrived, so its date is a mistake."""
+    return format_time(datetime.fromisoformat(arrived_at) + _FAR_AHEAD)

@@ -21,6 +21,19 @@ _ECOSYSTEMS = {
     "red hat": "rpm/redhat", "almalinux": "rpm/almalinux", "rocky linux": "rpm/rocky-linux", "suse": "rpm/suse",
     "opensuse": "rpm/opensuse", "mageia": "rpm/mageia", "openeuler": "rpm/openeuler", "azure linux": "rpm/azure-linux",
 }  # fmt: skip
+# What GitHub, purls and people call them.
+_OTHER_NAMES = {
+    "pip": "pypi", "python": "pypi", "golang": "go", "cargo": "crates.io", "rust": "crates.io", "crates": "crates.io",
+    "gem": "rubygems", "ruby": "rubygems", "composer": "packagist", "erlang": "hex", "swift": "swifturl",
+    "conan": "conancenter", "actions": "github actions", "redhat": "red hat", "rhel": "red hat",
+}  # fmt: skip
+OSV_ECOSYSTEMS = (
+    "AlmaLinux", "Alpaquita", "Alpine", "Android", "Azure Linux", "BellSoft Hardened Containers", "Bioconductor",
+    "Bitnami", "Chainguard", "CleanStart", "ConanCenter", "CRAN", "crates.io", "Debian", "Docker Hardened Images",
+    "Echo", "FreeBSD", "GHC", "GitHub Actions", "Go", "Hackage", "Hex", "Julia", "Kubernetes", "Linux", "Mageia",
+    "Maven", "MinimOS", "npm", "NuGet", "opam", "openEuler", "openSUSE", "OSS-Fuzz", "Packagist", "Photon OS", "Pub",
+    "PyPI", "Red Hat", "Rocky Linux", "Root", "RubyGems", "SUSE", "SwiftURL", "TuxCare", "Ubuntu", "VSCode", "Wolfi",
+)  # fmt: skip
 _COVERED = frozenset(_ECOSYSTEMS.values()) - {"generic"}
 # Scanners take the namespace from /etc/os-release.
 _DISTRIBUTIONS = {
@@ -76,11 +89,16 @@ def has_advisory_database(ecosystem: str) -> bool:
     return ecosystem in _COVERED
 
 
+def ecosystem_family(ecosystem: str) -> str:
+    """OSV's name for it, in lower case and without a release."""
+    family = ecosystem.partition(":")[0].strip().lower()
+    return _OTHER_NAMES.get(family, family)
+
+
 @lru_cache(maxsize=1 << 15)
 def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Package | None:
     """A known ecosystem and a name come before the purl, which tools derive from them and often lower."""
-    family, _, suffix = (ecosystem or "").partition(":")
-    family = family.strip().lower()
+    family, suffix = ecosystem_family(ecosystem or ""), (ecosystem or "").partition(":")[2]
     name = (name or "").strip()
     if len(name) + len(suffix) > MAX_PURL_LENGTH:
         return None
@@ -134,6 +152,15 @@ def parse_query(purl: str) -> Query:
     source, source_version = _source_package(parts)
     key = _package(parts.type, f"{parts.path.partition('/')[0]}/{source}").key
     return Query(package, version, tuple(dict.fromkeys([package.key, key])), source_version)
+
+
+def query_fault(purl: str) -> str | None:
+    """Why nobody could ask about this purl, if so."""
+    try:
+        _require_namespace(split_purl(purl))
+    except ValueError as cause:
+        return str(cause)
+    return None
 
 
 def _parts(purl: str | None) -> Purl | None:

@@ -8,6 +8,7 @@ from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.queries.linksets import leads_to
+from concelier_pipeline.queries.readiness import last_whole_publication, require_first_run_finished, require_restored
 from concelier_pipeline.store.protocol import OneOf, Store, get, pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
@@ -17,6 +18,8 @@ class Catalog(Protocol):
     """Read it inside `store.snapshot()` to see one moment while a run publishes."""
 
     store: Store
+    # False where the reader asked about an earlier time.
+    is_latest: bool
 
     @property
     def revision(self) -> int:
@@ -38,37 +41,50 @@ class Catalog(Protocol):
 
 
 class Present:
+    is_latest = True
+
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.state = load_state(store)
 
     @property
     def revision(self) -> int:
-        return load_state(self.store).published_through
+        return self.state.published_through
 
     @property
     def policy(self) -> Policy:
-        return load_state(self.store).linked_policy
+        return self.state.linked_policy
+
+    def require_linksets(self) -> None:
+        require_first_run_finished(self.store, self.state)
 
     def leads_to(self, name: str) -> list[tuple[str, str]]:
+        self.require_linksets()
         return leads_to(self.store, name)
 
     def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]:
+        self.require_linksets()
         return get(self.store, LINKSETS, keys)
 
     def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+        self.require_linksets()
         return self.store.find(LINKSETS, OneOf("tags", [tags.package(key) for key in package_keys]))
 
     def pages(self) -> Iterator[list[LinksetRow]]:
+        self.require_linksets()
         return pages(self.store, LINKSETS)
 
 
 def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
-    """`as_of` is a time or a run id."""
-    if as_of is None:
-        return Present(store)
+    """`as_of` is a time or a run id. While a run is publishing, the present is the publication before it."""
+    present = Present(store)
+    require_restored(store, present.state)
+    publication = last_whole_publication(store, present.state) if as_of is None else None
+    if as_of is None and not publication:
+        return present
     from concelier_pipeline.queries.past import Past, publication_at
 
-    return Past(store, publication_at(store, as_of))
+    return Past(store, publication, is_latest=True) if publication else Past(store, publication_at(store, as_of or ""))
 
 
 def resolve(catalog: Catalog, asked: str) -> str:

@@ -9,6 +9,7 @@ from concelier_pipeline.bus.address import broker_address
 from concelier_pipeline.bus.spool import Spool, spool_root, type_of
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.model.text import printable
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
 from concelier_pipeline.store.state import load_document, load_state
@@ -59,8 +60,7 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
         # A spool carried here holds events that this store never released.
         return max(self.unsent, self.spooled)
 
-    @property
-    def trouble(self) -> str | None:
+    def trouble(self, tenant: str) -> str | None:
         """What is not delivered, and what to do about it."""
         lines = []
         if self.broker and self.waiting:
@@ -73,9 +73,10 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
             first = self.set_aside[0]
             lines.append(
                 f"Events that the broker refused, and that are set aside: {self.set_aside_count:,} "
-                f"({first.advisory_id}: {first.cause}). `concelier events replay --set-aside` tries them again."
+                f"({first.advisory_id}: {first.cause}). "
+                f"`concelier events replay --set-aside --tenant {tenant}` tries them again."
             )
-        return "\n".join(lines) or None
+        return "\n".join(map(printable, lines)) or None
 
 
 def load_delivery(store: Store) -> DeliveryState:

@@ -1,6 +1,7 @@
 """The local bus: the released part of a tenant's event log, read by cursor."""
 
 from concelier_pipeline.model.event import Event
+from concelier_pipeline.queries.readiness import require_restored
 from concelier_pipeline.store.protocol import Compare, Store
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import EVENTS
@@ -8,7 +9,9 @@ from concelier_pipeline.store.tables import EVENTS
 
 def released_events(store: Store, event_type: str, after: int, limit: int) -> list[Event]:
     """The first `limit` events past the cursor `after`, in the order of the log."""
-    released = load_state(store).released.get(event_type, 0)
+    state = load_state(store)
+    require_restored(store, state)
+    released = state.released.get(event_type, 0)
     if after >= released:
         return []
     span = Compare("cursor", ">", after), Compare("cursor", "<=", released)

@@ -8,8 +8,9 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.queries.cache import cache_entry, warm_key
-from concelier_pipeline.queries.catalog import Catalog
+from concelier_pipeline.queries.catalog import Catalog, Present
 from concelier_pipeline.queries.past import Past
+from concelier_pipeline.queries.readiness import require_first_run_finished
 from concelier_pipeline.queries.view import View, record_pages
 from concelier_pipeline.store.documents import linkset_document, observation_document
 from concelier_pipeline.store.protocol import Compare, OneOf, get, pages
@@ -30,7 +31,13 @@ def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
 
 
 def _revision(catalog: Catalog) -> int:
-    return catalog.revision if isinstance(catalog, Past) else load_state(catalog.store).revisions
+    if not isinstance(catalog, Present):
+        return catalog.revision
+    # While a run's input is half applied, the last whole state is the published one.
+    if catalog.state.intake and catalog.state.intake.sealed:
+        catalog.require_linksets()
+        return catalog.revision
+    return catalog.state.revisions
 
 
 def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[Standing, list[RevisionRow]]]:
@@ -86,6 +93,7 @@ def cache(catalog: Catalog) -> Iterator[bytes]:
     if isinstance(catalog, Past):
         rows = (row for page in catalog.pages() for row in page)
         return (cache_entry(warm_key(store.tenant, row), row, row.created_at).document for row in rows)
+    require_first_run_finished(store, load_state(store))
     return (entry.document for page in pages(store, CACHE) for entry in page)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.summary import ecosystems_in
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import NotFoundError, TooLargeError
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.packages.identity import Query, ecosystem_of, has_advisory_database, parse_query
@@ -17,6 +19,7 @@ from concelier_pipeline.queries.match_origins import Origins
 from concelier_pipeline.queries.match_report import Finding, MatchReport, MatchSeverity, Unchecked
 from concelier_pipeline.queries.match_verdicts import claims_of, verdict_of
 from concelier_pipeline.queries.past import Past
+from concelier_pipeline.queries.readiness import require_first_run_finished
 from concelier_pipeline.store.state import State, load_state
 
 __all__ = ["Finding", "MatchReport", "Unchecked", "match"]
@@ -24,17 +27,22 @@ __all__ = ["Finding", "MatchReport", "Unchecked", "match"]
 _PURLS_AT_ONCE = 100
 
 
-def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str, str]] = ()) -> MatchReport:
+def match(
+    catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str, str]] = (), most_bytes: int | None = None
+) -> MatchReport:
     """`unchecked` has the name and reason of each component that has no purl to ask about, as in an SBOM.
 
-    Raises UsageError for text that is no purl, and NotFoundError where there is nothing to check against.
+    Raises UsageError for text that is no purl, NotFoundError where there is nothing to check against, and
+    TooLargeError as soon as the findings pass `most_bytes` as JSON.
     """
     queries = {purl: parse_query(purl) for purl in purls}
     findings: dict[str, list[Finding]] = {}
-    reasons = {}
+    reasons, size = {}, 0
     with catalog.store.snapshot():
         state = load_state(catalog.store)
+        require_first_run_finished(catalog.store, state)
         edition = _edition(catalog, state)
+        notices = _notices(catalog, state)
         covered = catalog.publication.ecosystems.split() if isinstance(catalog, Past) else ecosystems_in(state.tally)
         # Versions of one package stand together, so that it is read once.
         for batch in batched(sorted(queries), _PURLS_AT_ONCE):
@@ -43,6 +51,10 @@ def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str,
             for purl in batch:
                 candidates = [candidate for key in queries[purl].keys for candidate in by_package[key]]
                 findings[purl] = _findings(purl, queries[purl], candidates, origins)
+                if most_bytes and (size := size + len(canonical_json(findings[purl]))) > most_bytes:
+                    raise TooLargeError(
+                        f"the findings pass {most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
+                    )
                 if reason := _why_unchecked(queries[purl], candidates, covered):
                     reasons[purl] = reason
     listed = [*((purl, reasons[purl]) for purl in queries if purl in reasons), *unchecked]
@@ -50,7 +62,20 @@ def match(catalog: Catalog, purls: Sequence[str], unchecked: Iterable[tuple[str,
         tuple(finding for purl in queries for finding in findings[purl]),
         tuple(Unchecked(*one) for one in listed),
         len(queries) - len(reasons),
+        notices,
     )
+
+
+def _notices(catalog: Catalog, state: State) -> tuple[str, ...]:
+    """Why the answer may lack what the tenant has been given."""
+    run = f"`concelier run --tenant {catalog.store.tenant}`"
+    notices = []
+    if catalog.is_latest and state.published_through < state.revisions:
+        waiting = state.revisions - state.published_through
+        notices.append(f"Changed records that this answer lacks: {waiting:,}. {run} publishes them.")
+    if state.reader_version != READER_VERSION:
+        notices.append(f"The records may still be as an earlier release read them. {run} reads them again.")
+    return tuple(notices)
 
 
 def _edition(catalog: Catalog, state: State) -> Hashable:
@@ -58,7 +83,8 @@ def _edition(catalog: Catalog, state: State) -> Hashable:
     is_present = isinstance(catalog, Present)
     if not (state.tally.get("linksets") if is_present else catalog.revision):
         raise NotFoundError(
-            f"tenant {catalog.store.tenant!r} has published no advisories to check against; `concelier run` adds some"
+            f"tenant {catalog.store.tenant!r} has published no advisories to check against; "
+            f"`concelier run --tenant {catalog.store.tenant} --feed osv:PyPI` adds some"
         )
     if not (is_present and state.reader_version) or state.relink_all:
         return None

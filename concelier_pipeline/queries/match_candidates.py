@@ -12,7 +12,7 @@ from concelier_pipeline.model.linkset import Member, Place, Relationship, Whole
 from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.packages.verdicts import Claim
 from concelier_pipeline.queries.catalog import Catalog
-from concelier_pipeline.store.packing import decompress, pack, unpack_observation
+from concelier_pipeline.store.packing import pack, unpack, unpack_observation
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS, LinksetRow
 
@@ -48,7 +48,7 @@ _decode_outline = msgspec.json.Decoder(Outline).decode
 
 
 def outline_of(row: LinksetRow) -> Outline:
-    return _decode_outline(decompress(row.body))
+    return unpack(_decode_outline, row.body)
 
 
 class _Kept:

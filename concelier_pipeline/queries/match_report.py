@@ -70,3 +70,5 @@ class MatchReport(Whole, frozen=True):
     unchecked: tuple[Unchecked, ...]
     # How many distinct purls were checked.
     checked: int
+    # Why the answer may lack what the tenant has been given.
+    notices: tuple[str, ...]

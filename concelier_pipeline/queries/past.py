@@ -42,8 +42,9 @@ def publication_at(store: Store, as_of: str) -> PublicationRow:
 
 
 class Past:
-    def __init__(self, store: Store, publication: PublicationRow) -> None:
+    def __init__(self, store: Store, publication: PublicationRow, is_latest: bool = False) -> None:
         self.store = store
+        self.is_latest = is_latest
         self.publication = publication
         self.revision = publication.revision
         self.policy = msgspec.json.decode(publication.policy, type=Policy)
@@ -60,7 +61,7 @@ class Past:
         stamps = self._stamps(keys)
         fallback = Stamp(self.publication.at, self.publication.run_id)
         materials = View(self.store, self.revision).materials(keys)
-        return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback))[1] for one in materials}
+        return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback)) for one in materials}
 
     def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
         view = View(self.store, self.revision)

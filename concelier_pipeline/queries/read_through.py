@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.errors import NotFoundError, StoreError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.cache import CacheKey, cache_entry, warm_key
@@ -17,7 +17,7 @@ from concelier_pipeline.queries.catalog import Present, resolve
 from concelier_pipeline.queries.linksets import leads_to, load_observations
 from concelier_pipeline.queries.rows import is_intact
 from concelier_pipeline.store.packing import decompress
-from concelier_pipeline.store.protocol import OneOf, Store, StoreError, get
+from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRow
 
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from concelier_pipeline.linking.build import Material, build
 from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of, tags_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
-from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.store.packing import DAMAGE, compress_lightly, decompress
 from concelier_pipeline.store.tables import LinksetRow
@@ -22,11 +21,11 @@ class Stamp(NamedTuple):
 _UNSTAMPED = Stamp("", "")
 
 
-def build_row(material: Material, policy: Policy, stamp: Stamp = _UNSTAMPED) -> tuple[Linkset, LinksetRow]:
+def build_row(material: Material, policy: Policy, stamp: Stamp = _UNSTAMPED) -> LinksetRow:
     built = build(material, policy)
     linkset = built.linkset
     body = canonical_json(linkset)
-    return linkset, LinksetRow(
+    return LinksetRow(
         key=material.key,
         advisory_id=linkset.advisory_id,
         source=linkset.source,

@@ -12,6 +12,7 @@ from concelier_pipeline.model.linkset import Reason
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity import parse_query
 from concelier_pipeline.queries.linksets import leads_to
+from concelier_pipeline.queries.readiness import last_whole_publication, require_first_run_finished
 from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Store, get
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
@@ -65,16 +66,20 @@ class Search(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
 class Found(NamedTuple):
     rows: list[LinksetRow]
     total: int
+    # A run has published some of its changes, and not yet all.
+    publishing: bool
 
 
 def search(store: Store, asked: Search) -> Found:
     """Call it inside `store.snapshot()`."""
     where = [*_by_tags(asked), *_by_ids(store, asked), *_by_bounds(asked)]
-    everything = load_state(store).tally.get("linksets", 0)
+    state = load_state(store)
+    require_first_run_finished(store, state)
+    everything, publishing = state.tally.get("linksets", 0), bool(last_whole_publication(store, state))
     total = store.count(LINKSETS, *where) if where else everything
     skip = (asked.page - 1) * asked.page_size
     if skip >= total:
-        return Found([], total)
+        return Found([], total, publishing)
 
     field, _, direction = asked.sort.partition(" ")
     column, usual = _SORTS[field]
@@ -89,7 +94,7 @@ def search(store: Store, asked: Search) -> Found:
         page = store.select(LINKSETS, ["key"], *where, order=order, limit=asked.page_size, skip=skip)
     keys = [match[-1] for match in page]
     rows = get(store, LINKSETS, keys)
-    return Found([rows[key] for key in keys], total)
+    return Found([rows[key] for key in keys], total, publishing)
 
 
 def _by_tags(asked: Search) -> Iterator[Condition]:

@@ -119,6 +119,14 @@ class HistoryLine(NamedTuple):
     after: Words
 
 
+class UnreadLine(NamedTuple):
+    outcome: str
+    name: str
+    cause: str
+    feed: str
+    at: Time = None
+
+
 class MatchLine(NamedTuple):
     purl: str
     verdict: str

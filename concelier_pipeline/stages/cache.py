@@ -11,6 +11,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.queries.linksets import leads_to
@@ -20,7 +21,7 @@ from concelier_pipeline.stages.link import BATCH, MENDED, PHASES
 from concelier_pipeline.stages.linkset_changes import linkset_event
 from concelier_pipeline.stages.mend import mend_published
 from concelier_pipeline.stages.reports import Promoted
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import unpack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages

@@ -8,10 +8,10 @@ from concelier_pipeline.bus.broker import BrokerDownError
 from concelier_pipeline.bus.sender import Sender, Settled, take
 from concelier_pipeline.bus.spool import SEGMENT_BYTES, SEGMENT_EVENTS, Spool, segment_of, size_of, type_of
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.queries.events import released_events
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.deliver_ledger import Ledger
-from concelier_pipeline.stages.run import report_progress
 from concelier_pipeline.store.protocol import Store
 
 _PAGE = 500

@@ -47,7 +47,9 @@ def emit(run: Run) -> Emitted:
             Courier(settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender).deliver()
         report.pending += unsent_events(store, settings, OBSERVATION_UPDATED)
         report.pending += count_set_aside(store, OBSERVATION_UPDATED)
-        report.notice = "\n".join(filter(None, [delivery_status(store, settings).trouble, about_history])) or None
+        report.notice = (
+            "\n".join(filter(None, [delivery_status(store, settings).trouble(store.tenant), about_history])) or None
+        )
     return report
 
 
@@ -64,7 +66,8 @@ def _adopt(store: Store, broker: str) -> str | None:
         delivery.broker = broker
     if not any(delivery.through.values()):
         return None
-    return f"{broker} is new to this tenant. If it lacks the earlier events, `concelier events replay` sends them."
+    replay = f"concelier events replay --tenant {store.tenant}"
+    return f"{broker} is new to this tenant. If it lacks the earlier events, `{replay}` sends them."
 
 
 def _release(run: Run) -> Emitted:

@@ -13,10 +13,11 @@ from concelier_pipeline.feeds.live.download_folder import MEMORY, FeedFolder, Ma
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress, waiting_aloud
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.reports import Report
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, editing_document, load_document
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
         report.feeds[spec.name] = fetched = FeedFetched()
         folder = FeedFolder(run.settings.home, run.store.tenant, spec.name)
         try:
-            with folder.fetching(run.settings.lease_wait_seconds):
+            with waiting_aloud(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
                 try:
                     _fetch_feed(run, spec, folder, allow_removals, fetched)
                 finally:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -11,15 +12,16 @@ from filelock import FileLock
 from concelier_pipeline.bus.journal import write_journal
 from concelier_pipeline.bus.sender import Sender
 from concelier_pipeline.bus.spool import Spool, spool_root, spooled_tenants
-from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.errors import BusyError, UsageError
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
+from concelier_pipeline.model.progress import waiting_aloud
 from concelier_pipeline.queries.delivery import count_set_aside, delivery_status, set_aside_cursors, set_aside_key
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.deliver import Courier, released_span
 from concelier_pipeline.stages.deliver_ledger import Ledger, entries_of
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.store.protocol import BusyError, OneOf, Store
+from concelier_pipeline.store.protocol import OneOf, Store, write_lease
 from concelier_pipeline.store.tables import DOCUMENTS, EVENTS
 
 _TOPIC = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
@@ -57,10 +59,13 @@ def flush(settings: Settings, tenant: str, carried: Path | None = None, most: in
         store = None
         if not carried and tenant in list_tenants(settings):
             store = stack.enter_context(open_store(settings, tenant))
-            stack.enter_context(store.lease(settings.lease_wait_seconds))
+            stack.enter_context(write_lease(store, settings.lease_wait_seconds))
         else:
             try:
-                stack.enter_context(FileLock(spool.folder / "lock", timeout=settings.lease_wait_seconds))
+                lock = partial(FileLock, spool.folder / "lock")
+                stack.enter_context(
+                    waiting_aloud(lock, settings.lease_wait_seconds, f"another flush of {spool.folder}")
+                )
             except TimeoutError:
                 raise BusyError(f"another process is still flushing {spool.folder}") from None
         courier = Courier(settings, tenant, store, spool, sender)
@@ -70,7 +75,7 @@ def flush(settings: Settings, tenant: str, carried: Path | None = None, most: in
 
 
 def _send_again(settings: Settings, store: Store, event_type: str, events: Iterator[Event]) -> Counter[str]:
-    with closing(Sender(settings)) as sender, store.lease(settings.lease_wait_seconds):
+    with closing(Sender(settings)) as sender, write_lease(store, settings.lease_wait_seconds):
         ledger = Ledger(settings, store.tenant, store)
         any_set_aside = count_set_aside(store, event_type)
         try:
@@ -93,7 +98,7 @@ def _send_afresh(
     if len(topic) > 200 or not _TOPIC.fullmatch(topic) or topic in map(topic_of, EVENT_TYPES):
         raise UsageError("a topic is up to 200 letters, digits, '_' and '-' between dots, and not another event type's")
     totals: Counter[str] = Counter()
-    with closing(Sender(settings)) as sender, store.lease(settings.lease_wait_seconds):
+    with closing(Sender(settings)) as sender, write_lease(store, settings.lease_wait_seconds):
         for settled in sender.send(topic, events):
             write_journal(settings.home, store.tenant, event_type, entries_of(settled), topic)
             totals.update(outcome.result for _, outcome in settled)

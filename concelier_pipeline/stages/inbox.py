@@ -5,20 +5,22 @@ import stat
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from concelier_pipeline.feeds.files import iter_files
-from concelier_pipeline.feeds.selection import Choice, choose
+from concelier_pipeline.feeds.selection import Choice, choose, skipped_by_name
 from concelier_pipeline.model.files import path_text, written_whole
+from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.inbox_folder import Drop, inbox_root, is_being_written, ready_drops
 from concelier_pipeline.stages.intake import Delivery
 from concelier_pipeline.stages.observe import observe
-from concelier_pipeline.stages.reports import Observed, keep_examples
+from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
-from concelier_pipeline.store.tables import REJECTIONS
+from concelier_pipeline.store.tables import DISMISSED, OPEN, REJECTIONS
 
 DONE_FOLDER = ".done"
 
@@ -29,11 +31,10 @@ def read_inbox(run: Run) -> Observed:
     with run.lease():
         began = now()
         drops = ready_drops(run.settings, run.store.tenant)
-        refused = {drop.path: cause for drop in drops if (cause := _refusal(drop))}
+        refused = {drop.path: file for drop in drops if (file := _unread(drop))}
         readable = [drop.path for drop in drops if drop.path not in refused]
-        report = observe(run, [Delivery(iter_files(readable))] if readable else [])
-        report.skipped += len(refused)
-        causes = _causes(run.store, began, readable) | {path: [cause] for path, cause in refused.items()}
+        report = observe(run, [Delivery(chain(refused.values(), iter_files(readable)))] if drops else [])
+        causes = _causes(run.store, began, [drop.path for drop in drops])
         done = folder / DONE_FOLDER / f"{began[:10]}-{run.id}"
         for drop in drops:
             try:
@@ -42,17 +43,18 @@ def read_inbox(run: Run) -> Observed:
                 else:
                     _move_aside(drop, done / drop.path.relative_to(folder), run.id)
             except OSError as error:
-                report.warned += 1
-                keep_examples(report.warnings, [f"{path_text(drop.path)} stays in the inbox: {error.strerror}"])
+                report.warn([f"{path_text(drop.path)} stays in the inbox: {error.strerror}"])
     return report
 
 
-def _refusal(drop: Drop) -> str | None:
+def _unread(drop: Drop) -> InputFile | None:
+    """For a file that is not to be opened, what stands for it in the run."""
+    name = path_text(drop.path)
     # Whoever may drop files must not get to read, through a link, whatever this process can.
     if not stat.S_ISREG(drop.status.st_mode):
-        return "it is not a plain file; links are not followed"
+        return InputFile(name, error="it is not a plain file; links are not followed")
     if choose(drop.path.name) is Choice.SKIP:
-        return "its name is not that of a JSON, JSON Lines or YAML file, or of an archive"
+        return InputFile(name, skip=skipped_by_name(name), root=name)
     return None
 
 
@@ -66,7 +68,7 @@ def _containers(name: str) -> Iterator[str]:
 def _causes(store: Store, since: str, paths: list[Path]) -> dict[Path, list[str]]:
     by_name = {path_text(path): path for path in paths}
     causes = defaultdict(list)
-    fresh = OneOf("open", [1]), Compare("at", ">=", since)
+    fresh = OneOf("open", [OPEN, DISMISSED]), Compare("at", ">=", since)
     for file, name, cause in store.select(REJECTIONS, ("file", "name", "cause"), *fresh):
         if path := next(filter(None, map(by_name.get, _containers(file))), None):
             causes[path].append(f"{name.removeprefix(path_text(path.parent) + os.sep)}: {cause}")

@@ -10,11 +10,12 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.stages.intake import PATHS_FEED, Delivery
+from concelier_pipeline.stages.intake import Delivery
 from concelier_pipeline.stages.observe import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import editing_document, load_document
+from concelier_pipeline.store.tables import PATHS_FEED
 
 
 class Request(NamedTuple):
@@ -24,6 +25,8 @@ class Request(NamedTuple):
     snapshot: str | None = None
     allow_removals: bool = False
     replay: bool = False
+    # The names of rejections to dismiss.
+    dismiss: tuple[str, ...] = ()
 
     def checked(self) -> "Request":
         if missing := [str(path) for path in self.paths if not path.exists()]:
@@ -48,7 +51,7 @@ def ingest(run: Run, request: Request) -> Observed:
         for folder, manifest in downloads:
             if manifest.files or manifest.folder or manifest.snapshot:
                 deliveries.append(Delivery(folder.files(manifest), folder.feed, manifest.snapshot))
-        report = observe(run, deliveries, request.allow_removals, request.replay)
+        report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)
             folder.release(manifest.cursor.memory)

@@ -4,28 +4,36 @@ import secrets
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.model.times import now
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.stages.carriers import carrier_prefix, take_over_plain_paths
 from concelier_pipeline.stages.group_limit import refuse_oversized_groups
 from concelier_pipeline.stages.reading import Label, Read, read_all
-from concelier_pipeline.stages.reports import Observed, keep_examples
-from concelier_pipeline.stages.run import Run, report_progress
-from concelier_pipeline.store.protocol import Compare, OneOf, Store, key_pages, starting_with
-from concelier_pipeline.store.state import FEED_PREFIX, FeedState, Intake, Snapshot, editing_state, load_document
+from concelier_pipeline.stages.rejections import record_rejections, reject_barren_containers
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.skipped import forget_earlier_skips, note_skipped
+from concelier_pipeline.stages.source_clashes import refuse_source_clashes
+from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
+from concelier_pipeline.store.state import (
+    FEED_PREFIX,
+    FeedState,
+    Intake,
+    Snapshot,
+    editing_document,
+    editing_state,
+    unreadable,
+)
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     CARRIERS,
     OBSERVATIONS,
-    REJECTIONS,
+    PATHS_FEED,
     UPSTREAM,
 )
-
-# All plain paths count as one feed.
-PATHS_FEED = "files"
 
 _MOST_WRITTEN = 4000
 
@@ -38,10 +46,6 @@ class Delivery(NamedTuple):
     source: str | None = None
     # Its files are rejections, tried again.
     retry: bool = False
-
-
-def carrier_prefix(feed: str) -> str:
-    return f"{feed}\t"
 
 
 def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
@@ -62,30 +66,38 @@ def read_delivery(run: Run, intake: Intake, delivery: Delivery, report: Observed
     store = run.store
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, Snapshot())
+    intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
     for read in read_all(run, Label(intake.id, run.id, delivery.feed, delivery.source), delivery.files):
         _store(store, read)
-        _store_rejections(store, intake, read, settle=not delivery.retry)
+        record_rejections(store, intake, read.rejections, () if delivery.retry else _files_read(read))
+        note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:
             intake.snapshots.setdefault(feed, Snapshot()).include(Snapshot(edition, edition if complete else ""))
         if delivery.snapshot:
-            unreadable = sum(row.feed == delivery.feed for row in read.rejections)
-            intake.snapshots[delivery.feed].include(Snapshot(unreadable=unreadable, blank_files=read.blank_files))
+            snapshot = intake.snapshots[delivery.feed]
+            snapshot.include(unreadable([row.name for row in read.rejections if row.feed == delivery.feed]))
+            snapshot.include(unreadable([file.name for file in read.skipped if file.skip and file.skip.doubtful]))
+            roots = {*read.roots_with_advisories, *(file.root for file in read.skipped)} - {""}
+            snapshot.include(Snapshot(blank_files=read.blank_files, roots=sorted(roots)))
         report.read += len(read.arrivals)
-        report.skipped += read.skipped
-        report.rejected += len(read.rejections)
-        report.warned += len(read.warnings)
-        keep_examples(report.rejections, [f"{row.name}: {row.cause}" for row in read.rejections])
-        keep_examples(report.warnings, read.warnings)
+        report.reject(read.rejections)
+        report.warn(read.warnings)
         report_progress("Reading records", report.read)
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
     """From here on, a killed run is finished by the next one."""
     store = run.store
+    refuse_source_clashes(store, intake, report)
     refuse_oversized_groups(store, intake, report)
+    reject_barren_containers(store, intake, report)
+    forget_earlier_skips(store, intake)
+    intake.feeds, intake.containers = [], {}
     for feed, snapshot in intake.snapshots.items():
+        take_over_plain_paths(store, feed, snapshot.roots)
+        snapshot.roots = []
         snapshot.carried_before = store.count(CARRIERS, *starting_with("key", carrier_prefix(feed)))
-        known = load_document(store, FEED_PREFIX + feed, FeedState)
+        known = _known_editions(store, feed, snapshot, intake)
         snapshot.outdated = "" < snapshot.edition < known.edition
         snapshot.last_whole_edition = max(snapshot.whole_edition, known.whole_edition)
     intake.sealed = True
@@ -93,6 +105,14 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
         if not state.intake or state.intake.id != intake.id:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
         state.intake = intake
+
+
+def _known_editions(store: Store, feed: str, snapshot: Snapshot, intake: Intake) -> FeedState:
+    """The date of a catalogue that was dated in the future is forgotten, or every later one would be too old."""
+    with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
+        if snapshot.edition and snapshot.edition <= latest_sane_date(intake.began_at) < known.edition:
+            known.edition = known.whole_edition = ""
+    return known
 
 
 def _store(store: Store, read: Read) -> None:
@@ -104,11 +124,7 @@ def _store(store: Store, read: Read) -> None:
         store.add(ARRIVALS, arrivals)
 
 
-def _store_rejections(store: Store, intake: Intake, read: Read, settle: bool) -> None:
-    # A file that comes again settles its earlier rejections, and a member settles those of its archive.
+def _files_read(read: Read) -> set[str]:
+    """A member stands for its archive too, and any file for the folder that the user named."""
     files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
-    unsettled = OneOf("open", [1]), OneOf("file", files if settle else ())
-    if read.rejections or store.count(REJECTIONS, *unsettled):
-        with store.transaction():
-            settled = [replace(row, open=0) for row in store.find(REJECTIONS, *unsettled) if row.intake != intake.id]
-            store.put(REJECTIONS, [*settled, *read.rejections])
+    return files.union(read.roots_with_advisories, (file.root for file in read.skipped))

@@ -8,15 +8,15 @@ from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.linking.membership import touched
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import cursor_spans
-from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.queries.rows import build_row, is_intact, same_rows
 from concelier_pipeline.queries.view import View
-from concelier_pipeline.stages.linkset_changes import describe_changes
+from concelier_pipeline.stages.linkset_changes import Announced, announced_part, describe_changes
 from concelier_pipeline.stages.reports import Linked
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.packing import pack, unpack_linkset
+from concelier_pipeline.store.packing import pack
 from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import State, editing_state, load_state
 from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STAGED, LinksetRow, QueueRow, StagedRow
@@ -97,18 +97,18 @@ def _drain_queue(run: Run, build: _Build) -> Linked:
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
     """The keys; what to stage; and the keys whose published state is right as it is."""
     view = View(store, build.revision)
-    built = {material.key: build_row(material, build.policy) for material in view.materials(keys)}
-    rows = {key: row for key, (_, row) in built.items()}
+    rows = {material.key: build_row(material, build.policy) for material in view.materials(keys)}
     published = get(store, LINKSETS, keys)
     settled = {key for key in keys if same_rows(published.get(key), rows.get(key))}
     differing = [key for key in keys if key not in settled]
 
-    versions: dict[str, tuple[Linkset | None, Linkset | None]] = {}
+    versions: dict[str, tuple[Announced | None, Announced | None]] = {}
     for key in differing:
-        old, new = published.get(key), built.get(key)
+        old, new = published.get(key), rows.get(key)
         # Mending a damaged row is no change to its linkset.
-        if not (old and new and old.content_hash == new[1].content_hash):
-            versions[key] = unpack_linkset(old.body) if old and is_intact(old) else None, new[0] if new else None
+        if not (old and new and old.content_hash == new.content_hash):
+            before = announced_part(old) if old and is_intact(old) else None
+            versions[key] = before, announced_part(new) if new else None
     changes = describe_changes(versions, View(store, build.published), view)
     staged = [_staged(key, published.get(key), rows.get(key), changes.get(key)) for key in differing]
     return keys, staged, list(settled)

@@ -7,9 +7,9 @@ import msgspec
 
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event, sealed
 from concelier_pipeline.model.ids import fold, linkset_id, record_key
-from concelier_pipeline.model.linkset import Linkset, Member
 from concelier_pipeline.queries.view import View
-from concelier_pipeline.store.packing import pack
+from concelier_pipeline.store.packing import pack, unpack
+from concelier_pipeline.store.tables import LinksetRow
 
 # So that every event fits a broker. `trace.truncated` tells that a list was longer.
 MOST_LISTED = 1000
@@ -18,8 +18,34 @@ MOST_LISTED = 1000
 Homes = Mapping[str, Mapping[str, str]]
 
 
-def _only_in(one: Linkset | None, other: Linkset | None) -> list[Member]:
-    others = set(other.observations) if other else ()
+class _MemberIds(msgspec.Struct, rename="camel", gc=False):
+    observation_id: str
+    source: str
+    advisory_id: str
+
+
+class _Reason(msgspec.Struct, gc=False):
+    reason: str
+
+
+class Announced(msgspec.Struct, rename="camel", gc=False):
+    """All that an event tells of a linkset. Every release has stored these fields, so they decode from any body."""
+
+    advisory_id: str
+    source: str
+    members: list[_MemberIds]
+    conflicts: list[_Reason]
+
+
+_decode_announced = msgspec.json.Decoder(Announced).decode
+
+
+def announced_part(row: LinksetRow) -> Announced:
+    return unpack(_decode_announced, row.body)
+
+
+def _only_in(one: Announced | None, other: Announced | None) -> list[_MemberIds]:
+    others = {member.observation_id for member in other.members} if other else ()
     return [member for member in one.members if member.observation_id not in others] if one else []
 
 
@@ -37,18 +63,18 @@ def _vacated(there: Homes, here: Homes) -> dict[str, list[str]]:
     }
 
 
-def _moves(key: str, members: Iterable[Member], there: Homes, vacated: Mapping[str, list[str]]) -> list[str]:
+def _moves(key: str, members: Iterable[_MemberIds], there: Homes, vacated: Mapping[str, list[str]]) -> list[str]:
     records = (record_key(member.source, member.advisory_id) for member in members)
     # A revised member is both added and removed, but has not moved.
     return sorted({home for record in records if key not in there.get(record, ()) for home in vacated.get(record, ())})
 
 
-def _listed(members: list[Member]) -> list[dict[str, str]]:
+def _listed(members: list[_MemberIds]) -> list[dict[str, str]]:
     return [{"observation_id": m.observation_id, "source": m.source, "advisory_id": m.advisory_id} for m in members]
 
 
 def describe_changes(
-    versions: Mapping[str, tuple[Linkset | None, Linkset | None]], before: View, after: View
+    versions: Mapping[str, tuple[Announced | None, Announced | None]], before: View, after: View
 ) -> dict[str, bytes]:
     """By key, all of the event that is known before it happens, from the old and the new linkset."""
     traffic = {key: (_only_in(new, old), _only_in(old, new)) for key, (old, new) in versions.items()}

@@ -1,5 +1,6 @@
 """From a record to the rows that store it."""
 
+import zlib
 from typing import NamedTuple
 
 from concelier_pipeline.formats.reader import READER_VERSION
@@ -10,7 +11,7 @@ from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.queries.view import unpack_node
 from concelier_pipeline.store.packing import pack, pack_observation
-from concelier_pipeline.store.tables import ArrivalRow, ObservationRow
+from concelier_pipeline.store.tables import PATHS_FEED, ArrivalRow, ObservationRow
 
 
 class Arrived(NamedTuple):
@@ -38,6 +39,7 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
         said.modified_at,
         pack(node_of(own_id, said)),
         pack_observation(said),
+        int(said.stub),
         tuple(sorted(found)),
     )
 
@@ -47,9 +49,16 @@ def arrival_key(intake: str, record: str, feed: str, edition: str, observation: 
     return f"{intake}\t{record}\t{feed}\t{edition}\t{observation}"
 
 
-def arrival_row(intake: str, row: ObservationRow, feed: str, edition: str = "") -> ArrivalRow:
+def arrival_row(
+    intake: str, row: ObservationRow, feed: str, edition: str = "", origin: str = "", own_source: str = ""
+) -> ArrivalRow:
     record = record_key(row.source, row.advisory_id)
     key = arrival_key(intake, record, feed, edition, row.id)
+    # Only plain paths need their origin: a snapshot of a folder takes over what they brought from it.
+    origin = origin if feed == PATHS_FEED else ""
+    if origin:
+        key += f"\t{zlib.crc32(origin.encode()):x}"
     node = unpack_node(row.node)
     chains = int(not node.cves and len(node.ids) > 1)
-    return ArrivalRow(key, record, feed, edition, row.id, row.content_hash, row.status, row.modified_at, chains)
+    facts = row.id, row.content_hash, row.status, row.modified_at
+    return ArrivalRow(key, record, feed, edition, *facts, chains, row.stub, origin, own_source)

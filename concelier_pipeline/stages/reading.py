@@ -9,8 +9,9 @@ from typing import NamedTuple
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.origins import base_name
 from concelier_pipeline.model.reading import InputFile, Reading
-from concelier_pipeline.model.times import now
+from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -18,6 +19,7 @@ from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.tables import (
     OBSERVATIONS,
+    OPEN,
     ArrivalRow,
     ObservationRow,
     RejectionRow,
@@ -52,17 +54,17 @@ class Read:
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Without their bytes, and each with its cause.
+    skipped: list[InputFile] = field(default_factory=list)
+    # The base names of those that were opened.
     blank_files: list[str] = field(default_factory=list)
-    skipped: int = 0
+    # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
+    roots_with_advisories: list[str] = field(default_factory=list)
 
     def include(self, other: "Read") -> "Read":
         for name, value in vars(other).items():
             vars(self)[name] += value
         return self
-
-
-def base_name(file_name: str) -> str:
-    return file_name.replace("!", "/").rpartition("/")[2]
 
 
 def read_all(run: Run, label: Label, files: Iterable[InputFile]) -> Iterator[Read]:
@@ -93,12 +95,16 @@ def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
 def _read_files(label: Label, store: Store, files: list[InputFile]) -> Read:
     read = Read(names=[file.name for file in files])
     at = now()
+    roots = set()
     for file in files:
         reading = read_file(file, label.source)
-        if not (reading.records or reading.rejections or reading.catalogue):
-            read.skipped += 1
+        if reading.skip:
+            read.skipped.append(InputFile(file.name, skip=reading.skip, root=file.root))
             read.blank_files += [base_name(file.name)] if file.data else []
-        _include(read, label, store.tenant, file.name, at, reading)
+        else:
+            roots.add(file.root)
+            _include(read, label, store.tenant, file.name, at, reading)
+    read.roots_with_advisories = sorted(roots - {""})
     # Most of a repeated input is known already, and need not travel to the writer.
     ids = OneOf("id", [row.id for row, _ in read.observations])
     known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids)}
@@ -107,23 +113,31 @@ def _read_files(label: Label, store: Store, files: list[InputFile]) -> Read:
 
 
 def _include(read: Read, label: Label, tenant: str, name: str, at: str, reading: Reading) -> None:
-    feed, edition = label.feed, ""
+    feed, edition, latest = label.feed, "", latest_sane_date(at)
     if catalogue := reading.catalogue:
         feed = f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
         edition = catalogue.released_at or _UNDATED
         read.catalogues.append((feed, edition, catalogue.complete))
+        if edition > latest:
+            read.warnings.append(_misdated(name, edition))
     arrived = Arrived(at, feed, name, label.run_id)
     for record in reading.records:
         row = observation_row(tenant, record, arrived)
         read.observations.append((row, UpstreamRow(row.id, compress(record.upstream))))
-        read.arrivals.append(arrival_row(label.intake, row, feed, edition))
+        read.arrivals.append(arrival_row(label.intake, row, feed, edition, name, record.own_source))
+        if row.modified_at and row.modified_at > latest:
+            read.warnings.append(_misdated(row.advisory_id, row.modified_at))
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
     for refused in reading.rejections:
         own_id = sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24]
         source = label.source or refused.source
         read.rejections.append(
             RejectionRow(
-                own_id, name, refused.name, refused.cause, source, feed, label.source, at, label.intake, 1,
+                own_id, name, refused.name, refused.cause, source, feed, label.source, at, label.intake, OPEN,
                 compress(refused.data),
             )
         )  # fmt: skip
+
+
+def _misdated(name: str, date: str) -> str:
+    return f"{name}: its date, {date[:10]}, is in the future, so it will yield to any copy with a sane one"

@@ -1,26 +1,33 @@
 """Deriving observations again from the stored upstream records, as after a reader fix."""
 
+from collections import defaultdict
+
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.reader import READER_VERSION, derive, read_file
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, record_key
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import InputFile, Record
+from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.choose import finish_intake
-from concelier_pipeline.stages.intake import PATHS_FEED, Delivery, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.intake import Delivery, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observation_rows import Arrived, arrival_row, observation_row
-from concelier_pipeline.stages.reports import Observed, keep_examples
+from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.revisions import last_revisions
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress
-from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages, pages
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, get, key_pages, pages
 from concelier_pipeline.store.state import Intake, editing_state, load_state
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     OBSERVATIONS,
+    OPEN,
+    PATHS_FEED,
     REJECTIONS,
+    SETTLED,
     UPSTREAM,
     ObservationRow,
     RejectionRow,
@@ -64,54 +71,67 @@ def says_the_same(old: ObservationRow, new: ObservationRow) -> bool:
     return same_content and replace(old, derived=new.derived, reader_version=new.reader_version) == new
 
 
-def replay_if_due(run: Run, report: Observed, asked: bool) -> None:
-    """For the holder of the lease. A killed replay is due again, since the reader version is recorded last."""
+def rederive_if_due(run: Run, report: Observed, asked: bool) -> set[tuple[str, str]] | None:
+    """The first half of a replay. Gives the source and id of each record whose current copy may be the wrong one."""
     store = run.store
     if not asked and load_state(store).reader_version == READER_VERSION:
-        return
+        return None
     with editing_state(store) as state:
         state.reader_version = 0
+    done, total = 0, store.count(OBSERVATIONS)
+    in_doubt = set(store.select(OBSERVATIONS, ("source", "advisory_id"), Compare("modified_at", ">", now())))
+    for count, differing, faults in in_parallel(run, derive_again, key_pages(store, OBSERVATIONS, size=500)):
+        changed = [(old, new) for old, new in differing if not says_the_same(old, new)]
+        with editing_state(store) as state:
+            store.put(OBSERVATIONS, [new for _, new in differing])
+            state.relink_all |= bool(changed)
+        in_doubt.update((new.source, new.advisory_id) for old, new in changed if old.modified_at != new.modified_at)
+        report.rederived += len(changed)
+        report.warn([f"{cause}; it keeps its earlier reading" for cause in faults.values()])
+        done += count
+        report_progress("Deriving observations again", done, total)
+    return in_doubt.union(store.select(OBSERVATIONS, ("source", "advisory_id"), Compare("stub", ">", 0)))
+
+
+def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) -> None:
+    """A killed replay is due again, since the reader version is recorded last."""
+    store = run.store
     intake = begin_intake(run)
-    _rederive(run, intake, report)
+    for records in batched(sorted(in_doubt), PAGE_SIZE):
+        _offer_better_copies(store, intake, records)
     mended = _reread_rejections(run, intake, report)
     seal_intake(run, intake, report)
     finish_intake(run, report)
     for ids in batched(mended, 20):
         # One that this intake refused again stays open.
         rows = store.find(REJECTIONS, OneOf("id", ids))
-        store.put(REJECTIONS, [replace(row, open=0) for row in rows if row.intake != intake.id])
+        store.put(REJECTIONS, [replace(row, open=SETTLED) for row in rows if row.intake != intake.id])
     with editing_state(store) as state:
         state.reader_version = READER_VERSION
 
 
-def _rederive(run: Run, intake: Intake, report: Observed) -> None:
-    store = run.store
-    done, total = 0, store.count(OBSERVATIONS)
-    redated: set[tuple[str, str]] = set()
-    for count, differing, faults in in_parallel(run, derive_again, key_pages(store, OBSERVATIONS, size=500)):
-        changed = [(old, new) for old, new in differing if not says_the_same(old, new)]
-        with editing_state(store) as state:
-            store.put(OBSERVATIONS, [new for _, new in differing])
-            state.relink_all |= bool(changed)
-        redated.update((new.source, new.advisory_id) for old, new in changed if old.modified_at != new.modified_at)
-        report.rederived += len(changed)
-        report.warned += len(faults)
-        keep_examples(report.warnings, [f"{cause}; it keeps its earlier reading" for cause in faults.values()])
-        done += count
-        report_progress("Deriving observations again", done, total)
-    for source, advisory_id in redated:
-        _offer_later_copies(store, intake, source, advisory_id)
+def _offer_better_copies(store: Store, intake: Intake, records: list[tuple[str, str]]) -> None:
+    """A copy that once lost may win today: its date is read otherwise, or it lost to a stub or to a mistyped date."""
+    last = last_revisions(store, [record_key(*record) for record in records])
+    copies: dict[str, dict[str, ObservationRow]] = defaultdict(dict)
+    for row in store.find(OBSERVATIONS, OneOf("tags", [tags.name(fold(name)) for _, name in records])):
+        copies[record_key(row.source, row.advisory_id)][row.id] = row
+    for record, revision in last.items():
+        if revision.change != "removed" and (current := copies[record].get(revision.observation_id)):
+            better = [row for row in copies[record].values() if _is_better(row, current, revision.at)]
+            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in better])
 
 
-def _offer_later_copies(store: Store, intake: Intake, source: str, advisory_id: str) -> None:
-    """With its date read otherwise, a copy that once lost may be the latest."""
-    named = store.find(OBSERVATIONS, OneOf("tags", [tags.name(fold(advisory_id))]))
-    copies = {row.id: row for row in named if (row.source, row.advisory_id) == (source, advisory_id)}
-    for last in last_revisions(store, [record_key(source, advisory_id)]).values():
-        if last.change != "removed":
-            date = copies[last.observation_id].modified_at or ""
-            later = [row for row in copies.values() if (row.modified_at or "") > date]
-            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in later])
+def _is_better(row: ObservationRow, current: ObservationRow, current_since: str) -> bool:
+    if row.stub != current.stub:
+        return not row.stub
+    if _is_misdated(row) or _is_misdated(current):
+        return not _is_misdated(row) and row.ingested_at > current_since
+    return (row.modified_at or "") > (current.modified_at or "")
+
+
+def _is_misdated(row: ObservationRow) -> bool:
+    return (row.modified_at or "") > latest_sane_date(row.ingested_at)
 
 
 def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
@@ -119,7 +139,7 @@ def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
     mended: list[str] = []
     for page in pages(run.store, REJECTIONS, size=20):
         # A feed's file is replaced by the next of its name. A plain path may have held other records since.
-        for row in (row for row in page if row.open or row.feed == PATHS_FEED):
+        for row in (row for row in page if row.open == OPEN or (row.open == SETTLED and row.feed == PATHS_FEED)):
             reading = read_file(InputFile(row.name, decompress(row.data)), row.source_override)
             if files := [InputFile(row.name, r.upstream) for r in reading.records if not _overtaken(run.store, r, row)]:
                 read_delivery(run, intake, Delivery(files, row.feed, source=row.source_override, retry=True), report)

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from concelier_pipeline.store.tables import RejectionRow
+
 # A report names this many cases, and counts the rest.
 MOST_EXAMPLES = 20
 
@@ -22,12 +24,23 @@ class Observed(Report):
     skipped: int = 0
     # Records that a replay now reads otherwise.
     rederived: int = 0
+    dismissed: int = 0
     warned: int = 0
     changes_by_source: dict[str, int] = {}
     rejections: list[str] = []
     warnings: list[str] = []
     # By feed, why its snapshot removed nothing.
     held: dict[str, str] = {}
+    # The skipped files that the user had named, with their causes.
+    skipped_by_name: list[str] = []
+
+    def warn(self, warnings: list[str]) -> None:
+        self.warned += len(warnings)
+        keep_examples(self.warnings, warnings)
+
+    def reject(self, rows: list[RejectionRow]) -> None:
+        self.rejected += len(rows)
+        keep_examples(self.rejections, [f"{row.name}: {row.cause}" for row in rows])
 
     @property
     def unchanged(self) -> int:
@@ -50,11 +63,18 @@ class Promoted(Report):
 
 class Checked(Report):
     checked: int = 0
+    total: int = 0
     # False where a sample stood in for part of the store.
     everything: bool = True
     failed: int = 0
     # By linkset or event, what is wrong with it.
     faults: dict[str, str] = {}
+
+    def extent(self, unit: str) -> str:
+        """Such as "1,075 of 47,595 linksets (a sample)"."""
+        if self.everything or self.checked >= self.total:
+            return f"all {self.total:,} {unit}"
+        return f"{self.checked:,} of {self.total:,} {unit} (a sample)"
 
     def include(self, checked: int, faults: dict[str, str]) -> None:
         self.checked += checked

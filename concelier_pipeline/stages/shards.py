@@ -12,11 +12,12 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.stages.choose import finish_intake
 from concelier_pipeline.stages.ingest import Request, ingest, note_snapshot
-from concelier_pipeline.stages.intake import PATHS_FEED, Delivery, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.intake import Delivery, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe import observe
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.state import Intake, Snapshot, load_state
+from concelier_pipeline.store.state import Intake, load_state
+from concelier_pipeline.store.tables import PATHS_FEED
 
 # Less than this is read before other workers could have started.
 LARGE_FILES = 5000
@@ -48,7 +49,7 @@ def split(run: Run, request: Request) -> Split | None:
         # Waiting downloads belong in the same intake, and only the holder of the lease may read them.
         if any(folder.take() for folder in feed_folders(run.settings.home, run.store.tenant)):
             return None
-        report = observe(run, replay=request.replay)
+        report = observe(run, replay=request.replay, dismiss=request.dismiss)
         return Split(request, begin_intake(run, request.allow_removals), run.settings.workers, report)
 
 
@@ -90,7 +91,8 @@ def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
         for share in shares:
             _add_report(report, share.report)
         if not intake.sealed:
-            intake.snapshots = _snapshots(shares)
+            for share in shares:
+                intake.include_findings(share.intake)
             seal_intake(run, intake, report)
         finish_intake(run, report)
         note_snapshot(run, plan.request)
@@ -104,11 +106,4 @@ def _add_report(total: Observed, read: Observed) -> None:
     total.warned += read.warned
     keep_examples(total.rejections, read.rejections)
     keep_examples(total.warnings, read.warnings)
-
-
-def _snapshots(shares: list[Share]) -> dict[str, Snapshot]:
-    merged: dict[str, Snapshot] = {}
-    for share in shares:
-        for feed, part in share.intake.snapshots.items():
-            merged.setdefault(feed, Snapshot()).include(part)
-    return merged
+    keep_examples(total.skipped_by_name, read.skipped_by_name)

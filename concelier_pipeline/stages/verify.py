@@ -45,19 +45,26 @@ def _digest(run: Run, scope: Scope) -> Iterator[Outcome]:
 
 
 _FOUNDATION = (
-    Check("observations", "Each is what its upstream record gives.", lambda state: 0, _observations),
-    Check("revision_log", "It leads to stored observations, and to the right ones.", lambda state: 0, _revision_log),
+    Check("observations", "Each is what its upstream record gives.", "observations", lambda state: 0, _observations),
+    Check(
+        "revision_log",
+        "It leads to stored observations, and to the right ones.",
+        "records",
+        lambda state: 0,
+        _revision_log,
+    ),
 )
-_DIGEST = Check("digest", "It covers the stored linksets.", lambda state: 0, _digest)
+_DIGEST = Check("digest", "It covers the stored linksets.", "digests", lambda state: 0, _digest)
 
 
 def verify(run: Run) -> dict[str, Checked]:
     with run.lease():
         state = load_state(run.store)
+        advice = f"Run `concelier run --tenant {run.store.tenant}`, then verify."
         if state.building or state.relink_all or state.reader_version != READER_VERSION:
-            raise ConcelierError("a build is unfinished, or the readers are newer. Run `concelier run`, then verify.")
+            raise ConcelierError(f"a build is unfinished, or the readers are newer. {advice}")
         if state.linked_through and state.linked_rules != RULES_VERSION:
-            raise ConcelierError("the linking rules are newer than the linksets. Run `concelier run`, then verify.")
+            raise ConcelierError(f"the linking rules are newer than the linksets. {advice}")
         scope = Scope(state, 0, everything=True)
         results = {check.name: examine(run, check, scope) for check in _FOUNDATION}
         # Linksets cannot be built again from damaged observations.

@@ -8,17 +8,18 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from contextlib import closing
-from functools import cache
+from contextlib import closing, contextmanager
 from importlib import import_module
 from itertools import chain, islice
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.opening import connect
 from concelier_pipeline.store.protocol import Address, Store
+
+if TYPE_CHECKING:
+    from concelier_pipeline.stages.run import Run
 
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
@@ -47,10 +48,37 @@ def _start_worker() -> None:
     os.nice(5)
 
 
-@cache
+class _Pools(threading.local):
+    def __init__(self) -> None:
+        self.by_size: dict[int, ProcessPoolExecutor] = {}
+        self.scopes = 0
+
+
+_pools = _Pools()
+
+
 def _pool(size: int) -> ProcessPoolExecutor:
-    # Not forked: a fork would inherit the lease and the open database.
-    return ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+    if size not in _pools.by_size:
+        # Not forked: a fork would inherit the lease and the open database.
+        _pools.by_size[size] = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+    return _pools.by_size[size]
+
+
+def _stop_workers() -> None:
+    while _pools.by_size:
+        _pools.by_size.popitem()[1].shutdown(cancel_futures=True)
+
+
+@contextmanager
+def worker_scope() -> Iterator[None]:
+    """Workers end with the outermost scope. Dagster waits for a step's children, so none may outlive the step."""
+    _pools.scopes += 1
+    try:
+        yield
+    finally:
+        _pools.scopes -= 1
+        if not _pools.scopes:
+            _stop_workers()
 
 
 def _get_ready() -> None:
@@ -71,7 +99,7 @@ def _work(task: Callable[[Store, Batch], Result], address: Address, batch: Batch
         return task(store, batch)
 
 
-def in_parallel(run: Run, task: Callable[[Store, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
+def in_parallel(run: "Run", task: Callable[[Store, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
     """The task's results in the order of the batches, of which only a few are held at a time."""
     rest = iter(batches)
     first = list(islice(rest, _WORTH_WORKERS))
@@ -89,7 +117,7 @@ def in_parallel(run: Run, task: Callable[[Store, Batch], Result], batches: Itera
         while pending:
             yield pending.popleft().result()
     except BrokenExecutor:
-        _pool.cache_clear()
+        _stop_workers()
         raise ConcelierError("a worker process died, perhaps out of memory. Nothing is lost; run again.") from None
     finally:
         for future in pending:

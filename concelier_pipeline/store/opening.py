@@ -4,9 +4,11 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from concelier_pipeline.model.errors import MissingExtraError, NotFoundError, UsageError
+from concelier_pipeline.model.files import make_home
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store import sqlite
+from concelier_pipeline.store.migrations import migrate
 from concelier_pipeline.store.protocol import Address, Store
 
 
@@ -14,7 +16,7 @@ class UnknownTenantError(NotFoundError):
     """Names no other tenant, since it may be shown to one."""
 
     def __init__(self, tenant: str) -> None:
-        super().__init__(f"there is no tenant {tenant!r}; `concelier run` makes one")
+        super().__init__(f"there is no tenant {tenant!r}; `concelier run --tenant {tenant}` makes one")
 
 
 def _require_mongo(url: str) -> None:
@@ -36,16 +38,31 @@ def connect(address: Address, create: bool = False) -> Store:
 
 
 def open_store(settings: Settings, tenant: str, create: bool = False) -> closing[Store]:
-    """Whoever may create a tenant also brings the cache's TTL index in line with the settings."""
+    """Only a run may create a tenant. It also migrates one, and sets the cache's TTL index from the settings.
+
+    A reader migrates nothing: that would lock out the older release that may still be the tenant's writer.
+    """
     try:
         store = connect(Address(settings.home, settings.store_url, tenant), create)
     except NotFoundError as error:
         raise UnknownTenantError(tenant) from error
-    if create and settings.store_url:
+    if create:
+        try:
+            _prepare_for_writing(settings, store)
+        except BaseException:
+            store.close()
+            raise
+    return closing(store)
+
+
+def _prepare_for_writing(settings: Settings, store: Store) -> None:
+    # On MongoDB too, it will hold logs, downloads and the spool.
+    make_home(settings.home)
+    migrate(store, settings.lease_wait_seconds)
+    if settings.store_url:
         from concelier_pipeline.store.mongo import tenants
 
         tenants.set_cache_ttl(settings.store_url, settings.cache_ttl_seconds)
-    return closing(store)
 
 
 def list_tenants(settings: Settings) -> list[str]:

@@ -1,22 +1,34 @@
 """How the large values in rows are packed."""
 
 import threading
+from collections.abc import Callable
+from typing import TypeVar
 
 import msgspec
 import zstandard
 
+from concelier_pipeline.model.errors import NotReadyError, StoreError
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.store.protocol import StoreError
 from concelier_pipeline.store.tables import LinksetRow
+
+Value = TypeVar("Value")
 
 
 class DamagedError(StoreError):
     pass
 
 
+class EarlierShapeError(NotReadyError):
+    def __init__(self) -> None:
+        super().__init__(
+            "an earlier release built this tenant's data in another shape. "
+            "`concelier run` on the tenant builds it again, and loses nothing."
+        )
+
+
 # What unpacking a damaged value raises.
-DAMAGE = (DamagedError, msgspec.DecodeError, UnicodeDecodeError)
+DAMAGE = (DamagedError, EarlierShapeError, msgspec.DecodeError, UnicodeDecodeError)
 
 
 class _Codecs(threading.local):
@@ -50,16 +62,25 @@ def decompress(data: bytes) -> bytes:
     try:
         return _codecs.decompressor.decompress(data)
     except zstandard.ZstdError:
-        raise DamagedError("a stored value is damaged; `concelier verify` finds it, and `replay` mends it") from None
+        raise DamagedError(
+            "a stored value is damaged; on this tenant, `concelier verify` finds it and `concelier replay` mends it"
+        ) from None
 
 
 def pack_observation(observation: Observation) -> bytes:
     return compress_lightly(pack(observation))
 
 
+def unpack(decode: Callable[[bytes], Value], packed: bytes) -> Value:
+    try:
+        return decode(decompress(packed))
+    except msgspec.ValidationError:
+        raise EarlierShapeError from None
+
+
 def unpack_observation(derived: bytes) -> Observation:
-    return _observations.decode(decompress(derived))
+    return unpack(_observations.decode, derived)
 
 
 def unpack_linkset(body: bytes) -> Linkset:
-    return _linksets.decode(decompress(body))
+    return unpack(_linksets.decode, body)

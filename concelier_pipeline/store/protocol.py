@@ -10,21 +10,15 @@ from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import fields
 
-from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.errors import StoreError
+from concelier_pipeline.model.progress import waiting_aloud
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PAGE_SIZE = 1000
 
 Row = TypeVar("Row", bound=Struct)
-
-
-class StoreError(ConcelierError):
-    """The database could not be read or written. What was committed before is intact."""
-
-
-class BusyError(StoreError):
-    """Another writer holds what was asked for."""
 
 
 class NewerFormatError(StoreError):
@@ -50,6 +44,11 @@ class Table(Generic[Row]):
     @property
     def key(self) -> str:
         return self.columns[0]
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        """By column, what it holds in rows that were stored before the column existed."""
+        return {field.name: field.default for field in fields(self.row) if not field.required and field.name != "tags"}
 
 
 class OneOf(NamedTuple):
@@ -88,6 +87,8 @@ class Store(Protocol):
 
     address: Address
     tenant: str
+    # Below FORMAT_VERSION until it is migrated. Until then, new tables read as empty and new columns as their defaults.
+    format_version: int
 
     def find(
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
@@ -123,7 +124,17 @@ class Store(Protocol):
     def lease(self, wait_seconds: float) -> AbstractContextManager[None]:
         """The tenant's write lease. Its holder may take it again; a killed process cannot keep it."""
 
+    def extend_tables(self) -> None:
+        """Adds the tables, columns and indexes that the store lacks. It can be done twice."""
+
+    def mark_migrated(self) -> None:
+        """Records FORMAT_VERSION, after which older releases refuse the tenant."""
+
     def close(self) -> None: ...
+
+
+def write_lease(store: Store, wait_seconds: float) -> AbstractContextManager[None]:
+    return waiting_aloud(store.lease, wait_seconds, f"another run, which is writing to tenant {store.tenant!r}")
 
 
 def get(store: Store, table: Table[Row], keys: Collection[Any]) -> dict[Any, Row]:

@@ -1,7 +1,7 @@
 """The embedded store: one SQLite file a tenant."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -10,20 +10,11 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import astuple
 
-from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.errors import BusyError, NotFoundError, StoreError
+from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.store import sqlite_sql as sql
-from concelier_pipeline.store.protocol import (
-    FORMAT_VERSION,
-    Address,
-    BusyError,
-    Condition,
-    NewerFormatError,
-    OneOf,
-    Row,
-    StoreError,
-    Table,
-)
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Address, Condition, NewerFormatError, OneOf, Row, Table
 from concelier_pipeline.store.tables import TABLES
 
 if TYPE_CHECKING:
@@ -49,7 +40,7 @@ class SqliteStore:
         self.path = _folder(address.home) / f"{address.tenant}.sqlite"
         missing = NotFoundError(f"no tenant {self.tenant!r}")
         if create:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(address.home, self.path.parent)
         elif not self.path.exists():
             raise missing
         try:
@@ -64,8 +55,9 @@ class SqliteStore:
                 raise missing
             for setting in sql.SETTINGS:
                 self._run(setting)
-            if not version:
-                self._create()
+            self.format_version = version or self._create()
+            if self.format_version < FORMAT_VERSION and not create:
+                self._define(sql.stand_ins)
         except BaseException:
             self.close()
             raise
@@ -73,17 +65,31 @@ class SqliteStore:
     def _format_version(self) -> int:
         return int(self._run("PRAGMA user_version")[0][0])
 
-    def _create(self) -> None:
+    def _create(self) -> int:
+        """Gives the format, which may be that of another process that was quicker."""
         with self.lease(_BUSY_WAIT_MS / 1000):
-            if self._format_version():
-                return
+            if version := self._format_version():
+                return version
             for setting in sql.FILE_SETTINGS:
                 self._run(setting)
             with self.transaction():
-                for table in TABLES:
-                    for statement in sql.definition(table):
-                        self._run(statement)
-                self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+                self.extend_tables()
+                self.mark_migrated()
+        return FORMAT_VERSION
+
+    def _define(self, statements: Callable[[Table[Any], list[str]], Iterable[str]]) -> None:
+        for table in TABLES:
+            present = [column for (column,) in self._run("SELECT name FROM pragma_table_info(?)", [table.name])]
+            for statement in statements(table, present):
+                self._run(statement)
+
+    def extend_tables(self) -> None:
+        with self.transaction():
+            self._define(sql.definition)
+
+    def mark_migrated(self) -> None:
+        self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
+        self.format_version = FORMAT_VERSION
 
     def _explained(self, error: sqlite3.Error) -> StoreError:
         code = getattr(error, "sqlite_errorname", "")

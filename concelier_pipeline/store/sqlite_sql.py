@@ -1,6 +1,6 @@
 """Tables and conditions as SQL. Names come from our own tables; every value is a bound parameter."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, get_args, get_type_hints
 
@@ -31,24 +31,46 @@ def _quoted(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
-def definition(table: Table[Any]) -> Iterator[str]:
-    name = table.name
-    types = {
-        column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in get_type_hints(table.row).items()
-    }
-    # Blobs go last, so that the other columns can be read without walking past them.
-    rest = sorted(table.columns[1:], key=lambda column: types[column] == "BLOB")
-    columns = [f'"{column}" {types[column]}' for column in rest]
-    if is_tagged(table):
-        # Tags point at this number. Were it left implicit, a VACUUM could change it.
-        columns[:0] = ["row INTEGER PRIMARY KEY", f'"{table.key}" TEXT UNIQUE']
-    else:
-        columns.insert(0, f'"{table.key}" {types[table.key]} PRIMARY KEY')
-    yield f"CREATE TABLE {name} ({', '.join(columns)})"
+def _types(table: Table[Any]) -> dict[str, str]:
+    hints = get_type_hints(table.row)
+    return {column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in hints.items()}
+
+
+def _literal(default: str | float | None) -> str:
+    return "NULL" if default is None else repr(default)
+
+
+def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str]:
+    """The statements that make the table, or complete one that has only the `present` columns."""
+    name, types = table.name, _types(table)
+    if not present:
+        # Blobs go last, so that the other columns can be read without walking past them.
+        rest = sorted(table.columns[1:], key=lambda column: types[column] == "BLOB")
+        columns = [f'"{column}" {types[column]}' for column in rest]
+        if is_tagged(table):
+            # Tags point at this number. Were it left implicit, a VACUUM could change it.
+            columns[:0] = ["row INTEGER PRIMARY KEY", f'"{table.key}" TEXT UNIQUE']
+        else:
+            columns.insert(0, f'"{table.key}" {types[table.key]} PRIMARY KEY')
+        yield f"CREATE TABLE {name} ({', '.join(columns)})"
+    for column in table.columns if present else ():
+        if column not in present:
+            yield f'ALTER TABLE {name} ADD "{column}" {types[column]} DEFAULT {_literal(table.defaults[column])}'
     for index in table.indexes:
-        yield f"CREATE INDEX {name}_by_{index[0]} ON {name} ({_quoted(index)})"
+        yield f"CREATE INDEX IF NOT EXISTS {name}_by_{index[0]} ON {name} ({_quoted(index)})"
     if is_tagged(table):
-        yield f"CREATE TABLE {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
+        yield f"CREATE TABLE IF NOT EXISTS {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
+
+
+def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
+    """Views that let one connection read a table as if it were migrated. The file is not changed."""
+    name, lacking = table.name, [column for column in table.columns if column not in present]
+    if not present:
+        yield f"CREATE TEMP VIEW {name} (row, {_quoted(lacking)}) AS SELECT 0{', NULL' * len(lacking)} WHERE 0"
+        yield f"CREATE TEMP VIEW {name}_tags (tag, row) AS SELECT '', 0 WHERE 0"
+    elif lacking:
+        defaults = ", ".join(f'{_literal(table.defaults[column])} AS "{column}"' for column in lacking)
+        yield f"CREATE TEMP VIEW {name} AS SELECT *, {defaults} FROM main.{name}"
 
 
 def tagging(table: Table[Any]) -> str:

@@ -17,6 +17,7 @@ from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
 Document = TypeVar("Document", bound=Struct)
 
 _MOST_BLANK_FILES = 10_000
+_MOST_NAMED = 3
 
 
 class SourceState(Struct):
@@ -30,7 +31,11 @@ class Snapshot(Struct):
     # The dates of its newest catalogue, and of its newest complete one.
     edition: str = ""
     whole_edition: str = ""
+    # How many files or records could not be read, and the names of the first few.
     unreadable: int = 0
+    unreadable_names: list[str] = []
+    # The folders and archives that it was read from, if the user gave them.
+    roots: list[str] = []
     # The base names of files that parsed, but held no advisory.
     blank_files: list[str] = []
 
@@ -43,10 +48,32 @@ class Snapshot(Struct):
         self.edition = max(self.edition, other.edition)
         self.whole_edition = max(self.whole_edition, other.whole_edition)
         self.unreadable += other.unreadable
+        self.unreadable_names = sorted({*self.unreadable_names, *other.unreadable_names})[:_MOST_NAMED]
+        self.roots = sorted({*self.roots, *other.roots}) if other.roots else self.roots
         self.blank_files += other.blank_files
         # So many cannot be kept here, and may well be error pages.
         if len(self.blank_files) > _MOST_BLANK_FILES:
             self.unreadable, self.blank_files = self.unreadable + len(self.blank_files), []
+
+
+def unreadable(names: list[str]) -> Snapshot:
+    """To be included in the snapshot that these files or records are of."""
+    return Snapshot(unreadable=len(names), unreadable_names=names)
+
+
+class Container(Struct):
+    """What was found in a folder or archive that the user named."""
+
+    feed: str
+    has_advisories: bool = False
+    # The files that were skipped, READMEs and the like aside, and the name and cause of one of them.
+    skipped: int = 0
+    example: str = ""
+
+    def include(self, other: "Container") -> None:
+        self.has_advisories |= other.has_advisories
+        self.skipped += other.skipped
+        self.example = min(filter(None, (self.example, other.example)), default="")
 
 
 class Intake(Struct):
@@ -59,6 +86,17 @@ class Intake(Struct):
     allow_removals: bool = False
     snapshots: dict[str, Snapshot] = {}
     chosen_through: str = ""
+    # Until it is sealed: the feeds that it read, and by path the folders and archives.
+    feeds: list[str] = []
+    containers: dict[str, Container] = {}
+
+    def include_findings(self, other: "Intake") -> None:
+        """Adds what another process found as it read its share of the input."""
+        self.feeds = sorted({*self.feeds, *other.feeds})
+        for feed, snapshot in other.snapshots.items():
+            self.snapshots.setdefault(feed, Snapshot()).include(snapshot)
+        for path, container in other.containers.items():
+            self.containers.setdefault(path, Container(container.feed)).include(container)
 
 
 class State(Struct):

@@ -1,4 +1,4 @@
-"""What a tenant's store holds. A change here is a new store format."""
+"""What a tenant's store holds. A change here is a new store format, and a new column needs a default."""
 
 from typing import Any, Literal
 
@@ -8,6 +8,11 @@ from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED,
 from concelier_pipeline.store.protocol import Table
 
 Change = Literal["created", "revised", "removed", "restored"]
+
+# All plain paths count as this one feed.
+PATHS_FEED = "files"
+# A rejection is settled once a replay has read it, or its file has come again without the fault.
+SETTLED, OPEN, DISMISSED = 0, 1, 2
 
 
 class Fields(Struct, frozen=True, gc=False):
@@ -44,7 +49,9 @@ class ObservationRow(Fields, frozen=True):
     modified_at: str | None
     node: bytes
     derived: bytes
-    tags: tuple[str, ...]
+    # 1 if the record holds nothing but its ids and dates.
+    stub: int = 0
+    tags: tuple[str, ...] = ()
 
 
 class RevisionRow(Fields, frozen=True):
@@ -69,6 +76,8 @@ class CarrierRow(Fields, frozen=True):
     record: str
     feed: str
     observation_id: str
+    # For plain paths: the file that it came from or, if it came from several, the folder that holds them all.
+    origin: str = ""
 
 
 class ArrivalRow(Fields, frozen=True):
@@ -85,6 +94,11 @@ class ArrivalRow(Fields, frozen=True):
     modified_at: str | None
     # 1 if it has aliases but no CVE, and so can make a group grow.
     chains: int
+    stub: int = 0
+    # For plain paths, the file that it came from.
+    origin: str = ""
+    # Under `--source`, the source that it would have had without.
+    own_source: str = ""
 
 
 class RejectionRow(Fields, frozen=True):
@@ -98,9 +112,19 @@ class RejectionRow(Fields, frozen=True):
     source_override: str | None
     at: str
     intake: str
-    # 0 once a replay has read it, or its file has come again without the fault.
+    # OPEN, SETTLED or DISMISSED.
     open: int
     data: bytes
+
+
+class SkippedRow(Fields, frozen=True):
+    """A file that held no advisory when its feed was last read."""
+
+    # The feed, the intake and a hash of the name, with tabs between.
+    key: str
+    feed: str
+    name: str
+    cause: str
 
 
 class QueueRow(Fields, frozen=True):
@@ -181,6 +205,7 @@ REVISIONS = Table("revisions", RevisionRow, (("record",),))
 CARRIERS = Table("carriers", CarrierRow, (("record",),))
 ARRIVALS = Table("arrivals", ArrivalRow)
 REJECTIONS = Table("rejections", RejectionRow, (("open", "file"),))
+SKIPPED = Table("skipped_files", SkippedRow)
 LINK_QUEUE = Table("link_queue", QueueRow)
 STAGED = Table("staged_linksets", StagedRow, (("phase", "key"),))
 LINKSETS = Table(
@@ -204,6 +229,7 @@ TABLES: tuple[Table[Any], ...] = (
     CARRIERS,
     ARRIVALS,
     REJECTIONS,
+    SKIPPED,
     LINK_QUEUE,
     STAGED,
     LINKSETS,

@@ -114,3 +114,10 @@ def test_a_store_that_cannot_be_read_is_not_described_to_the_caller(client, tena
     file.unlink()
     assert problem(response) == (503, "unavailable")
     assert "sqlite" not in response.text
+
+
+def test_a_small_match_request_cannot_draw_a_huge_answer(tenant, client):
+    tenant.run([osv(f"GHSA-{n}", package="widget") for n in range(200)])
+    purls = [f"pkg:npm/widget@1.0.{n}" for n in range(2000)]
+    assert problem(client.post("/v1/lnm/match", json={"purls": purls})) == (413, "too_large")
+    assert len(client.post("/v1/lnm/match", json={"purls": purls[:10]}).json()["findings"]) == 2000

@@ -56,4 +56,9 @@ class Publisher(Pipeline):
             assert logged
             assert sorted(carried, key=lambda e: e["event_id"]) == sorted(logged, key=lambda e: e["event_id"])
         status = self.status()
-        assert (status.unsent, status.spooled, status.trouble, self.spool_files("*.jsonl*")) == (0, 0, None, [])
+        assert (status.unsent, status.spooled, status.trouble(self.tenant), self.spool_files("*.jsonl*")) == (
+            0,
+            0,
+            None,
+            [],
+        )

@@ -1,10 +1,13 @@
 import json
+import os
+import signal
 import subprocess
 
 from concelier_pipeline.bus import journal
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline_tests.bus.publisher import Publisher, records
-from concelier_pipeline_tests.support.command import CONCELIER, concelier, concelier_json
+from concelier_pipeline_tests.support.brokers import relay
+from concelier_pipeline_tests.support.command import CONCELIER, concelier, concelier_json, started
 
 
 def test_tail_gives_released_events_from_a_cursor():
@@ -83,3 +86,19 @@ def test_the_journal_is_bounded(home, monkeypatch):
     sizes = [file.stat().st_size for file in (home / "logs").iterdir()]
     assert len(sizes) == 3
     assert max(sizes) <= 2000
+
+
+def test_ctrl_c_during_a_send_ends_the_run_with_one_line(broker):
+    Publisher().ingest(records(600))
+    broker.start()
+    interrupts = []
+
+    def interrupt(sent):
+        if len(sent) > 100_000 and not interrupts:
+            interrupts.append(process.send_signal(signal.SIGINT))
+
+    with relay(broker, interrupt) as url, started("run", env=os.environ | {"CONCELIER_BUS_URL": url}) as process:
+        (line,) = process.communicate()[1].splitlines()
+    assert line.startswith("error: the run was interrupted")
+    Publisher().run()
+    Publisher().assert_delivered_once(broker)

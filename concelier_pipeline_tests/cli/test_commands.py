@@ -162,7 +162,7 @@ def test_a_damaged_value_is_named_with_the_way_out(embedded):
     embedded.run(osv("GO-1"))
     with embedded.store() as store:
         store.put(OBSERVATIONS, [replace(row, derived=b"junk") for row in store.find(OBSERVATIONS)])
-    assert "`replay` mends it" in concelier("show", "GO-1", status=1).stderr
+    assert "`concelier replay` mends it" in concelier("show", "GO-1", status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["run", "match", "show", "history"])

@@ -42,7 +42,7 @@ def test_the_table_of_an_sbom_puts_the_gravest_first_and_keeps_text_as_text(firs
         "                                                     acme: affected",
         "",
         "Not checked",
-        r"  [red]odd\x1b[2J No findings: it has no purl",
+        r"  [red]odd\x1b[2J\nNo findings: it has no purl",
         "",
         "2 findings (1 affected, 1 disputed, 1 known exploited); 1 package checked, 1 not checked.",
     ]

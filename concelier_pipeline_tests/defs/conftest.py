@@ -14,10 +14,11 @@ def instance(home):
 
 @pytest.fixture
 def run_job(instance):
-    def run(name, tenant="default"):
+    def run(name, tenant="default", **input_config):
         instance.add_dynamic_partitions("tenant", [tenant])
         job = defs.resolve_job_def(name)
-        return job.execute_in_process(instance=instance, partition_key=tenant, raise_on_error=False)
+        config = {"ops": {"observations": {"config": input_config}}} if input_config else None
+        return job.execute_in_process(config, instance, partition_key=tenant, raise_on_error=False)
 
     return run
 

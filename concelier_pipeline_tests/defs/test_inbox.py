@@ -98,7 +98,7 @@ def test_links_pipes_and_other_files_are_left_with_a_note(embedded, inbox, tmp_p
     (inbox / "link.json").symlink_to(tmp_path / "outside/one.json")
     os.mkfifo(inbox / "pipe.json")
     (inbox / "scores.csv").write_text("id,score")
-    assert (read(embedded).skipped, stored(embedded)) == (4, set())
+    assert (read(embedded).rejected, stored(embedded)) == (4, set())
     assert "links are not followed" in (inbox / "link.json.rejected.txt").read_text()
     assert len(visible(inbox)) == 8
     assert ready_drops(embedded.settings, "default") == []
@@ -142,3 +142,12 @@ def test_a_run_that_cannot_store_leaves_every_file_in_place(embedded, inbox, mon
             read(embedded)
     assert visible(inbox) == ["one.json"]
     assert read(embedded).added == 1
+
+
+def test_a_file_with_no_advisory_stays_with_a_note_and_an_empty_list_is_done(embedded, inbox):
+    (inbox / "error.json").write_text('{"message": "Bad credentials"}')
+    (inbox / "none.json").write_text("[]")
+    observed = read(embedded)
+    assert (observed.rejected, observed.skipped) == (1, 1)
+    assert "saved API error" in (inbox / "error.json.rejected.txt").read_text()
+    assert [file.name for file in inbox.glob(".done/*/*")] == ["none.json"]

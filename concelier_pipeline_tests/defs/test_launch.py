@@ -12,25 +12,9 @@ from concelier_pipeline.defs.instance import open_instance
 from concelier_pipeline.defs.killed_runs import close_killed_runs
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
-from concelier_pipeline_tests.support.command import CONCELIER, concelier, concelier_json
+from concelier_pipeline_tests.support.command import concelier, concelier_json, started
 from concelier_pipeline_tests.support.records import cve, osv
 from concelier_pipeline_tests.support.servers import wait_until
-
-
-@contextmanager
-def started(*arguments):
-    with subprocess.Popen(
-        [*CONCELIER, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell that starts the tests in the background has them ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
 
 
 def statuses(instance):
@@ -59,7 +43,7 @@ def test_a_killed_run_is_closed_at_once_and_a_live_one_is_not(embedded):
 def test_ctrl_c_gives_one_clear_line(embedded):
     with stuck_run(embedded) as (instance, process):
         process.send_signal(signal.SIGINT)
-        (line,) = process.communicate()[1].splitlines()
+        (line,) = [line for line in process.communicate()[1].splitlines() if not line.startswith("Waiting")]
         assert line.startswith("error: the run was interrupted. Nothing stored is lost")
         assert (process.returncode, statuses(instance)) == (1, ["FAILURE"])
 
@@ -74,7 +58,9 @@ def test_two_first_runs_at_once_after_a_kill_during_set_up(embedded, home):
     assert subprocess.run([sys.executable, "-c", doomed, "run"]).returncode == 9
     assert (home / "dagster/history/runs/index.db").exists()
     with started("run", "--demo") as one, started("run", "--demo") as other:
-        assert [(process.communicate()[1], process.returncode) for process in (one, other)] == [("", 0)] * 2
+        for process in (one, other):
+            assert all(line.startswith("Waiting") for line in process.communicate()[1].splitlines())
+            assert process.returncode == 0
     with open_instance(embedded.settings) as instance:
         assert statuses(instance) == ["SUCCESS"] * 2
 

@@ -188,7 +188,8 @@ def test_the_schedule_checks_everything_and_writes_nothing_when_nothing_changed(
     checks = [check for check in result.get_asset_check_evaluations() if check.blocking]
     assert len(checks) == 4
     assert all(
-        c.passed and c.metadata["checked everything"].value and c.metadata["checked"].value > 1000 for c in checks
+        c.passed and c.metadata["looked at"].value.startswith("all ") and c.metadata["checked"].value > 1000
+        for c in checks
     )
     rebuilt = {"build": before.build, "published_build": before.published_build, "passed": before.passed}
     assert replace(embedded.state(), **rebuilt) == before

@@ -42,7 +42,8 @@ def test_what_is_no_advisory_by_name_is_counted_unread(folder):
 
 def test_a_named_file_is_read_whatever_its_name(folder):
     write(folder, "README.md")
-    assert list(iter_files([folder / "README.md"])) == [InputFile(str(folder / "README.md"), RECORD)]
+    name = str(folder / "README.md")
+    assert list(iter_files([folder / "README.md"])) == [InputFile(name, RECORD, root=name)]
 
 
 def test_a_named_pipe_is_read_only_when_named(folder):

@@ -1,5 +1,6 @@
 import json
 
+from concelier_pipeline.formats.lookalikes import EMPTY_LIST
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.model.reading import Reading
 from concelier_pipeline_tests.formats.samples import cause, nvd, nvd_page, observe, read, without
@@ -38,7 +39,7 @@ def test_the_record_is_the_cve_object_however_it_comes():
 
 
 def test_an_empty_page_is_fine_but_one_without_its_list_is_not():
-    assert read(nvd_page()) == Reading()
+    assert read(nvd_page()) == Reading(skip=EMPTY_LIST)
     assert "`vulnerabilities` is missing" in cause(without(nvd_page(), "vulnerabilities"))
     assert "must be a list" in cause(nvd_page() | {"vulnerabilities": None})
 

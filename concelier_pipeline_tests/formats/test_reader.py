@@ -84,11 +84,11 @@ def test_the_source_can_be_overridden(sample):
         ("empty.json", []),
         ("ci.yml", b"on: [push]\njobs:\n  test:\n    if: ${{ always() }}\n    x: !tag y\n"),
         ("README.md", b"# Advisories\n\n- a: b: c\n* [x"),
-        ("skipped.png", b""),
     ],
 )
 def test_what_is_no_advisory_gives_nothing(name, content):
-    assert read(content, name) == Reading()
+    reading = read(content, name)
+    assert (reading.records, reading.rejections, bool(reading.skip)) == ([], [], True)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,8 @@ def test_what_is_no_advisory_gives_nothing(name, content):
     [
         ("a.json", json.dumps(osv(), indent=1).encode()[:-40], "truncated"),
         ("a.json", b"[\n" + as_lines(osv())[:-1] + b",\n" + as_lines(osv()), "truncated"),
-        ("a.json", b"<html>Too many requests</html>", "neither JSON nor"),
+        ("a.json", b"<html>Too many requests</html>", "a web page"),
+        ("a.json", b"Too many requests", "neither JSON nor"),
         ("a.json", b" \n", "empty"),
         ("a.json", json.dumps(osv(), ensure_ascii=False).encode("cp1252"), "UTF-8"),
         ("a.json", b'{"id": "A-1", "modified": "2099-01-01", "x": 1e999}', "out of range"),
@@ -132,7 +133,8 @@ def test_a_bad_entry_rejects_only_itself_and_can_be_tried_again(content):
     reading = read(content)
     [rejection] = reading.rejections
     assert (len(reading.records), rejection.name) == (1, "input.json#1")
-    assert read(rejection.data, rejection.name) == Reading(rejections=[rejection])
+    again = read_file(InputFile(rejection.name, rejection.data, root=rejection.name))
+    assert again == Reading(rejections=[rejection])
 
 
 def test_derive_names_the_cause():

@@ -67,7 +67,9 @@ def test_a_failed_check_publishes_nothing_until_a_replay_mends_the_store(pipelin
         promote(run)
     with pytest.raises(gate.CheckFailedError):
         pipeline.run(osv("GO-1"))
-    assert pipeline.export("linksets") == pipeline.export("cache") == pipeline.export("events") == []
+    with pipeline.store() as store:
+        assert store.count(LINKSETS) == store.count(CACHE) == 0
+    assert pipeline.export("events") == []
 
     assert pipeline.run(replay=True).emitted.emitted == 14
     assert pipeline.faults() == {}

@@ -4,7 +4,6 @@ import itertools
 import random
 import subprocess
 from collections import Counter
-from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -13,33 +12,10 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline_tests.support.command import CONCELIER, concelier_json
+from concelier_pipeline_tests.support.kills import Killed, dying_in_transaction
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write
 from concelier_pipeline_tests.support.servers import wait_until
-
-
-class Killed(BaseException):
-    pass
-
-
-@contextmanager
-def dying_in_transaction(pipeline, number):
-    """The numbered transaction does all its writes, and never commits."""
-    with pipeline.store() as store:
-        kind = type(store)
-    real, begun = kind.transaction, itertools.count()
-
-    @contextmanager
-    def transaction(self, wait=True):
-        doomed = next(begun) == number
-        with real(self, wait):
-            yield
-            if doomed:
-                raise Killed
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kind, "transaction", transaction)
-        yield
 
 
 def history(pipeline):

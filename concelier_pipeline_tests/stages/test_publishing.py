@@ -4,7 +4,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.queries.cache import CacheKey, cache_entry
 from concelier_pipeline.stages import announce, cache, link
@@ -74,7 +74,7 @@ def test_readers_and_consumers_see_nothing_before_promotion(pipeline):
     with pipeline.open() as run:
         link.link(run)
         assert (emit(run).emitted, emit(run).pending) == (0, 1)
-        with pytest.raises(NotFoundError):
+        with pytest.raises(NotReadyError):
             pipeline.show(A)
         # Ingested after the build, so it must wait for the next one.
         pipeline.ingest(osv("GHSA-b", B))

@@ -94,7 +94,9 @@ def test_an_error_saved_over_a_record_does_not_remove_it(embedded, body):
     embedded.run(*TEN, **SNAPSHOT)
     ran = embedded.run(InputFile("elsewhere/0.json", body), *TEN[1:], **SNAPSHOT)
     assert (ran.observed.removed, list(ran.observed.held)) == (0, ["mirror"])
-    assert embedded.run(InputFile("package.json", body), *TEN[1:], **SNAPSHOT).observed.removed == 1
+    # Under another name only an error is suspect, since a snapshot's files may be named for their day.
+    ran = embedded.run(InputFile("package.json", body), *TEN[1:], **SNAPSHOT)
+    assert ran.observed.removed == (0 if b"rate limit" in body else 1)
 
 
 def test_an_old_copy_that_undoes_a_removal_brings_back_the_latest(pipeline):

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec import Struct
 
-from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.errors import BusyError, NotFoundError
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.store.protocol import BusyError, Compare, OneOf, column_pages, get_one, pages, starting_with
+from concelier_pipeline.store.protocol import Compare, OneOf, column_pages, get_one, pages, starting_with
 from concelier_pipeline.store.state import editing_document, load_document
 from concelier_pipeline.store.tables import DOCUMENTS, LINK_QUEUE, LINKSETS, TABLES, DocumentRow, LinksetRow
 from concelier_pipeline_tests.store.rows import enqueue, opened, queued

@@ -14,7 +14,9 @@ def cve(number):
 
 def osv(advisory_id, *aliases, day=1, vector=None, package=None, span=("0", "2.0.0"), urls=(), **fields):
     """`package` is an npm name, and `span` its introduced and fixed versions."""
-    record = {"id": advisory_id, "modified": f"2025-01-{day:02}T00:00:00Z", "aliases": list(aliases), **fields}
+    record = {"id": advisory_id, "modified": f"2025-01-{day:02}T00:00:00Z", "aliases": list(aliases)}
+    # Without `affected` it would be a stub.
+    record |= {"affected": [], **fields}
     if vector:
         record["severity"] = [{"type": f"CVSS_V{vector[5]}", "score": vector}]
     if package:

@@ -100,9 +100,10 @@ async def search_linksets(call: Call, query: Query) -> Response:
 
 
 def _page(query: LinksetSearch, store: Store) -> bytes:
-    rows, total = search(store, query)
+    rows, total, publishing = search(store, query)
     items = [_listed(store.tenant, row, query) for row in rows]
-    return canonical_json({"items": items, "page": query.page, "pageSize": query.page_size, "total": total})
+    page = {"items": items, "page": query.page, "pageSize": query.page_size, "total": total}
+    return canonical_json(page | {"publishing": True} if publishing else page)
 
 
 def _listed(tenant: str, row: LinksetRow, query: LinksetSearch) -> dict[str, Any]:

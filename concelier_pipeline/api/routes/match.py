@@ -14,6 +14,7 @@ from concelier_pipeline.queries.match import MatchReport, match
 from concelier_pipeline.store.protocol import Store
 
 MOST_MATCH_BYTES = 32 << 20
+MOST_ANSWER_BYTES = 16 << 20
 MOST_PURLS = 20_000
 
 
@@ -32,7 +33,7 @@ async def match_packages(call: Call, query: AsOfQuery) -> Response:
 
 def _report(body: bytes, as_of: str | None, store: Store) -> bytes:
     purls, unusable = _components(body)
-    return canonical_json(match(catalog_of(store, as_of), purls, unusable))
+    return canonical_json(match(catalog_of(store, as_of), purls, unusable, MOST_ANSWER_BYTES))
 
 
 def _components(body: bytes) -> Sbom:

@@ -8,15 +8,18 @@ from concelier_pipeline.api.operations import Call, Operation, Query, encoded_re
 from concelier_pipeline.api.shapes import Envelope, ObservationWithRecord, Signatures
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.queries.catalog import Present
+from concelier_pipeline.queries.readiness import require_restored
 from concelier_pipeline.store.documents import observation_document
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get, get_one
+from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, UPSTREAM, ObservationRow
 
 
 def _row(store: Store, asked: str) -> ObservationRow:
     if row := get_one(store, OBSERVATIONS, asked.lower()):
         return row
+    require_restored(store, load_state(store))
     raise NotFoundError(f"no observation has the id {asked[:100]!r}; a linkset lists its own in `observations`")
 
 

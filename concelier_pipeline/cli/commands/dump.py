@@ -29,4 +29,4 @@ def dump(
     if as_json:
         print_json({"file": path_text(file), "tenant": tenant, "records": records, "digest": manifest.digest})
     else:
-        say(f"Wrote {records:,} records of tenant {tenant} to {file}\ndigest {manifest.digest}")
+        say(f"Wrote {records:,} records of tenant {tenant} to {file}", f"digest {manifest.digest}")

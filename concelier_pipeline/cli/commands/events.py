@@ -105,9 +105,9 @@ def flush(
     else:
         say(_counts(totals))
         if not (folder or any(totals.values())):
-            say("Nothing waits. `concelier events replay` sends events from before the broker was set.")
+            say("Nothing waits. `concelier events replay --tenant NAME` sends events from before the broker was set.")
     if totals["refused"]:
-        warn("Refused events are set aside: see `concelier status`, or a carried spool's .refused files.")
+        warn("Refused events are set aside: see `concelier status --tenant NAME`, or a spool's .refused files.")
     if totals["torn"]:
         warn("Some spool files were damaged, and are kept as .damaged. The machine that wrote them has every event.")
     if error:

@@ -70,7 +70,7 @@ def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) ->
     else:
         chunks: Iterable[str] = csv_chunks(table.columns, lines)
         if out.isatty():
-            chunks = (printable(chunk.replace("\r\n", "\n")) for chunk in chunks)
+            chunks = ("\n".join(map(printable, chunk.split("\r\n"))) for chunk in chunks)
         out.writelines(chunk.encode() for chunk in chunks)
     out.flush()
 

@@ -5,6 +5,7 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.model.files import make_home
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 
 app = typer.Typer(name="keys", help="Keys for signing events.", no_args_is_help=True)
@@ -21,10 +22,10 @@ def generate(
     """Make an Ed25519 key pair: FILE, and FILE.pub for those who verify. One key signs for every tenant."""
     from concelier_pipeline.bus.keys import generate_keys, public_path
 
-    private = (file or load_settings().home / "signing-key").absolute()
+    private = (file or make_home(load_settings().home) / "signing-key").absolute()
     key_id = generate_keys(private)
     if as_json:
         print_json({"keyId": key_id, "privateKey": str(private), "publicKey": str(public_path(private))})
     else:
-        say(f"private key  {private}\npublic key   {public_path(private)}\nkey id       {key_id}")
+        say(f"private key  {private}", f"public key   {public_path(private)}", f"key id       {key_id}")
         say("To sign events, set signing_key in concelier.toml, or CONCELIER_SIGNING_KEY, to the private key's path.")

@@ -55,6 +55,8 @@ def match(
         from concelier_pipeline.cli.match_page import print_report
 
         print_report(report)
+    for notice in report.notices:
+        warn(f"notice: {notice}")
     if threshold and (failing := sum(finding.reaches(threshold) for finding in report.findings)):
         warn(f"--fail-on {threshold}: tripped by {failing:,} of the findings")
         raise typer.Exit(THRESHOLD_TRIPPED)

@@ -11,7 +11,7 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.queries import preview as previewing
-from concelier_pipeline.queries.catalog import Present
+from concelier_pipeline.queries.catalog import catalog_of
 from concelier_pipeline.queries.preview import Reranking
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
@@ -46,7 +46,7 @@ def _print(changes: Iterable[Reranking], total: int) -> None:
             made.add_row(*map(text, (*kind, f"{count:,}", ", ".join(examples[kind]))))
         console().print("", made)
     if any(count > _EXAMPLES for count in counts.values()):
-        say("\n--json lists them all.")
+        say("", "--json lists them all.")
 
 
 @app.command()
@@ -63,7 +63,7 @@ def preview(
             warn(f"note: {file} sets no rank or confidence for tenant {tenant}, so the defaults are previewed")
         if unknown := sorted({*policy.ranks, *policy.confidence} - set(state.sources)):
             warn(f"note: tenant {tenant} has no records from {', '.join(unknown)}")
-        changes, total = previewing.preview(Present(store), policy), state.tally.get("linksets", 0)
+        changes, total = previewing.preview(catalog_of(store), policy), state.tally.get("linksets", 0)
         if as_json:
             write_json(_as_json(changes, policy, total))
         else:

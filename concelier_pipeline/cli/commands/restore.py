@@ -6,6 +6,8 @@ import typer
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.formats.reader import READER_VERSION
+from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import SETTINGS_FILE, adopt_policy, load_settings
 from concelier_pipeline.stages.portable import restore as restoring
@@ -37,9 +39,11 @@ def restore(
     if as_json:
         print_json({"tenant": manifest.tenant, "records": records, "digest": digest})
     else:
-        say(f"Restored {records:,} records as tenant {manifest.tenant}\ndigest {digest}")
-    if digest != manifest.digest:
-        warn(
-            f"The dump's digest was {manifest.digest}: the release that wrote it read or linked some records otherwise."
-        )
+        say(f"Restored {records:,} records as tenant {manifest.tenant}", f"digest {digest}")
+    if digest == manifest.digest:
+        return
+    if (manifest.reader_version, manifest.rules_version) != (READER_VERSION, RULES_VERSION):
+        warn(f"The dump's digest was {manifest.digest}. Its release read or linked some records otherwise.")
+    else:
+        warn(f"The dump's digest was {manifest.digest}, although it was made under the same rules. Please report this.")
         raise typer.Exit(DONE_WITH_PROBLEMS)

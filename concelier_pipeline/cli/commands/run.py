@@ -23,7 +23,8 @@ _LARGE_INPUT = 4 << 20
 
 
 def input_config(request: Request) -> dict[str, Any]:
-    return request.checked()._asdict() | {"paths": [str(path.absolute()) for path in request.paths]}
+    paths = [str(path.absolute()) for path in request.checked().paths]
+    return request._asdict() | {"paths": paths, "dismiss": list(request.dismiss)}
 
 
 @app.command()

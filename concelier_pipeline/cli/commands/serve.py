@@ -7,11 +7,10 @@ from concelier_pipeline.api.addresses import is_loopback
 from concelier_pipeline.api.tokens import TokenFile
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say, warn
-from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.errors import StoreError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.store.opening import list_tenants
-from concelier_pipeline.store.protocol import StoreError
 
 app = typer.Typer()
 
@@ -55,5 +54,5 @@ def serve(
             print_json({"url": url, "tokensRequired": tokens is not None})
         else:
             bearer = "" if tokens is None else ' -H "Authorization: Bearer $TOKEN"'
-            say(f"Serving on {url}. Try:\n  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets")
+            say(f"Serving on {url}. Try:", f"  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets")
         run_server(listener, on_loopback, workers)

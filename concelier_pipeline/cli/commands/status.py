@@ -25,33 +25,42 @@ def _lines(status: Status) -> Iterator[str]:
         )
     else:
         yield "Nothing is waiting to be built."
-    yield from (f"The check {name} is failing; `concelier verify` says where." for name in waiting.failing_checks)
+    for name in waiting.failing_checks:
+        yield f"The check {name} is failing; `concelier verify --tenant {status.tenant}` says where."
     for feed in status.feeds:
         if feed.problems or feed.last_success:
             yield f"feed {feed.name}: " + ("; ".join(feed.problems) or f"last succeeded {_time(feed.last_success)}")
-    if delivery.broker or delivery.last_error or delivery.trouble:
-        yield f"broker {delivery.broker or ''}: {delivery.trouble or delivery.last_error or 'every event is sent.'}"
+    if trouble := delivery.trouble(status.tenant):
+        yield from f"broker {delivery.broker or ''}: {trouble}".split("\n")
+    elif delivery.broker or delivery.last_error:
+        yield f"broker {delivery.broker or ''}: {delivery.last_error or 'every event is sent.'}"
     yield from (f"set aside: {event.advisory_id} ({event.event_id}): {event.cause}" for event in delivery.set_aside)
     yield from (f"rejected: {rejection.name}: {rejection.cause}" for rejection in status.rejections)
     if more := sum(source.rejected for source in status.sources) - len(status.rejections):
         yield f"rejected: and {more:,} more, which --all-rejections lists"
+    if status.rejections:
+        yield f"Mend and read these again, or close them with `concelier dismiss --tenant {status.tenant} NAME`."
+    yield from (f"skipped: {file.name}: {file.cause}" for file in status.skipped)
+    if status.skipped_count and not status.skipped:
+        yield f"Files that were skipped: {status.skipped_count:,}. --skipped lists them."
 
 
 @app.command()
 def status(
     all_rejections: Annotated[bool, typer.Option("--all-rejections", help="List them all, not the latest.")] = False,
+    skipped: Annotated[bool, typer.Option("--skipped", help="List the files that held no advisory, and why.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Show records, arrivals and rejects by source, and what waits to be built or sent."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
-        found = status_of(store, settings, all_rejections)
+        found = status_of(store, settings, all_rejections, skipped)
     if as_json:
         print_json(found)
         return
     say(f"Tenant {tenant}: {found.linksets:,} linksets, last published {_time(found.published_at)}")
-    say(f"digest {found.digest}\n")
+    say(f"digest {found.digest}", "")
     sources = table("Source", "Records>", "Last arrival", "Rejected>")
     for one in found.sources:
         sources.add_row(text(one.source), f"{one.records:,}", _time(one.last_arrival), f"{one.rejected:,}")

@@ -4,6 +4,7 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson
 from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 
@@ -27,12 +28,12 @@ def ui(
     inbox = inbox_root(settings)
     tenants = ([checked_slug(tenant, "tenant")] if tenant else []) + list_tenants(settings)
     for name in tenants if tenants or inbox_names(settings) else [DEFAULT_TENANT]:
-        (inbox / name).mkdir(parents=True, exist_ok=True)
+        make_folder(settings.home, inbox / name)
 
     def announce(url: str) -> None:
         if as_json:
             print_json({"url": url, "inbox": str(inbox)})
         else:
-            say(f"The UI is at {url}\nFiles dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
+            say(f"The UI is at {url}", f"Files dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
 
     serve(settings, port, announce)

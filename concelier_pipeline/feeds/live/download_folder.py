@@ -12,6 +12,7 @@ from urllib.parse import quote, unquote
 import msgspec
 from filelock import FileLock
 from msgspec import Struct
+from msgspec.structs import replace
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.live.cursor import Cursor
@@ -84,7 +85,9 @@ class FeedFolder:
         for stored, name in manifest.files.items():
             for file in iter_files([self._taken / stored]):
                 member = file.name.partition(str(Path(self._path.name, self._taken.name, stored)))[2]
-                yield InputFile(f"{self.feed}/{name}{member}", file.data, file.error)
+                # A downloaded file must hold advisories, as one that a user names must. An archive of changes may not.
+                shown = f"{self.feed}/{name}{member}"
+                yield replace(file, name=shown, root="" if member else shown)
 
     def release(self, memory: str) -> None:
         """Deletes what was taken, but for the listings that the stored cursor names."""

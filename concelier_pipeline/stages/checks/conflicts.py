@@ -16,7 +16,8 @@ from concelier_pipeline.packages.statements import by_package, named_versions
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
 from concelier_pipeline.queries.linksets import latest_rows, load_observations, scoped_members
-from concelier_pipeline.stages.checks.scope import Outcome, Scope, every_linkset_key
+from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key, merged
+from concelier_pipeline.stages.link import touched_by
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress, unpack_linkset
@@ -38,7 +39,12 @@ _decode_disputed = msgspec.json.Decoder(_Disputed).decode
 
 
 def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
-    return in_parallel(run, _faults, every_linkset_key(run.store) if scope.everything else key_pages(run.store, STAGED))
+    store = run.store
+    if scope.everything:
+        return in_parallel(run, _faults, every_linkset_key(store))
+    revision = scope.state.linked_through
+    rechecked = touched_by(0, revision, store, scope.recheck(revision))[:SAMPLE]
+    return in_parallel(run, _faults, merged(key_pages(store, STAGED), iter([rechecked])))
 
 
 def _faults(store: Store, keys: list[str]) -> Outcome:

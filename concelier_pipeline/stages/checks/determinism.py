@@ -41,7 +41,7 @@ def _rebuild(scope: Scope, store: Store, keys: list[str]) -> Outcome:
     for material in View(store, state.linked_through).materials(dice.sample(keys, len(keys))):
         dice.shuffle(material.witnesses)
         dice.shuffle(material.inbound)
-        built[material.key] = build_row(material, state.linked_policy)[1]
+        built[material.key] = build_row(material, state.linked_policy)
     stored = latest_rows(store, keys)
     faults = {}
     for key in keys:

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.stages.checks.cache import check_cache
 from concelier_pipeline.stages.checks.conflicts import check_conflicts
 from concelier_pipeline.stages.checks.determinism import check_determinism
@@ -11,43 +13,68 @@ from concelier_pipeline.stages.checks.events import check_events
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
 from concelier_pipeline.stages.link import link
 from concelier_pipeline.stages.reports import Checked
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.state import State, editing_state, load_state
+from concelier_pipeline.store.tables import CACHE, LINKSETS, STAGED
 
-MENDING = "`concelier replay` builds everything again from the upstream records."
+
+def mending(tenant: str) -> str:
+    return f"`concelier replay --tenant {tenant}` builds everything again from the upstream records."
 
 
 class Check(NamedTuple):
     name: str
     description: str
+    # What it counts, in the plural.
+    unit: str
     # A number that rises whenever there is something new to check.
     position: Callable[[State], int]
     examine: Callable[[Run, Scope], Iterator[Outcome]]
+    # How many there are in all.
+    total: Callable[[Store], int] | None = None
+
+
+def _linksets_once_published(store: Store) -> int:
+    total = load_state(store).tally.get("linksets", 0)
+    for staged in column_pages(store, STAGED, ("key", "facets"), size=10_000):
+        # A linkset that is staged for removal has no facets.
+        total += sum(bool(facets) for _, facets in staged)
+        total -= store.count(LINKSETS, OneOf("key", [key for key, _ in staged]))
+    return total
 
 
 EVENTS_COMPLETE = Check(
     "events_complete",
     "Every revision has its event, and each event fits the published JSON Schema.",
+    "events",
     lambda state: state.revisions,
     check_events,
+    lambda store: load_state(store).revisions,
 )
 DETERMINISM = Check(
     "determinism",
     "Linksets built again from shuffled input have the same bytes. A large run checks a seeded sample.",
+    "linksets",
     lambda state: state.build,
     check_determinism,
+    _linksets_once_published,
 )
 CONFLICT_CODES = Check(
     "conflict_reason_codes",
     "Conflicts have known reason codes only, and each is borne out by the linkset's members.",
+    "linksets",
     lambda state: state.build,
     check_conflicts,
+    _linksets_once_published,
 )
 CACHE_AGREES = Check(
     "cache_agrees",
     "Each cache entry has the bytes of the linkset that its id leads to, and linkset events fit their schema.",
+    "cache entries",
     lambda state: state.linkset_events,
     check_cache,
+    lambda store: store.count(CACHE),
 )
 
 BEFORE_PROMOTION = (EVENTS_COMPLETE, DETERMINISM, CONFLICT_CODES)
@@ -56,10 +83,11 @@ CHECKS = (*BEFORE_PROMOTION, CACHE_AGREES)
 
 
 class CheckFailedError(ConcelierError):
-    def __init__(self, check: Check, result: Checked) -> None:
-        faults = "".join(f"\n  {name}: {cause}" for name, cause in result.faults.items())
+    def __init__(self, check: Check, result: Checked, tenant: str) -> None:
         super().__init__(
-            f"the check {check.name} failed for {result.failed:,}, so publishing stopped.{faults}\n{MENDING}"
+            f"the check {check.name} failed for {result.failed:,}, so publishing stopped.",
+            *(f"  {name}: {cause}" for name, cause in result.faults.items()),
+            mending(tenant),
         )
 
 
@@ -68,14 +96,20 @@ def examine(run: Run, check: Check, scope: Scope) -> Checked:
     for checked, faults in check.examine(run, scope):
         result.include(checked, faults)
         report_progress(f"Checking {check.name}", result.checked)
+    result.total = check.total(run.store) if check.total else result.checked
     return result
+
+
+def _must_relink(state: State) -> bool:
+    """What an earlier reader or earlier rules built cannot be checked against today's."""
+    return state.relink_all or state.linked_rules not in (0, RULES_VERSION)
 
 
 def run_check(run: Run, check: Check) -> Checked:
     """Checks what is new since the last pass. After a failure it checks everything, until it passes."""
     with run.lease():
         state = load_state(run.store)
-        if check in (DETERMINISM, CONFLICT_CODES) and (state.building or state.relink_all):
+        if check in (DETERMINISM, CONFLICT_CODES) and (state.building or _must_relink(state)):
             link(run)
             state = load_state(run.store)
         everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
@@ -94,5 +128,5 @@ def require(run: Run, checks: Iterable[Check]) -> None:
     for check in checks:
         state = load_state(run.store)
         passed = check.name not in state.failing and state.passed.get(check.name) == check.position(state)
-        if (not passed or state.relink_all) and (result := run_check(run, check)).failed:
-            raise CheckFailedError(check, result)
+        if (not passed or _must_relink(state)) and (result := run_check(run, check)).failed:
+            raise CheckFailedError(check, result, run.store.tenant)

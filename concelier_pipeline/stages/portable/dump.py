@@ -8,6 +8,7 @@ from msgspec import Raw
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.stages.portable.layout import (
     COPIED,
     DUMP_FORMAT,
@@ -18,7 +19,7 @@ from concelier_pipeline.stages.portable.layout import (
     Manifest,
     StoredRecord,
 )
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import Store, column_pages, get, get_one, pages
 from concelier_pipeline.store.state import QUIET_RUN_PREFIX, STATE_KEY, load_state
@@ -34,7 +35,9 @@ def dump(run: Run, out: IO[bytes]) -> Manifest:
         state = load_state(store)
         last = get_one(store, PUBLICATIONS, state.publications)
         if (state.intake and state.intake.sealed) or state.linkset_events != (last.linkset_events if last else 0):
-            raise ConcelierError("the last run was interrupted. Finish it with `concelier run`, then dump.")
+            raise ConcelierError(
+                f"the last run was interrupted. Finish it with `concelier run --tenant {store.tenant}`, then dump."
+            )
         files = {RECORDS: _write(archive, RECORDS, _records(store))}
         files |= {copied.file: _write(archive, copied.file, _lines(store, copied)) for copied in COPIED}
         manifest = Manifest(
@@ -48,6 +51,7 @@ def dump(run: Run, out: IO[bytes]) -> Manifest:
             state.released,
             state.released_by_source,
             files,
+            store.format_version,
         )
         _write(archive, MANIFEST, [msgspec.json.format(canonical_json(manifest))])
     return manifest

@@ -10,9 +10,18 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.store.packing import compress, decompress
 from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.state import SourceState
-from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, EVENTS, PUBLICATIONS, REJECTIONS, REVISIONS, SIGNATURES
+from concelier_pipeline.store.tables import (
+    CARRIERS,
+    DOCUMENTS,
+    EVENTS,
+    PUBLICATIONS,
+    REJECTIONS,
+    REVISIONS,
+    SIGNATURES,
+    SKIPPED,
+)
 
-DUMP_FORMAT = 1
+DUMP_FORMAT = 2
 MANIFEST = "manifest.json"
 RECORDS = "upstream_records.jsonl"
 
@@ -38,6 +47,12 @@ class Manifest(Versioned, frozen=True):
     released: dict[str, int]
     released_by_source: dict[str, int]
     files: dict[str, Contents]
+    # Of the store that the rows were copied from. A restore converts them as a migration would have.
+    store_format: int = 1
+
+    @property
+    def copied(self) -> list["Copied"]:
+        return [copied for copied in COPIED if copied.since_format <= self.concelier_dump]
 
 
 class StoredRecord(Struct, frozen=True):
@@ -62,6 +77,8 @@ class Copied(NamedTuple):
     # Its column of bytes: JSON, which stands in the line as it is, or else compressed bytes, which go as base64.
     json_column: str | None = None
     packed_column: str | None = None
+    # Dumps of an earlier format lack its file.
+    since_format: int = 1
 
     @property
     def file(self) -> str:
@@ -93,5 +110,6 @@ COPIED = (
     *(Copied(table, "body") for table in EVENTS.values()),
     Copied(SIGNATURES, "envelope"),
     Copied(REJECTIONS, packed_column="data"),
+    Copied(SKIPPED, since_format=2),
     Copied(DOCUMENTS, "value"),
 )

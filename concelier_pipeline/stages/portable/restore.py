@@ -12,6 +12,7 @@ from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.queries.past import Past
@@ -19,7 +20,6 @@ from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.link import touched_keys
 from concelier_pipeline.stages.observation_rows import Arrived, observation_row
 from concelier_pipeline.stages.portable.layout import (
-    COPIED,
     DUMP_FORMAT,
     MANIFEST,
     RECORDS,
@@ -27,10 +27,11 @@ from concelier_pipeline.stages.portable.layout import (
     StoredRecord,
     Versioned,
 )
-from concelier_pipeline.stages.run import Run, report_progress
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.migrations import convert_rows
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages, write_lease
 from concelier_pipeline.store.state import STATE_KEY, State, editing_state, load_state
 from concelier_pipeline.store.tables import (
     CACHE,
@@ -71,7 +72,7 @@ def _checked_manifest(archive: zipfile.ZipFile) -> Manifest:
     if (version := msgspec.json.decode(text, type=Versioned).concelier_dump) > DUMP_FORMAT:
         raise ConcelierError(f"this dump has format {version}, from a newer release. Upgrade concelier-pipeline.")
     manifest = msgspec.json.decode(text, type=Manifest)
-    for name in (RECORDS, *(copied.file for copied in COPIED)):
+    for name in (RECORDS, *(copied.file for copied in manifest.copied)):
         report_progress(f"Checking {name}", 0)
         checksum = hashlib.sha256()
         with archive.open(name) as member:
@@ -85,7 +86,7 @@ def _checked_manifest(archive: zipfile.ZipFile) -> Manifest:
 def restore(run: Run, path: Path, manifest: Manifest) -> State:
     """Into a tenant with no observations. Events keep their ids and stay released, so none is emitted again."""
     store = run.store
-    with store.lease(run.settings.lease_wait_seconds), zipfile.ZipFile(path) as archive:
+    with write_lease(store, run.settings.lease_wait_seconds), zipfile.ZipFile(path) as archive:
         _make_room(store)
         done = 0
         for rows in in_parallel(run, _derived, _batches(archive, RECORDS)):
@@ -94,10 +95,11 @@ def restore(run: Run, path: Path, manifest: Manifest) -> State:
                 store.add(OBSERVATIONS, [observation for observation, _ in rows])
             done += len(rows)
             report_progress("Deriving observations", done, manifest.files[RECORDS].rows)
-        for copied in COPIED:
+        for copied in manifest.copied:
             report_progress(f"Copying {copied.file}", 0)
             for lines in _batches(archive, copied.file):
                 store.add(copied.table, map(copied.row, lines))
+        convert_rows(store, manifest.store_format)
         last = get_one(store, PUBLICATIONS, manifest.files[f"{PUBLICATIONS.name}.jsonl"].rows)
         if last:
             _republish(run, last)

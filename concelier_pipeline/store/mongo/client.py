@@ -14,8 +14,7 @@ from pymongo.database import Database
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
 
-from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.store.protocol import StoreError
+from concelier_pipeline.model.errors import StoreError, UsageError
 
 Document = dict[str, Any]
 

@@ -27,6 +27,7 @@ class Layout(Generic[Row]):
         self.table = table
         self.fields = {column: renamed.get(column, _camel(column)) for column in table.columns}
         self.key = self.fields[table.key]
+        self._defaults = table.defaults
         hints = get_type_hints(table.row)
         self.movable = {
             name for name in table.columns if name == "tags" or bytes in (hints[name], *get_args(hints[name]))
@@ -48,7 +49,7 @@ class Layout(Generic[Row]):
     def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
         if "tags" in document:
             document["tags"] = tuple(document["tags"])
-        return tuple([document.get(self.fields[column]) for column in columns])
+        return tuple([document.get(self.fields[column], self._defaults.get(column)) for column in columns])
 
     def test(self, condition: Condition) -> Document:
         if isinstance(condition, Compare):

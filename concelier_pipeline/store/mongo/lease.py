@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError
 
+from concelier_pipeline.model.errors import BusyError
 from concelier_pipeline.store.mongo.client import Document, explaining
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import Sessions
-from concelier_pipeline.store.protocol import BusyError
 
 LEASES = "leases"
 

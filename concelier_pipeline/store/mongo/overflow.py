@@ -14,10 +14,10 @@ from pymongo import IndexModel
 from pymongo.client_session import ClientSession
 from pymongo.collection import Collection
 
+from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.mongo.layout import OVERFLOW, TENANT
 from concelier_pipeline.store.packing import pack
-from concelier_pipeline.store.protocol import StoreError
 
 PARTS = "overflow_parts"
 PARTS_INDEXES = [IndexModel([TENANT, "table", OVERFLOW, "part"], unique=True), IndexModel([TENANT, "table", "tags"])]

@@ -17,9 +17,9 @@ from pymongo.database import Database
 from pymongo.errors import OperationFailure, PyMongoError, ServerSelectionTimeoutError
 from pymongo.read_concern import ReadConcern
 
+from concelier_pipeline.model.errors import BusyError, StoreError
 from concelier_pipeline.store.mongo.client import DURABLE, Document, explaining
 from concelier_pipeline.store.mongo.layout import TENANT
-from concelier_pipeline.store.protocol import BusyError, StoreError
 
 Result = TypeVar("Result")
 

@@ -8,12 +8,15 @@ from pymongo.client_session import ClientSession
 from pymongo.database import Database
 
 from concelier_pipeline.store.mongo import lease, overflow
-from concelier_pipeline.store.mongo.client import Document
+from concelier_pipeline.store.mongo.client import Document, explaining
 from concelier_pipeline.store.mongo.contract import layout_of
+from concelier_pipeline.store.mongo.indexes import create_indexes
 from concelier_pipeline.store.mongo.layout import TENANT
-from concelier_pipeline.store.mongo.sessions import Sessions
-from concelier_pipeline.store.protocol import Address, Condition, OneOf, Row, Table
+from concelier_pipeline.store.mongo.sessions import TENANTS, Sessions
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Address, Condition, OneOf, Row, Table
+from concelier_pipeline.store.tables import TABLES
 
+FORMAT = "formatVersion"
 # A reply then ends at the server's 16 MiB, not at its first 101 documents.
 _WHOLE_REPLIES = 1 << 20
 
@@ -23,8 +26,9 @@ def _matches_nothing(where: Sequence[Condition]) -> bool:
 
 
 class MongoStore:
-    def __init__(self, address: Address, database: Database[Document]) -> None:
+    def __init__(self, address: Address, database: Database[Document], format_version: int) -> None:
         self.address = address
+        self.format_version = format_version
         self.tenant = address.tenant
         self._database = database
         self._sessions = Sessions(database, address.tenant)
@@ -124,6 +128,21 @@ class MongoStore:
 
     def lease(self, wait_seconds: float) -> AbstractContextManager[None]:
         return lease.holding(self._database[lease.LEASES], self.tenant, self._sessions, wait_seconds)
+
+    def extend_tables(self) -> None:
+        with explaining(self._database):
+            create_indexes(self._database)
+            for table in TABLES:
+                # A missing field is read as its default, but a filter would not find it.
+                for column, default in table.defaults.items():
+                    field = layout_of(table).fields[column]
+                    lacking = {TENANT: self.tenant, field: {"$exists": False}}
+                    self._database[table.name].update_many(lacking, {"$set": {field: default}})
+
+    def mark_migrated(self) -> None:
+        with explaining(self._database):
+            self._database[TENANTS].update_one({TENANT: self.tenant}, {"$max": {FORMAT: FORMAT_VERSION}})
+        self.format_version = FORMAT_VERSION
 
     def close(self) -> None:
         self._sessions.close()

@@ -5,10 +5,8 @@ from concelier_pipeline.store.mongo import indexes
 from concelier_pipeline.store.mongo.client import database_at, explaining, require_transactions
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import TENANTS
-from concelier_pipeline.store.mongo.store import MongoStore
+from concelier_pipeline.store.mongo.store import FORMAT, MongoStore
 from concelier_pipeline.store.protocol import FORMAT_VERSION, Address, NewerFormatError
-
-_FORMAT = "formatVersion"
 
 # The URLs at which this process has seen to the indexes.
 _indexed: set[str] = set()
@@ -22,17 +20,17 @@ def connect(url: str, address: Address, create: bool) -> MongoStore:
         require_transactions(database)
         preparing = create and not (found and url in _indexed)
         # The collections are shared, so a tenant of a newer format also bars a change to their indexes.
-        newest = tenants.find_one(sort=[(_FORMAT, -1)]) if preparing else found
-        if newest and newest[_FORMAT] > FORMAT_VERSION:
-            raise NewerFormatError(f"the MongoDB database {database.name}", newest[_FORMAT])
+        newest = tenants.find_one(sort=[(FORMAT, -1)]) if preparing else found
+        if newest and newest[FORMAT] > FORMAT_VERSION:
+            raise NewerFormatError(f"the MongoDB database {database.name}", newest[FORMAT])
         if preparing:
             indexes.create_indexes(database)
             _indexed.add(url)
         if not found:
             if not create:
                 raise NotFoundError(f"no tenant {address.tenant!r}")
-            tenants.update_one(own, {"$setOnInsert": {_FORMAT: FORMAT_VERSION, "turns": 0}}, upsert=True)
-    return MongoStore(address, database)
+            tenants.update_one(own, {"$setOnInsert": {FORMAT: FORMAT_VERSION, "turns": 0}}, upsert=True)
+    return MongoStore(address, database, found[FORMAT] if found else FORMAT_VERSION)
 
 
 def set_cache_ttl(url: str, seconds: int | None) -> None:

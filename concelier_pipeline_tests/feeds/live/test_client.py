@@ -12,7 +12,7 @@ import stamina
 from concelier_pipeline.feeds.live import client
 from concelier_pipeline.feeds.live.address import Address, is_inside
 from concelier_pipeline.feeds.live.errors import FeedError
-from concelier_pipeline.stages.run import progress_listener
+from concelier_pipeline.model.progress import progress_listener
 from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json
 from concelier_pipeline_tests.support.records import kev
 

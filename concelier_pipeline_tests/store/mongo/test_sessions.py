@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from concelier_pipeline.model.errors import BusyError, StoreError
 from concelier_pipeline.store.mongo import lease
-from concelier_pipeline.store.protocol import BusyError, StoreError
 from concelier_pipeline.store.tables import DOCUMENTS, LINK_QUEUE, DocumentRow
 from concelier_pipeline_tests.store.rows import enqueue, queued
 

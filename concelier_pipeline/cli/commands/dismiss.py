@@ -1,0 +1,37 @@
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.launch import launch
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.rejections import ALL
+from concelier_pipeline.store.opening import open_store
+
+app = typer.Typer()
+
+
+@app.command()
+def dismiss(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[NAME]...", help="As `status` shows it, or a folder or archive.", show_default=False),
+    ] = None,
+    every: Annotated[bool, typer.Option("--all", help="Every open rejection of the tenant.")] = False,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Close rejections that you will not mend. Their bytes stay in the store."""
+    if bool(names) == every:
+        raise UsageError("name the rejections to dismiss, or give --all")
+    settings = load_settings()
+    # Opening it first keeps a mistyped name from making a tenant. As a run, it also clears the warning in the UI.
+    with open_store(settings, tenant):
+        finished = launch(settings, tenant, "ingest", {"observations": {"dismiss": names or [ALL]}})
+    count = finished.reports["observations"]["dismissed"]
+    if as_json:
+        print_json({"dismissed": count})
+    else:
+        say(f"Rejections dismissed: {count:,}")

@@ -1,0 +1,73 @@
+"""Finds the slips in a native record, which a person has typed. None may make a package read as "not affected"."""
+
+from difflib import get_close_matches
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from concelier_pipeline.formats.fields import MAX_WARNINGS, Json, shown
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.model.schemas import schema_of
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, query_fault
+from concelier_pipeline.packages.versions import scheme_of, sort_key
+
+if TYPE_CHECKING:
+    from jsonschema import Draft202012Validator, ValidationError
+
+
+@cache
+def _schema() -> dict[str, Any]:
+    return schema_of("native-advisory")
+
+
+@cache
+def _validator(part: str) -> "Draft202012Validator":
+    from jsonschema import Draft202012Validator
+
+    return Draft202012Validator({"$ref": f"#/$defs/{part}", "$defs": _schema()["$defs"]})
+
+
+def _did_you_mean(word: str, known: list[str]) -> str:
+    spellings = {name.lower(): name for name in known}
+    close = get_close_matches(word[:80].lower(), spellings, 1, cutoff=0.72)
+    return f"; did you mean `{spellings[close[0]]}`?" if close else ""
+
+
+def unknown_keys(parent: Json, schema: Json | None = None) -> dict[str, str]:
+    """Each with a message. One that ends in a question mark looks like the misspelling of a key that is absent."""
+    known = (schema or _schema())["properties"]
+    absent = [key for key in known if parent.get(key) is None]
+    unknown = sorted(key for key in parent if key not in known and not key.startswith("x-") and parent[key] is not None)
+    return {key: f"the key {shown(key)} is not read{_did_you_mean(key, absent)}" for key in unknown[:MAX_WARNINGS]}
+
+
+def _message(error: "ValidationError") -> str:
+    if error.validator == "additionalProperties":
+        return "; ".join(unknown_keys(error.instance, error.schema).values())  # type: ignore[arg-type]
+    return f"{shown(error.instance)} at {error.json_path} does not fit the schema"
+
+
+def entry_slips(stated: Json, entry: Affected) -> list[str]:
+    """What is wrong with one entry of `affected`, beyond what reading it has warned of."""
+    # Null counts as absent.
+    errors = (error for error in _validator("affected").iter_errors(stated) if error.instance is not None)
+    slips = sorted(filter(None, map(_message, islice(errors, MAX_WARNINGS))))
+    scheme = scheme_of(entry.key or "")
+    if entry.key and not entry.ranges:
+        unordered = [version for version in entry.versions if not any(map(str.isdigit, version))]
+        slips += [f"{shown(version)} is no version" for version in unordered]
+    for span in entry.ranges:
+        if span.type != "GIT" and [word for event in span.events for word in event][:1] == ["introduced"]:
+            start, *later = (sort_key(scheme, version) for event in span.events for version in event.values())
+            if len(later) == 1 and start is not None and later[0] is not None and later[0] < start:
+                slips.append("a range ends below its start")
+    return slips
+
+
+def why_no_package(entry: Affected) -> str | None:
+    """An entry that no purl could ever match is lost without a word, so its record is refused."""
+    if entry.purl:
+        return query_fault(entry.purl)
+    if entry.key and (family := ecosystem_family(entry.ecosystem or "")) not in map(str.lower, OSV_ECOSYSTEMS):
+        return f"{shown(family)} is no OSV ecosystem{_did_you_mean(family, list(OSV_ECOSYSTEMS)) or '; give a `purl`'}"
+    return None if entry.key or entry.cpes else "it needs a valid `purl`, or an `ecosystem` and a `name`"

@@ -1,0 +1,47 @@
+"""How long work tells a person what it is doing. A door sets the listeners, since Dagster stands in between."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
+
+from concelier_pipeline.model.errors import BusyError
+
+_QUIET_WAIT_SECONDS = 1
+
+# Told the name of the work, how much is done and, if known, out of how much.
+progress_listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("progress", default=None)
+_notice_listeners: ContextVar[tuple[Callable[[str], None], ...]] = ContextVar("notices", default=())
+
+
+def report_progress(work: str, done: int, total: int | None = None) -> None:
+    if listener := progress_listener.get():
+        listener(work, done, total)
+
+
+def notify(message: str) -> None:
+    """For what a person should read now, and not only in the report at the end."""
+    for listener in _notice_listeners.get():
+        listener(message)
+
+
+@contextmanager
+def sending_notices_to(listener: Callable[[str], None]) -> Iterator[None]:
+    token = _notice_listeners.set((*_notice_listeners.get(), listener))
+    try:
+        yield
+    finally:
+        _notice_listeners.reset(token)
+
+
+@contextmanager
+def waiting_aloud(lock: Callable[[float], AbstractContextManager[object]], seconds: float, what: str) -> Iterator[None]:
+    """Holds a lock, which takes how long to wait. If it is not free soon, a notice says what we wait for."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(lock(min(seconds, _QUIET_WAIT_SECONDS)))
+        except (BusyError, TimeoutError):
+            if seconds <= _QUIET_WAIT_SECONDS:
+                raise
+            notify(f"Waiting up to {seconds:,g} s for {what}.")
+            held.enter_context(lock(seconds - _QUIET_WAIT_SECONDS))
+        yield

@@ -1,0 +1,35 @@
+"""The code of a released commit, taken from git, so that tests can meet what it stored."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+from concelier_pipeline_tests.support.paths import CHECKOUT
+
+# Store format 1, dump format 1.
+FIRST_RELEASE = "b691ab3"
+
+
+class Release:
+    def __init__(self, commit, folder):
+        archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True)
+        if archive.returncode:
+            pytest.skip(f"this copy of the project lacks the commit {commit}")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder, filter="tar")
+        self.folder = folder
+
+    def run(self, *arguments, status=0):
+        command = [sys.executable, "-m", "concelier_pipeline", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": str(self.folder)}
+        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
