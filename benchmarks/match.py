@@ -20,8 +20,8 @@ import packaging.version  # noqa: F401
 
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.queries.catalog import Catalog, catalog_of
-from concelier_pipeline.queries.match import match
-from concelier_pipeline.queries.match_candidates import kept
+from concelier_pipeline.queries.match.candidates import kept
+from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.packing import unpack_linkset
@@ -72,12 +72,12 @@ def named_purls(catalog: Catalog) -> list[str]:
 
 
 def timed(catalog: Catalog, purls: list[str], forgetting: bool = False) -> list[float]:
-    times = []
+    times, settings = [], load_settings()
     for purl in purls:
         if forgetting:
             kept.clear()
         start = time.perf_counter()
-        match(catalog, [purl])
+        match(catalog, settings, [purl])
         times.append((time.perf_counter() - start) * 1000)
     return sorted(times)
 
@@ -107,7 +107,7 @@ def compare_sbom(catalog: Catalog, purls: list[str]) -> None:
     singly = sum(timed(catalog, purls))
     kept.clear()
     start = time.perf_counter()
-    report = match(catalog, *read_sbom(document, "sbom.json"))
+    report = match(catalog, load_settings(), sboms=[read_sbom(document, "sbom.json")])
     whole = (time.perf_counter() - start) * 1000
     print(f"\nAn SBOM of {len(purls):,} components, with {len(report.findings):,} findings: {whole:,.0f} ms")
     print(f"Its look-ups, one by one: {singly:,.0f} ms  {'met' if whole <= singly else 'MISSED'}")

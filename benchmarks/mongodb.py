@@ -24,7 +24,7 @@ from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.queries.catalog import Present
 from concelier_pipeline.queries.events import released_events
 from concelier_pipeline.queries.history import history
-from concelier_pipeline.queries.match import match
+from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.read_through import read_through
 from concelier_pipeline.queries.search import Search, search
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
@@ -67,7 +67,7 @@ def run_on(settings: Settings, files: Iterable[InputFile]) -> int:
     return read
 
 
-def queries_about(store: Store) -> dict[str, Query]:
+def queries_about(store: Store, settings: Settings) -> dict[str, Query]:
     linksets = (unpack_linkset(row.body) for page in pages(store, LINKSETS) for row in page)
     one: Linkset = next(
         one for one in linksets if one.normalized.purls and one.members[0].advisory_id != one.advisory_id
@@ -83,7 +83,7 @@ def queries_about(store: Store) -> dict[str, Query]:
         "linkset, cache miss": lambda store: read_through(store, member.advisory_id, member.source, None, {}),
         "observation": lambda store: get_one(store, OBSERVATIONS, member.observation_id),
         "history": lambda store: history(store, one.advisory_id),
-        "match": lambda store: match(Present(store), [f"{purl}@1.0.0"]),
+        "match": lambda store: match(Present(store), settings, [f"{purl}@1.0.0"]),
         "100 events": lambda store: released_events(store, OBSERVATION_UPDATED, 500, 100),
         "list": searching(Search()),
         "list by severity": searching(Search(sort="severity")),
@@ -120,7 +120,7 @@ def measure(settings: Settings, database: Database[Document], files: Iterable[In
         table["records in the store"].append(f"{stored:,}")
         table["round trips for the last 1,000"].append(f"{ROUND_TRIPS.count:,}")
         with open_store(settings, DEFAULT_TENANT) as store:
-            queries = queries or queries_about(store)
+            queries = queries or queries_about(store, settings)
             for name, query in queries.items():
                 table.setdefault(name, []).append(examined(database, store, query))
     for name, cells in table.items():

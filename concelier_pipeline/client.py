@@ -12,13 +12,14 @@ import msgspec
 import pandas as pd
 from msgspec.structs import astuple
 
-from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, Sbom, read_sbom
+from concelier_pipeline.formats.sbom import read_sbom_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.queries.frames import frame
 from concelier_pipeline.queries.history import history
-from concelier_pipeline.queries.match import MatchReport, match
+from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.past import Past
 from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
 from concelier_pipeline.queries.tables_columns import HistoryLine, MatchLine, UnreadLine
@@ -91,7 +92,7 @@ class Advisories:
         """One flaw, as `concelier show --json` gives it."""
         with self._catalog() as catalog:
             document = linkset_document(self.tenant, look_up(catalog, advisory_id))
-        return msgspec.json.decode(canonical_json(document), type=dict[str, Any])
+        return dict(_plain(document))
 
     def history(self, advisory_id: str) -> pd.DataFrame:
         """A row for each change to one flaw, oldest first."""
@@ -101,27 +102,54 @@ class Advisories:
 
     def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
+        report = self._match(purls, sbom)
+        for notice in (
+            *report.notices,
+            *(f"The feed {feed.name} is past its age limit." for feed in report.stale_feeds),
+        ):
+            warnings.warn(notice, stacklevel=2)
+        found = frame(MatchLine, _match_lines(report))
+        found.attrs["coverage"] = _plain(report.coverage)
+        return found
+
+    def match_report(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> dict[str, Any]:
+        """The whole report, as `concelier match --json` gives it."""
+        return dict(_plain(self._match(purls, sbom)))
+
+    def _match(self, purls: str | Iterable[str], sbom: Path | str | None) -> MatchReport:
         if isinstance(purls, Path):
             raise UsageError("give an SBOM by name: match(sbom=path)")
-        listed = Sbom((), ())
-        if sbom is not None:
-            with Path(sbom).expanduser().open("rb") as file:
-                listed = read_sbom(file.read(MAX_SBOM_BYTES + 1), str(sbom))
-        asked = [*([purls] if isinstance(purls, str) else purls), *listed.purls]
+        asked = [purls] if isinstance(purls, str) else list(purls)
         if wrong := [one for one in asked if not isinstance(one, str)]:
             raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
+        sboms = [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
         with self._catalog() as catalog:
-            report = match(catalog, asked, listed.unusable)
-        for notice in report.notices:
-            warnings.warn(notice, stacklevel=2)
-        return frame(MatchLine, _match_lines(report))
+            return match(catalog, self._settings, asked, sboms)
+
+
+def _plain(value: object) -> Any:
+    return msgspec.json.decode(canonical_json(value))
 
 
 def _match_lines(report: MatchReport) -> Iterator[MatchLine]:
+    upgrades = {upgrade.purl: upgrade.to for upgrade in report.upgrades}
     for one in report.findings:
         for claim in one.claims:
             yield MatchLine(
-                one.purl, one.verdict, claim.reason, one.advisory_id, one.title, one.band, one.known_exploited,
-                claim.source, claim.advisory_id, claim.verdict, claim.fixed,
-            )  # fmt: skip
+                purl=one.purl,
+                verdict=one.verdict,
+                reason=claim.reason,
+                linkset=one.advisory_id,
+                title=one.title,
+                band=one.band,
+                known_exploited=one.known_exploited,
+                source=claim.source,
+                advisory_id=claim.advisory_id,
+                source_verdict=claim.verdict,
+                fixed=claim.fixed,
+                errata=one.errata,
+                conflicts=one.conflicts,
+                cve_status=one.cve_status,
+                upgrade=upgrades.get(one.purl),
+            )
     yield from (MatchLine(one.component, "unchecked", one.reason) for one in report.unchecked)

@@ -36,6 +36,7 @@ class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
     feeds: tuple[str, ...] = ()
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
+    covers: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,7 +65,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
 
     def policy(self, tenant: str) -> Policy:
         own = self.of_tenant(tenant)
-        return Policy(own.ranks, own.confidence)
+        return Policy(own.ranks, own.confidence, own.covers)
 
     def __repr__(self) -> str:
         # The URLs and the key are credentials, and a repr ends up in logs.
@@ -104,7 +105,9 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
         return settings.policy(tenant) == policy
     file = settings.home / SETTINGS_FILE
     lines = [decode_text(file.read_bytes())] if file.exists() else []
-    for table, values in msgspec.structs.asdict(policy).items():
+    if policy.covers:
+        lines += [f'[tenants."{tenant}"]', f"covers = {msgspec.json.encode(policy.covers).decode()}", ""]
+    for table, values in (("ranks", policy.ranks), ("confidence", policy.confidence)):
         lines += [f'[tenants."{tenant}".{table}]', *(f'"{source}" = {value}' for source, value in values.items()), ""]
     text = "\n".join(lines)
     try:

@@ -27,7 +27,7 @@ from concelier_pipeline_tests.support.api import linkset, serving
 from concelier_pipeline_tests.support.brokers import Redis
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.kills import Killed, dying_in_transaction
-from concelier_pipeline_tests.support.matching import verdicts
+from concelier_pipeline_tests.support.matching import distro, entry, verdicts
 from concelier_pipeline_tests.support.paths import FIXTURES
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write
 from concelier_pipeline_tests.support.released import FIRST_RELEASE, Release
@@ -170,14 +170,21 @@ def test_bodies_that_lack_a_field_of_today_are_explained_to_readers_and_rebuilt_
 # When one of these fails, output has changed. Raise the version, and add a line here; never edit an old one.
 OBSERVATIONS_BY_READER = {
     2: "e3e9ad47d08888fa",
+    3: "09d98cfa95d6bde1",
 }
 LINKSETS_BY_READER_AND_RULES = {
     (2, 1): "ba9c3ab892a994ad",
+    (3, 2): "7598ecc928382b5a",
 }
 
 
 def test_output_does_not_change_without_a_new_version(embedded):
-    digest = embedded.run(FIXTURES, *(sample() for sample in samples.EVERY_FORMAT)).digest
+    binaries = {"binaries": [{"binary_name": "libheron1", "binary_version": "2-1"}], "ubuntu_priority": "low"}
+    of_distributions = (
+        osv("USN-1-1", affected=[entry("Ubuntu:22.04:LTS", "heron", "2-1", ecosystem_specific=binaries)]),
+        distro("ALSA-1", "AlmaLinux:9", "heron", "2-1.module_el9", related=[cve(1)], summary="Low: heron:2 update"),
+    )
+    digest = embedded.run(FIXTURES, *of_distributions, *(sample() for sample in samples.EVERY_FORMAT)).digest
     with embedded.store() as store:
         observations = [
             (row.id, decompress(row.derived), row.node, row.tags) for row in store.find(OBSERVATIONS, order=["id"])

@@ -80,6 +80,7 @@ class ObservationWithRecord(Shape, kw_only=True):
     status: Status
     title: str | None
     aliases: list[str]
+    cve_tags: list[str]
     published_at: str | None
     modified_at: str | None
     withdrawn_at: str | None

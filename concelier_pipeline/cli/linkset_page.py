@@ -120,6 +120,9 @@ def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]
 def _page(linkset: Linkset, members: Sequence[Scoped]) -> Iterator[RenderableType]:
     exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
     yield text(linkset.advisory_id, "bold") + exploited + text(f"  {linkset.title or ''}")
+    for tag in sorted({tag for member in linkset.members for tag in member.tags or ()}):
+        taggers = (member.source for member in linkset.members if tag in (member.tags or ()))
+        yield text(f"The CVE is tagged as {tag} in {_some(taggers, 8)}", "yellow")
     if linkset.covers:
         yield text(f"A bundle that covers {_some(linkset.covers, 20)}")
     yield ""

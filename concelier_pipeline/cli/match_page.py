@@ -11,13 +11,13 @@ from concelier_pipeline.cli.linkset_page import BAND_STYLES
 from concelier_pipeline.cli.output import console
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.text import printable
-from concelier_pipeline.packages.identity import parse_query
-from concelier_pipeline.packages.versions import next_above, scheme_of
-from concelier_pipeline.queries.match_report import Finding, MatchClaim, MatchReport
+from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport, Upgrade
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
 _WIDEST_COLUMN = 40
+_WIDEST_TITLE = 110
+_MOST_NAMED = 3
 
 
 def _cell(words: str, style: str = "") -> Segment:
@@ -35,10 +35,19 @@ def _gravity(finding: Finding) -> tuple[bool, int, int]:
 
 def _fixes(finding: Finding) -> str:
     """Each record's first fix above the version asked about. The JSON has them all."""
-    query = parse_query(finding.purl)
-    scheme = scheme_of(query.package.key)
-    fixes = (next_above(scheme, query.source_version or query.version, claim.fixed) for claim in finding.claims)
-    return ", ".join(dict.fromkeys(filter(None, fixes))) or "-"
+    return ", ".join(dict.fromkeys(claim.next_fix for claim in finding.claims if claim.next_fix)) or "-"
+
+
+def _remarks(finding: Finding) -> str:
+    deciding = [one for one in finding.severities if one.decides]
+    others = {f"{one.band} by {one.source}": None for one in finding.severities if one.band != finding.band}
+    remarks = [
+        finding.cve_status and f"the CVE is {'tagged as ' * (finding.cve_status == 'disputed')}{finding.cve_status}",
+        finding.errata and f"fixed by {', '.join(finding.errata)}",
+        deciding and others and f"{finding.band} by the distribution, {', '.join(others)}",
+        ", ".join(finding.conflicts),
+    ]
+    return "; ".join(remark for remark in remarks if remark)
 
 
 def _says(claim: MatchClaim) -> str:
@@ -73,15 +82,21 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
         first,
     ]
     yield from ([*(_cell("") for _ in _HEADINGS[1:]), other] for other in others)
+    # A row of one cell runs across the columns.
+    if title := finding.title:
+        yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
+    if remarks := _remarks(finding):
+        yield [_cell(f"  {remarks}", "dim")]
 
 
-def _table(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
+def _table(findings: Sequence[Finding], upgrades: Sequence[Upgrade]) -> Iterator[list[Segment]]:
     """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
     groups = [sorted(own, key=_gravity, reverse=True) for _, own in groupby(findings, lambda finding: finding.purl)]
+    targets = {upgrade.purl: upgrade.to for upgrade in upgrades}
     groups.sort(key=lambda group: _gravity(group[0]), reverse=True)
     headings = [_cell(heading, "dim") for heading in _HEADINGS]
     blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
-    columns = zip(*(row for block in blocks for row in block), strict=True)
+    columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
     widths = [min(max(cell.cell_length for cell in column), _WIDEST_COLUMN) for column in columns]
     for group, block in zip(groups, blocks, strict=True):
         yield [_cell(group[0].purl, "bold")]
@@ -90,6 +105,9 @@ def _table(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
                 Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)
             )
             yield [Segment("  "), *chain.from_iterable(zip(cells, gaps, strict=True)), last]
+        if group[0].purl in targets:
+            to = targets[group[0].purl]
+            yield [_cell(f"  Upgrade to {to}" if to else "  No known version is free of flaws.", "bold")]
         yield []
 
 
@@ -97,6 +115,10 @@ def _summary(report: MatchReport) -> Segment:
     rest = f"{_count(report.checked, 'package')} checked"
     if report.unchecked:
         rest += f", {len(report.unchecked):,} not checked"
+    if report.not_packages:
+        rest += f"; {_count(report.not_packages, 'other component')}, such as files"
+    if not report.checked and not report.findings:
+        return _cell(f"Nothing could be checked; {rest}.", "yellow")
     if not report.findings:
         return _cell(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
     counts = Counter(finding.verdict for finding in report.findings)
@@ -106,12 +128,32 @@ def _summary(report: MatchReport) -> Segment:
     return _cell(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
 
 
+def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
+    by_reason: dict[str, list[str]] = {}
+    for one in sorted(report.unchecked, key=lambda one: not one.fails_gate):
+        by_reason.setdefault(one.reason, []).append(one.component)
+    yield [_cell("Not checked", "bold yellow")]
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if len(names) > _MOST_NAMED else ""
+        yield [_cell(f"  {len(names):,}: {reason}")]
+        yield [_cell(f"    {', '.join(name.partition('?')[0] for name in names[:_MOST_NAMED])}{more}", "dim")]
+    yield []
+
+
+def _basis(one: Coverage) -> str:
+    place = " ".join(filter(None, (one.ecosystem, one.release)))
+    held = f"{_count(one.records, 'record')} from {', '.join(one.sources)}" if one.records else "no records"
+    extent = {"whole": "", "part": "; only part of its database", "declared": "; covered on the tenant's own word"}
+    return (
+        f"Checked {place} against {held}" + (f", the newest of {one.newest}" if one.newest else "") + extent[one.extent]
+    )
+
+
 def _lines(report: MatchReport) -> Iterator[list[Segment]]:
-    yield from _table(report.findings)
+    yield from _table(report.findings, report.upgrades)
     if report.unchecked:
-        yield [_cell("Not checked", "bold yellow")]
-        yield from ([_cell(f"  {one.component}: {one.reason}")] for one in report.unchecked)
-        yield []
+        yield from _unchecked(report)
+    yield from ([_cell(_basis(one), "dim")] for one in report.coverage)
     yield [_summary(report)]
 
 

@@ -24,6 +24,7 @@ OBSERVATIONS = _schema(
     ("source", "string", "Who published the record, such as ghsa, nvd or kev."),
     ("advisoryId", "string", "The record's own id."),
     ("aliases", "array", "Its other ids for the same flaw."),
+    ("cveTags", "array", "A CVE's tags, such as disputed."),
     ("title", "string", "The source's summary."),
     ("status", "string", "active, withdrawn or rejected."),
     ("severities", "array", "Scores, vectors and severity words, each with its scorer."),

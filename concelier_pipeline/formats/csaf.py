@@ -1,9 +1,12 @@
 """CSAF 2.0 advisories and VEX documents. Their vulnerabilities are separate flaws, so each is kept apart."""
 
 from collections import defaultdict
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from concelier_pipeline.formats.csaf_products import Product, read_products
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, Product, read_products
 from concelier_pipeline.formats.fields import (
     Fields,
     Json,
@@ -110,52 +113,101 @@ def _flaws_by_cve(fields: Fields, record: Json) -> dict[str, list[Json]]:
 
 
 def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product]) -> Statements:
-    return Statements(
-        tuple(dict.fromkeys(severity for flaw in flaws for severity in _severities(fields, flaw))),
-        tuple(entry for flaw in flaws for entry in _affected(fields, flaw, products)),
-        fields.urls(reference for flaw in flaws for reference in fields.items(flaw, "references")),
-    )
+    severities: list[Severity] = []
+    affected: list[Affected] = []
+    for flaw in flaws:
+        ratings = _ratings(fields, flaw)
+        severities += [severity for own, _ in ratings for severity in own]
+        affected += _affected(fields, flaw, products, _severities_by_product(ratings))
+    references = fields.urls(reference for flaw in flaws for reference in fields.items(flaw, "references"))
+    return Statements(tuple(dict.fromkeys(severities)), tuple(affected), references)
 
 
-def _severities(fields: Fields, flaw: Json) -> list[Severity]:
-    severities = []
+def _ratings(fields: Fields, flaw: Json) -> list[tuple[list[Severity], list[str]]]:
+    """Each score and each impact word, with the ids of the products that it is about."""
+    ratings = []
     for score in fields.children(flaw, "scores"):
         for key, system in _SYSTEMS.items():
             if key in score:
-                severities += from_cvss_object(fields, system, fields.child(score, key))
+                ratings.append(
+                    (from_cvss_object(fields, system, fields.child(score, key)), fields.texts(score, "products"))
+                )
     for threat in fields.children(flaw, "threats"):
         if threat.get("category") == "impact":
-            severities += worded(threat.get("details"))
-    return severities
+            ratings.append((worded(threat.get("details")), fields.texts(threat, "product_ids")))
+    return ratings
 
 
-def _affected(fields: Fields, flaw: Json, products: dict[str, Product]) -> list[Affected]:
+def _severities_by_product(ratings: list[tuple[list[Severity], list[str]]]) -> dict[str, tuple[Severity, ...]]:
+    """The words, and the scores where products have different ones. A flaw's only score is the whole flaw's."""
+    scores = {severity for severities, _ in ratings for severity in severities if severity.system == "cvssv3"}
+    by_product: dict[str, dict[Severity, None]] = defaultdict(dict)
+    for severities, product_ids in ratings:
+        own = dict.fromkeys(one for one in severities if one.system == "label" or len(scores) > 1)
+        for product_id in product_ids if own else ():
+            by_product[product_id.strip()] |= own
+    return {product_id: tuple(own) for product_id, own in by_product.items()}
+
+
+class _Group(NamedTuple):
+    status: ProductStatus
+    name: str
+    purl: str | None
+    release: str
+    stream: str | None
+    severities: tuple[Severity, ...]
+    versioned: bool
+
+
+def _affected(
+    fields: Fields, flaw: Json, products: dict[str, Product], rated: dict[str, tuple[Severity, ...]]
+) -> list[Affected]:
     """One entry for each product, platform and status: Red Hat lists every build for every architecture."""
     stated = fields.child(flaw, "product_status")
-    groups: dict[tuple[ProductStatus, str, str | None, str, bool], list[Product]] = defaultdict(list)
+    groups: dict[_Group, list[Product]] = defaultdict(list)
     for key, status in _STATUSES.items():
-        for product_id in fields.texts(stated, key):
-            if product := products.get(product_id.strip()):
-                versioned = bool(product.version or product.version_range)
-                groups[status, product.name, product.purl, product.release, versioned].append(product)
+        for product_id in map(str.strip, fields.texts(stated, key)):
+            if one := products.get(product_id):
+                severities = rated.get(product_id, ()) if one.key else ()
+                versioned = bool(one.version or one.version_range)
+                groups[_Group(status, one.name, one.purl, one.release, one.stream, severities, versioned)].append(one)
             else:
                 fields.drop(key, product_id, "in the product tree")
-    return [
-        Affected(
-            package=name,
-            purl=purl,
-            key=group[0].key,
-            release=release,
-            cpes=_distinct([product.cpe for product in group]),
-            versions=_distinct([product.version for product in group]),
-            ranges=tuple(
-                Range("CSAF", ({"range": text},)) for text in _distinct([product.version_range for product in group])
-            ),
-            status=status,
-            default_status="unknown",
-        )
-        for (status, name, purl, release, _), group in groups.items()
-    ]
+    entries = (_entry(group, members) for group, members in groups.items())
+    return [read for entry in entries for read in _as_red_hat_means_it(entry)]
+
+
+def _entry(group: _Group, members: list[Product]) -> Affected:
+    spans = _distinct([product.version_range for product in members])
+    return Affected(
+        package=group.name,
+        purl=group.purl,
+        key=members[0].key,
+        release=group.release,
+        cpes=_distinct([product.cpe for product in members]),
+        versions=_distinct([product.version for product in members]),
+        ranges=tuple(Range("CSAF", ({"range": text},)) for text in spans),
+        status=group.status,
+        default_status="unknown",
+        severities=group.severities,
+        streams=(group.stream,) if group.stream else (),
+    )
+
+
+def _as_red_hat_means_it(entry: Affected) -> list[Affected]:
+    """By its guide for scanners, builds older than a fixed one are affected, and no version means all of them."""
+    if not (entry.key or "").startswith(RED_HAT_RPM) or entry.ranges:
+        return [entry]
+    if entry.status == "fixed" and entry.versions:
+        spans = (Range("ECOSYSTEM", ({"introduced": "0"}, {"fixed": fix})) for fix in entry.versions)
+        return [
+            replace(entry, versions=(), ranges=(span,), status="affected", default_status="unaffected")
+            for span in spans
+        ]
+    # A subpackage that an erratum calls unaffected never had the flaw, whichever build it lists.
+    if entry.status == "unaffected" or (entry.status == "affected" and not entry.versions):
+        return [replace(entry, default_status=entry.status)]
+    return [entry]
 
 
 def _distinct(texts: list[str | None]) -> tuple[str, ...]:

@@ -1,14 +1,22 @@
 """A CSAF product tree, resolved to what each product id stands for."""
 
+import re
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.fields import Fields, Json, one_line
 from concelier_pipeline.packages.identity import identify, purl_version
+from concelier_pipeline.packages.purls import split_purl
+from concelier_pipeline.packages.releases import ecosystem_release
 
 # A product's texts are repeated for each flaw that names it, so they must be short.
 _MAX_TEXT_LENGTH = 1_000
 _MAX_RELATIONSHIP_DEPTH = 16
+
+RED_HAT_RPM = "rpm:redhat/"
+_RED_HAT_CPE = re.compile(r"cpe:/[ao]:redhat:(.+)")
+_PLAIN_RPM = re.compile(r"(?:([\w.+-]+:[\w.]+)/)?([\w.+-]+)")
 
 
 class Product(Struct, frozen=True, gc=False):
@@ -21,6 +29,8 @@ class Product(Struct, frozen=True, gc=False):
     cpe: str | None = None
     version: str | None = None
     version_range: str | None = None
+    # An RPM's module stream, such as `nodejs:20`.
+    stream: str | None = None
 
 
 def read_products(fields: Fields, tree: Json) -> dict[str, Product]:
@@ -63,7 +73,8 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
     if purl and (package := identify(None, None, purl)):
         version = purl_version(purl) or version
         name = package.key.partition(":")[2]
-        return Product(full_name, name, package.purl, package.key, package.release, cpe, version, version_range)
+        stream = _stream_in(split_purl(purl).qualifiers.get("rpmmod", ""))
+        return Product(full_name, name, package.purl, package.key, package.release, cpe, version, version_range, stream)
     if purl:
         fields.drop("purl", purl, "a package URL")
     name = path.get("product_name", full_name) if version or version_range else full_name
@@ -82,8 +93,25 @@ def _relate(fields: Fields, relationship: Json, products: dict[str, Product]) ->
         own = _product(fields, stated, {})
         component = own if own.purl else component
     full_name = one_line(fields.text(stated, "name")) or component.full_name
-    products[product_id] = replace(component, full_name=full_name, release=platform.full_name)
+    products[product_id] = replace(_on_platform(component, platform), full_name=full_name)
     return True
+
+
+def _stream_in(label: str) -> str | None:
+    """From `nodejs:20:9040020240807145403:rhel9`."""
+    return ":".join(label.split(":")[:2]) if ":" in label else None
+
+
+def _on_platform(component: Product, platform: Product) -> Product:
+    """A Red Hat RPM gets its release spelled as in Red Hat's OSV records, so that the two can be compared."""
+    if not (red_hat := _RED_HAT_CPE.match(platform.cpe or "")):
+        return replace(component, release=platform.full_name)
+    # Earlier documents give an unfixed package by its name alone: `gnutls`, or `log4j:2/log4j` in a module.
+    plain = _PLAIN_RPM.fullmatch(component.name) if not (component.purl or component.version) else None
+    if plain and red_hat[1].startswith("enterprise_linux:") and (package := identify("Red Hat", plain[2], None)):
+        component = replace(component, purl=package.purl, key=package.key, stream=plain[1])
+    is_rpm = (component.key or "").startswith(RED_HAT_RPM)
+    return replace(component, release=ecosystem_release("redhat", red_hat[1]) if is_rpm else platform.full_name)
 
 
 def _short(fields: Fields, parent: Json, key: str) -> str | None:

@@ -1,6 +1,13 @@
 """CVE Record Format 5: one CNA's container, and any number from ADPs."""
 
-from concelier_pipeline.formats.fields import Fields, Json, check_major_version, one_line, required_cve
+from concelier_pipeline.formats.fields import (
+    MAX_TITLE_LENGTH,
+    Fields,
+    Json,
+    check_major_version,
+    one_line,
+    required_cve,
+)
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.model.observation import (
     Affected,
@@ -67,8 +74,15 @@ def read(record: Json, source: str | None) -> Observation:
         withdrawn_at=fields.time(metadata, "dateRejected") if rejected else None,
         related=fields.ids(cna, "replacedBy"),
         general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(references)),
+        tags=cve_tags(fields, [cna, *fields.children(containers, "adp")], english(fields, cna, "descriptions")),
         warnings=fields.warnings(),
     )
+
+
+def cve_tags(fields: Fields, holders: list[Json], description: str | None) -> tuple[str, ...]:
+    """Before there were tags, a dispute was marked in the description."""
+    tags = {tag for holder in holders for tag in fields.texts(holder, "tags") if len(tag) <= MAX_TITLE_LENGTH}
+    return tuple(sorted(tags | {"disputed"} if (description or "").startswith("** DISPUTED **") else tags))
 
 
 def english(fields: Fields, parent: Json, key: str) -> str | None:

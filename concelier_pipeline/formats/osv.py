@@ -3,10 +3,13 @@
 import re
 from itertools import filterfalse
 
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
 from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
 from concelier_pipeline.formats.severities import scored, worded
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
-from concelier_pipeline.packages.identity import identify, purl_version
+from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, identify, key_type, purl_version
 
 STUB_KEYS = frozenset({"id", "modified", "published", "aliases", "schema_version"})
 
@@ -15,8 +18,6 @@ _PREFIXED_ID = re.compile(r"\s*[a-z_]{0,20}[A-Z]\w*-")
 _SYSTEMS: dict[str | None, System] = {"CVSS_V2": "cvssv2", "CVSS_V3": "cvssv3", "CVSS_V4": "cvssv4"}
 _RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
 _EVENTS = ("introduced", "fixed", "last_affected", "limit")
-# The errata of AlmaLinux and Rocky Linux give their rating as in "Important: kernel security update".
-_RATED_IN_TITLE = ("ALSA-", "RLSA-")
 # People write ranges where single versions belong: `<2.0`, `*`, `1.x`, `1.0 - 2.0`, `all`.
 _MANY_VERSIONS = re.compile(r"[<>=*|,]|\S\s+\S|^\s*[~^]|\.[xX]\s*$|\d\.\.\d|\d\+$|^(?i:all|any|latest)$")
 _REVIEWED_CONFIDENCE, _UNREVIEWED_CONFIDENCE = 0.9, 0.4
@@ -48,28 +49,31 @@ def read(record: Json, source: str | None) -> Observation:
     reviewed = extras.get("github_reviewed")
     severities = _severities(fields, record)
     affected = []
-    for entry in fields.children(record, "affected"):
-        affected.append(read_affected(fields, entry, fields.child(entry, "package")))
-        severities += _severities(fields, entry)
-    severities += worded(extras.get("severity"))
-    if advisory_id.startswith(_RATED_IN_TITLE):
-        severities += worded((fields.text(record, "summary") or "").partition(":")[0])
+    summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
+    for stated in fields.children(record, "affected"):
+        entry = read_affected(fields, stated, fields.child(stated, "package"))
+        if own := _severities(fields, stated):
+            entry = replace(entry, severities=tuple(dict.fromkeys(own)))
+            severities += own
+        if entry.key and key_type(entry.key) in DISTRIBUTION_TYPES:
+            entry = with_distribution_facts(fields, stated, entry, summary)
+        affected.append(entry)
+    severities += [*worded(extras.get("severity")), *erratum_rating(advisory_id, summary, urls)]
     withdrawn = is_withdrawn(record)
     return Observation(
         source or _source_of(advisory_id),
         advisory_id,
         "osv",
         status="withdrawn" if withdrawn else "active",
-        title=one_line(fields.text(record, "summary") or fields.text(record, "details")),
+        title=one_line(summary or fields.text(record, "details")),
         published_at=fields.time(record, "published"),
         modified_at=fields.time(record, "modified"),
         withdrawn_at=fields.time(record, "withdrawn") if withdrawn else None,
         aliases=fields.ids(record, "aliases"),
         upstream=fields.ids(record, "upstream"),
         related=fields.ids(record, "related"),
-        general=Statements(
-            tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(fields.items(record, "references"))
-        ),
+        general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), urls),
+        tags=("disputed",) if extras.get("isDisputed") is True else (),
         confidence=_REVIEWED_CONFIDENCE if reviewed is True else _UNREVIEWED_CONFIDENCE if reviewed is False else None,
         warnings=fields.warnings(),
     )

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec import UNSET
+
 from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
 from concelier_pipeline.linking.precedence import precedence
 from concelier_pipeline.linking.scope import Scoped, scope
@@ -19,10 +21,10 @@ from concelier_pipeline.model.linkset import (
 )
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.model.severity import BANDS, bands_of
+from concelier_pipeline.model.severity import BANDS, bands_of, highest_band
 
 # Raise this when the same observations would give other linksets: every store then rebuilds at its next run.
-RULES_VERSION = 1
+RULES_VERSION = 2
 
 
 class Witness(NamedTuple):
@@ -93,6 +95,9 @@ def _member(member: Scoped, policy: Policy) -> Member:
     severities = member.counted.severities
     scorers = {severity.scorer for severity in severities}
     bands = {band for scorer in scorers for band in bands_of([s for s in severities if s.scorer == scorer])}
+    ordered = tuple(sorted(bands, key=BANDS.index))
+    of_packages = {severity for entry in member.counted.affected for severity in entry.severities}
+    highest = highest_band([severity for severity in severities if severity not in of_packages])
     return Member(
         member.observation_id,
         said.source,
@@ -102,7 +107,9 @@ def _member(member: Scoped, policy: Policy) -> Member:
         said.published_at,
         said.modified_at,
         float(policy.confidence_of(said.source, said.confidence)),
-        tuple(sorted(bands, key=BANDS.index)),
+        ordered,
+        UNSET if highest == (ordered[-1] if ordered else None) else highest,
+        said.tags or UNSET,
     )
 
 

@@ -1,7 +1,7 @@
 """What a linkset is counted, sorted and found by."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import combinations, product
 
 from concelier_pipeline.linking.build import Built
@@ -10,9 +10,8 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, LOWEST_SCORE, bands_of
-from concelier_pipeline.packages.identity import ecosystem_of, has_advisory_database
+from concelier_pipeline.packages.identity import variant_keys
 
-ECOSYSTEM_FACET = "ecosystem "
 # Pairs grow with the square. No real flaw is rated by nearly this many sources.
 _MOST_PAIRED_SOURCES = 30
 
@@ -35,7 +34,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
             found.update(tags.alias(name) for name in map(fold, said.aliases) if name != key)
         for entry in member.counted.affected:
             if entry.key:
-                found.add(tags.package(entry.key))
+                found.update(map(tags.package, (entry.key, *variant_keys(entry))))
             found.update(tag for cpe in entry.cpes if (tag := tags.cpe(cpe)))
     return tuple(sorted(found))
 
@@ -72,11 +71,6 @@ def facets_of(built: Built) -> Iterator[str]:
     yield from (f"reason {conflict.reason}" for conflict in linkset.conflicts)
     yield from (f"source {source}" for source in sorted({member.source for member in linkset.members}))
 
-    # CVE records and CSAF documents name a package here and there, but do not set out to cover its ecosystem.
-    covering = (member.observation for member in built.members if member.observation.format in ("osv", "lnm"))
-    ecosystems = {ecosystem_of(entry.key) for said in covering for entry in said.general.affected if entry.key}
-    yield from (f"{ECOSYSTEM_FACET}{one}" for one in sorted(ecosystems) if has_advisory_database(one))
-
     if len(built.members) == 1:
         return
     by_source = defaultdict(list)
@@ -88,10 +82,6 @@ def facets_of(built: Built) -> Iterator[str]:
             _differ(*pair) for pair in product(*map(_unlike, (by_source[one], by_source[other])))
         ):
             yield f"rate-apart {one} {other}"
-
-
-def ecosystems_in(tally: Iterable[str]) -> list[str]:
-    return sorted(label.removeprefix(ECOSYSTEM_FACET) for label in tally if label.startswith(ECOSYSTEM_FACET))
 
 
 def _unlike(voices: list[Voice]) -> list[Voice]:

@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from concelier_pipeline.model.observation import Part, Status
 
@@ -34,6 +34,10 @@ class Member(Whole, frozen=True):
     confidence: float
     # The severity bands that it gives this flaw, lowest first.
     bands: tuple[str, ...]
+    # The highest band of any word or score that it gives the flaw as a whole, and not one package. Few members need
+    # this key or the next, so they are left out where the last of `bands` says the same, and where there is no tag.
+    highest_band: str | UnsetType | None = UNSET
+    tags: tuple[str, ...] | UnsetType = UNSET
 
 
 class Place(Whole, frozen=True):

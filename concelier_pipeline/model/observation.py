@@ -66,6 +66,12 @@ class Affected(Part, frozen=True):
     default_status: ProductStatus = "unaffected"
     # GitHub's bound for a range with no fix, such as `<= 2.9`.
     last_known_affected: str | None = None
+    # The ratings that are about this package alone.
+    severities: tuple[Severity, ...] = ()
+    # The RPM module streams that it is about, such as `nodejs:20`, where the record says.
+    streams: tuple[str, ...] = ()
+    # For a source package: the name and version of each binary package that is built from it.
+    binaries: tuple[tuple[str, str], ...] = ()
 
 
 class Statements(Part, frozen=True):
@@ -90,6 +96,8 @@ class Observation(Part, frozen=True):
     # What it says as a whole, and what it says of one CVE (in upper case) in particular.
     general: Statements = Statements()
     by_cve: dict[str, Statements] = {}
+    # A CVE's tags, such as `disputed`.
+    tags: tuple[str, ...] = ()
     # The record's own hints, where it has any.
     confidence: float | None = None
     fetch_time: str | None = None

@@ -1,4 +1,4 @@
-"""A tenant's ranking of its sources."""
+"""A tenant's ranking of its sources, and the ecosystems that it vouches for."""
 
 from typing import Annotated
 
@@ -24,6 +24,8 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
 
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
+    # Ecosystems for which the tenant's own records are the whole truth, such as `npm` or `deb/debian:12`.
+    covers: tuple[str, ...] = ()
 
     def rank_of(self, source: str) -> int:
         return self.ranks.get(source, DEFAULT_RANKS.get(source, OTHER_RANK))

@@ -36,3 +36,13 @@ def bands_of(severities: Iterable[Severity]) -> set[str]:
         if severity.score is not None:
             scored.add(band_of_score(severity.score))
     return stated or scored
+
+
+def highest_band(severities: Iterable[Severity]) -> str | None:
+    """Of all their words and their CVSS 3 and 4 scores. A record that says "medium, 9.8" gives critical."""
+    bands: list[str] = []
+    for severity in severities:
+        if severity.system != "cvssv2":
+            bands += filter(None, [band_of_word(severity.label or "")])
+            bands += [] if severity.score is None else [band_of_score(severity.score)]
+    return max(bands, key=BANDS.index, default=None)

@@ -1,20 +1,21 @@
 """Which package a record or a query means, however it is spelled."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from msgspec import Struct
 
-from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.purls import MAX_PURL_LENGTH, Purl, join_purl, split_purl, tidy_path
-from concelier_pipeline.packages.releases import base_release, ecosystem_release, tagged_release
+from concelier_pipeline.packages.releases import base_release, ecosystem_release
 
 # OSV ecosystem, in lower case, to purl type and namespace.
 _ECOSYSTEMS = {
     "pypi": "pypi", "npm": "npm", "maven": "maven", "go": "golang", "crates.io": "cargo", "rubygems": "gem",
     "nuget": "nuget", "packagist": "composer", "hex": "hex", "pub": "pub", "hackage": "hackage", "cran": "cran",
     "swifturl": "swift", "conancenter": "conan", "julia": "julia", "opam": "opam", "bitnami": "bitnami",
-    "oss-fuzz": "generic",
+    "oss-fuzz": "generic", "github actions": "githubactions",
     "debian": "deb/debian", "ubuntu": "deb/ubuntu", "echo": "deb/echo",
     "alpine": "apk/alpine", "wolfi": "apk/wolfi", "chainguard": "apk/chainguard", "minimos": "apk/minimos",
     "alpaquita": "apk/alpaquita",
@@ -34,12 +35,12 @@ OSV_ECOSYSTEMS = (
     "Maven", "MinimOS", "npm", "NuGet", "opam", "openEuler", "openSUSE", "OSS-Fuzz", "Packagist", "Photon OS", "Pub",
     "PyPI", "Red Hat", "Rocky Linux", "Root", "RubyGems", "SUSE", "SwiftURL", "TuxCare", "Ubuntu", "VSCode", "Wolfi",
 )  # fmt: skip
-_COVERED = frozenset(_ECOSYSTEMS.values()) - {"generic"}
 # Scanners take the namespace from /etc/os-release.
 _DISTRIBUTIONS = {
     "rhel": "redhat", "alma": "almalinux", "rocky": "rocky-linux", "rockylinux": "rocky-linux", "sles": "suse",
     "opensuse-leap": "opensuse", "opensuse.leap": "opensuse", "opensuse-tumbleweed": "opensuse",
     "azurelinux": "azure-linux", "mariner": "azure-linux", "cbl-mariner": "azure-linux",
+    "redhatlinux": "redhat", "sled": "suse", "slem": "suse", "sles_sap": "suse", "suse linux enterprise server": "suse",
 }  # fmt: skip
 # A word of a registry's host name, to its purl type.
 _REGISTRIES = {
@@ -49,7 +50,7 @@ _REGISTRIES = {
 }  # fmt: skip
 
 DISTRIBUTION_TYPES = frozenset({"deb", "apk", "rpm"})
-_LOWER_CASE = {"pypi", "deb", "apk", "composer", "github", "bitbucket", "hex", "pub", "bitnami"}
+_LOWER_CASE = {"pypi", "deb", "apk", "composer", "github", "bitbucket", "hex", "pub", "bitnami", "githubactions"}
 # These keep their case in a purl, yet match without it.
 _ANY_CASE = {"golang", "nuget", "cargo", "swift"}
 _PEP_503 = re.compile(r"[-_.]+")
@@ -64,16 +65,6 @@ class Package(Struct, frozen=True, gc=False):
     release: str
 
 
-class Query(Struct, frozen=True, gc=False):
-    package: Package
-    # With an `epoch` qualifier folded in.
-    version: str | None
-    # The keys to look up: the package's own, then its source package's.
-    keys: tuple[str, ...]
-    # The source package's version, where the `upstream` qualifier gives one.
-    source_version: str | None = None
-
-
 def key_type(key: str) -> str:
     return key.partition(":")[0]
 
@@ -84,9 +75,34 @@ def ecosystem_of(key: str) -> str:
     return f"{kind}/{name.partition('/')[0]}" if kind in DISTRIBUTION_TYPES else kind
 
 
-def has_advisory_database(ecosystem: str) -> bool:
-    """Whether any source sets out to cover this kind of package. Only then does it mean anything to find no record."""
-    return ecosystem in _COVERED
+def variant_keys(entry: Affected) -> Iterator[str]:
+    """The keys, besides its own, under which an entry is found by a purl that spells the package otherwise."""
+    key = entry.key or ""
+    if key != key.lower():
+        yield lower_case_key(key)
+    if key.startswith("maven:"):
+        yield artifact_key(key)
+    yield from (binary_key(key, name) for name, _ in entry.binaries)
+
+
+def lower_case_key(key: str) -> str:
+    return f"{key.lower()} in any case"
+
+
+def artifact_key(maven_key: str) -> str:
+    return f"maven:{maven_key.rpartition('/')[2].lower()} in any group"
+
+
+def binary_key(source_key: str, name: str) -> str:
+    return f"{source_key.partition('/')[0]}/{name} as a binary"
+
+
+def ecosystem_named(name: str) -> tuple[str, str]:
+    """The ecosystem and release that a person means by `npm`, `PyPI`, `Debian:12` or `deb/debian:12`."""
+    family = ecosystem_family(name)
+    kind, _, namespace = _ECOSYSTEMS.get(family, family).partition("/")
+    distribution = distribution_named(namespace)
+    return f"{kind}/{distribution}".rstrip("/"), base_release(distribution, name.partition(":")[2])
 
 
 def ecosystem_family(ecosystem: str) -> str:
@@ -102,15 +118,17 @@ def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Packa
     name = (name or "").strip()
     if len(name) + len(suffix) > MAX_PURL_LENGTH:
         return None
+    # `Echo:PyPI` is Echo's own rebuild of a PyPI package, and no Debian package of that name.
+    if ecosystem_family(suffix) in _ECOSYSTEMS and family != "packagist" and name:
+        return Package(None, f"{family.replace(' ', '-')}:{suffix.lower()}/{name}", "")
     if family in _ECOSYSTEMS and (path := tidy_path(name.removeprefix("https://"))):
         kind, _, distribution = _ECOSYSTEMS[family].partition("/")
         if distribution:
-            return _package(kind, f"{distribution}/{path}", ecosystem_release(distribution, suffix))
-        return _package(kind, path)
+            return package_of(kind, f"{distribution}/{path}", ecosystem_release(distribution, suffix))
+        return package_of(kind, path)
     if parts := _parts(purl):
-        return _purl_package(parts)
+        return purl_package(parts)
     if family and name and family not in _ECOSYSTEMS:
-        name = name.lower() if family == "github actions" else name
         return Package(None, f"{family.replace(' ', '-')}:{name}", suffix.lower())
     return None
 
@@ -127,37 +145,18 @@ def identify_collection(collection_url: str, name: str) -> Package | None:
         return None
     if kind in ("maven", "composer") and "/" not in path.replace(":", "/"):
         return None
-    return _package(kind, _go_module(path) if kind == "golang" else path)
+    return package_of(kind, _go_module(path) if kind == "golang" else path)
 
 
 def purl_version(purl: str) -> str | None:
     parts = _parts(purl)
-    return _with_epoch(parts.version, parts) if parts else None
-
-
-def parse_query(purl: str) -> Query:
-    try:
-        # An argument that is not valid text cannot be looked up.
-        purl.encode()
-        parts = split_purl(purl)
-        _require_namespace(parts)
-    except ValueError as cause:
-        raise UsageError(f"{purl[:200]!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
-    package = _purl_package(parts)
-    version = _with_epoch(parts.version, parts)
-    if not package.release and version and not package.key.startswith("deb:ubuntu/"):
-        package = Package(package.purl, package.key, tagged_release(parts.type, version))
-    if parts.type not in DISTRIBUTION_TYPES or "upstream" not in parts.qualifiers:
-        return Query(package, version, (package.key,))
-    source, source_version = _source_package(parts)
-    key = _package(parts.type, f"{parts.path.partition('/')[0]}/{source}").key
-    return Query(package, version, tuple(dict.fromkeys([package.key, key])), source_version)
+    return with_epoch(parts.version, parts) if parts else None
 
 
 def query_fault(purl: str) -> str | None:
     """Why nobody could ask about this purl, if so."""
     try:
-        _require_namespace(split_purl(purl))
+        require_namespace(split_purl(purl))
     except ValueError as cause:
         return str(cause)
     return None
@@ -170,14 +169,14 @@ def _parts(purl: str | None) -> Purl | None:
         return None
 
 
-def _require_namespace(parts: Purl) -> None:
+def require_namespace(parts: Purl) -> None:
     """Without it nothing could match, and that would read as "not affected"."""
     needed = {"maven": "group", "composer": "vendor"} | dict.fromkeys(DISTRIBUTION_TYPES, "distribution")
     if parts.type in needed and "/" not in parts.path.replace(":", "/"):
         raise ValueError(f"it needs the {needed[parts.type]} before the name")
 
 
-def _package(kind: str, path: str, release: str = "") -> Package:
+def package_of(kind: str, path: str, release: str = "") -> Package:
     if kind in _LOWER_CASE:
         path = path.lower()
     if kind == "pypi":
@@ -185,38 +184,30 @@ def _package(kind: str, path: str, release: str = "") -> Package:
     elif kind == "maven":
         path = tidy_path(path.replace(":", "/")) or path
     elif kind == "swift":
-        path = path.removesuffix(".git").rstrip("/") or path
+        # Syft used to repeat the name after the repository's address.
+        path = path.partition(".git/")[0].removesuffix(".git").rstrip("/") or path
+        path = "/".join(path.split("/")[:3]) if path.lower().startswith("github.com/") else path
     elif kind in DISTRIBUTION_TYPES and "/" in path:
         namespace, _, name = path.partition("/")
-        path = f"{_distribution(namespace)}/{name}"
+        path = f"{distribution_named(namespace)}/{name}"
     name = path.lower() if kind in _ANY_CASE else path
     return Package(join_purl(kind, path), f"{kind}:{name.replace('_', '-') if kind == 'cargo' else name}", release)
 
 
-def _distribution(namespace: str) -> str:
+def distribution_named(namespace: str) -> str:
     return _DISTRIBUTIONS.get(namespace.lower(), namespace.lower())
 
 
-def _purl_package(parts: Purl) -> Package:
+def purl_package(parts: Purl) -> Package:
     distro = parts.qualifiers.get("distro", "") if parts.type in DISTRIBUTION_TYPES else ""
-    return _package(parts.type, parts.path, base_release(_distribution(parts.path.partition("/")[0]), distro))
+    return package_of(parts.type, parts.path, base_release(distribution_named(parts.path.partition("/")[0]), distro))
 
 
-def _with_epoch(version: str | None, parts: Purl) -> str | None:
+def with_epoch(version: str | None, parts: Purl) -> str | None:
     epoch = parts.qualifiers.get("epoch")
     if version and epoch and parts.type in ("rpm", "deb") and ":" not in version:
         return f"{epoch}:{version}"
     return version
-
-
-def _source_package(parts: Purl) -> tuple[str, str | None]:
-    """`upstream` is `name`, `name@version`, or the file name of a source RPM."""
-    upstream = parts.qualifiers["upstream"]
-    if upstream.endswith(".src.rpm"):
-        name, *version = upstream.removesuffix(".src.rpm").rsplit("-", 2)
-        return name, _with_epoch("-".join(version), parts) or None
-    name, _, source_version = upstream.partition("@")
-    return name, source_version or None
 
 
 def _go_module(import_path: str) -> str:

@@ -18,6 +18,15 @@ def osv_spans(scheme: str, osv_range: Range, state: State, last_known: str | Non
     if not any(kind == "introduced" for kind, _ in events):
         return [everywhere(unknown("a range has no start"))]
 
+    if sorted(kind for kind, _ in events) == ["fixed", "introduced"]:
+        start, fix = (dict(events)[kind] for kind in ("introduced", "fixed"))
+        # Alpine's mark for a package that was never affected.
+        if fix == "0":
+            return []
+        keys = sort_key(scheme, start), sort_key(scheme, fix)
+        # Sorted, these would leave a range with no end, and call every later version affected.
+        if start not in FROM_THE_START and keys[0] is not None and keys[1] is not None and keys[1] < keys[0]:
+            return [everywhere(unknown(f"the source's range starts at {start[:80]}, above its fix {fix[:80]}"))]
     inside = endless_limit = False
     walk: list[tuple[SortKey, int, str]] = []
     limits = []

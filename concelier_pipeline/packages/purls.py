@@ -15,6 +15,7 @@ class Purl(Struct, frozen=True):
     path: str
     version: str | None
     qualifiers: dict[str, str]
+    subpath: str = ""
 
 
 def split_purl(text: str) -> Purl:
@@ -24,7 +25,8 @@ def split_purl(text: str) -> Purl:
     scheme, _, rest = text.strip().partition(":")
     if scheme.lower() != "pkg":
         raise ValueError('it does not start with "pkg:"')
-    rest, _, query = rest.partition("#")[0].partition("?")
+    rest, _, subpath = rest.partition("#")
+    rest, _, query = rest.partition("?")
     kind, _, path = rest.strip("/").partition("/")
     if not _TYPE.fullmatch(kind.lower()):
         raise ValueError("it has no valid type")
@@ -35,7 +37,8 @@ def split_purl(text: str) -> Purl:
     if path.endswith("/") or not (path := tidy_path(unquote(path))):
         raise ValueError("it has no package name")
     pairs = (pair.partition("=") for pair in query.split("&"))
-    return Purl(kind.lower(), path, version or None, {key.lower(): unquote(value) for key, _, value in pairs if value})
+    qualifiers = {key.lower(): unquote(value) for key, _, value in pairs if value}
+    return Purl(kind.lower(), path, version or None, qualifiers, tidy_path(unquote(subpath)))
 
 
 def tidy_path(path: str) -> str:

@@ -9,10 +9,16 @@ from concelier_pipeline.packages.statements import STATES, Said, named_versions,
 from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, State, unknown
 from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key
 
-_SEMVER_SCHEMES = {"semver", "golang", "bitnami", UNORDERED}
+_SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
 _LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}
-# What makes a version a build of another: PyPI's local part, Bitnami's revision.
-_BUILD = {"pypi": re.compile(r"\+.*"), "bitnami": re.compile(r"-\d+$")}
+# What makes a version a build of another: PyPI's local part, Bitnami's revision, a vendor's rebuild of a jar.
+_BUILD = {
+    "pypi": re.compile(r"\+.*"),
+    "bitnami": re.compile(r"-\d+$"),
+    "maven": re.compile(r"[.-](redhat|atlassian)-\d+$"),
+}
+# `v4`, `v4.1`, and GitHub's `4.*.*`.
+_MOVING_TAG = re.compile(r"(v?\d+(?:\.\d+)?)(?:\.[*x])*")
 # Real packages have had two or three.
 _MAX_EPOCHS = 16
 
@@ -35,7 +41,16 @@ class Statement:
     def fixed(self) -> tuple[str, ...]:
         return in_order(self._scheme, {text for role, text in named_versions(self._entries) if role == "fixed"})
 
-    def says(self, version: str) -> State:
+    def says(self, version: str, epoch_known: bool = True) -> State:
+        if not epoch_known and ":" not in version and len(self._epochs) == 1:
+            version = f"{self._epochs[0]}:{version}"
+        if self._scheme == "actions" and (tag := _MOVING_TAG.fullmatch(version)):
+            first, last = (self._at(self._scheme, tag[1] + end) for end in ("", ".999999"))
+            return (
+                first
+                if first == last
+                else unknown(f"{version} is a moving tag, and the verdict depends on where it is")
+            )
         state = self._at(self._scheme, version)
         if state.says == Says.UNKNOWN:
             return state
@@ -69,8 +84,16 @@ class Statement:
 
     def _at(self, scheme: str, version: str, side: int = AT) -> State:
         if (key := sort_key(scheme, version)) is None:
-            listed = [STATES[entry.status] for entry in self._entries if version in entry.versions]
+            listed = [STATES[one.status] for one in self._entries if version in one.versions or _holds_all(one)]
             return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
         if scheme not in self._by_scheme:
             self._by_scheme[scheme] = read_entries(scheme, self._entries)
         return max([said.at(key, side) for said in self._by_scheme[scheme]], default=SILENT)
+
+
+def _holds_all(entry: Affected) -> bool:
+    """Every version is affected, as of malware, so no order is needed."""
+    if not entry.ranges and not entry.versions:
+        return entry.default_status == entry.status == "affected"
+    endless = (each.type != "GIT" and each.events == ({"introduced": "0"},) for each in entry.ranges)
+    return any(endless) and not entry.last_known_affected

@@ -21,7 +21,7 @@ _CODENAMES = {
 }  # fmt: skip
 # These count a point release (Debian 12.4, AlmaLinux 9.3) as its major one.
 _BY_MAJOR = {"debian", "redhat", "almalinux", "rocky-linux", "centos", "oracle", "fedora", "mageia", "azure-linux"}
-_ROLLING = {"wolfi", "chainguard", "minimos", "echo"}
+ROLLING = {"wolfi", "chainguard", "minimos", "echo"}
 
 _WORDS = re.compile(r"[a-z]+")
 _NUMBER = re.compile(r"(\d+)(?:(?:\.| sp)(\d+))?")
@@ -33,7 +33,7 @@ _PLATFORM = re.compile(r"enterprise[ _]linux\D{0,80}(\d+)")
 
 def base_release(distribution: str, text: str) -> str:
     """The release in `debian-12`, `bookworm`, `v3.18.4` and the like; empty if there is none."""
-    if distribution in _ROLLING:
+    if distribution in ROLLING:
         return ""
     text = text.lower()
     codenames = _CODENAMES.get(distribution, {})
@@ -49,15 +49,19 @@ def base_release(distribution: str, text: str) -> str:
 def ecosystem_release(distribution: str, suffix: str) -> str:
     """The release in what follows the first colon of an OSV ecosystem."""
     parts = [part for part in suffix.lower().split(":") if part and part != "lts"]
-    if not parts or distribution in _ROLLING:
+    if not parts or distribution in ROLLING:
         return ""
     if distribution == "redhat" and parts[0] != "enterprise_linux":
         # A layered product's number is its own; the release it runs on comes last, as `el8`.
-        runs_on = parts[1:2] if parts[0].startswith(("rhel_", "enterprise_linux")) else parts[2:]
+        is_extension = parts[0].startswith(("rhel_", "enterprise_linux")) and not re.fullmatch(r"el\d+", parts[-1])
+        runs_on = parts[1:2] if is_extension else parts[2:]
         return ":".join([base_release(distribution, " ".join(runs_on)), *parts])
     base = base_release(distribution, suffix)
     if distribution == "ubuntu":
         return ":".join([base, *(part for part in parts if not base_release(distribution, part))])
+    # Each of openEuler's service packs has its own builds and errata.
+    if distribution == "openeuler" and (service_pack := re.search(r"sp\d+", suffix.lower())):
+        return f"{base}:{service_pack[0]}"
     return base or ":".join(["", *parts])
 
 
@@ -74,3 +78,9 @@ def stated_base(kind: str, release: str, versions: list[str]) -> str:
         return base
     tags = {tagged_release(kind, version) for version in versions} - {""} or set(_PLATFORM.findall(release.lower()))
     return tags.pop() if len(tags) == 1 else ""
+
+
+def variant_of(release: str) -> str:
+    """What follows the base. A CSAF platform's name is all variant."""
+    base, _, variant = release.partition(":")
+    return variant if not base or _BASE.fullmatch(base) else release

@@ -70,10 +70,16 @@ _MAVEN_LETTERS = {"a": "alpha", "b": "beta", "m": "milestone"}
 _END, _OTHER_WORD, _AFTER_HYPHEN, _AFTER_DOT = 0, 2, 3, 4
 
 
+def without_java_flavour(text: str) -> str:
+    """In lower case. `32.0.0-jre` and `32.0.0-android` are one release, and so are `12.4.2.jre8` and `12.4.2.jre11`."""
+    return re.sub(r"(?<=\d)(-android|-jre|\.jre\d+)$", "", text.lower())
+
+
 def maven(text: str) -> Key:
     """Maven's order with `.rc1` read as `-rc1`, as it has been since 3.8.7. Before that it was not transitive."""
     key: list[tuple[int, int | str]] = []
-    for dot, token, digit_next in _MAVEN_TOKEN.findall("." + _match(_MAVEN, text.lower())[0].replace("-.", "-0.")):
+    version = _match(_MAVEN, without_java_flavour(text))[0]
+    for dot, token, digit_next in _MAVEN_TOKEN.findall("." + version.replace("-.", "-0.")):
         if dot and token.isdigit():
             key.append((_AFTER_DOT, int(token)))
             continue

@@ -1,20 +1,29 @@
 """What one observation says of the package and version in a query."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, Query, key_type
+from concelier_pipeline.model.observation import Affected, Severity
+from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
+from concelier_pipeline.packages.parallel_lines import Fit, KnownLines, Line, Rank, fit_of, nearness
+from concelier_pipeline.packages.query import Lookup, Query
 from concelier_pipeline.packages.readings import Statement
 from concelier_pipeline.packages.releases import stated_base
 from concelier_pipeline.packages.timeline import SILENT, Says, State, unknown
 from concelier_pipeline.packages.versions import in_order, scheme_of
+from concelier_pipeline.packages.witnesses import fits_go_module
 
 Verdict = Literal["affected", "unaffected", "unknown"]
+
 _VERDICTS: dict[Says, Verdict] = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 _NO_VERSION = unknown("the purl has no version")
+# For entries that name no release.
+_EVERYWHERE = Line("", "")
 
 
 class Judgement(Struct, frozen=True, gc=False):
@@ -23,81 +32,143 @@ class Judgement(Struct, frozen=True, gc=False):
     fixed: tuple[str, ...]
     # Why the verdict is unknown.
     reason: str | None
+    # The version that was judged, which may be that of the source package.
+    version: str | None
     # Unknown only because the source does not speak of this version.
     silent: bool = False
     # The Go module matched only once letter case was ignored.
     case_folded: bool = False
     # The releases or platforms that the verdict is limited to, where the query did not name them.
     limited_to: tuple[str, ...] = ()
+    # What the record rates this very package.
+    severities: tuple[Severity, ...] = ()
+    # The line of a distribution's builds that it speaks of, and how well the build fits that: its rank and nearness.
+    line: str = ""
+    closeness: tuple[int, int] = (0, 0)
+    # It may be about another package or line, so its fixes are no upgrades.
+    doubtful: bool = False
+
+
+class _Spoken(NamedTuple):
+    line: Line
+    fit: Fit
+    closeness: tuple[int, int]
+    state: State
 
 
 class Claim:
-    """One observation's entries for one package key. Keep it: each release is compiled once, when first asked for."""
+    """One observation's entries for one package key. Keep it: each line is compiled once, when first asked for."""
 
     def __init__(self, entries: Sequence[Affected]) -> None:
         self._key = (entries[0].key if entries else None) or ""
-        self._scheme = scheme_of(self._key)
+        self._kind, self._scheme = key_type(self._key), scheme_of(self._key)
+        self._entries = entries
         self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
-        self._by_release: dict[str, list[Affected]] = {}
-        for entry in entries:
-            self._by_release.setdefault(entry.release, []).append(entry)
-        self._statements: dict[str, Statement] = {}
-        kind = key_type(self._key)
-        self._bases = (
-            {
-                release: stated_base(kind, release, [version for entry in group for version in entry.versions[:1]])
-                for release, group in sorted(self._by_release.items())
-                if release
-            }
-            if kind in DISTRIBUTION_TYPES
-            else dict.fromkeys(sorted(filter(None, self._by_release)), "")
-        )
+        self._statements: dict[Line, Statement] = {}
 
-    def judge(self, query: Query) -> Judgement | None:
+    @cached_property
+    def lines(self) -> dict[Line, list[Affected]]:
+        groups: dict[tuple[str, tuple[str, ...], str], list[Affected]] = defaultdict(list)
+        for entry in self._entries:
+            fix = _erratum_fix(entry) if self._kind == "rpm" and entry.release else ""
+            groups[entry.release, entry.streams, fix.rpartition("-")[0] + ".module" * (".module" in fix)].append(entry)
+        lines: dict[Line, list[Affected]] = {}
+        for (release, streams, upstream_version), group in sorted(groups.items()):
+            fixes = in_order(self._scheme, set(map(_erratum_fix, group))) if upstream_version else ()
+            versions = fixes or [version for entry in group for version in entry.versions[:1]]
+            base = (
+                stated_base(self._kind, release, list(versions)) if release and self._kind in DISTRIBUTION_TYPES else ""
+            )
+            # An erratum may list several rebuilds of one version. The first has the fix already.
+            group = [entry for entry in group if _erratum_fix(entry) == fixes[0]] if fixes else group
+            lines.setdefault(Line(release, base, streams, fixes), []).extend(group)
+        return lines
+
+    def judge(self, query: Query, lookup: Lookup, known: KnownLines) -> Judgement | None:
+        """None if the record does not speak of this release or line."""
+        if lookup.role == "guess" and self._scheme == "golang" and not fits_go_module(self._key, lookup.version or "0"):
+            return None
+        lines = self.lines
+        general = self._says(_EVERYWHERE, lookup) if _EVERYWHERE in lines else None
+        spoken = self._of_releases(query, lookup, known) if len(lines) > (general is not None) else []
+        applying = [_EVERYWHERE] * (general is not None) + [one.line for one in spoken]
+        speaking = {one.line.release: one.state for one in spoken if one.state.says != Says.NOTHING}
+        state = max(general or SILENT, _agreed(spoken))
+        entries = [entry for line in applying for entry in lines[line]]
+        # A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions.
+        if not applying or (state.says == Says.NOTHING and all(self._is_aside(entry, lookup) for entry in entries)):
+            return None
+        doubt = lookup.doubt or next((one.fit.doubt for one in spoken if one.fit.doubt and state != general), "")
+        if doubt and state.says == Says.AFFECTED:
+            state = unknown(doubt)
         asked = query.package.release
-        if asked and asked in self._by_release:
-            releases = [asked]
-        else:
-            releases = [release for release, base in self._bases.items() if not (asked and base) or base == asked]
-        everywhere = [""] if "" in self._by_release else []
-        if not releases and not everywhere:
-            return None
-
-        version = (self._key == query.keys[-1] and query.source_version) or query.version
-        applying = everywhere + releases
-        states = {each: self._statement(each).says(version) if version else _NO_VERSION for each in applying}
-        general = states.pop("", SILENT)
-        speaking = {release: state for release, state in states.items() if state.says != Says.NOTHING}
-        state = max(general, _agreed(speaking))
-        if state.says == Says.NOTHING and self._only_clears(applying):
-            return None
+        closest = spoken[0] if asked and spoken and state != general else None
+        is_marked = closest and closest.fit.rank >= Rank.MARKED
         return Judgement(
             _VERDICTS.get(state.says, "unknown"),
             self._fixed(applying),
             state.reason or None,
+            lookup.version,
             silent=state.says == Says.NOTHING,
-            case_folded=bool(self._go_spellings) and query.package.purl not in self._go_spellings,
-            limited_to=() if state == general or asked in speaking else tuple(speaking),
+            case_folded=bool(self._go_spellings) and not lookup.doubt and query.package.purl not in self._go_spellings,
+            limited_to=() if state == general or asked in speaking or is_marked else tuple(speaking),
+            severities=tuple([severity for entry in entries for severity in entry.severities]),
+            line=closest.fit.name if closest else "",
+            closeness=closest.closeness if closest else (0, 0),
+            doubtful=bool(doubt),
         )
 
-    def _only_clears(self, releases: list[str]) -> bool:
-        """A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions."""
-        return all(entry.status == "unaffected" for release in releases for entry in self._by_release[release])
+    def _of_releases(self, query: Query, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
+        """For each release that the query may mean, what the lines that fit the build best say."""
+        asked = query.package.release
+        by_base: dict[str, list[_Spoken]] = defaultdict(list)
+        for line in self.lines:
+            if line == _EVERYWHERE or (asked and line.base and line.base != asked):
+                continue
+            fit = fit_of(line, query, lookup, known) if self._kind in DISTRIBUTION_TYPES else Fit(Rank.MAIN, "")
+            if not fit:
+                continue
+            state = self._says(line, lookup)
+            if fit.may_accuse if state.says != Says.UNAFFECTED else fit.may_clear:
+                closeness = fit.rank, nearness(line, lookup.version or "") if line.fixes else 0
+                by_base[asked or line.base].append(_Spoken(line, fit, closeness, state))
+        closest: list[_Spoken] = []
+        for spoken in by_base.values():
+            spoken.sort(key=lambda one: one.closeness, reverse=True)
+            closest += next(groupby(spoken, lambda one: one.closeness))[1]
+        return closest
 
-    def _statement(self, release: str) -> Statement:
-        if release not in self._statements:
-            self._statements[release] = Statement(self._scheme, self._by_release[release])
-        return self._statements[release]
+    def _says(self, line: Line, lookup: Lookup) -> State:
+        return self._statement(line).says(lookup.version, lookup.epoch_known) if lookup.version else _NO_VERSION
 
-    def _fixed(self, releases: list[str]) -> tuple[str, ...]:
-        if len(releases) == 1:
-            return self._statement(releases[0]).fixed
-        return in_order(self._scheme, {version for each in releases for version in self._statement(each).fixed})
+    @staticmethod
+    def _is_aside(entry: Affected, lookup: Lookup) -> bool:
+        """Whether an entry that does not name the version has no bearing on it."""
+        # Red Hat lists every library of a mended product as fixed. That is no word on anyone else's builds of them.
+        of_other_builder = entry.status == "fixed" and "red hat" in entry.release.lower()
+        return entry.status == "unaffected" or (of_other_builder and "redhat" not in (lookup.version or ""))
+
+    def _statement(self, line: Line) -> Statement:
+        if line not in self._statements:
+            self._statements[line] = Statement(self._scheme, self.lines[line])
+        return self._statements[line]
+
+    def _fixed(self, lines: list[Line]) -> tuple[str, ...]:
+        if len(lines) == 1:
+            return self._statement(lines[0]).fixed
+        return in_order(self._scheme, {version for line in lines for version in self._statement(line).fixed})
 
 
-def _agreed(by_release: dict[str, State]) -> State:
-    """The query may mean any of these releases, so only a verdict that all of them give is certain."""
-    if len({state.says for state in by_release.values()}) <= 1:
-        return max(by_release.values(), default=SILENT)
-    names = ", ".join(list(by_release)[:5])
+def _erratum_fix(entry: Affected) -> str:
+    """The fix, if all that the entry says is that every earlier build is affected."""
+    events = [event for span in entry.ranges for event in span.events]
+    return events[1].get("fixed", "") if len(events) == 2 and events[0].get("introduced") == "0" else ""
+
+
+def _agreed(spoken: list[_Spoken]) -> State:
+    """The query may mean any of these lines, so only a verdict that all of them give is certain."""
+    speaking = [one for one in spoken if one.state.says != Says.NOTHING]
+    if len({one.state.says for one in speaking}) <= 1:
+        return max((one.state for one in speaking), default=SILENT)
+    names = ", ".join(list(dict.fromkeys(" ".join([one.line.release, *one.line.fixes[:1]]) for one in speaking))[:5])
     return unknown(f"the verdict depends on the release or platform ({names}), which the purl does not name")

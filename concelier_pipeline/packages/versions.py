@@ -36,7 +36,7 @@ def _older_maven(text: str) -> SortKey:
     from univers.maven import Version
 
     # univers knows `final` and `ga` as aliases of a plain release, but not `release`.
-    return Version(text.lower().replace("release", "final"))  # type: ignore[no-untyped-call]
+    return Version(sort_keys.without_java_flavour(text).replace("release", "final"))  # type: ignore[no-untyped-call]
 
 
 @cache
@@ -69,6 +69,7 @@ def _rpm(text: str) -> SortKey:
 
 
 _SCHEMES: dict[str, Callable[[str], SortKey]] = {
+    "actions": sort_keys.semver,
     "apk": sort_keys.apk,
     "bitnami": sort_keys.bitnami,
     "composer": sort_keys.composer,
@@ -87,7 +88,8 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     UNORDERED: sort_keys.semver,
 }
 _BORROWED = {
-    **dict.fromkeys(["npm", "cargo", "hex", "swift", "julia", "github-actions"], "semver"),
+    **dict.fromkeys(["npm", "cargo", "hex", "swift", "julia"], "semver"),
+    "githubactions": "actions",
     **dict.fromkeys(["hackage", "ghc", "cran", "bioconductor"], "dotted"),
 }
 

@@ -44,10 +44,10 @@ def _can_exist(package_key: str, scheme: str, version: str) -> bool:
     # `0` is "from the start", and `1.2.0-0` is SemVer's way to say "before any pre-release of 1.2.0".
     if version == "0" or (version.endswith("-0") and scheme in ("semver", "golang")):
         return False
-    return scheme != "golang" or _fits_module(package_key, version)
+    return scheme != "golang" or fits_go_module(package_key, version)
 
 
-def _fits_module(package_key: str, version: str) -> bool:
+def fits_go_module(package_key: str, version: str) -> bool:
     """From version 2 on, Go wants the major version in the module's path, or `+incompatible`."""
     major = version.removeprefix("v").partition(".")[0]
     if in_path := _GO_MAJOR.search(package_key):

@@ -11,7 +11,7 @@ from concelier_pipeline.queries.linksets import leads_to
 from concelier_pipeline.queries.readiness import last_whole_publication, require_first_run_finished, require_restored
 from concelier_pipeline.store.protocol import OneOf, Store, get, pages
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import LINKSETS, LinksetRow
+from concelier_pipeline.store.tables import LINKSETS, PUBLICATIONS, LinksetRow, PublicationRow
 
 
 class Catalog(Protocol):
@@ -27,6 +27,9 @@ class Catalog(Protocol):
 
     @property
     def policy(self) -> Policy: ...
+
+    def last_publication(self) -> PublicationRow:
+        """For a catalog that shows any revision."""
 
     def leads_to(self, name: str) -> list[tuple[str, str]]:
         """The key and id of each linkset that the folded id leads to."""
@@ -54,6 +57,9 @@ class Present:
     @property
     def policy(self) -> Policy:
         return self.state.linked_policy
+
+    def last_publication(self) -> PublicationRow:
+        return self.store.find(PUBLICATIONS, OneOf("number", [self.state.publications]))[0]
 
     def require_linksets(self) -> None:
         require_first_run_finished(self.store, self.state)

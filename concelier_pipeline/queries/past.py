@@ -49,6 +49,9 @@ class Past:
         self.revision = publication.revision
         self.policy = msgspec.json.decode(publication.policy, type=Policy)
 
+    def last_publication(self) -> PublicationRow:
+        return self.publication
+
     def leads_to(self, name: str) -> list[tuple[str, str]]:
         view = View(self.store, self.revision)
         rows = self.rows(view.graph.keys_of(view.tagged([tags.name(name)]))).values()

@@ -10,7 +10,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold
 from concelier_pipeline.model.linkset import Reason
 from concelier_pipeline.model.times import parse_time
-from concelier_pipeline.packages.identity import parse_query
+from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.queries.linksets import leads_to
 from concelier_pipeline.queries.readiness import last_whole_publication, require_first_run_finished
 from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Store, get
@@ -99,7 +99,7 @@ def search(store: Store, asked: Search) -> Found:
 
 def _by_tags(asked: Search) -> Iterator[Condition]:
     if asked.purl:
-        yield OneOf("tags", {tags.package(key) for purl in asked.purl for key in parse_query(purl).keys})
+        yield OneOf("tags", {tags.package(key) for purl in asked.purl for key in _keys_of(purl)})
     if asked.cpe:
         yield OneOf("tags", {_cpe_tag(cpe) for cpe in asked.cpe})
     if asked.source is not None:
@@ -110,6 +110,10 @@ def _by_tags(asked: Search) -> Iterator[Condition]:
         yield OneOf("tags", [tags.KNOWN_EXPLOITED])
     elif asked.known_exploited is not None:
         raise UsageError("knownExploited can only be true; leave it out to get every linkset")
+
+
+def _keys_of(purl: str) -> list[str]:
+    return [lookup.key for lookup in parse_query(purl).lookups if lookup.role != "guess"]
 
 
 def _cpe_tag(cpe: str) -> str:

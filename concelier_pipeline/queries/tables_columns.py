@@ -139,3 +139,7 @@ class MatchLine(NamedTuple):
     advisory_id: str | None = None
     source_verdict: str | None = None
     fixed: Words = ()
+    errata: Words = ()
+    conflicts: Words = ()
+    cve_status: str | None = None
+    upgrade: str | None = None

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.summary import ecosystems_in
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
@@ -17,6 +16,7 @@ from concelier_pipeline.queries.cache import cache_entry, warm_key
 from concelier_pipeline.queries.linksets import leads_to
 from concelier_pipeline.queries.rows import Stamp
 from concelier_pipeline.stages.checks.gate import BEFORE_PROMOTION, require
+from concelier_pipeline.stages.coverage import coverage_to_publish
 from concelier_pipeline.stages.link import BATCH, MENDED, PHASES
 from concelier_pipeline.stages.linkset_changes import linkset_event
 from concelier_pipeline.stages.mend import mend_published
@@ -76,10 +76,11 @@ def promote(run: Run) -> Promoted:
         expiring = bool(run.settings.cache_ttl_seconds)
         if run.full or (load_state(store).entries_expire and not expiring):
             mend_published(run, report)
+        coverage = coverage_to_publish(run, load_state(store))
         with editing_state(store) as state:
             state.published_build, state.published_through = state.build, state.linked_through
             state.entries_expire = expiring
-            _record_publication(run, state)
+            _record_publication(run, state, coverage)
     return report
 
 
@@ -95,8 +96,13 @@ def _prepare(store: Store, page: _Page) -> _Prepared:
     tenant, (at, run_id) = store.tenant, page.stamp
     keys = OneOf("key", page.keys)
     rows, events = [], []
+    # A row that is only mended has no event, so it keeps the stamps that its last event gave it.
+    stamps = {key: Stamp(*stamp) for key, *stamp in store.select(LINKSETS, ("key", "created_at", "built_by"), keys)}
     for cursor, staged in enumerate(store.find(STAGED, keys, order=["key"]), page.cursor):
-        row = replace(unpack_linkset_row(staged.row), created_at=at, built_by=run_id) if staged.row else None
+        stamp = page.stamp if staged.change else stamps.get(staged.key, page.stamp)
+        row = (
+            replace(unpack_linkset_row(staged.row), created_at=stamp.at, built_by=stamp.run_id) if staged.row else None
+        )
         if row:
             rows.append(row)
         if staged.change:
@@ -108,7 +114,7 @@ def _prepare(store: Store, page: _Page) -> _Prepared:
     return _Prepared(
         page.keys,
         rows,
-        [cache_entry(warm_key(tenant, row), row, at) for row in rows],
+        [cache_entry(warm_key(tenant, row), row, row.created_at) for row in rows],
         events,
         [key for key, _, _ in old],
         {row.key for row in rows}.union(*(tags.names_in(row.tags) for row in rows)),
@@ -148,10 +154,11 @@ def _outdated_entries(store: Store, page: _Prepared) -> set[str]:
     return outdated
 
 
-def _record_publication(run: Run, state: State) -> None:
+def _record_publication(run: Run, state: State, coverage: str) -> None:
     last = get_one(run.store, PUBLICATIONS, state.publications)
     policy = canonical_json(state.linked_policy)
-    if not last or (last.revision, last.policy, last.digest) != (state.published_through, policy, state.digest):
+    now_published = state.published_through, policy, state.digest, coverage
+    if not last or (last.revision, last.policy, last.digest, last.coverage) != now_published:
         state.publications += 1
         row = PublicationRow(
             number=state.publications,
@@ -161,7 +168,7 @@ def _record_publication(run: Run, state: State) -> None:
             linkset_events=state.linkset_events,
             policy=policy,
             digest=state.digest,
-            ecosystems=" ".join(ecosystems_in(state.tally)),
+            coverage=coverage,
         )
         run.store.add(PUBLICATIONS, [row])
     else:

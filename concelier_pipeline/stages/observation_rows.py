@@ -9,6 +9,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.packages.identity import variant_keys
 from concelier_pipeline.queries.view import unpack_node
 from concelier_pipeline.store.packing import pack, pack_observation
 from concelier_pipeline.store.tables import PATHS_FEED, ArrivalRow, ObservationRow
@@ -27,7 +28,8 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     own_id = observation_id(tenant, said.source, said.advisory_id, content_hash)
     found = {tags.name(fold(name)) for name in (said.advisory_id, *said.aliases)}
     found.update(tags.target(fold(name)) for name in (*said.upstream, *said.related))
-    found.update(tags.package(entry.key) for entry in said.everything().affected if entry.key)
+    entries = [entry for entry in said.everything().affected if entry.key]
+    found.update(tags.package(key) for entry in entries for key in (entry.key or "", *variant_keys(entry)))
     return ObservationRow(
         own_id,
         said.source,

@@ -33,6 +33,7 @@ def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> di
         "status": said.status,
         "title": said.title,
         "aliases": said.aliases,
+        "cveTags": said.tags,
         "publishedAt": said.published_at,
         "modifiedAt": said.modified_at,
         "withdrawnAt": said.withdrawn_at,

@@ -187,8 +187,8 @@ class PublicationRow(Fields, frozen=True):
     linkset_events: int
     policy: bytes
     digest: str
-    # Those in which it had advisories, with spaces between.
-    ecosystems: str
+    # As JSON, the ecosystems that it had records for. Empty if an earlier release published it.
+    coverage: str = ""
 
 
 class SignatureRow(Fields, frozen=True):

@@ -38,12 +38,17 @@ def test_the_table_of_an_sbom_puts_the_gravest_first_and_keeps_text_as_text(firs
         WIDGET,
         "  Advisory       Verdict   Severity        Fixed in  Who says so",
         "  CVE-2099-0002  affected  high EXPLOITED  2.1.0     ghsa",
+        "    Invented flaw",
         "  CVE-2099-0001  disputed  medium          3.0.0     ghsa: not affected",
         "                                                     acme: affected",
+        "    range-disagree",
+        "  Upgrade to 3.0.0",
         "",
         "Not checked",
-        r"  [red]odd\x1b[2J\nNo findings: it has no purl",
+        "  1: it has no purl",
+        r"    [red]odd\x1b[2J\nNo findings",
         "",
+        "Checked npm against 4 records from acme, ghsa, the newest of 2025-01-01; only part of its database",
         "2 findings (1 affected, 1 disputed, 1 known exploited); 1 package checked, 1 not checked.",
     ]
 

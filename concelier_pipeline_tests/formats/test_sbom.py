@@ -14,7 +14,9 @@ def cyclonedx(*components, **fields):
 
 
 def read(document):
-    return read_sbom(document if isinstance(document, bytes) else json.dumps(document).encode(), "bom.json")
+    """The purls, and the name and reason of each component that has no usable one."""
+    found = read_sbom(document if isinstance(document, bytes) else json.dumps(document).encode(), "bom.json")
+    return tuple(one.purl for one in found.components), tuple(one[:2] for one in found.unusable)
 
 
 def spdx_package(purl, kind="purl"):
@@ -53,6 +55,20 @@ def test_every_format_gives_the_same_components(document, encoding):
     assert read(saved) == ((A, B), (("c 3", "it has no purl"),))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_cyclonedx_as_xml_gives_what_it_gives_as_json(encoding):
+    document = f"""<?xml version="1.0" encoding="UTF-8"?>
+    <bom xmlns="http://cyclonedx.org/schema/bom/1.4">
+      <metadata><tools><components><component><purl>pkg:npm/the-tool@1</purl></component></components></tools></metadata>
+      <components>
+        <component type="library"><name>c</name><version>3</version><components>
+          <component><purl> {A} </purl><components><component><purl>{B}</purl></component></components></component>
+        </components></component>
+      </components>
+    </bom>"""
+    assert read(document.encode(encoding)) == read(CYCLONEDX)
+
+
 def test_the_subject_is_checked_where_it_has_a_purl():
     inside = {"name": "app", "components": [{"purl": B}]}
     assert read(cyclonedx(metadata={"component": inside})) == ((B,), ())
@@ -69,26 +85,29 @@ def test_the_subject_is_checked_where_it_has_a_purl():
     ],
 )
 def test_a_component_s_version_completes_its_purl(purl, version, expected):
-    assert read(cyclonedx({"purl": purl, "version": version})).purls == (expected,)
+    assert read(cyclonedx({"purl": purl, "version": version}))[0] == (expected,)
 
 
 def test_a_bad_purl_costs_only_its_component():
-    found = read(cyclonedx({"name": "odd", "purl": "pkg:maven/odd@1"}, {"purl": A}, {"purl": None}))
-    assert found.purls == (A,)
-    assert [name for name, _ in found.unusable] == ["odd", "component 3"]
-    assert "needs the group" in found.unusable[0].reason
+    purls, unusable = read(cyclonedx({"name": "odd", "purl": "pkg:maven/odd@1"}, {"purl": A}, {"purl": None}))
+    assert purls == (A,)
+    assert [name for name, _ in unusable] == ["odd", "component 3"]
+    assert "needs the group" in unusable[0][1]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         (b" \n", "it is empty"),
-        (b"<?xml version='1.0'?><bom/>", "convert XML"),
+        (b"<?xml version='1.0'?><bom/>", "no CycloneDX document"),
+        (b'<!DOCTYPE bom [<!ENTITY a "b">]><bom>&a;</bom>', "without a DTD"),
+        (b"<bom><components>", "not valid XML"),
+        (b"requests==2.31.0", "syft scan PATH"),
         (b"SPDXVersion: SPDX-2.3", "tag-value"),
         (json.dumps(CYCLONEDX).encode()[:-9], "not valid JSON"),
         (b'{"name": "caf\xe9"}', "not valid UTF-8"),
-        (b'{"name": "app", "packages": {"": {}}}', "no `bomFormat`"),
-        ([CYCLONEDX], "Expected `object`, got `array`"),
+        (b'{"name": "app", "packages": {"": {}}}', "no `bomFormat`.*syft scan PATH"),
+        ([CYCLONEDX], "not a CycloneDX or SPDX document"),
         (cyclonedx({"purl": 7}), r"components\[0\].purl"),
         (cyclonedx(), "no components"),
         (b'{"components":[' * 5000, "nested"),
@@ -103,7 +122,7 @@ def test_a_refusal_names_the_file_and_the_cause(content, cause):
 @pytest.mark.parametrize(("limit", "enough"), [("MAX_SBOM_BYTES", 1000), ("MAX_VALUES", 20), ("MAX_COMPONENTS", 4)])
 def test_limits(monkeypatch, limit, enough):
     monkeypatch.setattr(sbom, limit, enough)
-    assert read(CYCLONEDX).purls
+    assert read(CYCLONEDX)[0]
     monkeypatch.setattr(sbom, limit, 3)
     with pytest.raises(UsageError, match="which is the limit"):
         read(CYCLONEDX)

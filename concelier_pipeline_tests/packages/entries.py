@@ -1,7 +1,8 @@
 """Short ways to write what a record says."""
 
 from concelier_pipeline.model.observation import Affected, Range
-from concelier_pipeline.packages.identity import parse_query
+from concelier_pipeline.packages.parallel_lines import KnownLines
+from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.packages.verdicts import Claim
 
 
@@ -41,4 +42,6 @@ def verdicts(entries, versions):
 
 
 def judge(entries, query):
-    return Claim(entries).judge(query)
+    claim = Claim(entries)
+    lookup = next((one for one in query.lookups if one.key == entries[0].key), query.lookups[0])
+    return claim.judge(query, lookup, KnownLines(claim.lines))

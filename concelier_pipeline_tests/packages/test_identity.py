@@ -3,7 +3,8 @@ import json
 import pytest
 
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.packages.identity import identify, identify_collection, parse_query, purl_version
+from concelier_pipeline.packages.identity import identify, identify_collection, purl_version
+from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline_tests.support.paths import shared
 
 
@@ -26,7 +27,7 @@ def test_all_spellings_share_a_key(ecosystem, name, canonical, other_spellings):
     package = identify(ecosystem, name, None)
     assert package.purl == canonical
     for spelling in [canonical, *other_spellings]:
-        assert parse_query(spelling).keys == (package.key,)
+        assert parse_query(spelling).package.key == package.key
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,8 @@ def test_different_packages_stay_apart(one, other):
 
 
 def test_an_ecosystem_without_a_purl_type_still_has_a_key():
-    package = identify("GitHub Actions", "Corp/Checkout", None)
-    assert (package.purl, package.key) == (None, "github-actions:corp/checkout")
+    package = identify("Photon OS", "quill", None)
+    assert (package.purl, package.key) == (None, "photon-os:quill")
     assert identify(None, "name alone", "no purl") is None
 
 
@@ -75,19 +76,21 @@ def test_records_and_scanners_name_a_release_alike(ecosystem, purl_end, release)
 def test_variants_of_a_release_stay_apart():
     assert identify("Ubuntu:Pro:FIPS:18.04:LTS", "a", None).release == "18.04:pro:fips"
     assert identify("Red Hat:openshift:4.12::el8", "a", None).release == "8:openshift:4.12:el8"
+    assert identify("Red Hat:rhel_software_collections:3::el7", "a", None).release.startswith("7:")
 
 
 @pytest.mark.parametrize(
     ("purl", "source_key", "source_version"),
     [
         ("pkg:deb/debian/libotter1@1.2-1%2Bb1?upstream=otter%401.2-1", "deb:debian/otter", "1.2-1"),
-        ("pkg:apk/alpine/libotter@1.2-r0?upstream=otter", "apk:alpine/otter", None),
-        ("pkg:rpm/redhat/libs@1-2.el9?epoch=3&upstream=ot-ter-1-2.el9.src.rpm", "rpm:redhat/ot-ter", "3:1-2.el9"),
+        ("pkg:apk/alpine/libotter@1.2-r0?upstream=otter", "apk:alpine/otter", "1.2-r0"),
+        ("pkg:rpm/redhat/libs@1-2.el9?epoch=3&upstream=ot-ter-1-2.el9.src.rpm", "rpm:redhat/ot-ter", "1-2.el9"),
     ],
 )
 def test_a_binary_is_also_looked_up_by_its_source_package(purl, source_key, source_version):
     query = parse_query(purl)
-    assert (query.keys, query.source_version) == ((query.package.key, source_key), source_version)
+    assert query.package.key in query.keys
+    assert [(one.key, one.version) for one in query.lookups if one.role == "source"] == [(source_key, source_version)]
 
 
 @pytest.mark.parametrize(
@@ -159,6 +162,7 @@ def test_the_purl_specification_s_examples(kind):
     assert parsed
     for test in parsed:
         want, query = test["expected_output"], parse_query(test["input"])
-        path = "/".join(filter(None, [want["namespace"], want["name"]]))
+        # A Go module's tail may stand in the subpath.
+        path = "/".join(filter(None, [want["namespace"], want["name"], kind == "golang" and want["subpath"]]))
         assert query.package.key == identify(None, None, f"pkg:{want['type']}/{path}").key
         assert (query.version or "").endswith(want["version"] or "")

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.disputes import find_disputes
-from concelier_pipeline.packages.identity import Query, identify, identify_collection, parse_query
+from concelier_pipeline.packages.identity import identify, identify_collection
 from concelier_pipeline.packages.narrowness import coverage
+from concelier_pipeline.packages.query import Lookup, Query, parse_query
 from concelier_pipeline.packages.statements import read_entries
 from concelier_pipeline.packages.timeline import AFTER, AT
 from concelier_pipeline.packages.versions import sort_key
@@ -43,7 +44,7 @@ def test_any_text_gets_an_answer_that_no_order_changes(kind, claims, version):
     purl = f"pkg:{kind}/a/b"
     members = [[entry(purl, *ranges, versions=listed, last_known_affected=last)] for ranges, listed, last in claims]
     query = parse_query(purl)
-    found = judge(members[0], Query(query.package, version, query.keys))
+    found = judge(members[0], Query(query.package, version, (Lookup(query.package.key, version),)))
     assert (found.verdict == "unknown") == bool(found.reason)
     assert coverage(members) == coverage(members[::-1])[::-1]
     sources = {str(index): [member] for index, member in enumerate(members)}

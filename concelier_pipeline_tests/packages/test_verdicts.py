@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from concelier_pipeline.packages.identity import parse_query
-from concelier_pipeline.packages.verdicts import Claim
+from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline_tests.packages.entries import ask, below, csaf, cve, entry, judge, osv, verdicts
 from concelier_pipeline_tests.support.paths import shared
 
@@ -115,9 +114,9 @@ def test_a_variant_speaks_only_where_its_release_does_not():
 
 
 def test_a_source_package_is_judged_by_its_own_version():
-    claim = Claim([below(DEB, "2.0-1")])
-    assert claim.judge(parse_query("pkg:deb/debian/libotter@1:9-1?upstream=otter%401.0-1")).verdict == "affected"
-    assert claim.judge(parse_query("pkg:deb/debian/libotter@2.0-1?upstream=otter")).verdict == "unaffected"
+    entries = [below(DEB, "2.0-1")]
+    assert judge(entries, parse_query("pkg:deb/debian/libotter@1:9-1?upstream=otter%401.0-1")).verdict == "affected"
+    assert judge(entries, parse_query("pkg:deb/debian/libotter@2.0-1?upstream=otter")).verdict == "unaffected"
 
 
 @pytest.mark.parametrize(

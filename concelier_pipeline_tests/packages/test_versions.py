@@ -1,3 +1,4 @@
+import re
 from itertools import pairwise
 from urllib.parse import quote
 
@@ -12,7 +13,7 @@ ORDERS = {
     "pypi": "1.0.dev1 1.0a1 1.0rc1 1=1.0=v1.0.0 1.0+cpu 1.0.post1 1.9 1.10 1!0.1",
     "npm": "1.0.0-2 1.0.0-10 1.0.0-a 1.0.0-a.1 1.0=v1.0.0=1.0.0+b 1.2.3.4 1.2.3.10 17.03.0-ce",
     "golang": "v0.0.0-20200101000000-aaa v0.1.0 go1.21rc2=1.21.0-rc.2 go1.21.0=1.21 2.0.0=v2.0.0+incompatible",
-    "maven": "1-a1=1.0.alpha1 1-rc1=1.CR1 1-SNAPSHOT 1=1.0.RELEASE=1.Final 1-sp1 1-jre 1-2 1.0.1 1.10",
+    "maven": "1-a1=1.0.alpha1 1-rc1=1.CR1 1-SNAPSHOT 1=1.0.RELEASE=1.Final=1-jre=1.0.jre8 1-sp1 1-xyz 1-2 1.0.1 1.10",
     "gem": "1.0.a9 1.0.a10 1.0.rc1 1=1.0.0 1.0.0.1",
     "nuget": "1.0.0-Beta=1.0.0-beta 1.0=1.0.0.0 1.0.0.2 1.0.0.10",
     "composer": "1.0-dev 1.0a1 1.0-BETA2=1.0.0-b2 1.0RC1 v1.0=1.0.0 1.0.0-p1 1.0.0.1",
@@ -70,7 +71,8 @@ def test_published_tables(table):
     lines = [
         line.split() for path in paths for line in path.read_text().splitlines() if not line.startswith(("#", "//"))
     ]
-    rows = [row for row in lines if len(row) == 3]
+    # Maven puts `9.4.jre6` after `9.4`, but it is that very release, built for one platform.
+    rows = [row for row in lines if len(row) == 3 and not re.search("[.-](jre|android)", "".join(row))]
     differing = [row for row in rows if _compare(sort_key(scheme, row[0]), sort_key(scheme, row[2])) != row[1]]
     for left, _, right in differing:
         ranges = [osv(f"introduced={right}"), osv(f"introduced=0 last_affected={right}")]

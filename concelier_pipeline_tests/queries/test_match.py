@@ -3,6 +3,7 @@ import pytest
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline_tests.support.matching import (
     cve_record,
+    database,
     distro,
     finding,
     report,
@@ -133,28 +134,32 @@ def test_bands_and_exploitation_come_through_upstream_at_any_depth(pipeline):
     assert finding(pipeline, at("1.0.0")).band == "medium"
 
 
-def test_related_counts_for_almalinux_alone_and_never_lowers_the_band(embedded):
+def test_related_counts_for_errata_alone(embedded):
     embedded.run(
         distro("ALSA-1", "AlmaLinux:9", "quill", "2.0-1.el9", related=[ONE, TWO]),
         widget("ACME-1", related=[ONE]),
         osv("GHSA-1", ONE, vector=MEDIUM),
         kev([1]),
     )
-    found = finding(embedded, "pkg:rpm/almalinux/quill@1.0-1.el9")
-    assert (found.known_exploited, found.band, found.reaches("critical")) == (True, None, True)
+    found = report(embedded, "pkg:rpm/almalinux/quill@1.0-1.el9").findings
+    assert [(one.advisory_id, one.known_exploited, one.band) for one in found] == [
+        (ONE, True, "medium"),
+        (TWO, False, None),
+    ]
     assert not finding(embedded, at("1.0.0")).known_exploited
 
 
 def test_what_could_not_be_checked_is_listed(embedded):
-    embedded.run(widget("GHSA-1", ONE), vendor_statement("pkg:oci/named@1", CVE_2099_0002="known_affected"))
-    uncovered = ["pkg:oci/other@1", "pkg:rpm/fedora/quill@1-1", "pkg:generic/quill@1"]
-    answer = report(embedded, *uncovered, "pkg:npm/widget", "pkg:npm/clean", "pkg:oci/named@1", "pkg:npm/clean@1.0.0")
-    assert [one.component for one in answer.unchecked] == [*uncovered, "pkg:npm/widget", "pkg:npm/clean"]
+    statement = vendor_statement("pkg:oci/named@1", CVE_2099_0002="known_affected")
+    embedded.run(widget("GHSA-1", ONE), statement, *database("GHSA-n", "npm"))
+    uncovered = ["pkg:oci/other@1", "pkg:rpm/fedora/quill@1-1", "pkg:npm/widget", "pkg:npm/clean", "pkg:oci/named@1"]
+    answer = report(embedded, *uncovered, "pkg:npm/clean@1.0.0")
+    assert [one.component for one in answer.unchecked] == uncovered
     assert [(one.purl, one.verdict) for one in answer.findings] == [
         ("pkg:npm/widget", "unknown"),
         ("pkg:oci/named@1", "affected"),
     ]
-    assert answer.checked == 2
+    assert answer.checked == 1
 
 
 def test_findings_follow_the_purls_as_asked_each_once(embedded):
@@ -178,7 +183,7 @@ def test_a_tenant_that_has_published_nothing_is_no_clean_bill(pipeline):
 
 
 def test_a_package_of_an_ecosystem_that_the_tenant_lacks_is_not_passed_as_clean(pipeline):
-    pipeline.run(widget("GHSA-a", ONE))
+    pipeline.run(*database("GHSA-n", "npm"))
     answer = report(pipeline, "pkg:npm/clean@1.0.0", "pkg:pypi/clean@1.0")
     assert [(one.component, "pypi" in one.reason) for one in answer.unchecked] == [("pkg:pypi/clean@1.0", True)]
     assert answer.checked == 1

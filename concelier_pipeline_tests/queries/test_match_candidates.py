@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from concelier_pipeline.queries import match_candidates
-from concelier_pipeline.queries.match_candidates import kept
+from concelier_pipeline.queries.match import candidates
+from concelier_pipeline.queries.match.candidates import kept
 from concelier_pipeline.store.packing import pack_observation, unpack_observation
 from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline_tests.support.matching import finding, report, verdicts
@@ -48,7 +48,7 @@ def test_tenants_and_threads_stay_apart_within_the_bound(embedded, monkeypatch):
     other = embedded.another()
     embedded.run(widget("3.0.0"))
     other.run(widget("2.0.0"))
-    monkeypatch.setattr(match_candidates, "MAX_KEPT_WEIGHT", 20_000)
+    monkeypatch.setattr(candidates, "MAX_KEPT_WEIGHT", 20_000)
 
     def count(number):
         return len(report((embedded, other)[number % 2], PURL, f"pkg:npm/clean{number}@1.0.0").findings)

@@ -1,5 +1,8 @@
 """Every statement that the cases make about matching, from their files to the findings."""
 
+import json
+import re
+
 import pytest
 
 from concelier_pipeline_tests.support.matching import finding, report, sides, verdicts
@@ -53,7 +56,7 @@ def test_verdicts(embedded, run, case):
     expected = {f"pkg:{name}@{v}": verdict for name, own in ONE_RUN[case].items() for v, verdict in own.items()}
     answer = report(embedded, *expected)
     assert [(one.purl, one.verdict) for one in answer.findings] == [pair for pair in expected.items() if pair[1]]
-    assert answer.checked == len(expected)
+    assert answer.checked + len(answer.unchecked) == len(expected)
 
 
 def test_last_affected_is_no_fix(embedded, run):
@@ -101,10 +104,9 @@ def test_a_library_inside_a_product(embedded, run):
 
 def test_distributions_reach_their_flaws(embedded, run):
     run("distro-alias-upstream-related")
-    assert verdicts(embedded, "pkg:deb/debian/libtarnwick@0.1-1") == dict.fromkeys(
-        ["CVE-2099-12001", "CVE-2099-12002"], "affected"
-    )
-    assert verdicts(embedded, "pkg:deb/ubuntu/libtarnwick@1.1.0-2?distro=noble") == {"USN-9902-1": "affected"}
+    both = dict.fromkeys(["CVE-2099-12001", "CVE-2099-12002"], "affected")
+    assert verdicts(embedded, "pkg:deb/debian/libtarnwick@0.1-1") == both
+    assert verdicts(embedded, "pkg:deb/ubuntu/libtarnwick@1.1.0-2?distro=noble") == both
 
 
 def test_a_bridging_advisory_adds_no_third_finding(embedded, run):
@@ -139,3 +141,44 @@ def test_a_duplicate_is_withdrawn(embedded, run):
     run("withdrawn-duplicate/step2")
     assert verdicts(embedded, "pkg:npm/pebblequeue@4.5.0") == {}
     assert sides(finding(embedded, "pkg:npm/pebblequeue@4.0.0")) == {"GHSA-xxxx-xx27-xx23": "affected"}
+
+
+ROW = re.compile(r"^\| `(pkg:[^`]+)` \| ([^|]+) \|", re.MULTILINE)
+
+
+def test_every_case_that_has_a_table_of_purls(embedded):
+    cases = [file.parent for file in shared("cases").glob("*/expected.md") if ROW.search(file.read_text())]
+    assert len(cases) >= 16
+    for case in cases:
+        tenant = embedded.another()
+        tenant.run(case / "advisories")
+        for purl, right in ROW.findall((case / "expected.md").read_text()):
+            answer = report(tenant, purl)
+            found = {one.verdict for one in answer.findings}
+            if right.startswith("affected"):
+                assert found == {"affected"}, purl
+                [only] = answer.findings
+                assert re.findall(r"by (\S+) only", right) in ([], [claim.advisory_id for claim in only.claims])
+                assert re.findall(r"with band (\w+)", right) in ([], [only.band])
+            elif right.startswith("checked"):
+                # Malware notices alone are no database, so there the package is clean of them but not checked.
+                assert (found, answer.checked) == (set(), case.name != "malicious-package-records"), purl
+            elif right.startswith("not called affected"):
+                assert found <= {"unknown"}, purl
+            else:
+                assert found or ("not checked" in right and answer.unchecked), purl
+
+
+def test_the_cases_that_are_sboms(embedded, run):
+    def affected(case, name):
+        document = json.loads(shared(f"cases/{case}/{name}").read_text())
+        answer = report(embedded, sbom=document)
+        assert not answer.unchecked
+        return [one.purl.partition("@")[0].rpartition("/")[2] for one in answer.findings if one.verdict == "affected"]
+
+    case = "sbom-source-package-in-properties"
+    run(f"{case}/advisories")
+    assert affected(case, "debian.cdx.json") == ["libmarsh3", "fenutils"]
+    assert (affected(case, "alpine.cdx.json"), affected(case, "debian.spdx.json")) == (["libsedge3"], ["libmarsh3"])
+    run("release-outside-distro-qualifier/advisories")
+    assert set(affected("release-outside-distro-qualifier", "image.cdx.json")) == {"marshtls"}

@@ -10,7 +10,7 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.queries import exports, past
 from concelier_pipeline.queries.catalog import catalog_of, look_up
 from concelier_pipeline.queries.history import history
-from concelier_pipeline.queries.match import match
+from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.protocol import OneOf
@@ -65,7 +65,7 @@ def answers(pipeline, as_of=None):
     with pipeline.store() as store, store.snapshot():
         catalog = catalog_of(store, as_of)
         until = catalog.publication if as_of else None
-        found = {"match": outcome(match, catalog, PURLS)}
+        found = {"match": outcome(match, catalog, pipeline.settings, PURLS)}
         for name in NAMES:
             found[name] = outcome(lambda asked: linkset_document("t", look_up(catalog, asked)), name.lower())
             found[f"history of {name}"] = outcome(history, store, name, until)
@@ -114,7 +114,7 @@ def test_a_look_up_of_the_past_does_not_grow_with_the_store(embedded):
     def look(store):
         catalog = catalog_of(store, first.id)
         assert look_up(catalog, "GHSA-a").advisory_id == cve(1)
-        assert len(match(catalog, ["pkg:npm/left@1.0.0"]).findings) == 1
+        assert len(match(catalog, embedded.settings, ["pkg:npm/left@1.0.0"]).findings) == 1
 
     first = embedded.run(osv("GHSA-a", cve(1), package="left"), osv("PYSEC-1", "GHSA-a"))
     embedded.run(osv("GHSA-a", cve(2), day=2))

@@ -1,13 +1,17 @@
 """Asking a test pipeline about purls, and records to ask about."""
 
+import json
+
+from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.queries.catalog import catalog_of
-from concelier_pipeline.queries.match import match
+from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline_tests.support.records import osv
 
 
-def report(pipeline, *purls, as_of=None):
+def report(pipeline, *purls, as_of=None, sbom=None):
     with pipeline.store() as store:
-        return match(catalog_of(store, as_of), purls)
+        sboms = [read_sbom(json.dumps(sbom).encode(), "bom.json")] if sbom else []
+        return match(catalog_of(store, as_of), pipeline.settings, purls, sboms)
 
 
 def finding(pipeline, purl, as_of=None):
@@ -61,3 +65,24 @@ def vendor_statement(purl, **status_by_cve):
             for name, status in status_by_cve.items()
         ],
     }
+
+
+def database(prefix, ecosystem, **fields):
+    """Enough records to pass for a real one. They are about the packages `p0` to `p99`, each fixed in 2.0."""
+    return [distro(f"{prefix}-{n}", ecosystem, f"p{n}", "2.0", **fields) for n in range(100)]
+
+
+def entry(ecosystem, name, fixed=None, introduced="0", **fields):
+    """For a record's `affected`."""
+    events = [{"introduced": introduced}, *([{"fixed": fixed}] if fixed else [])]
+    return {
+        "package": {"ecosystem": ecosystem, "name": name},
+        "ranges": [{"type": "ECOSYSTEM", "events": events}],
+        **fields,
+    }
+
+
+def accusers(pipeline, purl):
+    """The records that call it affected, and with a `?` those that cannot tell."""
+    claims = (claim for found in report(pipeline, purl).findings for claim in found.claims)
+    return {one.advisory_id + "?" * (one.verdict == "unknown") for one in claims if one.verdict != "unaffected"}

@@ -1,3 +1,4 @@
+import re
 from functools import partial
 from typing import Annotated, Any
 
@@ -10,12 +11,16 @@ from concelier_pipeline.api.problems import Refusal
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.queries.catalog import catalog_of
-from concelier_pipeline.queries.match import MatchReport, match
+from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import Store
 
 MOST_MATCH_BYTES = 32 << 20
 MOST_ANSWER_BYTES = 16 << 20
 MOST_PURLS = 20_000
+# Whatever the encoding.
+_XML = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
 
 
 class Purls(Struct, forbid_unknown_fields=True):
@@ -28,21 +33,22 @@ class _EitherBody(Struct):
 
 async def match_packages(call: Call, query: AsOfQuery) -> Response:
     body = await read_body(call, MOST_MATCH_BYTES)
-    return encoded_response(await call.worker.stores.read(call.tenant, partial(_report, body, query.as_of)))
+    report = partial(_report, body, query.as_of, call.worker.settings)
+    return encoded_response(await call.worker.stores.read(call.tenant, report))
 
 
-def _report(body: bytes, as_of: str | None, store: Store) -> bytes:
-    purls, unusable = _components(body)
-    return canonical_json(match(catalog_of(store, as_of), purls, unusable, MOST_ANSWER_BYTES))
+def _report(body: bytes, as_of: str | None, settings: Settings, store: Store) -> bytes:
+    purls, sboms = _components(body)
+    return canonical_json(match(catalog_of(store, as_of), settings, purls, sboms, MOST_ANSWER_BYTES))
 
 
-def _components(body: bytes) -> Sbom:
-    if decode_body(body, _EitherBody).purls is not UNSET:
-        return Sbom(tuple(decode_body(body, Purls).purls), ())
+def _components(body: bytes) -> tuple[list[str], list[Sbom]]:
+    if not _XML.match(body) and decode_body(body, _EitherBody).purls is not UNSET:
+        return decode_body(body, Purls).purls, []
     sbom = read_sbom(body, "the body has no `purls`, so it was read as an SBOM")
-    if len(sbom.purls) > MOST_PURLS:
+    if len(sbom.components) > MOST_PURLS:
         raise Refusal(413, "too_large", f"the SBOM has over {MOST_PURLS:,} purls; `concelier match --sbom` takes more")
-    return sbom
+    return [], [sbom]
 
 
 OPERATIONS = (

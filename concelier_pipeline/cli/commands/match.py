@@ -1,4 +1,7 @@
+import os
+import shlex
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,8 +17,11 @@ from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:
     from concelier_pipeline.formats.sbom import Sbom
+    from concelier_pipeline.queries.match.report import MatchReport
 
 app = typer.Typer()
+
+_MOST_REASONS = 10
 
 
 @app.command()
@@ -24,7 +30,8 @@ def match(
         list[str] | None, typer.Argument(metavar="[PURL]...", help="Such as pkg:pypi/django@4.2.1.", show_default=False)
     ] = None,
     sbom: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="CycloneDX or SPDX, as JSON; - is standard input.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="CycloneDX as JSON or XML, or SPDX as JSON; - is standard input."),
     ] = None,
     fail_on: Annotated[
         str | None,
@@ -32,23 +39,27 @@ def match(
             metavar="BAND", help=f"Exit 4 on a finding of this band or above, or unrated: {', '.join(BANDS)}."
         ),
     ] = None,
+    allow_unchecked: Annotated[
+        bool, typer.Option("--allow-unchecked", help="With --fail-on: pass uncovered packages and stale feeds.")
+    ] = False,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Am I affected, and who says so? Check packages, or an SBOM."""
-    from concelier_pipeline.queries import match as matching
+    from concelier_pipeline.formats.sbom import MAKE_ONE
+    from concelier_pipeline.queries.match import matching
 
     threshold = None if fail_on is None else band_of_word(fail_on)
     if fail_on is not None and threshold is None:
         raise UsageError(f"--fail-on takes one of {', '.join(BANDS)}, not {fail_on[:40]!r}")
     if not purls and not sbom:
         raise UsageError("give a purl such as pkg:pypi/django@4.2.1, or --sbom FILE")
-    documents = [_read(path) for path in sbom or ()]
-    asked = [*(purls or ()), *(purl for document in documents for purl in document.purls)]
-    with open_store(load_settings(), tenant) as store, store.snapshot():
-        report = matching.match(catalog_of(store, as_of), asked, (one for d in documents for one in d.unusable))
-
+    if paths := [purl for purl in purls or () if not purl.lower().startswith("pkg:") and os.path.lexists(purl)]:
+        raise UsageError(f"{paths[0]} is no purl. Give an SBOM with --sbom. {MAKE_ONE}")
+    settings, sboms = load_settings(), [_read(path) for path in sbom or ()]
+    with open_store(settings, tenant) as store, store.snapshot():
+        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms)
     if as_json:
         print_json(report)
     else:
@@ -57,18 +68,33 @@ def match(
         print_report(report)
     for notice in report.notices:
         warn(f"notice: {notice}")
-    if threshold and (failing := sum(finding.reaches(threshold) for finding in report.findings)):
+    for feed in report.stale_feeds:
+        since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
+        warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")
+    if threshold:
+        _apply_gate(report, threshold, allow_unchecked)
+
+
+def _apply_gate(report: "MatchReport", threshold: str, allow_unchecked: bool) -> None:
+    gaps = []
+    if not allow_unchecked:
+        reasons = Counter(one.reason for one in report.unchecked if one.fails_gate)
+        gaps = [f"{count:,} not checked: {reason}" for reason, count in reasons.most_common(_MOST_REASONS)]
+        gaps += [f"the feed {feed.name} is past its age limit" for feed in report.stale_feeds]
+        gaps = gaps or ([] if report.checked else ["nothing could be checked"])
+    for gap in gaps:
+        warn(f"--fail-on {threshold}: {gap}")
+    if failing := sum(finding.reaches(threshold) for finding in report.findings):
         warn(f"--fail-on {threshold}: tripped by {failing:,} of the findings")
         raise typer.Exit(THRESHOLD_TRIPPED)
-    if threshold and not report.checked:
-        warn(f"--fail-on {threshold}: nothing could be checked")
+    if gaps:
+        warn("--allow-unchecked passes all the same.")
         raise typer.Exit(DONE_WITH_PROBLEMS)
 
 
 def _read(path: Path) -> "Sbom":
-    from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, read_sbom
+    from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, read_sbom, read_sbom_file
 
     if str(path) == "-":
         return read_sbom(sys.stdin.buffer.read(MAX_SBOM_BYTES + 1), "standard input")
-    with path.open("rb") as file:
-        return read_sbom(file.read(MAX_SBOM_BYTES + 1), str(path))
+    return read_sbom_file(path)

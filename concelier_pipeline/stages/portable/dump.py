@@ -9,6 +9,7 @@ from msgspec import Raw
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.stages.coverage import COUNTS_KEY
 from concelier_pipeline.stages.portable.layout import (
     COPIED,
     DUMP_FORMAT,
@@ -86,5 +87,5 @@ def _lines(store: Store, copied: Copied) -> Iterator[bytes]:
 
 
 def _carries_over(key: str) -> bool:
-    """The state describes this store's own build, and a run that changed nothing must not change the dump."""
-    return key != STATE_KEY and not key.startswith(QUIET_RUN_PREFIX)
+    """State and counts describe this store's own build, and a run that changed nothing must not change the dump."""
+    return key not in (STATE_KEY, COUNTS_KEY) and not key.startswith(QUIET_RUN_PREFIX)

@@ -7,6 +7,7 @@ from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.packages.verdicts import Verdict
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]
+Extent = Literal["whole", "part", "declared"]
 
 
 class MatchClaim(Whole, frozen=True):
@@ -17,6 +18,8 @@ class MatchClaim(Whole, frozen=True):
     verdict: Verdict
     # Lowest first.
     fixed: tuple[str, ...]
+    # The first of those above the version that was asked about.
+    next_fix: str | None
     # Why the verdict is unknown.
     reason: str | None
     # It names the package, but says nothing of this version.
@@ -33,6 +36,8 @@ class MatchSeverity(Whole, frozen=True):
     source: str
     advisory_id: str
     band: str
+    # The distribution's own rating of its build, which sets the finding's band whatever the others are.
+    decides: bool = False
 
 
 class Finding(Whole, frozen=True):
@@ -40,16 +45,23 @@ class Finding(Whole, frozen=True):
     purl: str
     # As the sources spell it, without a version.
     package: str
+    # The flaw's CVE, where it has one.
     advisory_id: str
     title: str | None
     verdict: FindingVerdict
     # In order of precedence.
     claims: tuple[MatchClaim, ...]
-    # The linkset's own, then those of the flaws that it comes from.
+    # One for each record that rates the flaw or this package.
     severities: tuple[MatchSeverity, ...]
-    # The highest of those.
+    # The highest of those that decide, or else of all.
     band: str | None
     known_exploited: bool
+    # The distribution's errata that fix it.
+    errata: tuple[str, ...]
+    # The reasons of the flaw's conflicts.
+    conflicts: tuple[str, ...]
+    # What the CVE list or NVD says of the CVE itself.
+    cve_status: Literal["rejected", "disputed"] | None
     # Where the verdict is unknown: bundles of this flaw and others that do call the version affected.
     bundles: tuple[MatchClaim, ...] = ()
 
@@ -62,6 +74,32 @@ class Unchecked(Whole, frozen=True):
     # Its purl, or in an SBOM the name and version of a component that has no usable one.
     component: str
     reason: str
+    # A package of a real ecosystem whose flaws may have been missed. False for an image's own name and the like.
+    fails_gate: bool
+
+
+class Coverage(Whole, frozen=True):
+    """What the answers for one ecosystem, or one release of it, rest on."""
+
+    ecosystem: str
+    release: str | None
+    sources: tuple[str, ...]
+    records: int
+    # The day on which the latest record was changed.
+    newest: str | None
+    # `part` checks only the packages that its records name; `declared` is on the tenant's own word.
+    extent: Extent
+
+
+class Upgrade(Whole, frozen=True):
+    purl: str
+    # The lowest known version above it that no source calls affected; None if there is none.
+    to: str | None
+
+
+class StaleFeed(Whole, frozen=True):
+    name: str
+    last_success: str | None
 
 
 class MatchReport(Whole, frozen=True):
@@ -70,5 +108,12 @@ class MatchReport(Whole, frozen=True):
     unchecked: tuple[Unchecked, ...]
     # How many distinct purls were checked.
     checked: int
+    # How many of the SBOMs' components were files, operating systems and the like.
+    not_packages: int
+    coverage: tuple[Coverage, ...]
+    # One for each purl that a source calls affected.
+    upgrades: tuple[Upgrade, ...]
+    # Those past their age limit that bear on these packages.
+    stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may lack what the tenant has been given.
     notices: tuple[str, ...]

@@ -1,0 +1,48 @@
+"""What Linux distributions put in their OSV records, outside the fields that OSV defines."""
+
+import re
+
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.severities import worded
+from concelier_pipeline.model.observation import Affected, Severity
+
+# Their titles start with the rating, as in "Important: kernel security update".
+_RATED_IN_TITLE = ("ALSA-", "ALBA-", "ALEA-", "RLSA-", "RXSA-")
+_RED_HAT_RATING = re.compile(r"https://access\.redhat\.com/security/updates/classification/?#(\w+)")
+# `nodejs:20` in "Important: nodejs:20 security update".
+_STREAM = re.compile(r"(?<![\w:/.+-])[a-z0-9][\w.+-]{0,80}:\w[\w.]{0,40}(?<!\.)")
+# Debug symbols and the installer's packages are in no image.
+_NEVER_INSTALLED = ("-dbgsym", "-udeb", "-di")
+
+
+def erratum_rating(advisory_id: str, summary: str, urls: tuple[str, ...]) -> list[Severity]:
+    if advisory_id.startswith(_RATED_IN_TITLE):
+        return worded(summary.partition(":")[0])
+    links = map(_RED_HAT_RATING.fullmatch, urls) if advisory_id.startswith("RH") else ()
+    return [severity for link in links if link for severity in worded(link[1])]
+
+
+def with_distribution_facts(fields: Fields, stated: Json, entry: Affected, summary: str) -> Affected:
+    """Adds the distribution's rating of the package, its module streams and its binaries."""
+    extras = fields.child(stated, "ecosystem_specific")
+    ratings = (*worded(extras.get("urgency")), *worded(extras.get("ubuntu_priority")))
+    modular = any(".module" in event.get("fixed", "") for span in entry.ranges for event in span.events)
+    return replace(
+        entry,
+        severities=(*entry.severities, *ratings),
+        streams=tuple(dict.fromkeys(_STREAM.findall(summary[:1000]))) if modular else (),
+        binaries=_binaries(extras) if (entry.key or "").startswith("deb:") else (),
+    )
+
+
+def _binaries(extras: Json) -> tuple[tuple[str, str], ...]:
+    found: Json = {}
+    listed = extras.get("binaries")
+    for one in listed if isinstance(listed, list) else ():
+        if isinstance(one, dict):
+            # Earlier records have one object of names and versions.
+            found |= {str(one["binary_name"]): one.get("binary_version", "")} if "binary_name" in one else one
+    usable = ((name, version) for name, version in found.items() if isinstance(version, str))
+    return tuple(sorted(pair for pair in usable if not pair[0].endswith(_NEVER_INSTALLED)))

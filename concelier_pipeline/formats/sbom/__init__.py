@@ -1,0 +1,147 @@
+"""The components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import field
+
+from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, cause_of
+from concelier_pipeline.formats.sbom import cyclonedx, spdx
+from concelier_pipeline.formats.sbom.listed import Fields, Listed
+from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.packages.purls import split_purl, with_version
+from concelier_pipeline.packages.query import Component, parse_query
+from concelier_pipeline.packages.spellings import GO_MODULE, NAME, OPERATING_SYSTEM
+
+MAX_SBOM_BYTES = 128 << 20
+MAX_COMPONENTS = 200_000
+
+MAKE_ONE = (
+    "To check a lockfile or a folder, make an SBOM of it: syft scan PATH -o cyclonedx-json | concelier match --sbom -"
+)
+_FORMATS = "a CycloneDX or SPDX document"
+_NO_VERSION = ("", "NOASSERTION", "NONE", "UNKNOWN")
+_NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "data", "cryptographic-asset"})
+
+
+class Unusable(NamedTuple):
+    component: str
+    reason: str
+    # It is a package of a known ecosystem all the same.
+    fails_gate: bool
+
+
+class Sbom(NamedTuple):
+    """Each is listed once, in the document's order."""
+
+    components: tuple[Component, ...]
+    unusable: tuple[Unusable, ...]
+    # Files, the operating system and the like.
+    not_packages: int
+
+
+class _Document(Fields):
+    bom_format: str | None = None
+    metadata: Any = None
+    components: list[cyclonedx.Component] | None = None
+    spdx_version: str | None = None
+    packages: Any = None
+    relationships: list[spdx.Relationship] | None = None
+    graph: list[spdx.Element] | None = field(default=None, name="@graph")
+    # GitHub's API and in-toto attestations wrap the document.
+    sbom: "_Document | None" = None
+    predicate: "_Document | None" = None
+
+
+def read_sbom_file(path: Path) -> Sbom:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder. {MAKE_ONE}")
+    with path.open("rb") as file:
+        return read_sbom(file.read(MAX_SBOM_BYTES + 1), str(path))
+
+
+def read_sbom(data: bytes, name: str) -> Sbom:
+    """Raises UsageError, with the file's name and the cause."""
+    try:
+        listed = list(islice(_listed(data), MAX_COMPONENTS + 1))
+        if sum(len(one.purls) or 1 for one in listed) > MAX_COMPONENTS:
+            raise ValueError(f"it has more than {MAX_COMPONENTS:,} components, which is the limit")
+        return _sorted_out(listed)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{name}: not {_FORMATS}: {error}. {MAKE_ONE}") from None
+    except INPUT_FAULTS as error:
+        raise UsageError(f"{name}: {cause_of(error)}") from None
+
+
+def _listed(data: bytes) -> Iterator[Listed]:
+    if len(data) > MAX_SBOM_BYTES:
+        raise ValueError(f"it is larger than {MAX_SBOM_BYTES >> 20} MiB, which is the limit")
+    text = decode_text(data).lstrip()
+    if text.count("<" if text.startswith("<") else ",") > MAX_VALUES:
+        raise ValueError(f"it holds more than {MAX_VALUES:,} values, which is the limit")
+    if not text:
+        raise ValueError("it is empty")
+    if text.startswith("<"):
+        return cyclonedx.components_of(*cyclonedx.from_xml(text))
+    if not text.startswith("{"):
+        raise ValueError(f"not {_FORMATS}; convert YAML and tag-value to JSON first. {MAKE_ONE}")
+    document = msgspec.json.decode(text, type=_Document)
+    document = document.sbom or document.predicate or document
+    if document.bom_format == "CycloneDX":
+        return cyclonedx.components_of(
+            msgspec.convert(document.metadata, cyclonedx.Metadata | None), document.components or []
+        )
+    if document.spdx_version:
+        return spdx.packages_of(
+            msgspec.convert(document.packages or [], list[spdx.Package]), document.relationships or []
+        )
+    if document.graph is not None:
+        return spdx.elements_of(document.graph)
+    raise ValueError(
+        f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`. {MAKE_ONE}"
+    )
+
+
+def _sorted_out(listed: list[Listed]) -> Sbom:
+    systems = {
+        f"{one.name}-{one.version}" for one in listed if one.kind == "operating-system" and one.name and one.version
+    }
+    # In an SBOM of several images, nothing says which package is of which.
+    system = {OPERATING_SYSTEM: systems.pop()} if len(systems) == 1 else {}
+    components: dict[Component, None] = {}
+    unusable: dict[Unusable, None] = {}
+    not_packages = 0
+    for count, one in enumerate(listed, 1):
+        version = "" if (one.version or "").strip().upper() in _NO_VERSION else (one.version or "").strip()
+        label = f"{one.name or f'component {count}'} {version}".strip()[:300]
+        if not any(one.purls):
+            if one.kind in _NO_PACKAGES:
+                not_packages += 1
+            else:
+                unusable[Unusable(label, "it has no purl", False)] = None
+        for purl in filter(None, one.purls):
+            try:
+                components[_component(purl, version, one.name or "", system | one.hints)] = None
+            except UsageError as error:
+                unusable[Unusable(label, str(error), True)] = None
+    if not components and not unusable:
+        raise ValueError("it lists no components that are packages, so there is nothing to check")
+    return Sbom(tuple(components), tuple(unusable), not_packages)
+
+
+def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:
+    """Raises UsageError for a purl that cannot be asked about."""
+    if version and not parse_query(purl, tuple(hints.items())).version:
+        purl = with_version(purl, version)
+    parse_query(purl, tuple(hints.items()))
+    parts = split_purl(purl)
+    # Some tools lower the purl, and keep the case in the name.
+    if name != name.lower() and parts.path.endswith(name.lower()):
+        hints = hints | {NAME: name}
+    if parts.subpath and name.lower() == f"{parts.path}/{parts.subpath}".lower():
+        hints = hints | {GO_MODULE: "yes"}
+    return Component(purl, tuple(hints.items()))

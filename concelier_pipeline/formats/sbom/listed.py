@@ -1,0 +1,24 @@
+"""What CycloneDX and SPDX both give of a component."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class Fields(Struct, rename="camel"):
+    """Only the fields that matter are decoded."""
+
+
+class Listed(NamedTuple):
+    name: str | None
+    version: str | None
+    purls: list[str | None]
+    # As CycloneDX's types: `library`, `file`, `operating-system` and so on.
+    kind: str
+    # What the document says of it outside its purl, as the qualifiers that would say it.
+    hints: dict[str, str]
+
+
+def text_only(version: str | float | None) -> str | None:
+    """As a number, 1.10 has become 1.1, so it is no version to rely on."""
+    return version if isinstance(version, str) else None

@@ -1,0 +1,115 @@
+"""SPDX 2 and 3, as JSON."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec import field
+
+from concelier_pipeline.formats.sbom.listed import Fields, Listed, text_only
+from concelier_pipeline.packages.purls import split_purl
+from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
+
+# Trivy's, and Syft's.
+_BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
+_FOUND_BY_SYFT = "acquired package info from"
+_MODULE_LABEL = "Modularitylabel: "
+_KINDS = {"operatingsystem": "operating-system"}
+
+
+class _Reference(Fields):
+    reference_type: str = ""
+    reference_locator: str | None = None
+
+
+class _Annotation(Fields):
+    comment: str | None = None
+
+
+class Package(Fields):
+    id: str = field(default="", name="SPDXID")
+    name: str | None = None
+    version_info: str | float | None = None
+    primary_package_purpose: str | None = None
+    source_info: str | None = None
+    external_refs: list[_Reference] | None = None
+    annotations: list[_Annotation] | None = None
+    attribution_texts: list[str] | None = None
+
+    @property
+    def purls(self) -> list[str | None]:
+        return [
+            one.reference_locator for one in self.external_refs or () if one.reference_type.lower().endswith("purl")
+        ]
+
+
+class Relationship(Fields):
+    spdx_element_id: str | None = None
+    relationship_type: str | None = None
+    related_spdx_element: str | None = None
+
+
+class _Identifier(Fields):
+    external_identifier_type: str = ""
+    identifier: str | None = None
+
+
+class Element(Fields):
+    type: str = ""
+    name: str | None = None
+    version: str | None = field(default=None, name="software_packageVersion")
+    purl: str | None = field(default=None, name="software_packageUrl")
+    purpose: str | None = field(default=None, name="software_primaryPurpose")
+    source_info: str | None = field(default=None, name="software_sourceInfo")
+    external_identifier: list[_Identifier] | None = None
+
+
+def _kind(purpose: str | None) -> str:
+    word = re.sub("[-_]", "", purpose or "").lower()
+    return _KINDS.get(word, word)
+
+
+def _hints(source_info: str | None) -> dict[str, str]:
+    if built := _BUILT_FROM.match(source_info or ""):
+        return {"upstream": "@".join(filter(None, built.groups()))}
+    if not (source_info or "").startswith(_FOUND_BY_SYFT):
+        return {}
+    return {ACTION if "GitHub Action" in (source_info or "") else SOURCE_NAMED: "yes"}
+
+
+def packages_of(packages: list[Package], relationships: list[Relationship]) -> Iterator[Listed]:
+    by_id = {package.id: package for package in packages}
+    sources = {
+        one.spdx_element_id: source
+        for one in relationships
+        if one.relationship_type == "GENERATED_FROM"
+        and (source := _as_source(by_id.get(one.related_spdx_element or "")))
+    }
+    for package in packages:
+        hints = ({"upstream": sources[package.id]} if package.id in sources else {}) | _hints(package.source_info)
+        for note in (*(package.attribution_texts or ()), *(one.comment or "" for one in package.annotations or ())):
+            if note.startswith(_MODULE_LABEL):
+                hints["rpmmod"] = note.removeprefix(_MODULE_LABEL)
+        kind = (
+            "operating-system"
+            if package.id.startswith("SPDXRef-OperatingSystem")
+            else _kind(package.primary_package_purpose)
+        )
+        yield Listed(package.name, text_only(package.version_info), package.purls, kind, hints)
+
+
+def _as_source(package: Package | None) -> str | None:
+    """Red Hat and Docker list source packages. apko's links lead to upstream's own code, which is no such package."""
+    for purl in filter(None, package.purls if package else ()):
+        with suppress(ValueError):
+            if (parts := split_purl(purl)).type in ("deb", "apk", "rpm"):
+                return "@".join(filter(None, (parts.path.rpartition("/")[2], parts.version)))
+    return None
+
+
+def elements_of(graph: list[Element]) -> Iterator[Listed]:
+    for element in graph:
+        named = (one for one in element.external_identifier or () if one.external_identifier_type == "packageUrl")
+        purls = [element.purl, *(one.identifier for one in named)]
+        if element.type.endswith("Package") or any(purls):
+            yield Listed(element.name, element.version, purls, _kind(element.purpose), _hints(element.source_info))

@@ -1,0 +1,90 @@
+"""The advisory databases that set out to cover an ecosystem. Only there does it mean anything to find no record."""
+
+from typing import NamedTuple
+
+from concelier_pipeline.model.observation import Observation
+
+
+class Database(NamedTuple):
+    # OSV's name for the ecosystem, and so that of its feed.
+    osv_name: str
+    # What the ids of its records start with, in lower case.
+    prefixes: tuple[str, ...]
+    # Far fewer records than the real one has, and far more than anyone picks by hand.
+    least_records: int = 100
+    # Whether its records name a distribution's source packages alone, and not the binaries built from them.
+    by_source: bool = False
+
+
+_SMALL = 5
+
+# By ecosystem: the purl type, and for a distribution's packages also the distribution.
+DATABASES = {
+    "pypi": Database("PyPI", ("pysec", "ghsa")),
+    "npm": Database("npm", ("ghsa",)),
+    "maven": Database("Maven", ("ghsa",)),
+    "golang": Database("Go", ("go", "ghsa")),
+    "cargo": Database("crates.io", ("rustsec", "ghsa")),
+    "gem": Database("RubyGems", ("ghsa",)),
+    "nuget": Database("NuGet", ("ghsa",)),
+    "composer": Database("Packagist", ("ghsa",)),
+    "bitnami": Database("Bitnami", ("bit",)),
+    "hex": Database("Hex", ("ghsa", "eef"), _SMALL),
+    "pub": Database("Pub", ("ghsa",), _SMALL),
+    "swift": Database("SwiftURL", ("ghsa",), _SMALL),
+    "githubactions": Database("GitHub Actions", ("ghsa",), _SMALL),
+    "hackage": Database("Hackage", ("hsec",), _SMALL),
+    "cran": Database("CRAN", ("rsec",), _SMALL),
+    "julia": Database("Julia", ("jlsec",), _SMALL),
+    "opam": Database("opam", ("osec",), _SMALL),
+    # OSV's export used to give Debian's and Alpine's records under the CVE's own id.
+    "deb/debian": Database("Debian", ("debian", "dsa", "dla", "dtsa", "cve"), by_source=True),
+    "apk/alpine": Database("Alpine", ("alpine", "cve"), by_source=True),
+    "deb/ubuntu": Database("Ubuntu", ("ubuntu", "usn", "lsn")),
+    "deb/echo": Database("Echo", ("echo",), by_source=True),
+    "apk/wolfi": Database("Wolfi", ("cga",), by_source=True),
+    "apk/chainguard": Database("Chainguard", ("cga",), by_source=True),
+    "apk/minimos": Database("MinimOS", ("mini",)),
+    "apk/alpaquita": Database("Alpaquita", ("bell",), by_source=True),
+    "rpm/redhat": Database("Red Hat", ("rhsa", "rhba", "rhea")),
+    "rpm/almalinux": Database("AlmaLinux", ("alsa", "alba", "alea")),
+    "rpm/rocky-linux": Database("Rocky Linux", ("rlsa", "rxsa", "rlba", "rlea"), by_source=True),
+    "rpm/suse": Database("SUSE", ("suse", "opensuse")),
+    "rpm/opensuse": Database("openSUSE", ("suse", "opensuse")),
+    "rpm/mageia": Database("Mageia", ("mgasa",), by_source=True),
+    "rpm/openeuler": Database("openEuler", ("oesa",), by_source=True),
+    "rpm/azure-linux": Database("Azure Linux", ("azl",), by_source=True),
+}
+# Purl types for things that no package manager installs, so that no database could cover them.
+NO_ECOSYSTEM = frozenset(
+    {
+        "generic",
+        "oci",
+        "docker",
+        "file",
+        "git",
+        "github",
+        "gitlab",
+        "bitbucket",
+        "huggingface",
+        "mlflow",
+        "swid",
+        "rpmmod",
+    }
+)
+
+
+def id_prefix(record: Observation) -> str:
+    """It tells the database even where `--source` has renamed the source."""
+    return record.source if record.format == "lnm" else record.advisory_id.partition("-")[0].lower()
+
+
+def is_of_database(record: Observation, ecosystem: str) -> bool:
+    """CVE records, malware notices and in-house records name a package here and there, but cover nothing."""
+    database = DATABASES.get(ecosystem)
+    if not database or record.format not in ("osv", "lnm", "csaf"):
+        return False
+    if record.format == "csaf":
+        # A distribution's vendor lists all its RPMs, but only those libraries that its products happen to bundle.
+        return ecosystem.startswith("rpm/")
+    return id_prefix(record) in database.prefixes and not (record.title or "").startswith("Malware in ")

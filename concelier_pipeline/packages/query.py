@@ -1,0 +1,161 @@
+"""What a purl asks: which packages to look up, at which version, and for which release and build."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.packages.identity import (
+    DISTRIBUTION_TYPES,
+    Package,
+    artifact_key,
+    binary_key,
+    lower_case_key,
+    package_of,
+    purl_package,
+    require_namespace,
+    with_epoch,
+)
+from concelier_pipeline.packages.purls import Purl, split_purl
+from concelier_pipeline.packages.releases import tagged_release
+from concelier_pipeline.packages.spellings import GO_MODULE, SOURCE_NAMED, WITHOUT_EPOCH, Hints, respelled
+
+_CASE_COUNTS = {"npm", "maven", "gem", "rpm", "cran", "hackage"}
+_GO_MAJOR = re.compile(r"v?(\d+)\.")
+_MINOR_RELEASE = re.compile(r"\d+\.(\d+)")
+# Real subpaths have a few steps, and each is looked up.
+_MOST_SUBPATH_STEPS = 8
+
+
+class Component(Struct, frozen=True, gc=False):
+    """A purl as it was written, and what its SBOM says of it elsewhere."""
+
+    purl: str
+    hints: Hints = ()
+
+
+class Lookup(Struct, frozen=True, gc=False):
+    key: str
+    version: str | None
+    role: Literal["own", "source", "guess"] = "own"
+    # For a guess: why the records under this key may be about another package.
+    doubt: str = ""
+    # False where the version lacks its epoch whatever that is, as in a source RPM's name.
+    epoch_known: bool = True
+
+
+class Query(Struct, frozen=True, gc=False):
+    package: Package
+    # With an `epoch` qualifier folded in.
+    version: str | None
+    # Of one record, the first of these that it speaks of decides.
+    lookups: tuple[Lookup, ...]
+    # Whoever wrote the purl names source packages, so where it names none, the package is its own source.
+    source_named: bool = False
+    # The 4 of Red Hat Enterprise Linux 9.4.
+    minor_release: str = ""
+    # Such as `nodejs:20`.
+    stream: str = ""
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(lookup.key for lookup in self.lookups)
+
+    def upgraded(self, old: str, new: str) -> "Query":
+        """With the new version in place of the old. A look-up at another version cannot follow, and is left out."""
+        lookups = tuple(
+            replace(one, version=new if one.epoch_known else without_epoch(new))
+            for one in self.lookups
+            if without_epoch(one.version or "") == without_epoch(old)
+        )
+        return replace(self, version=new, lookups=lookups)
+
+
+def without_epoch(version: str) -> str:
+    epoch, colon, rest = version.partition(":")
+    return rest if colon and epoch.isdigit() else version
+
+
+def parse_query(purl: str, hints: Hints = ()) -> Query:
+    try:
+        # An argument that is not valid text cannot be looked up.
+        purl.encode()
+        parts = respelled(split_purl(purl), hints)
+        require_namespace(parts)
+    except ValueError as cause:
+        raise UsageError(f"{purl[:200]!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
+    if parts.type in DISTRIBUTION_TYPES:
+        return _distribution_query(parts)
+    if parts.type == "golang":
+        return _go_query(parts)
+    package, version = purl_package(parts), parts.version
+    lookups = [Lookup(package.key, version), *_other_spellings(package.key, version)]
+    if parts.type in ("github", "githubactions"):
+        # An action may lie in a folder of its repository, and advisories name either.
+        paths = "/".join(filter(None, (parts.path, parts.subpath))), "/".join(parts.path.split("/")[:2])
+        lookups += [Lookup(package_of("githubactions", path).key, version) for path in paths]
+    return Query(package, version, tuple(dict.fromkeys(lookups)))
+
+
+def _other_spellings(key: str, version: str | None) -> Iterator[Lookup]:
+    kind, _, path = key.partition(":")
+    if kind in _CASE_COUNTS and key == key.lower():
+        doubt = "the advisory spells the name in another letter case, and some SBOM tools lower names"
+        yield Lookup(lower_case_key(key), version, "guess", doubt)
+    group, _, artifact = path.rpartition("/")
+    if kind == "maven" and group.endswith(artifact):
+        doubt = "the advisory gives this artifact another group, and SBOM tools guess the group from the artifact"
+        yield Lookup(artifact_key(key), version, "guess", doubt)
+
+
+def _distribution_query(parts: Purl) -> Query:
+    package, version, qualifiers = purl_package(parts), with_epoch(parts.version, parts), parts.qualifiers
+    distribution = package.key.partition(":")[2].partition("/")[0]
+    if not package.release and version and distribution != "ubuntu":
+        package = replace(package, release=tagged_release(parts.type, version))
+    # openEuler's records leave the epoch out.
+    if version and distribution == "openeuler":
+        version = without_epoch(version)
+    epoch_known = WITHOUT_EPOCH not in qualifiers and distribution != "openeuler"
+    lookups = [Lookup(package.key, version, epoch_known=epoch_known)]
+    name, _, source_version = qualifiers.get("upstream", "").partition("@")
+    key = package_of(parts.type, f"{distribution}/{name}").key if name else package.key
+    if parts.type != "rpm":
+        # These distributions file flaws under the source package, whose version may differ from the binary's.
+        lookups.insert(0, Lookup(key, source_version or version, "source", epoch_known=epoch_known))
+        lookups = lookups[:1] if key == package.key else lookups
+        if distribution == "ubuntu" and not name:
+            lookups.append(Lookup(binary_key(key, package.key.rpartition("/")[2]), version, epoch_known=epoch_known))
+    elif key != package.key:
+        # A subpackage may have its own epoch and version, so what a record says of it comes first.
+        lookups.append(Lookup(key, without_epoch(source_version or version or "") or None, "source", epoch_known=False))
+    lookups += _other_spellings(package.key, version)
+    minor = _MINOR_RELEASE.search(qualifiers.get("distro", ""))
+    stream = ":".join(qualifiers.get("rpmmod", "").split(":")[:2])
+    named = bool(name) or SOURCE_NAMED in qualifiers
+    return Query(package, version, tuple(lookups), named, minor[1] if minor else "", stream if ":" in stream else "")
+
+
+def _go_query(parts: Purl) -> Query:
+    """Syft long wrote all after a module's third step as the subpath, which otherwise names a package in the module."""
+    version, steps = parts.version, parts.subpath.split("/") if parts.subpath else []
+    major = found[1] if version and "+incompatible" not in version and (found := _GO_MAJOR.match(version)) else "0"
+    suffix = f"v{major}" if int(major[:9]) > 1 else None
+    # From version 2 on, a module's path ends in its major version.
+    certain = steps[: steps.index(suffix) + 1] if suffix in steps else steps
+    package = package_of("golang", "/".join([parts.path, *certain]))
+    lookups = [Lookup(package.key, version)]
+    if GO_MODULE not in parts.qualifiers:
+        doubt = "the purl's subpath may be a package of this module, or a module of its own"
+        for length in reversed(range(min(len(certain), _MOST_SUBPATH_STEPS))):
+            lookups.append(
+                Lookup(package_of("golang", "/".join([parts.path, *steps[:length]])).key, version, "guess", doubt)
+            )
+    if suffix and not package.key.endswith((f"/{suffix}", f".{suffix}")):
+        lookups.append(
+            Lookup(f"{package.key}/{suffix}", version, "guess", f"the purl's path lacks the /{suffix} of this module")
+        )
+    return Query(package, version, tuple(lookups))

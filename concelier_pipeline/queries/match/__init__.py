@@ -1,0 +1,1 @@
+"""Which flaws affect these packages, who says so, and what could not be checked."""

@@ -1,0 +1,203 @@
+"""The linksets that speak of a package, with each member's claim, kept between queries."""
+
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.errata import fixes_no_flaw, flaws_behind, is_erratum
+from concelier_pipeline.linking.scope import Scoped, scope
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import is_cve
+from concelier_pipeline.model.linkset import Member, Place, Relationship, Whole
+from concelier_pipeline.model.observation import Affected, Observation, Range, Severity
+from concelier_pipeline.packages.databases import is_of_database
+from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys
+from concelier_pipeline.packages.parallel_lines import KnownLines
+from concelier_pipeline.packages.verdicts import Claim
+from concelier_pipeline.queries.catalog import Catalog
+from concelier_pipeline.store.packing import pack, unpack, unpack_observation
+from concelier_pipeline.store.protocol import OneOf
+from concelier_pipeline.store.tables import OBSERVATIONS, LinksetRow
+
+# Weights are rough bytes.
+MAX_KEPT_WEIGHT = 128_000_000
+_PACKAGE_WEIGHT, _LINKSET_WEIGHT, _WEIGHT_PER_BYTE = 1000, 4000, 12
+
+
+class _Reason(Whole, frozen=True):
+    reason: str
+
+
+class Outline(Whole, frozen=True):
+    """The fields of a linkset that a finding needs. The others are most of its size."""
+
+    advisory_id: str
+    title: str | None
+    known_exploited: bool
+    members: tuple[Member, ...]
+    precedence: tuple[Place, ...]
+    conflicts: tuple[_Reason, ...]
+    covers: tuple[str, ...]
+    relationships: tuple[Relationship, ...]
+
+
+class Speaker(msgspec.Struct, frozen=True, gc=False):
+    """One record, and what it says of one package in one linkset."""
+
+    place: Place
+    title: str | None
+    claim: Claim
+    # It is one of the records of the ecosystem's own database.
+    of_database: bool
+    erratum: bool
+    # A distribution's own word for the flaw or the erratum.
+    own_words: tuple[Severity, ...]
+
+
+class Candidate(msgspec.Struct, frozen=True, gc=False):
+    """One linkset's statements about one package."""
+
+    key: str
+    outline: Outline
+    package: str
+    # In order of precedence.
+    speakers: list[Speaker]
+    # For a linkset that is under no CVE: the ids of the flaws that it passes on or fixes.
+    behind: tuple[str, ...]
+    weight: int
+
+
+class Candidates(NamedTuple):
+    """All that a tenant holds under one package key."""
+
+    linksets: list[Candidate]
+    lines: KnownLines
+
+
+_decode_outline = msgspec.json.Decoder(Outline).decode
+
+
+def outline_of(row: LinksetRow) -> Outline:
+    return unpack(_decode_outline, row.body)
+
+
+class _Kept:
+    """Least recently used first. Shared by all threads and tenants."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._entries: OrderedDict[Hashable, tuple[Candidates, int]] = OrderedDict()
+        self.weight = 0
+
+    def get(self, key: Hashable) -> Candidates | None:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, candidates: Candidates) -> None:
+        weight = _PACKAGE_WEIGHT + sum(candidate.weight for candidate in candidates.linksets)
+        with self._lock:
+            if key not in self._entries:
+                self._entries[key] = candidates, weight
+                self.weight += weight
+            while self.weight > MAX_KEPT_WEIGHT:
+                self.weight -= self._entries.popitem(last=False)[1][1]
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.weight = 0
+
+
+kept = _Kept()
+
+
+def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Hashable) -> dict[str, Candidates]:
+    """`cache_key` must differ whenever the catalog could answer otherwise. With None, nothing is kept."""
+    found = {key: known for key in package_keys if (known := kept.get((cache_key, key))) is not None}
+    if missing := {key for key in package_keys if key not in found}:
+        loaded = _load(catalog, missing)
+        for key in missing:
+            speakers = (speaker for one in loaded[key] for speaker in one.speakers) if key.startswith("rpm:") else ()
+            found[key] = Candidates(loaded[key], KnownLines(line for one in speakers for line in one.claim.lines))
+            if cache_key is not None:
+                kept.put((cache_key, key), found[key])
+    return found
+
+
+def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Candidate]]:
+    found = defaultdict(list)
+    if outlines := {row.key: outline_of(row) for row in catalog.about_packages(package_keys)}:
+        # Members that do not name the package play no part, and some are very large.
+        members = OneOf("id", {member.observation_id for one in outlines.values() for member in one.members})
+        naming = OneOf("tags", [tags.package(key) for key in package_keys])
+        rows = catalog.store.select(OBSERVATIONS, ("id", "derived"), members, naming)
+        observations = {own_id: unpack_observation(derived) for own_id, derived in rows}
+        # A package's advisories often repeat one another's ranges, which are then compiled and judged once.
+        alike: dict[bytes, Claim] = {}
+        for key, outline in outlines.items():
+            for package_key, stated in _statements(key, outline, observations, package_keys).items():
+                speakers, weight = [], _LINKSET_WEIGHT
+                for place, member, entries in stated:
+                    if (packed := pack(entries)) not in alike:
+                        alike[packed] = Claim(entries)
+                        weight += _WEIGHT_PER_BYTE * len(packed)
+                    speakers.append(_speaker(place, member, alike[packed], ecosystem_of(package_key)))
+                own_flaw = is_cve(key) or outline.covers
+                behind = (
+                    {} if own_flaw else {name: None for _, one, _ in stated for name in flaws_behind(one.observation)}
+                )
+                package = min(entries[0].purl or package_key for _, _, entries in stated)
+                found[package_key].append(Candidate(key, outline, package, speakers, tuple(behind), weight))
+    return found
+
+
+def _speaker(place: Place, member: Scoped, claim: Claim, ecosystem: str) -> Speaker:
+    record = member.observation
+    of_database = is_of_database(record, ecosystem)
+    words: tuple[Severity, ...] = ()
+    if of_database and "/" in ecosystem:
+        of_packages = {severity for entry in member.counted.affected for severity in entry.severities}
+        words = tuple(one for one in member.counted.severities if one.system == "label" and one not in of_packages)
+    return Speaker(place, record.title, claim, of_database, is_erratum(record), words)
+
+
+def _statements(
+    key: str, outline: Outline, observations: dict[str, Observation], package_keys: set[str]
+) -> dict[str, list[tuple[Place, Scoped, list[Affected]]]]:
+    """By package, each record's entries that count in this linkset, in order of precedence."""
+    members = [
+        (m.observation_id, record, m.bundle)
+        for m in outline.members
+        if (record := observations.get(m.observation_id)) and not fixes_no_flaw(record)
+    ]
+    scoped = {(one.observation.source, one.observation.advisory_id): one for one in scope(key, members)}
+    by_package = defaultdict(list)
+    for place in outline.precedence:
+        if member := scoped.get((place.source, place.advisory_id)):
+            entries = defaultdict(list)
+            for entry in member.counted.affected:
+                for package_key in package_keys.intersection((entry.key, *variant_keys(entry))):
+                    entries[package_key].append(_as_found_under(package_key, entry))
+            for package_key, own in entries.items():
+                by_package[package_key].append((place, member, own))
+    return by_package
+
+
+def _as_found_under(package_key: str, entry: Affected) -> Affected:
+    """Found as a binary, its fix is the binary's own version, which may differ from the source package's."""
+    if not entry.binaries:
+        return entry
+    version = next((own for name, own in entry.binaries if binary_key(entry.key or "", name) == package_key), None)
+    fixes = [event["fixed"] for span in entry.ranges for event in span.events if "fixed" in event]
+    if version and len(fixes) == 1 and fixes[0] != version:
+        return replace(
+            entry, binaries=(), versions=(), ranges=(Range("ECOSYSTEM", ({"introduced": "0"}, {"fixed": version})),)
+        )
+    return replace(entry, binaries=())

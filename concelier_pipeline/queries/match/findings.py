@@ -1,0 +1,162 @@
+"""One package's findings, one for each flaw, and the upgrade that ends them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.packages.query import Query, without_epoch
+from concelier_pipeline.packages.versions import in_order, next_above, scheme_of, sort_key
+from concelier_pipeline.queries.match.candidates import Candidates, Outline
+from concelier_pipeline.queries.match.origins import Origins
+from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, Upgrade
+from concelier_pipeline.queries.match.severity import band_of, severities_of
+from concelier_pipeline.queries.match.verdicts import Judge, Judged, Statement, verdict_of
+
+# By folded CVE, or else by the key of the linkset.
+ByFlaw = dict[str, list[Statement]]
+
+
+def statements_by_flaw(query: Query, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
+    """An erratum's statement counts for each CVE that it fixes."""
+    by_flaw: ByFlaw = defaultdict(list)
+    for lookup in query.lookups:
+        # A group that advisories know is no guess.
+        if lookup.key.endswith("in any group") and by_key[query.package.key].linksets:
+            continue
+        for candidate in by_key[lookup.key].linksets:
+            statements = [Statement(lookup.key, candidate, speaker) for speaker in candidate.speakers]
+            for flaw in (candidate.behind and origins.cves_behind(candidate.behind)) or [candidate.key]:
+                by_flaw[flaw] += statements
+    return by_flaw
+
+
+def assess(
+    purl: str, query: Query, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
+) -> tuple[list[Finding], Upgrade | None]:
+    judge = Judge(query, by_key)
+    judged = {flaw: judge.judged(statements) for flaw, statements in by_flaw.items()}
+    verdicts = {flaw: verdict for flaw, own in judged.items() if (verdict := verdict_of(own))}
+    if not verdicts:
+        return [], None
+    # One read for all the CVEs that only errata speak of.
+    origins.named(flaw for flaw in verdicts if all(one.candidate.key != flaw for one in judged[flaw]))
+    found = {flaw: _finding(purl, query, flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()}
+    for flaw in sorted(verdicts):
+        if covers := judged[flaw][0].candidate.key == flaw and judged[flaw][0].candidate.outline.covers:
+            _give_way(found, flaw, [fold(name) for name in covers if fold(name) in by_flaw])
+    accused = [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]
+    upgrade = Upgrade(purl, _lowest_upgrade(query, by_flaw, by_key, judged, accused)) if accused else None
+    return [found[flaw] for flaw in sorted(found)], upgrade
+
+
+def _finding(
+    purl: str, query: Query, flaw: str, judged: list[Judged], verdict: FindingVerdict, origins: Origins
+) -> Finding:
+    own = next((one.candidate.outline for one in judged if one.candidate.key == flaw), None)
+    own = own or next(iter(origins.named([flaw])), None)
+    # An erratum's other flaws have findings of their own, so only the flaw's own lineage counts.
+    outlines = [*origins.lineage([own] if own else []), *(one.candidate.outline for one in judged)]
+    outlines = list({outline.advisory_id: outline for outline in outlines}.values())
+    severities = severities_of(judged, outlines)
+    errata = (one.speaker for one in judged if one.speaker.erratum and one.judgement.verdict != "unaffected")
+    scheme = scheme_of(query.package.key)
+    return Finding(
+        purl=purl,
+        package=judged[0].candidate.package,
+        advisory_id=own.advisory_id if own else flaw,
+        title=_title(own, judged),
+        verdict=verdict,
+        claims=tuple([_claim(scheme, one) for one in judged]),
+        severities=tuple(severities),
+        band=band_of(severities),
+        known_exploited=any(outline.known_exploited for outline in outlines),
+        errata=tuple(sorted({speaker.place.advisory_id for speaker in errata})),
+        conflicts=tuple([conflict.reason for conflict in own.conflicts]) if own else (),
+        cve_status=_cve_status(own) if own and is_cve(flaw) else None,
+    )
+
+
+def _title(own: Outline | None, judged: list[Judged]) -> str | None:
+    """An erratum's title, such as "curl security update", comes last, since it does not tell the flaw."""
+    titles = filter(None, [own.title if own else None, *(one.speaker.title for one in judged)])
+    of_errata = {one.speaker.title for one in judged if one.speaker.erratum}
+    return min(titles, key=lambda title: title in of_errata, default=None)
+
+
+def _claim(scheme: str, judged: Judged) -> MatchClaim:
+    place, judgement = judged.speaker.place, judged.judgement
+    return MatchClaim(
+        source=place.source,
+        advisory_id=place.advisory_id,
+        verdict=judgement.verdict,
+        fixed=judgement.fixed,
+        next_fix=None if judgement.verdict == "unaffected" else next_above(scheme, judgement.version, judgement.fixed),
+        reason=judgement.reason,
+        silent=judgement.silent,
+        limited_to=judgement.limited_to,
+        case_folded=judgement.case_folded,
+        decided_by=place.decided_by,
+    )
+
+
+def _cve_status(outline: Outline) -> Literal["rejected", "disputed"] | None:
+    records = [member for member in outline.members if fold(member.advisory_id) == outline.advisory_id]
+    if any(member.status == "rejected" for member in records):
+        return "rejected"
+    return "disputed" if any("disputed" in (member.tags or ()) for member in records) else None
+
+
+def _give_way(found: dict[str, Finding], key: str, covered: list[str]) -> None:
+    """A bundle's own linkset gives a finding only where none of the linksets that it covers does."""
+    bundle = found[key]
+    standing = [other for other in covered if other in found]
+    if standing or (covered and all(claim.silent for claim in bundle.claims)):
+        del found[key]
+    if bundle.verdict == "affected" and all(found[other].verdict == "unknown" for other in standing):
+        for other in standing:
+            one = found[other]
+            severities = tuple(dict.fromkeys([*one.severities, *bundle.severities]))
+            found[other] = replace(
+                one,
+                bundles=(*one.bundles, *bundle.claims),
+                severities=severities,
+                band=band_of(severities),
+                known_exploited=one.known_exploited or bundle.known_exploited,
+            )
+    for other in standing:
+        found[other] = replace(found[other], errata=tuple(sorted({*found[other].errata, *bundle.errata})))
+
+
+def _lowest_upgrade(
+    query: Query,
+    by_flaw: ByFlaw,
+    by_key: Mapping[str, Candidates],
+    judged: Mapping[str, list[Judged]],
+    accused: Sequence[str],
+) -> str | None:
+    """Any version that a record names as a fix will do, unless it has flaws of its own."""
+    # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
+    accusers = [one.judgement for flaw in accused for one in judged[flaw] if one.judgement.verdict == "affected"]
+    [(version, _)] = Counter(one.version or "" for one in accusers).most_common(1)
+    usable = (one.judgement for own in judged.values() for one in own if not one.judgement.doubtful)
+    fixes = {fix for one in usable if without_epoch(one.version or "") == without_epoch(version) for fix in one.fixed}
+    scheme = scheme_of(query.package.key)
+    if (current := sort_key(scheme, version)) is None:
+        return None
+    # The flaws that ruled out one version mostly rule out the next too, so they are asked first.
+    order = [*accused, *(by_flaw.keys() - set(accused))]
+    for fix in in_order(scheme, fixes):
+        if (key := sort_key(scheme, fix)) is not None and key > current:
+            judge = Judge(query.upgraded(version, fix), by_key)
+            blocking = (
+                at
+                for at, flaw in enumerate(order)
+                if verdict_of(judge.judged(by_flaw[flaw])) in ("affected", "disputed")
+            )
+            if (at := next(blocking, None)) is None:
+                return fix
+            order = order[at:] + order[:at]
+    return None

@@ -1,0 +1,96 @@
+"""Matches purls and SBOMs against a tenant's advisories."""
+
+from collections.abc import Hashable, Sequence
+
+from concelier_pipeline.formats.reader import READER_VERSION
+from concelier_pipeline.formats.sbom import Sbom
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import NotFoundError, TooLargeError
+from concelier_pipeline.packages.query import Component, parse_query
+from concelier_pipeline.queries.catalog import Catalog, Present
+from concelier_pipeline.queries.match.candidates import candidates_of
+from concelier_pipeline.queries.match.findings import ByFlaw, assess, statements_by_flaw
+from concelier_pipeline.queries.match.gaps import Gaps
+from concelier_pipeline.queries.match.origins import Origins
+from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked, Upgrade
+from concelier_pipeline.queries.readiness import require_first_run_finished
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.store.state import State, load_state
+
+_PURLS_AT_ONCE = 100
+
+
+def match(
+    catalog: Catalog,
+    settings: Settings,
+    purls: Sequence[str] = (),
+    sboms: Sequence[Sbom] = (),
+    most_bytes: int | None = None,
+) -> MatchReport:
+    """Raises UsageError for text that is no purl, NotFoundError where there is nothing to check against, and
+    TooLargeError as soon as the findings pass `most_bytes` as JSON.
+    """
+    components = [*map(Component, purls), *(one for sbom in sboms for one in sbom.components)]
+    queries = {one: parse_query(one.purl, one.hints) for one in components}
+    findings: dict[Component, list[Finding]] = {}
+    upgrades: dict[Component, Upgrade | None] = {}
+    unchecked: dict[Component, Unchecked | None] = {}
+    size = 0
+    with catalog.store.snapshot():
+        state = load_state(catalog.store)
+        require_first_run_finished(catalog.store, state)
+        cache_key = _cache_key(catalog, state)
+        gaps = Gaps(catalog, queries.values())
+        # Versions of one package stand together, so that it is read once.
+        for batch in batched(sorted(queries, key=lambda one: queries[one].keys), _PURLS_AT_ONCE):
+            by_key = candidates_of(catalog, {key for one in batch for key in queries[one].keys}, cache_key)
+            origins = Origins(catalog)
+            by_flaw: dict[tuple[str, ...], ByFlaw] = {}
+            for one, query in zip(batch, map(queries.__getitem__, batch), strict=True):
+                if query.keys not in by_flaw:
+                    by_flaw[query.keys] = statements_by_flaw(query, by_key, origins)
+                findings[one], upgrades[one] = assess(one.purl, query, by_flaw[query.keys], by_key, origins)
+                unchecked[one] = gaps.unchecked(one.purl, query, by_key)
+                if most_bytes and (size := size + len(canonical_json(findings[one]))) > most_bytes:
+                    raise TooLargeError(
+                        f"the findings pass {most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
+                    )
+        stale_feeds = gaps.stale_feeds(settings)
+    missed = {one.purl: gap for one in queries if (gap := unchecked[one])}
+    # Two components may have one purl.
+    return MatchReport(
+        findings=tuple(dict.fromkeys(finding for one in queries for finding in findings[one])),
+        unchecked=(*missed.values(), *(Unchecked(*one) for sbom in sboms for one in sbom.unusable)),
+        checked=len({one.purl for one in queries}) - len(missed),
+        not_packages=sum(sbom.not_packages for sbom in sboms),
+        coverage=gaps.coverage,
+        upgrades=tuple(dict.fromkeys(filter(None, map(upgrades.get, queries)))),
+        stale_feeds=stale_feeds,
+        notices=_notices(catalog, state),
+    )
+
+
+def _notices(catalog: Catalog, state: State) -> tuple[str, ...]:
+    """Why the answer may lack what the tenant has been given."""
+    run = f"`concelier run --tenant {catalog.store.tenant}`"
+    notices = []
+    if catalog.is_latest and state.published_through < state.revisions:
+        waiting = state.revisions - state.published_through
+        notices.append(f"Changed records that this answer lacks: {waiting:,}. {run} publishes them.")
+    if state.reader_version != READER_VERSION:
+        notices.append(f"The records may still be as an earlier release read them. {run} reads them again.")
+    return tuple(notices)
+
+
+def _cache_key(catalog: Catalog, state: State) -> Hashable:
+    """It changes whenever the tenant publishes. None for the past, and while a replay rewrites observations."""
+    is_present = isinstance(catalog, Present)
+    if not (state.tally.get("linksets") if is_present else catalog.revision):
+        raise NotFoundError(
+            f"tenant {catalog.store.tenant!r} has published no advisories to check against; "
+            f"`concelier run --tenant {catalog.store.tenant} --feed osv:PyPI` adds some"
+        )
+    if not (is_present and state.reader_version) or state.relink_all:
+        return None
+    return catalog.store.address, state.linkset_sum, state.reader_version, state.build

@@ -1,0 +1,102 @@
+"""From each record's verdict on one version to the verdict on the flaw."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.packages.parallel_lines import Rank
+from concelier_pipeline.packages.query import Query
+from concelier_pipeline.packages.verdicts import Claim, Judgement
+from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker
+from concelier_pipeline.queries.match.report import FindingVerdict
+
+# Major and minor version. Builds that share less are no sign of one line.
+_LEAST_NEARNESS = 2
+_WHICH_LINE = "the verdict depends on which of the distribution's parallel lines the build is of"
+
+
+class Statement(NamedTuple):
+    """One record's say on one flaw, found under one of a query's keys."""
+
+    key: str
+    candidate: Candidate
+    speaker: Speaker
+
+
+class Judged(NamedTuple):
+    candidate: Candidate
+    speaker: Speaker
+    judgement: Judgement
+
+
+class Judge:
+    """For one query. Records often repeat one another's ranges, which are then judged once."""
+
+    def __init__(self, query: Query, by_key: Mapping[str, Candidates]) -> None:
+        self._query = query
+        self._lookups = {lookup.key: (lookup, by_key[lookup.key].lines) for lookup in query.lookups}
+        self._known: dict[tuple[Claim, str], Judgement | None] = {}
+
+    def judged(self, statements: Sequence[Statement]) -> list[Judged]:
+        """One for each record that speaks of the build. The statements are in the order of the query's look-ups."""
+        by_record: dict[tuple[str, str], Judged] = {}
+        for key, candidate, speaker in statements:
+            record = speaker.place.source, speaker.place.advisory_id
+            if key in self._lookups and (record not in by_record or by_record[record].judgement.silent):
+                if (speaker.claim, key) not in self._known:
+                    self._known[speaker.claim, key] = speaker.claim.judge(self._query, *self._lookups[key])
+                if judgement := self._known[speaker.claim, key]:
+                    by_record[record] = Judged(candidate, speaker, judgement)
+        judged = list(by_record.values())
+        return _without_other_lines(judged) if len(judged) > 1 and self._query.package.release else judged
+
+
+def _without_other_lines(judged: list[Judged]) -> list[Judged]:
+    """Each line has its own erratum for a flaw. A build that has the fix of its own line needs no other's."""
+    clearing = [one.judgement for one in judged if one.judgement.verdict == "unaffected" and one.judgement.line]
+    accusing = [one.judgement for one in judged if one.judgement.verdict == "affected" and one.judgement.line]
+    kept = []
+    for one in judged:
+        own = one.judgement
+        rivals = accusing if own.verdict == "unaffected" else clearing
+        rival = max((other.closeness for other in rivals if other.line != own.line), default=None)
+        if not own.line or rival is None or rival < own.closeness or rival[0] == own.closeness[0] == Rank.MAIN:
+            kept.append(one)
+        elif own.verdict != "unaffected" and _is_tie(own.closeness, rival):
+            kept.append(one._replace(judgement=replace(own, verdict="unknown", reason=own.reason or _WHICH_LINE)))
+    return kept
+
+
+def _is_tie(own: tuple[int, int], rival: tuple[int, int]) -> bool:
+    return rival[0] == own[0] and (rival[1] == own[1] or rival[1] < _LEAST_NEARNESS)
+
+
+def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
+    """None where all that speak agree that the version is not affected."""
+    accusing = [one.judgement for one in judged if one.judgement.verdict == "affected"]
+    if len(accusing) == len(judged):
+        return "affected" if judged else None
+    # A source clears a version only if none of its records calls it affected or cannot be evaluated.
+    doubting = {
+        one.speaker.place.source for one in judged if one.judgement.verdict != "unaffected" and not one.judgement.silent
+    }
+    clearing = [
+        one.judgement
+        for one in judged
+        if one.judgement.verdict == "unaffected" and one.speaker.place.source not in doubting
+    ]
+    if accusing:
+        # A distribution's erratum that a build already has does not dispute its record of a flaw that was fixed later.
+        if any(one.speaker.of_database and one.judgement.verdict == "affected" for one in judged):
+            of_errata = [one.judgement for one in judged if one.speaker.erratum]
+            clearing = [one for one in clearing if not any(one is other for other in of_errata)]
+        return "disputed" if all(_is_answered(one, clearing) for one in accusing) else "affected"
+    if doubting or not all(_is_answered(one.judgement, clearing) for one in judged if one.judgement.silent):
+        return "unknown"
+    return None
+
+
+def _is_answered(judgement: Judgement, clearing: Sequence[Judgement]) -> bool:
+    """To be unaffected inside one product or release says nothing of the package elsewhere."""
+    return any(not other.limited_to or not set(other.limited_to).isdisjoint(judgement.limited_to) for other in clearing)
