@@ -22,12 +22,12 @@ from urllib.parse import quote
 
 import psutil
 
-from concelier_pipeline.api.tokens import TokenFile
 from concelier_pipeline.model import tags
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import pages
 from concelier_pipeline.store.tables import LINKSETS
+from concelier_pipeline.web.tokens import TokenFile
 
 ROUNDS = 7
 REQUESTS = 4000

@@ -30,10 +30,10 @@ from concelier_pipeline.bus.sender import Sender, take
 from concelier_pipeline.bus.spool import SEGMENT_BYTES, SEGMENT_EVENTS, Spool, segment_of, spool_root
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, sealed
+from concelier_pipeline.operations.resend import flush
 from concelier_pipeline.queries.delivery import DELIVERY_KEY, DeliveryState
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings
-from concelier_pipeline.stages.deliver import Courier, released_span
-from concelier_pipeline.stages.flush_and_replay import flush
+from concelier_pipeline.stages.emit.deliver import EventDelivery, released_span
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import editing_document, load_state
 from concelier_pipeline_tests.support.brokers import SERVERS, TOPIC
@@ -80,7 +80,7 @@ def timed(work, *arguments):
 
 def deliver(settings, store):
     with closing(Sender(settings)) as sender:
-        courier = Courier(settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender)
+        courier = EventDelivery(settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender)
         courier.deliver()
     return courier.ledger.totals
 

@@ -19,10 +19,10 @@ from pathlib import Path
 import packaging.version  # noqa: F401
 
 from concelier_pipeline.formats.sbom import read_sbom
-from concelier_pipeline.queries.catalog import Catalog, catalog_of
 from concelier_pipeline.queries.match.candidates import kept
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.packing import unpack_linkset
 

@@ -21,18 +21,18 @@ from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.queries.catalog import Present
 from concelier_pipeline.queries.events import released_events
-from concelier_pipeline.queries.history import history
+from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.read_through import read_through
 from concelier_pipeline.queries.search import Search, search
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
-from concelier_pipeline.stages.cache import promote
-from concelier_pipeline.stages.emit import emit
-from concelier_pipeline.stages.intake import Delivery
-from concelier_pipeline.stages.link import link
-from concelier_pipeline.stages.observe import observe
+from concelier_pipeline.snapshot.catalog import Present
+from concelier_pipeline.stages.emit.stage import emit
+from concelier_pipeline.stages.link.build import link
+from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
 from concelier_pipeline.store.mongo.client import Document, database_at
 from concelier_pipeline.store.opening import open_store
@@ -61,7 +61,7 @@ class RoundTrips(monitoring.CommandListener):
 
 def run_on(settings: Settings, files: Iterable[InputFile]) -> int:
     with open_run(settings, DEFAULT_TENANT, secrets.token_hex(8)) as run:
-        read = observe(run, [Delivery(files)]).read
+        read = observe(run, [InputBatch(files)]).read
         for stage in (link, promote, emit):
             stage(run)
     return read

@@ -15,16 +15,16 @@ from msgspec.structs import astuple
 from concelier_pipeline.formats.sbom import read_sbom_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.queries.catalog import Catalog, catalog_of, look_up
-from concelier_pipeline.queries.frames import frame
-from concelier_pipeline.queries.history import history
+from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
-from concelier_pipeline.queries.past import Past
-from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
-from concelier_pipeline.queries.tables_columns import HistoryLine, MatchLine, UnreadLine
+from concelier_pipeline.queries.tables.columns import HistoryLine, MatchLine, UnreadLine
+from concelier_pipeline.queries.tables.frames import frame
+from concelier_pipeline.queries.tables.tidy import ALL_REVISIONS, TABLES, Tidy
 from concelier_pipeline.queries.unread import open_rejections, skipped_files
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
+from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
 

@@ -64,8 +64,8 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return self.tenants.get(tenant, TenantSettings())
 
     def policy(self, tenant: str) -> Policy:
-        own = self.of_tenant(tenant)
-        return Policy(own.ranks, own.confidence, own.covers)
+        configured = self.of_tenant(tenant)
+        return Policy(configured.ranks, configured.confidence, configured.covers)
 
     def __repr__(self) -> str:
         # The URLs and the key are credentials, and a repr ends up in logs.
@@ -92,9 +92,9 @@ def load_settings(home: Path | str | None = None) -> Settings:
         settings = msgspec.convert(values | {"home": folder}, Settings, strict=False, dec_hook=path_from_home)
     except msgspec.ValidationError as error:
         raise UsageError(f"{file} or a CONCELIER_ variable: {error}") from None
-    for tenant, own in settings.tenants.items():
+    for tenant, configured in settings.tenants.items():
         checked_slug(tenant, "tenant")
-        for source in [*own.ranks, *own.confidence]:
+        for source in [*configured.ranks, *configured.confidence]:
             checked_slug(source, "source")
     return settings
 

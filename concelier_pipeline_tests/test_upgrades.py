@@ -13,9 +13,9 @@ from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.catalog import catalog_of
-from concelier_pipeline.queries.tables import TABLES
+from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import load_settings
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.packing import compress, decompress, pack

@@ -57,10 +57,10 @@ def _about(event_id: str) -> str:
 def _parsed(line: bytes) -> tuple[tuple[str, int], Event]:
     """The event, after its place in the order of retries: by observation or linkset id, then oldest first."""
     entry = _decode_line(line)
-    said = _decode_envelope(entry.event)
-    about, advisory_id = _about(said.event_id), said.advisory_id or said.advisory_ids[0]
-    event = Event(entry.cursor, said.event_id, about, said.source, advisory_id, bytes(entry.event))
-    return (about, said.trace.revision or said.trace.sequence), event
+    envelope = _decode_envelope(entry.event)
+    about, advisory_id = _about(envelope.event_id), envelope.advisory_id or envelope.advisory_ids[0]
+    event = Event(entry.cursor, envelope.event_id, about, envelope.source, advisory_id, bytes(entry.event))
+    return (about, envelope.trace.revision or envelope.trace.sequence), event
 
 
 class Segment(NamedTuple):

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from concelier_pipeline.cli.output import console, text
-from concelier_pipeline.queries.history import Entry, History
+from concelier_pipeline.queries.history.timeline import Entry, History
 
 _MOST_VALUES = 4
 _WIDTH = 110

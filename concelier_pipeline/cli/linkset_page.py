@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from concelier_pipeline.cli.output import console, table, text, text_lines
-from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Claim, Conflict, Linkset
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.model.severity import BANDS
@@ -59,7 +59,7 @@ def _product(entry: Affected) -> str:
     return " ".join(filter(None, (name, spans, notes and f"({notes})")))[:200]
 
 
-def _sources(linkset: Linkset, members: Sequence[Scoped]) -> Table:
+def _sources(linkset: Linkset, members: Sequence[ScopedMember]) -> Table:
     made = table("Source", "Advisory", "Severity", "CVSS", "Affected", "Ahead by")
     by_record = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, members, strict=True)}
     for place in linkset.precedence:
@@ -88,10 +88,10 @@ def _cvss_values(values: Sequence[str]) -> dict[str, str]:
     """Each score with only the metrics that are in dispute within its major version."""
     metrics = {value: value.split("/")[1:] for value in values}
     shown = {}
-    for value, own in metrics.items():
+    for value, of_value in metrics.items():
         score, _, version = value.split("/")[0].partition(" CVSS:")
         rivals = [theirs for other, theirs in metrics.items() if theirs and f" CVSS:{version[0]}" in other]
-        shown[value] = f"{score} v{version} " + " ".join(m for m in own if any(m not in rival for rival in rivals))
+        shown[value] = f"{score} v{version} " + " ".join(m for m in of_value if any(m not in rival for rival in rivals))
     return shown
 
 
@@ -106,18 +106,18 @@ def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]
         for value, shown in sorted(_cvss_values(conflict.values).items(), key=lambda item: -float(item[0].split()[0])):
             yield text(shown), _who(by_value[value])
     elif conflict.reason == "range-disagree":
-        for value, said in by_value.items():
-            yes, no = (_who(c for c in said if c.verdict == verdict) for verdict in ("affected", "unaffected"))
+        for value, their_claims in by_value.items():
+            yes, no = (_who(c for c in their_claims if c.verdict == verdict) for verdict in ("affected", "unaffected"))
             yield text(value), f"affected: {yes}; not affected: {no}"
     elif conflict.reason == "reference-disagree":
         for author in dict.fromkeys(claim.observation_id for claim in claims):
-            said = [claim for claim in claims if claim.observation_id == author]
-            yield text_lines(_first((claim.value for claim in said), 2)), f"only {_who(said)}"
+            their_claims = [claim for claim in claims if claim.observation_id == author]
+            yield text_lines(_first((claim.value for claim in their_claims), 2)), f"only {_who(their_claims)}"
     else:
-        yield from ((text(value), _who(said)) for value, said in by_value.items())
+        yield from ((text(value), _who(their_claims)) for value, their_claims in by_value.items())
 
 
-def _page(linkset: Linkset, members: Sequence[Scoped]) -> Iterator[RenderableType]:
+def _page(linkset: Linkset, members: Sequence[ScopedMember]) -> Iterator[RenderableType]:
     exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
     yield text(linkset.advisory_id, "bold") + exploited + text(f"  {linkset.title or ''}")
     for tag in sorted({tag for member in linkset.members for tag in member.tags or ()}):
@@ -146,7 +146,7 @@ def _page(linkset: Linkset, members: Sequence[Scoped]) -> Iterator[RenderableTyp
         yield text(f"Relationships: {_some(edges, 6, '; ')}", "dim")
 
 
-def print_linkset(linkset: Linkset, members: Sequence[Scoped]) -> None:
+def print_linkset(linkset: Linkset, members: Sequence[ScopedMember]) -> None:
     screen = console()
     for part in _page(linkset, members):
         screen.print(part)

@@ -91,7 +91,9 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
 
 def _table(findings: Sequence[Finding], upgrades: Sequence[Upgrade]) -> Iterator[list[Segment]]:
     """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
-    groups = [sorted(own, key=_gravity, reverse=True) for _, own in groupby(findings, lambda finding: finding.purl)]
+    groups = [
+        sorted(of_purl, key=_gravity, reverse=True) for _, of_purl in groupby(findings, lambda finding: finding.purl)
+    ]
     targets = {upgrade.purl: upgrade.to for upgrade in upgrades}
     groups.sort(key=lambda group: _gravity(group[0]), reverse=True)
     headings = [_cell(heading, "dim") for heading in _HEADINGS]

@@ -11,17 +11,17 @@ from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.fetch import FeedFetched, Fetched
+from concelier_pipeline.stages.fetch.stage import FeedFetched, Fetched
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.state import FEED_PREFIX, FeedState, State, load_document, load_state
+from concelier_pipeline.store.state import FEED_PREFIX, FeedState, TenantState, load_document, load_state
 
 _COUNTS = ("added", "revised", "unchanged", "stale", "removed", "rejected", "skipped", "rederived")
 # NVD's terms ask for it.
 _NVD_NOTICE = "This product uses data from the NVD API but is not endorsed or certified by the NVD."
 
 
-def _summary(finished: Finished, observed: Observed, state: State) -> dict[str, Any]:
+def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict[str, Any]:
     promoted, emitted = finished.reports.get("linkset_cache", {}), finished.reports.get("emitted_events", {})
     return {
         "runId": finished.run_id,

@@ -11,17 +11,17 @@ from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, r
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
 from concelier_pipeline.settings import load_settings
-from concelier_pipeline.stages.cache import promote
-from concelier_pipeline.stages.emit import emit
-from concelier_pipeline.stages.inbox import read_inbox
-from concelier_pipeline.stages.ingest import Request, ingest
-from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.emit.stage import emit
+from concelier_pipeline.stages.link.build import link
+from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.observe.inbox import read_inbox
+from concelier_pipeline.stages.observe.ingest import Request, ingest
 from concelier_pipeline.stages.reports import Observed, Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import load_state
 
 
-class Input(dg.Config):
+class ObservationsConfig(dg.Config):
     paths: list[str] = Field([], description="Absolute paths of files, folders and archives to read.")
     source: str | None = Field(None, description="Use this source for every record, in place of its own.")
     snapshot: str | None = Field(None, description="The paths hold all of this feed: remove what it lacks.")
@@ -42,7 +42,7 @@ def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.Mate
     )
 
 
-def read_whole(context: StepContext, config: Input, run: Run) -> Observed:
+def read_whole(context: StepContext, config: ObservationsConfig, run: Run) -> Observed:
     if not reads_inbox(context):
         return ingest(run, config.request())
     if config.request() != Request():
@@ -60,7 +60,9 @@ def _tenant_asset(schema: dg.TableSchema, after: str) -> Callable[[Callable[...,
 
 
 @_tenant_asset(columns.OBSERVATIONS, after="feeds")
-def observations(context: dg.AssetExecutionContext, config: Input, concelier: Concelier) -> dg.MaterializeResult[None]:
+def observations(
+    context: dg.AssetExecutionContext, config: ObservationsConfig, concelier: Concelier
+) -> dg.MaterializeResult[None]:
     """One immutable observation for each upstream record, and a log of which is current."""
     with concelier.run(context) as run:
         return observed(run, read_whole(context, config, run))

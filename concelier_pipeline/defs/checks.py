@@ -22,7 +22,7 @@ def verdict(check: gate.Check, result: Checked, tenant: str) -> Verdict:
     # The command line shows `message`.
     message = str(gate.CheckFailedError(check, result, tenant))
     return Verdict(
-        False, f"Failed for {names}. {gate.mending(tenant)}", {**counts, "faults": faults, "message": message}
+        False, f"Failed for {names}. {gate.repair_advice(tenant)}", {**counts, "faults": faults, "message": message}
     )
 
 

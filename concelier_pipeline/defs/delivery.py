@@ -13,9 +13,9 @@ from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.defs.tenant_checks import WARN, Verdict, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.operations.resend import Flushed, flush, tenants_to_flush
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.flush_and_replay import Flushed, flush, tenants_to_flush
 from concelier_pipeline.store.opening import list_tenants, open_store
 
 CHECK = "events_delivered"

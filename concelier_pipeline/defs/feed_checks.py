@@ -22,7 +22,7 @@ Cause = Callable[[FeedStatus], str | None]
 
 
 def tenants_with_feeds(settings: Settings) -> list[str]:
-    return sorted(tenant for tenant, own in settings.tenants.items() if own.feeds)
+    return sorted(tenant for tenant, configured in settings.tenants.items() if configured.feeds)
 
 
 def _staleness(status: FeedStatus) -> str | None:

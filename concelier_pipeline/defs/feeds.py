@@ -8,11 +8,11 @@ from concelier_pipeline.defs import feed_checks
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.defs.schedules import on_cron
-from concelier_pipeline.stages.fetch import fetch
-from concelier_pipeline.stages.fetch_choice import chosen_feeds
+from concelier_pipeline.stages.fetch.choice import chosen_feeds
+from concelier_pipeline.stages.fetch.stage import fetch
 
 
-class Choice(dg.Config):
+class FeedsConfig(dg.Config):
     names: list[str] = Field([], description="Such as kev or osv:PyPI. With none, the feeds that the tenant lists.")
     allow_removals: bool = Field(
         False, description="Fetch held snapshots again. Set it on `observations` too, to let them remove over 10%."
@@ -20,7 +20,7 @@ class Choice(dg.Config):
 
 
 @dg.asset(partitions_def=TENANTS, kinds={"python"})
-def feeds(context: dg.AssetExecutionContext, config: Choice, concelier: Concelier) -> dg.MaterializeResult[None]:
+def feeds(context: dg.AssetExecutionContext, config: FeedsConfig, concelier: Concelier) -> dg.MaterializeResult[None]:
     """What is new in each live feed, downloaded for `observations` to read. One feed's failure stops no other."""
     with concelier.run(context) as run:
         report = fetch(run, chosen_feeds(run.settings, run.store.tenant, config.names), config.allow_removals)

@@ -13,9 +13,9 @@ from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.queries.overview import Overview
-from concelier_pipeline.stages.emit import Emitted
+from concelier_pipeline.stages.emit.stage import Emitted
 from concelier_pipeline.stages.reports import Linked, Observed, Promoted
-from concelier_pipeline.store.state import State
+from concelier_pipeline.store.state import TenantState
 
 ROW_COUNT = "dagster/row_count"
 
@@ -39,8 +39,8 @@ def _greatest_first(counts: dict[str, int]) -> list[tuple[str, int]]:
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
-def of_observations(report: Observed, state: State) -> Shown:
-    records = {source: own.records for source, own in state.sources.items()}
+def of_observations(report: Observed, state: TenantState) -> Shown:
+    records = {source: held.records for source, held in state.sources.items()}
     changes = report.changes_by_source
     rows = ((literal(source), count, changes.get(source) or "") for source, count in _greatest_first(records))
     counts = ("added", "revised", "removed", "stale", "rederived", "rejected")
@@ -86,7 +86,7 @@ def _widest(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
     return dg.MetadataValue.table(records) if records else "none"
 
 
-def of_linksets(report: Linked, state: State, overview: Overview) -> Shown:
+def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown:
     def counted(kind: str) -> Any:
         rows = ((literal(name), count, signed(change)) for name, (count, change) in overview.counts(kind).items())
         return table((kind, "linksets>", "change>"), rows)
@@ -109,7 +109,7 @@ def of_linksets(report: Linked, state: State, overview: Overview) -> Shown:
     )
 
 
-def of_cache(report: Promoted, state: State) -> Shown:
+def of_cache(report: Promoted, state: TenantState) -> Shown:
     rows = ((literal(source), count) for source, count in _greatest_first(report.written_by_source))
     return Shown(
         state.digest,
@@ -126,7 +126,7 @@ def of_cache(report: Promoted, state: State) -> Shown:
     )
 
 
-def of_events(report: Emitted, state: State) -> Shown:
+def of_events(report: Emitted, state: TenantState) -> Shown:
     totals = _greatest_first(state.released_by_source)
     rows = ((literal(source), count, signed(report.by_source.get(source, 0))) for source, count in totals)
     return Shown(

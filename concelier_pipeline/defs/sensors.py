@@ -14,7 +14,7 @@ from concelier_pipeline.defs.work import Work, inbox_work, unpublished_work
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.inbox_folder import inbox_names
+from concelier_pipeline.stages.observe.inbox_folder import inbox_names
 from concelier_pipeline.store.opening import list_tenants
 
 # Dagster passes this parameter to itself as it binds a sensor to its job.

@@ -124,7 +124,7 @@ class _Unpacker:
                 yield unreadable(name, error)
 
     def _from_zip(
-        self, name: str, choice: Choice, member: zips.Member, archive: IO[bytes], depth: int
+        self, name: str, choice: Choice, member: zips.ZipMember, archive: IO[bytes], depth: int
     ) -> Iterable[InputFile]:
         if member.size > limits.allowance(member.packed_size):
             return [unreadable(name, ExpansionError())]

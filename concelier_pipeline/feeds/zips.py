@@ -26,7 +26,7 @@ _BATCH = 1_000
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
 
-class Member(Struct, frozen=True, gc=False):
+class ZipMember(Struct, frozen=True, gc=False):
     name: str
     flags: int
     method: int
@@ -36,13 +36,13 @@ class Member(Struct, frozen=True, gc=False):
     offset: int
 
 
-def members(archive: IO[bytes]) -> Iterator[Member]:
+def members(archive: IO[bytes]) -> Iterator[ZipMember]:
     """All but the folders, in the directory's order."""
     position, end, stated_count = _find_directory(archive)
     count = 0
     while position < end:
         archive.seek(position)
-        batch: list[Member] = []
+        batch: list[ZipMember] = []
         while position < end and len(batch) < _BATCH:
             batch.append(_read_entry(archive))
             position = archive.tell()
@@ -53,7 +53,7 @@ def members(archive: IO[bytes]) -> Iterator[Member]:
         raise zipfile.BadZipFile("the zip directory is damaged")
 
 
-def read_member(archive: IO[bytes], member: Member) -> bytes:
+def read_member(archive: IO[bytes], member: ZipMember) -> bytes:
     """For a small member. The usual method takes a short cut, as this runs for every record."""
     if member.method != zipfile.ZIP_DEFLATED:
         read = open_member(archive, member)
@@ -65,7 +65,7 @@ def read_member(archive: IO[bytes], member: Member) -> bytes:
     return data
 
 
-def open_member(archive: IO[bytes], member: Member) -> Callable[[int], bytes]:
+def open_member(archive: IO[bytes], member: ZipMember) -> Callable[[int], bytes]:
     """The member's `read`, which checks the CRC at the end."""
     _seek_data(archive, member)
     info = zipfile.ZipInfo(member.name)
@@ -105,7 +105,7 @@ def _find_directory(archive: IO[bytes]) -> tuple[int, int, int]:
     return start, start + size, count
 
 
-def _read_entry(archive: IO[bytes]) -> Member:
+def _read_entry(archive: IO[bytes]) -> ZipMember:
     signature, flags, method, crc, packed_size, size, name_length, extra_length, comment_length, offset = _ENTRY.unpack(
         archive.read(_ENTRY.size)
     )
@@ -115,7 +115,7 @@ def _read_entry(archive: IO[bytes]) -> Member:
     if _SEE_ZIP64 in (size, packed_size, offset):
         size, packed_size, offset = _widened((size, packed_size, offset), rest[name_length:][:extra_length])
     name = rest[:name_length].decode(errors="backslashreplace")
-    return Member(name, flags, method, crc, packed_size, size, offset)
+    return ZipMember(name, flags, method, crc, packed_size, size, offset)
 
 
 def _widened(numbers: tuple[int, ...], extra: bytes) -> list[int]:
@@ -126,7 +126,7 @@ def _widened(numbers: tuple[int, ...], extra: bytes) -> list[int]:
     return [wide.pop(0) if number == _SEE_ZIP64 else number for number in numbers]
 
 
-def _seek_data(archive: IO[bytes], member: Member) -> None:
+def _seek_data(archive: IO[bytes], member: ZipMember) -> None:
     if member.flags & _ENCRYPTED:
         raise ValueError("encrypted; unpack the archive with its password first")
     if member.method not in _METHODS:

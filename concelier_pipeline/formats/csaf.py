@@ -117,7 +117,7 @@ def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product])
     affected: list[Affected] = []
     for flaw in flaws:
         ratings = _ratings(fields, flaw)
-        severities += [severity for own, _ in ratings for severity in own]
+        severities += [severity for rated_as, _ in ratings for severity in rated_as]
         affected += _affected(fields, flaw, products, _severities_by_product(ratings))
     references = fields.urls(reference for flaw in flaws for reference in fields.items(flaw, "references"))
     return Statements(tuple(dict.fromkeys(severities)), tuple(affected), references)
@@ -143,10 +143,10 @@ def _severities_by_product(ratings: list[tuple[list[Severity], list[str]]]) -> d
     scores = {severity for severities, _ in ratings for severity in severities if severity.system == "cvssv3"}
     by_product: dict[str, dict[Severity, None]] = defaultdict(dict)
     for severities, product_ids in ratings:
-        own = dict.fromkeys(one for one in severities if one.system == "label" or len(scores) > 1)
-        for product_id in product_ids if own else ():
-            by_product[product_id.strip()] |= own
-    return {product_id: tuple(own) for product_id, own in by_product.items()}
+        specific = dict.fromkeys(one for one in severities if one.system == "label" or len(scores) > 1)
+        for product_id in product_ids if specific else ():
+            by_product[product_id.strip()] |= specific
+    return {product_id: tuple(specific) for product_id, specific in by_product.items()}
 
 
 class _Group(NamedTuple):

@@ -90,8 +90,8 @@ def _relate(fields: Fields, relationship: Json, products: dict[str, Product]) ->
     if not (component and platform and product_id):
         return False
     if not component.purl and "product_identification_helper" in stated:
-        own = _product(fields, stated, {})
-        component = own if own.purl else component
+        combined = _product(fields, stated, {})
+        component = combined if combined.purl else component
     full_name = one_line(fields.text(stated, "name")) or component.full_name
     products[product_id] = replace(_on_platform(component, platform), full_name=full_name)
     return True

@@ -52,9 +52,9 @@ def read(record: Json, source: str | None) -> Observation:
     summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
     for stated in fields.children(record, "affected"):
         entry = read_affected(fields, stated, fields.child(stated, "package"))
-        if own := _severities(fields, stated):
-            entry = replace(entry, severities=tuple(dict.fromkeys(own)))
-            severities += own
+        if of_package := _severities(fields, stated):
+            entry = replace(entry, severities=tuple(dict.fromkeys(of_package)))
+            severities += of_package
         if entry.key and key_type(entry.key) in DISTRIBUTION_TYPES:
             entry = with_distribution_facts(fields, stated, entry, summary)
         affected.append(entry)

@@ -87,14 +87,14 @@ def _own_source(found: _Format, record: Json, override: str) -> str:
         return override
 
 
-def _within_repeat_limit(said: Observation, size: int) -> Observation:
+def _within_repeat_limit(observation: Observation, size: int) -> Observation:
     """What a record says of no CVE in particular can stand in the linkset of each CVE that it names."""
-    if len(said.aliases) * size > MAX_REPEATED_BYTES:
-        others = [alias for alias in said.aliases if not is_cve(alias)]
-        cves = len(said.aliases) - len(others)
-        if cves > 1 and cves * len(canonical_json([others, said.general.affected])) > MAX_REPEATED_BYTES:
+    if len(observation.aliases) * size > MAX_REPEATED_BYTES:
+        others = [alias for alias in observation.aliases if not is_cve(alias)]
+        cves = len(observation.aliases) - len(others)
+        if cves > 1 and cves * len(canonical_json([others, observation.general.affected])) > MAX_REPEATED_BYTES:
             raise ValueError(f"its packages and aliases, once for each of its {cves:,} CVEs, pass the limit of 64 MiB")
-    return said
+    return observation
 
 
 def _format_of(record: Json) -> _Format | None:

@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
 from concelier_pipeline.linking.precedence import precedence
-from concelier_pipeline.linking.scope import Scoped, scope
+from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import (
@@ -27,7 +27,7 @@ from concelier_pipeline.model.severity import BANDS, bands_of, highest_band
 RULES_VERSION = 2
 
 
-class Witness(NamedTuple):
+class LinkedObservation(NamedTuple):
     """A current observation, with the ids of all its linksets."""
 
     observation_id: str
@@ -38,60 +38,65 @@ class Witness(NamedTuple):
     ids: tuple[str, ...]
 
 
-class Material(NamedTuple):
+class LinksetInput(NamedTuple):
     """All that one linkset is built from, in any order."""
 
     key: str
-    witnesses: list[Witness]
+    observations: list[LinkedObservation]
     # What other observations say of this linkset's ids.
     inbound: list[Relationship]
 
 
 class Built(NamedTuple):
     linkset: Linkset
-    witnesses: list[Witness]
-    members: list[Scoped]
+    observations: list[LinkedObservation]
+    members: list[ScopedMember]
     voices: list[Voice]
 
 
-def build(material: Material, policy: Policy) -> Built:
-    key = material.key
-    witnesses = sorted(material.witnesses, key=lambda w: (w.observation.source, w.observation.advisory_id))
-    members = scope(key, [(w.observation_id, w.observation, len(w.homes) > 1) for w in witnesses])
+def build(linkset_input: LinksetInput, policy: Policy) -> Built:
+    key = linkset_input.key
+    observations = sorted(linkset_input.observations, key=lambda w: (w.observation.source, w.observation.advisory_id))
+    members = scope(key, [(w.observation_id, w.observation, len(w.homes) > 1) for w in observations])
     voices = voices_of(members)
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(members, voices)
-    own = [member.observation for member in members if not member.guest]
-    names = {member.observation.advisory_id for member in members}.union(*(said.aliases for said in own))
+    records = [member.observation for member in members if not member.in_other_linkset]
+    names = {member.observation.advisory_id for member in members}.union(*(record.aliases for record in records))
     outbound = [
-        Relationship(kind, said.advisory_id, target)
-        for said in own
-        for kind, targets in (("upstream", said.upstream), ("related", said.related))
+        Relationship(kind, record.advisory_id, target)
+        for record in records
+        for kind, targets in (("upstream", record.upstream), ("related", record.related))
         for target in targets
     ]
-    covered = {home for w, m in zip(witnesses, members, strict=True) if m.bundle and not m.guest for home in w.homes}
-    titles = {(said.source, said.advisory_id): said.title for said in own if said.title}
+    covered = {
+        home
+        for w, m in zip(observations, members, strict=True)
+        if m.bundle and not m.in_other_linkset
+        for home in w.homes
+    }
+    titles = {(record.source, record.advisory_id): record.title for record in records if record.title}
     linkset = Linkset(
-        advisory_id=key if is_cve(key) else min(home for w in witnesses for home in w.homes if fold(home) == key),
+        advisory_id=key if is_cve(key) else min(home for w in observations for home in w.homes if fold(home) == key),
         source=places[0].source,
         title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
         known_exploited=any(member.observation.format == "kev" for member in members),
         aliases=tuple(sorted([name for name in names if fold(name) != key and not is_cve(name)])),
-        observations=tuple([witness.observation_id for witness in witnesses]),
+        observations=tuple([witness.observation_id for witness in observations]),
         members=tuple([_member(member, policy) for member in members]),
         precedence=places,
         normalized=_normalized(members),
         conflicts=conflicts,
         claims=claims,
         covers=tuple(sorted([home for home in covered if fold(home) != key])),
-        relationships=tuple(sorted({*outbound, *material.inbound})),
-        provenance=Provenance(tuple([witness.content_hash for witness in witnesses])),
+        relationships=tuple(sorted({*outbound, *linkset_input.inbound})),
+        provenance=Provenance(tuple([witness.content_hash for witness in observations])),
     )
-    return Built(linkset, witnesses, members, voices)
+    return Built(linkset, observations, members, voices)
 
 
-def _member(member: Scoped, policy: Policy) -> Member:
-    said = member.observation
+def _member(member: ScopedMember, policy: Policy) -> Member:
+    observation = member.observation
     severities = member.counted.severities
     scorers = {severity.scorer for severity in severities}
     bands = {band for scorer in scorers for band in bands_of([s for s in severities if s.scorer == scorer])}
@@ -100,26 +105,26 @@ def _member(member: Scoped, policy: Policy) -> Member:
     highest = highest_band([severity for severity in severities if severity not in of_packages])
     return Member(
         member.observation_id,
-        said.source,
-        said.advisory_id,
-        said.status,
+        observation.source,
+        observation.advisory_id,
+        observation.status,
         member.bundle,
-        said.published_at,
-        said.modified_at,
-        float(policy.confidence_of(said.source, said.confidence)),
+        observation.published_at,
+        observation.modified_at,
+        float(policy.confidence_of(observation.source, observation.confidence)),
         ordered,
         UNSET if highest == (ordered[-1] if ordered else None) else highest,
-        said.tags or UNSET,
+        observation.tags or UNSET,
     )
 
 
-def _normalized(members: Sequence[Scoped]) -> Normalized:
+def _normalized(members: Sequence[ScopedMember]) -> Normalized:
     purls: set[str] = set()
     versions: set[str] = set()
     ranges: list[PackageRange] = []
     scores: set[Score] = set()
     for member in members:
-        said = member.observation
+        observation = member.observation
         for entry in member.counted.affected:
             if entry.purl:
                 purls.add(entry.purl)
@@ -127,11 +132,13 @@ def _normalized(members: Sequence[Scoped]) -> Normalized:
                 versions.update(entry.versions)
             name = None if entry.purl else entry.package
             ranges += [
-                PackageRange(said.source, r.type, r.events, entry.purl, name, entry.release, r.repo, entry.status)
+                PackageRange(
+                    observation.source, r.type, r.events, entry.purl, name, entry.release, r.repo, entry.status
+                )
                 for r in entry.ranges
             ]
         scores.update(
-            Score(said.source, said.advisory_id, s.system, float(s.score), s.vector, s.scorer)
+            Score(observation.source, observation.advisory_id, s.system, float(s.score), s.vector, s.scorer)
             for s in member.counted.severities
             if s.score is not None
         )

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from concelier_pipeline.linking.references import comparable
-from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Conflict, Reason
 from concelier_pipeline.model.observation import Severity
 from concelier_pipeline.model.severity import bands_of
@@ -17,13 +17,13 @@ from concelier_pipeline.packages.statements import by_package
 class Voice(NamedTuple):
     """One scorer in one active observation."""
 
-    member: Scoped
+    member: ScopedMember
     scorer: str
     severities: list[Severity]
 
 
 class Said(NamedTuple):
-    member: Scoped
+    member: ScopedMember
     value: str
     scorer: str = ""
     verdict: str | None = None
@@ -41,7 +41,7 @@ class Rating(NamedTuple):
         return self.scores.isdisjoint(other.scores)
 
 
-def voices_of(members: Sequence[Scoped]) -> list[Voice]:
+def voices_of(members: Sequence[ScopedMember]) -> list[Voice]:
     voices = []
     for member in members:
         if member.active:
@@ -62,14 +62,14 @@ def rating_of(voice: Voice, system: str) -> Rating | None:
     return Rating(frozenset(vectors), frozenset(scores)) if scores else None
 
 
-def _severity(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
+def _severity(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Said]:
     """Two voices share no band."""
     banded = [(voice, frozenset(bands)) for voice in voices if (bands := bands_of(voice.severities))]
     if any(a.isdisjoint(b) for a, b in combinations({bands for _, bands in banded}, 2)):
         yield from (Said(voice.member, band, voice.scorer) for voice, bands in banded for band in bands)
 
 
-def _cvss(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
+def _cvss(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Said]:
     """Within one major version, two voices share no base vector, or no score where one has no vector."""
     for system in {severity.system for voice in voices for severity in voice.severities} - {"label"}:
         ratings = {rating for voice in voices if (rating := rating_of(voice, system))}
@@ -92,7 +92,7 @@ def _cvss_value(severity: Severity) -> str:
     return f"{severity.score:.1f} CVSS:{severity.system[-1]}.{minor}/{severity.base_vector}"
 
 
-def _references(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
+def _references(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Said]:
     """Two or more active members have references, and one shares none with the rest."""
     citing = [member for member in members if member.active and member.specific.references]
     if len(citing) < 2:
@@ -105,7 +105,7 @@ def _references(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said
             yield from (Said(member, url) for url in urls.values())
 
 
-def _status(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
+def _status(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Said]:
     """All of one source's members are withdrawn or rejected, while another source has an active one."""
     active = {member.observation.source for member in members if member.active}
     # A withdrawal by `osv` mostly retires a conversion, not the flaw.
@@ -114,7 +114,7 @@ def _status(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
         yield from (Said(m, m.observation.status) for m in (*retracted, *(m for m in members if m.active)))
 
 
-def _ranges(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
+def _ranges(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Said]:
     """For one package and release, two sources give opposite verdicts on a version that some member names."""
     by_source = defaultdict(list)
     for member in members:
@@ -122,10 +122,10 @@ def _ranges(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
             by_source[member.observation.source].append(member)
     if len(by_source) < 2:
         return
-    disputes = find_disputes({name: [m.specific.affected for m in own] for name, own in by_source.items()})
+    disputes = find_disputes({name: [m.specific.affected for m in of_source] for name, of_source in by_source.items()})
     naming = defaultdict(list)
-    for source, own in by_source.items() if disputes else ():
-        for member in own:
+    for source, of_source in by_source.items() if disputes else ():
+        for member in of_source:
             for package, entries in by_package(member.specific.affected).items():
                 naming[source, *package].append((member, entries))
     for dispute in disputes:
@@ -136,7 +136,7 @@ def _ranges(members: Sequence[Scoped], voices: list[Voice]) -> Iterator[Said]:
                     yield Said(member, witness, verdict=verdict)
 
 
-_RULES: dict[Reason, Callable[[Sequence[Scoped], list[Voice]], Iterator[Said]]] = {
+_RULES: dict[Reason, Callable[[Sequence[ScopedMember], list[Voice]], Iterator[Said]]] = {
     "cvss-disagree": _cvss,
     "range-disagree": _ranges,
     "reference-disagree": _references,
@@ -145,7 +145,9 @@ _RULES: dict[Reason, Callable[[Sequence[Scoped], list[Voice]], Iterator[Said]]] 
 }
 
 
-def find_conflicts(members: Sequence[Scoped], voices: list[Voice]) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
+def find_conflicts(
+    members: Sequence[ScopedMember], voices: list[Voice]
+) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
     conflicts: list[Conflict] = []
     claims: list[Claim] = []
     if len(members) > 1 or len(voices) > 1:

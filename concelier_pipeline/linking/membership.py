@@ -37,20 +37,20 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
 
 
 def node_of(observation_id: str, observation: Observation) -> Node:
-    own = fold(observation.advisory_id)
-    names = sorted({own, *map(fold, observation.aliases)})
+    record_id = fold(observation.advisory_id)
+    names = sorted({record_id, *map(fold, observation.aliases)})
     cves = [name for name in names if is_cve(name)]
     return Node(
         observation_id,
         record_key(observation.source, observation.advisory_id),
         observation.advisory_id,
-        (own,) if own in cves else tuple(cves),
+        (record_id,) if record_id in cves else tuple(cves),
         tuple(name for name in names if not is_cve(name)),
         (
             *(("upstream", target) for target in observation.upstream),
             *(("related", target) for target in observation.related),
         ),
-        own not in cves and NO_CVE in observation.by_cve and bool(observation.by_cve[NO_CVE].affected),
+        record_id not in cves and NO_CVE in observation.by_cve and bool(observation.by_cve[NO_CVE].affected),
     )
 
 

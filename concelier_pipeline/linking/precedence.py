@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 
-from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Place, Rule
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.packages.narrowness import coverage
+from concelier_pipeline.packages.narrowness import range_widths
 
 # In the order of the sort key.
 _RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")
@@ -15,20 +15,20 @@ _RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")
 _NO_RANGE = Fraction(2)
 
 
-def _widths(members: Sequence[Scoped]) -> list[Fraction]:
-    entries = [m.specific.affected + (m.observation.general.affected if m.guest else ()) for m in members]
-    return [_NO_RANGE if share is None else share for share in coverage(entries)]
+def _widths(members: Sequence[ScopedMember]) -> list[Fraction]:
+    entries = [m.specific.affected + (m.observation.general.affected if m.in_other_linkset else ()) for m in members]
+    return [_NO_RANGE if share is None else share for share in range_widths(entries)]
 
 
-def precedence(members: Sequence[Scoped], policy: Policy) -> tuple[Place, ...]:
+def precedence(members: Sequence[ScopedMember], policy: Policy) -> tuple[Place, ...]:
     if len(members) == 1:
         return (Place(members[0].observation.source, members[0].observation.advisory_id, None),)
     standings = [(not member.active, policy.rank_of(member.observation.source)) for member in members]
     # Ordering versions is the costly part, and only a tie needs it.
     widths = _widths(members) if len(set(standings)) < len(members) else [_NO_RANGE] * len(members)
     keys = sorted(
-        (*standing, width, -policy.confidence_of(said.source, said.confidence), (said.source, said.advisory_id))
-        for standing, width, said in zip(standings, widths, (member.observation for member in members), strict=True)
+        (*standing, width, -policy.confidence_of(record.source, record.confidence), (record.source, record.advisory_id))
+        for standing, width, record in zip(standings, widths, (member.observation for member in members), strict=True)
     )
     places = [
         Place(*ahead[-1], next(rule for rule, a, b in zip(_RULES, ahead, behind, strict=True) if a != b))

@@ -11,14 +11,14 @@ from concelier_pipeline.model.observation import Affected, Observation, Statemen
 _NOTHING = Statements()
 
 
-class Scoped(Struct, frozen=True, gc=False):
+class ScopedMember(Struct, frozen=True, gc=False):
     """A member, seen from one linkset."""
 
     observation_id: str
     observation: Observation
     bundle: bool
     # A bundle in a linkset other than its own.
-    guest: bool
+    in_other_linkset: bool
     # What it says of this very flaw. Only this can raise a conflict.
     specific: Statements
     # That, and what a guest says of packages that no other member names. Empty unless it is active.
@@ -38,8 +38,8 @@ def _subject(entry: Affected) -> _Subject:
     return _Subject(entry.key or entry.package, entry.release)
 
 
-def _specific(key: str, observation: Observation, guest: bool) -> Statements:
-    if guest:
+def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Statements:
+    if in_other_linkset:
         return observation.by_cve.get(key, _NOTHING)
     general = observation.general
     if observation.format in ("csaf", "kev"):
@@ -52,26 +52,28 @@ def _specific(key: str, observation: Observation, guest: bool) -> Statements:
     return joined([general, *(observation.by_cve.get(flaw, _NOTHING) for flaw in flaws)])
 
 
-def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[Scoped]:
+def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[ScopedMember]:
     """From each member's id, observation and whether it is a bundle; in the same order."""
     members = []
     for observation_id, observation, bundle in observations:
-        guest = bundle and fold(observation.advisory_id) != key
-        specific = _specific(key, observation, guest)
+        in_other_linkset = bundle and fold(observation.advisory_id) != key
+        specific = _specific(key, observation, in_other_linkset)
         counted = specific if observation.status == "active" else _NOTHING
-        members.append(Scoped(observation_id, observation, bundle, guest, specific, counted))
-    if any(member.guest for member in members):
+        members.append(ScopedMember(observation_id, observation, bundle, in_other_linkset, specific, counted))
+    if any(member.in_other_linkset for member in members):
         named = {_subject(entry) for member in members for entry in member.counted.affected}
         return [_with_unnamed_packages(member, named) for member in members]
     return members
 
 
-def _with_unnamed_packages(member: Scoped, named: set[_Subject]) -> Scoped:
+def _with_unnamed_packages(member: ScopedMember, named: set[_Subject]) -> ScopedMember:
     general = member.observation.general
-    if not (member.guest and member.active):
+    if not (member.in_other_linkset and member.active):
         return member
     unnamed = tuple(entry for entry in general.affected if _subject(entry) not in named)
     if not unnamed:
         return member
     counted = joined([member.specific, Statements(general.severities, unnamed)])
-    return Scoped(member.observation_id, member.observation, member.bundle, member.guest, member.specific, counted)
+    return ScopedMember(
+        member.observation_id, member.observation, member.bundle, member.in_other_linkset, member.specific, counted
+    )

@@ -22,16 +22,16 @@ def tags_of(built: Built) -> tuple[str, ...]:
     found = {tags.reason(conflict.reason) for conflict in linkset.conflicts}
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
-    for witness, member in zip(built.witnesses, built.members, strict=True):
-        said = member.observation
-        found.add(tags.source(said.source))
-        if (own := fold(said.advisory_id)) != key:
-            found.add(tags.member_id(own))
+    for witness, member in zip(built.observations, built.members, strict=True):
+        observation = member.observation
+        found.add(tags.source(observation.source))
+        if (member_id := fold(observation.advisory_id)) != key:
+            found.add(tags.member_id(member_id))
         if member.bundle:
             # Each CVE of a bundle has a linkset of its own, which a look-up finds first.
-            found.update(tags.bundle_alias(name) for name in witness.ids if name not in (key, own))
-        elif said.aliases:
-            found.update(tags.alias(name) for name in map(fold, said.aliases) if name != key)
+            found.update(tags.bundle_alias(name) for name in witness.ids if name not in (key, member_id))
+        elif observation.aliases:
+            found.update(tags.alias(name) for name in map(fold, observation.aliases) if name != key)
         for entry in member.counted.affected:
             if entry.key:
                 found.update(map(tags.package, (entry.key, *variant_keys(entry))))

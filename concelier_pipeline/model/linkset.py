@@ -4,7 +4,7 @@ from typing import Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType
 
-from concelier_pipeline.model.observation import Part, Status
+from concelier_pipeline.model.observation import OmitsDefaults, Status
 
 Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
 Rule = Literal["status", "rank", "range", "confidence", "lexical"]
@@ -19,11 +19,11 @@ FIELD_OF_REASON = {
 }
 
 
-class Whole(Struct, frozen=True, rename="camel", gc=False):
+class WritesEveryKey(Struct, frozen=True, rename="camel", gc=False):
     """Every key is always written, so that readers need not test for it."""
 
 
-class Member(Whole, frozen=True):
+class Member(WritesEveryKey, frozen=True):
     observation_id: str
     source: str
     advisory_id: str
@@ -40,20 +40,20 @@ class Member(Whole, frozen=True):
     tags: tuple[str, ...] | UnsetType = UNSET
 
 
-class Place(Whole, frozen=True):
+class Place(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
     # What put it ahead of the next; None for the last.
     decided_by: Rule | None
 
 
-class Conflict(Whole, frozen=True):
+class Conflict(WritesEveryKey, frozen=True):
     field: str
     reason: str
     values: tuple[str, ...]
 
 
-class Claim(Part, frozen=True):
+class Claim(OmitsDefaults, frozen=True):
     """Who said one of a conflict's values."""
 
     reason: str
@@ -66,14 +66,14 @@ class Claim(Part, frozen=True):
     verdict: str | None = None
 
 
-class Relationship(Whole, frozen=True, order=True):
+class Relationship(WritesEveryKey, frozen=True, order=True):
     type: str
     # Advisory ids: the one that states the relationship, and the one it names.
     source: str
     target: str
 
 
-class Score(Part, frozen=True):
+class Score(OmitsDefaults, frozen=True):
     source: str
     advisory_id: str
     system: str
@@ -82,7 +82,7 @@ class Score(Part, frozen=True):
     scorer: str = ""
 
 
-class PackageRange(Part, frozen=True):
+class PackageRange(OmitsDefaults, frozen=True):
     source: str
     type: str
     events: tuple[dict[str, str], ...]
@@ -94,18 +94,18 @@ class PackageRange(Part, frozen=True):
     status: str = "affected"
 
 
-class Normalized(Whole, frozen=True):
+class Normalized(WritesEveryKey, frozen=True):
     purls: tuple[str, ...]
     versions: tuple[str, ...]
     ranges: tuple[PackageRange, ...]
     severities: tuple[Score, ...]
 
 
-class Provenance(Whole, frozen=True):
+class Provenance(WritesEveryKey, frozen=True):
     observation_hashes: tuple[str, ...]
 
 
-class Linkset(Whole, frozen=True):
+class Linkset(WritesEveryKey, frozen=True):
     """Holds no stamp: the same observations and policy give the same bytes."""
 
     advisory_id: str

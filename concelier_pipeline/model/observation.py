@@ -13,11 +13,11 @@ ProductStatus = Literal["affected", "fixed", "unaffected", "unknown"]
 NO_CVE = ""
 
 
-class Part(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
+class OmitsDefaults(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
     pass
 
 
-class Severity(Part, frozen=True):
+class Severity(OmitsDefaults, frozen=True):
     """One CVSS score, or with system `label` one stated word."""
 
     system: System
@@ -31,7 +31,7 @@ class Severity(Part, frozen=True):
     role: str = ""
 
 
-class Range(Part, frozen=True):
+class Range(OmitsDefaults, frozen=True):
     """One range in its format's own words. By `type`, `events` holds:
 
     - `SEMVER`, `ECOSYSTEM`, `GIT`: OSV's events, such as `{"introduced": "1.0"}`.
@@ -46,7 +46,7 @@ class Range(Part, frozen=True):
     repo: str | None = None
 
 
-class Affected(Part, frozen=True):
+class Affected(OmitsDefaults, frozen=True):
     """What a record says of one package or product."""
 
     ecosystem: str | None = None
@@ -74,13 +74,13 @@ class Affected(Part, frozen=True):
     binaries: tuple[tuple[str, str], ...] = ()
 
 
-class Statements(Part, frozen=True):
+class Statements(OmitsDefaults, frozen=True):
     severities: tuple[Severity, ...] = ()
     affected: tuple[Affected, ...] = ()
     references: tuple[str, ...] = ()
 
 
-class Observation(Part, frozen=True):
+class Observation(OmitsDefaults, frozen=True):
     source: str
     advisory_id: str
     format: Format

@@ -12,7 +12,7 @@ from concelier_pipeline.packages.timeline import (
     UNAFFECTED,
     Cut,
     Span,
-    State,
+    VersionState,
     everywhere,
     only,
     unknown,
@@ -70,14 +70,14 @@ def _entry_spans(scheme: str, cve_range: Range) -> list[Span]:
     return [*(Span(max(at, low or at), high, changed) for at, changed in reversed(steps)), Span(low, high, state)]
 
 
-def _unbounded(scheme: str, text: str, state: State) -> list[Span]:
+def _unbounded(scheme: str, text: str, state: VersionState) -> list[Span]:
     if text.startswith(("<", ">", "=")):
         return text_spans(scheme, text, state)
     version = sort_key(scheme, text)
     return [everywhere(unreadable(text)) if version is None or _MANY_VERSIONS.fullmatch(text) else only(version, state)]
 
 
-def _state(entry: dict[str, str]) -> State:
+def _state(entry: dict[str, str]) -> VersionState:
     return _STATES.get(entry.get("status", ""), _STATED_UNKNOWN)
 
 

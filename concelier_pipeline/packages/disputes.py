@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.readings import Statement
+from concelier_pipeline.packages.affected_versions import AffectedVersions
+from concelier_pipeline.packages.disputed_versions import disputed_versions
 from concelier_pipeline.packages.statements import by_package, merged, timeline_of
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
-from concelier_pipeline.packages.witnesses import find_witnesses
 
 # A witness falls only where its reading is in doubt, which is rare; each try asks every observation.
 _MAX_TRIES = 8
@@ -31,7 +31,7 @@ class Dispute(Struct, frozen=True):
 
     def verdict_of(self, entries: Sequence[Affected]) -> str | None:
         """What one record's entries for the package say of the witness. Its source's others may say otherwise."""
-        says = Statement(scheme_of(self.key), entries).says(self.version).says
+        says = AffectedVersions(scheme_of(self.key), entries).says(self.version).says
         return {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}.get(says)
 
 
@@ -58,13 +58,15 @@ def _dispute(key: str, release: str, by_source: BySource) -> Dispute | None:
         return None
 
     entries = [entry for groups in by_source.values() for group in groups for entry in group]
-    if not (witnesses := find_witnesses(key, lines, entries)):
+    if not (versions := disputed_versions(key, lines, entries)):
         return None
 
     # A query for the witness must show the same dispute, so it is judged as a query would be.
-    statements = {source: [Statement(scheme, group) for group in by_source[source]] for source in sorted(by_source)}
-    for version in witnesses[:_MAX_TRIES]:
-        says = {source: max(each.says(version).says for each in own) for source, own in statements.items()}
+    statements = {
+        source: [AffectedVersions(scheme, group) for group in by_source[source]] for source in sorted(by_source)
+    }
+    for version in versions[:_MAX_TRIES]:
+        says = {source: max(each.says(version).says for each in of_source) for source, of_source in statements.items()}
         affected = tuple(source for source in says if says[source] == Says.AFFECTED)
         unaffected = tuple(source for source in says if says[source] == Says.UNAFFECTED)
         if affected and unaffected:

@@ -12,7 +12,7 @@ from concelier_pipeline.packages.timeline import AFFECTED, Span, cut_up
 from concelier_pipeline.packages.versions import scheme_of
 
 
-def coverage(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:
+def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:
     """Smaller is narrower; None is a member with no usable range.
 
     Each package's line is cut wherever some member's affected versions start or end. A member's coverage is its share

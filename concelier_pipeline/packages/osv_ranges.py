@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.text_ranges import text_spans, unreadable
-from concelier_pipeline.packages.timeline import AFTER, BEFORE, Cut, Span, State, everywhere, unknown
+from concelier_pipeline.packages.timeline import AFTER, BEFORE, Cut, Span, VersionState, everywhere, unknown
 from concelier_pipeline.packages.versions import UNORDERED, SortKey, sort_key
 
 # RustSec writes the least SemVer version where others write 0.
@@ -11,7 +11,7 @@ FROM_THE_START = ("0", "0.0.0-0")
 _EVENTS = ("fixed", "introduced", "last_affected")
 
 
-def osv_spans(scheme: str, osv_range: Range, state: State, last_known: str | None) -> list[Span]:
+def osv_spans(scheme: str, osv_range: Range, state: VersionState, last_known: str | None) -> list[Span]:
     if scheme == UNORDERED and osv_range.type != "SEMVER":
         return [everywhere(unknown("this ecosystem's version order is not known"))]
     events = [(kind, text) for event in osv_range.events for kind, text in event.items()]
@@ -61,7 +61,7 @@ def osv_spans(scheme: str, osv_range: Range, state: State, last_known: str | Non
     return spans
 
 
-def _open_ended(scheme: str, low: Cut | None, state: State, last_known: str | None) -> list[Span]:
+def _open_ended(scheme: str, low: Cut | None, state: VersionState, last_known: str | None) -> list[Span]:
     if not last_known:
         return [Span(low, None, state)]
     known = text_spans(scheme, last_known, state)[0]

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
-from concelier_pipeline.packages.query import Lookup, Query, without_epoch
+from concelier_pipeline.packages.query import Lookup, PackageQuery, without_epoch
 from concelier_pipeline.packages.releases import variant_of
 
 _EXTENDED_SUPPORT = re.compile(r"(?:rhel|enterprise_linux)_(?:eus|aus|tus|e4s|mission)\w*:\d+\.(\d+)")
@@ -27,7 +27,7 @@ _WHICH_STREAM = "the verdict depends on the module stream, which the purl or the
 _WHICH_PRODUCT = "the verdict depends on which product the package came with"
 
 
-class Line(NamedTuple):
+class BuildLine(NamedTuple):
     """The builds that some of a record's entries speak of."""
 
     release: str
@@ -69,7 +69,7 @@ class Fit(NamedTuple):
 class KnownLines:
     """The lines that all of a tenant's records give one package."""
 
-    def __init__(self, lines: Iterable[Line]) -> None:
+    def __init__(self, lines: Iterable[BuildLine]) -> None:
         self.main_bases: set[str] = set()
         # By base, the streams without their module's name. An erratum that names none gives the empty one.
         self.streams: dict[str, set[str]] = defaultdict(set)
@@ -80,7 +80,7 @@ class KnownLines:
                 self.streams[line.base].update([stream.partition(":")[2] for stream in line.streams] or [""])
 
 
-def nearness(line: Line, version: str) -> int:
+def nearness(line: BuildLine, version: str) -> int:
     """How many leading steps the version shares with the line's fix. Builds of one line share the most."""
     steps = _STEPS.findall(without_epoch(version))
     shared = (
@@ -90,7 +90,7 @@ def nearness(line: Line, version: str) -> int:
     return max(shared, default=0)
 
 
-def fit_of(line: Line, query: Query, lookup: Lookup, known: KnownLines) -> Fit | None:
+def fit_of(line: BuildLine, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Fit | None:
     """None if the line has nothing to say of this build."""
     key, version = query.package.key, lookup.version or ""
     if not key.startswith("rpm:"):
@@ -112,7 +112,7 @@ def fit_of(line: Line, query: Query, lookup: Lookup, known: KnownLines) -> Fit |
     return fit and fit._replace(name=fit.name + streams)
 
 
-def _variant_fit(line: Line, build: str) -> Fit | None:
+def _variant_fit(line: BuildLine, build: str) -> Fit | None:
     """`build` has the package's names and its version."""
     variant = variant_of(line.release)
     if not variant:
@@ -123,7 +123,7 @@ def _variant_fit(line: Line, build: str) -> Fit | None:
     return Fit(Rank.MARKED if variant == "pro" and re.search(r"esm\d", build) else Rank.POSSIBLE, line.release)
 
 
-def _main_fit(line: Line, version: str) -> Fit:
+def _main_fit(line: BuildLine, version: str) -> Fit:
     """A flaw fixed in the builds for 9.5, tagged `el9_5`, often gets another erratum when 9.6 comes out."""
     tags = [tag[1] if (tag := _MINOR_TAG.search(text)) else None for text in (version, *line.fixes[:1])]
     if len(tags) < 2 or not tags[1]:
@@ -131,7 +131,7 @@ def _main_fit(line: Line, version: str) -> Fit:
     return Fit(Rank.MARKED if tags[0] == tags[1] else Rank.MAIN, f"{line.base}.{tags[1]}")
 
 
-def _open_euler_fit(line: Line, version: str) -> Fit:
+def _open_euler_fit(line: BuildLine, version: str) -> Fit:
     tag = _SERVICE_PACK.search(version)
     if tag and (tag[1] or "") != variant_of(line.release):
         return Fit(Rank.POSSIBLE, line.release, "the verdict depends on the service pack, and the build is of another")
@@ -143,7 +143,7 @@ def _product_tag(version: str) -> str:
     return (tag[1] or tag[0]) if tag else ""
 
 
-def _red_hat_fit(line: Line, query: Query, version: str, known: KnownLines) -> Fit | None:
+def _red_hat_fit(line: BuildLine, query: PackageQuery, version: str, known: KnownLines) -> Fit | None:
     variant, own_product = variant_of(line.release), _product_tag(version)
     if product := _product_tag(line.fixes[0] if line.fixes else ""):
         return Fit(Rank.MARKED, line.release) if product == own_product else None
@@ -173,7 +173,7 @@ def _starts_with(version: str, stream: str) -> bool:
     return re.match(rf"{re.escape(stream)}(?![0-9])", without_epoch(version)) is not None
 
 
-def _is_same_stream(line: Line, query: Query, lookup: Lookup, known: KnownLines) -> bool | None:
+def _is_same_stream(line: BuildLine, query: PackageQuery, lookup: Lookup, known: KnownLines) -> bool | None:
     """None if it cannot be told."""
     version = lookup.version or ""
     modular = bool(query.stream) or ".module" in version
@@ -195,7 +195,9 @@ def _is_same_stream(line: Line, query: Query, lookup: Lookup, known: KnownLines)
     return True if len(streams - {""}) <= 1 else None
 
 
-def _is_same_stream_by_version(line: Line, query: Query, lookup: Lookup, known_streams: set[str]) -> bool | None:
+def _is_same_stream_by_version(
+    line: BuildLine, query: PackageQuery, lookup: Lookup, known_streams: set[str]
+) -> bool | None:
     """Most streams are named after the version of their main package, as `postgresql:13` is."""
     verdicts = []
     for named in line.streams or filter(None, [query.stream]):

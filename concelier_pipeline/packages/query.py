@@ -47,7 +47,7 @@ class Lookup(Struct, frozen=True, gc=False):
     epoch_known: bool = True
 
 
-class Query(Struct, frozen=True, gc=False):
+class PackageQuery(Struct, frozen=True, gc=False):
     package: Package
     # With an `epoch` qualifier folded in.
     version: str | None
@@ -64,7 +64,7 @@ class Query(Struct, frozen=True, gc=False):
     def keys(self) -> tuple[str, ...]:
         return tuple(lookup.key for lookup in self.lookups)
 
-    def upgraded(self, old: str, new: str) -> "Query":
+    def upgraded(self, old: str, new: str) -> "PackageQuery":
         """With the new version in place of the old. A look-up at another version cannot follow, and is left out."""
         lookups = tuple(
             replace(one, version=new if one.epoch_known else without_epoch(new))
@@ -79,7 +79,7 @@ def without_epoch(version: str) -> str:
     return rest if colon and epoch.isdigit() else version
 
 
-def parse_query(purl: str, hints: Hints = ()) -> Query:
+def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
     try:
         # An argument that is not valid text cannot be looked up.
         purl.encode()
@@ -97,7 +97,7 @@ def parse_query(purl: str, hints: Hints = ()) -> Query:
         # An action may lie in a folder of its repository, and advisories name either.
         paths = "/".join(filter(None, (parts.path, parts.subpath))), "/".join(parts.path.split("/")[:2])
         lookups += [Lookup(package_of("githubactions", path).key, version) for path in paths]
-    return Query(package, version, tuple(dict.fromkeys(lookups)))
+    return PackageQuery(package, version, tuple(dict.fromkeys(lookups)))
 
 
 def _other_spellings(key: str, version: str | None) -> Iterator[Lookup]:
@@ -111,7 +111,7 @@ def _other_spellings(key: str, version: str | None) -> Iterator[Lookup]:
         yield Lookup(artifact_key(key), version, "guess", doubt)
 
 
-def _distribution_query(parts: Purl) -> Query:
+def _distribution_query(parts: Purl) -> PackageQuery:
     package, version, qualifiers = purl_package(parts), with_epoch(parts.version, parts), parts.qualifiers
     distribution = package.key.partition(":")[2].partition("/")[0]
     if not package.release and version and distribution != "ubuntu":
@@ -136,10 +136,12 @@ def _distribution_query(parts: Purl) -> Query:
     minor = _MINOR_RELEASE.search(qualifiers.get("distro", ""))
     stream = ":".join(qualifiers.get("rpmmod", "").split(":")[:2])
     named = bool(name) or SOURCE_NAMED in qualifiers
-    return Query(package, version, tuple(lookups), named, minor[1] if minor else "", stream if ":" in stream else "")
+    return PackageQuery(
+        package, version, tuple(lookups), named, minor[1] if minor else "", stream if ":" in stream else ""
+    )
 
 
-def _go_query(parts: Purl) -> Query:
+def _go_query(parts: Purl) -> PackageQuery:
     """Syft long wrote all after a module's third step as the subpath, which otherwise names a package in the module."""
     version, steps = parts.version, parts.subpath.split("/") if parts.subpath else []
     major = found[1] if version and "+incompatible" not in version and (found := _GO_MAJOR.match(version)) else "0"
@@ -158,4 +160,4 @@ def _go_query(parts: Purl) -> Query:
         lookups.append(
             Lookup(f"{package.key}/{suffix}", version, "guess", f"the purl's path lacks the /{suffix} of this module")
         )
-    return Query(package, version, tuple(lookups))
+    return PackageQuery(package, version, tuple(lookups))

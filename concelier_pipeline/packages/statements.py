@@ -12,8 +12,8 @@ from concelier_pipeline.packages.timeline import (
     SILENT,
     UNAFFECTED,
     Span,
-    State,
     Timeline,
+    VersionState,
     everywhere,
     first_holding,
     only,
@@ -42,7 +42,7 @@ def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affect
     return groups
 
 
-class Said:
+class EntryVersions:
     """One entry. To ask it about a version costs far less than to lay out its timeline."""
 
     __slots__ = ("_listed", "_scheme", "_spans", "_state", "_versions")
@@ -52,7 +52,7 @@ class Said:
         self._spans = _spans(scheme, entry, has_version_range)
         self._listed: list[SortKey] | None = None
 
-    def at(self, version: SortKey, side: int) -> State:
+    def at(self, version: SortKey, side: int) -> VersionState:
         state = first_holding(self._spans, (version, side))
         is_listed = self._versions and state != self._state and side == AT and version in self._listed_keys()
         return self._state if is_listed else state
@@ -69,14 +69,14 @@ class Said:
         return self._listed
 
 
-def read_entries(scheme: str, entries: Sequence[Affected]) -> list[Said]:
+def read_entries(scheme: str, entries: Sequence[Affected]) -> list[EntryVersions]:
     # Beside a range of versions, a range of commits only says the same in other terms.
     has_version_range = any(not _by_commit(each) for entry in entries for each in entry.ranges)
-    return [Said(scheme, entry, has_version_range) for entry in entries]
+    return [EntryVersions(scheme, entry, has_version_range) for entry in entries]
 
 
 def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
-    return merged([said.timeline() for said in read_entries(scheme, entries)])
+    return merged([entry.timeline() for entry in read_entries(scheme, entries)])
 
 
 def merged(lines: Sequence[Timeline]) -> Timeline:
@@ -87,7 +87,7 @@ def _by_commit(version_range: Range) -> bool:
     return version_range.type == "GIT"
 
 
-def _default(entry: Affected) -> State:
+def _default(entry: Affected) -> VersionState:
     if entry.default_status != "unknown":
         return STATES[entry.default_status]
     # OSV lists all that is affected, so there the rest is open only where the reader had to drop something.

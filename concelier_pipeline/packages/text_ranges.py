@@ -9,8 +9,8 @@ from concelier_pipeline.packages.timeline import (
     SILENT,
     Cut,
     Span,
-    State,
     Timeline,
+    VersionState,
     everywhere,
     only,
     unknown,
@@ -23,7 +23,7 @@ _PADDED_SIGN = re.compile(r" ?([<>=!|,]) ?")
 _SIDES = {">=": BEFORE, ">": AFTER, "<": BEFORE, "<=": AFTER}
 
 
-def unreadable(text: str) -> State:
+def unreadable(text: str) -> VersionState:
     return unknown(f"the source's version {text[:80]!r} cannot be ordered")
 
 
@@ -36,7 +36,7 @@ def constraints(text: str) -> list[tuple[str, str]]:
     return [(part[1] or "=", unquote(part[2])) for part in found if part] if all(found) else []
 
 
-def text_spans(scheme: str, text: str, state: State) -> list[Span]:
+def text_spans(scheme: str, text: str, state: VersionState) -> list[Span]:
     parts = constraints(text)
     if parts == [("=", "*")]:
         return [everywhere(state)]

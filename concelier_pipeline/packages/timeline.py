@@ -17,18 +17,18 @@ class Says(IntEnum):
     AFFECTED = 3
 
 
-class State(NamedTuple):
+class VersionState(NamedTuple):
     says: Says
     reason: str = ""
 
 
-AFFECTED = State(Says.AFFECTED)
-UNAFFECTED = State(Says.UNAFFECTED)
-SILENT = State(Says.NOTHING, "the source says nothing of this version")
+AFFECTED = VersionState(Says.AFFECTED)
+UNAFFECTED = VersionState(Says.UNAFFECTED)
+SILENT = VersionState(Says.NOTHING, "the source says nothing of this version")
 
 
-def unknown(reason: str) -> State:
-    return State(Says.UNKNOWN, reason)
+def unknown(reason: str) -> VersionState:
+    return VersionState(Says.UNKNOWN, reason)
 
 
 # A cut lies just before or just after a version, so no bound needs an "inclusive" flag. BELOW is below both.
@@ -41,18 +41,18 @@ class Span(NamedTuple):
 
     low: Cut | None
     high: Cut | None
-    state: State
+    state: VersionState
 
 
-def everywhere(state: State) -> Span:
+def everywhere(state: VersionState) -> Span:
     return Span(None, None, state)
 
 
-def only(version: SortKey, state: State) -> Span:
+def only(version: SortKey, state: VersionState) -> Span:
     return Span((version, BEFORE), (version, AFTER), state)
 
 
-def first_holding(spans: Iterable[Span], place: Cut) -> State:
+def first_holding(spans: Iterable[Span], place: Cut) -> VersionState:
     for low, high, state in spans:
         if (low is None or low <= place) and (high is None or place < high):
             return state
@@ -95,7 +95,7 @@ class Timeline:
         self.cuts = [cuts[index] for index in changes]
         self.states = [states[0], *(states[index + 1] for index in changes)]
 
-    def at(self, version: SortKey, side: int = AT) -> State:
+    def at(self, version: SortKey, side: int = AT) -> VersionState:
         return self.states[bisect(self.cuts, (version, side))]
 
     def spans(self) -> list[Span]:

@@ -9,21 +9,21 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from concelier_pipeline.model.observation import Affected, Severity
+from concelier_pipeline.packages.affected_versions import AffectedVersions
+from concelier_pipeline.packages.disputed_versions import fits_go_module
 from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
-from concelier_pipeline.packages.parallel_lines import Fit, KnownLines, Line, Rank, fit_of, nearness
-from concelier_pipeline.packages.query import Lookup, Query
-from concelier_pipeline.packages.readings import Statement
+from concelier_pipeline.packages.parallel_lines import BuildLine, Fit, KnownLines, Rank, fit_of, nearness
+from concelier_pipeline.packages.query import Lookup, PackageQuery
 from concelier_pipeline.packages.releases import stated_base
-from concelier_pipeline.packages.timeline import SILENT, Says, State, unknown
+from concelier_pipeline.packages.timeline import SILENT, Says, VersionState, unknown
 from concelier_pipeline.packages.versions import in_order, scheme_of
-from concelier_pipeline.packages.witnesses import fits_go_module
 
 Verdict = Literal["affected", "unaffected", "unknown"]
 
 _VERDICTS: dict[Says, Verdict] = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 _NO_VERSION = unknown("the purl has no version")
 # For entries that name no release.
-_EVERYWHERE = Line("", "")
+_EVERYWHERE = BuildLine("", "")
 
 
 class Judgement(Struct, frozen=True, gc=False):
@@ -50,13 +50,13 @@ class Judgement(Struct, frozen=True, gc=False):
 
 
 class _Spoken(NamedTuple):
-    line: Line
+    line: BuildLine
     fit: Fit
     closeness: tuple[int, int]
-    state: State
+    state: VersionState
 
 
-class Claim:
+class PackageStatement:
     """One observation's entries for one package key. Keep it: each line is compiled once, when first asked for."""
 
     def __init__(self, entries: Sequence[Affected]) -> None:
@@ -64,15 +64,15 @@ class Claim:
         self._kind, self._scheme = key_type(self._key), scheme_of(self._key)
         self._entries = entries
         self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
-        self._statements: dict[Line, Statement] = {}
+        self._statements: dict[BuildLine, AffectedVersions] = {}
 
     @cached_property
-    def lines(self) -> dict[Line, list[Affected]]:
+    def lines(self) -> dict[BuildLine, list[Affected]]:
         groups: dict[tuple[str, tuple[str, ...], str], list[Affected]] = defaultdict(list)
         for entry in self._entries:
             fix = _erratum_fix(entry) if self._kind == "rpm" and entry.release else ""
             groups[entry.release, entry.streams, fix.rpartition("-")[0] + ".module" * (".module" in fix)].append(entry)
-        lines: dict[Line, list[Affected]] = {}
+        lines: dict[BuildLine, list[Affected]] = {}
         for (release, streams, upstream_version), group in sorted(groups.items()):
             fixes = in_order(self._scheme, set(map(_erratum_fix, group))) if upstream_version else ()
             versions = fixes or [version for entry in group for version in entry.versions[:1]]
@@ -81,10 +81,10 @@ class Claim:
             )
             # An erratum may list several rebuilds of one version. The first has the fix already.
             group = [entry for entry in group if _erratum_fix(entry) == fixes[0]] if fixes else group
-            lines.setdefault(Line(release, base, streams, fixes), []).extend(group)
+            lines.setdefault(BuildLine(release, base, streams, fixes), []).extend(group)
         return lines
 
-    def judge(self, query: Query, lookup: Lookup, known: KnownLines) -> Judgement | None:
+    def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
         """None if the record does not speak of this release or line."""
         if lookup.role == "guess" and self._scheme == "golang" and not fits_go_module(self._key, lookup.version or "0"):
             return None
@@ -118,7 +118,7 @@ class Claim:
             doubtful=bool(doubt),
         )
 
-    def _of_releases(self, query: Query, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
+    def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
         """For each release that the query may mean, what the lines that fit the build best say."""
         asked = query.package.release
         by_base: dict[str, list[_Spoken]] = defaultdict(list)
@@ -138,7 +138,7 @@ class Claim:
             closest += next(groupby(spoken, lambda one: one.closeness))[1]
         return closest
 
-    def _says(self, line: Line, lookup: Lookup) -> State:
+    def _says(self, line: BuildLine, lookup: Lookup) -> VersionState:
         return self._statement(line).says(lookup.version, lookup.epoch_known) if lookup.version else _NO_VERSION
 
     @staticmethod
@@ -148,12 +148,12 @@ class Claim:
         of_other_builder = entry.status == "fixed" and "red hat" in entry.release.lower()
         return entry.status == "unaffected" or (of_other_builder and "redhat" not in (lookup.version or ""))
 
-    def _statement(self, line: Line) -> Statement:
+    def _statement(self, line: BuildLine) -> AffectedVersions:
         if line not in self._statements:
-            self._statements[line] = Statement(self._scheme, self.lines[line])
+            self._statements[line] = AffectedVersions(self._scheme, self.lines[line])
         return self._statements[line]
 
-    def _fixed(self, lines: list[Line]) -> tuple[str, ...]:
+    def _fixed(self, lines: list[BuildLine]) -> tuple[str, ...]:
         if len(lines) == 1:
             return self._statement(lines[0]).fixed
         return in_order(self._scheme, {version for line in lines for version in self._statement(line).fixed})
@@ -165,7 +165,7 @@ def _erratum_fix(entry: Affected) -> str:
     return events[1].get("fixed", "") if len(events) == 2 and events[0].get("introduced") == "0" else ""
 
 
-def _agreed(spoken: list[_Spoken]) -> State:
+def _agreed(spoken: list[_Spoken]) -> VersionState:
     """The query may mean any of these lines, so only a verdict that all of them give is certain."""
     speaking = [one for one in spoken if one.state.says != Says.NOTHING]
     if len({one.state.says for one in speaking}) <= 1:

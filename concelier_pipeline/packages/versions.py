@@ -124,6 +124,6 @@ def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:
 
 def next_above(scheme: str, version: str | None, ordered: Sequence[str]) -> str | None:
     """The first of these that is later than the version; the last, where the version has no place in the order."""
-    if version is None or (own := sort_key(scheme, version)) is None:
+    if version is None or (current := sort_key(scheme, version)) is None:
         return ordered[-1] if ordered else None
-    return next((other for other in ordered if (key := sort_key(scheme, other)) is None or key > own), None)
+    return next((other for other in ordered if (key := sort_key(scheme, other)) is None or key > current), None)

@@ -1,1 +1,1 @@
-"""What the doors and the stages read. Nothing here takes the write lease."""
+"""What the command, the API and Python read: search, match, history, tables and exports."""

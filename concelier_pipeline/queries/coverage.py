@@ -13,9 +13,9 @@ from msgspec import Struct
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
-from concelier_pipeline.packages.parallel_lines import Line
+from concelier_pipeline.packages.parallel_lines import BuildLine
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.queries.linksets import load_observations
+from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_documents
 from concelier_pipeline.store.tables import REVISIONS
@@ -51,7 +51,7 @@ def _labels(record: Observation) -> Iterator[str]:
     for entry in record.everything().affected:
         if entry.key:
             ecosystem, base = ecosystem_of(entry.key), entry.release.partition(":")[0]
-            is_release = "/" in ecosystem and Line(entry.release, base).is_main
+            is_release = "/" in ecosystem and BuildLine(entry.release, base).is_main
             places |= {(ecosystem, ""), (ecosystem, base if is_release else "")}
     publishers = {_SAME_PUBLISHER.get(ecosystem, ecosystem) for ecosystem, _ in places}
     kind = ONLY_THIS if len(publishers) == 1 or record.format == "csaf" else ALSO_OTHERS
@@ -66,15 +66,15 @@ def _labels(record: Observation) -> Iterator[str]:
 def change_of_counts(store: Store, cursors: range) -> Counts:
     """What these revisions add and take away."""
     weights: Counter[str] = Counter()
-    for change, own_id, superseded in store.select(
+    for change, observation_id, superseded in store.select(
         REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors)
     ):
-        weights[own_id] += -1 if change == "removed" else 1
+        weights[observation_id] += -1 if change == "removed" else 1
         if change == "revised":
             weights[superseded] -= 1
     counts: Counter[str] = Counter()
-    for own_id, record in load_observations(store, weights).items():
-        counts.update(dict.fromkeys(_labels(record), weights[own_id]))
+    for observation_id, record in load_observations(store, weights).items():
+        counts.update(dict.fromkeys(_labels(record), weights[observation_id]))
     return counts
 
 
@@ -101,12 +101,12 @@ def holdings_of(store: Store, counts: Counts) -> list[Holding]:
         dated = ecosystem, release, kind != NO_DATABASE
         newest[dated] = max(newest[dated], day)
     holdings = []
-    for (ecosystem, release), own in sorted(by_kind.items()):
-        in_all, here = by_kind[ecosystem, ""][ONLY_THIS], own[ONLY_THIS] + own[ALSO_OTHERS]
+    for (ecosystem, release), kinds in sorted(by_kind.items()):
+        in_all, here = by_kind[ecosystem, ""][ONLY_THIS], kinds[ONLY_THIS] + kinds[ALSO_OTHERS]
         extent: Literal["whole", "part", "strays"] = "strays"
         if in_all and here:
             enough = in_all >= DATABASES[ecosystem].least_records and (not release or here >= _LEAST_RECORDS_OF_RELEASE)
             extent = "whole" if enough or ecosystem in fetched else "part"
         names, day = tuple(sorted(sources[ecosystem, release])), newest[ecosystem, release, bool(here)]
-        holdings.append(Holding(ecosystem, release, extent, names, own.total(), day or None))
+        holdings.append(Holding(ecosystem, release, extent, names, kinds.total(), day or None))
     return holdings

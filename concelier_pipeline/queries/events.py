@@ -1,7 +1,7 @@
 """The local bus: the released part of a tenant's event log, read by cursor."""
 
 from concelier_pipeline.model.event import Event
-from concelier_pipeline.queries.readiness import require_restored
+from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.protocol import Compare, Store
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import EVENTS

@@ -7,11 +7,11 @@ from typing import Literal
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.ids import record_key
-from concelier_pipeline.queries.cache import cache_entry, warm_key
-from concelier_pipeline.queries.catalog import Catalog, Present
-from concelier_pipeline.queries.past import Past
-from concelier_pipeline.queries.readiness import require_first_run_finished
-from concelier_pipeline.queries.view import View, record_pages
+from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
+from concelier_pipeline.snapshot.catalog import Catalog, Present
+from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.snapshot.readiness import require_first_run_finished
+from concelier_pipeline.snapshot.view import View, record_pages
 from concelier_pipeline.store.documents import linkset_document, observation_document
 from concelier_pipeline.store.protocol import Compare, OneOf, get, pages
 from concelier_pipeline.store.state import load_state
@@ -27,7 +27,7 @@ def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     for records in record_pages(store):
         ids = list(View(store, revision).current(records).values())
         rows = get(store, OBSERVATIONS, ids)
-        yield [rows[own_id] for own_id in ids]
+        yield [rows[observation_id] for observation_id in ids]
 
 
 def _revision(catalog: Catalog) -> int:
@@ -44,10 +44,10 @@ def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[S
     """By observation id, where it stands and the revisions that are about it."""
     through, records = _revision(catalog), {record_key(row.source, row.advisory_id) for row in rows}
     log = sorted(catalog.store.find(REVISIONS, OneOf("record", records)), key=lambda revision: revision.cursor)
-    last, own = {}, defaultdict(list)
+    last, by_observation = {}, defaultdict(list)
     for revision in (revision for revision in log if revision.cursor <= through):
         last[revision.record] = revision
-        own[revision.observation_id].append(revision)
+        by_observation[revision.observation_id].append(revision)
 
     def standing(revisions: list[RevisionRow]) -> Standing:
         if not revisions:
@@ -56,7 +56,7 @@ def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[S
             return "removed"
         return "current" if last[revisions[-1].record] is revisions[-1] else "superseded"
 
-    return {row.id: (standing(own[row.id]), own[row.id]) for row in rows}
+    return {row.id: (standing(by_observation[row.id]), by_observation[row.id]) for row in rows}
 
 
 def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
@@ -70,8 +70,8 @@ def all_revisions(catalog: Catalog) -> Iterator[bytes]:
     for page in stored_observations(catalog):
         known = standings(catalog, page)
         for row in page:
-            standing, own = known[row.id]
-            revisions = [{"number": r.number, "change": r.change, "at": r.at, "runId": r.run_id} for r in own]
+            standing, log = known[row.id]
+            revisions = [{"number": r.number, "change": r.change, "at": r.at, "runId": r.run_id} for r in log]
             added = {"standing": standing, "revisions": revisions}
             yield canonical_json(observation_document(tenant, row, policy) | added)
 

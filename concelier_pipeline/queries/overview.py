@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.queries.linksets import latest_rows
-from concelier_pipeline.queries.rows import is_intact
+from concelier_pipeline.snapshot.linkset_rows import is_intact
+from concelier_pipeline.snapshot.linksets import latest_rows
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, column_pages
 from concelier_pipeline.store.state import added_counts, load_state

@@ -11,22 +11,22 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.model.linkset import Linkset, Place, Rule, Whole
+from concelier_pipeline.model.linkset import Linkset, Place, Rule, WritesEveryKey
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.queries.catalog import Catalog
-from concelier_pipeline.queries.linksets import load_observations, scoped_members
 from concelier_pipeline.settings import Settings, read_toml
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.packing import unpack_linkset
 
 _LINKSETS_AT_ONCE = 200
 
 
-class First(Whole, frozen=True):
+class First(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
 
 
-class Reranking(Whole, frozen=True):
+class Reranking(WritesEveryKey, frozen=True):
     advisory_id: str
     before: First
     after: First
@@ -55,7 +55,9 @@ def read_policy(path: Path, tenant: str) -> Policy:
 def preview(catalog: Catalog, policy: Policy) -> Iterator[Reranking]:
     """In the order of the linksets' keys."""
     for linksets in batched(_in_question(catalog, policy), _LINKSETS_AT_ONCE):
-        observations = load_observations(catalog.store, {own for one in linksets for own in one.observations})
+        observations = load_observations(
+            catalog.store, {member_id for one in linksets for member_id in one.observations}
+        )
         for linkset in linksets:
             places = precedence(scoped_members(linkset, observations), policy)
             old = _named(linkset.precedence[0])

@@ -12,16 +12,16 @@ from msgspec import Struct
 from concelier_pipeline.model.errors import NotFoundError, StoreError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.times import format_time, now
-from concelier_pipeline.queries.cache import CacheKey, cache_entry, warm_key
-from concelier_pipeline.queries.catalog import Present, resolve
-from concelier_pipeline.queries.linksets import leads_to, load_observations
-from concelier_pipeline.queries.rows import is_intact
+from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
+from concelier_pipeline.snapshot.catalog import Present, resolve
+from concelier_pipeline.snapshot.linkset_rows import is_intact
+from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRow
 
 
-class Head(NamedTuple):
+class LinksetVersion(NamedTuple):
     """Tells one published state of a linkset from every other."""
 
     key: str
@@ -33,11 +33,11 @@ class Head(NamedTuple):
 
 class Fill(NamedTuple):
     entry: CacheRow
-    built_from: Head
+    built_from: LinksetVersion
 
 
 class Answer(NamedTuple):
-    linkset: Head
+    linkset: LinksetVersion
     source: str
     document: bytes
     # On a miss: what to store once the answer is out, and how long the rebuild took.
@@ -80,11 +80,11 @@ def read_through(store: Store, asked: str, source: str | None, ttl_seconds: int 
     return Answer(head, wanted, entry.document, Fill(entry, head), (time.perf_counter() - began) * 1000)
 
 
-def _head(store: Store, asked: str) -> Head:
+def _head(store: Store, asked: str) -> LinksetVersion:
     # Most requests name the linkset itself, which takes one read.
-    found = is_advisory_id(asked) and store.select(LINKSETS, Head._fields, OneOf("key", (fold(asked),)))
-    found = found or store.select(LINKSETS, Head._fields, OneOf("key", (resolve(Present(store), asked),)))
-    return Head(*found[0])
+    found = is_advisory_id(asked) and store.select(LINKSETS, LinksetVersion._fields, OneOf("key", (fold(asked),)))
+    found = found or store.select(LINKSETS, LinksetVersion._fields, OneOf("key", (resolve(Present(store), asked),)))
+    return LinksetVersion(*found[0])
 
 
 def rebuild_entry(store: Store, row: LinksetRow, asked: str, source: str | None, filled_at: str) -> CacheRow:
@@ -109,7 +109,7 @@ def _spelling(store: Store, row: LinksetRow, names: _Names, asked: str) -> str:
             return known
     # Some ids lead to a linkset without being among its aliases, such as a CVE that has no linkset of its own.
     members = load_observations(store, names.observations).values()
-    return min(known for said in members for known in (said.advisory_id, *said.aliases) if fold(known) == name)
+    return min(known for member in members for known in (member.advisory_id, *member.aliases) if fold(known) == name)
 
 
 def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
@@ -125,7 +125,7 @@ def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
     return results
 
 
-def _still_holds(store: Store, name: str, head: Head) -> bool:
+def _still_holds(store: Store, name: str, head: LinksetVersion) -> bool:
     """A run may have published since the entry was built, and would not come back to drop it."""
-    unchanged = store.select(LINKSETS, Head._fields, OneOf("key", (head.key,))) == [head]
+    unchanged = store.select(LINKSETS, LinksetVersion._fields, OneOf("key", (head.key,))) == [head]
     return unchanged and (name == head.key or [key for key, _ in leads_to(store, name)] == [head.key])

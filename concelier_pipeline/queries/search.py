@@ -11,8 +11,8 @@ from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold
 from concelier_pipeline.model.linkset import Reason
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.queries.linksets import leads_to
-from concelier_pipeline.queries.readiness import last_whole_publication, require_first_run_finished
+from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished
 from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Store, get
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow

@@ -1,1 +1,1 @@
-"""The stages: plain functions over a store. Each drains what the one before it left."""
+"""The pipeline, with one folder for each Dagster asset: fetch, observe, link, cache and emit."""

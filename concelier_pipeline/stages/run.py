@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from concelier_pipeline.queries.readiness import require_restored
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.stages.workers import worker_scope
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import Store, write_lease

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, TypeVar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import connect
-from concelier_pipeline.store.protocol import Address, Store
+from concelier_pipeline.store.protocol import Store, StoreAddress
 
 if TYPE_CHECKING:
     from concelier_pipeline.stages.run import Run
@@ -82,7 +82,12 @@ def worker_scope() -> Iterator[None]:
 
 
 def _get_ready() -> None:
-    for module in ("concelier_pipeline.stages.ingest", "concelier_pipeline.stages.cache", "cvss", "packaging.version"):
+    for module in (
+        "concelier_pipeline.stages.observe.ingest",
+        "concelier_pipeline.stages.link.publish",
+        "cvss",
+        "packaging.version",
+    ):
         import_module(module)
 
 
@@ -92,7 +97,7 @@ def start_early(settings: Settings) -> None:
         _pool(settings.workers).submit(_get_ready)
 
 
-def _work(task: Callable[[Store, Batch], Result], address: Address, batch: Batch) -> Result:
+def _work(task: Callable[[Store, Batch], Result], address: StoreAddress, batch: Batch) -> Result:
     # Between batches there is next to nothing to look through.
     gc.collect(0)
     with closing(connect(address)) as store:

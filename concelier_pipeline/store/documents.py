@@ -21,37 +21,37 @@ def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
 
 def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> dict[str, Any]:
     """A score or package that is about one of several CVEs names it in `cve`."""
-    said = unpack_observation(row.derived)
-    parts: list[tuple[dict[str, str], Statements]] = [({}, said.general)]
-    parts += [({} if cve == NO_CVE else {"cve": cve}, part) for cve, part in sorted(said.by_cve.items())]
+    observation = unpack_observation(row.derived)
+    parts: list[tuple[dict[str, str], Statements]] = [({}, observation.general)]
+    parts += [({} if cve == NO_CVE else {"cve": cve}, part) for cve, part in sorted(observation.by_cve.items())]
     return {
         "_id": row.id,
         "tenantId": tenant,
         "source": row.source,
         "advisoryId": row.advisory_id,
-        "format": said.format,
-        "status": said.status,
-        "title": said.title,
-        "aliases": said.aliases,
-        "cveTags": said.tags,
-        "publishedAt": said.published_at,
-        "modifiedAt": said.modified_at,
-        "withdrawnAt": said.withdrawn_at,
+        "format": observation.format,
+        "status": observation.status,
+        "title": observation.title,
+        "aliases": observation.aliases,
+        "cveTags": observation.tags,
+        "publishedAt": observation.published_at,
+        "modifiedAt": observation.modified_at,
+        "withdrawnAt": observation.withdrawn_at,
         "ingestedAt": row.ingested_at,
-        "confidence": policy.confidence_of(row.source, said.confidence),
+        "confidence": policy.confidence_of(row.source, observation.confidence),
         "severities": [msgspec.to_builtins(one) | about for about, part in parts for one in part.severities],
         "affected": [msgspec.to_builtins(one) | about for about, part in parts for one in part.affected],
         "references": list(dict.fromkeys(url for _, part in parts for url in part.references)),
         "relationships": [
             {"type": kind, "source": row.advisory_id, "target": target}
-            for kind, targets in (("upstream", said.upstream), ("related", said.related))
+            for kind, targets in (("upstream", observation.upstream), ("related", observation.related))
             for target in targets
         ],
         "provenance": {
             "source": row.source,
-            "fetch_time": said.fetch_time or row.ingested_at,
-            "collector": said.collector or row.feed,
+            "fetch_time": observation.fetch_time or row.ingested_at,
+            "collector": observation.collector or row.feed,
             "sourceArtifactSha": row.content_hash,
         },
-        "warnings": said.warnings,
+        "warnings": observation.warnings,
     }

@@ -20,7 +20,7 @@ def _give_carriers_their_origin(store: Store) -> None:
         lacking = [carrier for carrier in page if not carrier.origin]
         copies = OneOf("id", [carrier.observation_id for carrier in lacking])
         arrivals = store.select(OBSERVATIONS, ("id", "feed", "origin"), copies)
-        origins = {own_id: origin for own_id, feed, origin in arrivals if feed == PATHS_FEED}
+        origins = {observation_id: origin for observation_id, feed, origin in arrivals if feed == PATHS_FEED}
         store.put(CARRIERS, [replace(one, origin=origins.get(one.observation_id, "")) for one in lacking])
         done += len(page)
         report_progress("Migrating the store", done)

@@ -7,9 +7,9 @@ from concelier_pipeline.model.errors import MissingExtraError, NotFoundError, Us
 from concelier_pipeline.model.files import make_home
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.store import sqlite
 from concelier_pipeline.store.migrations import migrate
-from concelier_pipeline.store.protocol import Address, Store
+from concelier_pipeline.store.protocol import Store, StoreAddress
+from concelier_pipeline.store.sqlite.store import SqliteStore, tenants_in
 
 
 class UnknownTenantError(NotFoundError):
@@ -26,11 +26,11 @@ def _require_mongo(url: str) -> None:
         raise MissingExtraError("a MongoDB store", "mongo")
 
 
-def connect(address: Address, create: bool = False) -> Store:
+def connect(address: StoreAddress, create: bool = False) -> Store:
     """Raises NotFoundError for a tenant that does not exist, unless asked to create it."""
     checked_slug(address.tenant, "tenant")
     if not address.url:
-        return sqlite.SqliteStore(address, create)
+        return SqliteStore(address, create)
     _require_mongo(address.url)
     from concelier_pipeline.store.mongo import tenants
 
@@ -43,7 +43,7 @@ def open_store(settings: Settings, tenant: str, create: bool = False) -> closing
     A reader migrates nothing: that would lock out the older release that may still be the tenant's writer.
     """
     try:
-        store = connect(Address(settings.home, settings.store_url, tenant), create)
+        store = connect(StoreAddress(settings.home, settings.store_url, tenant), create)
     except NotFoundError as error:
         raise UnknownTenantError(tenant) from error
     if create:
@@ -67,7 +67,7 @@ def _prepare_for_writing(settings: Settings, store: Store) -> None:
 
 def list_tenants(settings: Settings) -> list[str]:
     if not settings.store_url:
-        return sqlite.list_tenants(settings.home)
+        return tenants_in(settings.home)
     _require_mongo(settings.store_url)
     from concelier_pipeline.store.mongo import tenants
 

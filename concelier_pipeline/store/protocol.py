@@ -67,7 +67,7 @@ class Compare(NamedTuple):
 Condition = OneOf | Compare
 
 
-class Address(NamedTuple):
+class StoreAddress(NamedTuple):
     """Enough for another process to open the same store."""
 
     home: Path
@@ -85,7 +85,7 @@ class Store(Protocol):
     Conditions must all hold. `order` names columns, with `-` for descending; text sorts by code point and None first.
     """
 
-    address: Address
+    address: StoreAddress
     tenant: str
     # Below FORMAT_VERSION until it is migrated. Until then, new tables read as empty and new columns as their defaults.
     format_version: int

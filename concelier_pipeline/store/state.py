@@ -25,7 +25,7 @@ class SourceState(Struct):
     last_arrival: str | None = None
 
 
-class Snapshot(Struct):
+class FeedSnapshot(Struct):
     """One feed's claim, in one intake, to have brought all that it carries."""
 
     # The dates of its newest catalogue, and of its newest complete one.
@@ -44,7 +44,7 @@ class Snapshot(Struct):
     outdated: bool = False
     last_whole_edition: str = ""
 
-    def include(self, other: "Snapshot") -> None:
+    def include(self, other: "FeedSnapshot") -> None:
         self.edition = max(self.edition, other.edition)
         self.whole_edition = max(self.whole_edition, other.whole_edition)
         self.unreadable += other.unreadable
@@ -56,9 +56,9 @@ class Snapshot(Struct):
             self.unreadable, self.blank_files = self.unreadable + len(self.blank_files), []
 
 
-def unreadable(names: list[str]) -> Snapshot:
+def unreadable(names: list[str]) -> FeedSnapshot:
     """To be included in the snapshot that these files or records are of."""
-    return Snapshot(unreadable=len(names), unreadable_names=names)
+    return FeedSnapshot(unreadable=len(names), unreadable_names=names)
 
 
 class Container(Struct):
@@ -84,7 +84,7 @@ class Intake(Struct):
     began_at: str
     sealed: bool = False
     allow_removals: bool = False
-    snapshots: dict[str, Snapshot] = {}
+    snapshots: dict[str, FeedSnapshot] = {}
     chosen_through: str = ""
     # Until it is sealed: the feeds that it read, and by path the folders and archives.
     feeds: list[str] = []
@@ -94,12 +94,12 @@ class Intake(Struct):
         """Adds what another process found as it read its share of the input."""
         self.feeds = sorted({*self.feeds, *other.feeds})
         for feed, snapshot in other.snapshots.items():
-            self.snapshots.setdefault(feed, Snapshot()).include(snapshot)
+            self.snapshots.setdefault(feed, FeedSnapshot()).include(snapshot)
         for path, container in other.containers.items():
             self.containers.setdefault(path, Container(container.feed)).include(container)
 
 
-class State(Struct):
+class TenantState(Struct):
     # A restore has begun and not ended, so the tables are incomplete.
     restoring: bool = False
 
@@ -186,14 +186,14 @@ FEED_PREFIX = "feed/"
 QUIET_RUN_PREFIX = "run/"
 
 
-def load_state(store: Store) -> State:
-    return load_document(store, STATE_KEY, State)
+def load_state(store: Store) -> TenantState:
+    return load_document(store, STATE_KEY, TenantState)
 
 
 @contextmanager
-def editing_state(store: Store) -> Iterator[State]:
+def editing_state(store: Store) -> Iterator[TenantState]:
     """For the holder of the lease."""
-    with editing_document(store, STATE_KEY, State) as state:
+    with editing_document(store, STATE_KEY, TenantState) as state:
         yield state
 
 

@@ -15,25 +15,25 @@ PATHS_FEED = "files"
 SETTLED, OPEN, DISMISSED = 0, 1, 2
 
 
-class Fields(Struct, frozen=True, gc=False):
+class TableRow(Struct, frozen=True, gc=False):
     pass
 
 
-class DocumentRow(Fields, frozen=True):
+class DocumentRow(TableRow, frozen=True):
     """One small JSON value under a name, such as the tenant's state."""
 
     key: str
     value: bytes
 
 
-class UpstreamRow(Fields, frozen=True):
+class UpstreamRow(TableRow, frozen=True):
     """An upstream record as compressed canonical JSON. Never changed or deleted."""
 
     id: str
     data: bytes
 
 
-class ObservationRow(Fields, frozen=True):
+class ObservationRow(TableRow, frozen=True):
     id: str
     source: str
     advisory_id: str
@@ -54,7 +54,7 @@ class ObservationRow(Fields, frozen=True):
     tags: tuple[str, ...] = ()
 
 
-class RevisionRow(Fields, frozen=True):
+class RevisionRow(TableRow, frozen=True):
     """One change of which observation is current. The event with the same cursor announces it."""
 
     cursor: int
@@ -69,7 +69,7 @@ class RevisionRow(Fields, frozen=True):
     feed: str
 
 
-class CarrierRow(Fields, frozen=True):
+class CarrierRow(TableRow, frozen=True):
     """A feed carries a record, and this is the copy that it last brought."""
 
     key: str
@@ -80,7 +80,7 @@ class CarrierRow(Fields, frozen=True):
     origin: str = ""
 
 
-class ArrivalRow(Fields, frozen=True):
+class ArrivalRow(TableRow, frozen=True):
     """A copy that has been read, and waits for the run to choose among copies."""
 
     key: str
@@ -101,7 +101,7 @@ class ArrivalRow(Fields, frozen=True):
     own_source: str = ""
 
 
-class RejectionRow(Fields, frozen=True):
+class RejectionRow(TableRow, frozen=True):
     id: str
     file: str
     name: str
@@ -117,7 +117,7 @@ class RejectionRow(Fields, frozen=True):
     data: bytes
 
 
-class SkippedRow(Fields, frozen=True):
+class SkippedRow(TableRow, frozen=True):
     """A file that held no advisory when its feed was last read."""
 
     # The feed, the intake and a hash of the name, with tabs between.
@@ -127,11 +127,11 @@ class SkippedRow(Fields, frozen=True):
     cause: str
 
 
-class QueueRow(Fields, frozen=True):
+class QueueRow(TableRow, frozen=True):
     key: str
 
 
-class LinksetRow(Fields, frozen=True):
+class LinksetRow(TableRow, frozen=True):
     # The folded advisory id.
     key: str
     advisory_id: str
@@ -150,7 +150,7 @@ class LinksetRow(Fields, frozen=True):
     tags: tuple[str, ...]
 
 
-class StagedRow(Fields, frozen=True):
+class StagedRow(TableRow, frozen=True):
     """A linkset that is built but not yet published."""
 
     key: str
@@ -164,7 +164,7 @@ class StagedRow(Fields, frozen=True):
     change: bytes | None
 
 
-class CacheRow(Fields, frozen=True):
+class CacheRow(TableRow, frozen=True):
     # `{tenant}:{advisoryId}:{source}`
     key: str
     advisory_id: str
@@ -176,7 +176,7 @@ class CacheRow(Fields, frozen=True):
     document: bytes
 
 
-class PublicationRow(Fields, frozen=True):
+class PublicationRow(TableRow, frozen=True):
     """From this moment, readers saw the observations up to this revision, linked under this policy."""
 
     number: int
@@ -191,7 +191,7 @@ class PublicationRow(Fields, frozen=True):
     coverage: str = ""
 
 
-class SignatureRow(Fields, frozen=True):
+class SignatureRow(TableRow, frozen=True):
     digest: str
     observation_id: str
     cursor: int

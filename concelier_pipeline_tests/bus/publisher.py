@@ -3,10 +3,10 @@ import json
 from msgspec.structs import replace
 
 from concelier_pipeline.model.event import EVENT_TYPES, OBSERVATION_UPDATED, topic_of
+from concelier_pipeline.operations import resend
 from concelier_pipeline.queries.delivery import delivery_status, event_counts
 from concelier_pipeline.settings import load_settings
-from concelier_pipeline.stages import flush_and_replay
-from concelier_pipeline.stages.deliver import released_span
+from concelier_pipeline.stages.emit.deliver import released_span
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, osv
 
@@ -41,11 +41,11 @@ class Publisher(Pipeline):
             return event_counts(store)
 
     def flush(self, carried=None, most=None):
-        return flush_and_replay.flush(self.settings, self.tenant, carried, most)
+        return resend.flush(self.settings, self.tenant, carried, most)
 
     def replay(self, event_type=OBSERVATION_UPDATED, **span):
         with self.store() as store:
-            return flush_and_replay.replay(self.settings, store, event_type, **span)
+            return resend.resend(self.settings, store, event_type, **span)
 
     def spool_files(self, pattern="sbom*.jsonl"):
         return sorted((self.settings.home / "spool" / self.tenant).glob(pattern))

@@ -33,7 +33,7 @@ def test_tail_follows():
     assert [json.loads(line)["event"] for line in lines] == publisher.log()
 
 
-def test_flush_and_replay_report_what_the_broker_did(broker):
+def test_resend_report_what_the_broker_did(broker):
     Publisher().run(records(3))
     assert concelier_json("events", "flush", status=1)["waiting"] == 6
     broker.start()

@@ -9,7 +9,7 @@ import pytest
 from concelier_pipeline.bus.broker import BrokerDownError
 from concelier_pipeline.model.errors import MissingExtraError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED, topic_of
-from concelier_pipeline.stages import flush_and_replay
+from concelier_pipeline.operations import resend
 from concelier_pipeline_tests.bus.publisher import Publisher, ids, oversized, records
 from concelier_pipeline_tests.support.brokers import relay, slowed
 from concelier_pipeline_tests.support.paths import CHECKOUT
@@ -17,7 +17,7 @@ from concelier_pipeline_tests.support.records import osv
 
 KILLED_BEFORE_RECORDING = """
 import os, signal
-from concelier_pipeline.stages.deliver_ledger import Ledger
+from concelier_pipeline.stages.emit.ledger import Ledger
 from concelier_pipeline_tests.bus.publisher import Publisher
 
 save = Ledger.save
@@ -104,10 +104,10 @@ def test_a_replay_gives_a_late_broker_the_history_and_counts_duplicates(broker):
     publisher = Publisher()
     assert "concelier events replay" in publisher.run(records(5, first=20)).emitted.notice
     assert broker.events() == publisher.log()[20:]
-    assert publisher.replay(after=3, through=7) == flush_and_replay.Sent(sent=4)
+    assert publisher.replay(after=3, through=7) == resend.Sent(sent=4)
     assert broker.events()[5:] == publisher.log()[3:7]
-    assert publisher.replay() == flush_and_replay.Sent(sent=16, duplicates=9)
-    assert publisher.replay(LINKSET_UPDATED) == flush_and_replay.Sent(sent=20, duplicates=5)
+    assert publisher.replay() == resend.Sent(sent=16, duplicates=9)
+    assert publisher.replay(LINKSET_UPDATED) == resend.Sent(sent=20, duplicates=5)
     publisher.assert_delivered_once(broker)
     assert publisher.run().emitted.notice is None
 
@@ -183,9 +183,9 @@ def test_a_refused_event_is_set_aside_and_blocks_nothing(broker, spooled):
     assert "the broker takes 1,048,576" in entry.cause
 
     with publisher.store() as store:
-        assert flush_and_replay.replay_set_aside(publisher.settings, store).refused == 1
+        assert resend.resend_set_aside(publisher.settings, store).refused == 1
         broker.take_large_events()
-        assert flush_and_replay.replay_set_aside(publisher.settings, store).sent == 1
+        assert resend.resend_set_aside(publisher.settings, store).sent == 1
     publisher.assert_delivered_once(broker)
 
 

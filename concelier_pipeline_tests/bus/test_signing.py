@@ -11,7 +11,7 @@ from concelier_pipeline.bus.signing import NotVerifiedError, SigningError, verif
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import message_id
-from concelier_pipeline.stages.emit import emit
+from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import SIGNATURES
 from concelier_pipeline_tests.bus.publisher import Publisher, records

@@ -7,7 +7,7 @@ import pytest
 
 from concelier_pipeline.bus.spool import Spool, segment_of
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
-from concelier_pipeline.stages import deliver
+from concelier_pipeline.stages.emit import deliver
 from concelier_pipeline_tests.bus.publisher import Publisher, ids, oversized, records
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 

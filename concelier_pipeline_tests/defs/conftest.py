@@ -3,7 +3,7 @@ import pytest
 from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs.instance import open_instance
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages import inbox_folder
+from concelier_pipeline.stages.observe import inbox_folder
 
 
 @pytest.fixture

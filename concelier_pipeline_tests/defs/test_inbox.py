@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from concelier_pipeline.stages import inbox as stage
-from concelier_pipeline.stages import inbox_folder
-from concelier_pipeline.stages.inbox_folder import ready_drops
+from concelier_pipeline.stages.observe import inbox as stage
+from concelier_pipeline.stages.observe import inbox_folder
+from concelier_pipeline.stages.observe.inbox_folder import ready_drops
 from concelier_pipeline_tests.support.records import osv
 
 
@@ -137,7 +137,7 @@ def test_a_run_that_cannot_store_leaves_every_file_in_place(embedded, inbox, mon
         raise OSError("no space left")
 
     with monkeypatch.context() as patch:
-        patch.setattr("concelier_pipeline.stages.observe.seal_intake", full_disk)
+        patch.setattr("concelier_pipeline.stages.observe.stage.seal_intake", full_disk)
         with pytest.raises(OSError, match="no space"):
             read(embedded)
     assert visible(inbox) == ["one.json"]

@@ -10,7 +10,7 @@ from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.picture import pair_picture
 from concelier_pipeline.queries.overview import MOST_WIDEST, Pair, overview
-from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv

@@ -6,11 +6,11 @@ from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs import schedules, sensors, work
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.stages.cache import promote
-from concelier_pipeline.stages.intake import begin_intake, seal_intake
-from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.link.build import link
+from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.observe.intake import begin_intake, seal_intake
 from concelier_pipeline.stages.reports import Observed
-from concelier_pipeline.store.sqlite import SqliteStore
+from concelier_pipeline.store.sqlite.store import SqliteStore
 from concelier_pipeline.store.state import editing_state
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write

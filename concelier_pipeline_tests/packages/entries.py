@@ -3,7 +3,7 @@
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.packages.parallel_lines import KnownLines
 from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.packages.verdicts import Claim
+from concelier_pipeline.packages.verdicts import PackageStatement
 
 
 def entry(purl, *ranges, versions=(), **fields):
@@ -42,6 +42,6 @@ def verdicts(entries, versions):
 
 
 def judge(entries, query):
-    claim = Claim(entries)
+    claim = PackageStatement(entries)
     lookup = next((one for one in query.lookups if one.key == entries[0].key), query.lookups[0])
     return claim.judge(query, lookup, KnownLines(claim.lines))

@@ -8,7 +8,7 @@ from concelier_pipeline_tests.packages.entries import below, cve, entry, osv
 PYPI, GO, DEB = "pkg:pypi/lark", "pkg:golang/example.org/auth", "pkg:deb/debian/otter"
 
 
-def witnesses(one, other):
+def observations(one, other):
     return [dispute.version for dispute in find_disputes({"one": [[one]], "other": [[other]]})]
 
 
@@ -61,22 +61,22 @@ def test_one_dispute_for_each_package_and_release():
     ],
 )
 def test_no_dispute(one, other):
-    assert witnesses(one, other) == []
+    assert observations(one, other) == []
 
 
 def test_go_witnesses_that_fit_their_module():
-    assert witnesses(below(GO, "5.1.0+incompatible"), entry(GO, osv("introduced=0"))) == ["5.1.0+incompatible"]
-    assert witnesses(below(f"{GO}/v2", "2.1.0"), below(f"{GO}/v2", "2.2.0")) == ["2.1.0"]
+    assert observations(below(GO, "5.1.0+incompatible"), entry(GO, osv("introduced=0"))) == ["5.1.0+incompatible"]
+    assert observations(below(f"{GO}/v2", "2.1.0"), below(f"{GO}/v2", "2.2.0")) == ["2.1.0"]
 
 
 def test_a_prerelease_bears_witness_where_the_dispute_is_more_than_its_release_s_bound():
-    assert witnesses(below(PYPI, "2.0rc1"), below(PYPI, "2.1")) == ["2.0rc1"]
-    assert witnesses(below(PYPI, "0.41b0"), below(PYPI, "0.41b2")) == ["0.41b0"]
+    assert observations(below(PYPI, "2.0rc1"), below(PYPI, "2.1")) == ["2.0rc1"]
+    assert observations(below(PYPI, "0.41b0"), below(PYPI, "0.41b2")) == ["0.41b0"]
 
 
 def test_many_versions_and_many_sources():
     listed = entry(PYPI, versions=[f"1.{minor}" for minor in range(26_000)])
-    assert witnesses(listed, below(PYPI, "1.25999")) == ["1.25999"]
+    assert observations(listed, below(PYPI, "1.25999")) == ["1.25999"]
     (dispute,) = find_disputes({f"s{minor}": [[below(PYPI, f"1.{minor}")]] for minor in range(5_000)})
     assert (dispute.version, dispute.affected, len(dispute.unaffected)) == ("1.4998", ("s4999",), 4_999)
 
@@ -85,4 +85,4 @@ def test_many_versions_and_many_sources():
 def test_pypi_s_first_prerelease_is_a_witness_only_where_it_is_listed(listed, expected):
     early = entry("pkg:pypi/a", osv("introduced=4.3a0 fixed=4.3b1"), versions=listed)
     late = entry("pkg:pypi/a", osv("introduced=4.3a1 fixed=4.3b1"))
-    assert witnesses(early, late) == expected
+    assert observations(early, late) == expected

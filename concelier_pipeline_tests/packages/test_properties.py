@@ -8,8 +8,8 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.identity import identify, identify_collection
-from concelier_pipeline.packages.narrowness import coverage
-from concelier_pipeline.packages.query import Lookup, Query, parse_query
+from concelier_pipeline.packages.narrowness import range_widths
+from concelier_pipeline.packages.query import Lookup, PackageQuery, parse_query
 from concelier_pipeline.packages.statements import read_entries
 from concelier_pipeline.packages.timeline import AFTER, AT
 from concelier_pipeline.packages.versions import sort_key
@@ -44,9 +44,9 @@ def test_any_text_gets_an_answer_that_no_order_changes(kind, claims, version):
     purl = f"pkg:{kind}/a/b"
     members = [[entry(purl, *ranges, versions=listed, last_known_affected=last)] for ranges, listed, last in claims]
     query = parse_query(purl)
-    found = judge(members[0], Query(query.package, version, (Lookup(query.package.key, version),)))
+    found = judge(members[0], PackageQuery(query.package, version, (Lookup(query.package.key, version),)))
     assert (found.verdict == "unknown") == bool(found.reason)
-    assert coverage(members) == coverage(members[::-1])[::-1]
+    assert range_widths(members) == range_widths(members[::-1])[::-1]
     sources = {str(index): [member] for index, member in enumerate(members)}
     assert find_disputes(sources) == find_disputes(dict(reversed(sources.items())))
 

@@ -8,9 +8,9 @@ from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.identity import identify
 from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.query import Lookup, Query, parse_query
+from concelier_pipeline.packages.query import Lookup, PackageQuery, parse_query
 from concelier_pipeline.packages.statements import by_package
-from concelier_pipeline.packages.verdicts import Claim
+from concelier_pipeline.packages.verdicts import PackageStatement
 from concelier_pipeline.packages.versions import sort_key
 from concelier_pipeline_tests.packages.entries import judge
 from concelier_pipeline_tests.support.paths import shared
@@ -72,10 +72,13 @@ def test_pypa_s_ranges_find_the_versions_it_enumerates():
             if each.status != "active" or not any(span.type != "GIT" for entry in entries for span in entry.ranges):
                 continue
             package = identify(None, None, entries[0].purl)
-            ranges_alone = Claim([replace(entry, versions=()) for entry in entries if entry.ranges])
+            ranges_alone = PackageStatement([replace(entry, versions=()) for entry in entries if entry.ranges])
             for version in {version for entry in entries for version in entry.versions}:
                 lookup = Lookup(package.key, version)
-                if ranges_alone.judge(Query(package, version, (lookup,)), lookup, KnownLines(())).verdict == "affected":
+                if (
+                    ranges_alone.judge(PackageQuery(package, version, (lookup,)), lookup, KnownLines(())).verdict
+                    == "affected"
+                ):
                     found += 1
                 elif sort_key("pypi", version) is not None:  # Others predate PEP 440, and only the list finds them.
                     missed[each.advisory_id].add(version)

@@ -4,9 +4,9 @@ import pytest
 
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.queries.history import history
-from concelier_pipeline.stages import linkset_changes
-from concelier_pipeline.stages.link import link
+from concelier_pipeline.queries.history.timeline import history
+from concelier_pipeline.stages.link import events as linkset_changes
+from concelier_pipeline.stages.link.build import link
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.policies import set_policy
 from concelier_pipeline_tests.support.reads import cost_of

@@ -4,8 +4,8 @@ import pytest
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.queries.catalog import Present
 from concelier_pipeline.queries.preview import preview, read_policy
+from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline_tests.support.policies import set_policy
 from concelier_pipeline_tests.support.records import cve, osv
 
@@ -20,18 +20,18 @@ def firsts(pipeline):
 
 
 def test_the_preview_is_what_a_run_then_does(pipeline):
-    dice, sources = random.Random(1), ["ghsa", "go", "bit", "pysec"]
+    seeded_random, sources = random.Random(1), ["ghsa", "go", "bit", "pysec"]
     pipeline.run(
         [
-            osv(f"{source.upper()}-{n}", cve(n), package="widget", span=("0", dice.choice(["1.0.0", "2.0.0"])))
+            osv(f"{source.upper()}-{n}", cve(n), package="widget", span=("0", seeded_random.choice(["1.0.0", "2.0.0"])))
             for n in range(30)
-            for source in dice.sample(sources, dice.randint(1, 4))
+            for source in seeded_random.sample(sources, seeded_random.randint(1, 4))
         ]
     )
     rules = set()
     for _ in range(8):
-        ranks = {source: dice.randint(1, 2) for source in dice.sample(sources, 2)}
-        policy = {"ranks": ranks, "confidence": {dice.choice(sources): dice.random()}}
+        ranks = {source: seeded_random.randint(1, 2) for source in seeded_random.sample(sources, 2)}
+        policy = {"ranks": ranks, "confidence": {seeded_random.choice(sources): seeded_random.random()}}
         old, state = firsts(pipeline), pipeline.state()
         changes = previewed(pipeline, **policy)
         assert pipeline.state() == state

@@ -4,9 +4,9 @@ import io
 import pytest
 
 from concelier_pipeline.model.observation import Affected, Range
-from concelier_pipeline.queries.tables_columns import ScoreLine
-from concelier_pipeline.queries.tables_csv import csv_chunks
-from concelier_pipeline.queries.tables_ranges import intervals
+from concelier_pipeline.queries.tables.columns import ScoreLine
+from concelier_pipeline.queries.tables.csv_text import csv_chunks
+from concelier_pipeline.queries.tables.intervals import intervals
 from concelier_pipeline_tests.support.records import osv
 
 

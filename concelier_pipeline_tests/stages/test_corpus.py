@@ -1,9 +1,9 @@
 """The real advisories kept beside the checkout."""
 
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.queries.catalog import Present
 from concelier_pipeline.queries.exports import current_observations
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import UPSTREAM

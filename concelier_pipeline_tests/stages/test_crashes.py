@@ -68,7 +68,7 @@ def assert_every_event_once(pipeline):
 
 def test_kill_9_in_each_stage_then_a_run_gives_the_same_result(pipeline, large_input):
     folder, digest = large_input
-    dice = random.Random(1)
+    seeded_random = random.Random(1)
     with pipeline.store() as store:
         moments = [
             lambda: store.count(OBSERVATIONS),
@@ -80,7 +80,7 @@ def test_kill_9_in_each_stage_then_a_run_gives_the_same_result(pipeline, large_i
             with subprocess.Popen([*CONCELIER, "run", folder], stdout=subprocess.DEVNULL) as process:
                 wait_until(reached, "the stage to begin", 500)
                 workers = psutil.Process(process.pid).children() if process.poll() is None else []
-                psutil.wait_procs(workers, timeout=dice.random() / 50)
+                psutil.wait_procs(workers, timeout=seeded_random.random() / 50)
                 process.kill()
             wait_until(lambda workers=workers: not any(map(_alive, workers)), "the workers to end with their parent")
     assert concelier_json("run", folder)["digest"] == digest

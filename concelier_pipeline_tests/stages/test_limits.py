@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from concelier_pipeline.stages import group_limit
+from concelier_pipeline.stages.observe import group_limit
 from concelier_pipeline.store.tables import REJECTIONS
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 

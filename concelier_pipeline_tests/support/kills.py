@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from concelier_pipeline.stages import cache
+from concelier_pipeline.stages.link import publish as cache
 
 
 class Killed(BaseException):

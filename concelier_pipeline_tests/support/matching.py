@@ -3,8 +3,8 @@
 import json
 
 from concelier_pipeline.formats.sbom import read_sbom
-from concelier_pipeline.queries.catalog import catalog_of
 from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.records import osv
 
 

@@ -8,15 +8,15 @@ from types import SimpleNamespace
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.operations.verify import verify
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.catalog import catalog_of, look_up
-from concelier_pipeline.stages.cache import promote
-from concelier_pipeline.stages.emit import emit
-from concelier_pipeline.stages.intake import Delivery
-from concelier_pipeline.stages.link import link
-from concelier_pipeline.stages.observe import observe
+from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline.stages.emit.stage import emit
+from concelier_pipeline.stages.link.build import link
+from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
-from concelier_pipeline.stages.verify import verify
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
@@ -53,10 +53,10 @@ class Pipeline:
 
     def ingest(self, *inputs):
         with self.open() as run:
-            return observe(run, [Delivery(_files(inputs))])
+            return observe(run, [InputBatch(_files(inputs))])
 
     def run(self, *inputs, feed="files", snapshot=False, source=None, allow_removals=False, replay=False, full=False):
-        deliveries = [Delivery(_files(inputs), feed, snapshot, source)] if inputs or snapshot else []
+        deliveries = [InputBatch(_files(inputs), feed, snapshot, source)] if inputs or snapshot else []
         with self.open(full or replay) as run:
             observed = observe(run, deliveries, allow_removals, replay)
             linked, promoted, emitted = link(run), promote(run), emit(run)

@@ -7,7 +7,7 @@ from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.rejections import ALL
+from concelier_pipeline.stages.observe.rejections import ALL
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()

@@ -7,9 +7,9 @@ from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.operations import dump as dumping
+from concelier_pipeline.operations.dump_format import RECORDS
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.portable import dump as dumping
-from concelier_pipeline.stages.portable.layout import RECORDS
 from concelier_pipeline.stages.run import open_run
 
 app = typer.Typer()

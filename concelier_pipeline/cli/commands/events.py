@@ -47,7 +47,7 @@ def tail(
     as_json: AsJson = False,
 ) -> None:
     """Print released events with their cursors, a line of JSON each."""
-    from concelier_pipeline.stages.deliver import released_span
+    from concelier_pipeline.stages.emit.deliver import released_span
 
     if follow and as_json:
         raise UsageError("--json is one value, and --follow never ends. Without --json, each line is JSON.")
@@ -82,10 +82,10 @@ def flush(
     as_json: AsJson = False,
 ) -> None:
     """Send the events that wait for the broker, by tenant and then by observation id."""
-    from concelier_pipeline.stages import flush_and_replay
+    from concelier_pipeline.operations import resend
 
     settings = load_settings()
-    tenants = flush_and_replay.tenants_to_flush(settings, folder)
+    tenants = resend.tenants_to_flush(settings, folder)
     if folder and not tenants and any(folder.rglob("*.jsonl")):
         raise UsageError(f"{folder} is not a spool, which holds one folder a tenant. Give the `spool` folder itself.")
     if tenant:
@@ -96,7 +96,7 @@ def flush(
             raise UnknownTenantError(tenant)
         tenants = [name for name in tenants if name == tenant]
     with progress_bar():
-        reports = [flush_and_replay.flush(settings, name, folder) for name in tenants]
+        reports = [resend.flush(settings, name, folder) for name in tenants]
     names = ("sent", "duplicates", "refused", "waiting", "torn")
     totals = {name: sum(getattr(report, name) for report in reports) for name in names}
     error = next((report.error for report in reports if report.error), None)
@@ -126,16 +126,16 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Send a span of the log again, with the same ids. The broker drops those that it remembers."""
-    from concelier_pipeline.stages import flush_and_replay
+    from concelier_pipeline.operations import resend
 
     if set_aside and (after or through is not None or topic):
         raise UsageError("--set-aside takes no --after, --through or --topic")
     settings = load_settings()
     with open_store(settings, tenant) as store, progress_bar():
         if set_aside:
-            report = flush_and_replay.replay_set_aside(settings, store)
+            report = resend.resend_set_aside(settings, store)
         else:
-            report = flush_and_replay.replay(settings, store, event_type.value, after, through, topic)
+            report = resend.resend(settings, store, event_type.value, after, through, topic)
     if as_json:
         print_json(report)
     else:

@@ -15,10 +15,10 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.catalog import Catalog, catalog_of
-from concelier_pipeline.queries.tables import ALL_REVISIONS, TABLES, Tidy
-from concelier_pipeline.queries.tables_csv import csv_chunks
+from concelier_pipeline.queries.tables.csv_text import csv_chunks
+from concelier_pipeline.queries.tables.tidy import ALL_REVISIONS, TABLES, Tidy
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()
@@ -64,7 +64,7 @@ def _documents(catalog: Catalog, what: What, all_revisions: bool) -> Iterable[by
 def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) -> None:
     lines = table.lines(catalog)
     if form is Format.parquet:
-        from concelier_pipeline.queries.frames import write_parquet
+        from concelier_pipeline.queries.tables.frames import write_parquet
 
         write_parquet(out, table.columns, lines)
     else:

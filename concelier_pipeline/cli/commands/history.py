@@ -4,7 +4,7 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json
-from concelier_pipeline.queries.history import history as history_of
+from concelier_pipeline.queries.history.timeline import history as history_of
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
 

@@ -5,7 +5,7 @@ from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
 from concelier_pipeline.cli.summary import report_run
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.ingest import Request
+from concelier_pipeline.stages.observe.ingest import Request
 
 app = typer.Typer()
 

@@ -11,8 +11,8 @@ from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, THRESHOLD_TRIPPED
 from concelier_pipeline.cli.output import print_json, warn
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS, band_of_word
-from concelier_pipeline.queries.catalog import catalog_of
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.queries import preview as previewing
-from concelier_pipeline.queries.catalog import catalog_of
 from concelier_pipeline.queries.preview import Reranking
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 

@@ -9,9 +9,9 @@ from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.operations import restore as restoring
+from concelier_pipeline.operations.dump_format import RECORDS
 from concelier_pipeline.settings import SETTINGS_FILE, adopt_policy, load_settings
-from concelier_pipeline.stages.portable import restore as restoring
-from concelier_pipeline.stages.portable.layout import RECORDS
 from concelier_pipeline.stages.run import open_run
 from concelier_pipeline.stages.workers import collect_garbage_rarely
 

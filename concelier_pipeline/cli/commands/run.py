@@ -11,9 +11,9 @@ from concelier_pipeline.cli.summary import report_run
 from concelier_pipeline.feeds.live.spec import USAGE, parse_feeds
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.fetch import base_of
-from concelier_pipeline.stages.fetch_choice import chosen_feeds, withholding_addresses
-from concelier_pipeline.stages.ingest import Request
+from concelier_pipeline.stages.fetch.choice import chosen_feeds, withholding_addresses
+from concelier_pipeline.stages.fetch.stage import base_of
+from concelier_pipeline.stages.observe.ingest import Request
 from concelier_pipeline.stages.workers import start_early
 
 app = typer.Typer()

@@ -3,14 +3,14 @@ from typing import Annotated
 
 import typer
 
-from concelier_pipeline.api.addresses import is_loopback
-from concelier_pipeline.api.tokens import TokenFile
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.model.errors import StoreError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.web.addresses import is_loopback
+from concelier_pipeline.web.tokens import TokenFile
 
 app = typer.Typer()
 
@@ -43,8 +43,8 @@ def serve(
 
     _check_store(settings)
 
-    from concelier_pipeline.api.server import listen, run_server
-    from concelier_pipeline.api.telemetry import exporting
+    from concelier_pipeline.web.server import listen, run_server
+    from concelier_pipeline.web.telemetry import exporting
 
     # So that a stop by signal still sends the last metrics.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -4,9 +4,9 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
 from concelier_pipeline.cli.output import print_json
-from concelier_pipeline.queries.catalog import catalog_of, look_up
-from concelier_pipeline.queries.linksets import load_observations, scoped_members
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.packing import unpack_linkset

@@ -5,8 +5,8 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import console, print_json, say, table, text
+from concelier_pipeline.operations.status import Status, status_of
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.status import Status, status_of
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()

@@ -21,7 +21,7 @@ def ui(
 ) -> None:
     """Open the Dagster UI, and run the sensors and schedules for all tenants until stopped."""
     from concelier_pipeline.defs.services import serve
-    from concelier_pipeline.stages.inbox_folder import inbox_names, inbox_root
+    from concelier_pipeline.stages.observe.inbox_folder import inbox_names, inbox_root
     from concelier_pipeline.store.opening import list_tenants
 
     settings = load_settings()

@@ -3,9 +3,9 @@ import typer
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.operations import verify as verification
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages import verify as verification
-from concelier_pipeline.stages.checks.gate import mending
+from concelier_pipeline.stages.checks.gate import repair_advice
 from concelier_pipeline.stages.run import open_run
 from concelier_pipeline.stages.workers import collect_garbage_rarely
 from concelier_pipeline.store.state import load_state
@@ -28,6 +28,6 @@ def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
             say(f"{name:<22}{result.checked:>10,} checked, " + (f"{result.failed:,} FAILED" if result.failed else "ok"))
             for subject, cause in result.faults.items():
                 say(f"  {subject}: {cause}")
-        say(f"Sound, with digest {digest}" if sound else mending(tenant))
+        say(f"Sound, with digest {digest}" if sound else repair_advice(tenant))
     if not sound:
         raise typer.Exit(1)

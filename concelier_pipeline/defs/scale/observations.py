@@ -8,13 +8,13 @@ import dagster as dg
 
 from concelier_pipeline.defs import assets
 from concelier_pipeline.defs.resources import TENANTS, Concelier, reads_inbox
-from concelier_pipeline.stages import shards
+from concelier_pipeline.stages.observe import shards
 
 warnings.filterwarnings("ignore", "Parameter `data_version` of initializer `Output", dg.BetaWarning)
 
 
 @dg.op(ins={"feeds": dg.In(dg.Nothing)}, out={"plan": dg.Out(), "numbers": dg.DynamicOut()})
-def split(context: dg.OpExecutionContext, config: assets.Input, concelier: Concelier) -> Iterator[Any]:
+def split(context: dg.OpExecutionContext, config: assets.ObservationsConfig, concelier: Concelier) -> Iterator[Any]:
     """Decides whether the input is worth splitting."""
     with concelier.run(context) as run:
         plan = None if reads_inbox(context) else shards.split(run, config.request())
@@ -34,7 +34,11 @@ def read_shard(context: dg.OpExecutionContext, concelier: Concelier, plan: Any, 
 
 @dg.op
 def gather(
-    context: dg.OpExecutionContext, config: assets.Input, concelier: Concelier, plan: Any, shares: list[Any]
+    context: dg.OpExecutionContext,
+    config: assets.ObservationsConfig,
+    concelier: Concelier,
+    plan: Any,
+    shares: list[Any],
 ) -> dg.Output[None]:
     """Applies what the shards read, or reads an input that was not split."""
     with concelier.run(context) as run:
@@ -43,7 +47,7 @@ def gather(
     return dg.Output(None, metadata=result.metadata, data_version=result.data_version)
 
 
-@dg.config_mapping(config_schema=assets.Input.to_config_schema().as_field())
+@dg.config_mapping(config_schema=assets.ObservationsConfig.to_config_schema().as_field())
 def _same_input(given: dict[str, Any]) -> dict[str, Any]:
     return {"split": {"config": given}, "gather": {"config": given}}
 

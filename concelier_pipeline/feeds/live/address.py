@@ -18,7 +18,7 @@ LOCAL = "http://local.invalid"
 _MOST_QUOTED = 200
 
 
-class Address:
+class FeedAddress:
     def __init__(self, base: str, key: str = "") -> None:
         self.is_local = base.lower().startswith("file:")
         try:

@@ -14,7 +14,7 @@ import httpx
 import stamina
 
 from concelier_pipeline.feeds.limits import MAX_FILE_SIZE, MIB
-from concelier_pipeline.feeds.live.address import Address
+from concelier_pipeline.feeds.live.address import FeedAddress
 from concelier_pipeline.feeds.live.errors import (
     ComeBackLaterError,
     FeedError,
@@ -64,7 +64,7 @@ class Terms:
 
 
 class Client:
-    def __init__(self, address: Address, progress: Callable[[str, int, int | None], None]) -> None:
+    def __init__(self, address: FeedAddress, progress: Callable[[str, int, int | None], None]) -> None:
         self._address = address
         self._progress = progress
         transport = LocalFiles() if address.is_local else None

@@ -13,7 +13,7 @@ from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.csaf_listings import WELL_KNOWN, Document, Listings
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FileError
-from concelier_pipeline.feeds.live.listed import Listed, is_older
+from concelier_pipeline.feeds.live.listed import ListedFetch, is_older
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
 
@@ -50,7 +50,7 @@ def default_base(provider: str) -> str:
 def fetch(download: Download) -> None:
     listings = Listings(download)
     documents = listings.documents
-    listed = Listed(
+    listed = ListedFetch(
         download,
         {name: document.date for name, document in documents.items()},
         listings.published,

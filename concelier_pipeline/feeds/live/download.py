@@ -12,7 +12,7 @@ import httpx
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.limits import MAX_INNER_ARCHIVE_SIZE
-from concelier_pipeline.feeds.live.address import Address
+from concelier_pipeline.feeds.live.address import FeedAddress
 from concelier_pipeline.feeds.live.client import Client, Terms
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.download_folder import MEMORY
@@ -33,7 +33,7 @@ ARCHIVE = Terms(_whole_zip, MAX_INNER_ARCHIVE_SIZE)
 class Download:
     # What follows the colon in the feed's name.
     argument: str
-    address: Address
+    address: FeedAddress
     client: Client
     draft: Path
     cursor: Cursor

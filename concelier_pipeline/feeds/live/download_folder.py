@@ -22,7 +22,7 @@ MEMORY = "memory"
 _MANIFEST = "manifest.json"
 
 
-class Manifest(Struct, frozen=True):
+class DownloadManifest(Struct, frozen=True):
     fetched_at: str
     # How many of the feed's downloads had been stored when this one began.
     follows: int
@@ -57,7 +57,7 @@ class FeedFolder:
                 shutil.copytree(self._path / cursor.memory, self.draft / MEMORY)
             (self.draft / MEMORY).mkdir(parents=True, exist_ok=True)
 
-    def offer(self, manifest: Manifest) -> None:
+    def offer(self, manifest: DownloadManifest) -> None:
         (self.draft / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
         with self._moving():
             self._discard(self._ready)
@@ -66,20 +66,20 @@ class FeedFolder:
     def abandon(self) -> None:
         shutil.rmtree(self.draft, ignore_errors=True)
 
-    def take(self) -> Manifest | None:
+    def take(self) -> DownloadManifest | None:
         """For the holder of the tenant's lease, as are the methods below."""
         with self._moving():
             if self._ready.exists():
                 self._discard(self._taken)
                 self._ready.rename(self._taken)
         try:
-            manifest = msgspec.json.decode((self._taken / _MANIFEST).read_bytes(), type=Manifest)
+            manifest = msgspec.json.decode((self._taken / _MANIFEST).read_bytes(), type=DownloadManifest)
             # A power cut can leave files short. The next fetch then brings them again.
             return manifest if size_of(self._taken, manifest.files) == manifest.size else None
         except (FileNotFoundError, msgspec.DecodeError):
             return None
 
-    def files(self, manifest: Manifest) -> Iterator[InputFile]:
+    def files(self, manifest: DownloadManifest) -> Iterator[InputFile]:
         if manifest.folder:
             yield from iter_files([Path(manifest.folder)])
         for stored, name in manifest.files.items():

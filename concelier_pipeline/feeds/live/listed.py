@@ -46,7 +46,7 @@ class _Memory(Struct):
     owes_snapshot: bool = True
 
 
-class Listed:
+class ListedFetch:
     def __init__(
         self,
         download: Download,
@@ -171,9 +171,9 @@ def newest_of(dates: Iterable[str], download: Download) -> str:
     return newest
 
 
-def is_older(own: str, listed: str) -> bool:
+def is_older(stored: str, listed: str) -> bool:
     """To the second, since the two may give one time to different precision. Raises ValueError for no date."""
-    return parse_time(own).partition(".")[0] < parse_time(listed).partition(".")[0]
+    return parse_time(stored).partition(".")[0] < parse_time(listed).partition(".")[0]
 
 
 def _whole_json(path: Path) -> Path:

@@ -13,7 +13,7 @@ from concelier_pipeline.feeds.live.address import listed_file
 from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import ARCHIVE, Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
-from concelier_pipeline.feeds.live.listed import Listed, forget_listing, is_older, newest_of
+from concelier_pipeline.feeds.live.listed import ListedFetch, forget_listing, is_older, newest_of
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.times import format_time, parse_time
 
@@ -40,7 +40,7 @@ def fetch(download: Download) -> None:
         _fetch_archives_alone(download, folder)
         return
     dates = _dates(listing)
-    listed = Listed(
+    listed = ListedFetch(
         download, dates, published_at(listing), lambda name, path: _is_behind(path, dates[name]), dates_must_agree=True
     )
     whole = listed.wants_snapshot(cheap_up_to=SMALL_FEED, days_apart=1) or len(listed.unread) > MOST_SINGLE_RECORDS

@@ -10,7 +10,7 @@ from msgspec import field
 
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, cause_of
 from concelier_pipeline.formats.sbom import cyclonedx, spdx
-from concelier_pipeline.formats.sbom.listed import Fields, Listed
+from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.purls import split_purl, with_version
@@ -44,14 +44,14 @@ class Sbom(NamedTuple):
     not_packages: int
 
 
-class _Document(Fields):
+class _Document(SbomObject):
     bom_format: str | None = None
     metadata: Any = None
-    components: list[cyclonedx.Component] | None = None
+    components: list[cyclonedx.CycloneDxComponent] | None = None
     spdx_version: str | None = None
     packages: Any = None
-    relationships: list[spdx.Relationship] | None = None
-    graph: list[spdx.Element] | None = field(default=None, name="@graph")
+    relationships: list[spdx.SpdxRelationship] | None = None
+    graph: list[spdx.SpdxElement] | None = field(default=None, name="@graph")
     # GitHub's API and in-toto attestations wrap the document.
     sbom: "_Document | None" = None
     predicate: "_Document | None" = None
@@ -77,7 +77,7 @@ def read_sbom(data: bytes, name: str) -> Sbom:
         raise UsageError(f"{name}: {cause_of(error)}") from None
 
 
-def _listed(data: bytes) -> Iterator[Listed]:
+def _listed(data: bytes) -> Iterator[SbomEntry]:
     if len(data) > MAX_SBOM_BYTES:
         raise ValueError(f"it is larger than {MAX_SBOM_BYTES >> 20} MiB, which is the limit")
     text = decode_text(data).lstrip()
@@ -97,7 +97,7 @@ def _listed(data: bytes) -> Iterator[Listed]:
         )
     if document.spdx_version:
         return spdx.packages_of(
-            msgspec.convert(document.packages or [], list[spdx.Package]), document.relationships or []
+            msgspec.convert(document.packages or [], list[spdx.SpdxPackage]), document.relationships or []
         )
     if document.graph is not None:
         return spdx.elements_of(document.graph)
@@ -106,7 +106,7 @@ def _listed(data: bytes) -> Iterator[Listed]:
     )
 
 
-def _sorted_out(listed: list[Listed]) -> Sbom:
+def _sorted_out(listed: list[SbomEntry]) -> Sbom:
     systems = {
         f"{one.name}-{one.version}" for one in listed if one.kind == "operating-system" and one.name and one.version
     }

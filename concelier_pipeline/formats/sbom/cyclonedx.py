@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import field
 
-from concelier_pipeline.formats.sbom.listed import Fields, Listed, text_only
+from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
 from concelier_pipeline.packages.purls import split_purl
 from concelier_pipeline.packages.spellings import ACTION, GO_MODULE, SOURCE_NAMED
 
@@ -17,37 +17,37 @@ _TRIVY, _SYFT = "aquasecurity:trivy:", "syft:metadata:"
 _SYFT_TYPES = {"go-module": GO_MODULE, "github-action": ACTION, "github-action-workflow": ACTION}
 
 
-class _Property(Fields):
+class _Property(SbomObject):
     name: str | None = None
     value: object = None
 
 
-class Component(Fields):
+class CycloneDxComponent(SbomObject):
     type: str | None = None
     name: str | None = None
     version: str | float | None = None
     purl: str | None = None
     reference: object = field(default=None, name="bom-ref")
     properties: list[_Property] | None = None
-    components: "list[Component] | None" = None
+    components: "list[CycloneDxComponent] | None" = None
 
 
-class Metadata(Fields):
-    component: Component | None = None
+class Metadata(SbomObject):
+    component: CycloneDxComponent | None = None
 
 
-def components_of(metadata: Metadata | None, components: list[Component]) -> Iterator[Listed]:
+def components_of(metadata: Metadata | None, components: list[CycloneDxComponent]) -> Iterator[SbomEntry]:
     # What the SBOM describes is mostly the user's own work, so it needs no purl.
     subject = metadata.component if metadata else None
     listed = subject and (subject.purl or subject.type == "operating-system")
     waiting = [*([subject] if subject and listed else (subject and subject.components) or []), *components][::-1]
     while waiting:
         one = waiting.pop()
-        yield Listed(one.name, text_only(one.version), [one.purl], one.type or "", _hints(one))
+        yield SbomEntry(one.name, text_only(one.version), [one.purl], one.type or "", _hints(one))
         waiting += reversed(one.components or ())
 
 
-def _hints(component: Component) -> dict[str, str]:
+def _hints(component: CycloneDxComponent) -> dict[str, str]:
     given = {one.name: one.value for one in component.properties or () if one.name and isinstance(one.value, str)}
     hints = {}
     # Red Hat rewrites Syft's purls, and leaves the original in `bom-ref`.
@@ -80,7 +80,7 @@ def _syft_source(given: dict[str, str]) -> str | None:
     return f"{name}@{version}" if name and version else name
 
 
-def from_xml(text: str) -> tuple[Metadata, list[Component]]:
+def from_xml(text: str) -> tuple[Metadata, list[CycloneDxComponent]]:
     """Raises ValueError."""
     from defusedxml import ElementTree
 
@@ -94,15 +94,17 @@ def from_xml(text: str) -> tuple[Metadata, list[Component]]:
     return Metadata(None if subject is None else _component(subject)), _components(root)
 
 
-def _components(parent: "Element") -> list[Component]:
+def _components(parent: "Element") -> list[CycloneDxComponent]:
     return [_component(element) for element in parent.iterfind("{*}components/{*}component")]
 
 
-def _component(element: "Element") -> Component:
+def _component(element: "Element") -> CycloneDxComponent:
     name, version, purl = (
         (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl")
     )
     properties = [
         _Property(one.get("name"), (one.text or "").strip()) for one in element.iterfind("{*}properties/{*}property")
     ]
-    return Component(element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element))
+    return CycloneDxComponent(
+        element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element)
+    )

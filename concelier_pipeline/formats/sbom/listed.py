@@ -5,11 +5,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 
-class Fields(Struct, rename="camel"):
+class SbomObject(Struct, rename="camel"):
     """Only the fields that matter are decoded."""
 
 
-class Listed(NamedTuple):
+class SbomEntry(NamedTuple):
     name: str | None
     version: str | None
     purls: list[str | None]

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import field
 
-from concelier_pipeline.formats.sbom.listed import Fields, Listed, text_only
+from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
 from concelier_pipeline.packages.purls import split_purl
 from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
 
@@ -17,16 +17,16 @@ _MODULE_LABEL = "Modularitylabel: "
 _KINDS = {"operatingsystem": "operating-system"}
 
 
-class _Reference(Fields):
+class _Reference(SbomObject):
     reference_type: str = ""
     reference_locator: str | None = None
 
 
-class _Annotation(Fields):
+class _Annotation(SbomObject):
     comment: str | None = None
 
 
-class Package(Fields):
+class SpdxPackage(SbomObject):
     id: str = field(default="", name="SPDXID")
     name: str | None = None
     version_info: str | float | None = None
@@ -43,18 +43,18 @@ class Package(Fields):
         ]
 
 
-class Relationship(Fields):
+class SpdxRelationship(SbomObject):
     spdx_element_id: str | None = None
     relationship_type: str | None = None
     related_spdx_element: str | None = None
 
 
-class _Identifier(Fields):
+class _Identifier(SbomObject):
     external_identifier_type: str = ""
     identifier: str | None = None
 
 
-class Element(Fields):
+class SpdxElement(SbomObject):
     type: str = ""
     name: str | None = None
     version: str | None = field(default=None, name="software_packageVersion")
@@ -77,7 +77,7 @@ def _hints(source_info: str | None) -> dict[str, str]:
     return {ACTION if "GitHub Action" in (source_info or "") else SOURCE_NAMED: "yes"}
 
 
-def packages_of(packages: list[Package], relationships: list[Relationship]) -> Iterator[Listed]:
+def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationship]) -> Iterator[SbomEntry]:
     by_id = {package.id: package for package in packages}
     sources = {
         one.spdx_element_id: source
@@ -95,10 +95,10 @@ def packages_of(packages: list[Package], relationships: list[Relationship]) -> I
             if package.id.startswith("SPDXRef-OperatingSystem")
             else _kind(package.primary_package_purpose)
         )
-        yield Listed(package.name, text_only(package.version_info), package.purls, kind, hints)
+        yield SbomEntry(package.name, text_only(package.version_info), package.purls, kind, hints)
 
 
-def _as_source(package: Package | None) -> str | None:
+def _as_source(package: SpdxPackage | None) -> str | None:
     """Red Hat and Docker list source packages. apko's links lead to upstream's own code, which is no such package."""
     for purl in filter(None, package.purls if package else ()):
         with suppress(ValueError):
@@ -107,9 +107,9 @@ def _as_source(package: Package | None) -> str | None:
     return None
 
 
-def elements_of(graph: list[Element]) -> Iterator[Listed]:
+def elements_of(graph: list[SpdxElement]) -> Iterator[SbomEntry]:
     for element in graph:
         named = (one for one in element.external_identifier or () if one.external_identifier_type == "packageUrl")
         purls = [element.purl, *(one.identifier for one in named)]
         if element.type.endswith("Package") or any(purls):
-            yield Listed(element.name, element.version, purls, _kind(element.purpose), _hints(element.source_info))
+            yield SbomEntry(element.name, element.version, purls, _kind(element.purpose), _hints(element.source_info))

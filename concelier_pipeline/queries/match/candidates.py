@@ -8,17 +8,17 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.errata import fixes_no_flaw, flaws_behind, is_erratum
-from concelier_pipeline.linking.scope import Scoped, scope
+from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import is_cve
-from concelier_pipeline.model.linkset import Member, Place, Relationship, Whole
+from concelier_pipeline.model.linkset import Member, Place, Relationship, WritesEveryKey
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity
 from concelier_pipeline.packages.databases import is_of_database
+from concelier_pipeline.packages.errata import fixes_no_flaw, flaws_behind, is_erratum
 from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys
 from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.verdicts import Claim
-from concelier_pipeline.queries.catalog import Catalog
+from concelier_pipeline.packages.verdicts import PackageStatement
+from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.packing import pack, unpack, unpack_observation
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS, LinksetRow
@@ -28,11 +28,11 @@ MAX_KEPT_WEIGHT = 128_000_000
 _PACKAGE_WEIGHT, _LINKSET_WEIGHT, _WEIGHT_PER_BYTE = 1000, 4000, 12
 
 
-class _Reason(Whole, frozen=True):
+class _Reason(WritesEveryKey, frozen=True):
     reason: str
 
 
-class Outline(Whole, frozen=True):
+class Outline(WritesEveryKey, frozen=True):
     """The fields of a linkset that a finding needs. The others are most of its size."""
 
     advisory_id: str
@@ -50,7 +50,7 @@ class Speaker(msgspec.Struct, frozen=True, gc=False):
 
     place: Place
     title: str | None
-    claim: Claim
+    claim: PackageStatement
     # It is one of the records of the ecosystem's own database.
     of_database: bool
     erratum: bool
@@ -138,15 +138,15 @@ def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Can
         members = OneOf("id", {member.observation_id for one in outlines.values() for member in one.members})
         naming = OneOf("tags", [tags.package(key) for key in package_keys])
         rows = catalog.store.select(OBSERVATIONS, ("id", "derived"), members, naming)
-        observations = {own_id: unpack_observation(derived) for own_id, derived in rows}
+        observations = {observation_id: unpack_observation(derived) for observation_id, derived in rows}
         # A package's advisories often repeat one another's ranges, which are then compiled and judged once.
-        alike: dict[bytes, Claim] = {}
+        alike: dict[bytes, PackageStatement] = {}
         for key, outline in outlines.items():
             for package_key, stated in _statements(key, outline, observations, package_keys).items():
                 speakers, weight = [], _LINKSET_WEIGHT
                 for place, member, entries in stated:
                     if (packed := pack(entries)) not in alike:
-                        alike[packed] = Claim(entries)
+                        alike[packed] = PackageStatement(entries)
                         weight += _WEIGHT_PER_BYTE * len(packed)
                     speakers.append(_speaker(place, member, alike[packed], ecosystem_of(package_key)))
                 own_flaw = is_cve(key) or outline.covers
@@ -158,7 +158,7 @@ def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Can
     return found
 
 
-def _speaker(place: Place, member: Scoped, claim: Claim, ecosystem: str) -> Speaker:
+def _speaker(place: Place, member: ScopedMember, claim: PackageStatement, ecosystem: str) -> Speaker:
     record = member.observation
     of_database = is_of_database(record, ecosystem)
     words: tuple[Severity, ...] = ()
@@ -170,7 +170,7 @@ def _speaker(place: Place, member: Scoped, claim: Claim, ecosystem: str) -> Spea
 
 def _statements(
     key: str, outline: Outline, observations: dict[str, Observation], package_keys: set[str]
-) -> dict[str, list[tuple[Place, Scoped, list[Affected]]]]:
+) -> dict[str, list[tuple[Place, ScopedMember, list[Affected]]]]:
     """By package, each record's entries that count in this linkset, in order of precedence."""
     members = [
         (m.observation_id, record, m.bundle)
@@ -185,8 +185,8 @@ def _statements(
             for entry in member.counted.affected:
                 for package_key in package_keys.intersection((entry.key, *variant_keys(entry))):
                     entries[package_key].append(_as_found_under(package_key, entry))
-            for package_key, own in entries.items():
-                by_package[package_key].append((place, member, own))
+            for package_key, of_package in entries.items():
+                by_package[package_key].append((place, member, of_package))
     return by_package
 
 
@@ -194,7 +194,7 @@ def _as_found_under(package_key: str, entry: Affected) -> Affected:
     """Found as a binary, its fix is the binary's own version, which may differ from the source package's."""
     if not entry.binaries:
         return entry
-    version = next((own for name, own in entry.binaries if binary_key(entry.key or "", name) == package_key), None)
+    version = next((built for name, built in entry.binaries if binary_key(entry.key or "", name) == package_key), None)
     fixes = [event["fixed"] for span in entry.ranges for event in span.events if "fixed" in event]
     if version and len(fixes) == 1 and fixes[0] != version:
         return replace(

@@ -7,19 +7,19 @@ from typing import Literal
 from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold, is_cve
-from concelier_pipeline.packages.query import Query, without_epoch
+from concelier_pipeline.packages.query import PackageQuery, without_epoch
 from concelier_pipeline.packages.versions import in_order, next_above, scheme_of, sort_key
 from concelier_pipeline.queries.match.candidates import Candidates, Outline
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, Upgrade
 from concelier_pipeline.queries.match.severity import band_of, severities_of
-from concelier_pipeline.queries.match.verdicts import Judge, Judged, Statement, verdict_of
+from concelier_pipeline.queries.match.verdicts import Judge, Judged, Mention, verdict_of
 
 # By folded CVE, or else by the key of the linkset.
-ByFlaw = dict[str, list[Statement]]
+ByFlaw = dict[str, list[Mention]]
 
 
-def statements_by_flaw(query: Query, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
+def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
     """An erratum's statement counts for each CVE that it fixes."""
     by_flaw: ByFlaw = defaultdict(list)
     for lookup in query.lookups:
@@ -27,18 +27,18 @@ def statements_by_flaw(query: Query, by_key: Mapping[str, Candidates], origins: 
         if lookup.key.endswith("in any group") and by_key[query.package.key].linksets:
             continue
         for candidate in by_key[lookup.key].linksets:
-            statements = [Statement(lookup.key, candidate, speaker) for speaker in candidate.speakers]
+            statements = [Mention(lookup.key, candidate, speaker) for speaker in candidate.speakers]
             for flaw in (candidate.behind and origins.cves_behind(candidate.behind)) or [candidate.key]:
                 by_flaw[flaw] += statements
     return by_flaw
 
 
 def assess(
-    purl: str, query: Query, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
+    purl: str, query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
 ) -> tuple[list[Finding], Upgrade | None]:
     judge = Judge(query, by_key)
     judged = {flaw: judge.judged(statements) for flaw, statements in by_flaw.items()}
-    verdicts = {flaw: verdict for flaw, own in judged.items() if (verdict := verdict_of(own))}
+    verdicts = {flaw: verdict for flaw, of_flaw in judged.items() if (verdict := verdict_of(of_flaw))}
     if not verdicts:
         return [], None
     # One read for all the CVEs that only errata speak of.
@@ -53,12 +53,12 @@ def assess(
 
 
 def _finding(
-    purl: str, query: Query, flaw: str, judged: list[Judged], verdict: FindingVerdict, origins: Origins
+    purl: str, query: PackageQuery, flaw: str, judged: list[Judged], verdict: FindingVerdict, origins: Origins
 ) -> Finding:
-    own = next((one.candidate.outline for one in judged if one.candidate.key == flaw), None)
-    own = own or next(iter(origins.named([flaw])), None)
+    linkset = next((one.candidate.outline for one in judged if one.candidate.key == flaw), None)
+    linkset = linkset or next(iter(origins.named([flaw])), None)
     # An erratum's other flaws have findings of their own, so only the flaw's own lineage counts.
-    outlines = [*origins.lineage([own] if own else []), *(one.candidate.outline for one in judged)]
+    outlines = [*origins.lineage([linkset] if linkset else []), *(one.candidate.outline for one in judged)]
     outlines = list({outline.advisory_id: outline for outline in outlines}.values())
     severities = severities_of(judged, outlines)
     errata = (one.speaker for one in judged if one.speaker.erratum and one.judgement.verdict != "unaffected")
@@ -66,22 +66,22 @@ def _finding(
     return Finding(
         purl=purl,
         package=judged[0].candidate.package,
-        advisory_id=own.advisory_id if own else flaw,
-        title=_title(own, judged),
+        advisory_id=linkset.advisory_id if linkset else flaw,
+        title=_title(linkset, judged),
         verdict=verdict,
         claims=tuple([_claim(scheme, one) for one in judged]),
         severities=tuple(severities),
         band=band_of(severities),
         known_exploited=any(outline.known_exploited for outline in outlines),
         errata=tuple(sorted({speaker.place.advisory_id for speaker in errata})),
-        conflicts=tuple([conflict.reason for conflict in own.conflicts]) if own else (),
-        cve_status=_cve_status(own) if own and is_cve(flaw) else None,
+        conflicts=tuple([conflict.reason for conflict in linkset.conflicts]) if linkset else (),
+        cve_status=_cve_status(linkset) if linkset and is_cve(flaw) else None,
     )
 
 
-def _title(own: Outline | None, judged: list[Judged]) -> str | None:
+def _title(linkset: Outline | None, judged: list[Judged]) -> str | None:
     """An erratum's title, such as "curl security update", comes last, since it does not tell the flaw."""
-    titles = filter(None, [own.title if own else None, *(one.speaker.title for one in judged)])
+    titles = filter(None, [linkset.title if linkset else None, *(one.speaker.title for one in judged)])
     of_errata = {one.speaker.title for one in judged if one.speaker.erratum}
     return min(titles, key=lambda title: title in of_errata, default=None)
 
@@ -131,7 +131,7 @@ def _give_way(found: dict[str, Finding], key: str, covered: list[str]) -> None:
 
 
 def _lowest_upgrade(
-    query: Query,
+    query: PackageQuery,
     by_flaw: ByFlaw,
     by_key: Mapping[str, Candidates],
     judged: Mapping[str, list[Judged]],
@@ -141,7 +141,7 @@ def _lowest_upgrade(
     # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
     accusers = [one.judgement for flaw in accused for one in judged[flaw] if one.judgement.verdict == "affected"]
     [(version, _)] = Counter(one.version or "" for one in accusers).most_common(1)
-    usable = (one.judgement for own in judged.values() for one in own if not one.judgement.doubtful)
+    usable = (one.judgement for of_flaw in judged.values() for one in of_flaw if not one.judgement.doubtful)
     fixes = {fix for one in usable if without_epoch(one.version or "") == without_epoch(version) for fix in one.fixed}
     scheme = scheme_of(query.package.key)
     if (current := sort_key(scheme, version)) is None:

@@ -11,14 +11,14 @@ import msgspec
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
 from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
-from concelier_pipeline.packages.query import Query
+from concelier_pipeline.packages.query import PackageQuery
 from concelier_pipeline.packages.releases import ROLLING
-from concelier_pipeline.queries.catalog import Catalog
 from concelier_pipeline.queries.coverage import Holding, change_of_counts, feed_ecosystems, holdings_of
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import added_counts
 
 Place = tuple[str, str]
@@ -52,7 +52,7 @@ def _holdings(catalog: Catalog) -> dict[Place, Holding]:
 class Gaps:
     """For one match."""
 
-    def __init__(self, catalog: Catalog, queries: Collection[Query]) -> None:
+    def __init__(self, catalog: Catalog, queries: Collection[PackageQuery]) -> None:
         self._catalog = catalog
         self._holdings = _holdings(catalog)
         self._declared = set(map(ecosystem_named, catalog.policy.covers))
@@ -65,7 +65,7 @@ class Gaps:
         """Of the ecosystems and releases in which a package was checked."""
         return tuple(self._used[place] for place in sorted(self._used))
 
-    def unchecked(self, purl: str, query: Query, by_key: Mapping[str, Candidates]) -> Unchecked | None:
+    def unchecked(self, purl: str, query: PackageQuery, by_key: Mapping[str, Candidates]) -> Unchecked | None:
         linksets = [one for key in query.keys for one in by_key[key].linksets]
         ecosystem, release = ecosystem_of(query.package.key), query.package.release
         # `pkg:github` is any repository, and an action only if an advisory knows it as one.
@@ -109,7 +109,7 @@ class Gaps:
             return f"the tenant holds only a few of the advisories for {what}; add the rest with {fetch}"
         return None
 
-    def _may_be_a_binary(self, ecosystem: str, query: Query) -> bool:
+    def _may_be_a_binary(self, ecosystem: str, query: PackageQuery) -> bool:
         if not (ecosystem in DATABASES and DATABASES[ecosystem].by_source) or ecosystem in self._sources_named:
             return False
         return self._asked[ecosystem] >= _MANY_PACKAGES or bool(

@@ -8,15 +8,15 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
 from concelier_pipeline.packages.query import Component, parse_query
-from concelier_pipeline.queries.catalog import Catalog, Present
 from concelier_pipeline.queries.match.candidates import candidates_of
 from concelier_pipeline.queries.match.findings import ByFlaw, assess, statements_by_flaw
 from concelier_pipeline.queries.match.gaps import Gaps
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked, Upgrade
-from concelier_pipeline.queries.readiness import require_first_run_finished
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.store.state import State, load_state
+from concelier_pipeline.snapshot.catalog import Catalog, Present
+from concelier_pipeline.snapshot.readiness import require_first_run_finished
+from concelier_pipeline.store.state import TenantState, load_state
 
 _PURLS_AT_ONCE = 100
 
@@ -71,7 +71,7 @@ def match(
     )
 
 
-def _notices(catalog: Catalog, state: State) -> tuple[str, ...]:
+def _notices(catalog: Catalog, state: TenantState) -> tuple[str, ...]:
     """Why the answer may lack what the tenant has been given."""
     run = f"`concelier run --tenant {catalog.store.tenant}`"
     notices = []
@@ -83,7 +83,7 @@ def _notices(catalog: Catalog, state: State) -> tuple[str, ...]:
     return tuple(notices)
 
 
-def _cache_key(catalog: Catalog, state: State) -> Hashable:
+def _cache_key(catalog: Catalog, state: TenantState) -> Hashable:
     """It changes whenever the tenant publishes. None for the past, and while a replay rewrites observations."""
     is_present = isinstance(catalog, Present)
     if not (state.tally.get("linksets") if is_present else catalog.revision):

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from concelier_pipeline.model.ids import fold, is_cve
-from concelier_pipeline.queries.catalog import Catalog
 from concelier_pipeline.queries.match.candidates import Outline, outline_of
+from concelier_pipeline.snapshot.catalog import Catalog
 
 
 class Origins:
@@ -32,9 +32,9 @@ class Origins:
     def named(self, names: Iterable[str]) -> list[Outline]:
         folded = sorted(set(map(fold, names)))
         if missing := [name for name in folded if name not in self._by_name]:
-            own = self._catalog.rows(missing)
+            by_own_id = self._catalog.rows(missing)
             for name in missing:
-                rows = [own[name]] if name in own else []
+                rows = [by_own_id[name]] if name in by_own_id else []
                 # A CVE that anyone names has a linkset of its own.
                 if not rows and not is_cve(name):
                     by_key = self._catalog.rows([key for key, _ in self._catalog.leads_to(name)])

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from concelier_pipeline.model.linkset import Rule, Whole
+from concelier_pipeline.model.linkset import Rule, WritesEveryKey
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.packages.verdicts import Verdict
 
@@ -10,7 +10,7 @@ FindingVerdict = Literal["affected", "disputed", "unknown"]
 Extent = Literal["whole", "part", "declared"]
 
 
-class MatchClaim(Whole, frozen=True):
+class MatchClaim(WritesEveryKey, frozen=True):
     """What one active record says of the package at the version that was asked about."""
 
     source: str
@@ -32,7 +32,7 @@ class MatchClaim(Whole, frozen=True):
     decided_by: Rule | None
 
 
-class MatchSeverity(Whole, frozen=True):
+class MatchSeverity(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
     band: str
@@ -40,7 +40,7 @@ class MatchSeverity(Whole, frozen=True):
     decides: bool = False
 
 
-class Finding(Whole, frozen=True):
+class Finding(WritesEveryKey, frozen=True):
     # As it was asked.
     purl: str
     # As the sources spell it, without a version.
@@ -70,7 +70,7 @@ class Finding(Whole, frozen=True):
         return self.band is None or BANDS.index(self.band) >= BANDS.index(threshold)
 
 
-class Unchecked(Whole, frozen=True):
+class Unchecked(WritesEveryKey, frozen=True):
     # Its purl, or in an SBOM the name and version of a component that has no usable one.
     component: str
     reason: str
@@ -78,7 +78,7 @@ class Unchecked(Whole, frozen=True):
     fails_gate: bool
 
 
-class Coverage(Whole, frozen=True):
+class Coverage(WritesEveryKey, frozen=True):
     """What the answers for one ecosystem, or one release of it, rest on."""
 
     ecosystem: str
@@ -91,18 +91,18 @@ class Coverage(Whole, frozen=True):
     extent: Extent
 
 
-class Upgrade(Whole, frozen=True):
+class Upgrade(WritesEveryKey, frozen=True):
     purl: str
     # The lowest known version above it that no source calls affected; None if there is none.
     to: str | None
 
 
-class StaleFeed(Whole, frozen=True):
+class StaleFeed(WritesEveryKey, frozen=True):
     name: str
     last_success: str | None
 
 
-class MatchReport(Whole, frozen=True):
+class MatchReport(WritesEveryKey, frozen=True):
     # In the order of the purls, then by advisory id.
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]

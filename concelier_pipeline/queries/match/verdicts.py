@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.packages.parallel_lines import Rank
-from concelier_pipeline.packages.query import Query
-from concelier_pipeline.packages.verdicts import Claim, Judgement
+from concelier_pipeline.packages.query import PackageQuery
+from concelier_pipeline.packages.verdicts import Judgement, PackageStatement
 from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker
 from concelier_pipeline.queries.match.report import FindingVerdict
 
@@ -16,7 +16,7 @@ _LEAST_NEARNESS = 2
 _WHICH_LINE = "the verdict depends on which of the distribution's parallel lines the build is of"
 
 
-class Statement(NamedTuple):
+class Mention(NamedTuple):
     """One record's say on one flaw, found under one of a query's keys."""
 
     key: str
@@ -33,12 +33,12 @@ class Judged(NamedTuple):
 class Judge:
     """For one query. Records often repeat one another's ranges, which are then judged once."""
 
-    def __init__(self, query: Query, by_key: Mapping[str, Candidates]) -> None:
+    def __init__(self, query: PackageQuery, by_key: Mapping[str, Candidates]) -> None:
         self._query = query
         self._lookups = {lookup.key: (lookup, by_key[lookup.key].lines) for lookup in query.lookups}
-        self._known: dict[tuple[Claim, str], Judgement | None] = {}
+        self._known: dict[tuple[PackageStatement, str], Judgement | None] = {}
 
-    def judged(self, statements: Sequence[Statement]) -> list[Judged]:
+    def judged(self, statements: Sequence[Mention]) -> list[Judged]:
         """One for each record that speaks of the build. The statements are in the order of the query's look-ups."""
         by_record: dict[tuple[str, str], Judged] = {}
         for key, candidate, speaker in statements:
@@ -58,18 +58,25 @@ def _without_other_lines(judged: list[Judged]) -> list[Judged]:
     accusing = [one.judgement for one in judged if one.judgement.verdict == "affected" and one.judgement.line]
     kept = []
     for one in judged:
-        own = one.judgement
-        rivals = accusing if own.verdict == "unaffected" else clearing
-        rival = max((other.closeness for other in rivals if other.line != own.line), default=None)
-        if not own.line or rival is None or rival < own.closeness or rival[0] == own.closeness[0] == Rank.MAIN:
+        judgement = one.judgement
+        rivals = accusing if judgement.verdict == "unaffected" else clearing
+        rival = max((other.closeness for other in rivals if other.line != judgement.line), default=None)
+        if (
+            not judgement.line
+            or rival is None
+            or rival < judgement.closeness
+            or rival[0] == judgement.closeness[0] == Rank.MAIN
+        ):
             kept.append(one)
-        elif own.verdict != "unaffected" and _is_tie(own.closeness, rival):
-            kept.append(one._replace(judgement=replace(own, verdict="unknown", reason=own.reason or _WHICH_LINE)))
+        elif judgement.verdict != "unaffected" and _is_tie(judgement.closeness, rival):
+            kept.append(
+                one._replace(judgement=replace(judgement, verdict="unknown", reason=judgement.reason or _WHICH_LINE))
+            )
     return kept
 
 
-def _is_tie(own: tuple[int, int], rival: tuple[int, int]) -> bool:
-    return rival[0] == own[0] and (rival[1] == own[1] or rival[1] < _LEAST_NEARNESS)
+def _is_tie(closeness: tuple[int, int], rival: tuple[int, int]) -> bool:
+    return rival[0] == closeness[0] and (rival[1] == closeness[1] or rival[1] < _LEAST_NEARNESS)
 
 
 def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:

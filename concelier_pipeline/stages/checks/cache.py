@@ -3,9 +3,9 @@ from functools import partial
 
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.queries.cache import CacheKey, cache_entry, warm_key
-from concelier_pipeline.queries.linksets import leads_to
-from concelier_pipeline.queries.rows import is_intact
+from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
+from concelier_pipeline.snapshot.linkset_rows import is_intact
+from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.stages.checks.events import named_event_faults
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, merged
 from concelier_pipeline.stages.run import Run

@@ -7,24 +7,24 @@ from itertools import combinations
 import msgspec
 
 from concelier_pipeline.linking.references import comparable
-from concelier_pipeline.linking.scope import Scoped
+from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.severity import bands_of
-from concelier_pipeline.packages.readings import Statement
+from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.statements import by_package, named_versions
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
-from concelier_pipeline.queries.linksets import latest_rows, load_observations, scoped_members
+from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, scoped_members
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key, merged
-from concelier_pipeline.stages.link import touched_by
+from concelier_pipeline.stages.link.build import touched_by
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress, unpack_linkset
 from concelier_pipeline.store.protocol import Store, key_pages
 from concelier_pipeline.store.tables import STAGED
 
-Members = dict[str, Scoped]
+Members = dict[str, ScopedMember]
 _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 
 
@@ -87,16 +87,16 @@ def _by_voice(claims: list[Claim]) -> dict[tuple[str, str], set[str]]:
     return values
 
 
-def _two_share_nothing(said: dict[tuple[str, str], set[str]]) -> bool:
-    return any(a.isdisjoint(b) for a, b in combinations(set(map(frozenset, said.values())), 2))
+def _two_share_nothing(values: dict[tuple[str, str], set[str]]) -> bool:
+    return any(a.isdisjoint(b) for a, b in combinations(set(map(frozenset, values.values())), 2))
 
 
 def _severity(claims: list[Claim], members: Members) -> bool:
-    said = _by_voice(claims)
-    return _two_share_nothing(said) and all(
-        members[own_id].active
-        and bands == bands_of(s for s in members[own_id].specific.severities if s.scorer == scorer)
-        for (own_id, scorer), bands in said.items()
+    bands_by_voice = _by_voice(claims)
+    return _two_share_nothing(bands_by_voice) and all(
+        members[observation_id].active
+        and bands == bands_of(s for s in members[observation_id].specific.severities if s.scorer == scorer)
+        for (observation_id, scorer), bands in bands_by_voice.items()
     )
 
 
@@ -115,11 +115,16 @@ def _cvss(claims: list[Claim], members: Members) -> bool:
 
 
 def _references(claims: list[Claim], members: Members) -> bool:
-    cited = {own_id: set(map(comparable, m.specific.references)) - {None} for own_id, m in members.items() if m.active}
+    cited = {
+        observation_id: set(map(comparable, m.specific.references)) - {None}
+        for observation_id, m in members.items()
+        if m.active
+    }
     citations = Counter(address for addresses in cited.values() for address in addresses)
     return sum(map(bool, cited.values())) > 1 and all(
-        set(map(comparable, urls)) == cited.get(own_id) and all(citations[address] == 1 for address in cited[own_id])
-        for (own_id, _), urls in _by_voice(claims).items()
+        set(map(comparable, urls)) == cited.get(observation_id)
+        and all(citations[address] == 1 for address in cited[observation_id])
+        for (observation_id, _), urls in _by_voice(claims).items()
     )
 
 
@@ -132,9 +137,9 @@ def _status(claims: list[Claim], members: Members) -> bool:
 
 def _ranges(claims: list[Claim], members: Members) -> bool:
     packages: dict[tuple[str, str], dict[str, list[Affected]]] = defaultdict(dict)
-    for own_id, member in members.items():
+    for observation_id, member in members.items():
         for package, entries in by_package(member.specific.affected if member.active else ()).items():
-            packages[package][own_id] = entries
+            packages[package][observation_id] = entries
     by_value = defaultdict(list)
     for claim in claims:
         by_value[claim.value].append(claim)
@@ -153,15 +158,17 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
     )
 
 
-def _is_witness(version: str, key: str, said: dict[str, list[Affected]], claims: list[Claim], members: Members) -> bool:
+def _is_witness(
+    version: str, key: str, entries_by_member: dict[str, list[Affected]], claims: list[Claim], members: Members
+) -> bool:
     """A member names the version, and the sources judge it as claimed. A source's strongest record speaks for it."""
-    if not any(text == version for entries in said.values() for _, text in named_versions(entries)):
+    if not any(text == version for entries in entries_by_member.values() for _, text in named_versions(entries)):
         return False
     says: dict[str, Says] = defaultdict(lambda: Says.NOTHING)
-    for own_id, entries in said.items():
-        source = members[own_id].observation.source
-        says[source] = max(says[source], Statement(scheme_of(key), entries).says(version).says)
-    verdicts = {(source, _SIDES[own]) for source, own in says.items() if own in _SIDES}
+    for observation_id, entries in entries_by_member.items():
+        source = members[observation_id].observation.source
+        says[source] = max(says[source], AffectedVersions(scheme_of(key), entries).says(version).says)
+    verdicts = {(source, _SIDES[verdict]) for source, verdict in says.items() if verdict in _SIDES}
     claimed = {(members[claim.observation_id].observation.source, claim.verdict) for claim in claims}
     claimants = [members[claim.observation_id] for claim in claims]
     return (

@@ -2,11 +2,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.queries.linksets import latest_rows
-from concelier_pipeline.queries.rows import build_row, same_rows
-from concelier_pipeline.queries.view import View
+from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
+from concelier_pipeline.snapshot.linksets import latest_rows
+from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key
-from concelier_pipeline.stages.link import touched_by, touched_keys
+from concelier_pipeline.stages.link.build import touched_by, touched_keys
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import OneOf, Store, key_pages
@@ -29,19 +29,19 @@ def _all_keys(run: Run, scope: Scope) -> Iterator[list[str]]:
 
 
 def _sample(store: Store, scope: Scope) -> list[str]:
-    dice, share = scope.dice(), SAMPLE / max(store.count(STAGED), 1)
-    staged = [key for page in key_pages(store, STAGED) for key in page if dice.random() < share]
+    seeded_random, share = scope.seeded_random(), SAMPLE / max(store.count(STAGED), 1)
+    staged = [key for page in key_pages(store, STAGED) for key in page if seeded_random.random() < share]
     revision = scope.state.linked_through
     return sorted({*staged, *touched_by(0, revision, store, scope.recheck(revision))[:SAMPLE]})
 
 
 def _rebuild(scope: Scope, store: Store, keys: list[str]) -> Outcome:
-    dice, state = scope.dice(), scope.state
+    seeded_random, state = scope.seeded_random(), scope.state
     built = {}
-    for material in View(store, state.linked_through).materials(dice.sample(keys, len(keys))):
-        dice.shuffle(material.witnesses)
-        dice.shuffle(material.inbound)
-        built[material.key] = build_row(material, state.linked_policy)
+    for linkset_input in View(store, state.linked_through).linkset_inputs(seeded_random.sample(keys, len(keys))):
+        seeded_random.shuffle(linkset_input.observations)
+        seeded_random.shuffle(linkset_input.inbound)
+        built[linkset_input.key] = build_row(linkset_input, state.linked_policy)
     stored = latest_rows(store, keys)
     faults = {}
     for key in keys:

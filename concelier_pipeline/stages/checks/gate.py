@@ -11,15 +11,15 @@ from concelier_pipeline.stages.checks.conflicts import check_conflicts
 from concelier_pipeline.stages.checks.determinism import check_determinism
 from concelier_pipeline.stages.checks.events import check_events
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
-from concelier_pipeline.stages.link import link
+from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
-from concelier_pipeline.store.state import State, editing_state, load_state
+from concelier_pipeline.store.state import TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import CACHE, LINKSETS, STAGED
 
 
-def mending(tenant: str) -> str:
+def repair_advice(tenant: str) -> str:
     return f"`concelier replay --tenant {tenant}` builds everything again from the upstream records."
 
 
@@ -29,7 +29,7 @@ class Check(NamedTuple):
     # What it counts, in the plural.
     unit: str
     # A number that rises whenever there is something new to check.
-    position: Callable[[State], int]
+    position: Callable[[TenantState], int]
     examine: Callable[[Run, Scope], Iterator[Outcome]]
     # How many there are in all.
     total: Callable[[Store], int] | None = None
@@ -87,7 +87,7 @@ class CheckFailedError(ConcelierError):
         super().__init__(
             f"the check {check.name} failed for {result.failed:,}, so publishing stopped.",
             *(f"  {name}: {cause}" for name, cause in result.faults.items()),
-            mending(tenant),
+            repair_advice(tenant),
         )
 
 
@@ -100,7 +100,7 @@ def examine(run: Run, check: Check, scope: Scope) -> Checked:
     return result
 
 
-def _must_relink(state: State) -> bool:
+def _must_relink(state: TenantState) -> bool:
     """What an earlier reader or earlier rules built cannot be checked against today's."""
     return state.relink_all or state.linked_rules not in (0, RULES_VERSION)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.store.protocol import PAGE_SIZE, Store, key_pages
-from concelier_pipeline.store.state import State
+from concelier_pipeline.store.state import TenantState
 from concelier_pipeline.store.tables import LINKSETS, STAGED
 
 # A store with no more revisions than this is always checked whole.
@@ -21,16 +21,16 @@ Outcome = tuple[int, dict[str, str]]
 
 
 class Scope(NamedTuple):
-    state: State
+    state: TenantState
     # The check's position when it last passed.
     passed: int
     everything: bool
 
-    def dice(self) -> random.Random:
+    def seeded_random(self) -> random.Random:
         return random.Random(f"{self.state.observation_sum} {self.state.build}")
 
     def recheck(self, last_cursor: int) -> list[int]:
-        return self.dice().sample(range(1, last_cursor + 1), min(RECHECKED, last_cursor))
+        return self.seeded_random().sample(range(1, last_cursor + 1), min(RECHECKED, last_cursor))
 
 
 def merged(*sorted_pages: Iterator[list[str]]) -> Iterator[list[str]]:

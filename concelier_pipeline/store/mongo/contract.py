@@ -120,15 +120,19 @@ class _Unfolded(Layout[Row]):
         except DAMAGE:
             return document
         shared = self._shared_values(document)
-        own = {name: value for name, value in fields.items() if name not in self._columns_only and name not in shared}
+        unfolded = {
+            name: value for name, value in fields.items() if name not in self._columns_only and name not in shared
+        }
         # Anything but the canonical JSON of this very row is damage, and stays as it came for the checks to find.
-        if canonical_json(own | shared) == text:
+        if canonical_json(unfolded | shared) == text:
             del document[self._column]
             linked = {
-                name: list(map(_object_id, own[name])) for name in ["observations"] if type(own.get(name)) is list
+                name: list(map(_object_id, unfolded[name]))
+                for name in ["observations"]
+                if type(unfolded.get(name)) is list
             }
-            if omitted := _show(document, own | linked):
-                document[PACKED] = compress(canonical_json({name: own[name] for name in omitted}))
+            if omitted := _show(document, unfolded | linked):
+                document[PACKED] = compress(canonical_json({name: unfolded[name] for name in omitted}))
         return document
 
     def _shared_values(self, document: Document) -> Document:

@@ -13,7 +13,7 @@ from concelier_pipeline.store.mongo.contract import layout_of
 from concelier_pipeline.store.mongo.indexes import create_indexes
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import TENANTS, Sessions
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Address, Condition, OneOf, Row, Table
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Condition, OneOf, Row, StoreAddress, Table
 from concelier_pipeline.store.tables import TABLES
 
 FORMAT = "formatVersion"
@@ -26,7 +26,7 @@ def _matches_nothing(where: Sequence[Condition]) -> bool:
 
 
 class MongoStore:
-    def __init__(self, address: Address, database: Database[Document], format_version: int) -> None:
+    def __init__(self, address: StoreAddress, database: Database[Document], format_version: int) -> None:
         self.address = address
         self.format_version = format_version
         self.tenant = address.tenant
@@ -104,7 +104,7 @@ class MongoStore:
 
         def change(session: ClientSession) -> None:
             self._database[table.name].insert_many([document for document, _ in fitted], session=session)
-            if parts := [part for _, own in fitted for part in own]:
+            if parts := [part for _, overflow_parts in fitted for part in overflow_parts]:
                 self._database[overflow.PARTS].insert_many(parts, session=session)
 
         if fitted:

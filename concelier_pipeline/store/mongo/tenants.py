@@ -6,17 +6,17 @@ from concelier_pipeline.store.mongo.client import database_at, explaining, requi
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import TENANTS
 from concelier_pipeline.store.mongo.store import FORMAT, MongoStore
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Address, NewerFormatError
+from concelier_pipeline.store.protocol import FORMAT_VERSION, NewerFormatError, StoreAddress
 
 # The URLs at which this process has seen to the indexes.
 _indexed: set[str] = set()
 
 
-def connect(url: str, address: Address, create: bool) -> MongoStore:
+def connect(url: str, address: StoreAddress, create: bool) -> MongoStore:
     database = database_at(url)
-    tenants, own = database[TENANTS], {TENANT: address.tenant}
+    tenants, this_tenant = database[TENANTS], {TENANT: address.tenant}
     with explaining(database):
-        found = tenants.find_one(own)
+        found = tenants.find_one(this_tenant)
         require_transactions(database)
         preparing = create and not (found and url in _indexed)
         # The collections are shared, so a tenant of a newer format also bars a change to their indexes.
@@ -29,7 +29,7 @@ def connect(url: str, address: Address, create: bool) -> MongoStore:
         if not found:
             if not create:
                 raise NotFoundError(f"no tenant {address.tenant!r}")
-            tenants.update_one(own, {"$setOnInsert": {FORMAT: FORMAT_VERSION, "turns": 0}}, upsert=True)
+            tenants.update_one(this_tenant, {"$setOnInsert": {FORMAT: FORMAT_VERSION, "turns": 0}}, upsert=True)
     return MongoStore(address, database, found[FORMAT] if found else FORMAT_VERSION)
 
 

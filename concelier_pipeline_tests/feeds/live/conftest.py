@@ -8,8 +8,8 @@ import stamina
 from concelier_pipeline.feeds.live import download, nvd_api
 from concelier_pipeline.feeds.live.spec import parse_feeds
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, feed_statuses
-from concelier_pipeline.stages.fetch import fetch
-from concelier_pipeline.stages.ingest import Request, ingest
+from concelier_pipeline.stages.fetch.stage import fetch
+from concelier_pipeline.stages.observe.ingest import Request, ingest
 from concelier_pipeline.store.state import load_document
 from concelier_pipeline_tests.support.feed_servers import Service
 

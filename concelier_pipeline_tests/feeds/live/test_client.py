@@ -10,7 +10,7 @@ import pytest
 import stamina
 
 from concelier_pipeline.feeds.live import client
-from concelier_pipeline.feeds.live.address import Address, is_inside
+from concelier_pipeline.feeds.live.address import FeedAddress, is_inside
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.model.progress import progress_listener
 from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json
@@ -147,7 +147,7 @@ def test_a_redirect_loop_ends(feeds, service, feed):
     ],
 )
 def test_redirects_that_are_refused(base, location):
-    address = Address(base)
+    address = FeedAddress(base)
     with pytest.raises(FeedError, match="refused a redirect"):
         address.redirected(address.url, location)
     assert address.redirected(address.url, "https://cdn.example/a") == "https://cdn.example/a"

@@ -7,8 +7,8 @@ from concelier_pipeline.feeds.live import nvd
 from concelier_pipeline.feeds.live.spec import FeedSpec, parse_feeds
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import Settings, TenantSettings
-from concelier_pipeline.stages.fetch import base_of
-from concelier_pipeline.stages.fetch_choice import chosen_feeds, withholding_addresses
+from concelier_pipeline.stages.fetch.choice import chosen_feeds, withholding_addresses
+from concelier_pipeline.stages.fetch.stage import base_of
 
 HOME = Path("/srv/home")
 

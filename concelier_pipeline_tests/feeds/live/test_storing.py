@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.download_folder import FeedFolder
 from concelier_pipeline.settings import TenantSettings
-from concelier_pipeline.stages import ingest
+from concelier_pipeline.stages.observe import ingest
 from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json, publish_osv
 from concelier_pipeline_tests.support.records import kev, osv, write
 

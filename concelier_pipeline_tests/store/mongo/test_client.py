@@ -6,7 +6,7 @@ import pytest
 
 from concelier_pipeline.model.errors import StoreError, UsageError
 from concelier_pipeline.settings import load_settings
-from concelier_pipeline.stages import cache
+from concelier_pipeline.stages.link import publish as cache
 from concelier_pipeline_tests.store.rows import opened
 from concelier_pipeline_tests.support import mongo
 from concelier_pipeline_tests.support.command import concelier

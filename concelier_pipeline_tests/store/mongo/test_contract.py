@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import linkset_id
-from concelier_pipeline.queries.cache import cache_entry, warm_key
+from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.store.packing import compress, decompress
 from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS
 from concelier_pipeline_tests.support.paths import FIXTURES

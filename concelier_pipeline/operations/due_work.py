@@ -1,0 +1,26 @@
+"""What a tenant still has to do, told from its one row of state."""
+
+from concelier_pipeline.formats.reader import READER_VERSION
+from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.stages.link.build import needs_everything
+from concelier_pipeline.store.state import TenantState
+
+
+def why_a_run_is_due(state: TenantState, policy: Policy) -> str | None:
+    """Compares the store with what was last published, never with what somebody last saw.
+
+    Revisions only count up, so A → B → A between two looks is noticed although the hashes are as they were.
+    """
+    released = state.released.get(OBSERVATION_UPDATED, 0), state.released.get(LINKSET_UPDATED, 0)
+    reasons = {
+        "observations changed": state.revisions > state.published_through,
+        # An intake that is not sealed is discarded, not finished.
+        "input is half applied": state.intake and state.intake.sealed,
+        "the reader changed": state.reader_version != READER_VERSION,
+        "the policy or the rules changed": needs_everything(state, policy),
+        "a check is failing": state.failing,
+        "a build is unpublished": state.building or state.build != state.published_build,
+        "events are unreleased": released != (state.published_through, state.linkset_events),
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)

@@ -1,0 +1,115 @@
+"""What a dump holds: a zip of JSON Lines files, and a manifest with their hashes."""
+
+import base64
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.store.packing import compress, decompress
+from concelier_pipeline.store.protocol import Table
+from concelier_pipeline.store.state import SourceState
+from concelier_pipeline.store.tables import (
+    CARRIERS,
+    DOCUMENTS,
+    EVENTS,
+    PUBLICATIONS,
+    REJECTIONS,
+    REVISIONS,
+    SIGNATURES,
+    SKIPPED,
+)
+
+DUMP_FORMAT = 2
+MANIFEST = "manifest.json"
+RECORDS = "upstream_records.jsonl"
+
+
+class Contents(Struct, frozen=True):
+    rows: int
+    sha256: str
+
+
+class Versioned(Struct, frozen=True):
+    """The one key that every format's manifest has."""
+
+    concelier_dump: int
+
+
+class DumpManifest(Versioned, frozen=True):
+    tenant: str
+    digest: str
+    reader_version: int
+    rules_version: int
+    sources: dict[str, SourceState]
+    observation_sum: str
+    released: dict[str, int]
+    released_by_source: dict[str, int]
+    files: dict[str, Contents]
+    # Of the store that the rows were copied from. A restore converts them as a migration would have.
+    store_format: int = 1
+
+    @property
+    def copied(self) -> list["CopiedTable"]:
+        return [copied for copied in COPIED if copied.since_format <= self.concelier_dump]
+
+
+class StoredRecord(Struct, frozen=True):
+    """An upstream record and the facts of its arrival. The rest of an observation is derived from these."""
+
+    id: str
+    source: str
+    ingested_at: str
+    feed: str
+    origin: str
+    run_id: str
+    record: Raw
+
+
+_split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
+
+
+class CopiedTable(NamedTuple):
+    """A table that is copied row for row."""
+
+    table: Table[Any]
+    # Its column of bytes: JSON, which stands in the line as it is, or else compressed bytes, which go as base64.
+    json_column: str | None = None
+    packed_column: str | None = None
+    # Dumps of an earlier format lack its file.
+    since_format: int = 1
+
+    @property
+    def file(self) -> str:
+        return f"{self.table.name}.jsonl"
+
+    def line(self, row: Struct) -> bytes:
+        fields = msgspec.structs.asdict(row)
+        if self.json_column:
+            fields[self.json_column] = Raw(fields[self.json_column])
+        if self.packed_column:
+            fields[self.packed_column] = decompress(fields[self.packed_column])
+        return canonical_json(fields)
+
+    def row(self, line: bytes) -> Any:
+        raw = _split_keys(line)
+        fields = {
+            name: bytes(value) if name == self.json_column else msgspec.json.decode(value)
+            for name, value in raw.items()
+        }
+        if self.packed_column:
+            fields[self.packed_column] = compress(base64.b64decode(fields[self.packed_column]))
+        return msgspec.convert(fields, self.table.row)
+
+
+COPIED = (
+    CopiedTable(REVISIONS),
+    CopiedTable(CARRIERS),
+    CopiedTable(PUBLICATIONS, "policy"),
+    *(CopiedTable(table, "body") for table in EVENTS.values()),
+    CopiedTable(SIGNATURES, "envelope"),
+    CopiedTable(REJECTIONS, packed_column="data"),
+    CopiedTable(SKIPPED, since_format=2),
+    CopiedTable(DOCUMENTS, "value"),
+)

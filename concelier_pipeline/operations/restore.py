@@ -1,0 +1,181 @@
+import hashlib
+import zipfile
+import zlib
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from concelier_pipeline.formats.reader import READER_VERSION, derive
+from concelier_pipeline.linking.build import RULES_VERSION
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.reading import Record
+from concelier_pipeline.operations.dump_format import (
+    DUMP_FORMAT,
+    MANIFEST,
+    RECORDS,
+    DumpManifest,
+    StoredRecord,
+    Versioned,
+)
+from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
+from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.stages.checks.totals import recount
+from concelier_pipeline.stages.link.build import touched_keys
+from concelier_pipeline.stages.observe.rows import Arrived, observation_row
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.migrations import convert_rows
+from concelier_pipeline.store.packing import compress
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages, write_lease
+from concelier_pipeline.store.state import STATE_KEY, TenantState, editing_state, load_state
+from concelier_pipeline.store.tables import (
+    CACHE,
+    DOCUMENTS,
+    EVENTS,
+    LINK_QUEUE,
+    LINKSETS,
+    OBSERVATIONS,
+    PUBLICATIONS,
+    REVISIONS,
+    TABLES,
+    UPSTREAM,
+    CacheRow,
+    LinksetRow,
+    ObservationRow,
+    PublicationRow,
+    QueueRow,
+    UpstreamRow,
+)
+
+_BATCH_BYTES = 2 << 20
+_MOST_MANIFEST_BYTES = 16 << 20
+# All the ways in which `zipfile` reports damage.
+_BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError)
+
+
+def checked_manifest(path: Path) -> DumpManifest:
+    """Reads the whole file against its hashes, before anything is changed."""
+    with path.open("rb") as file:
+        try:
+            return _checked_manifest(zipfile.ZipFile(file))
+        except _BROKEN as error:
+            raise ConcelierError(f"{path} is damaged, cut short or no dump ({error}). Nothing was changed.") from None
+
+
+def _checked_manifest(archive: zipfile.ZipFile) -> DumpManifest:
+    text = archive.open(MANIFEST).read(_MOST_MANIFEST_BYTES)
+    if (version := msgspec.json.decode(text, type=Versioned).concelier_dump) > DUMP_FORMAT:
+        raise ConcelierError(f"this dump has format {version}, from a newer release. Upgrade concelier-pipeline.")
+    manifest = msgspec.json.decode(text, type=DumpManifest)
+    for name in (RECORDS, *(copied.file for copied in manifest.copied)):
+        report_progress(f"Checking {name}", 0)
+        checksum = hashlib.sha256()
+        with archive.open(name) as member:
+            for chunk in iter(partial(member.read, _BATCH_BYTES), b""):
+                checksum.update(chunk)
+        if checksum.hexdigest() != manifest.files[name].sha256:
+            raise ValueError(f"{name} does not have the hash that the manifest gives")
+    return manifest
+
+
+def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
+    """Into a tenant with no observations. Events keep their ids and stay released, so none is emitted again."""
+    store = run.store
+    with write_lease(store, run.settings.lease_wait_seconds), zipfile.ZipFile(path) as archive:
+        _make_room(store)
+        done = 0
+        for rows in in_parallel(run, _derived, _batches(archive, RECORDS)):
+            with store.transaction():
+                store.add(UPSTREAM, [upstream for _, upstream in rows])
+                store.add(OBSERVATIONS, [observation for observation, _ in rows])
+            done += len(rows)
+            report_progress("Deriving observations", done, manifest.files[RECORDS].rows)
+        for copied in manifest.copied:
+            report_progress(f"Copying {copied.file}", 0)
+            for lines in _batches(archive, copied.file):
+                store.add(copied.table, map(copied.row, lines))
+        convert_rows(store, manifest.store_format)
+        last = get_one(store, PUBLICATIONS, manifest.files[f"{PUBLICATIONS.name}.jsonl"].rows)
+        if last:
+            _republish(run, last)
+        totals = recount(store)
+        with editing_state(store) as state:
+            _resume(state, manifest, last)
+            state.linkset_sum, state.tally = totals
+    return state
+
+
+def _make_room(store: Store) -> None:
+    state = load_state(store)
+    if not state.restoring and (state.revisions or (state.intake and state.intake.sealed)):
+        raise ConcelierError(
+            f"tenant {store.tenant!r} already holds observations, and a restore never overwrites. "
+            "Restore into another home or store."
+        )
+    with editing_state(store) as state:
+        state.restoring = True
+    for table in TABLES:
+        for keys in key_pages(store, table):
+            store.delete(table, OneOf(table.key, [key for key in keys if (table, key) != (DOCUMENTS, STATE_KEY)]))
+
+
+def _batches(archive: zipfile.ZipFile, name: str) -> Iterator[list[bytes]]:
+    with archive.open(name) as member:
+        yield from iter(partial(member.readlines, _BATCH_BYTES), [])
+
+
+def _derived(store: Store, lines: list[bytes]) -> list[tuple[ObservationRow, UpstreamRow]]:
+    rows = []
+    for line in lines:
+        try:
+            stored = msgspec.json.decode(line, type=StoredRecord)
+            record = Record(bytes(stored.record), derive(bytes(stored.record), stored.source))
+        except ValueError as error:
+            raise ConcelierError(f"a record in the dump cannot be read: {error}") from None
+        row = observation_row(
+            store.tenant, record, Arrived(stored.ingested_at, stored.feed, stored.origin, stored.run_id)
+        )
+        if row.id != stored.id:
+            raise ConcelierError(f"the record of observation {stored.id} in the dump does not give that id")
+        rows.append((row, UpstreamRow(row.id, compress(record.upstream))))
+    return rows
+
+
+def _republish(run: Run, publication: PublicationRow) -> None:
+    store = run.store
+    for keys in touched_keys(run, 0, publication.revision):
+        store.add(LINK_QUEUE, map(QueueRow, keys))
+    done, total = 0, store.count(LINK_QUEUE)
+    for keys, rows, entries in in_parallel(run, partial(_as_published, publication), key_pages(store, LINK_QUEUE)):
+        with store.transaction():
+            store.add(LINKSETS, rows)
+            store.add(CACHE, entries)
+            store.delete(LINK_QUEUE, OneOf("key", keys))
+        done += len(keys)
+        report_progress("Linking", done, total)
+
+
+def _as_published(
+    publication: PublicationRow, store: Store, keys: list[str]
+) -> tuple[list[str], list[LinksetRow], list[CacheRow]]:
+    rows = list(Past(store, publication).rows(keys).values())
+    return keys, rows, [cache_entry(warm_key(store.tenant, row), row, row.created_at) for row in rows]
+
+
+def _resume(state: TenantState, manifest: DumpManifest, last: PublicationRow | None) -> None:
+    """Revisions that were still waiting in the dump wait here too, for the next run."""
+    state.restoring, state.intake = False, None
+    state.revisions = manifest.files[f"{REVISIONS.name}.jsonl"].rows
+    state.linkset_events = manifest.files[f"{EVENTS[LINKSET_UPDATED].name}.jsonl"].rows
+    state.sources, state.observation_sum = manifest.sources, manifest.observation_sum
+    state.released, state.released_by_source = manifest.released, manifest.released_by_source
+    state.reader_version, state.linked_rules = READER_VERSION, RULES_VERSION
+    state.published_build = state.build = state.build + 1
+    state.publications = last.number if last else 0
+    state.linked_through = state.published_through = last.revision if last else 0
+    state.linked_policy = msgspec.json.decode(last.policy, type=Policy) if last else Policy()

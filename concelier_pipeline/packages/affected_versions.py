@@ -1,0 +1,99 @@
+"""One release's verdict on a version, which must hold however the version can fairly be read."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.statements import STATES, EntryVersions, named_versions, read_entries
+from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, VersionState, unknown
+from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key
+
+_SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
+_LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}
+# What makes a version a build of another: PyPI's local part, Bitnami's revision, a vendor's rebuild of a jar.
+_BUILD = {
+    "pypi": re.compile(r"\+.*"),
+    "bitnami": re.compile(r"-\d+$"),
+    "maven": re.compile(r"[.-](redhat|atlassian)-\d+$"),
+}
+# `v4`, `v4.1`, and GitHub's `4.*.*`.
+_MOVING_TAG = re.compile(r"(v?\d+(?:\.\d+)?)(?:\.[*x])*")
+# Real packages have had two or three.
+_MAX_EPOCHS = 16
+
+
+class AffectedVersions:
+    """One observation's entries for one package and release, compiled."""
+
+    def __init__(self, scheme: str, entries: Sequence[Affected]) -> None:
+        self._scheme = scheme
+        self._entries = entries
+        self._by_scheme: dict[str, list[EntryVersions]] = {}
+        self._declares_semver = scheme not in _SEMVER_SCHEMES and any(
+            each.type == "SEMVER" for entry in entries for each in entry.ranges
+        )
+        named = set(named_versions(entries)) if scheme in _LAST_BUILD else set()
+        self._epochs = sorted({text.partition(":")[0] for _, text in named if ":" in text})[:_MAX_EPOCHS]
+        self._names_builds = any("-" in text for _, text in named)
+
+    @cached_property
+    def fixed(self) -> tuple[str, ...]:
+        return in_order(self._scheme, {text for role, text in named_versions(self._entries) if role == "fixed"})
+
+    def says(self, version: str, epoch_known: bool = True) -> VersionState:
+        if not epoch_known and ":" not in version and len(self._epochs) == 1:
+            version = f"{self._epochs[0]}:{version}"
+        if self._scheme == "actions" and (tag := _MOVING_TAG.fullmatch(version)):
+            first, last = (self._at(self._scheme, tag[1] + end) for end in ("", ".999999"))
+            return (
+                first
+                if first == last
+                else unknown(f"{version} is a moving tag, and the verdict depends on where it is")
+            )
+        state = self._at(self._scheme, version)
+        if state.says == Says.UNKNOWN:
+            return state
+        for other, doubt in self._other_readings(version):
+            if other.says != state.says:
+                return unknown(doubt)
+        return state
+
+    def _other_readings(self, version: str) -> Iterator[tuple[VersionState, str]]:
+        scheme = self._scheme
+        if (second := self._second_scheme(version)) and (state := self._at(second, version)).says != Says.UNKNOWN:
+            yield state, f"the {scheme} and {second} version orders give different verdicts"
+        # dpkg shows an epoch as part of the version, whereas RPM tools often leave it out.
+        if scheme == "rpm" and ":" not in version:
+            for epoch in self._epochs:
+                yield self._at(scheme, f"{epoch}:{version}"), "the purl has no epoch, and the verdict depends on it"
+        if self._names_builds and "-" not in version:
+            doubt = "the version has no package release (as in -1), and the verdict depends on it"
+            yield self._at(scheme, version + _LAST_BUILD[scheme]), doubt
+        is_build = scheme in _BUILD and (plain := _BUILD[scheme].sub("", version)) != version
+        if is_build and self._at(scheme, plain) == AFFECTED != self._at(scheme, plain, AFTER):
+            yield AFFECTED, f"the version is a build of {plain}, which is affected"
+
+    def _second_scheme(self, version: str) -> str:
+        """Another order that has a claim on these ranges, if there is one."""
+        if self._declares_semver:
+            return "semver"
+        if self._scheme == "maven" and not version.replace(".", "").isdigit():
+            return "older maven"
+        return "php" if self._scheme == "composer" else ""
+
+    def _at(self, scheme: str, version: str, side: int = AT) -> VersionState:
+        if (key := sort_key(scheme, version)) is None:
+            listed = [STATES[one.status] for one in self._entries if version in one.versions or _holds_all(one)]
+            return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
+        if scheme not in self._by_scheme:
+            self._by_scheme[scheme] = read_entries(scheme, self._entries)
+        return max([entry.at(key, side) for entry in self._by_scheme[scheme]], default=SILENT)
+
+
+def _holds_all(entry: Affected) -> bool:
+    """Every version is affected, as of malware, so no order is needed."""
+    if not entry.ranges and not entry.versions:
+        return entry.default_status == entry.status == "affected"
+    endless = (each.type != "GIT" and each.events == ({"introduced": "0"},) for each in entry.ranges)
+    return any(endless) and not entry.last_known_affected

@@ -1,0 +1,1 @@
+"""How one flaw changed over time."""

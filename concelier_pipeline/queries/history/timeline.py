@@ -1,0 +1,172 @@
+"""The timeline of one flaw, from the revision log and the linkset events."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from functools import partial
+from math import inf
+from typing import Literal
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
+from concelier_pipeline.model.linkset import WritesEveryKey
+from concelier_pipeline.queries.history.differences import RecordVersion, differences
+from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
+from concelier_pipeline.snapshot.catalog import Catalog, Present, resolve
+from concelier_pipeline.snapshot.linksets import load_observations
+from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.protocol import OneOf, Store, get
+from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, UPSTREAM, PublicationRow, RevisionRow
+
+Kind = Literal[
+    "created", "revised", "removed", "restored",
+    "linkset-created", "linkset-removed", "member-added", "member-removed", "joined", "split",
+    "conflict-opened", "conflict-closed", "reranked",
+]  # fmt: skip
+
+
+class Entry(WritesEveryKey, frozen=True):
+    # When and by which run it was published. Either one, as `as_of`, gives the answer just after it.
+    at: str
+    run_id: str
+    change: Kind
+    # Of the record; where `source` is None, of the linkset.
+    advisory_id: str
+    source: str | None = None
+    observation_id: str | None = None
+    # Counts up for each record.
+    revision: int | None = None
+    # A field that we derive, a path in the upstream record (`$.details`) or a conflict's reason.
+    field: str | None = None
+    # The package, scorer or CVE that the field speaks of.
+    about: str | None = None
+    # The values that went, and those that came.
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+
+
+class History(WritesEveryKey, frozen=True):
+    advisory_id: str
+    # The linkset is no longer there.
+    removed: bool
+    # Oldest first.
+    entries: tuple[Entry, ...]
+
+
+def history(store: Store, asked: str, until: PublicationRow | None = None) -> History:
+    """Call it inside `store.snapshot()`. An id that leads nowhere today is taken to where it last led."""
+    publications = Publications(store, until)
+    key = _key_of(Past(store, until) if until else Present(store), publications, asked)
+    lines = lineage(store, publications, key)
+    if not lines[key]:
+        raise NotFoundError(f"the run that publishes {asked[:300]!r} has not finished")
+    revisions = _revisions(store, publications, lines.values())
+    told = {(publication.number, row.record) for publication, row in revisions if row.change != "revised"}
+    dated = [
+        (publication.number, one) for publication, row in revisions for one in _edits(store, publication, row, key)
+    ]
+    for step_key, steps in reversed(lines.items()):
+        for earlier, step in zip([None, *steps], steps, strict=False):
+            entries = (*_moves(step, told, absorbed=step_key != key), *_verdicts(store, step_key, earlier, step))
+            dated += [(step.publication.number, entry) for entry in entries]
+    last = lines[key][-1].event
+    in_order = tuple(entry for _, entry in sorted(dated, key=lambda item: item[0]))
+    return History(last.advisory_id, last.change == "removed", in_order)
+
+
+def _key_of(catalog: Catalog, publications: Publications, asked: str) -> str:
+    store = catalog.store
+    try:
+        return resolve(catalog, asked)
+    except NotFoundError:
+        name = fold(asked.strip())
+        if not is_advisory_id(name):
+            raise
+        if steps_of(store, publications, name):
+            return name
+        # An id ceases to lead anywhere only by a revision of a record that had it.
+        named = store.select(OBSERVATIONS, ("source", "advisory_id"), OneOf("tags", [tags.name(name)]))
+        log = store.select(REVISIONS, ["cursor"], OneOf("record", {record_key(*record) for record in named}))
+        numbers = {row.number - 1 for (cursor,) in log if (row := publications.of_revision(cursor))}
+        for number in sorted(numbers - {0}, reverse=True):
+            if (then := Past(store, publications.numbered(number))).leads_to(name):
+                return resolve(then, asked)
+        raise
+
+
+def _revisions(
+    store: Store, publications: Publications, lines: Collection[list[Step]]
+) -> list[tuple[PublicationRow, RevisionRow]]:
+    """Of each record that was ever a member, the published revisions from its first until it last left."""
+    until: dict[str, float] = defaultdict(int)
+    for steps in lines:
+        last_cursors: dict[str, float] = {}
+        for publication, event in steps:
+            last_cursors |= {member.record: publication.revision for member in event.members_removed}
+            last_cursors |= {member.record: inf for member in event.members_added}
+        until |= {record: max(cursor, until[record]) for record, cursor in last_cursors.items()}
+    log = sorted(store.find(REVISIONS, OneOf("record", until)), key=lambda row: (row.record, row.cursor))
+    relevant = (row for row in log if row.cursor <= until[row.record])
+    return [(first, row) for row in relevant if (first := publications.of_revision(row.cursor))]
+
+
+def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str) -> list[Entry]:
+    source, _, advisory_id = row.record.partition(":")
+    entry = partial(
+        Entry, publication.at, publication.run_id, row.change, advisory_id, source, row.observation_id, row.number
+    )
+    if not row.supersedes:
+        return [entry()]
+    ids = row.supersedes, row.observation_id
+    observations, upstream = load_observations(store, ids), get(store, UPSTREAM, ids)
+    old, new = (
+        RecordVersion(observations[observation_id], decompress(upstream[observation_id].data)) for observation_id in ids
+    )
+    return [entry(*difference) for difference in differences(old, new, key)] or [entry()]
+
+
+def _moves(step: Step, told: Collection[tuple[int, str]], absorbed: bool) -> Iterator[Entry]:
+    """`told` has the records that arrived or were removed, which need no second entry as members."""
+    publication, event = step
+    entry, linkset_id = partial(Entry, publication.at, publication.run_id), event.advisory_id
+    if absorbed and event.change == "removed" and event.went_to:
+        # The linkset that took it in tells of that.
+        return
+    if event.change == "created":
+        yield entry("linkset-created", linkset_id)
+    if event.came_from and event.entered:
+        yield entry("joined", linkset_id, before=event.came_from, after=(linkset_id,))
+    if event.went_to and event.left:
+        yield entry("split", linkset_id, before=(linkset_id,), after=event.went_to)
+    for member in event.entered:
+        if (publication.number, member.record) not in told:
+            yield entry("member-added", member.advisory_id, member.source, member.observation_id, after=(linkset_id,))
+    for member in event.left:
+        if (publication.number, member.record) not in told:
+            yield entry(
+                "member-removed", member.advisory_id, member.source, member.observation_id, before=(linkset_id,)
+            )
+    if event.change == "removed":
+        yield entry("linkset-removed", linkset_id)
+
+
+def _verdicts(store: Store, key: str, earlier: Step | None, step: Step) -> Iterator[Entry]:
+    """What the rules made of the members: conflicts, and which source comes first."""
+    publication, event = step
+    entry, linkset_id = partial(Entry, publication.at, publication.run_id), event.advisory_id
+    if event.conflicts_closed and earlier:
+        had = _conflicts(store, earlier.publication, key)
+        yield from (
+            entry("conflict-closed", linkset_id, field=r, before=had.get(r, ())) for r in event.conflicts_closed
+        )
+    if event.conflicts_opened:
+        has = _conflicts(store, publication, key)
+        yield from (entry("conflict-opened", linkset_id, field=r, after=has.get(r, ())) for r in event.conflicts_opened)
+    if earlier and event.change == "updated" and earlier.event.source != event.source:
+        yield entry("reranked", linkset_id, field="source", before=(earlier.event.source,), after=(event.source,))
+
+
+def _conflicts(store: Store, publication: PublicationRow, key: str) -> dict[str, tuple[str, ...]]:
+    linkset = linkset_at(store, publication, key)
+    return {conflict.reason: conflict.values for conflict in linkset.conflicts} if linkset else {}

@@ -1,0 +1,1 @@
+"""A tenant as tidy tables: pandas frames, Parquet and CSV."""

@@ -1,0 +1,109 @@
+"""A tenant's linksets as readers see them now, or as they saw them at some time."""
+
+from collections.abc import Collection, Iterator
+from typing import Protocol
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
+from concelier_pipeline.model.ids import fold, is_advisory_id
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished, require_restored
+from concelier_pipeline.store.protocol import OneOf, Store, get, pages
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import LINKSETS, PUBLICATIONS, LinksetRow, PublicationRow
+
+
+class Catalog(Protocol):
+    """Read it inside `store.snapshot()` to see one moment while a run publishes."""
+
+    store: Store
+    # False where the reader asked about an earlier time.
+    is_latest: bool
+
+    @property
+    def revision(self) -> int:
+        """The point of the revision log that it shows."""
+
+    @property
+    def policy(self) -> Policy: ...
+
+    def last_publication(self) -> PublicationRow:
+        """For a catalog that shows any revision."""
+
+    def leads_to(self, name: str) -> list[tuple[str, str]]:
+        """The key and id of each linkset that the folded id leads to."""
+
+    def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]: ...
+
+    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+        """The linksets in which a statement about one of these packages counts."""
+
+    def pages(self) -> Iterator[list[LinksetRow]]:
+        """Every linkset, in the order of their keys."""
+
+
+class Present:
+    is_latest = True
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.state = load_state(store)
+
+    @property
+    def revision(self) -> int:
+        return self.state.published_through
+
+    @property
+    def policy(self) -> Policy:
+        return self.state.linked_policy
+
+    def last_publication(self) -> PublicationRow:
+        return self.store.find(PUBLICATIONS, OneOf("number", [self.state.publications]))[0]
+
+    def require_linksets(self) -> None:
+        require_first_run_finished(self.store, self.state)
+
+    def leads_to(self, name: str) -> list[tuple[str, str]]:
+        self.require_linksets()
+        return leads_to(self.store, name)
+
+    def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]:
+        self.require_linksets()
+        return get(self.store, LINKSETS, keys)
+
+    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+        self.require_linksets()
+        return self.store.find(LINKSETS, OneOf("tags", [tags.package(key) for key in package_keys]))
+
+    def pages(self) -> Iterator[list[LinksetRow]]:
+        self.require_linksets()
+        return pages(self.store, LINKSETS)
+
+
+def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
+    """`as_of` is a time or a run id. While a run is publishing, the present is the publication before it."""
+    present = Present(store)
+    require_restored(store, present.state)
+    publication = last_whole_publication(store, present.state) if as_of is None else None
+    if as_of is None and not publication:
+        return present
+    from concelier_pipeline.snapshot.past import Past, publication_at
+
+    return Past(store, publication, is_latest=True) if publication else Past(store, publication_at(store, as_of or ""))
+
+
+def resolve(catalog: Catalog, asked: str) -> str:
+    """The key of the one linkset that an id, in any letter case, leads to."""
+    name = asked.strip()
+    found = catalog.leads_to(fold(name)) if is_advisory_id(name) else []
+    if not found:
+        raise NotFoundError(f"no linkset has the id or alias {asked[:300]!r}")
+    if len(found) > 1:
+        raise AmbiguousError(name, [advisory_id for _, advisory_id in found])
+    return found[0][0]
+
+
+def look_up(catalog: Catalog, asked: str) -> LinksetRow:
+    key = resolve(catalog, asked)
+    return catalog.rows([key])[key]

@@ -1,0 +1,57 @@
+"""From a linkset's material to the row that stores it."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.build import LinksetInput, build
+from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of, tags_of
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.store.packing import DAMAGE, compress_lightly, decompress
+from concelier_pipeline.store.tables import LinksetRow
+
+
+class Stamp(NamedTuple):
+    at: str
+    run_id: str
+
+
+# A linkset is stamped when it is published.
+_UNSTAMPED = Stamp("", "")
+
+
+def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTAMPED) -> LinksetRow:
+    built = build(linkset_input, policy)
+    linkset = built.linkset
+    body = canonical_json(linkset)
+    return LinksetRow(
+        key=linkset_input.key,
+        advisory_id=linkset.advisory_id,
+        source=linkset.source,
+        content_hash=sha256_hex(body),
+        created_at=stamp.at,
+        built_by=stamp.run_id,
+        published_at=min((m.published_at for m in linkset.members if m.published_at), default=None),
+        modified_at=max((m.modified_at for m in linkset.members if m.modified_at), default=None),
+        severity=severity_of(linkset),
+        spread=spread_of(built),
+        facets="\n".join(facets_of(built)),
+        body=compress_lightly(body),
+        tags=tags_of(built),
+    )
+
+
+def is_intact(row: LinksetRow) -> bool:
+    try:
+        return sha256_hex(decompress(row.body)) == row.content_hash
+    except DAMAGE:
+        return False
+
+
+def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:
+    """Stamps aside. Bodies are compared by hash, since another zstd release may pack them otherwise."""
+    if stored is None or built is None:
+        return stored is built
+    restamped = replace(built, created_at=stored.created_at, built_by=stored.built_by, body=stored.body)
+    return restamped == stored and (built.body == stored.body or is_intact(stored))

@@ -1,0 +1,99 @@
+"""The linksets of an earlier moment, built again from the revision log by the same linking code."""
+
+from collections.abc import Collection, Iterator
+from heapq import merge
+from itertools import groupby
+
+import msgspec
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.ids import is_advisory_id
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.times import parse_time
+from concelier_pipeline.snapshot.linkset_rows import Stamp, build_row
+from concelier_pipeline.snapshot.view import View, record_pages
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, column_pages, get
+from concelier_pipeline.store.state import QUIET_RUN_PREFIX, QuietRun, load_document
+from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, LinksetRow, PublicationRow
+
+_EVENTS = EVENTS[LINKSET_UPDATED]
+
+
+def publication_at(store: Store, as_of: str) -> PublicationRow:
+    """What readers saw at a time, or once a run had published."""
+    run_id = as_of.strip()
+    if is_advisory_id(run_id):
+        quiet = load_document(store, QUIET_RUN_PREFIX + run_id, QuietRun).publication
+        for which in (OneOf("run_id", [run_id]), OneOf("number", [quiet])):
+            if by_run := store.find(PUBLICATIONS, which):
+                return max(by_run, key=lambda row: row.number)
+    try:
+        moment = parse_time(as_of)
+    except ValueError:
+        raise UsageError(
+            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
+        ) from None
+    if found := store.find(PUBLICATIONS, Compare("at", "<=", moment), order=["-at", "-number"], limit=1):
+        return found[0]
+    raise NotFoundError(f"nothing had been published by {moment}")
+
+
+class Past:
+    def __init__(self, store: Store, publication: PublicationRow, is_latest: bool = False) -> None:
+        self.store = store
+        self.is_latest = is_latest
+        self.publication = publication
+        self.revision = publication.revision
+        self.policy = msgspec.json.decode(publication.policy, type=Policy)
+
+    def last_publication(self) -> PublicationRow:
+        return self.publication
+
+    def leads_to(self, name: str) -> list[tuple[str, str]]:
+        view = View(self.store, self.revision)
+        rows = self.rows(view.graph.keys_of(view.tagged([tags.name(name)]))).values()
+        found = [row for row in rows if row.key == name]
+        for tag in tags.LOOKUP_ORDER:
+            found = found or [row for row in rows if tag(name) in row.tags]
+        return sorted((row.key, row.advisory_id) for row in found)
+
+    def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]:
+        stamps = self._stamps(keys)
+        fallback = Stamp(self.publication.at, self.publication.run_id)
+        linkset_inputs = View(self.store, self.revision).linkset_inputs(keys)
+        return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback)) for one in linkset_inputs}
+
+    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+        view = View(self.store, self.revision)
+        wanted = {tags.package(key) for key in package_keys}
+        return [
+            row for row in self.rows(view.graph.keys_of(view.tagged(wanted))).values() if wanted.intersection(row.tags)
+        ]
+
+    def pages(self) -> Iterator[list[LinksetRow]]:
+        # The events' index has the keys in order, so that they need not all be held and sorted.
+        announced = (key for page in column_pages(self.store, _EVENTS, ["subject"]) for (key,) in page)
+        keys = (key for key, _ in groupby(merge(announced, sorted(self._unannounced_keys()))))
+        for batch in batched(keys, PAGE_SIZE):
+            if rows := self.rows(batch):
+                yield [rows[key] for key in sorted(rows)]
+
+    def _unannounced_keys(self) -> set[str]:
+        """Linksets that were never published. There are none unless old records now read or link otherwise."""
+        found = set()
+        for records in record_pages(self.store):
+            view = View(self.store, self.revision)
+            keys = view.graph.keys_of(view.nodes_of(records))
+            found |= keys - {key for (key,) in self.store.select(_EVENTS, ["subject"], OneOf("subject", keys))}
+        return found
+
+    def _stamps(self, keys: Collection[str]) -> dict[str, Stamp]:
+        """Each linkset's last event by then tells when and by which run it was published."""
+        log = self.store.select(_EVENTS, ("cursor", "subject"), OneOf("subject", keys))
+        last = {key: cursor for cursor, key in sorted(log) if cursor <= self.publication.linkset_events}
+        events = get(self.store, _EVENTS, list(last.values())).values()
+        envelopes = {event.subject: msgspec.json.decode(event.body) for event in events}
+        return {key: Stamp(envelope["occurred_at"], envelope["trace"]["run_id"]) for key, envelope in envelopes.items()}

@@ -1,0 +1,30 @@
+"""Whether a tenant can be read as a whole. Linksets are published in batches, and a run can be killed between two."""
+
+from concelier_pipeline.model.errors import NotReadyError
+from concelier_pipeline.store.protocol import Store, get_one
+from concelier_pipeline.store.state import TenantState
+from concelier_pipeline.store.tables import PUBLICATIONS, PublicationRow
+
+
+def require_restored(store: Store, state: TenantState) -> None:
+    if state.restoring:
+        raise NotReadyError(
+            f"a restore into tenant {store.tenant!r} is unfinished. If it was stopped, run `concelier restore` again."
+        )
+
+
+def require_first_run_finished(store: Store, state: TenantState) -> None:
+    require_restored(store, state)
+    if not state.published_through and (state.linked_through or (state.intake and state.intake.sealed)):
+        raise NotReadyError(
+            f"the first run of tenant {store.tenant!r} has not finished, so its data is incomplete. "
+            f"If it was stopped, `concelier run --tenant {store.tenant}` finishes it."
+        )
+
+
+def last_whole_publication(store: Store, state: TenantState) -> PublicationRow | None:
+    """Given only while a later publication is half done, when the stored linksets are partly old and partly new."""
+    if state.published_build == state.build or not state.published_through:
+        return None
+    last = get_one(store, PUBLICATIONS, state.publications)
+    return last if last and last.linkset_events != state.linkset_events else None

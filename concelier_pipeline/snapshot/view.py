@@ -1,0 +1,95 @@
+"""The observations that were current at one point of the revision log.
+
+Building, checking and asking about the past all read through this, so there is one way to get a linkset.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import msgspec
+
+from concelier_pipeline.linking.build import LinkedObservation, LinksetInput
+from concelier_pipeline.linking.membership import Graph, Node
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.store.packing import unpack_observation
+from concelier_pipeline.store.protocol import OneOf, Store, column_pages
+from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
+
+unpack_node = msgspec.msgpack.Decoder(Node).decode
+
+
+def record_pages(store: Store) -> Iterator[list[str]]:
+    """The key of every record that ever had a current observation, in order."""
+    for page in column_pages(store, REVISIONS, ["record"]):
+        yield list(dict.fromkeys(record for (record,) in page))
+
+
+class View:
+    """It remembers what it has fetched, so make one for each batch of work."""
+
+    def __init__(self, store: Store, revision: int) -> None:
+        self.store = store
+        self.revision = revision
+        self.graph = Graph(lambda names: self.tagged([tags.name(name) for name in names]))
+        self._current: dict[str, str | None] = {}
+
+    def current(self, records: Collection[str]) -> dict[str, str]:
+        """By record, the id of its current observation, where it has one."""
+        known = self._current
+        if unknown := {record for record in records if record not in known}:
+            known.update(dict.fromkeys(unknown))
+            columns = ("cursor", "record", "change", "observation_id")
+            log = self.store.select(REVISIONS, columns, OneOf("record", unknown)) if self.revision else []
+            for cursor, record, change, observation_id in sorted(log):
+                if cursor <= self.revision:
+                    known[record] = None if change == "removed" else observation_id
+        return {record: observation_id for record in records if (observation_id := known[record])}
+
+    def nodes_of(self, records: Collection[str]) -> list[Node]:
+        return self._nodes(OneOf("id", list(self.current(records).values())))
+
+    def tagged(self, any_of: Collection[str]) -> list[Node]:
+        ever = self._nodes(OneOf("tags", any_of))
+        current = self.current([node.record for node in ever])
+        return [node for node in ever if current.get(node.record) == node.observation_id]
+
+    def _nodes(self, condition: OneOf) -> list[Node]:
+        if not (self.revision and condition.values):
+            return []
+        return [unpack_node(node) for (node,) in self.store.select(OBSERVATIONS, ["node"], condition)]
+
+    def linkset_inputs(self, keys: Collection[str]) -> list[LinksetInput]:
+        """For those of these linksets that exist."""
+        members, homes = self.graph.members(keys)
+        found = {node.observation_id: node for nodes in members.values() for node in nodes}
+        stored = self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
+        observations = {
+            observation_id: LinkedObservation(
+                observation_id,
+                content_hash,
+                unpack_observation(derived),
+                homes[observation_id],
+                found[observation_id].ids,
+            )
+            for observation_id, content_hash, derived in stored
+        }
+        names = {
+            key: {key}.union(
+                *(n.ids for n in nodes if len(homes[n.observation_id]) == 1 or fold(n.advisory_id) == key),
+            )
+            for key, nodes in members.items()
+        }
+        inbound = defaultdict(list)
+        for node in self.tagged([tags.target(name) for ids in names.values() for name in ids]):
+            for kind, target in node.edges:
+                inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
+        return [
+            LinksetInput(
+                key,
+                [observations[node.observation_id] for node in nodes],
+                [edge for name in names[key] for edge in inbound.get(name, ())],
+            )
+            for key, nodes in members.items()
+        ]

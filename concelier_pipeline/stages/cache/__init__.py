@@ -1,0 +1,1 @@
+"""The `linkset_cache` asset: give each published linkset its cache entry."""

@@ -1,0 +1,98 @@
+"""The last stage: release the events whose linksets and cache entries are published, and send them on."""
+
+from collections import Counter
+from contextlib import closing
+
+from concelier_pipeline.bus.journal import write_journal
+from concelier_pipeline.bus.sender import Sender
+from concelier_pipeline.bus.signing import refuse_without_required_key
+from concelier_pipeline.bus.spool import Spool, spool_root
+from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.queries.delivery import (
+    DELIVERY_KEY,
+    DeliveryState,
+    count_set_aside,
+    delivery_status,
+    unsent_events,
+)
+from concelier_pipeline.stages.checks.gate import BEFORE_RELEASE, require
+from concelier_pipeline.stages.emit.deliver import EventDelivery
+from concelier_pipeline.stages.reports import Report
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, Store, column_pages
+from concelier_pipeline.store.state import added_counts, editing_document, editing_state, load_state
+from concelier_pipeline.store.tables import EVENTS
+
+
+class Emitted(Report):
+    # Observation events: released by this run; and not released yet, or not acked by the configured broker.
+    emitted: int = 0
+    pending: int = 0
+    linkset_events: int = 0
+    by_source: dict[str, int] = {}
+    # For the person who ran it: events were spooled or refused, or the broker lacks earlier ones.
+    notice: str | None = None
+
+
+def emit(run: Run) -> Emitted:
+    store, settings = run.store, run.settings
+    refuse_without_required_key(settings)
+    with run.lease():
+        require(run, BEFORE_RELEASE)
+        if not settings.bus_url:
+            return _release(run)
+        with closing(Sender(settings, hurried=True)) as sender:
+            about_history = _adopt(store, str(sender.address))
+            report = _release(run)
+            EventDelivery(
+                settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender
+            ).deliver()
+        report.pending += unsent_events(store, settings, OBSERVATION_UPDATED)
+        report.pending += count_set_aside(store, OBSERVATION_UPDATED)
+        report.notice = (
+            "\n".join(filter(None, [delivery_status(store, settings).trouble(store.tenant), about_history])) or None
+        )
+    return report
+
+
+def _adopt(store: Store, broker: str) -> str | None:
+    """A tenant's first broker starts at the next event, and a later one where the last left off.
+
+    A new address may be the old broker under another name, so history is never sent unasked.
+    """
+    with editing_document(store, DELIVERY_KEY, DeliveryState) as delivery:
+        if delivery.broker == broker:
+            return None
+        if not delivery.broker:
+            delivery.through = load_state(store).released
+        delivery.broker = broker
+    if not any(delivery.through.values()):
+        return None
+    replay = f"concelier events replay --tenant {store.tenant}"
+    return f"{broker} is new to this tenant. If it lacks the earlier events, `{replay}` sends them."
+
+
+def _release(run: Run) -> Emitted:
+    state = load_state(run.store)
+    through: dict[str, int] = {OBSERVATION_UPDATED: state.published_through, LINKSET_UPDATED: state.linkset_events}
+    by_source, linkset_events = (
+        _journal_release(run, event_type, state.released.get(event_type, 0), last)
+        for event_type, last in through.items()
+    )
+    with editing_state(run.store) as state:
+        state.released = through
+        state.released_by_source = added_counts(state.released_by_source, by_source)
+    pending = state.revisions - state.published_through
+    return Emitted(by_source.total(), pending, linkset_events.total(), dict(by_source))
+
+
+def _journal_release(run: Run, event_type: str, after: int, through: int) -> Counter[str]:
+    """Gives the events' count by source."""
+    by_source: Counter[str] = Counter()
+    columns = ("cursor", "event_id", "subject", "source", "advisory_id")
+    due = Compare("cursor", ">", after), Compare("cursor", "<=", through)
+    for page in column_pages(run.store, EVENTS[event_type], columns, *due, size=2000):
+        entries = ((event_id, about, source, name, "released", None) for _, event_id, about, source, name in page)
+        write_journal(run.settings.home, run.store.tenant, event_type, entries)
+        by_source.update(row[3] for row in page)
+    return by_source

@@ -1,0 +1,1 @@
+"""The `feeds` asset: download what is new in live feeds."""

@@ -1,0 +1,129 @@
+"""Downloading feeds to the home folder. Nothing reaches the store, and no cursor moves, until `ingest`."""
+
+import secrets
+from collections.abc import Iterable
+from contextlib import closing
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol, cast
+
+from msgspec.structs import replace
+
+from concelier_pipeline.feeds.live.cursor import Cursor
+from concelier_pipeline.feeds.live.download_folder import MEMORY, DownloadManifest, FeedFolder, size_of
+from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.feeds.live.spec import FeedSpec
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress, waiting_aloud
+from concelier_pipeline.model.times import format_time, now
+from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
+from concelier_pipeline.stages.reports import Report
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import FEED_PREFIX, FeedState, editing_document, load_document
+
+if TYPE_CHECKING:
+    from concelier_pipeline.feeds.live.download import Download
+
+
+class FeedFetched(Report):
+    files: int = 0
+    bytes: int = 0
+    snapshot: bool = False
+    error: str | None = None
+    warnings: list[str] = []
+
+    @property
+    def outcome(self) -> str:
+        return "failed" if self.error else "snapshot" if self.snapshot else "fetched" if self.files else "unchanged"
+
+
+class Fetched(Report):
+    feeds: dict[str, FeedFetched] = {}
+
+
+class _Kind(Protocol):
+    def default_base(self, argument: str, /) -> str: ...
+
+    def fetch(self, download: "Download", /) -> None: ...
+
+
+def base_of(spec: FeedSpec) -> str:
+    """Raises UsageError for a feed that has no address of its own."""
+    return spec.base or _kind(spec).default_base(spec.argument)
+
+
+def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> Fetched:
+    """A feed's failure is recorded and reported, and the others go on."""
+    report = Fetched()
+    for spec in specs:
+        report.feeds[spec.name] = fetched = FeedFetched()
+        folder = FeedFolder(run.settings.home, run.store.tenant, spec.name)
+        try:
+            with waiting_aloud(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
+                try:
+                    _fetch_feed(run, spec, folder, allow_removals, fetched)
+                finally:
+                    folder.abandon()
+        except TimeoutError:
+            fetched.error = "another run is still fetching it"
+        except (ConcelierError, OSError) as error:
+            fetched.error = str(error)
+        with editing_document(run.store, FETCH_PREFIX + spec.name, FetchState) as state:
+            state.last_attempt, state.last_error = now(), fetched.error
+    return report
+
+
+def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:
+    state = load_document(run.store, FETCH_PREFIX + spec.name, FetchState)
+    download = _begin(run, spec, folder, state.cursor, allow_removals)
+    with closing(download.client):
+        try:
+            _kind(spec).fetch(download)
+        except FeedError as error:
+            fetched.error = str(error)
+        # Whatever a service answers, and whatever that does to its module, the other feeds must have their turn.
+        except Exception as error:
+            fetched.error = f"{type(error).__name__}: {download.address.quoted(error)}"
+    if download.lost and not fetched.error:
+        fetched.error = (
+            f"{download.lost[0]}. This listing was there before, so nothing is removed. "
+            "If it is gone for good, run again with --allow-removals."
+        )
+    if download.advanced:
+        fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
+        fetched.bytes = size_of(folder.draft, download.files)
+        manifest = DownloadManifest(
+            fetched_at=format_time(download.began),
+            follows=state.downloads,
+            cursor=replace(download.cursor, memory=f"{MEMORY}-{secrets.token_hex(4)}"),
+            files=download.files,
+            size=fetched.bytes,
+            folder=download.folder,
+            snapshot=download.snapshot,
+            succeeded=not fetched.error,
+            allow_removals=allow_removals,
+        )
+        folder.offer(manifest)
+
+
+def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, cursor: Cursor, allow_removals: bool) -> "Download":
+    # These import httpx and stamina.
+    from concelier_pipeline.feeds.live.address import FeedAddress
+    from concelier_pipeline.feeds.live.client import Client
+    from concelier_pipeline.feeds.live.download import Download
+
+    def progress(work: str, done: int, total: int | None) -> None:
+        report_progress(f"Fetching {spec.name}: {work}", done, total)
+
+    progress("asking", 0, None)
+    key = (run.settings.nvd_api_key or "").strip()
+    address = FeedAddress(base_of(spec), key)
+    if cursor.address != address.digest:
+        cursor = cursor.rewound(address.digest)
+    folder.begin(cursor)
+    held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
+    client = Client(address, progress)
+    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, allow_removals, key)
+
+
+def _kind(spec: FeedSpec) -> _Kind:
+    return cast(_Kind, import_module(f"concelier_pipeline.feeds.live.{spec.kind}"))

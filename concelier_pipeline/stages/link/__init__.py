@@ -1,0 +1,1 @@
+"""The `linksets` asset: build the linksets that changed, check them and publish them."""

@@ -1,0 +1,123 @@
+"""The second stage: build the linksets that new revisions touch, and stage those that differ."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from concelier_pipeline.linking.build import RULES_VERSION
+from concelier_pipeline.linking.membership import touched
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.snapshot.linkset_rows import build_row, is_intact, same_rows
+from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
+from concelier_pipeline.stages.reports import Linked
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import pack
+from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
+from concelier_pipeline.store.state import TenantState, editing_state, load_state
+from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STAGED, LinksetRow, QueueRow, StagedRow
+
+BATCH = 1000
+
+# Promotion goes in this order, so that an id on its way from one linkset to another always leads somewhere.
+# Only a linkset that is mended has no event.
+PHASES = MENDED, KEEPS_ITS_IDS, TRADES_IDS, LOSES_IDS = range(4)
+
+
+class _Build(NamedTuple):
+    published: int
+    revision: int
+    policy: Policy
+
+
+def needs_everything(state: TenantState, policy: Policy) -> bool:
+    return state.relink_all or state.linked_policy != policy or state.linked_rules != RULES_VERSION
+
+
+def link(run: Run) -> Linked:
+    store = run.store
+    policy = run.settings.policy(store.tenant)
+    with run.lease():
+        state = load_state(store)
+        everything = run.full or needs_everything(state, policy)
+        if not (everything or state.building or state.linked_through < state.revisions):
+            return Linked()
+        with editing_state(store) as state:
+            state.build += 1
+            state.building = True
+            state.relink_all = everything
+        if everything:
+            for table in (LINKSETS, STAGED):
+                for keys in key_pages(store, table, size=10 * BATCH):
+                    store.add(LINK_QUEUE, map(QueueRow, keys))
+        for keys in touched_keys(run, 0 if everything else state.linked_through, state.revisions):
+            store.add(LINK_QUEUE, map(QueueRow, keys))
+        with editing_state(store) as state:
+            state.linked_through, state.linked_policy, state.linked_rules = state.revisions, policy, RULES_VERSION
+            state.relink_all = False
+        report = _drain_queue(run, _Build(state.published_through, state.revisions, policy))
+        with editing_state(store) as state:
+            state.building = False
+    return report
+
+
+def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
+    """The linksets that can differ between two points of the revision log. A key may come more than once."""
+    return in_parallel(run, partial(touched_by, since, through), cursor_spans(since, through))
+
+
+def touched_by(since: int, through: int, store: Store, cursors: range | list[int]) -> list[str]:
+    records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
+    before, after = View(store, since), View(store, through)
+    if not since:
+        # Every record is new, so each linkset is found through its own members.
+        return sorted(after.graph.keys_of(after.nodes_of(records)))
+    return sorted(touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records)))
+
+
+def _drain_queue(run: Run, build: _Build) -> Linked:
+    store = run.store
+    report = Linked()
+    total = store.count(LINK_QUEUE)
+    for keys, staged, unstaged in in_parallel(run, partial(_build, build), key_pages(store, LINK_QUEUE, size=BATCH)):
+        with store.transaction():
+            store.put(STAGED, staged)
+            store.delete(STAGED, OneOf("key", unstaged))
+            store.delete(LINK_QUEUE, OneOf("key", keys))
+        report.examined += len(keys)
+        report.staged += len(staged)
+        report_progress("Linking", report.examined, total)
+    return report
+
+
+def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
+    """The keys; what to stage; and the keys whose published state is right as it is."""
+    view = View(store, build.revision)
+    rows = {linkset_input.key: build_row(linkset_input, build.policy) for linkset_input in view.linkset_inputs(keys)}
+    published = get(store, LINKSETS, keys)
+    settled = {key for key in keys if same_rows(published.get(key), rows.get(key))}
+    differing = [key for key in keys if key not in settled]
+
+    versions: dict[str, tuple[Announced | None, Announced | None]] = {}
+    for key in differing:
+        old, new = published.get(key), rows.get(key)
+        # Mending a damaged row is no change to its linkset.
+        if not (old and new and old.content_hash == new.content_hash):
+            before = announced_part(old) if old and is_intact(old) else None
+            versions[key] = before, announced_part(new) if new else None
+    changes = describe_changes(versions, View(store, build.published), view)
+    staged = [_staged(key, published.get(key), rows.get(key), changes.get(key)) for key in differing]
+    return keys, staged, list(settled)
+
+
+def _staged(key: str, old: LinksetRow | None, new: LinksetRow | None, change: bytes | None) -> StagedRow:
+    if new is None:
+        return StagedRow(key, LOSES_IDS if change else MENDED, None, "", None, change)
+    phase = KEEPS_ITS_IDS if change else MENDED
+    if change and old and not (had := tags.names_in(old.tags)) <= (has := tags.names_in(new.tags)):
+        phase = LOSES_IDS if has < had else TRADES_IDS
+    return StagedRow(key, phase, new.spread, new.facets, pack(new), change)

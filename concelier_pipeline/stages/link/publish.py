@@ -1,0 +1,182 @@
+"""The third stage: publish the staged build, each linkset together with its cache entries."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
+from concelier_pipeline.model.event import LINKSET_UPDATED, Event
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.times import now
+from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
+from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.stages.cache.mend import mend_published
+from concelier_pipeline.stages.checks.gate import BEFORE_PROMOTION, require
+from concelier_pipeline.stages.link.build import BATCH, MENDED, PHASES
+from concelier_pipeline.stages.link.coverage import coverage_to_publish
+from concelier_pipeline.stages.link.events import linkset_event
+from concelier_pipeline.stages.reports import Promoted
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import unpack_linkset_row
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages
+from concelier_pipeline.store.state import (
+    QUIET_RUN_PREFIX,
+    QuietRun,
+    TenantState,
+    added_counts,
+    editing_state,
+    load_state,
+)
+from concelier_pipeline.store.tables import (
+    CACHE,
+    DOCUMENTS,
+    EVENTS,
+    LINKSETS,
+    PUBLICATIONS,
+    STAGED,
+    CacheRow,
+    DocumentRow,
+    LinksetRow,
+    PublicationRow,
+)
+
+
+class _Page(NamedTuple):
+    keys: list[str]
+    # The cursor of its first linkset's event.
+    cursor: int
+    stamp: Stamp
+
+
+class _Prepared(NamedTuple):
+    """All that publishing a page writes."""
+
+    keys: list[str]
+    rows: list[LinksetRow]
+    entries: list[CacheRow]
+    events: list[Event]
+    # The keys that were published before, and the ids that can lead to the new rows.
+    replaced: list[str]
+    names: set[str]
+    # What it adds to the tenant's totals.
+    linkset_sum: str
+    tally: Counter[str]
+
+
+def promote(run: Run) -> Promoted:
+    store = run.store
+    report = Promoted()
+    with run.lease():
+        require(run, BEFORE_PROMOTION)
+        done, total = 0, store.count(STAGED)
+        for prepared in in_parallel(run, _prepare, _pages(run)):
+            with editing_state(store) as state:
+                _publish(store, state, prepared, report)
+            done += len(prepared.keys)
+            report_progress("Publishing linksets", done, total)
+        expiring = bool(run.settings.cache_ttl_seconds)
+        if run.full or (load_state(store).entries_expire and not expiring):
+            mend_published(run, report)
+        coverage = coverage_to_publish(run, load_state(store))
+        with editing_state(store) as state:
+            state.published_build, state.published_through = state.build, state.linked_through
+            state.entries_expire = expiring
+            _record_publication(run, state, coverage)
+    return report
+
+
+def _pages(run: Run) -> Iterator[_Page]:
+    cursor = load_state(run.store).linkset_events + 1
+    for phase in PHASES:
+        for keys in key_pages(run.store, STAGED, OneOf("phase", [phase]), size=BATCH):
+            yield _Page(keys, cursor, Stamp(now(), run.id))
+            cursor += 0 if phase == MENDED else len(keys)
+
+
+def _prepare(store: Store, page: _Page) -> _Prepared:
+    tenant, (at, run_id) = store.tenant, page.stamp
+    keys = OneOf("key", page.keys)
+    rows, events = [], []
+    # A row that is only mended has no event, so it keeps the stamps that its last event gave it.
+    stamps = {key: Stamp(*stamp) for key, *stamp in store.select(LINKSETS, ("key", "created_at", "built_by"), keys)}
+    for cursor, staged in enumerate(store.find(STAGED, keys, order=["key"]), page.cursor):
+        stamp = page.stamp if staged.change else stamps.get(staged.key, page.stamp)
+        row = (
+            replace(unpack_linkset_row(staged.row), created_at=stamp.at, built_by=stamp.run_id) if staged.row else None
+        )
+        if row:
+            rows.append(row)
+        if staged.change:
+            new_hash = row.content_hash if row else None
+            events.append(linkset_event(tenant, staged.key, staged.change, new_hash, cursor, at, run_id))
+    old = store.select(LINKSETS, ("key", "content_hash", "facets"), keys)
+    tally = Counter(facet for row in rows for facet in row.facets.splitlines())
+    tally.subtract(facet for _, _, facets in old for facet in facets.splitlines())
+    return _Prepared(
+        page.keys,
+        rows,
+        [cache_entry(warm_key(tenant, row), row, row.created_at) for row in rows],
+        events,
+        [key for key, _, _ in old],
+        {row.key for row in rows}.union(*(tags.names_in(row.tags) for row in rows)),
+        updated_sum(EMPTY_SUM, (row.content_hash for row in rows), (content_hash for _, content_hash, _ in old)),
+        tally,
+    )
+
+
+def _publish(store: Store, state: TenantState, page: _Prepared, report: Promoted) -> None:
+    removed = set(page.replaced).difference(row.key for row in page.rows)
+    store.delete(LINKSETS, OneOf("key", removed))
+    store.put(LINKSETS, page.rows)
+    store.delete(STAGED, OneOf("key", page.keys))
+    outdated = _outdated_entries(store, page)
+    store.delete(CACHE, OneOf("key", outdated))
+    store.put(CACHE, page.entries)
+    store.add(EVENTS[LINKSET_UPDATED], page.events)
+
+    written, rewritten = len(page.rows), len(page.replaced) - len(removed)
+    state.linkset_events += len(page.events)
+    state.linkset_sum = combined(state.linkset_sum, page.linkset_sum)
+    state.tally = added_counts(state.tally, page.tally)
+    state.cache_writes = added_counts(state.cache_writes, {"stored": written - rewritten, "replaced": rewritten})
+    report.written += written
+    report.removed += len(removed)
+    report.entries_written += written
+    report.entries_dropped += len(outdated)
+    report.written_by_source = added_counts(report.written_by_source, Counter(row.source for row in page.rows))
+
+
+def _outdated_entries(store: Store, page: _Prepared) -> set[str]:
+    """Every entry of a changed linkset, and any whose id now leads elsewhere."""
+    outdated = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", page.replaced))}
+    for key, name, linkset in store.select(CACHE, ("key", "name", "linkset"), OneOf("name", page.names)):
+        if key not in outdated and name != linkset and [found for found, _ in leads_to(store, name)] != [linkset]:
+            outdated.add(key)
+    return outdated
+
+
+def _record_publication(run: Run, state: TenantState, coverage: str) -> None:
+    last = get_one(run.store, PUBLICATIONS, state.publications)
+    policy = canonical_json(state.linked_policy)
+    now_published = state.published_through, policy, state.digest, coverage
+    if not last or (last.revision, last.policy, last.digest, last.coverage) != now_published:
+        state.publications += 1
+        row = PublicationRow(
+            number=state.publications,
+            at=now(),
+            run_id=run.id,
+            revision=state.published_through,
+            linkset_events=state.linkset_events,
+            policy=policy,
+            digest=state.digest,
+            coverage=coverage,
+        )
+        run.store.add(PUBLICATIONS, [row])
+    else:
+        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run.id, canonical_json(QuietRun(last.number)))])

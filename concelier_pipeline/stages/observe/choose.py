@@ -1,0 +1,169 @@
+"""Choosing each record's current copy, once all of a run's input is read."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.current_copy import Copy, choose
+from concelier_pipeline.model.origins import common_place
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.stages.observe.carriers import carrier_row
+from concelier_pipeline.stages.observe.intake import clear_arrivals
+from concelier_pipeline.stages.observe.removals import apply_snapshot
+from concelier_pipeline.stages.observe.revisions import Draft, Revision, append, draft
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import Compare, OneOf, Store
+from concelier_pipeline.store.state import Intake, SourceState, editing_state, load_state
+from concelier_pipeline.store.tables import (
+    ARRIVALS,
+    CARRIERS,
+    OBSERVATIONS,
+    REVISIONS,
+    ArrivalRow,
+    CarrierRow,
+    RevisionRow,
+)
+
+_BATCH = 2000
+
+
+class _Span(NamedTuple):
+    """The arrivals between two keys, and when their revisions are made."""
+
+    after: str
+    before: str
+    at: str
+
+
+class _Decided(NamedTuple):
+    through: str
+    arrivals: int
+    stale: int
+    sources: set[str]
+    carriers: list[CarrierRow]
+    drafted: Draft
+    warnings: list[str]
+
+
+def finish_intake(run: Run, report: Observed) -> None:
+    """Applies the sealed intake, if there is one. Every step can be taken twice."""
+    store = run.store
+    intake = load_state(store).intake
+    if not (intake and intake.sealed):
+        return
+    done = 0
+    for decided in in_parallel(run, partial(_decide, run.settings, intake), _spans(store, intake)):
+        with editing_state(store) as state:
+            store.put(CARRIERS, decided.carriers)
+            append(store, state, decided.drafted, report)
+            for source in decided.sources:
+                state.sources.setdefault(source, SourceState()).last_arrival = intake.began_at
+            state.intake = replace(intake, chosen_through=decided.through)
+        report.stale += decided.stale
+        report.warn(decided.warnings)
+        done += decided.arrivals
+        report_progress("Choosing current copies", done, max(done, report.read))
+    for feed in sorted(intake.snapshots):
+        apply_snapshot(run, intake, feed, report)
+    with editing_state(store) as state:
+        state.intake = None
+    clear_arrivals(store)
+
+
+def _spans(store: Store, intake: Intake) -> Iterator[_Span]:
+    """Of the arrivals still to be chosen among. None splits one record's."""
+    # A line feed is the character after a tab, so these bounds come right after all keys with their prefix.
+    after, end = intake.chosen_through or intake.id, Compare("key", "<", f"{intake.id}\n")
+    while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
+        last_record = keys[-1][0].split("\t")[1]
+        before = f"{intake.id}\t{last_record}\n"
+        yield _Span(after, before, now())
+        after = before
+
+
+def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
+    """By record and feed, its best copy: of the newest catalogue that has it, if any."""
+    best: dict[str, dict[str, tuple[str, Copy]]] = defaultdict(dict)
+    latest = latest_sane_date(intake.began_at)
+    for a in arrivals:
+        snapshot = intake.snapshots.get(a.feed)
+        outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
+        # An older catalogue can only add what is new to us, and not even that if a complete later one lacks it.
+        if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
+            continue
+        offer = a.edition, _copy(a.stub, a.modified_at, a.status, a.content_hash, a.observation_id, a.feed, latest)
+        best[a.record][a.feed] = max(offer, best[a.record].get(a.feed, offer))
+    return {record: {feed: copy for feed, (_, copy) in by_feed.items()} for record, by_feed in best.items()}
+
+
+def _copy(
+    stub: int, modified: str | None, status: str, content_hash: str, observation_id: str, feed: str, latest: str
+) -> Copy:
+    date = modified or ""
+    return Copy(not stub, date <= latest, date, status != "active", content_hash, observation_id, feed)
+
+
+def _last_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, Copy]:
+    """By record, the copy that is current, or was until its removal."""
+    last = {row.observation_id: row for row in revisions.values()}
+    columns = ("id", "ingested_at", "stub", "modified_at", "status", "content_hash")
+    return {
+        last[observation_id].record: _copy(
+            stub, modified, status, hashed, observation_id, last[observation_id].feed, latest_sane_date(arrived)
+        )
+        for observation_id, arrived, stub, modified, status, hashed in store.select(
+            OBSERVATIONS, columns, OneOf("id", last)
+        )
+    }
+
+
+def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _Decided:
+    arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
+    records = {arrival.record for arrival in arrivals}
+    log = sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor)
+    previous, ever_current = {row.record: row for row in log}, {row.observation_id for row in log}
+    last = _last_copies(store, previous)
+    current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
+    carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
+    for carrier in store.find(CARRIERS, OneOf("record", previous)):
+        carried[carrier.record][carrier.feed] = carrier
+    origins = defaultdict(list)
+    for arrival in arrivals:
+        origins[arrival.record, arrival.feed].append(arrival.origin)
+    revisions, carriers = [], []
+    for record, by_feed in _offers(intake, arrivals, previous).items():
+        before, known, offers = current.get(record), carried.get(record, {}), list(by_feed.values())
+        if before:
+            winner = choose(before, offers, {feed: one.observation_id for feed, one in known.items()}, ever_current)
+        else:
+            winner = max(offers)
+            # Any copy undoes a removal, but the latest is what comes back.
+            if record in last and last[record].standing > winner.standing:
+                winner = last[record]._replace(feed=winner.feed)
+        current[record] = winner
+        if not before or winner.observation_id != before.observation_id:
+            revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
+        for feed, copy in by_feed.items():
+            origin = common_place(*origins[record, feed], known[feed].origin if feed in known else "")
+            if (carrier := carrier_row(feed, record, copy.observation_id, origin)) != known.get(feed):
+                carriers.append(carrier)
+    full = {record for record, copy in current.items() if copy.full}
+    stubs = {one.record.partition(":")[2] for one in arrivals if one.stub and one.record in full}
+    winners = {copy.observation_id for copy in current.values()}
+    return _Decided(
+        through=span.before,
+        arrivals=len(arrivals),
+        stale=sum(arrival.observation_id not in winners for arrival in arrivals),
+        sources={record.partition(":")[0] for record in records},
+        carriers=carriers,
+        drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
+        warnings=[f"{name}: a stub, with only ids and dates, does not replace the record" for name in sorted(stubs)],
+    )

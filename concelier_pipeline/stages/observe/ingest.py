@@ -1,0 +1,87 @@
+"""From what a run was asked to read to the deliveries of the observe stage."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.live.download_folder import DownloadManifest, FeedFolder, feed_folders
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.times import now
+from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
+from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.stage import observe
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import editing_document, load_document
+from concelier_pipeline.store.tables import PATHS_FEED
+
+
+class Request(NamedTuple):
+    paths: tuple[Path, ...] = ()
+    source: str | None = None
+    # The paths are a complete snapshot of the feed with this name.
+    snapshot: str | None = None
+    allow_removals: bool = False
+    replay: bool = False
+    # The names of rejections to dismiss.
+    dismiss: tuple[str, ...] = ()
+
+    def checked(self) -> "Request":
+        if missing := [str(path) for path in self.paths if not path.exists()]:
+            raise UsageError(f"no such file or folder: {', '.join(missing)}")
+        if self.source is not None:
+            checked_slug(self.source, "source")
+        if self.snapshot is not None:
+            checked_slug(self.snapshot, "snapshot")
+            if self.snapshot == PATHS_FEED or not self.paths:
+                raise UsageError(f"a snapshot needs paths, and a name other than {PATHS_FEED!r}")
+        return self
+
+
+def ingest(run: Run, request: Request) -> Observed:
+    """Reads the request's paths, and any downloads that are waiting. Their cursors move once they are stored."""
+    deliveries = []
+    if request.checked().paths:
+        files = iter_files([path.absolute() for path in request.paths])
+        deliveries.append(InputBatch(files, request.snapshot or PATHS_FEED, bool(request.snapshot), request.source))
+    with run.lease():
+        downloads = list(_waiting(run, request))
+        for folder, manifest in downloads:
+            if manifest.files or manifest.folder or manifest.snapshot:
+                deliveries.append(InputBatch(folder.files(manifest), folder.feed, manifest.snapshot))
+        report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss)
+        for folder, manifest in downloads:
+            _move_cursor(run, folder.feed, manifest)
+            folder.release(manifest.cursor.memory)
+        note_snapshot(run, request)
+    return report
+
+
+def note_snapshot(run: Run, request: Request) -> None:
+    """If a live feed has the snapshot's name, its cursor no longer tells what the store holds of it."""
+    if request.snapshot:
+        with editing_document(run.store, FETCH_PREFIX + request.snapshot, FetchState) as state:
+            state.last_success, state.cursor = now(), state.cursor.rewound()
+
+
+def _waiting(run: Run, request: Request) -> Iterator[tuple[FeedFolder, DownloadManifest]]:
+    for folder in feed_folders(run.settings.home, run.store.tenant):
+        if not (manifest := folder.take()):
+            continue
+        state = load_document(run.store, FETCH_PREFIX + folder.feed, FetchState)
+        # It goes on from data that this store lacks, as when the store has been deleted or restored since.
+        if manifest.follows > state.downloads:
+            folder.release(state.cursor.memory)
+        # The guard is lifted only for what the operator had in view.
+        elif manifest.allow_removals or not request.allow_removals:
+            yield folder, manifest
+
+
+def _move_cursor(run: Run, feed: str, manifest: DownloadManifest) -> None:
+    with editing_document(run.store, FETCH_PREFIX + feed, FetchState) as state:
+        state.cursor = manifest.cursor
+        state.downloads += 1
+        if manifest.succeeded:
+            state.last_success = manifest.fetched_at

@@ -1,0 +1,132 @@
+"""Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
+
+import secrets
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.stages.observe.carriers import carrier_prefix, take_over_plain_paths
+from concelier_pipeline.stages.observe.group_limit import refuse_oversized_groups
+from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all
+from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
+from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
+from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
+from concelier_pipeline.store.state import (
+    FEED_PREFIX,
+    FeedSnapshot,
+    FeedState,
+    Intake,
+    editing_document,
+    editing_state,
+    unreadable,
+)
+from concelier_pipeline.store.tables import (
+    ARRIVALS,
+    CARRIERS,
+    OBSERVATIONS,
+    PATHS_FEED,
+    UPSTREAM,
+)
+
+_MOST_WRITTEN = 4000
+
+
+class InputBatch(NamedTuple):
+    files: Iterable[InputFile]
+    feed: str = PATHS_FEED
+    # It is all that the feed carries, so what is absent has been removed.
+    snapshot: bool = False
+    source: str | None = None
+    # Its files are rejections, tried again.
+    retry: bool = False
+
+
+def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
+    """For the holder of the lease, once any sealed intake is finished. Discards what a killed run had read."""
+    with editing_state(run.store) as state:
+        state.intake = intake = Intake(secrets.token_hex(4), run.id, now(), allow_removals=allow_removals)
+    clear_arrivals(run.store)
+    return intake
+
+
+def clear_arrivals(store: Store) -> None:
+    for keys in key_pages(store, ARRIVALS, size=10_000):
+        store.delete(ARRIVALS, Compare("key", ">=", keys[0]), Compare("key", "<=", keys[-1]))
+
+
+def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observed) -> None:
+    """Writes only immutable rows and this intake's own, so several may read into one intake at once."""
+    store = run.store
+    if delivery.snapshot:
+        intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
+    intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
+    for read in read_all(run, ReadContext(intake.id, run.id, delivery.feed, delivery.source), delivery.files):
+        _store(store, read)
+        record_rejections(store, intake, read.rejections, () if delivery.retry else _files_read(read))
+        note_skipped(store, intake, delivery.feed, read, report)
+        for feed, edition, complete in read.catalogues:
+            intake.snapshots.setdefault(feed, FeedSnapshot()).include(
+                FeedSnapshot(edition, edition if complete else "")
+            )
+        if delivery.snapshot:
+            snapshot = intake.snapshots[delivery.feed]
+            snapshot.include(unreadable([row.name for row in read.rejections if row.feed == delivery.feed]))
+            snapshot.include(unreadable([file.name for file in read.skipped if file.skip and file.skip.doubtful]))
+            roots = {*read.roots_with_advisories, *(file.root for file in read.skipped)} - {""}
+            snapshot.include(FeedSnapshot(blank_files=read.blank_files, roots=sorted(roots)))
+        report.read += len(read.arrivals)
+        report.reject(read.rejections)
+        report.warn(read.warnings)
+        report_progress("Reading records", report.read)
+
+
+def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
+    """From here on, a killed run is finished by the next one."""
+    store = run.store
+    refuse_source_clashes(store, intake, report)
+    refuse_oversized_groups(store, intake, report)
+    reject_containers_without_advisories(store, intake, report)
+    forget_earlier_skips(store, intake)
+    intake.feeds, intake.containers = [], {}
+    for feed, snapshot in intake.snapshots.items():
+        take_over_plain_paths(store, feed, snapshot.roots)
+        snapshot.roots = []
+        snapshot.carried_before = store.count(CARRIERS, *starting_with("key", carrier_prefix(feed)))
+        known = _known_editions(store, feed, snapshot, intake)
+        snapshot.outdated = "" < snapshot.edition < known.edition
+        snapshot.last_whole_edition = max(snapshot.whole_edition, known.whole_edition)
+    intake.sealed = True
+    with editing_state(store) as state:
+        if not state.intake or state.intake.id != intake.id:
+            raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
+        state.intake = intake
+
+
+def _known_editions(store: Store, feed: str, snapshot: FeedSnapshot, intake: Intake) -> FeedState:
+    """The date of a catalogue that was dated in the future is forgotten, or every later one would be too old."""
+    with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
+        if snapshot.edition and snapshot.edition <= latest_sane_date(intake.began_at) < known.edition:
+            known.edition = known.whole_edition = ""
+    return known
+
+
+def _store(store: Store, read: ReadResult) -> None:
+    for rows in batched(read.observations, _MOST_WRITTEN):
+        with store.transaction():
+            store.add(UPSTREAM, [upstream for _, upstream in rows])
+            store.add(OBSERVATIONS, [observation for observation, _ in rows])
+    for arrivals in batched(read.arrivals, _MOST_WRITTEN):
+        store.add(ARRIVALS, arrivals)
+
+
+def _files_read(read: ReadResult) -> set[str]:
+    """A member stands for its archive too, and any file for the folder that the user named."""
+    files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
+    return files.union(read.roots_with_advisories, (file.root for file in read.skipped))

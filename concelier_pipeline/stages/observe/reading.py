@@ -1,0 +1,144 @@
+"""From input files to rows, in worker processes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from itertools import groupby
+from typing import NamedTuple
+
+from concelier_pipeline.formats.reader import read_file
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.origins import base_name
+from concelier_pipeline.model.reading import InputFile, Reading
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import compress
+from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.tables import (
+    OBSERVATIONS,
+    OPEN,
+    ArrivalRow,
+    ObservationRow,
+    RejectionRow,
+    UpstreamRow,
+)
+
+# All KEV catalogues count as one feed, however they come.
+KEV_FEED = "kev"
+
+# Sorts before every date.
+_UNDATED = "0"
+_BATCH_FILES = 1000
+_BATCH_BYTES = 4 << 20
+_LARGE_FILE = 16 << 20
+# A commit rewrites much of each index of hashed ids, so fewer and larger ones cost less.
+_BATCHES_A_COMMIT = 4
+
+
+class ReadContext(NamedTuple):
+    intake: str
+    run_id: str
+    feed: str
+    source: str | None
+
+
+@dataclass
+class ReadResult:
+    observations: list[tuple[ObservationRow, UpstreamRow]] = field(default_factory=list)
+    arrivals: list[ArrivalRow] = field(default_factory=list)
+    rejections: list[RejectionRow] = field(default_factory=list)
+    # The feed, date and completeness of each catalogue.
+    catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Without their bytes, and each with its cause.
+    skipped: list[InputFile] = field(default_factory=list)
+    # The base names of those that were opened.
+    blank_files: list[str] = field(default_factory=list)
+    # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
+    roots_with_advisories: list[str] = field(default_factory=list)
+
+    def include(self, other: "ReadResult") -> "ReadResult":
+        for name, value in vars(other).items():
+            vars(self)[name] += value
+        return self
+
+
+def read_all(run: Run, label: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
+    task = partial(_read_files, label)
+    # Reading takes several times a file's size, so large files are read here, one at a time.
+    for large, batches in groupby(_batches(files), key=lambda batch: len(batch[-1].data) > _LARGE_FILE):
+        if large:
+            yield from (task(run.store, batch) for batch in batches)
+        else:
+            yield from (
+                reduce(ReadResult.include, reads)
+                for reads in batched(in_parallel(run, task, batches), _BATCHES_A_COMMIT)
+            )
+
+
+def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    batch: list[InputFile] = []
+    size = 0
+    for file in files:
+        batch.append(file)
+        size += len(file.data)
+        if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
+    read = ReadResult(names=[file.name for file in files])
+    at = now()
+    roots = set()
+    for file in files:
+        reading = read_file(file, label.source)
+        if reading.skip:
+            read.skipped.append(InputFile(file.name, skip=reading.skip, root=file.root))
+            read.blank_files += [base_name(file.name)] if file.data else []
+        else:
+            roots.add(file.root)
+            _include(read, label, store.tenant, file.name, at, reading)
+    read.roots_with_advisories = sorted(roots - {""})
+    # Most of a repeated input is known already, and need not travel to the writer.
+    ids = OneOf("id", [row.id for row, _ in read.observations])
+    known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids)}
+    read.observations = [rows for rows in read.observations if rows[0].id not in known]
+    return read
+
+
+def _include(read: ReadResult, label: ReadContext, tenant: str, name: str, at: str, reading: Reading) -> None:
+    feed, edition, latest = label.feed, "", latest_sane_date(at)
+    if catalogue := reading.catalogue:
+        feed = f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
+        edition = catalogue.released_at or _UNDATED
+        read.catalogues.append((feed, edition, catalogue.complete))
+        if edition > latest:
+            read.warnings.append(_misdated(name, edition))
+    arrived = Arrived(at, feed, name, label.run_id)
+    for record in reading.records:
+        row = observation_row(tenant, record, arrived)
+        read.observations.append((row, UpstreamRow(row.id, compress(record.upstream))))
+        read.arrivals.append(arrival_row(label.intake, row, feed, edition, name, record.own_source))
+        if row.modified_at and row.modified_at > latest:
+            read.warnings.append(_misdated(row.advisory_id, row.modified_at))
+        read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
+    for refused in reading.rejections:
+        rejection_id = sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24]
+        source = label.source or refused.source
+        read.rejections.append(
+            RejectionRow(
+                rejection_id, name, refused.name, refused.cause, source, feed, label.source, at, label.intake, OPEN,
+                compress(refused.data),
+            )
+        )  # fmt: skip
+
+
+def _misdated(name: str, date: str) -> str:
+    return f"{name}: its date, {date[:10]}, is in the future, so it will yield to any copy with a sane one"

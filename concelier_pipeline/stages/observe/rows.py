@@ -1,0 +1,66 @@
+"""From a record to the rows that store it."""
+
+import zlib
+from typing import NamedTuple
+
+from concelier_pipeline.formats.reader import READER_VERSION
+from concelier_pipeline.linking.membership import node_of
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.ids import fold, observation_id, record_key
+from concelier_pipeline.model.reading import Record
+from concelier_pipeline.packages.identity import variant_keys
+from concelier_pipeline.snapshot.view import unpack_node
+from concelier_pipeline.store.packing import pack, pack_observation
+from concelier_pipeline.store.tables import PATHS_FEED, ArrivalRow, ObservationRow
+
+
+class Arrived(NamedTuple):
+    at: str
+    feed: str
+    origin: str
+    run_id: str
+
+
+def observation_row(tenant: str, record: Record, arrived: Arrived) -> ObservationRow:
+    observation = record.observation
+    content_hash = sha256_hex(record.upstream)
+    row_id = observation_id(tenant, observation.source, observation.advisory_id, content_hash)
+    found = {tags.name(fold(name)) for name in (observation.advisory_id, *observation.aliases)}
+    found.update(tags.target(fold(name)) for name in (*observation.upstream, *observation.related))
+    entries = [entry for entry in observation.everything().affected if entry.key]
+    found.update(tags.package(key) for entry in entries for key in (entry.key or "", *variant_keys(entry)))
+    return ObservationRow(
+        row_id,
+        observation.source,
+        observation.advisory_id,
+        content_hash,
+        *arrived,
+        READER_VERSION,
+        observation.status,
+        observation.modified_at,
+        pack(node_of(row_id, observation)),
+        pack_observation(observation),
+        int(observation.stub),
+        tuple(sorted(found)),
+    )
+
+
+def arrival_key(intake: str, record: str, feed: str, edition: str, observation: str) -> str:
+    """A tab sorts before anything in an id, so one record's arrivals stand together."""
+    return f"{intake}\t{record}\t{feed}\t{edition}\t{observation}"
+
+
+def arrival_row(
+    intake: str, row: ObservationRow, feed: str, edition: str = "", origin: str = "", own_source: str = ""
+) -> ArrivalRow:
+    record = record_key(row.source, row.advisory_id)
+    key = arrival_key(intake, record, feed, edition, row.id)
+    # Only plain paths need their origin: a snapshot of a folder takes over what they brought from it.
+    origin = origin if feed == PATHS_FEED else ""
+    if origin:
+        key += f"\t{zlib.crc32(origin.encode()):x}"
+    node = unpack_node(row.node)
+    chains = int(not node.cves and len(node.ids) > 1)
+    facts = row.id, row.content_hash, row.status, row.modified_at
+    return ArrivalRow(key, record, feed, edition, *facts, chains, row.stub, origin, own_source)

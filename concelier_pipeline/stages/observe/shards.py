@@ -1,0 +1,109 @@
+"""One large ingest in shards, which different machines read into one intake. Nothing is chosen until all are in."""
+
+import zlib
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import accumulate
+from typing import NamedTuple
+
+from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.live.download_folder import feed_folders
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.stages.observe.choose import finish_intake
+from concelier_pipeline.stages.observe.ingest import Request, ingest, note_snapshot
+from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.stage import observe
+from concelier_pipeline.stages.reports import Observed, keep_examples
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import Intake, load_state
+from concelier_pipeline.store.tables import PATHS_FEED
+
+# Less than this is read before other workers could have started.
+LARGE_FILES = 5000
+LARGE_BYTES = 16 << 20
+
+
+class Split(NamedTuple):
+    request: Request
+    intake: Intake
+    shards: int
+    # What it took to finish the work of earlier runs.
+    report: Observed
+
+
+class Share(NamedTuple):
+    """What one shard read."""
+
+    intake: Intake
+    report: Observed
+    # A hash of the whole input, as this shard's machine saw it.
+    seen: str
+
+
+def split(run: Run, request: Request) -> Split | None:
+    """Opens an intake for the shards, unless the input is best read whole."""
+    if run.settings.workers == 1 or not _is_large(request.checked()):
+        return None
+    with run.lease():
+        # Waiting downloads belong in the same intake, and only the holder of the lease may read them.
+        if any(folder.take() for folder in feed_folders(run.settings.home, run.store.tenant)):
+            return None
+        report = observe(run, replay=request.replay, dismiss=request.dismiss)
+        return Split(request, begin_intake(run, request.allow_removals), run.settings.workers, report)
+
+
+def _is_large(request: Request) -> bool:
+    sizes = accumulate(len(file.data) for file in iter_files(request.paths))
+    return any(count > LARGE_FILES or (count > 1 and size > LARGE_BYTES) for count, size in enumerate(sizes, 1))
+
+
+def read_shard(run: Run, plan: Split, number: int) -> Share:
+    """Every shard unpacks all the input, which is cheap, and parses its own files. So one archive splits too."""
+    request, report, seen = plan.request.checked(), Observed(), sha256()
+    intake = Intake(plan.intake.id, plan.intake.run_id, plan.intake.began_at)
+
+    def own_files() -> Iterator[InputFile]:
+        for file in iter_files(request.paths):
+            seen.update(ascii((file.name, file.error, len(file.data), zlib.crc32(file.data))).encode())
+            if zlib.crc32(ascii(file.name).encode()) % plan.shards == number:
+                yield file
+
+    delivery = InputBatch(own_files(), request.snapshot or PATHS_FEED, bool(request.snapshot), request.source)
+    read_delivery(run, intake, delivery, report)
+    return Share(intake, report, seen.hexdigest())
+
+
+def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
+    """Seals what the shards read, and chooses each record's current copy. Can be done twice."""
+    # A file that only its own shard missed would pass for one that was removed.
+    if len(shares) != plan.shards or len({share.seen for share in shares}) != 1:
+        raise ConcelierError(
+            "the workers did not all see the same input, so none of it was applied. "
+            "It must be at the same path on every host, and must not change during the run."
+        )
+    with run.lease():
+        intake = load_state(run.store).intake
+        # Another run has discarded the shards' work, or an earlier try at this step has finished it.
+        if not intake or any(share.intake.id != intake.id for share in shares):
+            return ingest(run, plan.request)
+        report = plan.report
+        for share in shares:
+            _add_report(report, share.report)
+        if not intake.sealed:
+            for share in shares:
+                intake.include_findings(share.intake)
+            seal_intake(run, intake, report)
+        finish_intake(run, report)
+        note_snapshot(run, plan.request)
+    return report
+
+
+def _add_report(total: Observed, read: Observed) -> None:
+    total.read += read.read
+    total.skipped += read.skipped
+    total.rejected += read.rejected
+    total.warned += read.warned
+    keep_examples(total.rejections, read.rejections)
+    keep_examples(total.warnings, read.warnings)
+    keep_examples(total.skipped_by_name, read.skipped_by_name)

@@ -1,0 +1,40 @@
+"""The first stage: read a run's input, then choose each record's current copy."""
+
+from collections.abc import Iterable, Sequence
+
+from concelier_pipeline.stages.cache.mend import mend_events
+from concelier_pipeline.stages.observe.choose import finish_intake
+from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.rejections import dismiss_rejections
+from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+
+
+def observe(
+    run: Run,
+    deliveries: Iterable[InputBatch] = (),
+    allow_removals: bool = False,
+    replay: bool = False,
+    dismiss: Sequence[str] = (),
+) -> Observed:
+    """With `replay`, stored records and rejections are read again. A new reader version asks for that by itself."""
+    report = Observed()
+    with run.lease():
+        # First of all, since nothing else can read observations that an earlier release stored in another shape.
+        to_choose_again = rederive_if_due(run, report, asked=replay)
+        finish_intake(run, report)
+        if dismiss:
+            report.dismissed = dismiss_rejections(run.store, dismiss)
+        if to_choose_again is not None:
+            finish_replay(run, to_choose_again, report)
+        if run.full:
+            mend_events(run)
+        intake = None
+        for delivery in deliveries:
+            intake = intake or begin_intake(run, allow_removals)
+            read_delivery(run, intake, delivery, report)
+        if intake:
+            seal_intake(run, intake, report)
+            finish_intake(run, report)
+    return report

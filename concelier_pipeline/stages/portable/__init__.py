@@ -1,1 +1,0 @@
-"""A tenant as one file, and back."""

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema_rs
+from msgspec.structs import replace
+
+from concelier_pipeline.bus.keys import generate_keys
+from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.web.app import OPERATIONS
+from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
+from concelier_pipeline_tests.support.api import linkset
+from concelier_pipeline_tests.support.paths import CHECKOUT
+from concelier_pipeline_tests.support.records import cve, kev, osv
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tmp_path):
+    generate_keys(tmp_path / "key")
+    tenant.settings = replace(tenant.settings, signing_key=tmp_path / "key")
+    tenant.run(*(record() for record in EVERY_FORMAT), kev([1]), osv("GHSA-1", cve(1), package="widget"))
+    document = client.get("/openapi.json").json()
+    checked = set()
+
+    def answer(path, value="", body=None, **parameters):
+        method = "post" if body else "get"
+        response = client.request(
+            method, path.partition("{")[0] + value + path.partition("}")[2], params=parameters, json=body
+        )
+        assert response.status_code == 200, response.text
+        schema = document["paths"][path][method]["responses"]["200"]["content"]["application/json"]["schema"]
+        jsonschema_rs.validate(schema | {"components": document["components"]}, response.json())
+        checked.add(path)
+        return response.json()
+
+    for options in ({}, {"includeObservations": True, "includeConflicts": False}):
+        answer("/v1/lnm/linksets/search", body=options | {"page": 1})
+        for item in answer("/v1/lnm/linksets", **options)["items"]:
+            answer("/v1/lnm/linksets/{advisoryId}", item["advisoryId"], **options)
+    for observation in tenant.export("observations"):
+        answer("/v1/lnm/observations/{observationId}", observation["_id"])
+        [signed] = answer("/v1/lnm/observations/{observationId}/dsse", observation["_id"])["items"]
+        answer("/v1/lnm/dsse/{digest}", signed["digest"])
+    assert all(answer("/v1/events", type=event_type)["items"] for event_type in EVENT_TYPES)
+    assert answer("/v1/lnm/history/{advisoryId}", cve(1))["entries"]
+    assert answer("/v1/lnm/match", body={"purls": ["pkg:npm/widget@1.0.0", "pkg:npm/widget"]})["findings"]
+    answer("/health")
+    answer("/ready")
+    assert set(document["paths"]) - checked == {"/metrics"}
+
+
+def test_the_manual_names_every_route():
+    manual = (CHECKOUT / "docs/api.md").read_text()
+    assert [one.path for one in OPERATIONS if f"`{one.method} {one.path.replace(':path', '')}`" not in manual] == []
+
+
+def test_no_generated_request_gives_a_fault_or_an_undescribed_answer(tenant, client, common_server, tmp_path):
+    tenant.run(osv("GHSA-1", cve(1), package="widget"))
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{common_server.url}/openapi.json"]
+    command += ["--header", f"X-Stella-Tenant: {tenant.tenant}", "--checks", CHECKS, "--phases", "coverage,fuzzing"]
+    command += ["--max-examples", "15", "--generation-deterministic", "--suppress-health-check", "all"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env={"no_proxy": "127.0.0.1"})
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert f"Tested: {len(OPERATIONS)}" in done.stdout
+    assert linkset(client, cve(1))
