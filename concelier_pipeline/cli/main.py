@@ -1,5 +1,6 @@
 """Finds the command, and turns faults into messages and exit statuses."""
 
+import io
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -40,6 +41,9 @@ def _fail(error: Exception, status: int) -> NoReturn:
 
 
 def run_command() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Advisories are in any script, and the terminal may know only ASCII.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with sending_notices_to(warn):
             build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")

@@ -145,7 +145,7 @@ def identify_collection(collection_url: str, name: str) -> Package | None:
         return None
     if kind in ("maven", "composer") and "/" not in path.replace(":", "/"):
         return None
-    return package_of(kind, _go_module(path) if kind == "golang" else path)
+    return package_of(kind, go_module_of(path) if kind == "golang" else path)
 
 
 def purl_version(purl: str) -> str | None:
@@ -210,7 +210,7 @@ def with_epoch(version: str | None, parts: Purl) -> str | None:
     return version
 
 
-def _go_module(import_path: str) -> str:
+def go_module_of(import_path: str) -> str:
     """Go's CVE records name import paths. Only for Go's own code does the path tell the module."""
     steps = import_path.split("/")
     if "." not in steps[0]:

@@ -31,7 +31,8 @@ def split_purl(text: str) -> Purl:
     if not _TYPE.fullmatch(kind.lower()):
         raise ValueError("it has no valid type")
     # An `@` that comes first is an npm scope's, left unescaped.
-    at = path.rfind("@")
+    # pnpm's versions hold further ones, as in `1.2.3(react@18.2.0)`.
+    at = max(path.find("@", 1), path.find("@")) if kind.lower() == "npm" else path.rfind("@")
     is_scope = at == 0 and "/" in unquote(path)
     path, version = (path, "") if at < 0 or is_scope else (path[:at], unquote(path[at + 1 :]).strip())
     if path.endswith("/") or not (path := tidy_path(unquote(path))):

@@ -13,6 +13,7 @@ from concelier_pipeline.packages.identity import (
     Package,
     artifact_key,
     binary_key,
+    go_module_of,
     lower_case_key,
     package_of,
     purl_package,
@@ -21,13 +22,29 @@ from concelier_pipeline.packages.identity import (
 )
 from concelier_pipeline.packages.purls import Purl, split_purl
 from concelier_pipeline.packages.releases import tagged_release
-from concelier_pipeline.packages.spellings import GO_MODULE, SOURCE_NAMED, WITHOUT_EPOCH, Hints, respelled
+from concelier_pipeline.packages.spellings import (
+    GO_MODULE,
+    SOURCE_NAMED,
+    SOURCES_LISTED,
+    WITHOUT_EPOCH,
+    Hints,
+    respelled,
+)
 
 _CASE_COUNTS = {"npm", "maven", "gem", "rpm", "cran", "hackage"}
+# A name that its registry would refuse, such as `django==3.2`, matches nothing, and that would read as "not affected".
+_PLAIN_NAME = r"[^/@=<>,:]+"
+_NAMES = {
+    **dict.fromkeys(("pypi", "cargo", "gem", "nuget"), _PLAIN_NAME),
+    "npm": r"(@[^@/%\s]+/)?[^@/%\s=]+",
+    "maven": r"[^:/@=]+[:/][^:/@=]+",
+    "golang": r"[^@=,\s]+",
+}
+GUESSED_GROUP = "the advisory gives this artifact another group, and SBOM tools guess the group"
 _GO_MAJOR = re.compile(r"v?(\d+)\.")
 _MINOR_RELEASE = re.compile(r"\d+\.(\d+)")
-# Real subpaths have a few steps, and each is looked up.
-_MOST_SUBPATH_STEPS = 8
+# Real subpaths and groups have a few steps, and each is looked up.
+_MOST_STEPS = 8
 
 
 class Component(Struct, frozen=True, gc=False):
@@ -53,12 +70,14 @@ class PackageQuery(Struct, frozen=True, gc=False):
     version: str | None
     # Of one record, the first of these that it speaks of decides.
     lookups: tuple[Lookup, ...]
-    # Whoever wrote the purl names source packages, so where it names none, the package is its own source.
+    # It names its source package, or comes from a tool that would have done so if the source had another name.
     source_named: bool = False
     # The 4 of Red Hat Enterprise Linux 9.4.
     minor_release: str = ""
     # Such as `nodejs:20`.
     stream: str = ""
+    # It comes from a tool that lists source packages as components of their own.
+    sources_listed: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -85,6 +104,8 @@ def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
         purl.encode()
         parts = respelled(split_purl(purl), hints)
         require_namespace(parts)
+        if not re.fullmatch(_NAMES.get(parts.type, ".+"), parts.path, re.DOTALL):
+            raise ValueError(f"no {parts.type} package can have the name {parts.path[:100]!r}")
     except ValueError as cause:
         raise UsageError(f"{purl[:200]!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
     if parts.type in DISTRIBUTION_TYPES:
@@ -105,10 +126,14 @@ def _other_spellings(key: str, version: str | None) -> Iterator[Lookup]:
     if kind in _CASE_COUNTS and key == key.lower():
         doubt = "the advisory spells the name in another letter case, and some SBOM tools lower names"
         yield Lookup(lower_case_key(key), version, "guess", doubt)
-    group, _, artifact = path.rpartition("/")
-    if kind == "maven" and group.endswith(artifact):
-        doubt = "the advisory gives this artifact another group, and SBOM tools guess the group from the artifact"
-        yield Lookup(artifact_key(key), version, "guess", doubt)
+    if kind == "maven":
+        group, _, artifact = path.rpartition("/")
+        if group in ("_", "unknown") or group.endswith((artifact, artifact.replace("-", "."))):
+            yield Lookup(artifact_key(key), version, "guess", GUESSED_GROUP)
+        # Syft takes a class or module name from the jar's manifest, and that starts with the real group.
+        steps = group.split(".")[:_MOST_STEPS]
+        for length in range(2, len(steps)):
+            yield Lookup(f"maven:{'.'.join(steps[:length])}/{artifact}", version, "guess", GUESSED_GROUP)
 
 
 def _distribution_query(parts: Purl) -> PackageQuery:
@@ -122,6 +147,9 @@ def _distribution_query(parts: Purl) -> PackageQuery:
     epoch_known = WITHOUT_EPOCH not in qualifiers and distribution != "openeuler"
     lookups = [Lookup(package.key, version, epoch_known=epoch_known)]
     name, _, source_version = qualifiers.get("upstream", "").partition("@")
+    if parts.type == "deb" and name.startswith("linux-signed"):
+        # It only adds a signature to a kernel, and has no records of its own.
+        name, source_version = name.replace("-signed", "") if distribution == "ubuntu" else "linux", ""
     key = package_of(parts.type, f"{distribution}/{name}").key if name else package.key
     if parts.type != "rpm":
         # These distributions file flaws under the source package, whose version may differ from the binary's.
@@ -135,9 +163,14 @@ def _distribution_query(parts: Purl) -> PackageQuery:
     lookups += _other_spellings(package.key, version)
     minor = _MINOR_RELEASE.search(qualifiers.get("distro", ""))
     stream = ":".join(qualifiers.get("rpmmod", "").split(":")[:2])
-    named = bool(name) or SOURCE_NAMED in qualifiers
     return PackageQuery(
-        package, version, tuple(lookups), named, minor[1] if minor else "", stream if ":" in stream else ""
+        package,
+        version,
+        tuple(lookups),
+        source_named=bool(name) or SOURCE_NAMED in qualifiers,
+        minor_release=minor[1] if minor else "",
+        stream=stream if ":" in stream else "",
+        sources_listed=SOURCES_LISTED in qualifiers,
     )
 
 
@@ -152,10 +185,13 @@ def _go_query(parts: Purl) -> PackageQuery:
     lookups = [Lookup(package.key, version)]
     if GO_MODULE not in parts.qualifiers:
         doubt = "the purl's subpath may be a package of this module, or a module of its own"
-        for length in reversed(range(min(len(certain), _MOST_SUBPATH_STEPS))):
+        for length in reversed(range(min(len(certain), _MOST_STEPS))):
             lookups.append(
                 Lookup(package_of("golang", "/".join([parts.path, *steps[:length]])).key, version, "guess", doubt)
             )
+        if parts.path.startswith("golang.org/x/") and (module := go_module_of(parts.path)) != parts.path:
+            doubt = "the purl's path may be a package of this module, or a module of its own"
+            lookups.append(Lookup(package_of("golang", module).key, version, "guess", doubt))
     if suffix and not package.key.endswith((f"/{suffix}", f".{suffix}")):
         lookups.append(
             Lookup(f"{package.key}/{suffix}", version, "guess", f"the purl's path lacks the /{suffix} of this module")

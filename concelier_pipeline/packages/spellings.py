@@ -15,6 +15,7 @@ Hints = tuple[tuple[str, str], ...]
 NAME = "=name"
 OPERATING_SYSTEM = "=operating system"
 SOURCE_NAMED = "=source named"
+SOURCES_LISTED = "=sources listed"
 WITHOUT_EPOCH = "=without epoch"
 GO_MODULE = "=go module"
 ACTION = "=action"
@@ -46,9 +47,10 @@ def respelled(parts: Purl, hints: Hints) -> Purl:
         version = _GEM_PLATFORM.sub("", version)
     elif kind == "pypi":
         path = path.partition("[")[0] or path
-    elif kind == "npm" and version:
+    elif kind == "npm":
+        path = f"@{path}" if "/" in path and path[0].isalnum() else path
         # pnpm adds the peer dependencies: `1.2.3(react@18.2.0)`, and earlier `1.2.3_react@18.2.0`.
-        version = re.split(r"\(|_(?=.*@)", version)[0]
+        version = version and re.split(r"\(|_(?=.*@)", version)[0]
     elif kind == "github" and ACTION in qualifiers:
         kind = "githubactions"
     return replace(parts, type=kind, path=path, version=version or None, qualifiers=qualifiers)
@@ -74,7 +76,7 @@ def _of_distribution(parts: Purl) -> Purl:
     qualifiers["rpmmod"] = given.get("rpmmod") or given.get("modularitylabel", "")
     # cdxgen and Docker list source packages as components of their own. cdxgen long dropped the epoch.
     if "distro_name" in given or "os_name" in given:
-        qualifiers[SOURCE_NAMED] = "yes"
+        qualifiers[SOURCES_LISTED] = "yes"
     if "distro_name" in given and "os_name" not in given:
         qualifiers[WITHOUT_EPOCH] = "yes"
     if given.get("arch") in ("src", "source"):
@@ -99,3 +101,8 @@ def _source(qualifiers: dict[str, str]) -> str:
     if "@" not in source and source and (version_given := qualifiers.get("sourceversion")):
         return f"{source}@{version_given}"
     return source
+
+
+def is_ubuntu_kernel(key: str) -> bool:
+    """Their names hold the ABI's number, so a record lists only the name of the fixed build."""
+    return re.match(r"deb:ubuntu/linux-.*\d+\.\d+\.\d+-\d+", key) is not None

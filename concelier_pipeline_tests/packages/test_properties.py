@@ -41,7 +41,7 @@ odd_claims = st.tuples(st.lists(odd_ranges, max_size=2), st.lists(odd_text, max_
 @settings(max_examples=40)
 @given(claims=st.lists(odd_claims, min_size=2, max_size=3), version=odd_text)
 def test_any_text_gets_an_answer_that_no_order_changes(kind, claims, version):
-    purl = f"pkg:{kind}/a/b"
+    purl = f"pkg:{kind}/b" if kind in ("pypi", "gem", "nuget") else f"pkg:{kind}/a/b"
     members = [[entry(purl, *ranges, versions=listed, last_known_affected=last)] for ranges, listed, last in claims]
     query = parse_query(purl)
     found = judge(members[0], PackageQuery(query.package, version, (Lookup(query.package.key, version),)))

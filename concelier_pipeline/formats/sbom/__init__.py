@@ -25,13 +25,14 @@ MAKE_ONE = (
 )
 _FORMATS = "a CycloneDX or SPDX document"
 _NO_VERSION = ("", "NOASSERTION", "NONE", "UNKNOWN")
+_LIBRARIES = ("library", "framework")
 _NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "data", "cryptographic-asset"})
 
 
 class Unusable(NamedTuple):
     component: str
     reason: str
-    # It is a package of a known ecosystem all the same.
+    # It is a package all the same, and so may have flaws.
     fails_gate: bool
 
 
@@ -122,7 +123,7 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
             if one.kind in _NO_PACKAGES:
                 not_packages += 1
             else:
-                unusable[Unusable(label, "it has no purl", False)] = None
+                unusable[Unusable(label, "it has no purl", bool(version) and one.kind in _LIBRARIES)] = None
         for purl in filter(None, one.purls):
             try:
                 components[_component(purl, version, one.name or "", system | one.hints)] = None

@@ -1,30 +1,28 @@
-"""One package's findings, one for each flaw, and the upgrade that ends them."""
+"""One package's findings, one for each flaw."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal
 
 from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold, is_cve
-from concelier_pipeline.packages.query import PackageQuery, without_epoch
-from concelier_pipeline.packages.versions import in_order, next_above, scheme_of, sort_key
+from concelier_pipeline.packages.query import GUESSED_GROUP, PackageQuery
+from concelier_pipeline.packages.versions import next_above, scheme_of
 from concelier_pipeline.queries.match.candidates import Candidates, Outline
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, Upgrade
 from concelier_pipeline.queries.match.severity import band_of, severities_of
-from concelier_pipeline.queries.match.verdicts import Judge, Judged, Mention, verdict_of
-
-# By folded CVE, or else by the key of the linkset.
-ByFlaw = dict[str, list[Mention]]
+from concelier_pipeline.queries.match.upgrades import lowest_upgrade
+from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, Mention, verdict_of
 
 
 def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
     """An erratum's statement counts for each CVE that it fixes."""
     by_flaw: ByFlaw = defaultdict(list)
     for lookup in query.lookups:
-        # A group that advisories know is no guess.
-        if lookup.key.endswith("in any group") and by_key[query.package.key].linksets:
+        # If advisories know the package under this very group, the group is right.
+        if lookup.doubt == GUESSED_GROUP and by_key[query.package.key].linksets:
             continue
         for candidate in by_key[lookup.key].linksets:
             statements = [Mention(lookup.key, candidate, speaker) for speaker in candidate.speakers]
@@ -48,7 +46,7 @@ def assess(
         if covers := judged[flaw][0].candidate.key == flaw and judged[flaw][0].candidate.outline.covers:
             _give_way(found, flaw, [fold(name) for name in covers if fold(name) in by_flaw])
     accused = [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]
-    upgrade = Upgrade(purl, _lowest_upgrade(query, by_flaw, by_key, judged, accused)) if accused else None
+    upgrade = Upgrade(purl, lowest_upgrade(query, by_flaw, by_key, judged, accused)) if accused else None
     return [found[flaw] for flaw in sorted(found)], upgrade
 
 
@@ -128,35 +126,3 @@ def _give_way(found: dict[str, Finding], key: str, covered: list[str]) -> None:
             )
     for other in standing:
         found[other] = replace(found[other], errata=tuple(sorted({*found[other].errata, *bundle.errata})))
-
-
-def _lowest_upgrade(
-    query: PackageQuery,
-    by_flaw: ByFlaw,
-    by_key: Mapping[str, Candidates],
-    judged: Mapping[str, list[Judged]],
-    accused: Sequence[str],
-) -> str | None:
-    """Any version that a record names as a fix will do, unless it has flaws of its own."""
-    # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
-    accusers = [one.judgement for flaw in accused for one in judged[flaw] if one.judgement.verdict == "affected"]
-    [(version, _)] = Counter(one.version or "" for one in accusers).most_common(1)
-    usable = (one.judgement for of_flaw in judged.values() for one in of_flaw if not one.judgement.doubtful)
-    fixes = {fix for one in usable if without_epoch(one.version or "") == without_epoch(version) for fix in one.fixed}
-    scheme = scheme_of(query.package.key)
-    if (current := sort_key(scheme, version)) is None:
-        return None
-    # The flaws that ruled out one version mostly rule out the next too, so they are asked first.
-    order = [*accused, *(by_flaw.keys() - set(accused))]
-    for fix in in_order(scheme, fixes):
-        if (key := sort_key(scheme, fix)) is not None and key > current:
-            judge = Judge(query.upgraded(version, fix), by_key)
-            blocking = (
-                at
-                for at, flaw in enumerate(order)
-                if verdict_of(judge.judged(by_flaw[flaw])) in ("affected", "disputed")
-            )
-            if (at := next(blocking, None)) is None:
-                return fix
-            order = order[at:] + order[:at]
-    return None

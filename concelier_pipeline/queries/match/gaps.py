@@ -1,9 +1,8 @@
 """What a match could not check, and what the rest of it rests on."""
 
-import re
 import shlex
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -13,21 +12,19 @@ from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
 from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
 from concelier_pipeline.packages.query import PackageQuery
 from concelier_pipeline.packages.releases import ROLLING
+from concelier_pipeline.packages.spellings import is_ubuntu_kernel
 from concelier_pipeline.queries.coverage import Holding, change_of_counts, feed_ecosystems, holdings_of
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
+from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import added_counts
 
 Place = tuple[str, str]
 
-# Among this many of a distribution's packages, some always have a source package of another name.
-_MANY_PACKAGES = 10
-_LIKE_A_BINARY = re.compile(
-    r"lib.+|py(thon)?3?-.+|.+-(libs?|dev(el)?|bin|common|core|base|data|doc|utils|tools|client|server|minimal|bundle)\d*"
-)
+_ADD_SOURCE = "add upstream=NAME to the purl"
 # By store and revision, the coverage of publications that an earlier release made without one.
 _counted_late: dict[object, str] = {}
 
@@ -52,12 +49,13 @@ def _holdings(catalog: Catalog) -> dict[Place, Holding]:
 class Gaps:
     """For one match."""
 
-    def __init__(self, catalog: Catalog, queries: Collection[PackageQuery]) -> None:
+    def __init__(self, catalog: Catalog, has_records: Callable[[list[str]], bool]) -> None:
         self._catalog = catalog
+        self._has_records = has_records
         self._holdings = _holdings(catalog)
         self._declared = set(map(ecosystem_named, catalog.policy.covers))
-        self._asked = Counter(ecosystem_of(query.package.key) for query in queries)
-        self._sources_named = {ecosystem_of(query.package.key) for query in queries if query.source_named}
+        self._asked: set[str] = set()
+        self._taken_for_sources: list[str] = []
         self._used: dict[Place, Coverage] = {}
 
     @property
@@ -65,15 +63,33 @@ class Gaps:
         """Of the ecosystems and releases in which a package was checked."""
         return tuple(self._used[place] for place in sorted(self._used))
 
-    def unchecked(self, purl: str, query: PackageQuery, by_key: Mapping[str, Candidates]) -> Unchecked | None:
+    @property
+    def notices(self) -> Iterator[str]:
+        """Why a package that counts as checked may still have flaws that were not found."""
+        for one in self.coverage:
+            if one.extent == "part":
+                place = f"{one.ecosystem} {one.release or ''}".strip()
+                yield f"The tenant holds only part of the database for {place}, so its packages may have more flaws."
+        if names := self._taken_for_sources:
+            yield (
+                f"Taken for source packages, of which no record speaks: {len(names):,}, such as {names[0]}. "
+                f"If one is built from a source package of another name, {_ADD_SOURCE}."
+            )
+
+    def unchecked(
+        self, purl: str, query: PackageQuery, by_key: Mapping[str, Candidates], listed_in: PurlList
+    ) -> Unchecked | None:
         linksets = [one for key in query.keys for one in by_key[key].linksets]
         ecosystem, release = ecosystem_of(query.package.key), query.package.release
-        # `pkg:github` is any repository, and an action only if an advisory knows it as one.
-        if ecosystem == "github" and any(one.package.startswith("pkg:githubactions/") for one in linksets):
+        # `pkg:github` is any repository. SBOM tools mark their actions, but a typed purl may well be one.
+        is_known_action = any(one.package.startswith("pkg:githubactions/") for one in linksets)
+        if ecosystem == "github" and (is_known_action or (query.version and not listed_in.is_sbom)):
             ecosystem = "githubactions"
+        self._asked.add(ecosystem)
         held = self._holdings.get((ecosystem, release))
         declared = not self._declared.isdisjoint([(ecosystem, ""), (ecosystem, release)])
-        named = any(speaker.of_database for one in linksets for speaker in one.speakers)
+        of_database = (speaker for one in linksets for speaker in one.speakers if speaker.of_database)
+        named = any(not release or line.base in ("", release) for one in of_database for line in one.claim.lines)
         if ecosystem in NO_ECOSYSTEM and not declared:
             return Unchecked(purl, f"no advisory database covers pkg:{ecosystem}", False)
         if reason := None if declared else self._why_not_covered(ecosystem, release, held, named):
@@ -81,9 +97,11 @@ class Gaps:
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
             return Unchecked(purl, "the purl has no version", False)
-        if not linksets and self._may_be_a_binary(ecosystem, query):
-            reason = "flaws are filed under the source package, which is not named; add upstream=NAME to the purl"
-            return Unchecked(purl, reason, True)
+        lacks_source = "no" if linksets else listed_in.lacks_source(query, self._has_records)
+        if lacks_source == "likely" or (is_ubuntu_kernel(query.package.key) and not query.source_named):
+            return Unchecked(purl, f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}", True)
+        if lacks_source == "maybe":
+            self._taken_for_sources.append(purl.partition("?")[0])
         held = held or Holding(ecosystem, release, "strays", (), 0, None)
         extent: Extent = "whole" if held.extent == "whole" else "declared" if declared else "part"
         self._used[ecosystem, release] = Coverage(
@@ -109,15 +127,8 @@ class Gaps:
             return f"the tenant holds only a few of the advisories for {what}; add the rest with {fetch}"
         return None
 
-    def _may_be_a_binary(self, ecosystem: str, query: PackageQuery) -> bool:
-        if not (ecosystem in DATABASES and DATABASES[ecosystem].by_source) or ecosystem in self._sources_named:
-            return False
-        return self._asked[ecosystem] >= _MANY_PACKAGES or bool(
-            _LIKE_A_BINARY.fullmatch(query.package.key.rpartition("/")[2])
-        )
-
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
-        """But for those of other ecosystems, and one that was tried by hand and never worked, as a mistyped name."""
+        """Feeds of other ecosystems do not count. Nor does one that was only tried by hand and never worked."""
         if not self._catalog.is_latest:
             return ()
         stale = (
@@ -125,9 +136,8 @@ class Gaps:
             for one in feed_statuses(self._catalog.store, settings)
             if one.stale and (one.listed or one.last_success)
         )
-        asked = {*self._asked, *(ecosystem for ecosystem, _ in self._used)}
         return tuple(
             StaleFeed(one.name, one.last_success)
             for one in stale
-            if (ecosystems := feed_ecosystems(one.name)) is None or not asked.isdisjoint(ecosystems)
+            if (ecosystems := feed_ecosystems(one.name)) is None or not self._asked.isdisjoint(ecosystems)
         )

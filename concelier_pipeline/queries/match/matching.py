@@ -1,5 +1,6 @@
 """Matches purls and SBOMs against a tenant's advisories."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from concelier_pipeline.formats.reader import READER_VERSION
@@ -7,12 +8,14 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
-from concelier_pipeline.packages.query import Component, parse_query
+from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import candidates_of
-from concelier_pipeline.queries.match.findings import ByFlaw, assess, statements_by_flaw
+from concelier_pipeline.queries.match.findings import assess, statements_by_flaw
 from concelier_pipeline.queries.match.gaps import Gaps
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked, Upgrade
+from concelier_pipeline.queries.match.source_packages import PurlList
+from concelier_pipeline.queries.match.verdicts import ByFlaw
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
@@ -31,8 +34,14 @@ def match(
     """Raises UsageError for text that is no purl, NotFoundError where there is nothing to check against, and
     TooLargeError as soon as the findings pass `most_bytes` as JSON.
     """
-    components = [*map(Component, purls), *(one for sbom in sboms for one in sbom.components)]
-    queries = {one: parse_query(one.purl, one.hints) for one in components}
+    queries: dict[Component, PackageQuery] = {}
+    lists: dict[Component, list[PurlList]] = defaultdict(list)
+    for number, components in enumerate([tuple(map(Component, purls)), *(sbom.components for sbom in sboms)]):
+        parsed = {one: parse_query(one.purl, one.hints) for one in components}
+        queries |= parsed
+        listed_in = PurlList(parsed.values(), is_sbom=number > 0)
+        for one in parsed:
+            lists[one].append(listed_in)
     findings: dict[Component, list[Finding]] = {}
     upgrades: dict[Component, Upgrade | None] = {}
     unchecked: dict[Component, Unchecked | None] = {}
@@ -41,7 +50,7 @@ def match(
         state = load_state(catalog.store)
         require_first_run_finished(catalog.store, state)
         cache_key = _cache_key(catalog, state)
-        gaps = Gaps(catalog, queries.values())
+        gaps = Gaps(catalog, lambda keys: any(one.linksets for one in candidates_of(catalog, keys, cache_key).values()))
         # Versions of one package stand together, so that it is read once.
         for batch in batched(sorted(queries, key=lambda one: queries[one].keys), _PURLS_AT_ONCE):
             by_key = candidates_of(catalog, {key for one in batch for key in queries[one].keys}, cache_key)
@@ -51,7 +60,8 @@ def match(
                 if query.keys not in by_flaw:
                     by_flaw[query.keys] = statements_by_flaw(query, by_key, origins)
                 findings[one], upgrades[one] = assess(one.purl, query, by_flaw[query.keys], by_key, origins)
-                unchecked[one] = gaps.unchecked(one.purl, query, by_key)
+                reasons = (gaps.unchecked(one.purl, query, by_key, listed_in) for listed_in in lists[one])
+                unchecked[one] = next(filter(None, reasons), None)
                 if most_bytes and (size := size + len(canonical_json(findings[one]))) > most_bytes:
                     raise TooLargeError(
                         f"the findings pass {most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
@@ -67,7 +77,7 @@ def match(
         coverage=gaps.coverage,
         upgrades=tuple(dict.fromkeys(filter(None, map(upgrades.get, queries)))),
         stale_feeds=stale_feeds,
-        notices=_notices(catalog, state),
+        notices=(*_notices(catalog, state), *gaps.notices),
     )
 
 

@@ -115,5 +115,5 @@ class MatchReport(WritesEveryKey, frozen=True):
     upgrades: tuple[Upgrade, ...]
     # Those past their age limit that bear on these packages.
     stale_feeds: tuple[StaleFeed, ...]
-    # Why the answer may lack what the tenant has been given.
+    # Why the answer may be incomplete.
     notices: tuple[str, ...]

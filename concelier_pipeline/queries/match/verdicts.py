@@ -24,6 +24,10 @@ class Mention(NamedTuple):
     speaker: Speaker
 
 
+# By folded CVE, or else by the key of the linkset.
+ByFlaw = dict[str, list[Mention]]
+
+
 class Judged(NamedTuple):
     candidate: Candidate
     speaker: Speaker

@@ -54,7 +54,27 @@ def test_a_few_of_a_databases_records_check_only_the_packages_that_they_name(emb
     embedded.run(database("PYSEC", "PyPI")[:3], source="mirror")
     found = report(embedded, CLEAN, "pkg:pypi/p1@9")
     assert [(one.component, "only a few" in one.reason) for one in found.unchecked] == [(CLEAN, True)]
-    assert found.coverage[0].extent == "part"
+    assert (found.coverage[0].extent, "only part of the database for pypi" in found.notices[0]) == ("part", True)
+
+
+def test_a_record_of_another_release_does_not_make_a_package_checked(embedded):
+    embedded.run(distro("USN-1", "Ubuntu:14.04:LTS", "heron", "1"), distro("USN-2", "Ubuntu:22.04:LTS", "ibis", "1"))
+    heron, ibis = (f"pkg:deb/ubuntu/{name}@9?distro=jammy" for name in ("heron", "ibis"))
+    assert list(reasons(embedded, heron, ibis)) == [heron]
+
+
+def test_an_ubuntu_kernel_needs_its_source(embedded):
+    embedded.run(database("USN", "Ubuntu:24.04:LTS"))
+    kernel = "pkg:deb/ubuntu/linux-modules-6.8.0-1016-aws@6.8.0-1016.18?distro=noble"
+    assert list(reasons(embedded, kernel, f"{kernel}&upstream=linux-aws")) == [kernel]
+
+
+def test_a_typed_repository_may_be_an_action_and_a_library_needs_a_purl(embedded):
+    embedded.run(database("PYSEC", "PyPI"))
+    components = [{"purl": "pkg:github/acme/app@main"}, {"type": "library", "name": "log", "version": "1.0"}]
+    found = report(embedded, "pkg:github/birds/fetch@v4", sbom={"bomFormat": "CycloneDX", "components": components})
+    assert [one.fails_gate for one in found.unchecked] == [True, False, True]
+    assert "osv:GitHub Actions" in found.unchecked[0].reason
 
 
 def test_each_release_is_covered_apart(embedded):
@@ -139,5 +159,10 @@ def test_a_binary_whose_source_nobody_names_is_not_passed_as_clean(embedded):
         return f"pkg:deb/debian/{name}@9-1?distro=debian-12{more}"
 
     assert list(reasons(embedded, deb("libp1-3"), deb("hello"))) == [deb("libp1-3")]
-    assert reasons(embedded, deb("libp1-3"), deb("libp2", "&upstream=p2")) == {}
+    binaries = [deb("libp1-3"), deb("p1-man"), deb("libp1", "&os_name=debian")]
+    assert list(reasons(embedded, *binaries, deb("libp2", "&upstream=p2"))) == binaries
+    assert "upstream=NAME" in report(embedded, deb("hello")).notices[0]
+    # In an SBOM that names sources, a package with none is its own source. That says nothing of other purls.
+    naming = {"bomFormat": "CycloneDX", "components": [{"purl": deb("libq")}, {"purl": deb("libp2", "&upstream=p2")}]}
+    assert list(reasons(embedded, deb("libp1-3"), sbom=naming)) == [deb("libp1-3")]
     assert len(reasons(embedded, deb("p1"), *(deb(f"tool{n}") for n in range(10)))) == 10

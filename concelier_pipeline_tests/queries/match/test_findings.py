@@ -115,3 +115,25 @@ def test_an_upgrade_heeds_every_source_and_stays_in_its_stream(embedded):
     )
     found = report(embedded, "pkg:npm/widget@1.0.0", "pkg:rpm/almalinux/node@18.1-1.module_el9.0.0+1+a")
     assert [one.to for one in found.upgrades] == ["3.0.0", "18.5-1.module_el9.1.0+1+a"]
+
+
+def test_a_routine_erratum_is_no_finding_whatever_it_links_to(embedded):
+    embedded.run(
+        distro("DLA-1-1", "Debian:12", "heron", "2.0-1", summary="heron - new timezone database"),
+        distro("DLA-2-1", "Debian:12", "heron", "2.0-1", summary="heron - security update"),
+        distro("ALBA-1", "AlmaLinux:9", "heron", "2-1.el9", urls=[f"https://example.org/{ONE}"]),
+    )
+    assert [one.advisory_id for one in report(embedded, HERON, "pkg:rpm/almalinux/heron@1-1.el9").findings] == [
+        "DLA-2-1"
+    ]
+
+
+def test_an_upgrade_also_ends_the_flaws_of_a_module_that_the_purl_may_mean(embedded):
+    embedded.run(distro("GO-1", "Go", "example.org/kit/api", "0.2.0"), distro("GO-2", "Go", "example.org/kit", "0.3.0"))
+    assert [one.to for one in report(embedded, "pkg:golang/example.org/kit@v0.1.0#api").upgrades] == ["0.3.0"]
+
+
+def test_a_terminal_that_knows_only_ascii_gets_the_findings(embedded, monkeypatch):
+    embedded.run(osv("GHSA-1", package="heron", summary="h\u00e9ron"))
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert r"h\xe9ron" in concelier("match", "pkg:npm/heron@1.0.0").stdout

@@ -86,7 +86,7 @@ def errata(tmp_path_factory):
         erratum("ALSA-8.9", 5, entry(ALMA, "gull", "1.0-5.el8_9")),
         erratum("ALSA-8.10", 5, entry(ALMA, "gull", "1.0-7.el8_10")),
         osv("ALBA-routine", affected=[entry(ALMA, "gull", "9.0-1.el8")]),
-        osv("ALBA-flaw", affected=[entry(ALMA, "skua", "9.0-1.el8")], urls=[f"https://example.org/{cve(6)}"]),
+        osv("ALBA-flaw", affected=[entry(ALMA, "skua", "9.0-1.el8")], related=[cve(6)]),
         erratum("RHSA-main", 10, entry(RHEL, "libauk", "0:3.7-23.el9_3")),
         erratum("RHSA-eus", 10, entry("Red Hat:rhel_eus:9.2::baseos", "libauk", "0:3.7-21.el9_2.3")),
         erratum("RHSA-10", 11, entry("Red Hat:enterprise_linux:10.0", "libauk", "0:4.0-1.el10_0")),

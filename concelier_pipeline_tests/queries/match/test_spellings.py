@@ -2,6 +2,7 @@
 
 import pytest
 
+from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import Settings
 from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed
 from concelier_pipeline_tests.support.matching import accusers, entry, report
@@ -28,6 +29,10 @@ RECORDS = {
     "GHSA-swift": [entry("SwiftURL", "https://github.com/birds/swift-heron.git", "2.0.0")],
     "GHSA-case": [entry("npm", "Heron", "2.0.0")],
     "GHSA-jar": [entry("Maven", "org.birds:heron-Core", "32.0.0-jre")],
+    "GHSA-scope": [entry("npm", "@birds/egg", "2.0.0")],
+    "GO-x": [entry("Go", "golang.org/x/wings", "0.2.0")],
+    "USN-kernel": [entry("Ubuntu:24.04:LTS", "linux-aws", "6.8.0-2.2")],
+    "DSA-kernel": [entry("Debian:12", "linux", "6.1.1-2")],
     "GHSA-pypi": [entry("PyPI", "heron", "2.0")],
     "MAL-all": [entry("PyPI", "herron")],
     "ALPINE-backwards": [entry("Alpine:v3.19", "stork", "5.26.3-r0", "5.28.0")],
@@ -85,6 +90,19 @@ def birds(tmp_path_factory):
         ("maven/org.birds/heron-core@31.0", "GHSA-jar?"),
         ("maven/heron-Core/heron-Core@31.0", "GHSA-jar?"),
         ("maven/org.other/heron-Core@31.0", ""),
+        ("maven/_/heron-Core@31.0", "GHSA-jar?"),
+        ("maven/heron.Core/heron-Core@31.0", "GHSA-jar?"),
+        ("maven/org.birds.osgi.Activator/heron-Core@31.0", "GHSA-jar?"),
+        ("npm/Heron@1.0.0(react@18.2.0)", "GHSA-case"),
+        ("npm/Heron@1.0.0_react@18.2.0", "GHSA-case"),
+        ("npm/@birds/egg@1.0.0(@types/react@18.2.0)", "GHSA-scope"),
+        ("npm/birds/egg@1.0.0", "GHSA-scope"),
+        ("golang/golang.org/x/wings/flap@v0.1.0", "GO-x?"),
+        ("deb/ubuntu/linux-image-6.8.0-1-aws@6.8.0-1.1?distro=noble&upstream=linux-signed-aws", "USN-kernel"),
+        (
+            "deb/debian/linux-image-6.1.0-1-amd64@6.1.1-1?distro=12&upstream=linux-signed-amd64%406.1.1%2B1",
+            "DSA-kernel",
+        ),
         ("maven/org.birds/heron-Core@32.0.0-android", ""),
         ("maven/org.birds/heron-Core@31.1-android", "GHSA-jar"),
         ("pypi/heron%5Bsocks%5D@1.0", "GHSA-pypi"),
@@ -96,6 +114,14 @@ def birds(tmp_path_factory):
 )
 def test_purls(birds, purl, expected):
     assert accusers(birds, f"pkg:{purl}") == set(expected.split())
+
+
+@pytest.mark.parametrize(
+    "purl", ["pypi/a==1", "pypi/pypi/a@1", "pypi/a@1,pkg:pypi/b@1", "npm/%2540a/b@1", "maven/a:b:1.0", "cargo/io/a@1"]
+)
+def test_a_name_that_no_package_can_have_is_refused(birds, purl):
+    with pytest.raises(UsageError, match="can have the name"):
+        report(birds, f"pkg:{purl}")
 
 
 @pytest.mark.parametrize("generator", [*NAMING_SOURCES, *LISTING_SOURCES])

@@ -1,0 +1,46 @@
+"""Most distributions file a flaw under the source package. A binary that names none would pass for clean."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Literal
+
+from concelier_pipeline.packages.databases import DATABASES
+from concelier_pipeline.packages.identity import ecosystem_of
+from concelier_pipeline.packages.query import PackageQuery
+
+# Among this many of a distribution's packages, some always have a source package of another name.
+_MANY_PACKAGES = 10
+_LIKE_A_BINARY = re.compile(
+    r"lib.+|py(thon)?3?-.+|.+-(libs?|dev(el)?|bin|common|core|base|data|doc|utils|tools|client|server|minimal|bundle)\d*"
+)
+# Where the source's name may end in a binary's: `git` in `git-man`, `zlib` in `zlib1g`.
+_END_OF_SOURCE = re.compile(r"(?<=\w\w)(?=[-_])|(?<=[a-z]{2})(?=\d)")
+_MOST_TRIED = 4
+
+
+class PurlList:
+    """One SBOM, or the purls that were typed. What one says of source packages tells nothing of another."""
+
+    def __init__(self, queries: Collection[PackageQuery], is_sbom: bool) -> None:
+        self.is_sbom = is_sbom
+        self._counts = Counter(ecosystem_of(one.package.key) for one in queries)
+        self._naming = {ecosystem_of(one.package.key) for one in queries if one.source_named or one.sources_listed}
+
+    def lacks_source(
+        self, query: PackageQuery, has_records: Callable[[list[str]], bool]
+    ) -> Literal["no", "maybe", "likely"]:
+        """For a package that no record names. `has_records` tells whether any of some package keys has one."""
+        ecosystem = ecosystem_of(query.package.key)
+        if not (ecosystem in DATABASES and DATABASES[ecosystem].by_source) or query.source_named:
+            return "no"
+        # A tool that names sources leaves them out only where they have the package's own name.
+        if self.is_sbom and ecosystem in self._naming:
+            return "no"
+        start, _, name = query.package.key.rpartition("/")
+        if (self._counts[ecosystem] >= _MANY_PACKAGES and ecosystem not in self._naming) or _LIKE_A_BINARY.fullmatch(
+            name
+        ):
+            return "likely"
+        shorter = [f"{start}/{name[: end.start()]}" for end in _END_OF_SOURCE.finditer(name)]
+        return "likely" if shorter and has_records(shorter[:_MOST_TRIED]) else "maybe"
