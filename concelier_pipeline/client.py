@@ -15,13 +15,14 @@ from msgspec.structs import astuple
 from concelier_pipeline.formats.sbom import read_sbom_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.queries.history.timeline import history
+from concelier_pipeline.queries.history.timeline import Entry, history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
-from concelier_pipeline.queries.tables.columns import HistoryLine, MatchLine, UnreadLine
+from concelier_pipeline.queries.tables.answers import MatchLine, UnreadLine, match_lines, unread_lines
+from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 from concelier_pipeline.queries.tables.frames import frame
-from concelier_pipeline.queries.tables.tidy import ALL_REVISIONS, TABLES, Tidy
-from concelier_pipeline.queries.unread import open_rejections, skipped_files
+from concelier_pipeline.queries.tables.observations import ALL_REVISIONS
+from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.snapshot.past import Past
@@ -84,9 +85,7 @@ class Advisories:
     def unread(self) -> pd.DataFrame:
         """A row for each open rejection, and for each file that was skipped when its feed was last read."""
         with open_store(self._settings, self.tenant) as store, store.snapshot():
-            lines = [UnreadLine("rejected", *astuple(one)) for one in open_rejections(store)]
-            lines += [UnreadLine("skipped", *astuple(one)) for one in skipped_files(store)]
-        return frame(UnreadLine, lines)
+            return frame(columns_of(UnreadLine), unread_lines(store))
 
     def show(self, advisory_id: str) -> dict[str, Any]:
         """One flaw, as `concelier show --json` gives it."""
@@ -98,7 +97,7 @@ class Advisories:
         """A row for each change to one flaw, oldest first."""
         with self._catalog() as catalog:
             found = history(catalog.store, advisory_id, catalog.publication if isinstance(catalog, Past) else None)
-        return frame(HistoryLine, map(astuple, found.entries))
+        return frame(columns_of(Entry), map(astuple, found.entries))
 
     def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
@@ -108,7 +107,7 @@ class Advisories:
             *(f"The feed {feed.name} is past its age limit." for feed in report.stale_feeds),
         ):
             warnings.warn(notice, stacklevel=2)
-        found = frame(MatchLine, _match_lines(report))
+        found = frame(columns_of(MatchLine), match_lines(report))
         found.attrs["coverage"] = _plain(report.coverage)
         return found
 
@@ -129,27 +128,3 @@ class Advisories:
 
 def _plain(value: object) -> Any:
     return msgspec.json.decode(canonical_json(value))
-
-
-def _match_lines(report: MatchReport) -> Iterator[MatchLine]:
-    upgrades = {upgrade.purl: upgrade.to for upgrade in report.upgrades}
-    for one in report.findings:
-        for claim in one.claims:
-            yield MatchLine(
-                purl=one.purl,
-                verdict=one.verdict,
-                reason=claim.reason,
-                linkset=one.advisory_id,
-                title=one.title,
-                band=one.band,
-                known_exploited=one.known_exploited,
-                source=claim.source,
-                advisory_id=claim.advisory_id,
-                source_verdict=claim.verdict,
-                fixed=claim.fixed,
-                errata=one.errata,
-                conflicts=one.conflicts,
-                cve_status=one.cve_status,
-                upgrade=upgrades.get(one.purl),
-            )
-    yield from (MatchLine(one.component, "unchecked", one.reason) for one in report.unchecked)

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from concelier_pipeline.cli.output import console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.claim_values import CvssValue
 from concelier_pipeline.model.linkset import Claim, Conflict, Linkset
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.model.severity import BANDS
@@ -84,15 +85,11 @@ def _who(claims: Iterable[Claim]) -> str:
     return _some((claim.source + (f" ({claim.scorer})" if claim.scorer else "") for claim in claims), 8)
 
 
-def _cvss_values(values: Sequence[str]) -> dict[str, str]:
-    """Each score with only the metrics that are in dispute within its major version."""
-    metrics = {value: value.split("/")[1:] for value in values}
-    shown = {}
-    for value, of_value in metrics.items():
-        score, _, version = value.split("/")[0].partition(" CVSS:")
-        rivals = [theirs for other, theirs in metrics.items() if theirs and f" CVSS:{version[0]}" in other]
-        shown[value] = f"{score} v{version} " + " ".join(m for m in of_value if any(m not in rival for rival in rivals))
-    return shown
+def _disputed_metrics(value: CvssValue, others: Iterable[CvssValue]) -> str:
+    """The score, with only the metrics that are in dispute within its major version."""
+    rivals = [other.metrics for other in others if other.metrics and other.system == value.system]
+    disputed = (metric for metric in value.metrics if any(metric not in rival for rival in rivals))
+    return f"{value.score:.1f} v{value.version} {' '.join(disputed)}"
 
 
 def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]]:
@@ -103,8 +100,9 @@ def _sides(conflict: Conflict, claims: list[Claim]) -> Iterator[tuple[Text, str]
         for band in sorted(conflict.values, key=BANDS.index, reverse=True):
             yield text(band, BAND_STYLES.get(band, "")), _who(by_value[band])
     elif conflict.reason == "cvss-disagree":
-        for value, shown in sorted(_cvss_values(conflict.values).items(), key=lambda item: -float(item[0].split()[0])):
-            yield text(shown), _who(by_value[value])
+        values = dict.fromkeys(cvss for claim in claims if (cvss := claim.cvss))
+        for cvss in sorted(values, key=lambda one: -one.score):
+            yield text(_disputed_metrics(cvss, values)), _who(by_value[str(cvss)])
     elif conflict.reason == "range-disagree":
         for value, their_claims in by_value.items():
             yes, no = (_who(c for c in their_claims if c.verdict == verdict) for verdict in ("affected", "unaffected"))

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.operations.due_work import why_a_run_is_due
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.observe.inbox_folder import ready_drops

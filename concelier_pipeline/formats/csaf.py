@@ -91,6 +91,8 @@ def read(record: Json, source: str | None) -> Observation:
         ),
         by_cve={cve: _statements(fields, flaws[cve], products) for cve in sorted(flaws)},
         warnings=fields.warnings(),
+        # The document's own links are its publisher's boilerplate. Those of each flaw do count.
+        cites_sources=False,
     )
 
 

@@ -74,7 +74,7 @@ def read(record: Json, source: str | None) -> Observation:
         withdrawn_at=fields.time(metadata, "dateRejected") if rejected else None,
         related=fields.ids(cna, "replacedBy"),
         general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(references)),
-        tags=cve_tags(fields, [cna, *fields.children(containers, "adp")], english(fields, cna, "descriptions")),
+        cve_tags=cve_tags(fields, [cna, *fields.children(containers, "adp")], english(fields, cna, "descriptions")),
         warnings=fields.warnings(),
     )
 

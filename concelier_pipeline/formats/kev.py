@@ -28,6 +28,9 @@ def read(record: Json, source: str | None) -> Observation:
             references=fields.urls(urls),
         ),
         warnings=fields.warnings(),
+        known_exploited=True,
+        # Its notes point at one remedy.
+        cites_sources=False,
     )
 
 

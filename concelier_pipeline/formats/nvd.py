@@ -50,7 +50,9 @@ def read(record: Json, source: str | None) -> Observation:
             tuple(affected),
             fields.urls(fields.items(record, "references")),
         ),
-        tags=cve5.cve_tags(fields, fields.children(record, "cveTags"), cve5.english(fields, record, "descriptions")),
+        cve_tags=cve5.cve_tags(
+            fields, fields.children(record, "cveTags"), cve5.english(fields, record, "descriptions")
+        ),
         warnings=fields.warnings(),
     )
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
 from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
 from concelier_pipeline.formats.severities import scored, worded
+from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
 from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, identify, key_type, purl_version
 
@@ -73,7 +74,8 @@ def read(record: Json, source: str | None) -> Observation:
         upstream=fields.ids(record, "upstream"),
         related=fields.ids(record, "related"),
         general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), urls),
-        tags=("disputed",) if extras.get("isDisputed") is True else (),
+        converted=is_cve(advisory_id),
+        cve_tags=("disputed",) if extras.get("isDisputed") is True else (),
         confidence=_REVIEWED_CONFIDENCE if reviewed is True else _UNREVIEWED_CONFIDENCE if reviewed is False else None,
         warnings=fields.warnings(),
     )

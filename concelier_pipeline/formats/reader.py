@@ -25,9 +25,6 @@ from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import InputFile, Reading, Rejection
 
-# Raise this whenever a stored record would now give another observation.
-READER_VERSION = 3
-
 _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats import csaf, cve5, kev, lnm, nvd, osv
 from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.canonical import canonical_json, canonical_record
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import Record
@@ -57,7 +57,7 @@ def read_record(value: object, source: str | None, stored: bool = False) -> Reco
         if "CVE_Items" in value or "CVE_data_meta" in value:
             raise ValueError("CVE 4 and NVD 1.1 are retired formats; use CVE 5 or NVD 2.0")
         return None
-    upstream = canonical_json(value)
+    upstream = canonical_record(value)
     # Most records have too few brackets to need the walk.
     if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
         _check_nesting(value)

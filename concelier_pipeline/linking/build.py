@@ -80,7 +80,7 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         advisory_id=key if is_cve(key) else min(home for w in observations for home in w.homes if fold(home) == key),
         source=places[0].source,
         title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
-        known_exploited=any(member.observation.format == "kev" for member in members),
+        known_exploited=any(member.observation.known_exploited for member in members),
         aliases=tuple(sorted([name for name in names if fold(name) != key and not is_cve(name)])),
         observations=tuple([witness.observation_id for witness in observations]),
         members=tuple([_member(member, policy) for member in members]),
@@ -104,17 +104,17 @@ def _member(member: ScopedMember, policy: Policy) -> Member:
     of_packages = {severity for entry in member.counted.affected for severity in entry.severities}
     highest = highest_band([severity for severity in severities if severity not in of_packages])
     return Member(
-        member.observation_id,
-        observation.source,
-        observation.advisory_id,
-        observation.status,
-        member.bundle,
-        observation.published_at,
-        observation.modified_at,
-        float(policy.confidence_of(observation.source, observation.confidence)),
-        ordered,
-        UNSET if highest == (ordered[-1] if ordered else None) else highest,
-        observation.tags or UNSET,
+        observation_id=member.observation_id,
+        source=observation.source,
+        advisory_id=observation.advisory_id,
+        status=observation.status,
+        bundle=member.bundle,
+        published_at=observation.published_at,
+        modified_at=observation.modified_at,
+        confidence=float(policy.confidence_of(observation.source, observation.confidence)),
+        bands=ordered,
+        highest_band=UNSET if highest == (ordered[-1] if ordered else None) else highest,
+        tags=observation.cve_tags or UNSET,
     )
 
 

@@ -42,9 +42,7 @@ def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Sta
     if in_other_linkset:
         return observation.by_cve.get(key, _NOTHING)
     general = observation.general
-    if observation.format in ("csaf", "kev"):
-        # A CSAF document's own links are its publisher's boilerplate, and KEV's notes point at one remedy.
-        # Neither sets out to list what is known of the flaw, so neither can disagree with those that do.
+    if not observation.cites_sources:
         general = Statements(general.severities, general.affected)
     if not observation.by_cve:
         return general

@@ -51,7 +51,7 @@ def spread_of(built: Built) -> float | None:
     if not linkset.conflicts:
         return None
     bands = [BANDS.index(v) for c in linkset.conflicts if c.reason == "severity-disagree" for v in c.values] or [0]
-    scores = [float(v.split()[0]) for c in linkset.conflicts if c.reason == "cvss-disagree" for v in c.values] or [0]
+    scores = [cvss.score for claim in linkset.claims if (cvss := claim.cvss)] or [0]
     gap = max(scores) - min(scores)
     return round(
         1000 * linkset.known_exploited + 100 * (max(bands) - min(bands)) + gap + len(linkset.conflicts) / 100, 2

@@ -5,6 +5,7 @@ import json
 import math
 
 import msgspec
+import orjson
 
 
 def _whole_as_integer(literal: str) -> float | int:
@@ -17,6 +18,15 @@ def _whole_as_integer(literal: str) -> float | int:
 # `10.0` is read as `10`, so that a record's hash does not depend on the program that last saved it.
 JSON_DECODER = msgspec.json.Decoder(float_hook=_whole_as_integer)
 canonical_json = msgspec.json.Encoder(order="sorted").encode
+
+
+def canonical_record(record: object) -> bytes:
+    """For an upstream record as `JSON_DECODER` gave it. The bytes are those of `canonical_json`, and must stay so."""
+    try:
+        return orjson.dumps(record, option=orjson.OPT_SORT_KEYS)
+    except orjson.JSONEncodeError:
+        # orjson refuses integers past 64 bits, and very deep nesting.
+        return canonical_json(record)
 
 
 def decode_text(data: bytes) -> str:

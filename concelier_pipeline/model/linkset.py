@@ -1,10 +1,12 @@
 """One flaw across sources, and the part of it that the cache holds."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, UnsetType
 
-from concelier_pipeline.model.observation import OmitsDefaults, Status
+from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
+from concelier_pipeline.model.observation import Status
+from concelier_pipeline.model.shapes import OmitsDefaults, WritesEveryKey, shown
 
 Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
 Rule = Literal["status", "rank", "range", "confidence", "lexical"]
@@ -17,10 +19,6 @@ FIELD_OF_REASON = {
     "severity-disagree": "severity",
     "status-disagree": "status",
 }
-
-
-class WritesEveryKey(Struct, frozen=True, rename="camel", gc=False):
-    """Every key is always written, so that readers need not test for it."""
 
 
 class Member(WritesEveryKey, frozen=True):
@@ -62,8 +60,16 @@ class Claim(OmitsDefaults, frozen=True):
     source: str
     advisory_id: str
     scorer: str = ""
-    # For `range-disagree`, whose value is the package at the witness version.
+    # For `range-disagree`: whether this record calls the disputed version `affected` or `unaffected`.
     verdict: str | None = None
+
+    @property
+    def cvss(self) -> CvssValue | None:
+        return CvssValue.parse(self.value) if self.reason == "cvss-disagree" else None
+
+    @property
+    def disputed_version(self) -> DisputedVersion | None:
+        return DisputedVersion.parse(self.value) if self.reason == "range-disagree" else None
 
 
 class Relationship(WritesEveryKey, frozen=True, order=True):
@@ -106,19 +112,19 @@ class Provenance(WritesEveryKey, frozen=True):
 
 
 class Linkset(WritesEveryKey, frozen=True):
-    """Holds no stamp: the same observations and policy give the same bytes."""
+    """It holds no time and no run id, so the same observations and policy give the same bytes."""
 
-    advisory_id: str
-    source: str
-    title: str | None
-    known_exploited: bool
-    aliases: tuple[str, ...]
-    observations: tuple[str, ...]
-    members: tuple[Member, ...]
-    precedence: tuple[Place, ...]
-    normalized: Normalized
-    conflicts: tuple[Conflict, ...]
-    claims: tuple[Claim, ...]
-    covers: tuple[str, ...]
-    relationships: tuple[Relationship, ...]
-    provenance: Provenance
+    advisory_id: Annotated[str, shown("The flaw's CVE or, where it has none, an advisory's own id.")]
+    source: Annotated[str, shown("The source of the first member by precedence.")]
+    title: Annotated[str | None, shown("The title of the first member that has one.")]
+    known_exploited: Annotated[bool, shown("Whether the flaw is known to be exploited.")]
+    aliases: Annotated[tuple[str, ...], shown("The flaw's other ids.")]
+    observations: Annotated[tuple[str, ...], shown("The ids of the members' observations.")]
+    members: Annotated[tuple[Member, ...], shown("Each member's source, id, status, dates and severity bands.")]
+    precedence: Annotated[tuple[Place, ...], shown("The members in order, with the rule that put each ahead.")]
+    normalized: Annotated[Normalized, shown("The members' purls, versions, ranges and scores, side by side.")]
+    conflicts: Annotated[tuple[Conflict, ...], shown("Each disagreement: its field, reason code and values.")]
+    claims: Annotated[tuple[Claim, ...], shown("Who stated each value of each conflict.")]
+    covers: Annotated[tuple[str, ...], shown("For an advisory about several CVEs, their linksets.")]
+    relationships: Annotated[tuple[Relationship, ...], shown("Upstream and related advisories, from both ends.")]
+    provenance: Annotated[Provenance, shown("The content hashes of the members.")]

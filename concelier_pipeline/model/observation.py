@@ -1,8 +1,11 @@
 """What a reader derives from one upstream record. Ids, ranges and URLs stay as the source wrote them."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from concelier_pipeline.model.shapes import OmitsDefaults, Time, shown
+
+# Raise this whenever a stored record would now give another observation. Each tenant then reads its records again.
+READER_VERSION = 3
 
 Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm"]
 Status = Literal["active", "withdrawn", "rejected"]
@@ -11,10 +14,6 @@ ProductStatus = Literal["affected", "fixed", "unaffected", "unknown"]
 
 # The key in `Observation.by_cve` for a CSAF document's flaws that have no CVE.
 NO_CVE = ""
-
-
-class OmitsDefaults(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
-    pass
 
 
 class Severity(OmitsDefaults, frozen=True):
@@ -81,28 +80,40 @@ class Statements(OmitsDefaults, frozen=True):
 
 
 class Observation(OmitsDefaults, frozen=True):
-    source: str
-    advisory_id: str
-    format: Format
-    status: Status = "active"
-    title: str | None = None
-    published_at: str | None = None
-    modified_at: str | None = None
-    withdrawn_at: str | None = None
-    # For CSAF, the CVEs of its vulnerabilities.
-    aliases: tuple[str, ...] = ()
+    """Each `shown` field is also in the observation's document, in its frame and in histories."""
+
+    source: Annotated[str, shown("Who published the record, such as ghsa, nvd or kev.")]
+    advisory_id: Annotated[str, shown("The record's own id.")]
+    format: Annotated[Format, shown("The format of the upstream record.")]
+    status: Annotated[Status, shown("active, withdrawn or rejected.", "state vulnStatus")] = "active"
+    title: Annotated[str | None, shown("The source's summary.", "summary title vulnerabilityName")] = None
+    aliases: Annotated[tuple[str, ...], shown("Its other ids. For CSAF, the CVEs of its flaws.", "aliases cve")] = ()
+    published_at: Annotated[
+        Time, shown("When the source published it.", "published datePublished initial_release_date dateAdded")
+    ] = None
+    modified_at: Annotated[
+        Time, shown("When the source last changed it.", "modified lastModified dateUpdated current_release_date")
+    ] = None
+    withdrawn_at: Annotated[Time, shown("When the source withdrew it.", "withdrawn dateRejected")] = None
+    cve_tags: Annotated[tuple[str, ...], shown("A CVE's tags, such as disputed.", "tags cveTags isDisputed")] = ()
+
     upstream: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
     # What it says as a whole, and what it says of one CVE (in upper case) in particular.
     general: Statements = Statements()
     by_cve: dict[str, Statements] = {}
-    # A CVE's tags, such as `disputed`.
-    tags: tuple[str, ...] = ()
     # The record's own hints, where it has any.
     confidence: float | None = None
     fetch_time: str | None = None
     collector: str | None = None
     warnings: tuple[str, ...] = ()
+
+    # Readers state what follows from their format, so that the linking rules need not know any format.
+    known_exploited: bool = False
+    # False if its `general` links do not set out to list what is known of the flaw, and so cannot disagree with others.
+    cites_sources: bool = True
+    # It is converted from another publisher's record. Withdrawing it retires the conversion, and not the flaw.
+    converted: bool = False
     # It holds nothing but ids and dates, as the entries of an index do.
     stub: bool = False
 

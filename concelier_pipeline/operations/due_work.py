@@ -1,7 +1,7 @@
 """What a tenant still has to do, told from its one row of state."""
 
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.stages.link.build import needs_everything
 from concelier_pipeline.store.state import TenantState

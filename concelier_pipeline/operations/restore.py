@@ -7,10 +7,11 @@ from pathlib import Path
 
 import msgspec
 
-from concelier_pipeline.formats.reader import READER_VERSION, derive
+from concelier_pipeline.formats.reader import derive
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import Record

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.digest import EMPTY_SUM, updated_sum
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.snapshot.view import View, record_pages
 from concelier_pipeline.stages.checks.gate import CHECKS, Check, examine
 from concelier_pipeline.stages.checks.scope import Outcome, Scope

@@ -11,8 +11,9 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.model.linkset import Linkset, Place, Rule, WritesEveryKey
+from concelier_pipeline.model.linkset import Linkset, Place, Rule
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.settings import Settings, read_toml
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members

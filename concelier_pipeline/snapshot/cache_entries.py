@@ -3,24 +3,17 @@
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, defstruct
+from msgspec.structs import asdict
 
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.documents import CACHED_FIELDS, CacheDocument
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.tables import CacheRow, LinksetRow
 
-
-class _CachedFields(Struct, gc=False):
-    """Cut out of a linkset's canonical bytes without being parsed."""
-
-    observations: Raw
-    normalized: Raw
-    conflicts: Raw
-    provenance: Raw
-
-
-_cut_cached_fields = msgspec.json.Decoder(_CachedFields).decode
+# These are cut out of a linkset's canonical bytes without being parsed.
+_cut_cached_fields = msgspec.json.Decoder(defstruct("CachedFields", [(name, Raw) for name in CACHED_FIELDS])).decode
 
 
 class CacheKey(NamedTuple):
@@ -34,18 +27,14 @@ class CacheKey(NamedTuple):
 
 
 def cache_entry(key: CacheKey, linkset: LinksetRow, filled_at: str) -> CacheRow:
-    fields = _cut_cached_fields(decompress(linkset.body))
-    document = {
-        "tenantId": key.tenant,
-        "advisoryId": key.advisory_id,
-        "source": key.source,
-        "observations": fields.observations,
-        "normalized": fields.normalized,
-        "conflicts": fields.conflicts,
-        "provenance": fields.provenance,
-        "builtByJobId": linkset.built_by,
-        "createdAt": filled_at,
-    }
+    document = CacheDocument(
+        tenant_id=key.tenant,
+        advisory_id=key.advisory_id,
+        source=key.source,
+        built_by_job_id=linkset.built_by,
+        created_at=filled_at,
+        **asdict(_cut_cached_fields(decompress(linkset.body))),
+    )
     name = fold(key.advisory_id)
     return CacheRow(str(key), key.advisory_id, key.source, name, linkset.key, filled_at, canonical_json(document))
 

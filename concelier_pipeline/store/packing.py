@@ -6,8 +6,10 @@ from typing import TypeVar
 
 import msgspec
 import zstandard
+from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import NotReadyError, StoreError
+from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.store.tables import LinksetRow
@@ -79,7 +81,13 @@ def unpack(decode: Callable[[bytes], Value], packed: bytes) -> Value:
 
 
 def unpack_observation(derived: bytes) -> Observation:
-    return unpack(_observations.decode, derived)
+    observation = unpack(_observations.decode, derived)
+    # Readers before version 3 left these facts unsaid. Such rows are read until the tenant's next run.
+    if observation.format in ("csaf", "kev") and observation.cites_sources:
+        return replace(observation, cites_sources=False, known_exploited=observation.format == "kev")
+    if observation.status != "active" and observation.format == "osv" and is_cve(observation.advisory_id):
+        return replace(observation, converted=True)
+    return observation
 
 
 def unpack_linkset(body: bytes) -> Linkset:

@@ -1,98 +1,47 @@
 """The answers' shapes, for the OpenAPI document. The answers themselves are cut from stored bytes."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType
 
-from concelier_pipeline.model.linkset import Claim, Conflict, Member, Normalized, Place, Provenance, Relationship
-from concelier_pipeline.model.observation import Affected, Format, Severity, Status
+from concelier_pipeline.model.documents import NOT_CACHED, LinksetDocument, ObservationDocument, combined
+from concelier_pipeline.model.shapes import Time, shown
 
 
 class Shape(Struct, rename="camel", forbid_unknown_fields=True):
     pass
 
 
-class _Linkset(Shape, kw_only=True):
-    tenant_id: str
-    advisory_id: str
-    source: str
-    observations: list[str]
-    normalized: Normalized
-    provenance: Provenance
-    built_by_job_id: str
-    created_at: str
-    conflicts: list[Conflict] | UnsetType = UNSET
-    members: list[Member] | UnsetType = UNSET
-    claims: list[Claim] | UnsetType = UNSET
-    precedence: list[Place] | UnsetType = UNSET
-    relationships: list[Relationship] | UnsetType = UNSET
-    covers: list[str] | UnsetType = UNSET
+# A request has to ask for these with `includeObservations`.
+MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers")
 
 
-class CachedLinkset(_Linkset, kw_only=True):
-    """The fields that are not required come with `includeObservations`, but for `conflicts`."""
-
-    cached: bool
-    title: str | UnsetType | None = UNSET
-    aliases: list[str] | UnsetType = UNSET
-    known_exploited: bool | UnsetType = UNSET
+class _FromCache(Shape):
+    cached: Annotated[bool, shown("False if the entry had to be built for this request.")]
 
 
-class ListedLinkset(_Linkset, kw_only=True):
-    title: str | None
-    aliases: list[str]
-    known_exploited: bool
-    published_at: str | None
-    modified_at: str | None
-    severity: float | None
+class _SortKeys(Shape):
+    published_at: Annotated[Time, shown("The earliest of the members' dates.")]
+    modified_at: Annotated[Time, shown("The latest of the members' dates.")]
+    severity: Annotated[float | None, shown("The highest score.")]
+
+
+class _Upstream(Shape):
+    upstream: Annotated[dict[str, Any], shown("The record as its source published it.")]
+
+
+CachedLinkset = combined("CachedLinkset", LinksetDocument, _FromCache, optional={*NOT_CACHED, "conflicts"})
+ListedLinkset = combined("ListedLinkset", LinksetDocument, _SortKeys, optional={*MEMBER_FIELDS, "conflicts"})
+ObservationWithRecord = combined("ObservationWithRecord", ObservationDocument, _Upstream)
 
 
 class PagedLinksets(Shape):
-    items: list[ListedLinkset]
+    items: list[ListedLinkset]  # type: ignore[valid-type]
     page: int
     page_size: int
     total: int
     # Given while a run has published some of its changes, and not yet all.
     publishing: bool | UnsetType = UNSET
-
-
-class ObservedSeverity(Severity, frozen=True):
-    cve: str | UnsetType = UNSET
-
-
-class ObservedAffected(Affected, frozen=True):
-    cve: str | UnsetType = UNSET
-
-
-class Arrival(Shape, rename={"source_artifact_sha": "sourceArtifactSha"}):
-    source: str
-    fetch_time: str
-    collector: str
-    source_artifact_sha: str
-
-
-class ObservationWithRecord(Shape, kw_only=True):
-    id: str = field(name="_id")
-    tenant_id: str
-    source: str
-    advisory_id: str
-    format: Format
-    status: Status
-    title: str | None
-    aliases: list[str]
-    cve_tags: list[str]
-    published_at: str | None
-    modified_at: str | None
-    withdrawn_at: str | None
-    ingested_at: str
-    confidence: float
-    severities: list[ObservedSeverity]
-    affected: list[ObservedAffected]
-    references: list[str]
-    relationships: list[Relationship]
-    provenance: Arrival
-    warnings: list[str]
-    upstream: dict[str, Any]
 
 
 class Envelope(Shape):

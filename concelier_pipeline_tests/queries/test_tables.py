@@ -4,7 +4,6 @@ import io
 import pytest
 
 from concelier_pipeline.model.observation import Affected, Range
-from concelier_pipeline.queries.tables.columns import ScoreLine
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.queries.tables.intervals import intervals
 from concelier_pipeline_tests.support.records import osv
@@ -59,8 +58,8 @@ def test_a_range_is_cut_into_intervals(kind, given, expected):
     ],
 )
 def test_no_cell_is_a_formula(value, cell):
-    text = "".join(csv_chunks(ScoreLine, [("x", value)]))
-    assert list(csv.reader(io.StringIO(text, newline=""))) == [list(ScoreLine._fields), ["x", cell]]
+    text = "".join(csv_chunks({"name": str, "value": str}, [("x", value)]))
+    assert list(csv.reader(io.StringIO(text, newline=""))) == [["name", "value"], ["x", cell]]
 
 
 def test_every_revision_is_exported_with_its_standing(pipeline):

@@ -15,8 +15,10 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.tables.columns import Tidy
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
-from concelier_pipeline.queries.tables.tidy import ALL_REVISIONS, TABLES, Tidy
+from concelier_pipeline.queries.tables.observations import ALL_REVISIONS
+from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.store.opening import open_store
@@ -58,7 +60,7 @@ def _documents(catalog: Catalog, what: What, all_revisions: bool) -> Iterable[by
     if what in _WHOLE_DOCUMENTS:
         return _WHOLE_DOCUMENTS[what](catalog)
     columns, lines = TABLES[what]
-    return (canonical_json(dict(zip(columns._fields, line, strict=True))) for line in lines(catalog))
+    return (canonical_json(dict(zip(columns, line, strict=True))) for line in lines(catalog))
 
 
 def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) -> None:

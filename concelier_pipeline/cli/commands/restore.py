@@ -6,9 +6,9 @@ import typer
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.cli.progress import progress_bar
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.operations import restore as restoring
 from concelier_pipeline.operations.dump_format import RECORDS
 from concelier_pipeline.settings import SETTINGS_FILE, adopt_policy, load_settings

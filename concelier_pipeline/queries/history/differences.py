@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 from concelier_pipeline.model.canonical import JSON_DECODER, canonical_json
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Statements
+from concelier_pipeline.model.shapes import is_time, shown_fields
 
-# By the name of a field that we derive, the upstream keys that it is read from. Once it is known to have changed,
-# a change under these keys is no news.
+_SHOWN = shown_fields(Observation)
+# By the name of a field that we derive, the upstream keys that it is read from, in the order in which a history tells
+# changes. If `title` has changed, the change of `$.summary` is not told as well.
 _READ_FROM = {
-    "status": {"state", "vulnStatus"},
-    "title": {"summary", "title", "vulnerabilityName"},
-    "aliases": {"aliases", "cve"},
+    **{field.json_name: set(field.read_from) for field in _SHOWN if not is_time(field.type)},
     "upstream": {"upstream"},
     "related": {"related"},
     "severity": {"severity", "baseSeverity", "aggregate_severity", "severities"},
@@ -22,9 +22,7 @@ _READ_FROM = {
     "versions": {"versions", "product_tree", "product_status", "product_ids", "products"},
     "cpes": {"cpes", "cpe", "configurations"},
     "references": {"references"},
-    "publishedAt": {"published", "datePublished", "initial_release_date", "dateAdded"},
-    "withdrawnAt": {"withdrawn", "dateRejected"},
-    "modifiedAt": {"modified", "lastModified", "dateUpdated", "current_release_date"},
+    **{field.json_name: set(field.read_from) for field in _SHOWN if is_time(field.type)},
 }
 
 # A field, what it is about, and one of its values.
@@ -77,17 +75,10 @@ def _compare(old: Iterable[Fact], new: Iterable[Fact]) -> list[Difference]:
 
 
 def _derived(observation: Observation, cve: str | None) -> Iterator[Fact]:
-    yield "status", None, observation.status
-    yield "title", None, observation.title
-    yield "publishedAt", None, observation.published_at
-    yield "withdrawnAt", None, observation.withdrawn_at
-    yield "modifiedAt", None, observation.modified_at
-    for field, names in (
-        ("aliases", observation.aliases),
-        ("upstream", observation.upstream),
-        ("related", observation.related),
-    ):
-        yield from ((field, None, name) for name in names)
+    values = {field.json_name: getattr(observation, field.name) for field in _SHOWN}
+    for name, value in (values | {"upstream": observation.upstream, "related": observation.related}).items():
+        items = value if isinstance(value, tuple) else (value,)
+        yield from ((name, None, None if item is None else str(item)) for item in items)
     yield from _statements(observation.general, None)
     for part_cve, part in observation.by_cve.items():
         if cve in (None, part_cve):

@@ -9,7 +9,7 @@ from typing import Literal
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
-from concelier_pipeline.model.linkset import WritesEveryKey
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
 from concelier_pipeline.queries.history.differences import RecordVersion, differences
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog, Present, resolve
@@ -28,7 +28,7 @@ Kind = Literal[
 
 class Entry(WritesEveryKey, frozen=True):
     # When and by which run it was published. Either one, as `as_of`, gives the answer just after it.
-    at: str
+    at: RequiredTime
     run_id: str
     change: Kind
     # Of the record; where `source` is None, of the linkset.

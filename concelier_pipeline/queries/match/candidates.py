@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import is_cve
-from concelier_pipeline.model.linkset import Member, Place, Relationship, WritesEveryKey
+from concelier_pipeline.model.linkset import Member, Place, Relationship
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity
+from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.packages.databases import is_of_database
 from concelier_pipeline.packages.errata import fixes_no_flaw, flaws_behind, is_erratum
 from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys

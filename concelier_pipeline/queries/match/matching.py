@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import candidates_of
 from concelier_pipeline.queries.match.findings import assess, statements_by_flaw

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from concelier_pipeline.model.linkset import Rule, WritesEveryKey
+from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.packages.verdicts import Verdict
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]

@@ -22,7 +22,7 @@ def _cell(value: object) -> object:
 
 
 def csv_chunks(columns: Columns, lines: Iterable[Line]) -> Iterator[str]:
-    for batch in batched(chain([columns._fields], lines), 1000):
+    for batch in batched(chain([tuple(columns)], lines), 1000):
         chunk = io.StringIO()
         csv.writer(chunk).writerows(map(_cell, line) for line in batch)
         yield chunk.getvalue()

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
+from msgspec import inspect
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.queries.tables.columns import Band, Columns, Line, Time, Words
+from concelier_pipeline.model.shapes import is_band, is_time
+from concelier_pipeline.queries.tables.columns import Columns, Line
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,23 +17,32 @@ if TYPE_CHECKING:
 # Also the size of a Parquet row group.
 _LINES_AT_ONCE = 20_000
 
-_ARROW_TYPES: dict[Any, Any] = {
-    str: pa.string(),
-    str | None: pa.string(),
-    Band: pa.string(),
-    bool: pa.bool_(),
-    int: pa.int64(),
-    int | None: pa.int64(),
-    float: pa.float64(),
-    float | None: pa.float64(),
-    # Nanoseconds would not reach the years that some records give.
-    Time: pa.timestamp("us", tz="UTC"),
-    Words: pa.list_(pa.string()),
+_ARROW_TYPES = {
+    inspect.StrType: pa.string(),
+    inspect.LiteralType: pa.string(),
+    inspect.BoolType: pa.bool_(),
+    inspect.IntType: pa.int64(),
+    inspect.FloatType: pa.float64(),
+    inspect.VarTupleType: pa.list_(pa.string()),
 }
+# pandas needs these dtypes for a column that may lack a value.
+_NULLABLE: dict[Any, Any] = {pa.int64(): "Int64", pa.bool_(): "boolean"}
+
+
+def _field(name: str, kind: Any) -> tuple[Any, bool]:
+    """The column's Arrow type, and whether it may be None."""
+    info = inspect.type_info(kind)
+    info = info.type if isinstance(info, inspect.Metadata) else info
+    options = info.types if isinstance(info, inspect.UnionType) else (info,)
+    plain = [option for option in options if not isinstance(option, inspect.NoneType)]
+    if len(plain) != 1 or type(plain[0]) not in _ARROW_TYPES:
+        raise TypeError(f"the column {name} must be text, a number, a truth value or a tuple of texts")
+    # Nanoseconds would not reach the years that some records give.
+    return pa.timestamp("us", tz="UTC") if is_time(kind) else _ARROW_TYPES[type(plain[0])], len(plain) < len(options)
 
 
 def _schema(columns: Columns) -> Any:
-    return pa.schema((name, _ARROW_TYPES[kind]) for name, kind in columns.__annotations__.items())
+    return pa.schema((name, _field(name, kind)[0]) for name, kind in columns.items())
 
 
 def _batches(schema: Any, lines: Iterable[Line]) -> Iterator[Any]:
@@ -59,12 +70,13 @@ def frame(columns: Columns, lines: Iterable[Line]) -> "pd.DataFrame":
     schema = _schema(columns)
     table = pa.Table.from_batches(_batches(schema, lines), schema)
     made: pd.DataFrame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get)
-    for name, kind in columns.__annotations__.items():
-        if kind == Words:
+    for name, kind in columns.items():
+        arrow_type, nullable = _field(name, kind)
+        if pa.types.is_list(arrow_type):
             # Arrow would give NumPy arrays, which cannot be tested for truth or compared as a whole.
             made[name] = pd.Series(table[name].to_pylist(), dtype=object)
-        elif kind == Band:
+        elif is_band(kind):
             made[name] = made[name].astype(pd.CategoricalDtype(list(BANDS), ordered=True))
-        elif kind == int | None:
-            made[name] = made[name].astype("Int64")
+        elif nullable and arrow_type in _NULLABLE:
+            made[name] = made[name].astype(_NULLABLE[arrow_type])
     return made

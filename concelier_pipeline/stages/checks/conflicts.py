@@ -8,6 +8,7 @@ import msgspec
 
 from concelier_pipeline.linking.references import comparable
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.severity import bands_of
@@ -73,7 +74,11 @@ def _fault(linkset: Linkset, members: Members) -> str | None:
         claims = [claim for claim in linkset.claims if claim.reason == reason]
         if not claims or list(conflict.values) != sorted({claim.value for claim in claims}):
             return f"the values of {reason} are not those of its claims"
-        if not all(claim.observation_id in members for claim in claims) or not _BORNE_OUT[reason](claims, members):
+        try:
+            supported = all(one.observation_id in members for one in claims) and _SUPPORTED[reason](claims, members)
+        except ValueError:
+            return f"a value of {reason} cannot be read"
+        if not supported:
             return f"its members do not bear out {reason}"
     if {claim.reason for claim in linkset.claims} != {conflict.reason for conflict in linkset.conflicts}:
         return "it has claims that belong to no conflict"
@@ -103,14 +108,13 @@ def _severity(claims: list[Claim], members: Members) -> bool:
 def _cvss(claims: list[Claim], members: Members) -> bool:
     by_version = defaultdict(list)
     for claim in claims:
-        score, _, rest = claim.value.partition(" CVSS:")
-        member, vector = members[claim.observation_id], rest.partition("/")[2]
-        stated = [s for s in member.specific.severities if s.scorer == claim.scorer and s.system == f"cvssv{rest[:1]}"]
-        if not (
-            member.active and any(s.base_vector == vector if vector else f"{s.score or 0:.1f}" == score for s in stated)
-        ):
+        member, value = members[claim.observation_id], CvssValue.parse(claim.value)
+        stated = [s for s in member.specific.severities if s.scorer == claim.scorer and s.system == value.system]
+        vector = "/".join(value.metrics)
+        matching = (s.base_vector == vector if vector else round(s.score or 0, 1) == value.score for s in stated)
+        if not (member.active and any(matching)):
             return False
-        by_version[rest[:1]].append(claim)
+        by_version[value.system].append(claim)
     return all(_two_share_nothing(_by_voice(same_version)) for same_version in by_version.values())
 
 
@@ -143,27 +147,24 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
     by_value = defaultdict(list)
     for claim in claims:
         by_value[claim.value].append(claim)
-    # Values are found by their text, up to the first `@`, so that a linkset of many packages is not read many times.
-    by_name = defaultdict(list)
-    for (key, release), said in packages.items():
-        name = min(entry.purl or entry.package or key for entries in said.values() for entry in entries)
-        by_name[name.partition("@")[0]].append((f"{name}@", f" ({release})" if release else "", key, said))
+    # Each value must be one that the members could give: one of their packages, at a version that one of them names.
+    possible = defaultdict(list)
+    for (key, release), entries_by_member in packages.items():
+        entries = [entry for group in entries_by_member.values() for entry in group]
+        name = min(entry.purl or entry.package or key for entry in entries)
+        for version in {version for _, version in named_versions(entries)}:
+            if (value := str(DisputedVersion(name, version, release))) in by_value:
+                possible[value].append((version, key, entries_by_member))
     return all(
-        any(
-            _is_witness(value.removeprefix(start).removesuffix(end), key, said, own, members)
-            for start, end, key, said in by_name[value.partition("@")[0]]
-            if value.startswith(start) and value.endswith(end)
-        )
-        for value, own in by_value.items()
+        any(_is_judged_as_claimed(*one, their_claims, members) for one in possible[value])
+        for value, their_claims in by_value.items()
     )
 
 
-def _is_witness(
+def _is_judged_as_claimed(
     version: str, key: str, entries_by_member: dict[str, list[Affected]], claims: list[Claim], members: Members
 ) -> bool:
-    """A member names the version, and the sources judge it as claimed. A source's strongest record speaks for it."""
-    if not any(text == version for entries in entries_by_member.values() for _, text in named_versions(entries)):
-        return False
+    """If a source has several records, "affected" beats "unknown", and that beats "unaffected"."""
     says: dict[str, Says] = defaultdict(lambda: Says.NOTHING)
     for observation_id, entries in entries_by_member.items():
         source = members[observation_id].observation.source
@@ -178,7 +179,7 @@ def _is_witness(
     )
 
 
-_BORNE_OUT: dict[str, Callable[[list[Claim], Members], bool]] = {
+_SUPPORTED: dict[str, Callable[[list[Claim], Members], bool]] = {
     "cvss-disagree": _cvss,
     "range-disagree": _ranges,
     "reference-disagree": _references,

@@ -131,13 +131,21 @@ def _include(read: ReadResult, label: ReadContext, tenant: str, name: str, at: s
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
     for refused in reading.rejections:
         rejection_id = sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24]
-        source = label.source or refused.source
         read.rejections.append(
             RejectionRow(
-                rejection_id, name, refused.name, refused.cause, source, feed, label.source, at, label.intake, OPEN,
-                compress(refused.data),
+                id=rejection_id,
+                file=name,
+                name=refused.name,
+                cause=refused.cause,
+                source=label.source or refused.source,
+                feed=feed,
+                source_override=label.source,
+                at=at,
+                intake=label.intake,
+                open=OPEN,
+                data=compress(refused.data),
             )
-        )  # fmt: skip
+        )
 
 
 def _misdated(name: str, date: str) -> str:

@@ -89,9 +89,20 @@ def reject_containers_without_advisories(store: Store, intake: Intake, report: O
         if found.skipped and not found.has_advisories:
             cause = f"it holds no advisory; files skipped: {found.skipped:,}, such as {found.example}"
             rejection_id = sha256_hex(f"{found.feed}\t{path}".encode())[:24]
-            when = intake.began_at, intake.id
             rows.append(
-                RejectionRow(rejection_id, path, path, cause, None, found.feed, None, *when, OPEN, compress(b""))
+                RejectionRow(
+                    id=rejection_id,
+                    file=path,
+                    name=path,
+                    cause=cause,
+                    source=None,
+                    feed=found.feed,
+                    source_override=None,
+                    at=intake.began_at,
+                    intake=intake.id,
+                    open=OPEN,
+                    data=compress(b""),
+                )
             )
     _reject(store, intake, rows, report)
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.reader import READER_VERSION, derive, read_file
+from concelier_pipeline.formats.reader import derive, read_file
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, record_key
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import InputFile, Record
 from concelier_pipeline.model.times import latest_sane_date, now

@@ -3,11 +3,11 @@
 import zlib
 from typing import NamedTuple
 
-from concelier_pipeline.formats.reader import READER_VERSION
 from concelier_pipeline.linking.membership import node_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.packages.identity import variant_keys
 from concelier_pipeline.snapshot.view import unpack_node
@@ -31,18 +31,21 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     entries = [entry for entry in observation.everything().affected if entry.key]
     found.update(tags.package(key) for entry in entries for key in (entry.key or "", *variant_keys(entry)))
     return ObservationRow(
-        row_id,
-        observation.source,
-        observation.advisory_id,
-        content_hash,
-        *arrived,
-        READER_VERSION,
-        observation.status,
-        observation.modified_at,
-        pack(node_of(row_id, observation)),
-        pack_observation(observation),
-        int(observation.stub),
-        tuple(sorted(found)),
+        id=row_id,
+        source=observation.source,
+        advisory_id=observation.advisory_id,
+        content_hash=content_hash,
+        ingested_at=arrived.at,
+        feed=arrived.feed,
+        origin=arrived.origin,
+        run_id=arrived.run_id,
+        reader_version=READER_VERSION,
+        status=observation.status,
+        modified_at=observation.modified_at,
+        node=pack(node_of(row_id, observation)),
+        derived=pack_observation(observation),
+        stub=int(observation.stub),
+        tags=tuple(sorted(found)),
     )
 
 
@@ -61,6 +64,17 @@ def arrival_row(
     if origin:
         key += f"\t{zlib.crc32(origin.encode()):x}"
     node = unpack_node(row.node)
-    chains = int(not node.cves and len(node.ids) > 1)
-    facts = row.id, row.content_hash, row.status, row.modified_at
-    return ArrivalRow(key, record, feed, edition, *facts, chains, row.stub, origin, own_source)
+    return ArrivalRow(
+        key=key,
+        record=record,
+        feed=feed,
+        edition=edition,
+        observation_id=row.id,
+        content_hash=row.content_hash,
+        status=row.status,
+        modified_at=row.modified_at,
+        chains=int(not node.cves and len(node.ids) > 1),
+        stub=row.stub,
+        origin=origin,
+        own_source=own_source,
+    )

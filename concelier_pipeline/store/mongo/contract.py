@@ -14,8 +14,10 @@ from bson import Int64, ObjectId
 from bson.errors import BSONError
 
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.documents import ObservationDocument
 from concelier_pipeline.model.ids import linkset_id
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.shapes import is_time, shown_fields
 from concelier_pipeline.model.times import format_time
 from concelier_pipeline.store.documents import observation_document
 from concelier_pipeline.store.mongo.client import CODEC, Document
@@ -86,7 +88,7 @@ class _Observations(Layout[ObservationRow]):
             return document
         # It follows the tenant's policy, which may change after this is written.
         del fields["confidence"]
-        for name in ("publishedAt", "modifiedAt", "withdrawnAt", "ingestedAt"):
+        for name in (field.json_name for field in shown_fields(ObservationDocument) if is_time(field.type)):
             fields[name] = _date(fields[name])
         fields["provenance"]["fetch_time"] = _date(fields["provenance"]["fetch_time"])
         _show(document, {name: value for name, value in fields.items() if name not in document})

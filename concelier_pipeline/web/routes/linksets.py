@@ -16,12 +16,11 @@ from concelier_pipeline.store.tables import LINKSETS, LinksetRow
 from concelier_pipeline.web.counts import HITS
 from concelier_pipeline.web.inputs import decode_body, read_body
 from concelier_pipeline.web.operations import AMBIGUOUS, AsOfQuery, Call, Operation, Query, encoded_response
-from concelier_pipeline.web.shapes import CachedLinkset, PagedLinksets
+from concelier_pipeline.web.shapes import MEMBER_FIELDS, CachedLinkset, PagedLinksets
 
 BY_ID = "/v1/lnm/linksets/"
 MOST_SEARCH_BYTES = 1 << 20
 
-_MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers")
 _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
@@ -107,7 +106,7 @@ def _page(query: LinksetSearch, store: Store) -> bytes:
 
 
 def _listed(tenant: str, row: LinksetRow, query: LinksetSearch) -> dict[str, Any]:
-    left_out = (() if query.include_observations else _MEMBER_FIELDS) + (
+    left_out = (() if query.include_observations else MEMBER_FIELDS) + (
         () if query.include_conflicts else ("conflicts",)
     )
     fields = {name: value for name, value in linkset_document(tenant, row).items() if name not in left_out}

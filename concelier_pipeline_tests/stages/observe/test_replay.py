@@ -5,8 +5,9 @@ from contextlib import contextmanager
 import pytest
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.reader import READER_VERSION, read_file
+from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.linking import conflicts
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.reading import Reading, Record, Rejection
 from concelier_pipeline.stages.link import build as link
 from concelier_pipeline.stages.observe import reading, replay

@@ -1,0 +1,75 @@
+"""The JSON documents that users see, under the contract's field names. Most fields come from the model's own shapes."""
+
+from collections.abc import Collection
+from typing import Annotated
+
+from msgspec import UNSET, Struct, UnsetType, defstruct, field
+
+from concelier_pipeline.model.linkset import Linkset, Relationship
+from concelier_pipeline.model.observation import Affected, Observation, Severity
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown, shown_fields
+
+# The fields of a linkset that the contract puts in its cache entry, besides those of the entry's key.
+CACHED_FIELDS = ("observations", "normalized", "conflicts", "provenance")
+
+_TenantId = Annotated[str, shown("The tenant, which is also the partition.")]
+
+
+class ObservedSeverity(Severity, frozen=True):
+    # Given where it is about one of the record's several CVEs.
+    cve: str | UnsetType = UNSET
+
+
+class ObservedAffected(Affected, frozen=True):
+    cve: str | UnsetType = UNSET
+
+
+class ObservationProvenance(Struct, frozen=True, rename={"source_artifact_sha": "sourceArtifactSha"}):
+    source: str
+    fetch_time: str
+    collector: str
+    source_artifact_sha: str
+
+
+class ObservationExtras(WritesEveryKey, frozen=True):
+    """What an observation's document has besides the shown fields of `Observation`."""
+
+    id: Annotated[str, shown("Hashed from tenant, source, advisory id and content.")] = field(name="_id")
+    tenant_id: _TenantId
+    ingested_at: Annotated[RequiredTime, shown("When this content first arrived.")]
+    confidence: Annotated[float, shown("From 0 to 1: the record's hint, else its source's setting.")]
+    severities: Annotated[list[ObservedSeverity], shown("Scores, vectors and severity words, each with its scorer.")]
+    affected: Annotated[list[ObservedAffected], shown("Packages and version ranges, as the source wrote them.")]
+    references: Annotated[list[str], shown("The addresses that it cites.")]
+    relationships: Annotated[list[Relationship], shown("Upstream and related advisories, which are other flaws.")]
+    provenance: Annotated[ObservationProvenance, shown("Source, collector, fetch time and content hash.")]
+    warnings: Annotated[tuple[str, ...], shown("The fields that could not be read.")]
+
+
+class Stamps(WritesEveryKey, frozen=True):
+    """What a linkset's document and its cache entry have besides fields of `Linkset`."""
+
+    tenant_id: _TenantId
+    built_by_job_id: Annotated[str, shown("The run that published the linkset.")]
+    created_at: Annotated[RequiredTime, shown("When the linkset last changed, or when the cache entry was filled.")]
+
+
+def combined(
+    name: str, *shapes: type[Struct], without: Collection[str] = (), optional: Collection[str] = ()
+) -> type[Struct]:
+    """A shape with the shown fields of all these."""
+    kept = [one for shape in shapes for one in shown_fields(shape) if one.name not in without]
+    return defstruct(
+        name,
+        [(one.name, one.type | UnsetType, UNSET) if one.name in optional else (one.name, one.type) for one in kept],
+        rename={one.name: one.json_name for one in kept},
+        kw_only=True,
+        forbid_unknown_fields=True,
+    )
+
+
+NOT_CACHED = frozenset(Linkset.__struct_fields__) - {"advisory_id", "source", *CACHED_FIELDS}
+
+ObservationDocument = combined("ObservationDocument", Observation, ObservationExtras)
+LinksetDocument = combined("LinksetDocument", Linkset, Stamps)
+CacheDocument = combined("CacheDocument", Linkset, Stamps, without=NOT_CACHED)

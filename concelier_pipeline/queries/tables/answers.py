@@ -1,0 +1,67 @@
+"""The answers of `unread` and `match` as tables."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from concelier_pipeline.model.shapes import Band, Time
+from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.tables.columns import Words
+from concelier_pipeline.queries.unread import open_rejections, skipped_files
+from concelier_pipeline.store.protocol import Store
+
+
+class UnreadLine(NamedTuple):
+    outcome: str
+    name: str
+    cause: str
+    feed: str
+    at: Time = None
+
+
+def unread_lines(store: Store) -> Iterator[UnreadLine]:
+    yield from (UnreadLine(outcome="rejected", **asdict(one)) for one in open_rejections(store))
+    yield from (UnreadLine(outcome="skipped", **asdict(one)) for one in skipped_files(store))
+
+
+class MatchLine(NamedTuple):
+    purl: str
+    verdict: str
+    reason: str | None
+    linkset: str | None = None
+    title: str | None = None
+    band: Band = None
+    known_exploited: bool = False
+    source: str | None = None
+    advisory_id: str | None = None
+    source_verdict: str | None = None
+    fixed: Words = ()
+    errata: Words = ()
+    conflicts: Words = ()
+    cve_status: str | None = None
+    upgrade: str | None = None
+
+
+def match_lines(report: MatchReport) -> Iterator[MatchLine]:
+    upgrades = {upgrade.purl: upgrade.to for upgrade in report.upgrades}
+    for one in report.findings:
+        for claim in one.claims:
+            yield MatchLine(
+                purl=one.purl,
+                verdict=one.verdict,
+                reason=claim.reason,
+                linkset=one.advisory_id,
+                title=one.title,
+                band=one.band,
+                known_exploited=one.known_exploited,
+                source=claim.source,
+                advisory_id=claim.advisory_id,
+                source_verdict=claim.verdict,
+                fixed=claim.fixed,
+                errata=one.errata,
+                conflicts=one.conflicts,
+                cve_status=one.cve_status,
+                upgrade=upgrades.get(one.purl),
+            )
+    yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)
