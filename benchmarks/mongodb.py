@@ -28,9 +28,9 @@ from concelier_pipeline.queries.read_through import read_through
 from concelier_pipeline.queries.search import Search, search
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.snapshot.catalog import Present
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
-from concelier_pipeline.stages.link.build import link
-from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
@@ -62,7 +62,7 @@ class RoundTrips(monitoring.CommandListener):
 def run_on(settings: Settings, files: Iterable[InputFile]) -> int:
     with open_run(settings, DEFAULT_TENANT, secrets.token_hex(8)) as run:
         read = observe(run, [InputBatch(files)]).read
-        for stage in (link, promote, emit):
+        for stage in (link_and_publish, fill_cache, emit):
             stage(run)
     return read
 

@@ -58,6 +58,12 @@ class Advisories:
         with self._catalog() as catalog:
             return frame(table.columns, table.lines(catalog))
 
+    def table(self, name: str) -> pd.DataFrame:
+        """The frame that the method of this name gives, such as `conflicts`."""
+        if name not in TABLES:
+            raise UsageError(f"there is no table {name!r}; the tables are: {', '.join(TABLES)}")
+        return self._frame(TABLES[name])
+
     def observations(self, all_revisions: bool = False) -> pd.DataFrame:
         """A row for each record's current copy; with `all_revisions`, for every copy that ever arrived."""
         return self._frame(ALL_REVISIONS if all_revisions else TABLES["observations"])

@@ -42,8 +42,9 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
     gc.disable()
     from concelier_pipeline.definitions import defs
-    from concelier_pipeline.defs.instance import explaining_history_faults, open_instance, reuse_engines
-    from concelier_pipeline.defs.killed_runs import sign_of_life
+    from concelier_pipeline.defs.instance import explaining_history_faults, open_instance
+    from concelier_pipeline.defs.killed_runs import LAUNCH_TAG, sign_of_life
+    from concelier_pipeline.defs.names import Names
     from concelier_pipeline.defs.no_feeds import nothing_to_fetch
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
@@ -51,7 +52,6 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
         from concelier_pipeline.defs.scale.launching import execute_on_workers, require_workers
 
         require_workers(settings, config)
-    reuse_engines()
     run_id = str(uuid.uuid4())
     run_config = {
         "ops": {asset: {"config": values} for asset, values in config.items()},
@@ -60,13 +60,15 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     tags = {FULL_TAG: "true"} if full else {}
     with explaining_history_faults(settings), open_instance(settings) as instance, sign_of_life(instance, run_id):
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
-        for event in nothing_to_fetch(instance, settings, [tenant]) if job != "refresh" else ():
+        for event in nothing_to_fetch(instance, settings, [tenant], Names().asset("feeds")) if job != "refresh" else ():
             instance.report_runless_asset_event(event)
         definition = defs.resolve_job_def(job)
         collect_garbage_rarely()
         gc.enable()
         if settings.celery_url:
-            return execute_on_workers(instance, job, run_id, run_config, tags | {"dagster/partition": tenant})
+            return execute_on_workers(
+                instance, job, run_config, tags | {"dagster/partition": tenant, LAUNCH_TAG: run_id}
+            )
         return definition.execute_in_process(
             run_config, instance, partition_key=tenant, raise_on_error=False, run_id=run_id, tags=tags
         )

@@ -22,13 +22,13 @@ _NVD_NOTICE = "This product uses data from the NVD API but is not endorsed or ce
 
 
 def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict[str, Any]:
-    promoted, emitted = finished.reports.get("linkset_cache", {}), finished.reports.get("emitted_events", {})
+    linked, emitted = finished.reports.get("linksets", {}), finished.reports.get("emitted_events", {})
     return {
         "runId": finished.run_id,
         "observations": {name: getattr(observed, name) for name in _COUNTS},
         "linksets": {
-            "written": promoted.get("written", 0),
-            "removed": promoted.get("removed", 0),
+            "written": linked.get("written", 0),
+            "removed": linked.get("removed", 0),
             "total": state.tally.get("linksets", 0),
         },
         "conflicts": {label.split()[1]: count for label, count in state.tally.items() if label.startswith("reason ")},

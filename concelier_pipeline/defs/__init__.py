@@ -1,1 +1,6 @@
-"""Dagster wiring only: each definition opens a tenant's store, calls one stage and reports."""
+"""The Dagster definitions. To add them to a project of your own, start from `build_definitions`."""
+
+from concelier_pipeline.defs.build import build_definitions
+from concelier_pipeline.defs.resources import TENANTS, Concelier
+
+__all__ = ["TENANTS", "Concelier", "build_definitions"]

@@ -6,14 +6,17 @@ import dagster as dg
 import msgspec
 from pydantic import Field
 
-from concelier_pipeline.defs import columns, metadata
+from concelier_pipeline.defs import checks, columns, metadata
+from concelier_pipeline.defs.frames import IO_MANAGER
+from concelier_pipeline.defs.names import ASSETS, GROUP, Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
-from concelier_pipeline.settings import load_settings
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.cache.stage import fill_cache
+from concelier_pipeline.stages.checks.gate import CheckFailedError
 from concelier_pipeline.stages.emit.stage import emit
-from concelier_pipeline.stages.link.build import link
-from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.inbox import read_inbox
 from concelier_pipeline.stages.observe.ingest import Request, ingest
 from concelier_pipeline.stages.reports import Observed, Report
@@ -54,39 +57,51 @@ def observed(run: Run, report: Observed) -> dg.MaterializeResult[None]:
     return materialized(report, metadata.of_observations(report, load_state(run.store)))
 
 
-def _tenant_asset(schema: dg.TableSchema, after: str) -> Callable[[Callable[..., Any]], dg.AssetsDefinition]:
-    kinds = {"python", "mongodb" if load_settings().store_url else "sqlite"}
-    return dg.asset(deps=[after], partitions_def=TENANTS, kinds=kinds, metadata={"dagster/column_schema": schema})
-
-
-@_tenant_asset(columns.OBSERVATIONS, after="feeds")
 def observations(
     context: dg.AssetExecutionContext, config: ObservationsConfig, concelier: Concelier
-) -> dg.MaterializeResult[None]:
+) -> dg.MaterializeResult[Any]:
     """One immutable observation for each upstream record, and a log of which is current."""
     with concelier.run(context) as run:
         return observed(run, read_whole(context, config, run))
 
 
-@_tenant_asset(columns.LINKSETS, after="observations")
-def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
-    """The observations about each flaw, with their precedence and every disagreement. Staged until checks pass."""
-    with concelier.run(context) as run:
-        report = link(run)
-        return materialized(report, metadata.of_linksets(report, load_state(run.store), overview(run.store)))
+def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> Any:
+    """The observations about each flaw, with their precedence and every disagreement. Published once checks pass."""
+    with concelier.run(context) as run, run.lease():
+        tally_before = load_state(run.store).tally
+        try:
+            report = link_and_publish(run)
+        except CheckFailedError as error:
+            # The checks' own steps come after this one, and will be skipped.
+            yield from checks.evaluations(error, context.asset_key, run.store.tenant)
+            raise
+        shown = metadata.of_linksets(report, load_state(run.store), overview(run.store, tally_before))
+    yield materialized(report, shown)
 
 
-@_tenant_asset(columns.CACHE, after="linksets")
-def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
-    """Publishes each checked linkset together with its entry in `advisory_linkset_cache`."""
+def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
+    """An entry in `advisory_linkset_cache` for each published linkset."""
     with concelier.run(context) as run:
-        report = promote(run)
+        report = fill_cache(run)
         return materialized(report, metadata.of_cache(report, load_state(run.store)))
 
 
-@_tenant_asset(columns.EVENTS, after="linkset_cache")
-def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[None]:
+def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
     """One event for each change, released once its linkset and cache entry are stored."""
     with concelier.run(context) as run:
         report = emit(run)
         return materialized(report, metadata.of_events(report, load_state(run.store)))
+
+
+def tenant_asset(names: Names, settings: Settings, compute: Callable[..., Any]) -> dg.AssetsDefinition:
+    """One of the four functions above as an asset, which depends on the one before it."""
+    name = compute.__name__
+    return dg.asset(
+        key=names.asset(name),
+        deps=[names.asset(ASSETS[ASSETS.index(name) - 1])],
+        group_name=GROUP,
+        partitions_def=TENANTS,
+        io_manager_key=IO_MANAGER,
+        kinds={"python", "mongodb" if settings.store_url else "sqlite"},
+        metadata={"dagster/column_schema": columns.BY_ASSET[name]},
+    )(compute)

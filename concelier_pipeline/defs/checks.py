@@ -1,44 +1,68 @@
 """The checks that hold back publishing, and the warning for input that was rejected."""
 
+from collections.abc import Iterator
 from functools import partial
 
+import dagster as dg
+import msgspec
+
 from concelier_pipeline.defs.markdown import literal, table
-from concelier_pipeline.defs.tenant_checks import WARN, Verdict, tenant_check
+from concelier_pipeline.defs.names import Names
+from concelier_pipeline.defs.tenant_checks import ERROR, WARN, CheckResult, tenant_check
 from concelier_pipeline.queries.unread import count_open_rejections, open_rejections
 from concelier_pipeline.stages.checks import gate
-from concelier_pipeline.stages.reports import MOST_EXAMPLES, Checked
+from concelier_pipeline.stages.reports import MOST_EXAMPLES, Checked, Linked
 from concelier_pipeline.stages.run import Run
 
 _NAMED_IN_DESCRIPTION = 3
 
 
-def verdict(check: gate.Check, result: Checked, tenant: str) -> Verdict:
+def _described(check: gate.Check, result: Checked, tenant: str) -> CheckResult:
     extent = result.extent(check.unit)
     counts = {"looked at": extent, "checked": result.checked, "failed": result.failed}
     if not result.failed:
-        return Verdict(True, f"Checked {extent}.", counts)
+        return CheckResult(True, f"Checked {extent}.", counts)
     faults = table(("at fault", "cause"), ((literal(name), literal(cause)) for name, cause in result.faults.items()))
     names = ", ".join(map(literal, result.faults)) + (" and more" if result.failed > len(result.faults) else "")
     # The command line shows `message`.
-    message = str(gate.CheckFailedError(check, result, tenant))
-    return Verdict(
+    message = str(gate.CheckFailedError({check: result}, tenant))
+    return CheckResult(
         False, f"Failed for {names}. {gate.repair_advice(tenant)}", {**counts, "faults": faults, "message": message}
     )
 
 
-def _gate(check: gate.Check, run: Run) -> Verdict:
-    return verdict(check, gate.run_check(run, check), run.store.tenant)
+def evaluations(error: gate.CheckFailedError, asset: dg.AssetKey, tenant: str) -> Iterator[dg.AssetCheckEvaluation]:
+    """For the `linksets` asset to report the checks that stopped it."""
+    for check, result in error.results.items():
+        if check in gate.OF_LINKSETS:
+            yield _described(check, result, tenant).for_tenant(dg.AssetCheckKey(asset, check.name), tenant, ERROR)
 
 
-def _rejections(run: Run) -> Verdict:
+def _gate(check: gate.Check, asset: dg.AssetKey, run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
+    earlier = _result_in_this_run(check, asset, run, context.instance) if check in gate.OF_LINKSETS else None
+    return _described(check, earlier or gate.run_check(run, check), run.store.tenant)
+
+
+def _result_in_this_run(
+    check: gate.Check, asset: dg.AssetKey, run: Run, instance: dg.DagsterInstance
+) -> Checked | None:
+    """The `linksets` asset runs its checks before it publishes, and they need not run twice."""
+    latest = dg.AssetRecordsFilter(asset, asset_partitions=[run.store.tenant])
+    for record in instance.fetch_materializations(latest, limit=1).records:
+        if record.run_id == run.id and record.asset_materialization:
+            return msgspec.convert(record.asset_materialization.metadata["report"].value, Linked).checks[check.name]
+    return None
+
+
+def _rejections(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     if not (count := count_open_rejections(run.store)):
-        return Verdict(True, None, {"open rejections": 0})
+        return CheckResult(True, None, {"open rejections": 0})
     latest = [(literal(one.name), literal(one.cause), one.at[:10]) for one in open_rejections(run.store, MOST_EXAMPLES)]
     named = "; ".join(f"{name}: {cause}" for name, cause, _ in latest[:_NAMED_IN_DESCRIPTION])
     more = f"; and {count - _NAMED_IN_DESCRIPTION:,} more" if count > _NAMED_IN_DESCRIPTION else ""
     advice = f"Mend and read them again, or close them with `concelier dismiss --tenant {run.store.tenant} NAME`."
     metadata = {"open rejections": count, "latest": table(("file", "cause", "rejected on"), latest)}
-    return Verdict(False, f"Not in the data: {named}{more}. {advice}", metadata)
+    return CheckResult(False, f"Not in the data: {named}{more}. {advice}", metadata)
 
 
 _BLOCKING = (
@@ -47,13 +71,20 @@ _BLOCKING = (
     ("linksets", gate.CONFLICT_CODES),
     ("linkset_cache", gate.CACHE_AGREES),
 )
-CHECKS = [
-    *(tenant_check(asset, one.name, one.description, partial(_gate, one), blocking=True) for asset, one in _BLOCKING),
-    tenant_check(
-        "observations",
-        "no_open_rejections",
-        "All input was read. A rejection stays open until its file is read without the fault, or it is dismissed.",
-        _rejections,
-        WARN,
-    ),
-]
+
+
+def checks(names: Names) -> list[dg.AssetChecksDefinition]:
+    blocking = [(names.asset(asset), one) for asset, one in _BLOCKING]
+    return [
+        *(
+            tenant_check(key, one.name, one.description, partial(_gate, one, key), blocking=True)
+            for key, one in blocking
+        ),
+        tenant_check(
+            names.asset("observations"),
+            "no_open_rejections",
+            "All input was read. A rejection stays open until its file is read without the fault, or it is dismissed.",
+            _rejections,
+            WARN,
+        ),
+    ]

@@ -32,12 +32,16 @@ def _of_shape(shape: type[msgspec.Struct]) -> dg.TableSchema:
     )
 
 
-OBSERVATIONS = _of_shape(ObservationDocument)
-LINKSETS = _of_shape(LinksetDocument)
-CACHE = _of_shape(CacheDocument)
-EVENTS = dg.TableSchema(
-    [
-        dg.TableColumn(name, _type_name(schema), schema.get("description"))
-        for name, schema in schema_of(OBSERVATION_UPDATED)["properties"].items()
-    ]
-)
+def _of_event(event_type: str) -> dg.TableSchema:
+    properties = schema_of(event_type)["properties"]
+    return dg.TableSchema(
+        [dg.TableColumn(name, _type_name(one), one["description"]) for name, one in properties.items()]
+    )
+
+
+BY_ASSET = {
+    "observations": _of_shape(ObservationDocument),
+    "linksets": _of_shape(LinksetDocument),
+    "linkset_cache": _of_shape(CacheDocument),
+    "emitted_events": _of_event(OBSERVATION_UPDATED),
+}

@@ -7,11 +7,11 @@ from time import monotonic
 import dagster as dg
 import msgspec
 
-from concelier_pipeline.defs.assets import emitted_events
 from concelier_pipeline.defs.killed_runs import UNFINISHED
 from concelier_pipeline.defs.markdown import literal, table
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
-from concelier_pipeline.defs.tenant_checks import WARN, Verdict, tenant_check
+from concelier_pipeline.defs.tenant_checks import WARN, CheckResult, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.operations.resend import Flushed, flush, tenants_to_flush
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
@@ -23,23 +23,24 @@ CHECK = "events_delivered"
 _TICK_SECONDS = 20
 
 
-def _verdict(tenant: str, status: DeliveryStatus) -> Verdict:
+def _result(tenant: str, status: DeliveryStatus) -> CheckResult:
     counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.set_aside_count}
     causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.set_aside]
     refused = {"refused": table(("event", "cause"), causes)} if causes else {}
     trouble = status.trouble(tenant)
-    return Verdict(
+    return CheckResult(
         not trouble, literal(trouble) if trouble else None, {"broker": status.broker or "none", **counts, **refused}
     )
 
 
-events_delivered = tenant_check(
-    "emitted_events",
-    CHECK,
-    "The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing.",
-    lambda run: _verdict(run.store.tenant, delivery_status(run.store, run.settings)),
-    WARN,
-)
+def check(names: Names) -> dg.AssetChecksDefinition:
+    return tenant_check(
+        names.asset("emitted_events"),
+        CHECK,
+        "The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing.",
+        lambda run, _: _result(run.store.tenant, delivery_status(run.store, run.settings)),
+        WARN,
+    )
 
 
 def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
@@ -50,7 +51,6 @@ def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
         return Flushed(error=str(error))
 
 
-@dg.op
 def flush_tenants(context: dg.OpExecutionContext, concelier: Concelier) -> None:
     settings = concelier.settings()
     reports = {tenant: _tried(settings, tenant) for tenant in tenants_to_flush(settings)}
@@ -59,9 +59,15 @@ def flush_tenants(context: dg.OpExecutionContext, concelier: Concelier) -> None:
         raise dg.Failure("\n".join(sorted(errors)), allow_retries=False)
 
 
-@dg.job(description="Sends the events that wait for the broker, by tenant and then by observation id.")
-def flush_events() -> None:
-    flush_tenants()
+def flush_job(names: Names, executor: dg.ExecutorDefinition) -> dg.JobDefinition:
+    step = dg.op(name=names.of("flush_tenants"))(flush_tenants)
+
+    @dg.job(name=names.of("flush_events"), executor_def=executor)
+    def flush_events() -> None:
+        """Sends the events that wait for the broker, by tenant and then by observation id."""
+        step()
+
+    return flush_events
 
 
 def _statuses(settings: Settings) -> dict[str, DeliveryStatus]:
@@ -85,29 +91,39 @@ def _why_not_now(settings: Settings, tenants: list[str]) -> str | None:
     return cause
 
 
-def _cleared(tenant: str, status: DeliveryStatus) -> dg.AssetCheckEvaluation:
-    return _verdict(tenant, status).for_tenant(dg.AssetCheckKey(emitted_events.key, CHECK), tenant, WARN)
+def flush_sensor(names: Names) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names.of("flush_when_broker_is_back"),
+        job_name=names.of("flush_events"),
+        minimum_interval_seconds=30,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
+        """Flushes waiting events once the broker has acked one of them, and then lifts the tenant's warning."""
+        return _tick(context, concelier.settings(), names)
+
+    return sensor
 
 
-@dg.sensor(job=flush_events, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
-def flush_when_broker_is_back(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
-    """Flushes waiting events once the broker has acked one of them, and then lifts the tenant's warning."""
-    settings = concelier.settings()
+def _tick(context: dg.SensorEvaluationContext, settings: Settings, names: Names) -> dg.SensorResult:
     if not settings.bus_url:
         return dg.SensorResult(skip_reason="No broker is set.")
     statuses = _statuses(settings)
     waiting = [tenant for tenant in tenants_to_flush(settings) if tenant not in statuses or statuses[tenant].waiting]
-    if waiting and context.instance.get_runs_count(dg.RunsFilter(job_name=flush_events.name, statuses=UNFINISHED)):
+    if waiting and context.instance.get_runs(
+        dg.RunsFilter(job_name=names.of("flush_events"), statuses=UNFINISHED), limit=1
+    ):
         skip_reason: str | None = "A flush is under way."
     else:
         skip_reason = _why_not_now(settings, waiting)
     warned = json.loads(context.cursor or "[]")
+    recovered = {
+        tenant: status for tenant, status in statuses.items() if tenant in warned and not status.trouble(tenant)
+    }
+    key = dg.AssetCheckKey(names.asset("emitted_events"), CHECK)
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
-        asset_events=[_cleared(t, status) for t, status in statuses.items() if t in warned and not status.trouble(t)],
+        asset_events=[_result(tenant, status).for_tenant(key, tenant, WARN) for tenant, status in recovered.items()],
         cursor=json.dumps([tenant for tenant, status in statuses.items() if status.trouble(tenant)]),
     )
-
-
-defs = dg.Definitions(asset_checks=[events_delivered], jobs=[flush_events], sensors=[flush_when_broker_is_back])

@@ -7,12 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import dagster as dg
 import sqlalchemy
-from dagster._core.storage.event_log.sqlite import sqlite_event_log
-from dagster._core.storage.runs.sqlite import sqlite_run_storage
 from filelock import FileLock
 
 from concelier_pipeline.model.errors import ConcelierError
@@ -28,22 +25,6 @@ _DATABASE_FOLDERS = ("history", "schedules")
 
 def dagster_home(settings: Settings) -> Path:
     return settings.home / ("dagster-celery" if settings.celery_url else "dagster")
-
-
-def reuse_engines() -> None:
-    """Dagster makes an engine for each SQLite statement, and so compiles each anew: a tenth of a small run's time.
-
-    This reaches inside Dagster, whose release is pinned. The engines keep no connection open.
-    """
-    engines: dict[str, sqlalchemy.Engine] = {}
-
-    def engine_of(url: str, **options: Any) -> sqlalchemy.Engine:
-        if url not in engines:
-            engines[url] = sqlalchemy.create_engine(url, **options)
-        return engines[url]
-
-    for module in (sqlite_event_log, sqlite_run_storage):
-        vars(module)["create_engine"] = engine_of
 
 
 @contextmanager

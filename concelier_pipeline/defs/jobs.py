@@ -1,32 +1,41 @@
+"""The jobs name their assets one by one, so that no asset of another project is ever drawn into them."""
+
+from typing import Any
+
 import dagster as dg
 
-from concelier_pipeline.defs.assets import observations
+from concelier_pipeline.defs.names import ASSETS, Names
 from concelier_pipeline.defs.resources import FULL_TAG, INBOX_TAG
 
-_FROM_OBSERVATIONS = dg.AssetSelection.assets(observations).downstream()
+_FROM_OBSERVATIONS = ASSETS[1:]
 
-pipeline = dg.define_asset_job(
-    "pipeline", _FROM_OBSERVATIONS, description="Reads any input, then links, publishes and emits what changed."
-)
-ingest = dg.define_asset_job("ingest", [observations], description="Reads input into observations, and no more.")
-replay = dg.define_asset_job(
-    "replay",
-    _FROM_OBSERVATIONS,
-    description="Derives observations again from the stored upstream records, then rebuilds linksets and cache.",
-    config={"ops": {"observations": {"config": {"replay": True}}}},
-    tags={FULL_TAG: "true"},
-)
-inbox = dg.define_asset_job(
-    "inbox",
-    _FROM_OBSERVATIONS,
-    description="Reads the files in the tenant's inbox, then links, publishes and emits what changed.",
-    tags={INBOX_TAG: "true"},
-)
-rebuild = dg.define_asset_job(
-    "rebuild",
-    _FROM_OBSERVATIONS,
-    description="Builds every linkset again and checks everything. Only what differs is written.",
-    tags={FULL_TAG: "true"},
-)
 
-JOBS = [pipeline, ingest, replay, inbox, rebuild]
+def asset_jobs(names: Names, executor: dg.ExecutorDefinition) -> list[Any]:
+    def job(name: str, assets: tuple[str, ...], description: str, **options: Any) -> Any:
+        selection = dg.AssetSelection.assets(*map(names.asset, assets))
+        return dg.define_asset_job(names.of(name), selection, description=description, executor_def=executor, **options)
+
+    return [
+        job("pipeline", _FROM_OBSERVATIONS, "Reads any input, then links, publishes and emits what changed."),
+        job("refresh", ASSETS, "Fetches the tenant's feeds, then links, publishes and emits what changed."),
+        job("ingest", ("observations",), "Reads input into observations, and no more."),
+        job(
+            "replay",
+            _FROM_OBSERVATIONS,
+            "Derives observations again from the stored upstream records, then rebuilds linksets and cache.",
+            config={"ops": {names.asset("observations").to_python_identifier(): {"config": {"replay": True}}}},
+            tags={FULL_TAG: "true"},
+        ),
+        job(
+            "inbox",
+            _FROM_OBSERVATIONS,
+            "Reads the files in the tenant's inbox, then links, publishes and emits what changed.",
+            tags={INBOX_TAG: "true"},
+        ),
+        job(
+            "rebuild",
+            _FROM_OBSERVATIONS,
+            "Builds every linkset again and checks everything. Only what differs is written.",
+            tags={FULL_TAG: "true"},
+        ),
+    ]

@@ -1,4 +1,4 @@
-"""Dagster takes a run whose process was killed for still running, and holds back its tenant's queue for ever."""
+"""If a run's process is killed, Dagster believes that it still runs, and never starts the tenant's next run."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,6 +9,8 @@ from filelock import FileLock, Timeout
 
 _UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
 UNFINISHED = [dg.DagsterRunStatus.QUEUED, *_UNDER_WAY]
+# Stands in for the run id where Dagster chooses that itself.
+LAUNCH_TAG = "concelier/launch"
 
 
 def _folder(instance: dg.DagsterInstance) -> Path:
@@ -20,8 +22,8 @@ def _guard(instance: dg.DagsterInstance) -> FileLock:
     return FileLock(_folder(instance).with_suffix(".lock"))
 
 
-def _close(instance: dg.DagsterInstance, run_id: str) -> None:
-    if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+def _close(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
+    if run and not run.is_finished:
         instance.report_run_failed(
             run, "Its process was stopped. Nothing stored is lost; the next run goes on from it."
         )
@@ -42,11 +44,14 @@ def sign_of_life(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
 
 
 def close_killed_runs(instance: dg.DagsterInstance) -> None:
-    """Those that the command line started."""
+    """Those that the command line started. Another project's Dagster has none."""
+    if not _folder(instance).exists():
+        return
     with _guard(instance):
         for path in list(_folder(instance).glob("*")):
             with suppress(Timeout), FileLock(path, timeout=0):
-                _close(instance, path.name)
+                tagged = instance.get_runs(dg.RunsFilter(tags={LAUNCH_TAG: path.name}))
+                _close(instance, tagged[0] if tagged else instance.get_run_by_id(path.name))
                 path.unlink()
 
 
@@ -54,4 +59,4 @@ def close_daemon_runs(instance: dg.DagsterInstance) -> None:
     """For when no daemon is running, and so none of the runs that one launched."""
     for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
         if run.remote_job_origin:
-            _close(instance, run.run_id)
+            _close(instance, run)

@@ -14,7 +14,7 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.queries.overview import Overview
 from concelier_pipeline.stages.emit.stage import Emitted
-from concelier_pipeline.stages.reports import Linked, Observed, Promoted
+from concelier_pipeline.stages.reports import Cached, Linked, Observed
 from concelier_pipeline.store.state import TenantState
 
 ROW_COUNT = "dagster/row_count"
@@ -98,7 +98,7 @@ def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown
         _version(state.observation_sum, state.reader_version, state.linked_policy, state.linked_rules),
         {
             ROW_COUNT: overview.tally.get("linksets", 0),
-            "changed": _changes(linksets=report.staged),
+            "changed": _changes(linksets_published=report.written, linksets_removed=report.removed),
             "with a conflict": overview.tally.get("conflicted", 0),
             "conflicts by reason": counted("reason"),
             "how often ratings differ": pair_picture(pairs),
@@ -109,19 +109,15 @@ def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown
     )
 
 
-def of_cache(report: Promoted, state: TenantState) -> Shown:
-    rows = ((literal(source), count) for source, count in _greatest_first(report.written_by_source))
+def of_cache(report: Cached, state: TenantState) -> Shown:
+    rows = ((literal(source), count) for source, count in _greatest_first(report.by_source))
     return Shown(
         state.digest,
         {
             ROW_COUNT: state.tally.get("linksets", 0),
-            "changed": _changes(
-                linksets_published=report.written,
-                linksets_removed=report.removed,
-                old_entries_dropped=report.entries_dropped,
-            ),
+            "changed": _changes(entries_added=report.entries_written, entries_replaced=report.entries_replaced),
             "by source": table(("leading source", "entries written>"), rows),
-            "entries written": report.entries_written,
+            "entries written": report.entries_written + report.entries_replaced,
         },
     )
 

@@ -1,24 +1,23 @@
-"""Sensors that reconcile: each tick asks what is still to do. Run keys would stick on A → B → A, and never retry."""
+"""At each tick, these sensors ask the store what is still to do.
+
+Run keys would not serve: data that changes from A to B and back repeats a key, and a failed run is never tried again.
+"""
 
 import time
-import warnings
 from collections.abc import Callable
 
 import dagster as dg
 import msgspec
 
-from concelier_pipeline.defs import jobs
 from concelier_pipeline.defs.killed_runs import UNFINISHED, close_killed_runs
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
-from concelier_pipeline.defs.work import Work, inbox_work, unpublished_work
+from concelier_pipeline.defs.sensor_work import Work, inbox_work, unpublished_work
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.observe.inbox_folder import inbox_names
 from concelier_pipeline.store.opening import list_tenants
-
-# Dagster passes this parameter to itself as it binds a sensor to its job.
-warnings.filterwarnings("ignore", "Parameter `owners` of initializer `SensorDefinition", dg.BetaWarning)
 
 # Seconds from one try at the same work to the next. After the last, only a change or a person starts a run.
 RETRY_DELAYS = (30, 300)
@@ -91,15 +90,25 @@ def _reconcile(
     )
 
 
-@dg.sensor(job=jobs.pipeline, minimum_interval_seconds=_TICK_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
 def observation_hash_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
     """Rebuilds a tenant whose observations, policy or reader changed since it was published, or that has work left."""
     settings = concelier.settings()
     return _reconcile(context, settings, list_tenants(settings), unpublished_work)
 
 
-@dg.sensor(job=jobs.inbox, minimum_interval_seconds=_TICK_SECONDS, default_status=dg.DefaultSensorStatus.RUNNING)
 def inbox_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
     """Reads the files in each tenant's inbox folder, once they are completely written."""
     settings = concelier.settings()
     return _reconcile(context, settings, inbox_names(settings), inbox_work)
+
+
+def sensors(names: Names) -> list[dg.SensorDefinition]:
+    return [
+        dg.sensor(
+            name=names.of(tick.__name__),
+            job_name=names.of(job),
+            minimum_interval_seconds=_TICK_SECONDS,
+            default_status=dg.DefaultSensorStatus.RUNNING,
+        )(tick)
+        for tick, job in ((observation_hash_sensor, "pipeline"), (inbox_sensor, "inbox"))
+    ]

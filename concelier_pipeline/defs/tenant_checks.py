@@ -17,7 +17,7 @@ warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckS
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
 
-class Verdict(NamedTuple):
+class CheckResult(NamedTuple):
     passed: bool
     # Markdown.
     description: str | None
@@ -33,13 +33,13 @@ class Verdict(NamedTuple):
 
 
 def tenant_check(
-    asset: str,
+    asset: dg.AssetKey,
     name: str,
     description: str,
-    evaluate: Callable[[Run], Verdict],
+    evaluate: Callable[[Run, dg.AssetCheckExecutionContext], CheckResult],
     severity: dg.AssetCheckSeverity = ERROR,
     blocking: bool = False,
-    after: tuple[str, ...] = (),
+    after: tuple[dg.AssetKey, ...] = (),
 ) -> dg.AssetChecksDefinition:
     @dg.asset_check(
         asset=asset,
@@ -52,8 +52,8 @@ def tenant_check(
     def check(context: dg.AssetCheckExecutionContext, concelier: Concelier) -> Any:
         if context.has_partition_key:
             with concelier.run(context) as run:
-                verdict = evaluate(run)
-            yield dg.AssetCheckResult(severity=severity, **verdict._asdict())
+                result = evaluate(run, context)
+            yield dg.AssetCheckResult(severity=severity, **result._asdict())
             return
         # The UI's "Execute all" launches checks with no partition. Dagster cannot place a plain result then.
         tenants = list_tenants(concelier.settings())
@@ -61,10 +61,10 @@ def tenant_check(
         for tenant in tenants:
             try:
                 with concelier.run(context, tenant) as run:
-                    verdict = evaluate(run)
+                    result = evaluate(run, context)
             except dg.Failure as failure:
-                verdict = Verdict(False, literal(failure.description or ""), {})
-            yield verdict.for_tenant(dg.AssetCheckKey(dg.AssetKey(asset), name), tenant, severity)
+                result = CheckResult(False, literal(failure.description or ""), {})
+            yield result.for_tenant(dg.AssetCheckKey(asset, name), tenant, severity)
         yield dg.Output(None)
 
     return check

@@ -21,6 +21,7 @@ def why_a_run_is_due(state: TenantState, policy: Policy) -> str | None:
         "the policy or the rules changed": needs_everything(state, policy),
         "a check is failing": state.failing,
         "a build is unpublished": state.building or state.build != state.published_build,
+        "the cache is not filled": state.cached_through < state.linkset_events,
         "events are unreleased": released != (state.published_through, state.linkset_events),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

@@ -172,7 +172,7 @@ def _resume(state: TenantState, manifest: DumpManifest, last: PublicationRow | N
     """Revisions that were still waiting in the dump wait here too, for the next run."""
     state.restoring, state.intake = False, None
     state.revisions = manifest.files[f"{REVISIONS.name}.jsonl"].rows
-    state.linkset_events = manifest.files[f"{EVENTS[LINKSET_UPDATED].name}.jsonl"].rows
+    state.cached_through = state.linkset_events = manifest.files[f"{EVENTS[LINKSET_UPDATED].name}.jsonl"].rows
     state.sources, state.observation_sum = manifest.sources, manifest.observation_sum
     state.released, state.released_by_source = manifest.released, manifest.released_by_source
     state.reader_version, state.linked_rules = READER_VERSION, RULES_VERSION

@@ -1,16 +1,13 @@
-"""A tenant's linksets at a glance, as they will stand once the staged build is published."""
+"""A tenant's linksets at a glance."""
 
-import heapq
-from collections import Counter
 from typing import NamedTuple
 
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.snapshot.linkset_rows import is_intact
-from concelier_pipeline.snapshot.linksets import latest_rows
 from concelier_pipeline.store.packing import unpack_linkset
-from concelier_pipeline.store.protocol import Compare, OneOf, Store, column_pages
+from concelier_pipeline.store.protocol import Compare, Store
 from concelier_pipeline.store.state import added_counts, load_state
-from concelier_pipeline.store.tables import LINKSETS, STAGED
+from concelier_pipeline.store.tables import LINKSETS
 
 MOST_WIDEST = 10
 
@@ -25,7 +22,7 @@ class Pair(NamedTuple):
 
 class Overview(NamedTuple):
     tally: dict[str, int]
-    # What the staged build adds to the tally.
+    # What this run added to the tally.
     change: dict[str, int]
     widest: list[Linkset]
 
@@ -48,32 +45,10 @@ class Overview(NamedTuple):
         return pairs
 
 
-def overview(store: Store) -> Overview:
-    """Reads the staged rows and those that they replace, so it costs what changed."""
-    whole_facets: Counter[str] = Counter()
-    candidates: list[tuple[float, str]] = []
-    replaced: set[str] = set()
-    columns = ("key", "spread", "facets")
+def overview(store: Store, tally_before: dict[str, int]) -> Overview:
     with store.snapshot():
-        for staged in column_pages(store, STAGED, columns, size=5000):
-            old = store.select(LINKSETS, columns, OneOf("key", [key for key, _, _ in staged]))
-            whole_facets.update(facets for _, _, facets in staged)
-            whole_facets.subtract(facets for _, _, facets in old)
-            replaced.update(key for key, spread, _ in old if spread is not None)
-            candidates += [(spread, key) for key, spread, _ in staged if spread is not None]
-            candidates = heapq.nlargest(MOST_WIDEST, candidates)
-        conflicted = Compare("spread", ">=", 0)
-        published = store.select(
-            LINKSETS, ("spread", "key"), conflicted, order=["-spread", "-key"], limit=MOST_WIDEST + len(replaced)
-        )
-        candidates += [(spread, key) for spread, key in published if key not in replaced]
-        keys = [key for _, key in heapq.nlargest(MOST_WIDEST, candidates)]
-        rows = latest_rows(store, keys)
         tally = load_state(store).tally
-
-    change: Counter[str] = Counter()
-    for facets, count in whole_facets.items():
-        change.update(dict.fromkeys(facets.splitlines(), count))
+        rows = store.find(LINKSETS, Compare("spread", ">=", 0), order=["-spread", "-key"], limit=MOST_WIDEST)
+    change = added_counts(tally, {label: -count for label, count in tally_before.items()})
     # A damaged linkset is for the checks to report.
-    widest = [unpack_linkset(rows[key].body) for key in keys if is_intact(rows[key])]
-    return Overview(added_counts(tally, change), added_counts({}, change), widest)
+    return Overview(tally, change, [unpack_linkset(row.body) for row in rows if is_intact(row)])

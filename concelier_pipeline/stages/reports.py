@@ -48,19 +48,6 @@ class Observed(Report):
         return max(0, self.read - self.added - self.revised - self.stale)
 
 
-class Linked(Report):
-    examined: int = 0
-    staged: int = 0
-
-
-class Promoted(Report):
-    written: int = 0
-    removed: int = 0
-    entries_written: int = 0
-    entries_dropped: int = 0
-    written_by_source: dict[str, int] = {}
-
-
 class Checked(Report):
     checked: int = 0
     total: int = 0
@@ -80,6 +67,24 @@ class Checked(Report):
         self.checked += checked
         self.failed += len(faults)
         self.faults.update(list(faults.items())[: MOST_EXAMPLES - len(self.faults)])
+
+
+class Linked(Report):
+    # Linksets that were built; those of them that were published, since they differ; and those that are gone.
+    examined: int = 0
+    written: int = 0
+    removed: int = 0
+    # Cache entries of changed linksets, and those whose id now leads elsewhere.
+    entries_dropped: int = 0
+    # By name, the checks that ran between building and publishing.
+    checks: dict[str, Checked] = {}
+
+
+class Cached(Report):
+    # The entries of linksets that changed: new ones, and those that publishing has already replaced.
+    entries_written: int = 0
+    entries_replaced: int = 0
+    by_source: dict[str, int] = {}
 
 
 def keep_examples(examples: list[str], more: list[str]) -> None:

@@ -84,7 +84,7 @@ def worker_scope() -> Iterator[None]:
 def _get_ready() -> None:
     for module in (
         "concelier_pipeline.stages.observe.ingest",
-        "concelier_pipeline.stages.link.publish",
+        "concelier_pipeline.stages.link.stage",
         "cvss",
         "packaging.version",
     ):

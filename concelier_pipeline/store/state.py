@@ -129,6 +129,8 @@ class TenantState(Struct):
     linkset_sum: str = EMPTY_SUM
     tally: dict[str, int] = {}
     cache_writes: dict[str, int] = {}
+    # The linkset event up to which the cache is filled.
+    cached_through: int = 0
     # The last run had a TTL, so entries may be missing.
     entries_expire: bool = False
 

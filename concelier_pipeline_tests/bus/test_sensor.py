@@ -3,6 +3,7 @@ import pytest
 
 from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs import delivery
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline_tests.bus.publisher import Publisher, records
 
@@ -20,7 +21,7 @@ def tick(instance):
 
     def evaluate():
         with dg.build_sensor_context(instance, cursors[-1], resources={"concelier": Concelier()}) as context:
-            result = delivery.flush_when_broker_is_back.evaluate_tick(context)
+            result = delivery.flush_sensor(Names()).evaluate_tick(context)
         cursors.append(result.cursor)
         return result
 

@@ -6,7 +6,8 @@ import dagster as dg
 import pytest
 
 from concelier_pipeline.definitions import defs
-from concelier_pipeline.defs.feed_checks import feed_freshness_sensor
+from concelier_pipeline.defs.feed_checks import freshness_sensor
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline_tests.support.command import concelier
@@ -73,7 +74,7 @@ def test_a_tenant_without_feeds_has_no_missing_upstream(instance, home):
     concelier("run", "--demo")
     assert instance.get_materialized_partitions(dg.AssetKey("feeds")) == {"default"}
     instance.add_dynamic_partitions("tenant", ["added", "fed"])
-    result = feed_freshness_sensor(dg.build_sensor_context(instance, resources={"concelier": Concelier()}))
+    result = freshness_sensor(Names())(dg.build_sensor_context(instance, resources={"concelier": Concelier()}))
     assert [one.partition for one in result.asset_events if isinstance(one, dg.AssetMaterialization)] == ["added"]
 
 

@@ -10,7 +10,6 @@ from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.picture import pair_picture
 from concelier_pipeline.queries.overview import MOST_WIDEST, Pair, overview
-from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv
@@ -56,7 +55,7 @@ def test_materializations_show_counts_changes_and_disagreements(embedded, run_jo
     )
     assert all("| `ghsa` | 3 |" in one["by source"] for one in shown.values())
     linksets = shown["linksets"]
-    assert linksets["changed"] == "3 linksets"
+    assert linksets["changed"] == "3 linksets published"
     assert "| `severity-disagree` | 2 | +2 |" in linksets["conflicts by reason"]
     assert picture_labels(linksets["how often ratings differ"]) == ["ghsa v pysec (2 of 3) 67%"]
     exploited, wider = ([*record.data.values()] for record in linksets["widest disagreements"].records)
@@ -75,21 +74,18 @@ def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
     assert len(first | versions()) == 8
 
 
-def test_the_overview_of_a_staged_build_is_that_of_its_publication(pipeline):
+def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline):
     wide = [record for number in range(1, 13) for record in rated(number, CRITICAL, MEDIUM)]
     pipeline.run(*wide, *rated(20, CRITICAL, HIGH), osv("GO-1"))
     settled = [record for number in range(4, 13) for record in rated(number, HIGH, HIGH, day=2)]
     pipeline.ingest(*settled, *rated(21, HIGH, MEDIUM), kev([21]), osv("GO-1", cve(1), day=2))
-    with pipeline.open() as run:
-        link(run)
-        staged = overview(run.store)
+    before = pipeline.state().tally
     pipeline.run()
     with pipeline.store() as store:
-        assert overview(store) == staged._replace(change={})
-    assert staged.tally == pipeline.state().tally
-    assert staged.counts("reason")["severity-disagree"] == (5, -8)
+        shown = overview(store, before)
+    assert shown.counts("reason")["severity-disagree"] == (5, -8)
     assert len(wide) / 2 > MOST_WIDEST
-    assert [linkset.advisory_id for linkset in staged.widest] == [cve(number) for number in (21, 3, 2, 1, 20)]
+    assert [linkset.advisory_id for linkset in shown.widest] == [cve(number) for number in (21, 3, 2, 1, 20)]
 
 
 def test_the_picture_stays_short_enough_for_the_ui_to_show_it():
@@ -117,6 +113,6 @@ def test_a_failed_check_names_the_linkset_and_blocks_the_rest(embedded, run_job)
     for words in (words for check in failed for words in (check.description, check.metadata["faults"].value)):
         assert cve(1) in words
         assert cve(2) not in words
-    assert set(materializations(result)) == {"observations", "linksets"}
+    assert set(materializations(result)) == {"observations"}
     assert run_job("replay").success
     assert embedded.faults() == {}

@@ -3,11 +3,12 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.definitions import defs
-from concelier_pipeline.defs import schedules, sensors, work
+from concelier_pipeline.defs import build_definitions, sensor_work, sensors
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.link.build import link
-from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.link.publish import publish
 from concelier_pipeline.stages.observe.intake import begin_intake, seal_intake
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.sqlite.store import SqliteStore
@@ -118,8 +119,10 @@ def test_events_that_a_killed_run_did_not_release_are_work(embedded):
     embedded.ingest(A)
     with embedded.open() as run:
         link(run)
-        promote(run)
-    assert work.unpublished_work(embedded.settings, "default").why == "events are unreleased"
+        publish(run)
+        assert sensor_work.unpublished_work(embedded.settings, "default").why == "the cache is not filled"
+        fill_cache(run)
+    assert sensor_work.unpublished_work(embedded.settings, "default").why == "events are unreleased"
 
 
 def test_an_unsealed_intake_is_no_work(embedded, tick):
@@ -198,7 +201,7 @@ def test_the_schedule_checks_everything_and_writes_nothing_when_nothing_changed(
 def test_the_cron_is_a_setting(home):
     home.mkdir()
     (home / "concelier.toml").write_text('rebuild_cron = "5 4 * * *"')
-    assert schedules.full_rebuild().cron_schedule == "5 4 * * *"
+    assert build_definitions().resolve_schedule_def("full_rebuild").cron_schedule == "5 4 * * *"
     (home / "concelier.toml").write_text('rebuild_cron = "on Sundays"')
     with pytest.raises(UsageError, match=r"rebuild_cron.*on Sundays"):
-        schedules.full_rebuild()
+        build_definitions()

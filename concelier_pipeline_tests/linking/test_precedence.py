@@ -41,7 +41,7 @@ def test_a_new_ranking_rebuilds_what_it_changes_and_emits_no_observation_event(p
     pipeline.settings = replace(pipeline.settings, tenants={"default": TenantSettings(ranks={"bit": 0})})
     ran = pipeline.run()
     assert order(pipeline) == [("BIT-1", "rank"), ("GHSA-a", None)]
-    assert (ran.promoted.written, ran.emitted.emitted) == (1, 0)
+    assert (ran.linked.written, ran.emitted.emitted) == (1, 0)
     assert [entry["source"] for entry in pipeline.export("cache")] == ["bit", "ghsa"]
 
 

@@ -56,7 +56,7 @@ def test_a_restore_has_the_same_present_and_past_and_emits_nothing_again(pipelin
     assert new.faults() == {}
     assert dumped(new, tmp_path / "b.zip").read_bytes() == file.read_bytes()
     idle = new.run(kev(range(12)))
-    assert (idle.promoted.written, idle.emitted.emitted, idle.emitted.linkset_events) == (0, 0, 0)
+    assert (idle.linked.written, idle.emitted.emitted, idle.emitted.linkset_events) == (0, 0, 0)
     assert new.run(osv("GO-1", day=4)).emitted.emitted == 1
     assert new.export("events")[-1]["trace"]["revision"] == 3
 

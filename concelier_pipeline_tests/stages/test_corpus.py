@@ -33,7 +33,7 @@ def test_real_edits_rebuild_what_they_touch_and_match_a_fresh_build(embedded, tm
     before = {one["advisoryId"]: one for one in embedded.export("linksets")}
     ran = embedded.run(shared("corpus/revisions/after"))
     changed = [one for one in embedded.export("linksets") if one != before.get(one["advisoryId"])]
-    assert 0 < len(changed) == ran.promoted.written < len(before) / 4
+    assert 0 < len(changed) == ran.linked.written < len(before) / 4
     assert ran.linked.examined < 2 * len(changed)
 
     with embedded.store() as store:

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from concelier_pipeline.stages.link import publish as cache
+from concelier_pipeline.stages.link import publish
 
 
 class Killed(BaseException):
@@ -39,7 +39,7 @@ def killed_while_publishing(pipeline, *records):
         raise Killed
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cache, "BATCH", 2)
-        patch.setattr(cache, "report_progress", die)
+        patch.setattr(publish, "BATCH", 2)
+        patch.setattr(publish, "report_progress", die)
         with pytest.raises(Killed):
             pipeline.run(*records)

@@ -11,9 +11,9 @@ from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.operations.verify import verify
 from concelier_pipeline.queries import exports
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
-from concelier_pipeline.stages.link.build import link
-from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
@@ -59,10 +59,10 @@ class Pipeline:
         deliveries = [InputBatch(_files(inputs), feed, snapshot, source)] if inputs or snapshot else []
         with self.open(full or replay) as run:
             observed = observe(run, deliveries, allow_removals, replay)
-            linked, promoted, emitted = link(run), promote(run), emit(run)
+            linked, cached, emitted = link_and_publish(run), fill_cache(run), emit(run)
             digest = load_state(run.store).digest
         return SimpleNamespace(
-            id=run.id, observed=observed, linked=linked, promoted=promoted, emitted=emitted, digest=digest
+            id=run.id, observed=observed, linked=linked, cached=cached, emitted=emitted, digest=digest
         )
 
     def state(self):

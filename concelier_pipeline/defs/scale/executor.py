@@ -1,4 +1,7 @@
-"""dagster-celery's executor, which here also hands a step out again when its worker dies. Steps can be taken twice."""
+"""dagster-celery's executor, which here also hands a step out again when its worker dies. Steps can be taken twice.
+
+Dagster has no public way to do this, which is why the `celery` extra pins its release.
+"""
 
 # Celery and dagster-celery have no types.
 # mypy: disable-error-code="import-untyped, no-untyped-call"
@@ -18,7 +21,7 @@ from dagster_celery.executor import CeleryExecutor, _submit_task
 from dagster_shared.error import SerializableErrorInfo
 
 from concelier_pipeline.defs.scale.broker import celery_options, is_queued_or_running
-from concelier_pipeline.settings import load_settings
+from concelier_pipeline.settings import Settings
 
 # dagster-celery declares its task anew for each step.
 warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
@@ -82,7 +85,10 @@ class _WatchingExecutor(CeleryExecutor):
         yield from core_celery_execution_loop(plan_context, execution_plan, _WatchedStep)
 
 
-@dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
-def on_celery(_: dg.InitExecutorContext) -> dg.Executor:
-    """Runs each step on a Celery worker. The broker is in the settings, so no credential is in a run's config."""
-    return _WatchingExecutor(RetryMode.DISABLED, **celery_options(load_settings()))
+def on_celery(settings: Settings) -> dg.ExecutorDefinition:
+    @dg.executor(name="celery", requirements=dg.multiple_process_executor_requirements())
+    def executor(_: dg.InitExecutorContext) -> dg.Executor:
+        """Runs each step on a Celery worker. The broker is in the settings, so no credential is in a run's config."""
+        return _WatchingExecutor(RetryMode.DISABLED, **celery_options(settings))
+
+    return executor

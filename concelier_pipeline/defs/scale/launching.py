@@ -4,8 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import dagster as dg
-from dagster._core.definitions.reconstruct import ReconstructableRepository
-from dagster._core.execution.api import execute_run
 
 from concelier_pipeline.defs.scale.broker import celery_app
 from concelier_pipeline.model.errors import ConcelierError, UsageError
@@ -28,16 +26,7 @@ def require_workers(settings: Settings, config: dict[str, Any]) -> None:
 
 
 def execute_on_workers(
-    instance: dg.DagsterInstance, job: str, run_id: str, run_config: dict[str, Any], tags: dict[str, str]
+    instance: dg.DagsterInstance, job: str, run_config: dict[str, Any], tags: dict[str, str]
 ) -> dg.JobExecutionResult:
-    """Dagster's public `execute_job` takes no run id, and the run's sign of life needs one beforehand."""
-    recipe = ReconstructableRepository.for_module("concelier_pipeline.definitions", "defs").get_reconstructable_job(job)
-    definition = recipe.get_definition()
-    run = instance.create_run_for_job(
-        definition,
-        run_id=run_id,
-        run_config=run_config,
-        tags={**definition.run_tags, **tags},
-        job_code_origin=recipe.get_python_origin(),
-    )
-    return execute_run(recipe, run, instance)
+    recipe = dg.build_reconstructable_job("concelier_pipeline.definitions", "job_named", (job,))
+    return dg.execute_job(recipe, instance, run_config=run_config, tags=tags)

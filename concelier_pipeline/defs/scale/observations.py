@@ -7,6 +7,8 @@ from typing import Any
 import dagster as dg
 
 from concelier_pipeline.defs import assets
+from concelier_pipeline.defs.frames import IO_MANAGER
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier, reads_inbox
 from concelier_pipeline.stages.observe import shards
 
@@ -32,14 +34,14 @@ def read_shard(context: dg.OpExecutionContext, concelier: Concelier, plan: Any, 
     return share
 
 
-@dg.op
+@dg.op(out=dg.Out(io_manager_key=IO_MANAGER))
 def gather(
     context: dg.OpExecutionContext,
     config: assets.ObservationsConfig,
     concelier: Concelier,
     plan: Any,
     shares: list[Any],
-) -> dg.Output[None]:
+) -> dg.Output[Any]:
     """Applies what the shards read, or reads an input that was not split."""
     with concelier.run(context) as run:
         report = shards.gather(run, plan, shares) if plan else assets.read_whole(context, config, run)
@@ -52,17 +54,21 @@ def _same_input(given: dict[str, Any]) -> dict[str, Any]:
     return {"split": {"config": given}, "gather": {"config": given}}
 
 
-_WHOLE = assets.observations.get_asset_spec()
+def in_shards(names: Names, in_one_step: dg.AssetsDefinition) -> dg.AssetsDefinition:
+    spec = in_one_step.get_asset_spec()
 
+    @dg.graph_asset(
+        key=spec.key,
+        description=spec.description,
+        group_name=spec.group_name,
+        ins={"feeds": dg.AssetIn(names.asset("feeds"), dagster_type=dg.Nothing)},
+        config=_same_input,
+        partitions_def=TENANTS,
+        metadata=spec.metadata,
+        kinds=spec.kinds,
+    )
+    def observations(feeds: None) -> Any:
+        plan, numbers = split(feeds)
+        return gather(plan, numbers.map(lambda number: read_shard(plan, number)).collect())
 
-@dg.graph_asset(
-    description=_WHOLE.description,
-    ins={"feeds": dg.AssetIn(dagster_type=dg.Nothing)},
-    config=_same_input,
-    partitions_def=TENANTS,
-    metadata=_WHOLE.metadata,
-    kinds=_WHOLE.kinds,
-)
-def observations(feeds: None) -> Any:
-    plan, numbers = split(feeds)
-    return gather(plan, numbers.map(lambda number: read_shard(plan, number)).collect())
+    return observations

@@ -16,16 +16,17 @@ from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, L
 
 def check_cache(run: Run, scope: Scope) -> Iterator[Outcome]:
     """Linkset events tell which linksets were published since the last pass."""
-    expiring = bool(run.settings.cache_ttl_seconds) or scope.state.entries_expire
-    last = scope.state.linkset_events
+    last = scope.state.cached_through
+    is_behind = last < scope.state.linkset_events
+    may_lack = bool(run.settings.cache_ttl_seconds) or scope.state.entries_expire or is_behind
     if scope.everything:
-        yield from in_parallel(run, partial(cache_faults, expiring), every_cached_key(run.store))
+        yield from in_parallel(run, partial(cache_faults, may_lack), every_cached_key(run.store))
         # A linkset event that has gone out cannot be made again, so its damage must not hold back later ones.
         for span in cursor_spans(scope.state.released.get(LINKSET_UPDATED, 0), last):
             yield 0, named_event_faults(LINKSET_UPDATED, run.store, span)[1]
     else:
-        yield from in_parallel(run, partial(_published, expiring, True), cursor_spans(scope.passed, last))
-        yield _published(expiring, False, run.store, scope.recheck(scope.passed))
+        yield from in_parallel(run, partial(_published, may_lack, True), cursor_spans(scope.passed, last))
+        yield _published(may_lack, False, run.store, scope.recheck(scope.passed))
 
 
 def every_cached_key(store: Store) -> Iterator[list[str]]:
@@ -33,18 +34,18 @@ def every_cached_key(store: Store) -> Iterator[list[str]]:
     return merged(key_pages(store, LINKSETS), cached)
 
 
-def _published(expiring: bool, with_events: bool, store: Store, cursors: Sequence[int]) -> Outcome:
+def _published(may_lack: bool, with_events: bool, store: Store, cursors: Sequence[int]) -> Outcome:
     keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
-    checked, faults = cache_faults(expiring, store, list(keys))
+    checked, faults = cache_faults(may_lack, store, list(keys))
     return checked, faults | (named_event_faults(LINKSET_UPDATED, store, cursors)[1] if with_events else {})
 
 
-def cache_faults(expiring: bool, store: Store, keys: list[str]) -> Outcome:
-    """By linkset key. Where entries expire, a missing one is no fault."""
+def cache_faults(may_lack: bool, store: Store, keys: list[str]) -> Outcome:
+    """By linkset key. A missing entry is no fault where entries expire, or have yet to be filled."""
     linksets = get(store, LINKSETS, keys)
     entries = store.find(CACHE, OneOf("linkset", keys))
     faults = {e.linkset: fault for e in entries if (fault := _entry_fault(store, e, linksets.get(e.linkset)))}
-    if not expiring:
+    if not may_lack:
         present = {entry.key for entry in entries}
         lacking = (key for key, row in linksets.items() if str(warm_key(store.tenant, row)) not in present)
         faults |= dict.fromkeys(lacking, "it has no cache entry")

@@ -72,23 +72,26 @@ CACHE_AGREES = Check(
     "cache_agrees",
     "Each cache entry has the bytes of the linkset that its id leads to, and linkset events fit their schema.",
     "cache entries",
-    lambda state: state.linkset_events,
+    lambda state: state.cached_through,
     check_cache,
     lambda store: store.count(CACHE),
 )
 
-BEFORE_PROMOTION = (EVENTS_COMPLETE, DETERMINISM, CONFLICT_CODES)
+OF_LINKSETS = (DETERMINISM, CONFLICT_CODES)
+BEFORE_PUBLISHING = (EVENTS_COMPLETE, *OF_LINKSETS)
 BEFORE_RELEASE = (EVENTS_COMPLETE, CACHE_AGREES)
-CHECKS = (*BEFORE_PROMOTION, CACHE_AGREES)
+CHECKS = (*BEFORE_PUBLISHING, CACHE_AGREES)
 
 
 class CheckFailedError(ConcelierError):
-    def __init__(self, check: Check, result: Checked, tenant: str) -> None:
-        super().__init__(
-            f"the check {check.name} failed for {result.failed:,}, so publishing stopped.",
-            *(f"  {name}: {cause}" for name, cause in result.faults.items()),
-            repair_advice(tenant),
-        )
+    def __init__(self, results: dict[Check, Checked], tenant: str) -> None:
+        lines = []
+        for check, result in results.items():
+            if result.failed:
+                lines.append(f"the check {check.name} failed for {result.failed:,}, so publishing stopped.")
+                lines += [f"  {name}: {cause}" for name, cause in result.faults.items()]
+        super().__init__(*lines, repair_advice(tenant))
+        self.results = results
 
 
 def examine(run: Run, check: Check, scope: Scope) -> Checked:
@@ -109,7 +112,7 @@ def run_check(run: Run, check: Check) -> Checked:
     """Checks what is new since the last pass. After a failure it checks everything, until it passes."""
     with run.lease():
         state = load_state(run.store)
-        if check in (DETERMINISM, CONFLICT_CODES) and (state.building or _must_relink(state)):
+        if check in OF_LINKSETS and (state.building or _must_relink(state)):
             link(run)
             state = load_state(run.store)
         everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
@@ -129,4 +132,4 @@ def require(run: Run, checks: Iterable[Check]) -> None:
         state = load_state(run.store)
         passed = check.name not in state.failing and state.passed.get(check.name) == check.position(state)
         if (not passed or _must_relink(state)) and (result := run_check(run, check)).failed:
-            raise CheckFailedError(check, result, run.store.tenant)
+            raise CheckFailedError({check: result}, run.store.tenant)

@@ -15,6 +15,7 @@ from concelier_pipeline.queries.delivery import (
     delivery_status,
     unsent_events,
 )
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.checks.gate import BEFORE_RELEASE, require
 from concelier_pipeline.stages.emit.deliver import EventDelivery
 from concelier_pipeline.stages.reports import Report
@@ -38,6 +39,10 @@ def emit(run: Run) -> Emitted:
     store, settings = run.store, run.settings
     refuse_without_required_key(settings)
     with run.lease():
+        state = load_state(store)
+        # An event promises that the cache entry is there, even in a run that leaves out the cache's asset.
+        if state.cached_through < state.linkset_events:
+            fill_cache(run)
         require(run, BEFORE_RELEASE)
         if not settings.bus_url:
             return _release(run)

@@ -1,4 +1,4 @@
-"""The second stage: build the linksets that new revisions touch, and stage those that differ."""
+"""Build the linksets that new revisions touch, and stage those that differ."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +13,6 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.snapshot.linkset_rows import build_row, is_intact, same_rows
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
-from concelier_pipeline.stages.reports import Linked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import pack
@@ -23,8 +22,8 @@ from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STA
 
 BATCH = 1000
 
-# Promotion goes in this order, so that an id on its way from one linkset to another always leads somewhere.
-# Only a linkset that is mended has no event.
+# Linksets are published in this order. When an id moves from linkset A to B, B gains it before A loses it, so a look-up
+# always finds one. MENDED is for a row that is rewritten with the same content, and so gets no event.
 PHASES = MENDED, KEEPS_ITS_IDS, TRADES_IDS, LOSES_IDS = range(4)
 
 
@@ -38,14 +37,15 @@ def needs_everything(state: TenantState, policy: Policy) -> bool:
     return state.relink_all or state.linked_policy != policy or state.linked_rules != RULES_VERSION
 
 
-def link(run: Run) -> Linked:
+def link(run: Run) -> int:
+    """Gives the number of linksets that it built. Readers see none of them until they are published."""
     store = run.store
     policy = run.settings.policy(store.tenant)
     with run.lease():
         state = load_state(store)
         everything = run.full or needs_everything(state, policy)
         if not (everything or state.building or state.linked_through < state.revisions):
-            return Linked()
+            return 0
         with editing_state(store) as state:
             state.build += 1
             state.building = True
@@ -59,10 +59,10 @@ def link(run: Run) -> Linked:
         with editing_state(store) as state:
             state.linked_through, state.linked_policy, state.linked_rules = state.revisions, policy, RULES_VERSION
             state.relink_all = False
-        report = _drain_queue(run, _Build(state.published_through, state.revisions, policy))
+        built = _drain_queue(run, _Build(state.published_through, state.revisions, policy))
         with editing_state(store) as state:
             state.building = False
-    return report
+    return built
 
 
 def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
@@ -79,19 +79,17 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
     return sorted(touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records)))
 
 
-def _drain_queue(run: Run, build: _Build) -> Linked:
+def _drain_queue(run: Run, build: _Build) -> int:
     store = run.store
-    report = Linked()
-    total = store.count(LINK_QUEUE)
+    done, total = 0, store.count(LINK_QUEUE)
     for keys, staged, unstaged in in_parallel(run, partial(_build, build), key_pages(store, LINK_QUEUE, size=BATCH)):
         with store.transaction():
             store.put(STAGED, staged)
             store.delete(STAGED, OneOf("key", unstaged))
             store.delete(LINK_QUEUE, OneOf("key", keys))
-        report.examined += len(keys)
-        report.staged += len(staged)
-        report_progress("Linking", report.examined, total)
-    return report
+        done += len(keys)
+        report_progress("Linking", done, total)
+    return done
 
 
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:

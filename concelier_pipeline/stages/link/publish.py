@@ -1,4 +1,4 @@
-"""The third stage: publish the staged build, each linkset together with its cache entries."""
+"""Publish the staged linksets. Their old cache entries are replaced in the same transaction, so none is ever stale."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +15,12 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.snapshot.linksets import leads_to
-from concelier_pipeline.stages.cache.mend import mend_published
-from concelier_pipeline.stages.checks.gate import BEFORE_PROMOTION, require
+from concelier_pipeline.stages.checks.gate import BEFORE_PUBLISHING, require
+from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.link.build import BATCH, MENDED, PHASES
 from concelier_pipeline.stages.link.coverage import coverage_to_publish
 from concelier_pipeline.stages.link.events import linkset_event
-from concelier_pipeline.stages.reports import Promoted
+from concelier_pipeline.stages.reports import Linked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import unpack_linkset_row
@@ -69,24 +69,25 @@ class _Prepared(NamedTuple):
     tally: Counter[str]
 
 
-def promote(run: Run) -> Promoted:
+def publish(run: Run) -> Linked:
+    """Raises CheckFailedError unless the checks have passed on this very build."""
     store = run.store
-    report = Promoted()
+    report = Linked()
     with run.lease():
-        require(run, BEFORE_PROMOTION)
+        require(run, BEFORE_PUBLISHING)
         done, total = 0, store.count(STAGED)
         for prepared in in_parallel(run, _prepare, _pages(run)):
             with editing_state(store) as state:
                 _publish(store, state, prepared, report)
             done += len(prepared.keys)
             report_progress("Publishing linksets", done, total)
-        expiring = bool(run.settings.cache_ttl_seconds)
-        if run.full or (load_state(store).entries_expire and not expiring):
-            mend_published(run, report)
+        if run.full:
+            totals = recount(store)
+            with editing_state(store) as state:
+                state.linkset_sum, state.tally = totals
         coverage = coverage_to_publish(run, load_state(store))
         with editing_state(store) as state:
             state.published_build, state.published_through = state.build, state.linked_through
-            state.entries_expire = expiring
             _record_publication(run, state, coverage)
     return report
 
@@ -121,7 +122,7 @@ def _prepare(store: Store, page: _Page) -> _Prepared:
     return _Prepared(
         page.keys,
         rows,
-        [cache_entry(warm_key(tenant, row), row, row.created_at) for row in rows],
+        [cache_entry(warm_key(tenant, row), row, row.created_at) for row in rows if row.key in stamps],
         events,
         [key for key, _, _ in old],
         {row.key for row in rows}.union(*(tags.names_in(row.tags) for row in rows)),
@@ -130,7 +131,7 @@ def _prepare(store: Store, page: _Page) -> _Prepared:
     )
 
 
-def _publish(store: Store, state: TenantState, page: _Prepared, report: Promoted) -> None:
+def _publish(store: Store, state: TenantState, page: _Prepared, report: Linked) -> None:
     removed = set(page.replaced).difference(row.key for row in page.rows)
     store.delete(LINKSETS, OneOf("key", removed))
     store.put(LINKSETS, page.rows)
@@ -140,16 +141,13 @@ def _publish(store: Store, state: TenantState, page: _Prepared, report: Promoted
     store.put(CACHE, page.entries)
     store.add(EVENTS[LINKSET_UPDATED], page.events)
 
-    written, rewritten = len(page.rows), len(page.replaced) - len(removed)
     state.linkset_events += len(page.events)
     state.linkset_sum = combined(state.linkset_sum, page.linkset_sum)
     state.tally = added_counts(state.tally, page.tally)
-    state.cache_writes = added_counts(state.cache_writes, {"stored": written - rewritten, "replaced": rewritten})
-    report.written += written
+    state.cache_writes = added_counts(state.cache_writes, {"replaced": len(page.entries)})
+    report.written += len(page.rows)
     report.removed += len(removed)
-    report.entries_written += written
     report.entries_dropped += len(outdated)
-    report.written_by_source = added_counts(report.written_by_source, Counter(row.source for row in page.rows))
 
 
 def _outdated_entries(store: Store, page: _Prepared) -> set[str]:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from concelier_pipeline.stages.cache.mend import mend_events
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.mend_events import mend_events
 from concelier_pipeline.stages.observe.rejections import dismiss_rejections
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
 from concelier_pipeline.stages.reports import Observed

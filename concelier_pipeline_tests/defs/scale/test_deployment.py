@@ -16,8 +16,9 @@ import httpx
 import psutil
 import pytest
 
-from concelier_pipeline.defs.checks import CHECKS
+from concelier_pipeline.defs.checks import checks
 from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.stages.observe.shards import LARGE_BYTES
@@ -195,7 +196,7 @@ def test_tenants_on_two_workers_outlive_the_killing_of_one(deployment, tmp_path)
         assert tenants[name].faults() == {}
     for asset in ("observations", "linksets", "linkset_cache", "emitted_events"):
         assert instance.get_materialized_partitions(dg.AssetKey(asset)) == set(inputs)
-    for check in CHECKS:
+    for check in checks(Names()):
         results = instance.event_log_storage.get_asset_check_execution_history(check.check_key, 10)
         assert {(one.partition, one.status.name) for one in results} == {(name, "SUCCEEDED") for name in inputs}
 

@@ -4,9 +4,10 @@ import json
 
 import dagster as dg
 
-from concelier_pipeline.defs.feed_checks import feed_freshness_sensor
-from concelier_pipeline.defs.feeds import refresh_feeds
+from concelier_pipeline.defs import build_definitions
+from concelier_pipeline.defs.feed_checks import freshness_sensor
 from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -69,7 +70,7 @@ def test_a_feed_without_an_address_is_wrong_usage():
 
 def test_the_schedule_is_on_and_registers_the_tenants_that_list_feeds(home, service):
     configure(home, f"kev={service.url}", top='feeds_cron = "5 * * * *"')
-    schedule = refresh_feeds()
+    schedule = build_definitions().resolve_schedule_def("refresh_feeds")
     assert (schedule.cron_schedule, schedule.default_status) == ("5 * * * *", dg.DefaultScheduleStatus.RUNNING)
     with open_instance(load_settings()) as instance:
         requests = schedule(dg.build_schedule_context(instance, resources={"concelier": Concelier()}))
@@ -86,7 +87,7 @@ def test_freshness_fails_without_any_run(home, service, feeds):
         for hours in (24, 1e-9, 1e-9, 24):
             configure(home, feed, top=f"feed_max_age_hours = {hours}")
             context = dg.build_sensor_context(instance, cursor=cursor, resources={"concelier": Concelier()})
-            result = feed_freshness_sensor(context)
+            result = freshness_sensor(Names())(context)
             cursor = result.cursor
             verdicts.append([(one.check_name, one.partition, one.passed) for one in result.asset_events])
     assert verdicts == [[], [("feeds_fresh", "default", False)], [], [("feeds_fresh", "default", True)]]

@@ -6,10 +6,11 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.checks import gate
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.link.build import link
-from concelier_pipeline.stages.link.publish import promote
+from concelier_pipeline.stages.link.publish import publish
 from concelier_pipeline.store.packing import compress, decompress, pack, unpack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, get_one
 from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, OBSERVATIONS, STAGED, UPSTREAM
@@ -64,7 +65,7 @@ def test_a_failed_check_publishes_nothing_until_a_replay_mends_the_store(pipelin
         assert named in str(result.faults)
     # Neither a run of the later stages alone nor a whole new run gets past it.
     with pipeline.open() as run, pytest.raises(gate.CheckFailedError):
-        promote(run)
+        publish(run)
     with pytest.raises(gate.CheckFailedError):
         pipeline.run(osv("GO-1"))
     with pipeline.store() as store:
@@ -93,7 +94,8 @@ def test_a_cache_that_disagrees_holds_the_events_back(pipeline, damage):
     pipeline.ingest(FIXTURES)
     with pipeline.open() as run:
         link(run)
-        promote(run)
+        publish(run)
+        fill_cache(run)
         damage(run.store)
         with pytest.raises(gate.CheckFailedError, match=f"(?s)cache_agrees.*{A}"):
             emit(run)

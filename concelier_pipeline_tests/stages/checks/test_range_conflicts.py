@@ -1,4 +1,4 @@
-"""The check judges a witness itself, so it catches a rule that raises a false `range-disagree`."""
+"""The check judges a disputed_version itself, so it catches a rule that raises a false `range-disagree`."""
 
 import pytest
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ RECORDS = [
 ]
 
 
-def test_a_true_witness_passes(embedded):
+def test_a_true_disputed_version_passes(embedded):
     embedded.run(*RECORDS)
     assert embedded.conflicts(cve(1)) == {"range-disagree": ["pkg:deb/debian/quill@2.0-1 (12)"]}
     assert embedded.faults() == {}
@@ -31,18 +31,18 @@ def test_a_true_witness_passes(embedded):
     ],
     ids=str,
 )
-def test_a_false_witness_is_not_published(embedded, monkeypatch, fault):
+def test_a_false_disputed_version_is_not_published(embedded, monkeypatch, fault):
     find = conflicts.find_disputes
-    monkeypatch.setattr(conflicts, "find_disputes", lambda said: [replace(one, **fault) for one in find(said)])
+    monkeypatch.setattr(conflicts, "find_disputes", lambda entries: [replace(one, **fault) for one in find(entries)])
     with pytest.raises(ConcelierError, match="do not bear out range-disagree"):
         embedded.run(*RECORDS)
 
 
-def test_a_witness_in_another_release_is_not_published(embedded, monkeypatch):
+def test_a_disputed_version_in_another_release_is_not_published(embedded, monkeypatch):
     rule = conflicts._RULES["range-disagree"]
 
     def misplaced(*arguments):
-        return (said._replace(value=said.value.replace("(12)", "(11)")) for said in rule(*arguments))
+        return (one._replace(value=one.value._replace(release="11")) for one in rule(*arguments))
 
     monkeypatch.setitem(conflicts._RULES, "range-disagree", misplaced)
     with pytest.raises(ConcelierError, match="do not bear out range-disagree"):

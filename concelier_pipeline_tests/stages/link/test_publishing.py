@@ -7,9 +7,11 @@ from msgspec.structs import replace
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry
+from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.link import build as link
-from concelier_pipeline.stages.link import publish as cache
+from concelier_pipeline.stages.link import publish
+from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe import events as announce
 from concelier_pipeline.store.protocol import OneOf, get_one
 from concelier_pipeline.store.tables import CACHE, LINKSETS
@@ -71,7 +73,7 @@ def test_ranges_too_long_for_a_broker_give_way_to_a_pointer(embedded):
     assert event["trace"]["version_range_at"].endswith(event["observation_ids"][0])
 
 
-def test_readers_and_consumers_see_nothing_before_promotion(pipeline):
+def test_readers_and_consumers_see_nothing_before_publishing(pipeline):
     pipeline.ingest(osv("GHSA-a", A))
     with pipeline.open() as run:
         link.link(run)
@@ -80,7 +82,7 @@ def test_readers_and_consumers_see_nothing_before_promotion(pipeline):
             pipeline.show(A)
         # Ingested after the build, so it must wait for the next one.
         pipeline.ingest(osv("GHSA-b", B))
-        cache.promote(run)
+        publish.publish(run)
         assert pipeline.export("events") == []
         assert (emit(run).emitted, emit(run).pending) == (1, 1)
     assert pipeline.members() == {A: {"GHSA-a"}}
@@ -90,7 +92,7 @@ def test_a_change_rewrites_only_its_linkset(pipeline):
     pipeline.run(osv("GHSA-a", A), osv("GHSA-b", B))
     untouched = pipeline.show(B)
     ran = pipeline.run(osv("GO-1", A))
-    assert (ran.linked.examined, ran.promoted.written) == (1, 1)
+    assert (ran.linked.examined, ran.linked.written) == (1, 1)
     assert pipeline.show(B) == untouched
 
 
@@ -98,7 +100,7 @@ def test_a_full_rebuild_of_a_sound_store_changes_nothing(pipeline):
     pipeline.run(osv("GHSA-a", A), osv("GHSA-b", B))
     before = pipeline.export("linksets"), pipeline.export("cache"), pipeline.state().publications
     ran = pipeline.run(replay=True)
-    assert (ran.linked.examined, ran.promoted.written, ran.promoted.entries_written, ran.emitted.emitted) == (
+    assert (ran.linked.examined, ran.linked.written, ran.cached.entries_written, ran.emitted.emitted) == (
         2,
         0,
         0,
@@ -107,7 +109,7 @@ def test_a_full_rebuild_of_a_sound_store_changes_nothing(pipeline):
     assert (pipeline.export("linksets"), pipeline.export("cache"), pipeline.state().publications) == before
 
 
-def test_promotion_drops_an_entry_whose_id_now_leads_elsewhere(pipeline):
+def test_publishing_drops_an_entry_whose_id_now_leads_elsewhere(pipeline):
     pipeline.run(osv("GHSA-a", A, "GO-1", "X-1"))
     with pipeline.store() as store:
         row = get_one(store, LINKSETS, A)
@@ -126,8 +128,8 @@ def test_an_id_that_moves_between_linksets_always_leads_somewhere(pipeline, monk
     def after_each_page(*progress):
         seen.append(any("GO-1" in members for members in pipeline.members().values()))
 
-    monkeypatch.setattr(cache, "BATCH", 1)
-    monkeypatch.setattr(cache, "report_progress", after_each_page)
+    monkeypatch.setattr(publish, "BATCH", 1)
+    monkeypatch.setattr(publish, "report_progress", after_each_page)
     pipeline.run(osv("GO-1", after, day=2))
     assert seen == [True, True]
 
@@ -151,4 +153,22 @@ def test_entries_that_expired_are_filled_again_once_the_ttl_is_off(pipeline):
         store.delete(CACHE, OneOf("linkset", [A]))
     pipeline.settings = lasting
     assert pipeline.faults() == {}
-    assert pipeline.run().promoted.entries_written == len(pipeline.export("cache")) == 1
+    assert pipeline.run().cached.entries_written == len(pipeline.export("cache")) == 1
+
+
+def test_publishing_replaces_old_entries_at_once_and_leaves_new_ones_to_the_cache_stage(pipeline):
+    pipeline.run(osv("GO-1", A))
+    pipeline.ingest(osv("GHSA-a", A), osv("GHSA-b", B))
+    with pipeline.open() as run:
+        link_and_publish(run)
+        assert [(one["advisoryId"], one["source"]) for one in pipeline.export("cache")] == [(A, "ghsa")]
+        assert (list(pipeline.members()), pipeline.faults()) == ([A, B], {})
+        filled = fill_cache(run)
+    assert (filled.entries_written, filled.entries_replaced, len(pipeline.export("cache"))) == (1, 1, 2)
+
+
+def test_no_event_goes_out_before_its_cache_entry(pipeline):
+    pipeline.ingest(osv("GHSA-a", A))
+    with pipeline.open() as run:
+        link_and_publish(run)
+        assert (emit(run).emitted, len(pipeline.export("cache"))) == (1, 1)

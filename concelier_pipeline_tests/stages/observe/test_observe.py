@@ -28,7 +28,7 @@ def test_the_same_input_again_writes_and_emits_nothing(pipeline):
     relaid = [InputFile("b.json", json.dumps(record, indent=3, sort_keys=True).encode()) for record in records]
     again = pipeline.run(*relaid)
     assert (counts(first), counts(again)) == ((2, 0, 0, 0), (0, 0, 2, 0))
-    assert (again.linked.examined, again.promoted.written, again.emitted.emitted) == (0, 0, 0)
+    assert (again.linked.examined, again.linked.written, again.emitted.emitted) == (0, 0, 0)
     assert (pipeline.export("linksets"), pipeline.export("cache"), pipeline.export("events")) == before
 
 

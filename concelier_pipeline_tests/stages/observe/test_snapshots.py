@@ -21,7 +21,7 @@ def test_absence_from_plain_paths_removes_nothing(pipeline):
 def test_a_snapshot_removes_what_it_lacks_and_a_later_arrival_restores_it(pipeline):
     whole = pipeline.run(*TEN, **SNAPSHOT).digest
     ran = pipeline.run(*TEN[1:], **SNAPSHOT)
-    assert (ran.observed.removed, ran.promoted.removed, len(pipeline.export("cache"))) == (1, 1, 9)
+    assert (ran.observed.removed, ran.linked.removed, len(pipeline.export("cache"))) == (1, 1, 9)
     assert pipeline.run(*TEN[1:], **SNAPSHOT).emitted.emitted == 0
     assert pipeline.run(TEN[0]).digest == whole
     assert changes(pipeline, 10) == [("GO-0", "removed"), ("GO-0", "restored")]

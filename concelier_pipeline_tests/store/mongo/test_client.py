@@ -6,7 +6,7 @@ import pytest
 
 from concelier_pipeline.model.errors import StoreError, UsageError
 from concelier_pipeline.settings import load_settings
-from concelier_pipeline.stages.link import publish as cache
+from concelier_pipeline.stages.link import publish
 from concelier_pipeline_tests.store.rows import opened
 from concelier_pipeline_tests.support import mongo
 from concelier_pipeline_tests.support.command import concelier
@@ -65,7 +65,7 @@ def test_killing_the_server_mid_run_loses_nothing(embedded, tmp_path, monkeypatc
 
         # Inside the transaction that publishes, after its first writes.
         with monkeypatch.context() as patch:
-            patch.setattr(cache, "_outdated_entries", lambda *_: server.kill() or set())
+            patch.setattr(publish, "_outdated_entries", lambda *_: server.kill() or set())
             with pytest.raises(StoreError, match="no answer from the server"):
                 pipeline.run(*records)
         server.start()

@@ -39,6 +39,6 @@ def test_every_collection_can_be_sharded_by_tenant(embedded, router, monkeypatch
             client.admin.command("shardCollection", f"sharded.{name}", key={"tenantId": 1})
     assert pipeline.run(revised).digest == embedded.run(revised).digest
     assert pipeline.faults() == {}
-    assert pipeline.another().run(first).promoted.written == 1
+    assert pipeline.another().run(first).linked.written == 1
     with pipeline.store() as store, store.snapshot():
         assert store.count(LINKSETS) == 1

@@ -1,0 +1,64 @@
+"""Hands our assets to other people's as pandas frames. The stages write to the store themselves."""
+
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+
+from concelier_pipeline.defs.names import ASSETS, Names
+from concelier_pipeline.defs.resources import TENANTS, Concelier, explaining_faults
+from concelier_pipeline.store.opening import list_tenants
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+IO_MANAGER = "concelier_frames"
+
+_NO_PARTITION = "This run has no partition, and so no tenant. Launch it again, and choose a partition or add one."
+
+
+class _Frames(dg.IOManager):
+    def __init__(self, concelier: Concelier) -> None:
+        self._concelier = concelier
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        """There is nothing left to store."""
+
+    def load_input(self, context: dg.InputContext) -> "pd.DataFrame":
+        """Of all the tenants that the partition mapping gives, with a `tenant` column to tell them apart."""
+        import pandas as pd
+
+        asset = context.asset_key.path[-1]
+        table = (context.definition_metadata or {}).get("table") or (asset if asset in ASSETS[1:3] else None)
+        if not table:
+            raise dg.Failure(f"`{asset}` is no table. Name it in `deps`, or take `linksets` or `observations`.")
+        if not (tenants := sorted(context.asset_partition_keys)):
+            raise dg.Failure(f"`{asset}` has no tenant yet. Materialize it for one, or use `concelier run`.")
+        with explaining_faults():
+            parts = [self._concelier.advisories(tenant).table(str(table)).assign(tenant=tenant) for tenant in tenants]
+        return pd.concat(parts, ignore_index=True).astype({"tenant": "string"})
+
+
+def io_manager(names: Names) -> dg.IOManagerDefinition:
+    @dg.io_manager(required_resource_keys={"concelier"}, description="Loads Concelier's assets as pandas frames.")
+    def frames(context: dg.InitResourceContext) -> _Frames:
+        concelier = context.resources.concelier
+        if context.run and context.instance and "dagster/partition" not in context.run.tags:
+            _refuse_our_assets(context.instance, context.run, names)
+        _register_tenants(context, concelier)
+        return _Frames(concelier)
+
+    return frames
+
+
+def _refuse_our_assets(instance: dg.DagsterInstance, run: dg.DagsterRun, names: Names) -> None:
+    """Dagster fails on a missing partition before our assets start, so this is the last chance to explain it."""
+    planned = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
+    if {record.asset_key for record in planned.records} & set(map(names.asset, ASSETS)):
+        raise dg.Failure(_NO_PARTITION, allow_retries=False)
+
+
+def _register_tenants(context: dg.InitResourceContext, concelier: Concelier) -> None:
+    """`concelier run` makes tenants that another project's Dagster has not heard of. A frame must not lack them."""
+    if context.instance:
+        with explaining_faults():
+            context.instance.add_dynamic_partitions(str(TENANTS.name), list_tenants(concelier.settings()))
