@@ -10,7 +10,7 @@ from concelier_pipeline.stages.link.build import link
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.policies import set_policy
 from concelier_pipeline_tests.support.reads import cost_of
-from concelier_pipeline_tests.support.records import CRITICAL, HIGH, OTHER_HIGH, cve, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, OTHER_HIGH, cve, kev, osv
 
 SNAPSHOT = {"feed": "mirror", "snapshot": True, "allow_removals": True}
 
@@ -58,6 +58,13 @@ def test_it_tells_which_field_went_from_what_to_what(pipeline):
 def test_an_edit_to_what_we_do_not_derive_is_named(pipeline, old, new, field, values):
     pipeline.run(osv("GHSA-a", **old))
     assert fields(pipeline, "GHSA-a", pipeline.run(osv("GHSA-a", **new))) == {(field, None): values}
+
+
+def test_a_new_alias_and_a_withdrawal_are_named(embedded):
+    embedded.run(osv("GHSA-a", cve(1)))
+    embedded.run(osv("GHSA-a", cve(1), "SNYK-1", withdrawn="2025-01-02T00:00:00Z"))
+    edits = {e.field: (e.before, e.after) for e in timeline(embedded, "GHSA-a").entries}
+    assert (edits["aliases"], edits["status"]) == (((), ("SNYK-1",)), (("active",), ("withdrawn",)))
 
 
 def test_under_a_cve_a_documents_other_flaws_are_left_out(pipeline):
@@ -127,6 +134,13 @@ def test_what_is_gone_still_has_a_history_under_each_of_its_ids(pipeline):
     restored = pipeline.run(record, osv("GO-1"), **SNAPSHOT)
     assert changes(pipeline, "GHSA-a", restored) == [("restored", "GHSA-a"), ("linkset-created", cve(1))]
     assert not timeline(pipeline, "GHSA-a").removed
+
+
+def test_a_kev_listing_that_has_ended_stays_in_the_flaws_history(embedded):
+    embedded.run(osv("GHSA-a", cve(1)), kev(range(1, 11)))
+    embedded.run(kev(range(2, 11), day=2))
+    entries = timeline(embedded, "GHSA-a").entries
+    assert [e.change for e in entries if e.source == "kev" and e.revision] == ["created", "removed"]
 
 
 def test_a_new_policy_shows_as_a_reranking(pipeline):
