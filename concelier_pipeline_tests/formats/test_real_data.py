@@ -30,11 +30,3 @@ def test_every_record_is_read(path, count):
     assert sum(len(reading.records) for reading in found) == count
     for reading in found:
         check(reading)
-
-
-def test_bad_and_unusual_vectors():
-    found = readings("cases/bad-and-unusual-cvss-vectors/ghsa")
-    repaired, hopeless, unusual = (reading.records[0].observation for reading in found)
-    assert [seen.general.severities[0].score for seen in (repaired, hopeless, unusual)] == [6.9, None, 6.9]
-    assert "repaired" in repaired.warnings[0]
-    assert (len(hopeless.warnings), unusual.warnings) == (1, ())

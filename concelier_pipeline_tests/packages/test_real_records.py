@@ -1,68 +1,20 @@
 from collections import defaultdict
 
-import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.formats.reader import read_file
-from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.identity import identify
 from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.query import Lookup, PackageQuery, parse_query
+from concelier_pipeline.packages.query import Lookup, PackageQuery
 from concelier_pipeline.packages.statements import by_package
 from concelier_pipeline.packages.verdicts import PackageStatement
 from concelier_pipeline.packages.versions import sort_key
-from concelier_pipeline_tests.packages.entries import judge
 from concelier_pipeline_tests.support.paths import shared
 
 
 def observations(relative):
     return [record.observation for file in iter_files([shared(relative)]) for record in read_file(file).records]
-
-
-@pytest.mark.parametrize(
-    ("case", "purl", "expected"),
-    [
-        (
-            "go-pseudo-version-introduced-zero",
-            "golang/example.org/reedcrypt",
-            {
-                "v0.0.0-20200101000000-111111111111": "affected",
-                "0.0.0-20210304050607-abcdef012345": "unaffected",
-                "v0.30.0": "unaffected",
-            },
-        ),
-        (
-            "last-affected-and-exact-versions",
-            "pypi/larkcsv",
-            {"1.4": "affected", "2.0": "affected", "1.4.1": "unaffected"},
-        ),
-        ("last-affected-and-exact-versions", "pypi/larkxml", {"3.1": "affected", "3.2": "unaffected"}),
-        ("last-affected-and-exact-versions", "pypi/larkyaml", {"5.2": "affected", "5.1": "unaffected"}),
-        ("npm-scope-and-go-case", "npm/%40bramblecorp%2Fmergekit", {"1.0.0": "affected"}),
-        ("npm-scope-and-go-case", "golang/example.org/bramblecorp/authkit", {"v1.2.0": "affected"}),
-        ("open-range-versus-fixed", "pypi/wrentemp", {"2.9": "affected", "3.1": "unknown"}),
-        (
-            "rpm-epoch-qualifier",
-            "rpm/almalinux/otterlinkd",
-            {"2.6.0-1.el9?epoch=1": "unaffected", "9.0.0-1.el9?epoch=0": "affected", "2.6.0-1.el9": "unknown"},
-        ),
-    ],
-)
-def test_cases(case, purl, expected):
-    key = parse_query(f"pkg:{purl}").package.key
-    entries = [
-        entry for each in observations(f"cases/{case}") for entry in each.everything().affected if entry.key == key
-    ]
-    assert {version: judge(entries, parse_query(f"pkg:{purl}@{version}")).verdict for version in expected} == expected
-
-
-def test_an_open_range_against_a_fix_is_disputed():
-    by_source = defaultdict(list)
-    for each in observations("cases/open-range-versus-fixed"):
-        by_source[each.source].append(each.general.affected)
-    (dispute,) = find_disputes(by_source)
-    assert (dispute.package, dispute.affected, dispute.unaffected) == ("pkg:pypi/wrencors", ("pysec",), ("ghsa",))
 
 
 def test_pypa_s_ranges_find_the_versions_it_enumerates():

@@ -65,10 +65,16 @@ def test_fixed_versions_come_in_order():
     assert ask(entries, "1").fixed == ("1.9", "1.10")
 
 
-def test_go_pseudo_versions_and_case():
-    entries = [below(GO, "0.0.0-20210304050607-abcdef012345")]
-    versions = "v0.0.0-20200101000000-111111111111 0.0.0-20210304050607-abcdef012345 v0.30.0"
-    assert verdicts(entries, versions) == "A--"
+@pytest.mark.parametrize("kind", ["SEMVER", "ECOSYSTEM"])
+def test_a_range_from_0_holds_the_go_pseudo_versions_below_its_fix_with_or_without_their_v(kind):
+    before, fix, after = (f"0.0.0-{year}0601120000-0a1b2c3d4e5f" for year in (2022, 2023, 2024))
+    entries = [entry(GO, osv(f"introduced=0 fixed={fix}", kind))]
+    for v in ("v", ""):
+        assert verdicts(entries, f"{v}{before} {v}{fix} {v}{after} {v}0.1.0") == "A---"
+
+
+def test_a_go_module_that_matches_only_in_another_case_is_marked():
+    entries = [below(GO, "2.0.0")]
     assert not ask(entries, "v1.0.0").case_folded
     assert judge(entries, parse_query(f"{GO.lower()}@v1.0.0")).case_folded
 
@@ -76,8 +82,9 @@ def test_go_pseudo_versions_and_case():
 @pytest.mark.parametrize(
     ("statement", "versions", "expected"),
     [
-        (below(RPM, "1:2.6.0-1.el9"), "2.6.0-1.el9?epoch=1 1:2.4.0-2.el9 9.0.0-1.el9?epoch=0 1.0-1?epoch=2", "-AA-"),
-        (below(RPM, "1:2.6.0-1.el9"), "2.4.0-1.el9 2.6.0-1.el9", "A?"),
+        (below(RPM, "1:5.0-1.el9"), "5.0-1.el9?epoch=1 7.0-1.el9?epoch=0 3.0-1?epoch=2", "-A-"),
+        (below(RPM, "1:5.0-1.el9"), "1:4.0-1.el9 1:5.0-1.el9", "A-"),
+        (below(RPM, "1:5.0-1.el9"), "4.0-1.el9 5.0-1.el9", "A?"),
         (below(RPM, "2.6.0-1.el9"), "2.5.0 2.6.0 2.7.0", "A?-"),
         (below(DEB, "1:2.6-1"), "2.7-1", "A"),
         (entry(PYPI, osv("introduced=0 last_affected=2.0")), "1.0+cpu 2.0+cpu 2.1+cpu", "A?-"),
@@ -95,7 +102,7 @@ def test_a_verdict_must_hold_for_every_fair_reading(statement, versions, expecte
 
 
 def test_a_missing_epoch_is_named():
-    assert "epoch" in ask([below(RPM, "1:2.6.0-1.el9")], "2.6.0-1.el9").reason
+    assert "epoch" in ask([below(RPM, "1:5.0-1.el9")], "5.0-1.el9").reason
 
 
 def test_releases_stay_apart():

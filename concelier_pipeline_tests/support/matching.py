@@ -67,6 +67,33 @@ def vendor_statement(purl, **status_by_cve):
     }
 
 
+def product_statuses(statuses_by_cve):
+    """A CSAF document. Under each status stand pairs: a product's name or CPE, and the purl of a package in it."""
+    pairs = sorted({pair for statuses in statuses_by_cve.values() for listed in statuses.values() for pair in listed})
+    products = {name: {"name": name, "product_id": name} for pair in pairs for name in pair}
+    relationships = []
+    for product, purl in pairs:
+        products[purl]["product_identification_helper"] = {"purl": purl}
+        if product.startswith("cpe:"):
+            products[product]["product_identification_helper"] = {"cpe": product}
+        inside = {"name": f"{purl} in {product}", "product_id": f"{product}:{purl}"}
+        relationships.append(
+            {"product_reference": purl, "relates_to_product_reference": product, "full_product_name": inside}
+        )
+    return {
+        "document": {
+            "csaf_version": "2.0",
+            "publisher": {"namespace": "https://example.org"},
+            "tracking": {"id": "QSA-1", "current_release_date": "2025-01-01T00:00:00Z"},
+        },
+        "product_tree": {"full_product_names": list(products.values()), "relationships": relationships},
+        "vulnerabilities": [
+            {"cve": cve_id, "product_status": {status: list(map(":".join, of)) for status, of in statuses.items()}}
+            for cve_id, statuses in statuses_by_cve.items()
+        ],
+    }
+
+
 def database(prefix, ecosystem, **fields):
     """Enough records to pass for a real one. They are about the packages `p0` to `p99`, each fixed in 2.0."""
     return [distro(f"{prefix}-{n}", ecosystem, f"p{n}", "2.0", **fields) for n in range(100)]
