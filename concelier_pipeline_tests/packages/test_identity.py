@@ -134,35 +134,17 @@ def test_a_bad_purl_is_refused_with_its_cause(text, cause):
         parse_query(text)
 
 
-@pytest.mark.parametrize(
-    "kind",
-    [
-        "apk",
-        "bitnami",
-        "cargo",
-        "composer",
-        "cran",
-        "deb",
-        "gem",
-        "golang",
-        "hackage",
-        "hex",
-        "maven",
-        "npm",
-        "nuget",
-        "pub",
-        "pypi",
-        "rpm",
-        "swift",
-    ],
-)
-def test_the_purl_specification_s_examples(kind):
-    tests = json.loads(shared(f"corpus/specs/purl/tests/types/{kind}-test.json").read_text())["tests"]
-    parsed = [test for test in tests if test["test_type"] == "parse" and not test.get("expected_failure")]
-    assert parsed
-    for test in parsed:
-        want, query = test["expected_output"], parse_query(test["input"])
-        # A Go module's tail may stand in the subpath.
-        path = "/".join(filter(None, [want["namespace"], want["name"], kind == "golang" and want["subpath"]]))
-        assert query.package.key == identify(None, None, f"pkg:{want['type']}/{path}").key
-        assert (query.version or "").endswith(want["version"] or "")
+PURL_TYPES = "apk bitnami cargo composer cran deb gem golang hackage hex maven npm nuget pub pypi rpm swift"
+
+
+def test_the_purl_specification_s_examples():
+    for kind in PURL_TYPES.split():
+        tests = json.loads(shared(f"corpus/specs/purl/tests/types/{kind}-test.json").read_text())["tests"]
+        parsed = [test for test in tests if test["test_type"] == "parse" and not test.get("expected_failure")]
+        assert parsed, kind
+        for test in parsed:
+            want, query = test["expected_output"], parse_query(test["input"])
+            # A Go module's tail may stand in the subpath.
+            path = "/".join(filter(None, [want["namespace"], want["name"], kind == "golang" and want["subpath"]]))
+            assert query.package.key == identify(None, None, f"pkg:{want['type']}/{path}").key, test["input"]
+            assert (query.version or "").endswith(want["version"] or ""), test["input"]

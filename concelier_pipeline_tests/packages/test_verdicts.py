@@ -190,13 +190,14 @@ def test_a_platform_s_release_is_told_from_its_packages():
     assert ask(entries, "1-1.el9") is None
 
 
-@pytest.mark.parametrize("kind", ["npm", "pypi"])
-def test_the_vers_specification_s_examples(kind):
-    tests = json.loads(shared(f"corpus/specs/vers/tests/{kind}_range_containment_test.json").read_text())["tests"]
-    assert tests
-    for test in tests:
-        verdict = ask([entry(f"pkg:{kind}/a", csaf(test["input"]["vers"]))], test["input"]["version"]).verdict
-        assert verdict == ("affected" if test["expected_output"] else "unaffected"), test
+def test_the_vers_specification_s_examples():
+    for kind in ("npm", "pypi"):
+        path = shared(f"corpus/specs/vers/tests/{kind}_range_containment_test.json")
+        tests = json.loads(path.read_text())["tests"]
+        assert tests, kind
+        for test in tests:
+            verdict = ask([entry(f"pkg:{kind}/a", csaf(test["input"]["vers"]))], test["input"]["version"]).verdict
+            assert verdict == ("affected" if test["expected_output"] else "unaffected"), test
 
 
 def test_a_range_fixed_where_it_starts_is_empty_and_one_that_starts_at_a_fix_goes_on():

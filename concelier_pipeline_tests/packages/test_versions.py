@@ -63,9 +63,12 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("table", TABLES)
-def test_published_tables(table):
-    kind, exceptions = TABLES[table]
+def test_published_tables():
+    assert {table: (kind, _unknown_rows(table, kind)) for table, (kind, _) in TABLES.items()} == TABLES
+
+
+def _unknown_rows(table, kind):
+    """How many rows we order otherwise. Each must be answered as unknown."""
     scheme = scheme_of(kind.partition("/")[0])
     paths = shared("corpus/specs/version-order").glob(f"{table}-*")
     lines = [
@@ -77,9 +80,9 @@ def test_published_tables(table):
     for left, _, right in differing:
         ranges = [osv(f"introduced={right}"), osv(f"introduced=0 last_affected={right}")]
         answers = {ask([entry(f"pkg:{kind}/a", each)], quote(left, safe="")).verdict for each in ranges}
-        assert "unknown" in answers, (left, right)
-    assert rows
-    assert len(differing) == exceptions
+        assert "unknown" in answers, (table, left, right)
+    assert rows, table
+    return len(differing)
 
 
 def _compare(left, right):

@@ -54,22 +54,20 @@ def image_of(document):
     return Image(system["name"], system["version"], packages), document | {"components": components}
 
 
-@pytest.mark.parametrize(
-    "name", ["alpine-3.17.grype", "debian-11.syft", "debian-11-plone.syft", "rhel-9.4.syft", "ubuntu-22.04.syft"]
-)
-def test_an_sbom_respelled_as_another_generator_would_gives_the_same_findings(distributions, name):
+def test_an_sbom_respelled_as_another_generator_would_gives_the_same_findings(distributions):
     def findings(document):
         found = report(distributions, sbom=document).findings
         return {(split_purl(one.purl).path.rpartition("/")[2], one.advisory_id, one.verdict, one.band) for one in found}
 
-    image, original = image_of(sbom(f"{name}.cdx"))
-    expected = findings(original)
-    assert expected
-    for generator in NAMING_SOURCES:
-        assert findings(generator(image)) == expected, generator.__name__
-    for generator in LISTING_SOURCES:
-        flaws = {one[1] for one in findings(generator(image)) if one[2] == "affected"}
-        assert flaws == {one[1] for one in expected if one[2] == "affected"}, generator.__name__
+    for name in ("alpine-3.17.grype", "debian-11.syft", "debian-11-plone.syft", "rhel-9.4.syft", "ubuntu-22.04.syft"):
+        image, original = image_of(sbom(f"{name}.cdx"))
+        expected = findings(original)
+        assert expected, name
+        for generator in NAMING_SOURCES:
+            assert findings(generator(image)) == expected, (name, generator.__name__)
+        for generator in LISTING_SOURCES:
+            flaws = {one[1] for one in findings(generator(image)) if one[2] == "affected"}
+            assert flaws == {one[1] for one in expected if one[2] == "affected"}, (name, generator.__name__)
 
 
 def line_of(record, entry):
