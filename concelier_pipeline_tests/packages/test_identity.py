@@ -11,7 +11,7 @@ from concelier_pipeline_tests.support.paths import shared
 @pytest.mark.parametrize(
     ("ecosystem", "name", "canonical", "other_spellings"),
     [
-        ("PyPI", "Lark._CSV", "pkg:pypi/lark-csv", ["pkg:PyPI/LARK.csv", "PKG://pypi/lark_csv#src"]),
+        ("PyPI", "Dunlin._INI", "pkg:pypi/dunlin-ini", ["pkg:PyPI/DUNLIN.ini", "PKG://pypi/dunlin_ini#src"]),
         ("npm", "@corp/kit", "pkg:npm/%40corp/kit", ["pkg:npm/@corp/kit", "pkg:npm/%40corp%2Fkit@1.0.0"]),
         ("npm", "JSONKit", "pkg:npm/JSONKit", []),
         ("Go", "example.org/Corp/Auth", "pkg:golang/example.org/Corp/Auth", ["pkg:golang/example.org/corp/auth"]),
@@ -82,9 +82,9 @@ def test_variants_of_a_release_stay_apart():
 @pytest.mark.parametrize(
     ("purl", "source_key", "source_version"),
     [
-        ("pkg:deb/debian/libotter1@1.2-1%2Bb1?upstream=otter%401.2-1", "deb:debian/otter", "1.2-1"),
-        ("pkg:apk/alpine/libotter@1.2-r0?upstream=otter", "apk:alpine/otter", "1.2-r0"),
-        ("pkg:rpm/redhat/libs@1-2.el9?epoch=3&upstream=ot-ter-1-2.el9.src.rpm", "rpm:redhat/ot-ter", "1-2.el9"),
+        ("pkg:deb/debian/libheron1@1.2-1%2Bb1?upstream=heron%401.2-1", "deb:debian/heron", "1.2-1"),
+        ("pkg:apk/alpine/libheron@1.2-r0?upstream=heron", "apk:alpine/heron", "1.2-r0"),
+        ("pkg:rpm/redhat/libs@1-2.el9?epoch=3&upstream=he-ron-1-2.el9.src.rpm", "rpm:redhat/he-ron", "1-2.el9"),
     ],
 )
 def test_a_binary_is_also_looked_up_by_its_source_package(purl, source_key, source_version):
@@ -96,7 +96,7 @@ def test_a_binary_is_also_looked_up_by_its_source_package(purl, source_key, sour
 @pytest.mark.parametrize(
     ("url", "name", "purl"),
     [
-        ("https://pypi.example/project/x", "Lark_Yaml", "pkg:pypi/lark-yaml"),
+        ("https://pypi.example/project/x", "Dunlin_Toml", "pkg:pypi/dunlin-toml"),
         ("https://repo.maven.example/maven2", "org.ex:core", "pkg:maven/org.ex/core"),
         ("https://repo.maven.example/maven2", "core", None),
         ("https://pkg.go.example", "net/http", "pkg:golang/stdlib"),

@@ -6,8 +6,8 @@ from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline_tests.packages.entries import ask, below, csaf, cve, entry, judge, osv, verdicts
 from concelier_pipeline_tests.support.paths import shared
 
-PYPI, NPM, GO = "pkg:pypi/lark", "pkg:npm/kit", "pkg:golang/example.org/Corp/Auth"
-RPM, DEB = "pkg:rpm/almalinux/otter", "pkg:deb/debian/otter"
+PYPI, NPM, GO = "pkg:pypi/dunlin", "pkg:npm/kit", "pkg:golang/example.org/Corp/Auth"
+RPM, DEB = "pkg:rpm/almalinux/heron", "pkg:deb/debian/heron"
 COMMITS = osv("introduced=0 fixed=" + "a1" * 20, "GIT")
 
 
@@ -88,13 +88,13 @@ def test_a_go_module_that_matches_only_in_another_case_is_marked():
         (below(RPM, "2.6.0-1.el9"), "2.5.0 2.6.0 2.7.0", "A?-"),
         (below(DEB, "1:2.6-1"), "2.7-1", "A"),
         (entry(PYPI, osv("introduced=0 last_affected=2.0")), "1.0+cpu 2.0+cpu 2.1+cpu", "A?-"),
-        (below("pkg:bitnami/otter", "3.8.6"), "3.8.5-9 3.8.6-2", "A-"),
-        (entry("pkg:bitnami/otter", osv("introduced=0 last_affected=3.8.6", "SEMVER")), "3.8.6-2", "?"),
+        (below("pkg:bitnami/heron", "3.8.6"), "3.8.5-9 3.8.6-2", "A-"),
+        (entry("pkg:bitnami/heron", osv("introduced=0 last_affected=3.8.6", "SEMVER")), "3.8.6-2", "?"),
         (entry("pkg:composer/a/b", osv("introduced=0 last_affected=8.0")), "8.0 8.0.0 8.0.1 dev-main", "A?-?"),
         (below("pkg:maven/a/b", "2.9.0.RC1"), "2.8.0.RELEASE 2.9.0-1 2.9.0.RELEASE", "A?-"),
         (entry("pkg:maven/a/b", osv("introduced=0 fixed=1.0.0", "SEMVER")), "0.9.Final 1.0.0-jre 1.0.0", "A?-"),
-        (below("pkg:conan/otter", "2.0.0"), "1.0.0", "?"),
-        (entry("pkg:generic/otter", osv("introduced=0 fixed=2.0.0", "SEMVER")), "1.0.0 2.0.0", "A-"),
+        (below("pkg:conan/heron", "2.0.0"), "1.0.0", "?"),
+        (entry("pkg:generic/heron", osv("introduced=0 fixed=2.0.0", "SEMVER")), "1.0.0 2.0.0", "A-"),
     ],
 )
 def test_a_verdict_must_hold_for_every_fair_reading(statement, versions, expected):
@@ -122,8 +122,8 @@ def test_a_variant_speaks_only_where_its_release_does_not():
 
 def test_a_source_package_is_judged_by_its_own_version():
     entries = [below(DEB, "2.0-1")]
-    assert judge(entries, parse_query("pkg:deb/debian/libotter@1:9-1?upstream=otter%401.0-1")).verdict == "affected"
-    assert judge(entries, parse_query("pkg:deb/debian/libotter@2.0-1?upstream=otter")).verdict == "unaffected"
+    assert judge(entries, parse_query("pkg:deb/debian/libheron@1:9-1?upstream=heron%401.0-1")).verdict == "affected"
+    assert judge(entries, parse_query("pkg:deb/debian/libheron@2.0-1?upstream=heron")).verdict == "unaffected"
 
 
 @pytest.mark.parametrize(
@@ -176,12 +176,12 @@ def test_csaf_ranges(text, expected):
 def test_csaf_speaks_of_exact_versions_on_a_platform():
     stated = {"1.0.0": "affected", "1.1.0": "fixed", "1.2.0": "unaffected", "1.3.0": "unknown"}
     entries = [
-        entry(NPM, versions=[version], status=status, default_status="unknown", release="Sedge Server 3")
+        entry(NPM, versions=[version], status=status, default_status="unknown", release="Quill Server")
         for version, status in stated.items()
     ]
     assert verdicts(entries, "1.0.0 1.1.0 1.2.0 1.3.0 1.4.0") == "A--?."
     found = ask(entries, "1.0.0")
-    assert (found.fixed, found.limited_to) == (("1.1.0",), ("Sedge Server 3",))
+    assert (found.fixed, found.limited_to) == (("1.1.0",), ("Quill Server",))
 
 
 def test_a_platform_s_release_is_told_from_its_packages():
