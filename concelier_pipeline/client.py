@@ -42,7 +42,7 @@ class Advisories:
         self.tenant = tenant if tenant is not None else os.environ.get("CONCELIER_TENANT") or DEFAULT_TENANT
         self.as_of = as_of.isoformat() if isinstance(as_of, date) else as_of
         self._settings = load_settings(home)
-        # A wrong tenant or time is told here, where it was given.
+        # Fail here on a wrong tenant or time, and not at the first query.
         with self._catalog():
             pass
 

@@ -152,7 +152,7 @@ class JetStream:
             return ""
         if topic in map(topic_of, EVENT_TYPES) or (await streams.stream_info(name)).config.subjects == [topic]:
             return ""
-        # A stream compares ids across all its topics, and would drop what is meant to arrive afresh.
+        # A stream drops repeated ids across all its topics, so events sent again on a new topic need other ids.
         return f"@{topic}"
 
     async def _publish(self, topic: str, events: Sequence[Event]) -> None:
@@ -190,6 +190,6 @@ class JetStream:
             self._thread.submit(self._disconnect).result()
 
     def _disconnect(self) -> None:
-        # A broker that has stopped reading would hold up a polite goodbye.
+        # A graceful close would hang if the broker has stopped reading.
         with self._runner, suppress(nats.errors.Error, OSError):
             self._runner.run(asyncio.wait_for(self._client.close(), 0.2))

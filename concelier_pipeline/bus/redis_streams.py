@@ -41,7 +41,7 @@ end
 return table.concat(appended)
 """
 
-# No server can be set to take less than this; the other is what one takes by default.
+# The lowest value that a server's size limit can be set to, and its default.
 _ALWAYS_FITS = (1 << 20) - 1024
 _DEFAULT_LIMIT = 512 << 20
 

@@ -84,7 +84,7 @@ def size_of(name: str) -> int:
 
 
 def _whole_events(data: bytes) -> Iterator[Event]:
-    # Not by lines: a tear can take a line's end with it, or leave zeros in its place.
+    # Do not split by lines: a crash can cut off a line's end, or leave zeros in its place.
     for piece in data.split(_LINE_START)[1:]:
         try:
             _, event = _parsed(_LINE_START + re.split(rb"[\n\0]", piece, maxsplit=1)[0])

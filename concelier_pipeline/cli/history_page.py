@@ -79,7 +79,7 @@ def _derived_fields(entries: list[Entry]) -> Table:
 
 
 def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
-    """Upstream's other fields are only named, unless they are all the news."""
+    """Changed upstream fields are listed by name. Their values are shown only if nothing else changed."""
     derived = [entry for entry in entries if not str(entry.field).startswith("$")]
     others = entries[len(derived) :]
     if derived:
@@ -88,7 +88,7 @@ def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
     for entry in shown:
         yield text(entry.field)
         yield Padding.indent(_values(entry), 2)
-    # What lies deeper is detail.
+    # Only the top of each path is shown.
     if names := [*dict.fromkeys(".".join(str(entry.field).split(".")[:4]) for entry in others[len(shown) :])]:
         more = len(names) - 2 * _MOST_VALUES
         yield text("also " + ", ".join(names[: 2 * _MOST_VALUES]) + f" and {more:,} more" * (more > 0), "dim")

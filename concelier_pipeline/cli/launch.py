@@ -27,7 +27,7 @@ class Finished(NamedTuple):
 def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool = False) -> Finished:
     """`config` is by asset. Raises ConcelierError with the cause if the run fails."""
     try:
-        # A bad tenant name or an unusable store is told before Dagster takes its time to start.
+        # Open the store first, to report a bad tenant name or store without waiting for Dagster to start.
         with worker_scope(), progress_bar(), open_store(settings, tenant, create=True):
             result = _execute(settings, tenant, job, config, full)
     except KeyboardInterrupt:
@@ -39,7 +39,7 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
 
 
 def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "Result":
-    # Dagster's modules hold no garbage, and looking for some in them is slow, at exit too.
+    # Garbage collection would slow down the import of Dagster, and find nothing.
     gc.disable()
     from concelier_pipeline.definitions import defs
     from concelier_pipeline.defs.instance import explaining_history_faults, open_instance

@@ -14,7 +14,7 @@ from concelier_pipeline.store.state import load_state
 
 class Work(NamedTuple):
     why: str
-    # The same for as long as the work is, however many runs fail at it.
+    # It identifies the work, so that the sensor can count the runs that failed at it.
     inputs: object
 
 

@@ -61,7 +61,7 @@ def _reconcile(
     for name in names:
         try:
             tenants.append(checked_slug(name, "tenant"))
-            # What arrives during a run is looked at after it, and so becomes one more run.
+            # Changes that arrive during a run are picked up by one more run after it.
             if name in busy:
                 notes.append(f"{name}: a run is under way")
                 continue

@@ -25,7 +25,7 @@ _GRACE_SECONDS = 15
 
 def serve(settings: Settings, port: int, announce: Callable[[str], None]) -> None:
     """Returns after Ctrl-C, SIGTERM or a hang-up, once every process that it started has ended."""
-    # A wrong setting is told here in a line, and not in the UI as a code location that fails to load.
+    # Report a wrong setting here in one line, and not in the UI as a code location that fails to load.
     import_module(_DEFINITIONS)
     with open_instance(settings) as instance, _only_daemon(settings):
         _require_free(port)

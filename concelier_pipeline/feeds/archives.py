@@ -106,7 +106,7 @@ class _Unpacker:
     def _member(
         self, archive: str, path: str, read: Callable[..., Iterable[InputFile]], *where: object
     ) -> Iterator[InputFile]:
-        """A member's faults are its own, and the archive goes on."""
+        """A fault in one member does not stop the reading of the others."""
         self._budget.spend(limits.MEMBER_COST)
         name = f"{archive}!{path}"
         if len(path) > limits.MAX_MEMBER_NAME:
@@ -141,7 +141,7 @@ class _Unpacker:
     ) -> Iterable[InputFile]:
         if content is None:
             return [InputFile(name, skip=Skip("it is a link or a device in a tar"))]
-        # The tar's own bytes are paid for already. A sparse member's holes are not.
+        # The tar's bytes already count against the expansion limit. A sparse member's holes do not yet.
         return self.contents(name, streamed(content.read, self._budget if member.issparse() else None), choice, depth)
 
 
@@ -163,7 +163,7 @@ def _is_plain(head: bytes) -> bool:
 
 def _plain(name: str, data: bytes) -> InputFile:
     plain = plain_name(name)
-    # No lines are no records. Any other empty file is most likely a failed download.
+    # An empty JSON Lines file is a valid list of no records. Any other empty file is most likely a failed download.
     if not data and not plain.endswith(JSON_LINES_SUFFIXES):
         return InputFile(name, error="the file is empty")
     if plain.endswith(ARCHIVE_SUFFIXES) and not starts_like_json(data[:_HEAD]):

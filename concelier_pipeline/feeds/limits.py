@@ -51,7 +51,7 @@ class Budget:
 
 
 def streamed(read: Callable[[int], bytes], budget: Budget | None) -> IO[bytes]:
-    """A stream that can be peeked at but not wound back. Its bytes are paid for as they are read."""
+    """A stream that can be peeked at but not wound back. Its bytes count against the expansion limit."""
     return io.BufferedReader(_Metered(read, budget))
 
 

@@ -13,9 +13,9 @@ from concelier_pipeline.formats.fields import (
     check_id_count,
     checked_source,
     one_line,
+    quoted,
     required_id,
     required_text,
-    shown,
 )
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.model.ids import fold, is_cve
@@ -60,7 +60,7 @@ def _version_fault(document: Json) -> str | None:
     version = document.get("csaf_version")
     if version is None or str(version).strip() in ("2", "2.0", "2.0.0"):
         return None
-    return f"`csaf_version` is {shown(version)}, and only 2.0 is read; its scores and products would be lost"
+    return f"`csaf_version` is {quoted(version)}, and only 2.0 is read; its scores and products would be lost"
 
 
 def read(record: Json, source: str | None) -> Observation:

@@ -18,7 +18,7 @@ _DECIMAL = re.compile(r"[0-9]{1,2}(\.[0-9]+)?")
 _URL = re.compile(r"(?i:https?|ftps?)://[^\s/?#]")
 
 
-def shown(value: object) -> str:
+def quoted(value: object) -> str:
     """A value as a message quotes it: short, escaped, and the same whatever a file's key order."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
@@ -31,27 +31,27 @@ def required_text(parent: object, key: str) -> str:
     if value is None:
         raise ValueError(f"`{key}` is missing")
     if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"`{key}` must be text, not {shown(value)}")
+        raise ValueError(f"`{key}` must be text, not {quoted(value)}")
     return value.strip()
 
 
 def required_id(parent: object, key: str) -> str:
     name = required_text(parent, key)
     if not is_advisory_id(name):
-        raise ValueError(f"`{key}` must be at most {MAX_ID_LENGTH} printable characters, not {shown(name)}")
+        raise ValueError(f"`{key}` must be at most {MAX_ID_LENGTH} printable characters, not {quoted(name)}")
     return name
 
 
 def required_cve(parent: object, key: str) -> str:
     name = required_text(parent, key)
     if not is_cve(name):
-        raise ValueError(f"`{key}` must be a CVE id, not {shown(name)}")
+        raise ValueError(f"`{key}` must be a CVE id, not {quoted(name)}")
     return name
 
 
 def checked_source(name: str) -> str:
     if not is_slug(name):
-        raise ValueError(f"{shown(name)} is no source name (a-z, 0-9, '.', '_' and '-'); give one with --source")
+        raise ValueError(f"{quoted(name)} is no source name (a-z, 0-9, '.', '_' and '-'); give one with --source")
     return name
 
 
@@ -59,7 +59,7 @@ def check_major_version(stated: object, key: str, known: str) -> None:
     """A later major version of a format may keep its facts where we do not look."""
     major = str(stated).lstrip("v").partition(".")[0]
     if major.isdecimal() and major not in ("0", known):
-        raise ValueError(f"`{key}` is {shown(stated)}, and only version {known} is read")
+        raise ValueError(f"`{key}` is {quoted(stated)}, and only version {known} is read")
 
 
 def check_id_count(count: int, key: str) -> None:
@@ -91,7 +91,7 @@ class Fields:
             self._warnings[message] = None
 
     def drop(self, key: str, value: object, wanted: str) -> None:
-        self.warn(f"{key}: dropped {shown(value)}, which is not {wanted}")
+        self.warn(f"{key}: dropped {quoted(value)}, which is not {wanted}")
 
     def warnings(self) -> tuple[str, ...]:
         return tuple(self._warnings)

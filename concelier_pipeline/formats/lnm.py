@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from concelier_pipeline.formats import osv
-from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, required_id, required_text, shown
+from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, quoted, required_id, required_text
 from concelier_pipeline.formats.lnm_slips import entry_slips, unknown_keys, why_no_package
 from concelier_pipeline.formats.severities import scored, worded
 from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System
@@ -103,5 +103,5 @@ def _severity(fields: Fields, stated: Json) -> list[Severity]:
         return scored(fields, _SYSTEMS[version[1]], vector, stated.get("score"), label)
     words = worded(label)
     if not words:
-        fields.warn(f"severities: dropped one of system {shown(system)}, which is neither CVSS nor a severity word")
+        fields.warn(f"severities: dropped one of system {quoted(system)}, which is neither CVSS nor a severity word")
     return words

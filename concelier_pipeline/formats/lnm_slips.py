@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from concelier_pipeline.formats.fields import MAX_WARNINGS, Json, shown
+from concelier_pipeline.formats.fields import MAX_WARNINGS, Json, quoted
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, query_fault
@@ -38,13 +38,13 @@ def unknown_keys(parent: Json, schema: Json | None = None) -> dict[str, str]:
     known = (schema or _schema())["properties"]
     absent = [key for key in known if parent.get(key) is None]
     unknown = sorted(key for key in parent if key not in known and not key.startswith("x-") and parent[key] is not None)
-    return {key: f"the key {shown(key)} is not read{_did_you_mean(key, absent)}" for key in unknown[:MAX_WARNINGS]}
+    return {key: f"the key {quoted(key)} is not read{_did_you_mean(key, absent)}" for key in unknown[:MAX_WARNINGS]}
 
 
 def _message(error: "ValidationError") -> str:
     if error.validator == "additionalProperties":
         return "; ".join(unknown_keys(error.instance, error.schema).values())  # type: ignore[arg-type]
-    return f"{shown(error.instance)} at {error.json_path} does not fit the schema"
+    return f"{quoted(error.instance)} at {error.json_path} does not fit the schema"
 
 
 def entry_slips(stated: Json, entry: Affected) -> list[str]:
@@ -55,7 +55,7 @@ def entry_slips(stated: Json, entry: Affected) -> list[str]:
     scheme = scheme_of(entry.key or "")
     if entry.key and not entry.ranges:
         unordered = [version for version in entry.versions if not any(map(str.isdigit, version))]
-        slips += [f"{shown(version)} is no version" for version in unordered]
+        slips += [f"{quoted(version)} is no version" for version in unordered]
     for span in entry.ranges:
         if span.type != "GIT" and [word for event in span.events for word in event][:1] == ["introduced"]:
             start, *later = (sort_key(scheme, version) for event in span.events for version in event.values())
@@ -69,5 +69,5 @@ def why_no_package(entry: Affected) -> str | None:
     if entry.purl:
         return query_fault(entry.purl)
     if entry.key and (family := ecosystem_family(entry.ecosystem or "")) not in map(str.lower, OSV_ECOSYSTEMS):
-        return f"{shown(family)} is no OSV ecosystem{_did_you_mean(family, list(OSV_ECOSYSTEMS)) or '; give a `purl`'}"
+        return f"{quoted(family)} is no OSV ecosystem{_did_you_mean(family, list(OSV_ECOSYSTEMS)) or '; give a `purl`'}"
     return None if entry.key or entry.cpes else "it needs a valid `purl`, or an `ecosystem` and a `name`"

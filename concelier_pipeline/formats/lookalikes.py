@@ -2,14 +2,14 @@
 
 import re
 
-from concelier_pipeline.formats.fields import Json, shown
+from concelier_pipeline.formats.fields import Json, quoted
 from concelier_pipeline.model.reading import Skip
 
 NO_ADVISORY = "not an advisory in any known format"
 
 PROJECT_FILE = Skip("it is a README, a licence or the like", harmless=True)
 EMPTY_LIST = Skip("it is an empty list", harmless=True)
-# No lines are no records, but this is also what a failed download or a full disk leaves.
+# An empty JSON Lines file is valid, but a failed download or a full disk also leaves one.
 NO_LINES = Skip("it has no lines", harmless=True, doubtful=True)
 GO_INDEX = Skip("it is the Go database's index, which lists ids only; the records are in the folder `ID`")
 LIST_OF_IDS = Skip("it lists only ids and dates, as an index or a reply of OSV's querybatch does", doubtful=True)
@@ -74,9 +74,9 @@ def _error_reply(value: Json) -> Skip | None:
     errors = [value[key] for key in _ERROR_KEYS if value.get(key)]
     if not errors or len(value) > _MOST_ERROR_KEYS:
         return None
-    quoted = f": {shown(errors[0])}" if isinstance(errors[0], str) else ""
-    return Skip(f"it seems to be a saved API error{quoted}", doubtful=True)
+    words = f": {quoted(errors[0])}" if isinstance(errors[0], str) else ""
+    return Skip(f"it seems to be a saved API error{words}", doubtful=True)
 
 
 def _first_keys(value: Json) -> str:
-    return ", ".join(map(shown, sorted(value)[:5])) + " and more" * (len(value) > 5)
+    return ", ".join(map(quoted, sorted(value)[:5])) + " and more" * (len(value) > 5)

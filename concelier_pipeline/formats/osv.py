@@ -33,7 +33,7 @@ def recognises(record: Json) -> bool:
 
 def admit(record: Json, observation: Observation) -> None:
     check_major_version(record.get("schema_version"), "schema_version", "1")
-    # Taken without its packages, it would replace a sound copy and clear them all.
+    # If it were stored without its packages, it would replace a good copy, and they would all read as unaffected.
     readable = any(
         entry.key or entry.package or entry.ranges or entry.versions for entry in observation.general.affected
     )
@@ -98,10 +98,10 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
     ranges = tuple([span for stated in fields.children(entry, "ranges") if (span := _range(fields, stated))])
     if purl and not versions and not ranges and (version := purl_version(purl)):
         versions = (version,)
-    # Beside a range, a list only spells it out, and may hold a repository's oddest tags.
+    # Beside a range, `versions` only repeats it, and may hold odd git tags. Those need no warning.
     if package and not ranges:
         versions = _single_versions(fields, versions)
-    # Only a whole statement shows that the other versions are safe.
+    # If part of the entry could not be read, its other versions cannot be called unaffected.
     whole = fields.faults == faults and (versions or ranges)
     extras = fields.child(entry, "database_specific")
     return Affected(

@@ -1,6 +1,6 @@
 """Scores and stated words, as every format records them."""
 
-from concelier_pipeline.formats.fields import Fields, Json, shown
+from concelier_pipeline.formats.fields import Fields, Json, quoted
 from concelier_pipeline.formats.vectors import parse_vector
 from concelier_pipeline.model.observation import Severity, System
 from concelier_pipeline.model.severity import band_of_score, band_of_word
@@ -30,12 +30,12 @@ def scored(
     parsed = parse_vector(vector) if vector else None
     if parsed is None:
         if vector:
-            fields.warn(f"severity: {shown(vector)} is no valid CVSS vector")
+            fields.warn(f"severity: {quoted(vector)} is no valid CVSS vector")
         elif score is None:
             return worded(label, scorer, role)
         return [Severity(system, score, vector, None, label, scorer, role)]
     if parsed.repaired:
-        fields.warn(f"severity: repaired the CVSS vector {shown(vector)}")
+        fields.warn(f"severity: repaired the CVSS vector {quoted(vector)}")
     if score is None:
         score = parsed.base_score
     elif score != parsed.base_score and score in parsed.adjusted_scores:

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 from msgspec import Raw
 
-from concelier_pipeline.formats.fields import Json, shown
+from concelier_pipeline.formats.fields import Json, quoted
 from concelier_pipeline.formats.records import MAX_NESTING, TOO_DEEP
 from concelier_pipeline.model.canonical import canonical_json
 
@@ -85,7 +85,7 @@ class _Builder:
 
     def _alias(self, anchor: str) -> object:
         if anchor not in self._anchors:
-            raise ValueError(f"not valid YAML: the alias {shown(anchor)} is undefined or holds itself")
+            raise ValueError(f"not valid YAML: the alias {quoted(anchor)} is undefined or holds itself")
         value, size = self._anchors[anchor]
         self._expansion += size
         if self._expansion > MAX_ALIAS_EXPANSION:
@@ -99,7 +99,9 @@ def _key(event: Any, mapping: Json) -> str:
         raise ValueError(f"a YAML key is not text (line {event.start_mark.line + 1})")
     # Two records joined without `---` would otherwise pass for the second alone.
     if event.value in mapping:
-        raise ValueError(f"not valid YAML: the key {shown(event.value)} is repeated (line {event.start_mark.line + 1})")
+        raise ValueError(
+            f"not valid YAML: the key {quoted(event.value)} is repeated (line {event.start_mark.line + 1})"
+        )
     return str(event.value)
 
 

@@ -33,7 +33,7 @@ class LinkedObservation(NamedTuple):
     observation_id: str
     content_hash: str
     observation: Observation
-    homes: tuple[str, ...]
+    linkset_ids: tuple[str, ...]
     # Its own id and its aliases, folded, without CVEs.
     ids: tuple[str, ...]
 
@@ -56,8 +56,10 @@ class Built(NamedTuple):
 
 def build(linkset_input: LinksetInput, policy: Policy) -> Built:
     key = linkset_input.key
-    observations = sorted(linkset_input.observations, key=lambda w: (w.observation.source, w.observation.advisory_id))
-    members = scope(key, [(w.observation_id, w.observation, len(w.homes) > 1) for w in observations])
+    observations = sorted(
+        linkset_input.observations, key=lambda one: (one.observation.source, one.observation.advisory_id)
+    )
+    members = scope(key, [(one.observation_id, one.observation, len(one.linkset_ids) > 1) for one in observations])
     voices = voices_of(members)
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(members, voices)
@@ -70,27 +72,29 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         for target in targets
     ]
     covered = {
-        home
-        for w, m in zip(observations, members, strict=True)
+        linkset_id
+        for one, m in zip(observations, members, strict=True)
         if m.bundle and not m.in_other_linkset
-        for home in w.homes
+        for linkset_id in one.linkset_ids
     }
     titles = {(record.source, record.advisory_id): record.title for record in records if record.title}
     linkset = Linkset(
-        advisory_id=key if is_cve(key) else min(home for w in observations for home in w.homes if fold(home) == key),
+        advisory_id=key
+        if is_cve(key)
+        else min(linkset_id for one in observations for linkset_id in one.linkset_ids if fold(linkset_id) == key),
         source=places[0].source,
         title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
         known_exploited=any(member.observation.known_exploited for member in members),
         aliases=tuple(sorted([name for name in names if fold(name) != key and not is_cve(name)])),
-        observations=tuple([witness.observation_id for witness in observations]),
+        observations=tuple([linked.observation_id for linked in observations]),
         members=tuple([_member(member, policy) for member in members]),
         precedence=places,
         normalized=_normalized(members),
         conflicts=conflicts,
         claims=claims,
-        covers=tuple(sorted([home for home in covered if fold(home) != key])),
+        covers=tuple(sorted([linkset_id for linkset_id in covered if fold(linkset_id) != key])),
         relationships=tuple(sorted({*outbound, *linkset_input.inbound})),
-        provenance=Provenance(tuple([witness.content_hash for witness in observations])),
+        provenance=Provenance(tuple([linked.content_hash for linked in observations])),
     )
     return Built(linkset, observations, members, voices)
 

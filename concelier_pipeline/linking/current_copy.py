@@ -28,7 +28,7 @@ def choose(
 ) -> Copy:
     """`offers` has each feed's best copy of this run; `brought_before` has the id of each feed's last."""
     best = max(offers)
-    # An edit with a mistyped date is still an edit. But once corrected, it must not come back with an old file.
+    # A copy dated far in the future becomes current once. After it is corrected, an old file must not bring it back.
     is_misdated_edit = best.full >= current.full and not best.sanely_dated and current.sanely_dated
     if is_misdated_edit and best.observation_id not in ever_current:
         return best
@@ -42,6 +42,6 @@ def choose(
         # its copy. Otherwise the two would replace each other at every run.
         elif offer.standing == current.standing and offer.observation_id not in (last, current.observation_id):
             contenders.append(offer)
-            # Sources edit without changing the date, so the current copy's feed is believed over its own past.
+            # Sources edit without changing the date. So if the current copy's own feed brings another, that one wins.
             superseded |= offer.feed == current.feed or last == current.observation_id
     return max(contenders if superseded else [current, *contenders])

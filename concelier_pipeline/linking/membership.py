@@ -18,7 +18,7 @@ from msgspec import Struct
 from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import NO_CVE, Observation
 
-# A group that would be in more places than this stands alone: ids shared so widely identify nothing.
+# If a group's members times its CVEs pass this, it gets a linkset of its own: such widely shared ids identify nothing.
 MOST_MEMBERSHIPS = 100_000
 
 
@@ -57,7 +57,7 @@ def node_of(observation_id: str, observation: Observation) -> Node:
 class _Group(Struct, gc=False):
     members: list[Node]
     bundles: list[Node]
-    homes: tuple[str, ...]
+    linkset_ids: tuple[str, ...]
     alone: bool
     id_count: int
 
@@ -86,36 +86,36 @@ class Graph:
         self._form_groups({name for node in nodes for name in node.ids})
         return [node for node in nodes if self._groups[node.ids[0]].id_count > most_ids]
 
-    def homes(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:
+    def linkset_ids(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:
         """By observation id, the ids of its linksets. One that has several is a bundle."""
         self._form_groups({name for node in nodes if len(node.cves) != 1 for name in node.ids})
-        return {node.observation_id: self._homes_of(node) for node in nodes}
+        return {node.observation_id: self._linkset_ids_of(node) for node in nodes}
 
     def keys_of(self, nodes: Collection[Node]) -> set[str]:
         """Of all the linksets that these are members of."""
-        return {fold(home) for homes in self.homes(nodes).values() for home in homes}
+        return {fold(name) for linkset_ids in self.linkset_ids(nodes).values() for name in linkset_ids}
 
     def members(self, keys: Collection[str]) -> tuple[dict[str, list[Node]], dict[str, tuple[str, ...]]]:
-        """The members of each of these linksets that exists, and the homes of them all."""
+        """The members of each of these linksets that exists, and each member's linkset ids."""
         seeds = self.named(keys)
         candidates = _distinct([*seeds, *self.near({name for node in seeds for name in node.ids})])
-        homes = self.homes(candidates)
+        linkset_ids = self.linkset_ids(candidates)
         wanted = set(keys)
         members = defaultdict(list)
         for node in candidates:
-            for key in wanted.intersection(map(fold, homes[node.observation_id])):
+            for key in wanted.intersection(map(fold, linkset_ids[node.observation_id])):
                 members[key].append(node)
-        return members, homes
+        return members, linkset_ids
 
-    def _homes_of(self, node: Node) -> tuple[str, ...]:
+    def _linkset_ids_of(self, node: Node) -> tuple[str, ...]:
         if len(node.cves) == 1:
             return (*node.cves, node.advisory_id) if node.other_flaws else node.cves
         if node.cves:
             groups = (self._groups.get(name) for name in node.ids)
-            homes = (*node.cves, *(group.homes[0] for group in groups if group and group.alone))
+            linkset_ids = (*node.cves, *(group.linkset_ids[0] for group in groups if group and group.alone))
         else:
-            homes = self._groups[node.ids[0]].homes
-        return homes if len(homes) == 1 else tuple(sorted({*homes, node.advisory_id}))
+            linkset_ids = self._groups[node.ids[0]].linkset_ids
+        return linkset_ids if len(linkset_ids) == 1 else tuple(sorted({*linkset_ids, node.advisory_id}))
 
     def _fetch(self, names: Iterable[str]) -> None:
         missing: dict[str, list[Node]] = {name: [] for name in names if name not in self._by_name}

@@ -1,4 +1,4 @@
-"""The order of a linkset's members. A marker, never a filter; recency never counts."""
+"""The order of a linkset's members. It hides none of them, and being newer does not count."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -11,7 +11,7 @@ from concelier_pipeline.packages.narrowness import range_widths
 
 # In the order of the sort key.
 _RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")
-# Coverage is at most 1, so a member with no usable range comes after those with one.
+# A width is at most 1, so a member with no usable range comes after those with one.
 _NO_RANGE = Fraction(2)
 
 

@@ -12,16 +12,16 @@ _NOTHING = Statements()
 
 
 class ScopedMember(Struct, frozen=True, gc=False):
-    """A member, seen from one linkset."""
+    """A member, with those of its statements that count in one linkset."""
 
     observation_id: str
     observation: Observation
     bundle: bool
-    # A bundle in a linkset other than its own.
+    # It is a bundle, and this is not the linkset under its own id.
     in_other_linkset: bool
     # What it says of this very flaw. Only this can raise a conflict.
     specific: Statements
-    # That, and what a guest says of packages that no other member names. Empty unless it is active.
+    # That, plus what such a bundle says of packages that no other member names. Empty unless it is active.
     counted: Statements
 
     @property

@@ -22,14 +22,14 @@ def tags_of(built: Built) -> tuple[str, ...]:
     found = {tags.reason(conflict.reason) for conflict in linkset.conflicts}
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
-    for witness, member in zip(built.observations, built.members, strict=True):
+    for linked, member in zip(built.observations, built.members, strict=True):
         observation = member.observation
         found.add(tags.source(observation.source))
         if (member_id := fold(observation.advisory_id)) != key:
             found.add(tags.member_id(member_id))
         if member.bundle:
             # Each CVE of a bundle has a linkset of its own, which a look-up finds first.
-            found.update(tags.bundle_alias(name) for name in witness.ids if name not in (key, member_id))
+            found.update(tags.bundle_alias(name) for name in linked.ids if name not in (key, member_id))
         elif observation.aliases:
             found.update(tags.alias(name) for name in map(fold, observation.aliases) if name != key)
         for entry in member.counted.affected:

@@ -1,32 +1,51 @@
-"""The tags that observations and linksets are indexed by. Ids in them are folded."""
+"""The tags that observations and linksets are indexed by: a kind, a space and a value, as in `p npm:widget`."""
 
 import re
+from enum import StrEnum
 
 KNOWN_EXPLOITED = "kev"
 
+
+class Kind(StrEnum):
+    """The values are stored with every tag, so they are short, and must not change."""
+
+    NAME = "n"
+    TARGET = "t"
+    MEMBER_ID = "1"
+    ALIAS = "2"
+    BUNDLE_ALIAS = "3"
+    PACKAGE = "p"
+    CPE = "c"
+    SOURCE = "s"
+    REASON = "r"
+
+
 _CPE_FIELDS = re.compile(r"cpe:(?:2\.3:|/)([aho]:(?:\\.|[^:\\])+:(?:\\.|[^:\\])+)")
+_LEADING_TO_A_LINKSET = frozenset({Kind.MEMBER_ID, Kind.ALIAS, Kind.BUNDLE_ALIAS})
 
 
 def name(folded: str) -> str:
     """An observation has this as its id or an alias."""
-    return f"n {folded}"
+    return f"{Kind.NAME} {folded}"
 
 
 def target(folded: str) -> str:
     """An observation names this as `upstream` or `related`."""
-    return f"t {folded}"
+    return f"{Kind.TARGET} {folded}"
 
 
 def member_id(folded: str) -> str:
-    return f"1 {folded}"
+    """A member of the linkset has this id."""
+    return f"{Kind.MEMBER_ID} {folded}"
 
 
 def alias(folded: str) -> str:
-    return f"2 {folded}"
+    """A member that is no bundle has this alias."""
+    return f"{Kind.ALIAS} {folded}"
 
 
 def bundle_alias(folded: str) -> str:
-    return f"3 {folded}"
+    return f"{Kind.BUNDLE_ALIAS} {folded}"
 
 
 # After linksets' own ids, a look-up tries these in order.
@@ -35,22 +54,23 @@ LOOKUP_ORDER = (member_id, alias, bundle_alias)
 
 def names_in(linkset_tags: tuple[str, ...]) -> set[str]:
     """The ids, besides its own, that can lead to a linkset with these tags."""
-    return {tag[2:] for tag in linkset_tags if tag[0].isdigit()}
+    parts = (tag.partition(" ") for tag in linkset_tags)
+    return {value for kind, _, value in parts if kind in _LEADING_TO_A_LINKSET}
 
 
 def package(key: str) -> str:
-    return f"p {key}"
+    return f"{Kind.PACKAGE} {key}"
 
 
 def cpe(text: str) -> str | None:
     """By part, vendor and product, in either CPE spelling. None if it is no CPE."""
     fields = _CPE_FIELDS.match(text.lower())
-    return f"c {fields[1]}" if fields else None
+    return f"{Kind.CPE} {fields[1]}" if fields else None
 
 
 def source(slug: str) -> str:
-    return f"s {slug}"
+    return f"{Kind.SOURCE} {slug}"
 
 
 def reason(code: str) -> str:
-    return f"r {code}"
+    return f"{Kind.REASON} {code}"

@@ -8,7 +8,7 @@ from concelier_pipeline.store.state import TenantState
 
 
 def why_a_run_is_due(state: TenantState, policy: Policy) -> str | None:
-    """Compares the store with what was last published, never with what somebody last saw.
+    """Compares the store with what was last published.
 
     Revisions only count up, so A → B → A between two looks is noticed although the hashes are as they were.
     """

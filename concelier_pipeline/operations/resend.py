@@ -1,4 +1,4 @@
-"""Delivery outside a run: flushing what waits, and replaying the log."""
+"""Sending events outside a run: `events flush` sends what waits, and `events replay` resends from the log."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Which named versions can bear witness to a dispute, and which tells most."""
+"""The named versions on which sources disagree, the most useful one first."""
 
 import re
 from collections.abc import Sequence

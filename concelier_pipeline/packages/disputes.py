@@ -12,7 +12,7 @@ from concelier_pipeline.packages.statements import by_package, merged, timeline_
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
 
-# A witness falls only where its reading is in doubt, which is rare; each try asks every observation.
+# A disputed version is passed over only if its order is in doubt, which is rare. Each try asks every observation.
 _MAX_TRIES = 8
 
 # Source, then its observations, then their entries.
@@ -24,13 +24,13 @@ class Dispute(Struct, frozen=True):
     # The purl, or the name where there is none.
     package: str
     release: str
-    # The witness.
+    # One version on which they disagree.
     version: str
     affected: tuple[str, ...]
     unaffected: tuple[str, ...]
 
     def verdict_of(self, entries: Sequence[Affected]) -> str | None:
-        """What one record's entries for the package say of the witness. Its source's others may say otherwise."""
+        """What one record's entries for the package say of that version. Other records of its source may differ."""
         says = AffectedVersions(scheme_of(self.key), entries).says(self.version).says
         return {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}.get(says)
 
@@ -61,7 +61,7 @@ def _dispute(key: str, release: str, by_source: BySource) -> Dispute | None:
     if not (versions := disputed_versions(key, lines, entries)):
         return None
 
-    # A query for the witness must show the same dispute, so it is judged as a query would be.
+    # `match` on that version must show the same dispute, so it is judged as a query would be.
     statements = {
         source: [AffectedVersions(scheme, group) for group in by_source[source]] for source in sorted(by_source)
     }

@@ -15,7 +15,7 @@ from concelier_pipeline.packages.versions import scheme_of
 def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:
     """Smaller is narrower; None is a member with no usable range.
 
-    Each package's line is cut wherever some member's affected versions start or end. A member's coverage is its share
+    Each package's line is cut wherever some member's affected versions start or end. A member's width is its share
     of the pieces, averaged over its packages.
     """
     lines: defaultdict[tuple[str, str], list[tuple[int, Span]]] = defaultdict(list)

@@ -9,7 +9,7 @@ from concelier_pipeline.packages.versions import SortKey
 
 
 class Says(IntEnum):
-    """Where two statements of one source meet, the greater holds."""
+    """If two statements of one source cover a version, the greater value wins."""
 
     NOTHING = 0
     UNAFFECTED = 1
@@ -31,7 +31,7 @@ def unknown(reason: str) -> VersionState:
     return VersionState(Says.UNKNOWN, reason)
 
 
-# A cut lies just before or just after a version, so no bound needs an "inclusive" flag. BELOW is below both.
+# A cut is a point just before or just after a version, so no bound needs an "inclusive" flag. BELOW is below both.
 BELOW, BEFORE, AT, AFTER = range(4)
 Cut = tuple[SortKey, int]
 

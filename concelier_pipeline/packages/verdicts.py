@@ -143,7 +143,7 @@ class PackageStatement:
 
     @staticmethod
     def _is_aside(entry: Affected, lookup: Lookup) -> bool:
-        """Whether an entry that does not name the version has no bearing on it."""
+        """Whether an entry can be ignored for a version that it does not name."""
         # Red Hat lists every library of a mended product as fixed. That is no word on anyone else's builds of them.
         of_other_builder = entry.status == "fixed" and "red hat" in entry.release.lower()
         return entry.status == "unaffected" or (of_other_builder and "redhat" not in (lookup.version or ""))

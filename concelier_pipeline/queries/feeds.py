@@ -35,7 +35,7 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
     # Why the last snapshot removed nothing.
     held: str | None
     stale: bool
-    # By run id, the removals past the guard that an operator allowed.
+    # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int]
 
     @property

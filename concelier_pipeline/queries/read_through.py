@@ -22,7 +22,7 @@ from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRo
 
 
 class LinksetVersion(NamedTuple):
-    """Tells one published state of a linkset from every other."""
+    """Identifies one published version of a linkset."""
 
     key: str
     advisory_id: str
@@ -126,6 +126,6 @@ def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
 
 
 def _still_holds(store: Store, name: str, head: LinksetVersion) -> bool:
-    """A run may have published since the entry was built, and would not come back to drop it."""
+    """A run may have published since the entry was built. Stored now, the outdated entry would stay."""
     unchanged = store.select(LINKSETS, LinksetVersion._fields, OneOf("key", (head.key,))) == [head]
     return unchanged and (name == head.key or [key for key, _ in leads_to(store, name)] == [head.key])

@@ -29,7 +29,7 @@ class Catalog(Protocol):
     def policy(self) -> Policy: ...
 
     def last_publication(self) -> PublicationRow:
-        """For a catalog that shows any revision."""
+        """Call it only if something has been published."""
 
     def leads_to(self, name: str) -> list[tuple[str, str]]:
         """The key and id of each linkset that the folded id leads to."""

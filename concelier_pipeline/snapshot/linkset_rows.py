@@ -50,7 +50,7 @@ def is_intact(row: LinksetRow) -> bool:
 
 
 def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:
-    """Stamps aside. Bodies are compared by hash, since another zstd release may pack them otherwise."""
+    """Ignores when and by which run. Bodies are compared by hash, since zstd releases may pack them differently."""
     if stored is None or built is None:
         return stored is built
     restamped = replace(built, created_at=stored.created_at, built_by=stored.built_by, body=stored.body)

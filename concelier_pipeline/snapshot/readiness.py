@@ -23,7 +23,7 @@ def require_first_run_finished(store: Store, state: TenantState) -> None:
 
 
 def last_whole_publication(store: Store, state: TenantState) -> PublicationRow | None:
-    """Given only while a later publication is half done, when the stored linksets are partly old and partly new."""
+    """None, unless a run is half way through publishing, so that the stored linksets are partly old and partly new."""
     if state.published_build == state.build or not state.published_through:
         return None
     last = get_one(store, PUBLICATIONS, state.publications)

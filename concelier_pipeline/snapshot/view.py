@@ -62,7 +62,7 @@ class View:
 
     def linkset_inputs(self, keys: Collection[str]) -> list[LinksetInput]:
         """For those of these linksets that exist."""
-        members, homes = self.graph.members(keys)
+        members, linkset_ids = self.graph.members(keys)
         found = {node.observation_id: node for nodes in members.values() for node in nodes}
         stored = self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
         observations = {
@@ -70,14 +70,14 @@ class View:
                 observation_id,
                 content_hash,
                 unpack_observation(derived),
-                homes[observation_id],
+                linkset_ids[observation_id],
                 found[observation_id].ids,
             )
             for observation_id, content_hash, derived in stored
         }
         names = {
             key: {key}.union(
-                *(n.ids for n in nodes if len(homes[n.observation_id]) == 1 or fold(n.advisory_id) == key),
+                *(n.ids for n in nodes if len(linkset_ids[n.observation_id]) == 1 or fold(n.advisory_id) == key),
             )
             for key, nodes in members.items()
         }

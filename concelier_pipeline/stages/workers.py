@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Batch = TypeVar("Batch")
 Result = TypeVar("Result")
 
-# Fewer batches than this are done before workers could have started.
+# Fewer batches than this take less time than starting the workers.
 _WORTH_WORKERS = 4
 
 
@@ -44,7 +44,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()
-    # All wait for the one writer, so it should not wait for a core.
+    # Every worker waits for the one writing process, so that one gets the CPU first.
     os.nice(5)
 
 
@@ -98,7 +98,7 @@ def start_early(settings: Settings) -> None:
 
 
 def _work(task: Callable[[Store, Batch], Result], address: StoreAddress, batch: Batch) -> Result:
-    # Between batches there is next to nothing to look through.
+    # Collect garbage between batches, when few objects are alive and it is cheap.
     gc.collect(0)
     with closing(connect(address)) as store:
         return task(store, batch)

@@ -1,6 +1,6 @@
 """All that a database has to offer: keyed rows, a few filters, transactions and a write lease.
 
-The rules about advisories are written once, above this, and so are the same on every database.
+The rules about advisories are written once, on top of this protocol, and so are the same on every database.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence

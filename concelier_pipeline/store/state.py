@@ -26,7 +26,7 @@ class SourceState(Struct):
 
 
 class FeedSnapshot(Struct):
-    """One feed's claim, in one intake, to have brought all that it carries."""
+    """In one intake, a feed whose input is complete, so that records missing from it can be removed."""
 
     # The dates of its newest catalogue, and of its newest complete one.
     edition: str = ""
@@ -51,7 +51,7 @@ class FeedSnapshot(Struct):
         self.unreadable_names = sorted({*self.unreadable_names, *other.unreadable_names})[:_MOST_NAMED]
         self.roots = sorted({*self.roots, *other.roots}) if other.roots else self.roots
         self.blank_files += other.blank_files
-        # So many cannot be kept here, and may well be error pages.
+        # Too many to keep in this row. They may be error pages, so count them as unreadable.
         if len(self.blank_files) > _MOST_BLANK_FILES:
             self.unreadable, self.blank_files = self.unreadable + len(self.blank_files), []
 
@@ -151,7 +151,7 @@ class FeedState(Struct):
     whole_edition: str = ""
     # Why its last snapshot removed nothing.
     held: str | None = None
-    # By run id, the removals past the guard that an operator allowed.
+    # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int] = {}
 
 

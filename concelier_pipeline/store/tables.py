@@ -70,7 +70,7 @@ class RevisionRow(TableRow, frozen=True):
 
 
 class CarrierRow(TableRow, frozen=True):
-    """A feed carries a record, and this is the copy that it last brought."""
+    """Says that a feed has a record, and which copy it last brought. A record is removed once no feed has it."""
 
     key: str
     record: str
@@ -92,7 +92,7 @@ class ArrivalRow(TableRow, frozen=True):
     content_hash: str
     status: str
     modified_at: str | None
-    # 1 if it has aliases but no CVE, and so can make a group grow.
+    # 1 if it has aliases but no CVE, and so may link many records into one group.
     chains: int
     stub: int = 0
     # For plain paths, the file that it came from.
@@ -154,7 +154,7 @@ class StagedRow(TableRow, frozen=True):
     """A linkset that is built but not yet published."""
 
     key: str
-    # The order of promotion.
+    # Lower phases are published first.
     phase: int
     spread: float | None
     facets: str

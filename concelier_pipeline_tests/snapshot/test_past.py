@@ -10,7 +10,8 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
-from concelier_pipeline.queries.tables.tidy import ALL_REVISIONS, TABLES
+from concelier_pipeline.queries.tables.observations import ALL_REVISIONS
+from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.snapshot import past
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.store.documents import linkset_document

@@ -18,7 +18,7 @@ from concelier_pipeline.stages.workers import start_early
 
 app = typer.Typer()
 
-# Sure to need workers.
+# An input of this size is sure to need worker processes.
 _LARGE_INPUT = 4 << 20
 
 
@@ -45,7 +45,7 @@ def run(
     """Read advisories, link them, fill the cache and emit events. With no input, fetch the tenant's own feeds."""
     settings = load_settings()
     if settings.bus_url:
-        # A malformed address is told now, not after all the other stages.
+        # Report a malformed address now, and not after all the other stages have run.
         broker_address(settings.bus_url)
     bundled = [Path(str(files("concelier_pipeline") / "fixtures"))] if demo else []
     request = Request((*(paths or ()), *bundled), source, snapshot, allow_removals)
@@ -55,7 +55,7 @@ def run(
         if specs:
             if source and not request.paths:
                 raise UsageError("--source is for paths; a feed's records keep their own source")
-            # A feed with no address is wrong usage, and is told before anything runs.
+            # A feed with no address is wrong usage, so report it before anything runs.
             for spec in specs:
                 base_of(spec)
             config["feeds"] = {"names": names, "allow_removals": allow_removals}

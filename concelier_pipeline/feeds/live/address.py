@@ -87,7 +87,7 @@ def confined(url: httpx.URL, folder: httpx.URL) -> httpx.URL:
 
 
 def is_inside(url: httpx.URL, folder: httpx.URL) -> bool:
-    # Servers differ in what they take for a step up.
+    # Servers differ in which spellings they treat as `..`.
     climbs = re.search(r"[/\\]\.\.([/\\;]|$)", unquote(url.path))
     return _origin(url) == _origin(folder) and url.path.startswith(folder.path) and not (climbs or url.userinfo)
 

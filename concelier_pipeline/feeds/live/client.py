@@ -1,4 +1,4 @@
-"""One file from a feed's service to disk: patiently, whole or not at all."""
+"""Downloads one file, with retries. The file appears whole or not at all."""
 
 import logging
 import os

@@ -83,7 +83,7 @@ class Listings:
         self._address = address = download.address
         self._within = address.folder
         self._trusted = False
-        # A mirror's listings still name the original: this folder there is that one here.
+        # A mirror's listings still have the original URLs. This maps the original's folder to the mirror's.
         self._moved = ("", "")
         if address.is_file:
             self._read_index(address.url, self._listing(address.url, Terms(_index)))

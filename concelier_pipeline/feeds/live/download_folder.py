@@ -46,7 +46,7 @@ class FeedFolder:
         self.draft, self._ready, self._taken = (self._path / step for step in ("draft", "ready", "taken"))
 
     def fetching(self, wait_seconds: float) -> FileLock:
-        """Guards the draft."""
+        """A lock, so that only one fetch writes the draft."""
         self._path.mkdir(parents=True, exist_ok=True)
         return FileLock(self._path / "fetch.lock", timeout=wait_seconds)
 

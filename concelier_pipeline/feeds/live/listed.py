@@ -150,7 +150,7 @@ class ListedFetch:
         return lag if lag and lag.date == date else _Lag(date, format_time(self._download.began))
 
     def _rests(self, name: str) -> bool:
-        """Whether it is waiting for its last read."""
+        """Whether it has had its first reads, and must wait before the last one."""
         if self._dates_must_agree or name not in self._behind:
             return False
         lag = self._lag(name)

@@ -58,7 +58,7 @@ class Api:
         """Raises MissingError if a mirror has no API. Once it has answered, a 403 is taken for throttling."""
         answered = self._download.memory / "api"
         if not answered.exists():
-            # A fault that may pass is left to the patience of the real requests.
+            # A temporary fault is ignored here, since the real requests retry.
             with suppress(PassingError):
                 url = self._url.copy_with(params={"resultsPerPage": 1, "startIndex": 0})
                 self._download.save(url, replace(self._terms, attempts=1, throttled=(429,)))
@@ -89,7 +89,7 @@ class Api:
                 page = self._get_page(window, offset)
                 answered = answered or parse_time(page.timestamp)
                 seen.update(map(_id, page.vulnerabilities))
-                # A record that is edited meanwhile leaves the window, and those after it move up past our place.
+                # A record edited while we page leaves the window. Later ones then shift, and one would be missed.
                 left, total = total - page.total_results, page.total_results
                 self._download.progress("records", len(seen), total)
                 if left > 0:

@@ -45,7 +45,7 @@ def fetch(download: Download) -> None:
     )
     whole = listed.wants_snapshot(cheap_up_to=SMALL_FEED, days_apart=1) or len(listed.unread) > MOST_SINGLE_RECORDS
     if whole:
-        # The archive can be older than the listing. Made up from single files, it removes no newer record.
+        # The archive can be older than the listing. Fetch what it lacks, or newer records would be removed.
         had = _archived(_get_archives(download, folder, anyway=True))
         wanted = {name for name, date in dates.items() if _id(name) not in had or is_older(had[_id(name)], date)}
     else:
@@ -58,7 +58,7 @@ def _fetch_archives_alone(download: Download, folder: httpx.URL) -> None:
         # Without a date from the server, an archive is taken to be its latest.
         published = max(published_at(one) if one.stat().st_mtime else format_time(download.began) for one in archives)
         download.claim_snapshot(download.reaches(newest_of(_archived(archives).values(), download), published))
-    # What an earlier listing showed says nothing of the store from here on.
+    # After a whole read, the earlier listing no longer tells what the store holds.
     forget_listing(download)
     download.advance()
 

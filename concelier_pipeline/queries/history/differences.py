@@ -54,7 +54,7 @@ def differences(old: RecordVersion, new: RecordVersion, key: str) -> list[Differ
 
 
 def _in_order(facts: list[Fact]) -> Iterator[Fact]:
-    """Each path's values as one, for an edit that only moved or repeated some, or left a field empty."""
+    """Joins each path's values in order. That shows an edit which only moved, repeated or emptied values."""
     values = defaultdict(list)
     for path, _, value in facts:
         values[path].append("(empty)" if value is None else value)

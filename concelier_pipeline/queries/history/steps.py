@@ -19,7 +19,7 @@ from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, PublicationRow
 
 
 class Publications:
-    """Both logs only grow from one publication to the next, so a cursor's publication is found by halving."""
+    """Finds the publication that a cursor belongs to, by binary search: both logs only grow."""
 
     def __init__(self, store: Store, until: PublicationRow | None) -> None:
         self._store = store

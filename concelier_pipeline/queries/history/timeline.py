@@ -127,11 +127,11 @@ def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str
 
 
 def _moves(step: Step, told: Collection[tuple[int, str]], absorbed: bool) -> Iterator[Entry]:
-    """`told` has the records that arrived or were removed, which need no second entry as members."""
+    """`told` has the records whose arrival or removal has an entry already, so they get none as members."""
     publication, event = step
     entry, linkset_id = partial(Entry, publication.at, publication.run_id), event.advisory_id
     if absorbed and event.change == "removed" and event.went_to:
-        # The linkset that took it in tells of that.
+        # The history of the linkset that absorbed it has an entry for that.
         return
     if event.change == "created":
         yield entry("linkset-created", linkset_id)

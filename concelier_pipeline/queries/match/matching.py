@@ -94,7 +94,7 @@ def _notices(catalog: Catalog, state: TenantState) -> tuple[str, ...]:
 
 
 def _cache_key(catalog: Catalog, state: TenantState) -> Hashable:
-    """It changes whenever the tenant publishes. None for the past, and while a replay rewrites observations."""
+    """It changes whenever the tenant publishes. None, for no caching, in the past and during a replay."""
     is_present = isinstance(catalog, Present)
     if not (state.tally.get("linksets") if is_present else catalog.revision):
         raise NotFoundError(

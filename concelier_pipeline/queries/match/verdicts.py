@@ -11,7 +11,7 @@ from concelier_pipeline.packages.verdicts import Judgement, PackageStatement
 from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker
 from concelier_pipeline.queries.match.report import FindingVerdict
 
-# Major and minor version. Builds that share less are no sign of one line.
+# Major and minor version. Sharing less than that does not suggest that two builds are of one line.
 _LEAST_NEARNESS = 2
 _WHICH_LINE = "the verdict depends on which of the distribution's parallel lines the build is of"
 

@@ -21,7 +21,7 @@ def check_cache(run: Run, scope: Scope) -> Iterator[Outcome]:
     may_lack = bool(run.settings.cache_ttl_seconds) or scope.state.entries_expire or is_behind
     if scope.everything:
         yield from in_parallel(run, partial(cache_faults, may_lack), every_cached_key(run.store))
-        # A linkset event that has gone out cannot be made again, so its damage must not hold back later ones.
+        # Released linkset events are left out: they cannot be rebuilt, so a damaged one would block for ever.
         for span in cursor_spans(scope.state.released.get(LINKSET_UPDATED, 0), last):
             yield 0, named_event_faults(LINKSET_UPDATED, run.store, span)[1]
     else:

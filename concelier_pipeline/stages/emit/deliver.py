@@ -74,7 +74,7 @@ class EventDelivery:
             self.ledger.note_spooled(event_type, events)
             self._state.spooled[segment.name] = events[0].cursor, events[-1].cursor
             self._state.through[event_type] = events[-1].cursor
-            # The record comes first, since the log stands in for a file that is missing.
+            # Note the file before writing it: a file that is noted but missing can be made again from the log.
             self.ledger.save()
             self._spool.write(segment)
             report_progress("Spooling events", self.ledger.totals["spooled"])
@@ -94,7 +94,7 @@ class EventDelivery:
         self._spool.write(segment)
 
     def _send_spool(self, event_type: str) -> None:
-        # Only once a broker answers: behind an air gap, files that were carried away must not come back.
+        # Connect first. Without a broker, spool files that were carried to another machine would be written again.
         self._sender.connect()
         for name in self._backlog(event_type):
             if not self._spool.is_intact(name):

@@ -74,7 +74,7 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
     records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
     before, after = View(store, since), View(store, through)
     if not since:
-        # Every record is new, so each linkset is found through its own members.
+        # In a first build every record is new, so their linksets are all that there are.
         return sorted(after.graph.keys_of(after.nodes_of(records)))
     return sorted(touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records)))
 
@@ -93,7 +93,7 @@ def _drain_queue(run: Run, build: _Build) -> int:
 
 
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
-    """The keys; what to stage; and the keys whose published state is right as it is."""
+    """Gives the keys, the rows to stage, and the keys whose published linkset is already right."""
     view = View(store, build.revision)
     rows = {linkset_input.key: build_row(linkset_input, build.policy) for linkset_input in view.linkset_inputs(keys)}
     published = get(store, LINKSETS, keys)

@@ -22,7 +22,7 @@ class _Counted(Struct):
 
 
 def coverage_to_publish(run: Run, state: TenantState) -> str:
-    """As a publication of the staged build keeps it."""
+    """The coverage of the staged build, as JSON for its publication."""
     store, versions = run.store, (state.reader_version, state.linked_rules)
     known = load_document(store, COUNTS_KEY, _Counted)
     start = known if known.versions == versions and not run.full else _Counted()

@@ -15,7 +15,7 @@ from concelier_pipeline.store.tables import LinksetRow
 MOST_LISTED = 1000
 
 # By record, the keys and ids of its linksets.
-Homes = Mapping[str, Mapping[str, str]]
+LinksetsByRecord = Mapping[str, Mapping[str, str]]
 
 
 class _MemberIds(msgspec.Struct, rename="camel", gc=False):
@@ -49,24 +49,30 @@ def _only_in(one: Announced | None, other: Announced | None) -> list[_MemberIds]
     return [member for member in one.members if member.observation_id not in others] if one else []
 
 
-def _homes(view: View, records: Collection[str]) -> Homes:
+def _linksets_of(view: View, records: Collection[str]) -> LinksetsByRecord:
     nodes = view.nodes_of(records)
-    homes = view.graph.homes(nodes)
-    return {node.record: {fold(home): home for home in homes[node.observation_id]} for node in nodes}
+    linkset_ids = view.graph.linkset_ids(nodes)
+    return {node.record: {fold(linkset): linkset for linkset in linkset_ids[node.observation_id]} for node in nodes}
 
 
-def _vacated(there: Homes, here: Homes) -> dict[str, list[str]]:
-    """By record, the first few linksets that hold it at one time and not at the other."""
+def _vacated(there: LinksetsByRecord, here: LinksetsByRecord) -> dict[str, list[str]]:
+    """By record, the first few linksets that hold it in `there` and not in `here`."""
     return {
-        record: sorted(home for key, home in homes.items() if key not in here.get(record, ()))[: MOST_LISTED + 1]
-        for record, homes in there.items()
+        record: sorted(linkset for key, linkset in linkset_ids.items() if key not in here.get(record, ()))[
+            : MOST_LISTED + 1
+        ]
+        for record, linkset_ids in there.items()
     }
 
 
-def _moves(key: str, members: Iterable[_MemberIds], there: Homes, vacated: Mapping[str, list[str]]) -> list[str]:
+def _moves(
+    key: str, members: Iterable[_MemberIds], there: LinksetsByRecord, vacated: Mapping[str, list[str]]
+) -> list[str]:
     records = (record_key(member.source, member.advisory_id) for member in members)
     # A revised member is both added and removed, but has not moved.
-    return sorted({home for record in records if key not in there.get(record, ()) for home in vacated.get(record, ())})
+    return sorted(
+        {linkset for record in records if key not in there.get(record, ()) for linkset in vacated.get(record, ())}
+    )
 
 
 def _listed(members: list[_MemberIds]) -> list[dict[str, str]]:
@@ -79,8 +85,8 @@ def describe_changes(
     """By key, all of the event that is known before it happens, from the old and the new linkset."""
     traffic = {key: (_only_in(new, old), _only_in(old, new)) for key, (old, new) in versions.items()}
     movers = {record_key(m.source, m.advisory_id) for added, removed in traffic.values() for m in added + removed}
-    was = _homes(before, movers)
-    now = _homes(after, was)
+    was = _linksets_of(before, movers)
+    now = _linksets_of(after, was)
     left, joined = _vacated(was, now), _vacated(now, was)
     changes = {}
     for key, (old, new) in versions.items():

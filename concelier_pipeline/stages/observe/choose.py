@@ -54,7 +54,7 @@ class _Decided(NamedTuple):
 
 
 def finish_intake(run: Run, report: Observed) -> None:
-    """Applies the sealed intake, if there is one. Every step can be taken twice."""
+    """Makes a sealed intake's records current. It is safe to run again after a kill."""
     store = run.store
     intake = load_state(store).intake
     if not (intake and intake.sealed):
@@ -79,7 +79,7 @@ def finish_intake(run: Run, report: Observed) -> None:
 
 
 def _spans(store: Store, intake: Intake) -> Iterator[_Span]:
-    """Of the arrivals still to be chosen among. None splits one record's."""
+    """Batches of the arrivals that are still waiting. All arrivals of one record are in one batch."""
     # A line feed is the character after a tab, so these bounds come right after all keys with their prefix.
     after, end = intake.chosen_through or intake.id, Compare("key", "<", f"{intake.id}\n")
     while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
@@ -145,7 +145,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _D
             winner = choose(before, offers, {feed: one.observation_id for feed, one in known.items()}, ever_current)
         else:
             winner = max(offers)
-            # Any copy undoes a removal, but the latest is what comes back.
+            # Any copy undoes a removal. If the removed copy is the newer of the two, that one comes back.
             if record in last and last[record].standing > winner.standing:
                 winner = last[record]._replace(feed=winner.feed)
         current[record] = winner

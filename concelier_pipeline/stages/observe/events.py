@@ -54,14 +54,14 @@ class ObservationEvents(NamedTuple):
     signatures: list[SignatureRow]
 
     def shifted(self, by: int) -> "ObservationEvents":
-        """No envelope holds its cursor, so they can be made before their places in the log are known."""
+        """The cursor is not in the envelope, so workers can build events before their log positions are known."""
         return ObservationEvents(
             [replace(event, cursor=event.cursor + by) for event in self.events],
             [replace(signature, cursor=signature.cursor + by) for signature in self.signatures],
         )
 
     def record(self, store: Store) -> None:
-        """In the log, they wait to be released."""
+        """Writes them to the log. The emit stage releases them later."""
         store.put(EVENTS[OBSERVATION_UPDATED], self.events)
         store.put(SIGNATURES, self.signatures)
 

@@ -48,7 +48,7 @@ def read_inbox(run: Run) -> Observed:
 
 
 def _unread(drop: Drop) -> InputFile | None:
-    """For a file that is not to be opened, what stands for it in the run."""
+    """For a file that must not be opened: the error or skip that the run records for it."""
     name = path_text(drop.path)
     # Whoever may drop files must not get to read, through a link, whatever this process can.
     if not stat.S_ISREG(drop.status.st_mode):
@@ -88,7 +88,7 @@ def _content_stamp(status: os.stat_result) -> tuple[int, int, int]:
 
 
 def _move_aside(drop: Drop, target: Path, run_id: str) -> None:
-    """A file that is no longer the one that was read is left for the next run."""
+    """If the file has changed since it was read, it stays for the next run."""
     with suppress(FileNotFoundError):
         if Drop(drop.path, drop.path.lstat()).version != drop.version:
             return

@@ -49,7 +49,7 @@ def inbox_names(settings: Settings) -> list[str]:
 
 
 def ready_drops(settings: Settings, tenant: str) -> list[Drop]:
-    """The files that are completely written, less those already rejected as they now are."""
+    """The files that are completely written, except rejected ones that have not changed since."""
     quiet_since = time.time() - QUIET_SECONDS
     drops = (drop for drop in _drops(inbox_root(settings) / tenant) if drop.status.st_ctime <= quiet_since)
     return sorted(drop for drop in drops if not _is_noted(drop) and not is_being_written(drop.path))

@@ -1,4 +1,4 @@
-"""From what a run was asked to read to the deliveries of the observe stage."""
+"""Turns a run's paths and waiting downloads into input for the observe stage."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -71,10 +71,10 @@ def _waiting(run: Run, request: Request) -> Iterator[tuple[FeedFolder, DownloadM
         if not (manifest := folder.take()):
             continue
         state = load_document(run.store, FETCH_PREFIX + folder.feed, FetchState)
-        # It goes on from data that this store lacks, as when the store has been deleted or restored since.
+        # The download continues from data that this store lacks, because the store was deleted or restored since.
         if manifest.follows > state.downloads:
             folder.release(state.cursor.memory)
-        # The guard is lifted only for what the operator had in view.
+        # `--allow-removals` holds only for downloads made with it. An earlier download waits for another run.
         elif manifest.allow_removals or not request.allow_removals:
             yield folder, manifest
 

@@ -62,7 +62,7 @@ def clear_arrivals(store: Store) -> None:
 
 
 def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observed) -> None:
-    """Writes only immutable rows and this intake's own, so several may read into one intake at once."""
+    """Several processes may read into one intake at once, since each only adds rows."""
     store = run.store
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
@@ -127,6 +127,6 @@ def _store(store: Store, read: ReadResult) -> None:
 
 
 def _files_read(read: ReadResult) -> set[str]:
-    """A member stands for its archive too, and any file for the folder that the user named."""
+    """The files that were read, with the archives and named folders that hold them."""
     files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
     return files.union(read.roots_with_advisories, (file.root for file in read.skipped))

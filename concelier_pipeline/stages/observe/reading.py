@@ -106,7 +106,7 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
             roots.add(file.root)
             _include(read, label, store.tenant, file.name, at, reading)
     read.roots_with_advisories = sorted(roots - {""})
-    # Most of a repeated input is known already, and need not travel to the writer.
+    # Records that are stored already need not be sent to the writing process.
     ids = OneOf("id", [row.id for row, _ in read.observations])
     known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids)}
     read.observations = [rows for rows in read.observations if rows[0].id not in known]

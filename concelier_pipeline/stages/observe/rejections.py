@@ -39,7 +39,7 @@ def record_rejections(store: Store, intake: Intake, rows: list[RejectionRow], fi
         settled = [replace(row, open=SETTLED) for row in store.find(REJECTIONS, *unsettled) if row.intake != intake.id]
         same = OneOf("id", [row.id for row in rows]), OneOf("open", [DISMISSED])
         dismissed = {rejection_id for (rejection_id,) in store.select(REJECTIONS, ["id"], *same)}
-        # The id covers the bytes, so these stay dismissed. Without bytes, it may well be a new fault.
+        # The same bytes stay dismissed. If the file could not even be read, this may be a new fault, so it reopens.
         rows = [replace(row, open=DISMISSED) if row.id in dismissed and decompress(row.data) else row for row in rows]
         store.put(REJECTIONS, [*settled, *rows])
 
@@ -83,7 +83,7 @@ def reject_arrivals(store: Store, intake: Intake, refused: Sequence[tuple[Arriva
 
 
 def reject_containers_without_advisories(store: Store, intake: Intake, report: Observed) -> None:
-    """A folder or archive that the user named, and in which every file was skipped, is not what they took it for."""
+    """If every file in a named folder or archive was skipped, the user most likely named the wrong one."""
     rows = []
     for path, found in sorted(intake.containers.items()):
         if found.skipped and not found.has_advisories:

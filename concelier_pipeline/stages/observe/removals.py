@@ -1,4 +1,4 @@
-"""Absence deletes nothing, except from a complete snapshot of a feed."""
+"""A record is removed only when a complete snapshot of its feed no longer has it."""
 
 from collections import Counter
 from collections.abc import Iterator

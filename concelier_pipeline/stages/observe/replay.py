@@ -95,7 +95,7 @@ def rederive_if_due(run: Run, report: Observed, asked: bool) -> set[tuple[str, s
 
 
 def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) -> None:
-    """A killed replay is due again, since the reader version is recorded last."""
+    """The reader version is recorded last, so the next run repeats a replay that was killed."""
     store = run.store
     intake = begin_intake(run)
     for records in batched(sorted(in_doubt), PAGE_SIZE):
@@ -139,7 +139,7 @@ def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
     """Gives the rejections that now read whole, to be closed once their records are chosen."""
     mended: list[str] = []
     for page in pages(run.store, REJECTIONS, size=20):
-        # A feed's file is replaced by the next of its name. A plain path may have held other records since.
+        # A feed's settled file was replaced by a later one. A plain path may have been reused for other records.
         for row in (row for row in page if row.open == OPEN or (row.open == SETTLED and row.feed == PATHS_FEED)):
             reading = read_file(InputFile(row.name, decompress(row.data)), row.source_override)
             if files := [InputFile(row.name, r.upstream) for r in reading.records if not _overtaken(run.store, r, row)]:
@@ -150,7 +150,7 @@ def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
 
 
 def _overtaken(store: Store, record: Record, rejection: RejectionRow) -> bool:
-    """Read late, it must not pass for a later run's edit, nor undo a removal."""
+    """Whether the record has since been removed or got a newer copy. The rejected copy must not undo that."""
     observation = record.observation
     for last in last_revisions(store, [record_key(observation.source, observation.advisory_id)]).values():
         if last.at >= rejection.at:

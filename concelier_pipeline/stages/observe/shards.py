@@ -19,7 +19,7 @@ from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import Intake, load_state
 from concelier_pipeline.store.tables import PATHS_FEED
 
-# Less than this is read before other workers could have started.
+# A smaller input is read in less time than other workers need to start.
 LARGE_FILES = 5000
 LARGE_BYTES = 16 << 20
 

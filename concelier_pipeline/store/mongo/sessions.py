@@ -66,7 +66,7 @@ class Sessions:
             except OperationFailure as error:
                 if error.code != _SNAPSHOT_TOO_OLD:
                     raise
-            # The server has forgotten that moment. The present is as good, unless the tenant has changed.
+            # The snapshot has expired on the server. A new one will do, unless the tenant has changed since.
             present, seen = self._present()
             if seen != self._seen:
                 present.end_session()

@@ -8,7 +8,7 @@ from concelier_pipeline.store.mongo.sessions import TENANTS
 from concelier_pipeline.store.mongo.store import FORMAT, MongoStore
 from concelier_pipeline.store.protocol import FORMAT_VERSION, NewerFormatError, StoreAddress
 
-# The URLs at which this process has seen to the indexes.
+# The URLs for which this process has already created the indexes.
 _indexed: set[str] = set()
 
 
