@@ -1,5 +1,6 @@
 """The application: every request passes the guard, then its query is read, then its route answers."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache
@@ -15,7 +16,7 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError
 from concelier_pipeline.web.access import Guard, no_such_tenant, tenant_of
-from concelier_pipeline.web.counts import Counts
+from concelier_pipeline.web.counts import RequestCounts
 from concelier_pipeline.web.filler import Filler
 from concelier_pipeline.web.inputs import query_reader
 from concelier_pipeline.web.openapi import describe
@@ -61,14 +62,17 @@ class _Endpoint:
 
 
 def create_app(settings: Settings, on_loopback: bool) -> ASGIApp:
-    stores, counts = Stores(settings), Counts(settings.home)
+    stores, counts = Stores(settings), RequestCounts(settings.home)
     worker = Worker(settings, stores, counts, Filler(stores, counts))
     guard = Guard(TokenFile(settings.home), on_loopback)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        saving_counts = asyncio.create_task(counts.save_every_second())
         yield
         await worker.filler.finish()
+        saving_counts.cancel()
+        counts.close()
         stores.close()
 
     async def unrouted(_: Request, error: Exception) -> Response:

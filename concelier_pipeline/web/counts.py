@@ -1,58 +1,102 @@
-"""What the API's workers count, in files of the home that any process can add up.
+"""Counts of cache hits, writes and rebuilds. All workers add to one SQLite file in the home, so restarts lose none."""
 
-Each worker maps one file into memory, so a count costs no system call, shows at once and outlives the worker.
-"""
-
+import asyncio
+import sqlite3
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import count
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-from prometheus_client.mmap_dict import MmapedDict
+from concelier_pipeline.model.errors import StoreError
+from concelier_pipeline.model.files import make_home
+from concelier_pipeline.web.problems import log
 
-from concelier_pipeline.model.files import make_folder
-
-HITS, WRITES, REBUILDS, REBUILD_SUM = "hits", "writes", "rebuilds", "rebuild-sum"
+COUNTS_FILE = "api-counts.sqlite"
+# The kinds of count. Their labels are the source, the result, the bucket's index and "".
+HITS, WRITES, REBUILDS, REBUILD_MS = "hits", "writes", "rebuilds", "rebuild-ms"
 REBUILD_BOUNDS_MS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 1000)
+# The first counts of each second are saved at once, and the rest in one batch at its end. So a quiet server's metrics
+# are exact, and a busy one does not write for every request.
+IMMEDIATE_SAVES_PER_SECOND = 50
+# Saves run on the event loop, so they give up soon. The next save tries again.
+_SAVE_TIMEOUT_SECONDS = 0.05
+
+_CREATE = "CREATE TABLE IF NOT EXISTS counts (tenant, kind, label, total, PRIMARY KEY (tenant, kind, label))"
+_ADD = """
+    INSERT INTO counts VALUES (?, ?, ?, ?)
+    ON CONFLICT (tenant, kind, label) DO UPDATE SET total = total + excluded.total
+"""
 
 
-def _folder(home: Path) -> Path:
-    return home / "api-counts"
-
-
-class Counts:
-    """For the event loop's thread alone."""
+class RequestCounts:
+    """One worker's counts. Not thread-safe: call it only from the event loop."""
 
     def __init__(self, home: Path) -> None:
-        make_folder(home, _folder(home))
-        # A new worker takes over the file of one that has ended, so there are never more files than workers at once.
-        for slot in count():
-            self._lock = FileLock(_folder(home) / f"{slot}.lock", thread_local=False)
-            try:
-                self._lock.acquire(blocking=False)
-            except TimeoutError:
-                continue
-            self._values = MmapedDict(_folder(home) / f"{slot}.counts")  # type: ignore[no-untyped-call]
-            return
+        create_counts_file(home)
+        self._db = sqlite3.connect(home / COUNTS_FILE, timeout=_SAVE_TIMEOUT_SECONDS)
+        # A commit does not wait for the disk. A power cut may lose the last counts, but cannot damage the file.
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        self._unsaved: dict[tuple[str, str, str], float] = defaultdict(float)
+        self._immediate_saves_left = IMMEDIATE_SAVES_PER_SECOND
 
     def add(self, tenant: str, kind: str, label: str, amount: float = 1) -> None:
-        key = f"{tenant} {kind} {label}"
-        self._values.write_value(key, self._values.read_value(key)[0] + amount, 0)  # type: ignore[no-untyped-call]
+        self._unsaved[tenant, kind, label] += amount
+        if self._immediate_saves_left:
+            self._immediate_saves_left -= 1
+            self.save()
 
     def add_rebuild(self, tenant: str, milliseconds: float) -> None:
+        # Saved together with the bucket, so that a scrape never sees one without the other.
+        self._unsaved[tenant, REBUILD_MS, ""] += milliseconds
         self.add(tenant, REBUILDS, str(bisect_left(REBUILD_BOUNDS_MS, milliseconds)))
-        self.add(tenant, REBUILD_SUM, "", milliseconds)
+
+    def save(self) -> None:
+        """A failure is only logged, since no request should fail over a metric. The counts stay in memory."""
+        if not self._unsaved:
+            return
+        try:
+            with self._db:
+                self._db.executemany(_ADD, [(*key, amount) for key, amount in self._unsaved.items()])
+        except sqlite3.Error as error:
+            log.warning("Counts were not saved to %s: %s", COUNTS_FILE, error)
+            self._immediate_saves_left = 0
+        else:
+            self._unsaved.clear()
+
+    async def save_every_second(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self._immediate_saves_left = IMMEDIATE_SAVES_PER_SECOND
+            self.save()
+
+    def close(self) -> None:
+        self.save()
+        self._db.close()
+
+
+def create_counts_file(home: Path) -> None:
+    """Call it before workers start: SQLite refuses if two processes switch a new file to WAL at the same moment."""
+    with _opened(make_home(home)) as db:
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute(_CREATE)
 
 
 def read_counts(home: Path, tenants: Collection[str]) -> dict[str, dict[str, float]]:
-    """By kind and label, the sum over these tenants and all workers, past and present."""
+    """Totals by kind and label, summed over these tenants."""
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for file in sorted(_folder(home).glob("*.counts")):
-        for key, value, _, _ in MmapedDict.read_all_values_from_file(file):  # type: ignore[no-untyped-call]
-            tenant, _, counted = key.partition(" ")
+    with _opened(home) as db:
+        for tenant, kind, label, total in db.execute("SELECT tenant, kind, label, total FROM counts"):
             if tenant in tenants:
-                kind, _, label = counted.partition(" ")
-                totals[kind][label] += value
+                totals[kind][label] += total
     return totals
+
+
+@contextmanager
+def _opened(home: Path) -> Iterator[sqlite3.Connection]:
+    path = home / COUNTS_FILE
+    try:
+        with closing(sqlite3.connect(path)) as db:
+            yield db
+    except sqlite3.Error as error:
+        raise StoreError(f"{path} cannot be used: {error}. To reset the counts, delete it and restart") from None

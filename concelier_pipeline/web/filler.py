@@ -6,7 +6,7 @@ from functools import partial
 
 from concelier_pipeline.model.errors import BusyError, ConcelierError
 from concelier_pipeline.queries.read_through import Fill, Filling, store_fills
-from concelier_pipeline.web.counts import WRITES, Counts
+from concelier_pipeline.web.counts import WRITES, RequestCounts
 from concelier_pipeline.web.problems import log
 from concelier_pipeline.web.stores import Stores
 
@@ -21,7 +21,7 @@ ATTEMPTS = 5
 class Filler:
     """For the event loop's thread alone."""
 
-    def __init__(self, stores: Stores, counts: Counts) -> None:
+    def __init__(self, stores: Stores, counts: RequestCounts) -> None:
         self._stores = stores
         self._counts = counts
         self._waiting: dict[str, dict[tuple[str, str], Fill]] = {}

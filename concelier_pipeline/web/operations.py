@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.web.access import Headers
-from concelier_pipeline.web.counts import Counts
+from concelier_pipeline.web.counts import RequestCounts
 from concelier_pipeline.web.filler import Filler
 from concelier_pipeline.web.problems import JSON
 from concelier_pipeline.web.stores import Stores
@@ -25,7 +25,7 @@ class Worker(NamedTuple):
 
     settings: Settings
     stores: Stores
-    counts: Counts
+    counts: RequestCounts
     filler: Filler
 
 

@@ -1,12 +1,15 @@
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import psutil
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from concelier_pipeline.web.counts import HITS, Counts, read_counts
+from concelier_pipeline.web.counts import COUNTS_FILE, HITS, IMMEDIATE_SAVES_PER_SECOND, RequestCounts, read_counts
 from concelier_pipeline_tests.support.api import linkset, scrape, serving
+from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import cve, osv
 from concelier_pipeline_tests.support.servers import wait_until
 
@@ -48,12 +51,34 @@ def test_a_broken_tenant_leaves_the_others_metrics(embedded, home):
         assert scrape(server.client())[STORED] == 1
 
 
-def test_workers_count_apart_and_are_added_up(home):
-    workers = [Counts(home), Counts(home)]
-    for worker in workers * 2:
-        worker.add("default", HITS, "ghsa")
-    assert len(list(home.glob("*/*.counts"))) == 2
-    assert read_counts(home, ["default"]) == {HITS: {"ghsa": 4}}
+def test_the_counts_of_several_workers_are_added_up(home):
+    with closing(RequestCounts(home)) as first, closing(RequestCounts(home)) as second:
+        for worker in [first, second] * 2:
+            worker.add("default", HITS, "ghsa")
+        assert read_counts(home, ["default"]) == {HITS: {"ghsa": 4}}
+
+
+def test_a_burst_of_counts_is_saved_in_one_batch(home):
+    with closing(RequestCounts(home)) as counts:
+        for _ in range(1000):
+            counts.add("default", HITS, "ghsa")
+        assert read_counts(home, ["default"]) == {HITS: {"ghsa": IMMEDIATE_SAVES_PER_SECOND}}
+    assert read_counts(home, ["default"]) == {HITS: {"ghsa": 1000}}
+
+
+def test_a_locked_counts_file_fails_no_request_and_loses_no_count(embedded, home):
+    embedded.run(osv("GHSA-1", cve(1)))
+    with serving() as server:
+        with closing(sqlite3.connect(home / COUNTS_FILE)) as other_writer:
+            other_writer.execute("BEGIN IMMEDIATE")
+            assert linkset(server.client(), cve(1))["cached"]
+        wait_until(lambda: read_counts(home, ["default"]) == {HITS: {"ghsa": 1}}, "the next save")
+
+
+def test_a_damaged_counts_file_is_explained(home):
+    home.mkdir(exist_ok=True)
+    (home / COUNTS_FILE).write_text("no database" * 100)
+    assert "delete it" in concelier("serve", status=1, timeout=60).stderr
 
 
 @pytest.fixture

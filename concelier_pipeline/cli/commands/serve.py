@@ -43,12 +43,14 @@ def serve(
 
     _check_store(settings)
 
+    from concelier_pipeline.web.counts import create_counts_file
+    from concelier_pipeline.web.otlp import exporting_metrics
     from concelier_pipeline.web.server import listen, run_server
-    from concelier_pipeline.web.telemetry import exporting
 
-    # So that a stop by signal still sends the last metrics.
+    create_counts_file(settings.home)
+    # SIGTERM now unwinds like Ctrl-C, so that the last metrics are still sent.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with exporting(settings), listen(host, port) as listener:
+    with exporting_metrics(settings), listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         if as_json:
             print_json({"url": url, "tokensRequired": tokens is not None})

@@ -5,8 +5,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 
 from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.web.metrics import read_metrics, read_run_counts, skipping_if_unreadable
 from concelier_pipeline.web.operations import Call, Operation, Query, json_response
-from concelier_pipeline.web.telemetry import measure, prometheus_text, run_counts, skipping_if_unreadable
+from concelier_pipeline.web.prometheus import prometheus_text
 
 
 class Health(Struct):
@@ -26,8 +27,9 @@ async def metrics(call: Call, query: Query) -> Response:
     settings, by_tenant = call.worker.settings, {}
     for tenant in call.token.tenants if call.token else await asyncio.to_thread(list_tenants, settings):
         with skipping_if_unreadable(tenant):
-            by_tenant[tenant] = await call.worker.stores.read(tenant, run_counts)
-    text = prometheus_text(measure(settings, by_tenant))
+            by_tenant[tenant] = await call.worker.stores.read(tenant, read_run_counts)
+    call.worker.counts.save()
+    text = prometheus_text(read_metrics(settings.home, by_tenant))
     return Response(text, headers={"Cache-Control": "no-store"}, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 

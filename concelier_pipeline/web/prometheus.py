@@ -1,0 +1,36 @@
+"""The metrics in Prometheus's text format."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from concelier_pipeline.web.metrics import CounterMetric, HistogramMetric
+
+
+@dataclass(eq=False)
+class _MetricsCollector(Collector):
+    metrics: list[CounterMetric | HistogramMetric]
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self.metrics:
+            name = metric.name.replace(".", "_")
+            if isinstance(metric, CounterMetric):
+                family = CounterMetricFamily(name, metric.description, labels=metric.label_names)
+                for labels, count in metric.by_labels.items():
+                    family.add_metric(labels, count)
+                yield family
+            else:
+                bounds = [*map(str, metric.upper_bounds), "+Inf"]
+                buckets = list(zip(bounds, accumulate(metric.buckets), strict=True))
+                yield HistogramMetricFamily(name, metric.description, buckets=buckets, sum_value=metric.total)
+
+
+def prometheus_text(metrics: list[CounterMetric | HistogramMetric]) -> bytes:
+    # Each scrape has its own registry, because each token sees different tenants.
+    registry = CollectorRegistry()
+    registry.register(_MetricsCollector(metrics))
+    return generate_latest(registry)
