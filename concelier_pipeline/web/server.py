@@ -16,7 +16,7 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise ConcelierError(f"cannot listen on {host} port {port}: {cause}. Try another --host or --port") from None
-    # Connections inherit it. An answer goes out in two writes, and the second must not wait for an ack.
+    # Connections inherit this. Headers and body are written separately, and the body must not wait for a TCP ack.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
@@ -32,7 +32,7 @@ def run_server(listener: socket.socket, on_loopback: bool, workers: int) -> None
         proxy_headers=False,
         server_header=False,
         timeout_graceful_shutdown=10,
-        # A worker that is starting on a busy machine is not dead.
+        # On a busy machine a worker starts slowly, and uvicorn's default would kill it as unresponsive.
         timeout_worker_healthcheck=60,
     )
     with suppress(KeyboardInterrupt):

@@ -15,7 +15,7 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 
 TOKENS_FILE = "tokens.json"
-# So that secret scanners and people can tell what a leaked one is.
+# Lets secret scanners and people recognise a leaked token.
 _PREFIX = "concelier_"
 
 
@@ -24,7 +24,7 @@ class Token(Struct, frozen=True, rename="camel"):
     name: str
     tenants: tuple[str, ...]
     created_at: str
-    # Of 256 random bits, so a slow hash would add nothing.
+    # The secret has 256 random bits and cannot be guessed, so it needs no slow password hash.
     sha256: str
 
 
@@ -35,7 +35,7 @@ class TokenFile:
         self._by_hash: dict[str, Token] = {}
 
     def by_hash(self) -> dict[str, Token] | None:
-        """As the file stands now. None if there is no file, which differs from one whose tokens are all revoked."""
+        """Reads the file again if it has changed. None if there is no file, and empty if all tokens are revoked."""
         try:
             status = self.path.stat()
             version = (status.st_ino, status.st_ctime_ns, status.st_size)
@@ -66,7 +66,7 @@ class TokenFile:
                 if token.id == token_id and tenant in (None, *token.tenants):
                     tokens.remove(token)
                     return token
-            # What was given is not repeated: it may be the secret itself.
+            # The message leaves out the id, in case the user passed the secret by mistake.
             raise NotFoundError("no token has that id; `concelier token list` shows the ids")
 
     @contextmanager

@@ -12,7 +12,7 @@ app = typer.Typer(name="token", help="Make, list and revoke the HTTP API's beare
 OnlyTenant = Annotated[str | None, typer.Option("--tenant", help="Only among the tokens that may read this tenant.")]
 
 
-def _shown(token: Token) -> dict[str, Any]:
+def _without_hash(token: Token) -> dict[str, Any]:
     return {"id": token.id, "name": token.name, "tenants": token.tenants, "createdAt": token.created_at}
 
 
@@ -28,7 +28,7 @@ def create(
     """Make a token and print it, this once. From then on every request needs one."""
     token, secret = TokenFile(load_settings().home).create(tenants or [DEFAULT_TENANT], name)
     if as_json:
-        print_json(_shown(token) | {"token": secret})
+        print_json(_without_hash(token) | {"token": secret})
         return
     say(secret)
     warn(f"Token {token.id} may read: {', '.join(token.tenants)}. Keep it now: it cannot be shown again.")
@@ -39,7 +39,7 @@ def list_tokens(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
     """List the tokens, without their secrets."""
     tokens = [token for token in TokenFile(load_settings().home).tokens() if tenant in (None, *token.tenants)]
     if as_json:
-        print_json({"tokens": [_shown(token) for token in tokens]})
+        print_json({"tokens": [_without_hash(token) for token in tokens]})
         return
     listing = table("id", "name", "tenants", "created")
     for token in tokens:
@@ -57,7 +57,7 @@ def revoke(
     file = TokenFile(load_settings().home)
     token = file.revoke(token_id, tenant)
     if as_json:
-        print_json(_shown(token))
+        print_json(_without_hash(token))
         return
     say(f"Revoked token {token.id}.")
     if not file.tokens():
