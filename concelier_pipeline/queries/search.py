@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal, NamedTuple
 
-from msgspec import Meta, Struct
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
 
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import UsageError
@@ -17,8 +18,8 @@ from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Store, 
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
 
-MOST_VALUES = 100
-LARGEST_PAGE = 200
+MAX_VALUES = 100
+MAX_PAGE_SIZE = 200
 
 Sort = Literal[
     "modifiedAt", "modifiedAt asc", "modifiedAt desc",
@@ -38,13 +39,15 @@ _SORTS = {
 # Where fewer than one linkset in this many match, walking the sort's index would pass over too many others.
 _SPARSE = 10
 
-_Values = Annotated[list[str], Meta(max_length=MOST_VALUES)]
-_Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
-_Score = Annotated[float, Meta(ge=0, le=10)]
+_Values = Annotated[list[str], Field(max_length=MAX_VALUES, fail_fast=True)]
+_Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
+_Score = Annotated[float, Field(ge=0, le=10)]
 
 
-class Search(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+class Search(BaseModel):
     """All the filters that are given must hold. Of several purls or CPEs, any one will do."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True)
 
     purl: _Values = []
     cpe: _Values = []
@@ -56,11 +59,11 @@ class Search(Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
     severity_max: _Score | None = None
     published_since: str | None = None
     modified_since: str | None = None
-    conflict: list[Reason] = []
+    conflict: Annotated[list[Reason], Field(fail_fast=True)] = []
     known_exploited: bool | None = None
     sort: Sort = "modifiedAt"
-    page: Annotated[int, Meta(ge=1, le=1_000_000)] = 1
-    page_size: Annotated[int, Meta(ge=1, le=LARGEST_PAGE)] = 50
+    page: Annotated[int, Field(ge=1, le=1_000_000)] = 1
+    page_size: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
 
 
 class Found(NamedTuple):

@@ -1,58 +1,108 @@
-"""Who is asking, and for which tenant."""
+"""The dependencies that admit a request. Every route needs one of `PUBLIC`, `CurrentToken` and `CurrentTenant`.
 
-from collections.abc import Mapping
+All three also check the Host header and the query string. Those checks are plain calls, not further dependencies,
+because FastAPI takes longer to resolve a dependency than these checks take to run.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Header, Request
+from fastapi.security import HTTPBearer
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.web.addresses import names_loopback
-from concelier_pipeline.web.problems import Refusal
-from concelier_pipeline.web.tokens import Token, TokenFile
+from concelier_pipeline.store.opening import UnknownTenantError
+from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.web.addresses import is_loopback_host_header
+from concelier_pipeline.web.errors import ApiError
+from concelier_pipeline.web.query_string import check_query_string
+from concelier_pipeline.web.state import WorkerState, worker_of
+from concelier_pipeline.web.tokens import Token
 
 TENANT_HEADER = "X-Stella-Tenant"
 
-# As ASGI gives them: bytes, with names in lower case.
-Headers = Mapping[bytes, bytes]
+Result = TypeVar("Result")
 
 
-class Guard:
-    def __init__(self, tokens: TokenFile, on_loopback: bool) -> None:
-        self._tokens = tokens
-        self._on_loopback = on_loopback
-
-    def admit(self, headers: Headers, public: bool) -> Token | None:
-        """The caller's token. None where none is needed."""
-        known = self._tokens.by_hash()
-        if known is None and self._on_loopback:
-            # A web page can point its own name at 127.0.0.1, but the browser still sends that name.
-            if not names_loopback(headers.get(b"host", b"").decode("latin-1")):
-                message = "without tokens this server answers only to localhost; `concelier token create` makes one"
-                raise Refusal(403, "host_not_allowed", message)
-            return None
-        if public:
-            return None
-        scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-        if known and scheme.lower() == b"bearer" and (token := known.get(sha256_hex(secret.strip()))):
-            return token
-        message = "send a valid token as `Authorization: Bearer TOKEN`; `concelier token create` makes one"
-        raise Refusal(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+def _tokens_or_check_host(request: Request) -> dict[str, Token] | None:
+    """The valid tokens by hash. A loopback server that has no token file checks the Host instead, and gives None."""
+    worker = worker_of(request)
+    tokens = worker.token_file.by_hash()
+    if tokens is not None or not worker.on_loopback:
+        return tokens or {}
+    # This stops DNS rebinding: a web page can point its own name at 127.0.0.1, but the browser still sends that name.
+    if not is_loopback_host_header(request.headers.get("host", "")):
+        message = "without tokens this server answers only to localhost; `concelier token create` makes one"
+        raise ApiError(403, "host_not_allowed", message)
+    return None
 
 
-def tenant_of(headers: Headers, token: Token | None) -> str:
-    named = headers.get(b"x-stella-tenant")
-    if not named:
-        raise Refusal(409, "tenant_required", f"name the tenant in a header, such as `{TENANT_HEADER}: default`")
+async def _admit_without_token(request: Request) -> None:
+    _tokens_or_check_host(request)
+    check_query_string(request)
+
+
+class _TokenCheck(HTTPBearer):
+    """Gives the caller's token, or None on a server that needs none. The base class puts the scheme in OpenAPI."""
+
+    async def __call__(self, request: Request) -> Token | None:  # type: ignore[override]
+        tokens = _tokens_or_check_host(request)
+        token = None if tokens is None else _find_token(request.headers.get("authorization", ""), tokens)
+        check_query_string(request)
+        return token
+
+
+def _find_token(authorization: str, tokens: dict[str, Token]) -> Token:
+    scheme, _, secret = authorization.partition(" ")
+    if scheme.lower() == "bearer" and (token := tokens.get(sha256_hex(secret.encode().strip()))):
+        return token
+    message = "send a valid token as `Authorization: Bearer TOKEN`; `concelier token create` makes one"
+    raise ApiError(401, "unauthorized", message, {"WWW-Authenticate": "Bearer"})
+
+
+PUBLIC = Depends(_admit_without_token)
+CurrentToken = Annotated[Token | None, Depends(_TokenCheck(scheme_name="token"))]
+
+
+@dataclass
+class TenantReader:
+    """Reads the tenant that the request named. Whether it exists shows at the first read."""
+
+    name: str
+    token: Token | None
+    worker: WorkerState
+
+    async def read(self, work: Callable[[Store], Result], quick: bool = False) -> Result:
+        """See `StorePool.read`."""
+        try:
+            return await self.worker.stores.read(self.name, work, quick)
+        except UnknownTenantError:
+            raise _no_such_tenant(self.token) from None
+
+
+async def _tenant_reader(
+    request: Request, token: CurrentToken, name: Annotated[str, Header(alias=TENANT_HEADER, min_length=1)]
+) -> TenantReader:
+    # If a proxy adds its header to the client's, neither may silently win.
+    if len(request.headers.getlist(TENANT_HEADER)) > 1:
+        raise ApiError(409, "tenant_invalid", f"{TENANT_HEADER} is given twice")
     try:
-        tenant = checked_slug(named.decode("latin-1"), "tenant")
+        checked_slug(name, "tenant")
     except UsageError as error:
-        raise Refusal(409, "tenant_invalid", str(error)) from None
-    if token and tenant not in token.tenants:
-        raise no_such_tenant(token)
-    return tenant
+        raise ApiError(409, "tenant_invalid", str(error)) from None
+    if token and name not in token.tenants:
+        raise _no_such_tenant(token)
+    return TenantReader(name, token, worker_of(request))
 
 
-def no_such_tenant(token: Token | None) -> Refusal:
-    """A token gets one answer for tenants that it may not read and for those that do not exist."""
+def _no_such_tenant(token: Token | None) -> ApiError:
+    """A token gets the same answer for a forbidden tenant and a missing one, so it cannot find out which exist."""
     if token:
-        return Refusal(403, "tenant_forbidden", "that tenant does not exist, or this token may not read it")
-    return Refusal(404, "tenant_not_found", "that tenant does not exist; `concelier run --tenant NAME` makes one")
+        return ApiError(403, "tenant_forbidden", "that tenant does not exist, or this token may not read it")
+    return ApiError(404, "tenant_not_found", "that tenant does not exist; `concelier run --tenant NAME` makes one")
+
+
+CurrentTenant = Annotated[TenantReader, Depends(_tenant_reader)]

@@ -4,7 +4,7 @@ from urllib.parse import urlsplit
 
 
 def is_loopback(host: str) -> bool:
-    """Other names are not looked up: whoever owns a name decides where it leads."""
+    """No name is resolved, because whoever owns a DNS name can point it at 127.0.0.1."""
     try:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:
@@ -12,7 +12,7 @@ def is_loopback(host: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def names_loopback(host_header: str) -> bool:
+def is_loopback_host_header(host_header: str) -> bool:
     try:
         return is_loopback(urlsplit(f"//{host_header}").hostname or "")
     except ValueError:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.files import make_home
-from concelier_pipeline.web.problems import log
+from concelier_pipeline.web.errors import log
 
 COUNTS_FILE = "api-counts.sqlite"
 # The kinds of count. Their labels are the source, the result, the bucket's index and "".

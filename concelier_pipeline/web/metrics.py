@@ -14,7 +14,7 @@ from concelier_pipeline.queries.delivery import event_counts
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.web.counts import HITS, REBUILD_BOUNDS_MS, REBUILD_MS, REBUILDS, WRITES, read_counts
-from concelier_pipeline.web.problems import log
+from concelier_pipeline.web.errors import log
 
 
 class CounterMetric(NamedTuple):

@@ -1,85 +1,75 @@
-"""The OpenAPI document, from the operations and the types that they read and write."""
+"""Puts msgspec shapes, which FastAPI cannot read, into the OpenAPI document that FastAPI generates."""
 
-import re
-from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import msgspec
+from fastapi import FastAPI
+from msgspec import Struct
 
-from concelier_pipeline.model.event import EVENT_TYPES
-from concelier_pipeline.model.schemas import schema_of
-from concelier_pipeline.web.access import TENANT_HEADER
-from concelier_pipeline.web.operations import Operation
-from concelier_pipeline.web.problems import JSON, Problem
+from concelier_pipeline.web.errors import Problem
 
-_ANY_OPERATION = {
-    400: "A parameter or the body is wrong.",
-    403: "The Host is not allowed, or the token may not read that tenant.",
-    414: "The query string is too long.",
-    503: "The store cannot be read, or the tenant's first run or a restore has not finished.",
-}
-_WITH_TENANT = {
-    404: "No such tenant, or nothing under that id.",
-    409: "The tenant's name is missing or invalid.",
-}
+Responses = dict[int | str, dict[str, Any]]
+
 _REFERENCE = "#/components/schemas/{name}"
-
-Schema = dict[str, Any]
-
-
-def describe(operations: Sequence[Operation]) -> Schema:
-    kinds = [kind for one in operations for kind in (one.answer, *one.bodies) if not isinstance(kind, str)]
-    references, components = msgspec.json.schema_components([Problem, *kinds], ref_template=_REFERENCE)
-    schemas = dict(zip([Problem, *kinds], references, strict=True))
-    components["LoggedEvent"]["properties"]["event"] = {"oneOf": [schema_of(name) for name in EVENT_TYPES]}
-    return {
-        "openapi": "3.1.0",
-        "info": {"title": "Concelier pipeline", "version": version("concelier-pipeline")},
-        "paths": {one.path.replace(":path", ""): {one.method.lower(): _operation(one, schemas)} for one in operations},
-        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
-    }
+# Filled as the route modules are imported.
+_referenced_shapes: list[type[Struct]] = []
 
 
-def _operation(operation: Operation, schemas: dict[Any, Schema]) -> Schema:
-    answer = operation.answer
-    content = {answer: {"schema": {"type": "string"}}} if isinstance(answer, str) else _json(schemas[answer])
-    responses: Schema = {"200": {"description": operation.summary, "content": content}}
-    described = {
-        "operationId": operation.handler.__name__,
-        "summary": operation.summary,
-        "parameters": list(_parameters(operation)),
-        "responses": responses,
-    }
-    statuses = dict(_ANY_OPERATION)
-    if operation.needs != "nothing":
-        statuses[401] = "Tokens are set up, and the request has no valid one."
-        described["security"] = [{"token": []}, {}]
-    if operation.needs == "tenant":
-        statuses |= _WITH_TENANT
-    if operation.bodies:
-        statuses[413] = "The body, or the answer that it asks for, is too large."
-        body = {"anyOf": [schemas[kind] for kind in operation.bodies]}
-        described["requestBody"] = {"required": True, "content": _json(body)}
-    for status, meaning in sorted((statuses | operation.statuses).items()):
-        responses[str(status)] = {"description": meaning} | (
-            {} if status == 304 else {"content": _json(schemas[Problem])}
-        )
-    return described
+def schema_reference(shape: type[Struct]) -> dict[str, Any]:
+    _referenced_shapes.append(shape)
+    return {"$ref": _REFERENCE.format(name=shape.__name__)}
 
 
-def _json(schema: Schema) -> Schema:
-    return {JSON: {"schema": schema}}
+def returns(shape: type[Struct]) -> Responses:
+    """For a route's `responses=`."""
+    return {200: _json_content(schema_reference(shape))}
 
 
-def _parameters(operation: Operation) -> Iterator[Schema]:
-    for name in re.findall(r"\{(\w+)", operation.path):
-        yield {"name": name, "in": "path", "required": True, "schema": {"type": "string", "minLength": 1}}
-    if operation.needs == "tenant":
-        yield {"name": TENANT_HEADER, "in": "header", "required": True, "schema": {"type": "string"}}
-    if 304 in operation.statuses:
-        yield {"name": "If-None-Match", "in": "header", "schema": {"type": "string"}}
-    for name, schema in msgspec.json.schema(operation.query)["$defs"][operation.query.__name__]["properties"].items():
-        # A query string has no null: such a parameter is left out.
-        given = schema["anyOf"][0] if "anyOf" in schema else schema
-        yield {"name": name, "in": "query", "schema": given}
+def json_body(schema: dict[str, Any]) -> dict[str, Any]:
+    """For the `openapi_extra=` of a route that calls `read_body`."""
+    return {"requestBody": {"required": True, **_json_content(schema)}}
+
+
+def _json_content(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"content": {"application/json": {"schema": schema}}}
+
+
+def _error(status: int, description: str) -> Responses:
+    return {status: {"description": description, **_json_content(schema_reference(Problem))}}
+
+
+COMMON_ERRORS = (
+    _error(400, "A parameter or the body is wrong.")
+    | _error(403, "The Host is not allowed, or the token may not read that tenant.")
+    | _error(414, "The query string is too long.")
+    | _error(503, "The store cannot be read, or the tenant's first run or a restore has not finished.")
+)
+UNAUTHORIZED = _error(401, "Tokens are set up, and the request has no valid one.")
+TENANT_ERRORS = (
+    UNAUTHORIZED
+    | _error(404, "No such tenant, or nothing under that id.")
+    | _error(409, "The tenant's name is missing or invalid.")
+)
+AMBIGUOUS = _error(300, "The id leads to several linksets, which `choices` lists.")
+TOO_LARGE = _error(413, "The body, or the answer that it asks for, is too large.")
+
+
+class ConcelierApi(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if not self.openapi_schema:
+            self.openapi_schema = _completed(super().openapi())
+        return self.openapi_schema
+
+
+def _completed(document: dict[str, Any]) -> dict[str, Any]:
+    schemas = document["components"].setdefault("schemas", {})
+    schemas |= msgspec.json.schema_components(_referenced_shapes, ref_template=_REFERENCE)[1]
+    # A wrong parameter gets 400 here, never FastAPI's 422.
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            if "security" in operation:
+                # In OpenAPI an empty entry means "or no token", which holds for a loopback server that has none.
+                operation["security"].append({})
+    return document

@@ -1,14 +1,16 @@
-"""The answers' shapes, for the OpenAPI document. The answers themselves are cut from stored bytes."""
+"""The shapes of the answers. They only describe: routes build the answers from stored JSON."""
 
 from typing import Annotated, Any
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from concelier_pipeline.model.documents import NOT_CACHED, LinksetDocument, ObservationDocument, combined
+from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.model.shapes import Time, shown
 
 
-class Shape(Struct, rename="camel", forbid_unknown_fields=True):
+class ResponseShape(Struct, rename="camel", forbid_unknown_fields=True):
     pass
 
 
@@ -16,17 +18,17 @@ class Shape(Struct, rename="camel", forbid_unknown_fields=True):
 MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers")
 
 
-class _FromCache(Shape):
+class _FromCache(ResponseShape):
     cached: Annotated[bool, shown("False if the entry had to be built for this request.")]
 
 
-class _SortKeys(Shape):
+class _SortKeys(ResponseShape):
     published_at: Annotated[Time, shown("The earliest of the members' dates.")]
     modified_at: Annotated[Time, shown("The latest of the members' dates.")]
     severity: Annotated[float | None, shown("The highest score.")]
 
 
-class _Upstream(Shape):
+class _Upstream(ResponseShape):
     upstream: Annotated[dict[str, Any], shown("The record as its source published it.")]
 
 
@@ -35,40 +37,40 @@ ListedLinkset = combined("ListedLinkset", LinksetDocument, _SortKeys, optional={
 ObservationWithRecord = combined("ObservationWithRecord", ObservationDocument, _Upstream)
 
 
-class PagedLinksets(Shape):
+class PagedLinksets(ResponseShape):
     items: list[ListedLinkset]  # type: ignore[valid-type]
     page: int
     page_size: int
     total: int
-    # Given while a run has published some of its changes, and not yet all.
+    # Present while a run has published only some of its changes.
     publishing: bool | UnsetType = UNSET
 
 
-class Envelope(Shape):
+class DsseEnvelope(ResponseShape):
     payload: str
     payload_type: str
     signatures: list[dict[str, str]]
 
 
-class Signature(Shape):
-    """`cursor` is that of the event that names it."""
+class Signature(ResponseShape):
+    """`cursor` is the position of the signed event in the event log."""
 
     digest: str
     cursor: int
-    envelope: Envelope
+    envelope: DsseEnvelope
 
 
-class Signatures(Shape):
+class Signatures(ResponseShape):
     items: list[Signature]
 
 
-class LoggedEvent(Shape):
+class LoggedEvent(ResponseShape):
     cursor: int
-    event: dict[str, Any]
+    event: Annotated[dict[str, Any], Meta(extra_json_schema={"oneOf": [schema_of(name) for name in EVENT_TYPES]})]
 
 
-class EventPage(Shape):
-    """Pass `next` as `after` to go on."""
+class EventPage(ResponseShape):
+    """Pass `next` as `after` to get the next page."""
 
     items: list[LoggedEvent]
     next: int

@@ -55,6 +55,12 @@ def serving(*options, **variables):
         assert "Traceback" not in printed(), printed()
 
 
+def described_routes(client):
+    """The method and the path of each route in the OpenAPI document."""
+    paths = client.get("/openapi.json").json()["paths"]
+    return [(method.upper(), path) for path, operations in paths.items() for method in operations]
+
+
 def linkset(client, advisory_id, **parameters):
     response = client.get(f"/v1/lnm/linksets/{advisory_id}", params=parameters)
     assert response.status_code == 200, response.text

@@ -4,21 +4,22 @@ import pytest
 
 from concelier_pipeline.store.opening import list_tenants
 from concelier_pipeline.web.addresses import is_loopback
-from concelier_pipeline.web.app import OPERATIONS
 from concelier_pipeline.web.tokens import TokenFile
-from concelier_pipeline_tests.support.api import linkset, problem, scrape, serving
+from concelier_pipeline_tests.support.api import described_routes, linkset, problem, scrape, serving
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, osv
 
 FLAW = f"/v1/lnm/linksets/{cve(1)}"
+# Any other route, a new one included, must ask for a tenant.
+NEEDS = {"/health": "nothing", "/ready": "nothing", "/metrics": "token"}
 
 
-def every_route(client, *needs):
-    for one in OPERATIONS:
-        if one.needs in needs:
-            path = "/".join("x" if step.startswith("{") else step for step in one.path.split("/"))
-            yield client.request(one.method, path, json={} if one.bodies else None)
+def every_route(client, *needs, **options):
+    for method, path in described_routes(client):
+        if NEEDS.get(path, "tenant") in needs:
+            url = "/".join("x" if step.startswith("{") else step for step in path.split("/"))
+            yield client.request(method, url, json={} if method == "POST" else None, **options)
 
 
 def test_the_tenant_must_be_named_and_is_never_created(common_server, tenant):
@@ -32,12 +33,40 @@ def test_the_tenant_must_be_named_and_is_never_created(common_server, tenant):
     assert "absent" not in list_tenants(tenant.settings)
 
 
+def test_two_tenant_headers_are_refused(tenant, client):
+    tenant.run(osv("GHSA-1", cve(1)))
+    headers = [("X-Stella-Tenant", tenant.tenant), ("X-Stella-Tenant", "another")]
+    assert problem(client.get(FLAW, headers=headers)) == (409, "tenant_invalid")
+
+
 @pytest.mark.parametrize(
     ("host", "status"),
     [("localhost:8000", 200), ("[::1]:8000", 200), ("rebound.example", 403), ("127.0.0.1.example", 403), ("[", 403)],
 )
 def test_without_tokens_the_host_header_must_name_loopback(client, host, status):
     assert client.get("/metrics", headers={"Host": host}).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"headers": {"Host": "rebound.example"}}, (403, "host_not_allowed")),
+        ({"params": {"misspelt": "1"}}, (400, "invalid_request")),
+        ({"params": {"asOf": "x" * 20_000}}, (414, "too_large")),
+    ],
+    ids=["host", "unknown parameter", "long query"],
+)
+def test_every_route_checks_the_host_and_the_query_string(client, options, expected):
+    responses = [*every_route(client, "nothing", "token", "tenant", **options), client.get("/openapi.json", **options)]
+    assert {problem(response) for response in responses} == {expected}
+
+
+def test_the_token_is_checked_before_the_query_and_the_body(home):
+    TokenFile(home).create(["default"], "")
+    with serving() as server:
+        response = server.client().post("/v1/lnm/linksets/search?misspelt=1", content=b"{" * (2 << 20))
+    assert problem(response) == (401, "unauthorized")
+    assert response.headers["WWW-Authenticate"] == "Bearer"
 
 
 @pytest.mark.parametrize("host", ["", "0", "0.0.0.0", "::", "localhost.example"])

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +8,10 @@ from msgspec.structs import replace
 
 from concelier_pipeline.bus.keys import generate_keys
 from concelier_pipeline.model.event import EVENT_TYPES
-from concelier_pipeline.web.app import OPERATIONS
+from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.shapes import shown_fields
 from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
-from concelier_pipeline_tests.support.api import linkset
+from concelier_pipeline_tests.support.api import described_routes, linkset
 from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.records import cve, kev, osv
 
@@ -50,9 +52,25 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tm
     assert set(document["paths"]) - checked == {"/metrics"}
 
 
-def test_the_manual_names_every_route():
+def test_the_manual_names_every_route(client):
     manual = (CHECKOUT / "docs/api.md").read_text()
-    assert [one.path for one in OPERATIONS if f"`{one.method} {one.path.replace(':path', '')}`" not in manual] == []
+    assert set(re.findall(r"^\| `(GET|POST) (\S+)`", manual, re.MULTILINE)) == set(described_routes(client))
+
+
+def test_the_document_describes_our_errors_and_has_every_schema_that_it_names(client):
+    response = client.get("/openapi.json")
+    document = response.json()
+    assert set(re.findall(r'"#/components/schemas/([^"]+)"', response.text)) == set(document["components"]["schemas"])
+    operation = document["paths"]["/v1/lnm/match"]["post"]
+    assert set(operation["responses"]) == {"200", "400", "401", "403", "404", "409", "413", "414", "503"}
+    assert operation["security"] == [{"token": []}, {}]
+    assert {one["name"]: one["required"] for one in operation["parameters"]} == {"asOf": False, "X-Stella-Tenant": True}
+
+
+def test_the_models_shown_fields_are_described(client):
+    described = client.get("/openapi.json").json()["components"]["schemas"]["ObservationWithRecord"]["properties"]
+    for field in shown_fields(Observation):
+        assert described[field.json_name]["description"] == field.description
 
 
 def test_no_generated_request_gives_a_fault_or_an_undescribed_answer(tenant, client, common_server, tmp_path):
@@ -62,5 +80,5 @@ def test_no_generated_request_gives_a_fault_or_an_undescribed_answer(tenant, cli
     command += ["--max-examples", "15", "--generation-deterministic", "--suppress-health-check", "all"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env={"no_proxy": "127.0.0.1"})
     assert done.returncode == 0, done.stdout + done.stderr
-    assert f"Tested: {len(OPERATIONS)}" in done.stdout
+    assert f"Tested: {len(described_routes(client))}" in done.stdout
     assert linkset(client, cve(1))

@@ -71,6 +71,14 @@ def test_match_takes_an_sbom(tenant, client, encoding):
     assert [one["component"] for one in report["unchecked"]] == ["nameless 1"]
 
 
+def test_match_takes_an_xml_sbom(tenant, client):
+    tenant.run(WIDGET)
+    body = """<bom xmlns="http://cyclonedx.org/schema/bom/1.5"><components><component type="library">
+        <name>widget</name><purl>pkg:npm/widget@1.0.0</purl></component></components></bom>"""
+    report = client.post("/v1/lnm/match", content=body, headers={"Content-Type": "application/xml"}).json()
+    assert [finding["advisoryId"] for finding in report["findings"]] == [cve(1)]
+
+
 def test_history(tenant, client):
     first = tenant.run(WIDGET)
     tenant.run(WIDENED)

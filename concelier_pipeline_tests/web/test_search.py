@@ -87,6 +87,7 @@ def test_a_body_as_windows_saves_it(client, encoding):
         ("severityMin=nan", "severityMin"),
         ("severitymin=9", "severityMin"),
         ("source=go&source=ghsa", "twice"),
+        ("page_size=3", "pageSize"),
         ("sort=title", "sort"),
         ("purl=django", "pkg:"),
         ("cpe=cpe:2.3:a:*:*", "vendor"),
@@ -99,6 +100,13 @@ def test_a_wrong_search_names_its_cause(client, query, named):
     response = client.get(f"/v1/lnm/linksets?{query}")
     assert problem(response) == (400, "invalid_request")
     assert named in response.json()["message"]
+
+
+@pytest.mark.parametrize("body", [{"page_size": 3}, {"pageSize": "3"}, {"purl": "pkg:npm/gadget"}, {"sources": "go"}])
+def test_a_wrong_body_names_its_field(client, body):
+    response = client.post("/v1/lnm/linksets/search", json=body)
+    assert problem(response) == (400, "invalid_request")
+    assert next(iter(body)) in response.json()["message"]
 
 
 def filler(first, last):

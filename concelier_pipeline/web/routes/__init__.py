@@ -1,1 +1,1 @@
-"""One module for each group of routes. Each lists its OPERATIONS."""
+"""One module for each group of routes. Each has a `router`, which app.py includes."""

@@ -1,27 +1,22 @@
-from starlette.responses import Response
+from fastapi import APIRouter, Response
 
 from concelier_pipeline.queries.history.timeline import History, history
 from concelier_pipeline.snapshot.past import publication_at
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.operations import AMBIGUOUS, AsOfQuery, Call, Operation, json_response
+from concelier_pipeline.web.access import CurrentTenant
+from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, returns
+from concelier_pipeline.web.parameters import AdvisoryId, AsOf
+from concelier_pipeline.web.responses import json_response
+
+router = APIRouter(responses=TENANT_ERRORS)
 
 
-async def get_history(call: Call, query: AsOfQuery) -> Response:
+@router.get("/v1/lnm/history/{advisoryId:path}", responses=returns(History) | AMBIGUOUS)
+async def get_history(tenant: CurrentTenant, advisory_id: AdvisoryId, as_of: AsOf = None) -> Response:
+    """The timeline of one flaw."""
+
     def read(store: Store) -> History:
-        until = None if query.as_of is None else publication_at(store, query.as_of)
-        return history(store, call.in_path("advisoryId"), until)
+        until = None if as_of is None else publication_at(store, as_of)
+        return history(store, advisory_id, until)
 
-    return json_response(await call.worker.stores.read(call.tenant, read))
-
-
-OPERATIONS = (
-    Operation(
-        "GET",
-        "/v1/lnm/history/{advisoryId:path}",
-        "The timeline of one flaw.",
-        get_history,
-        History,
-        AsOfQuery,
-        statuses=AMBIGUOUS,
-    ),
-)
+    return json_response(await tenant.read(read))

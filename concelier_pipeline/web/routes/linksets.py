@@ -1,137 +1,93 @@
 from functools import partial
-from typing import Any
+from typing import Annotated
 
 import msgspec
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Raw
-from starlette.responses import Response
+from pydantic import Field
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.queries.read_through import Answer, Filling, read_through, rebuild_entry
-from concelier_pipeline.queries.search import Search, search
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
+from concelier_pipeline.web.access import CurrentTenant
 from concelier_pipeline.web.counts import HITS
-from concelier_pipeline.web.inputs import decode_body, read_body
-from concelier_pipeline.web.operations import AMBIGUOUS, AsOfQuery, Call, Operation, Query, encoded_response
-from concelier_pipeline.web.shapes import MEMBER_FIELDS, CachedLinkset, PagedLinksets
+from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, returns
+from concelier_pipeline.web.parameters import AS_OF, AdvisoryId, IncludeOptions
+from concelier_pipeline.web.shapes import CachedLinkset
 
-BY_ID = "/v1/lnm/linksets/"
-MOST_SEARCH_BYTES = 1 << 20
+router = APIRouter(responses=TENANT_ERRORS)
 
-_split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
-
-
-class LinksetQuery(AsOfQuery, frozen=True):
-    source: str | None = None
-    include_conflicts: bool = True
-    include_observations: bool = False
+_top_level_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-class LinksetSearch(Search, frozen=True):
-    include_conflicts: bool = True
-    include_observations: bool = False
+class LinksetQuery(IncludeOptions):
+    as_of: str | None = Field(None, description=AS_OF)
+    source: str | None = Field(None, description="A member's source, to label the entry with.")
 
 
-async def get_linkset(call: Call, query: LinksetQuery) -> Response:
-    worker, tenant, asked = call.worker, call.tenant, call.in_path("advisoryId")
+@router.get(
+    # `:path`, because some ids hold a `/`.
+    "/v1/lnm/linksets/{advisoryId:path}",
+    responses=returns(CachedLinkset) | AMBIGUOUS | {304: {"description": "The ETag in If-None-Match still holds."}},
+    # Only described here, and read from the request below: a declared header would slow every cache hit.
+    openapi_extra={"parameters": [{"name": "If-None-Match", "in": "header", "schema": {"type": "string"}}]},
+)
+async def get_linkset(
+    request: Request, tenant: CurrentTenant, advisory_id: AdvisoryId, query: Annotated[LinksetQuery, Query()]
+) -> Response:
+    """One linkset, by any of its ids, through the cache."""
     if query.source is not None:
         checked_slug(query.source, "source")
     if query.as_of is not None:
-        return _conditional(call, query, *await worker.stores.read(tenant, partial(_past, asked, query)))
-    read = partial(_present, asked, query, worker.settings.cache_ttl_seconds, worker.filler.filling(tenant))
-    answer, body = await worker.stores.read(tenant, read, brief=True)
+        content_hash, body = await tenant.read(partial(_read_past, advisory_id, query))
+        return _response_with_etag(request, query, content_hash, body)
+
+    worker = tenant.worker
+    pending = worker.cache_writer.pending(tenant.name)
+    read = partial(_read_current, advisory_id, query, worker.settings.cache_ttl_seconds, pending)
+    answer, body = await tenant.read(read, quick=True)
     if answer.fill:
-        worker.counts.add_rebuild(tenant, answer.rebuild_ms)
-        worker.filler.add(tenant, answer.fill)
+        worker.counts.add_rebuild(tenant.name, answer.rebuild_ms)
+        worker.cache_writer.add(tenant.name, answer.fill)
     else:
-        worker.counts.add(tenant, HITS, answer.source)
-    return _conditional(call, query, answer.linkset.content_hash, body)
+        worker.counts.add(tenant.name, HITS, answer.source)
+    return _response_with_etag(request, query, answer.linkset.content_hash, body)
 
 
-def _present(asked: str, query: LinksetQuery, ttl: int | None, filling: Filling, store: Store) -> tuple[Answer, bytes]:
-    answer = read_through(store, asked, query.source, ttl, filling)
+def _read_current(
+    advisory_id: str, query: LinksetQuery, ttl_seconds: int | None, pending: Filling, store: Store
+) -> tuple[Answer, bytes]:
+    answer = read_through(store, advisory_id, query.source, ttl_seconds, pending)
     row = get_one(store, LINKSETS, answer.linkset.key) if query.include_observations else None
-    return answer, _body(store.tenant, answer.document, not answer.fill, query, row)
+    return answer, _body(store.tenant, answer.document, query, row, cached=not answer.fill)
 
 
-def _past(asked: str, query: LinksetQuery, store: Store) -> tuple[str, bytes]:
-    row = look_up(catalog_of(store, query.as_of), asked)
-    entry = rebuild_entry(store, row, asked, query.source, row.created_at)
-    return row.content_hash, _body(store.tenant, entry.document, False, query, row)
+def _read_past(advisory_id: str, query: LinksetQuery, store: Store) -> tuple[str, bytes]:
+    row = look_up(catalog_of(store, query.as_of), advisory_id)
+    entry = rebuild_entry(store, row, advisory_id, query.source, row.created_at)
+    return row.content_hash, _body(store.tenant, entry.document, query, row, cached=False)
 
 
-def _body(tenant: str, document: bytes, cached: bool, query: LinksetQuery, row: LinksetRow | None) -> bytes:
+def _body(tenant: str, cache_entry: bytes, query: LinksetQuery, row: LinksetRow | None, cached: bool) -> bytes:
     if query.include_conflicts and not query.include_observations:
-        return document[:-1] + (b',"cached":true}' if cached else b',"cached":false}')
+        # The usual request gets the stored JSON with one key appended, so nothing is parsed.
+        return cache_entry[:-1] + (b',"cached":true}' if cached else b',"cached":false}')
     fields = linkset_document(tenant, row) if row and query.include_observations else {}
-    fields |= {**_split_keys(document), "cached": cached}
+    fields |= {**_top_level_fields(cache_entry), "cached": cached}
     if not query.include_conflicts:
         del fields["conflicts"]
     return canonical_json(fields)
 
 
-class _Tagged(Response):
-    """Its headers are spelled out, since Starlette's way to them takes a tenth of a cache hit."""
-
-    def __init__(self, tag: bytes, body: bytes | None) -> None:
-        self.status_code, self.body, self.background = 304 if body is None else 200, body or b"", None
-        # Weak, because `cached` and the stamps may differ while the linkset is the same.
-        self.raw_headers = [(b"etag", b"W/" + tag), (b"cache-control", b"private, no-cache")]
-        if body is not None:
-            self.raw_headers += (b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")
-
-
-def _conditional(call: Call, query: LinksetQuery, content_hash: str, body: bytes) -> Response:
-    tag = b'"%.32b-%d%d"' % (content_hash.encode(), query.include_conflicts, query.include_observations)
-    held = call.headers.get(b"if-none-match", b"")
-    return _Tagged(tag, None if held == b"*" or tag in held else body)
-
-
-async def list_linksets(call: Call, query: LinksetSearch) -> Response:
-    return encoded_response(await call.worker.stores.read(call.tenant, partial(_page, query)))
-
-
-async def search_linksets(call: Call, query: Query) -> Response:
-    return await list_linksets(call, decode_body(await read_body(call, MOST_SEARCH_BYTES), LinksetSearch))
-
-
-def _page(query: LinksetSearch, store: Store) -> bytes:
-    rows, total, publishing = search(store, query)
-    items = [_listed(store.tenant, row, query) for row in rows]
-    page = {"items": items, "page": query.page, "pageSize": query.page_size, "total": total}
-    return canonical_json(page | {"publishing": True} if publishing else page)
-
-
-def _listed(tenant: str, row: LinksetRow, query: LinksetSearch) -> dict[str, Any]:
-    left_out = (() if query.include_observations else MEMBER_FIELDS) + (
-        () if query.include_conflicts else ("conflicts",)
-    )
-    fields = {name: value for name, value in linkset_document(tenant, row).items() if name not in left_out}
-    return fields | {"publishedAt": row.published_at, "modifiedAt": row.modified_at, "severity": row.severity}
-
-
-GET_LINKSET = Operation(
-    "GET",
-    # Some ids hold a `/`.
-    BY_ID + "{advisoryId:path}",
-    "One linkset, by any of its ids, through the cache.",
-    get_linkset,
-    CachedLinkset,
-    LinksetQuery,
-    statuses=AMBIGUOUS | {304: "The linkset is still the one that If-None-Match names."},
-)
-OPERATIONS = (
-    GET_LINKSET,
-    Operation("GET", "/v1/lnm/linksets", "A page of linksets.", list_linksets, PagedLinksets, LinksetSearch),
-    Operation(
-        "POST",
-        "/v1/lnm/linksets/search",
-        "A page of linksets, with the filters in the body.",
-        search_linksets,
-        PagedLinksets,
-        bodies=(LinksetSearch,),
-    ),
-)
+def _response_with_etag(request: Request, query: LinksetQuery, content_hash: str, body: bytes) -> Response:
+    etag = f'"{content_hash[:32]}-{query.include_conflicts:d}{query.include_observations:d}"'
+    # The ETag is weak (W/), because `cached` and `createdAt` can differ while the linkset is the same.
+    headers = {"ETag": f"W/{etag}", "Cache-Control": "private, no-cache"}
+    if_none_match = request.headers.get("if-none-match", "")
+    if if_none_match == "*" or etag in if_none_match:
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type="application/json")

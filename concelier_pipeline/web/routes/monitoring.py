@@ -1,40 +1,52 @@
+"""The routes that describe the server itself. None needs a tenant header."""
+
 import asyncio
 
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from starlette.responses import Response
 
 from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.web.access import PUBLIC, CurrentToken
 from concelier_pipeline.web.metrics import read_metrics, read_run_counts, skipping_if_unreadable
-from concelier_pipeline.web.operations import Call, Operation, Query, json_response
+from concelier_pipeline.web.openapi import UNAUTHORIZED, returns
 from concelier_pipeline.web.prometheus import prometheus_text
+from concelier_pipeline.web.responses import bytes_response, json_response
+from concelier_pipeline.web.state import CurrentWorker
+
+router = APIRouter()
 
 
 class Health(Struct):
     status: str
 
 
-async def health(call: Call, query: Query) -> Response:
+@router.get("/health", dependencies=[PUBLIC], responses=returns(Health))
+async def health() -> Response:
+    """The process answers."""
     return json_response(Health("ok"))
 
 
-async def ready(call: Call, query: Query) -> Response:
-    await asyncio.to_thread(list_tenants, call.worker.settings)
+@router.get("/ready", dependencies=[PUBLIC], responses=returns(Health))
+async def ready(worker: CurrentWorker) -> Response:
+    """The store can be reached."""
+    await asyncio.to_thread(list_tenants, worker.settings)
     return json_response(Health("ready"))
 
 
-async def metrics(call: Call, query: Query) -> Response:
-    settings, by_tenant = call.worker.settings, {}
-    for tenant in call.token.tenants if call.token else await asyncio.to_thread(list_tenants, settings):
+@router.get("/metrics", response_class=PlainTextResponse, responses=UNAUTHORIZED)
+async def metrics(token: CurrentToken, worker: CurrentWorker) -> Response:
+    """Prometheus metrics of the caller's tenants."""
+    by_tenant = {}
+    for tenant in token.tenants if token else await asyncio.to_thread(list_tenants, worker.settings):
         with skipping_if_unreadable(tenant):
-            by_tenant[tenant] = await call.worker.stores.read(tenant, read_run_counts)
-    call.worker.counts.save()
-    text = prometheus_text(read_metrics(settings.home, by_tenant))
-    return Response(text, headers={"Cache-Control": "no-store"}, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+            by_tenant[tenant] = await worker.stores.read(tenant, read_run_counts)
+    worker.counts.save()
+    values = await asyncio.to_thread(read_metrics, worker.settings.home, by_tenant)
+    return bytes_response(prometheus_text(values), CONTENT_TYPE_PLAIN_0_0_4)
 
 
-OPERATIONS = (
-    Operation("GET", "/health", "The process answers.", health, Health, needs="nothing"),
-    Operation("GET", "/ready", "The store can be reached.", ready, Health, needs="nothing"),
-    Operation("GET", "/metrics", "Prometheus metrics of the caller's tenants.", metrics, "text/plain", needs="token"),
-)
+@router.get("/openapi.json", dependencies=[PUBLIC], include_in_schema=False)
+async def openapi_document(request: Request) -> Response:
+    return json_response(request.app.openapi())

@@ -1,8 +1,7 @@
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
+from fastapi import APIRouter, Path, Response
 from msgspec import Raw
-from starlette.responses import Response
 
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.snapshot.catalog import Present
@@ -12,59 +11,53 @@ from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get, get_one
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, UPSTREAM, ObservationRow
-from concelier_pipeline.web.operations import Call, Operation, Query, encoded_response, json_response
-from concelier_pipeline.web.shapes import Envelope, ObservationWithRecord, Signatures
+from concelier_pipeline.web.access import CurrentTenant
+from concelier_pipeline.web.openapi import TENANT_ERRORS, returns
+from concelier_pipeline.web.responses import bytes_response, json_response
+from concelier_pipeline.web.shapes import DsseEnvelope, ObservationWithRecord, Signatures
+
+ObservationId = Annotated[str, Path(alias="observationId")]
+
+router = APIRouter(responses=TENANT_ERRORS)
 
 
-def _row(store: Store, asked: str) -> ObservationRow:
-    if row := get_one(store, OBSERVATIONS, asked.lower()):
-        return row
-    require_restored(store, load_state(store))
-    raise NotFoundError(f"no observation has the id {asked[:100]!r}; a linkset lists its own in `observations`")
+@router.get("/v1/lnm/observations/{observationId}", responses=returns(ObservationWithRecord))
+async def get_observation(tenant: CurrentTenant, observation_id: ObservationId) -> Response:
+    """One observation, current or not, with its upstream record."""
+
+    def read(store: Store) -> dict[str, Any]:
+        row = _find_observation(store, observation_id)
+        record = decompress(get(store, UPSTREAM, [row.id])[row.id].data)
+        return observation_document(store.tenant, row, Present(store).policy) | {"upstream": Raw(record)}
+
+    return json_response(await tenant.read(read))
 
 
-async def get_observation(call: Call, query: Query) -> Response:
-    asked = call.in_path("observationId")
-    return json_response(await call.worker.stores.read(call.tenant, partial(_with_record, asked)))
+@router.get("/v1/lnm/observations/{observationId}/dsse", responses=returns(Signatures))
+async def list_envelopes(tenant: CurrentTenant, observation_id: ObservationId) -> Response:
+    """An observation's DSSE envelopes. There are none without a signing key."""
 
-
-def _with_record(asked: str, store: Store) -> dict[str, Any]:
-    row = _row(store, asked)
-    record = decompress(get(store, UPSTREAM, [row.id])[row.id].data)
-    return observation_document(store.tenant, row, Present(store).policy) | {"upstream": Raw(record)}
-
-
-async def list_envelopes(call: Call, query: Query) -> Response:
     def read(store: Store) -> list[dict[str, Any]]:
-        of_observation = OneOf("observation_id", [_row(store, call.in_path("observationId")).id])
+        of_observation = OneOf("observation_id", [_find_observation(store, observation_id).id])
         rows = sorted(store.find(SIGNATURES, of_observation), key=lambda row: row.cursor)
         return [{"digest": row.digest, "cursor": row.cursor, "envelope": Raw(row.envelope)} for row in rows]
 
-    return json_response({"items": await call.worker.stores.read(call.tenant, read)})
+    return json_response({"items": await tenant.read(read)})
 
 
-async def get_envelope(call: Call, query: Query) -> Response:
-    digest = call.in_path("digest")
-    row = await call.worker.stores.read(call.tenant, lambda store: get_one(store, SIGNATURES, digest))
+@router.get("/v1/lnm/dsse/{digest}", responses=returns(DsseEnvelope))
+async def get_envelope(tenant: CurrentTenant, digest: str) -> Response:
+    """The DSSE envelope that an event names."""
+    row = await tenant.read(lambda store: get_one(store, SIGNATURES, digest))
     if not row:
         raise NotFoundError(f"no envelope has the digest {digest[:100]!r}; a signed event gives it in trace.dsse.id")
-    return encoded_response(row.envelope)
+    return bytes_response(row.envelope)
 
 
-OPERATIONS = (
-    Operation(
-        "GET",
-        "/v1/lnm/observations/{observationId}",
-        "One observation, current or not, with its upstream record.",
-        get_observation,
-        ObservationWithRecord,
-    ),
-    Operation(
-        "GET",
-        "/v1/lnm/observations/{observationId}/dsse",
-        "An observation's DSSE envelopes. There are none without a signing key.",
-        list_envelopes,
-        Signatures,
-    ),
-    Operation("GET", "/v1/lnm/dsse/{digest}", "The DSSE envelope that an event names.", get_envelope, Envelope),
-)
+def _find_observation(store: Store, observation_id: str) -> ObservationRow:
+    if row := get_one(store, OBSERVATIONS, observation_id.lower()):
+        return row
+    require_restored(store, load_state(store))
+    raise NotFoundError(
+        f"no observation has the id {observation_id[:100]!r}; a linkset lists its own in `observations`"
+    )

@@ -1,0 +1,30 @@
+"""The one shape of every error."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+log = logging.getLogger("uvicorn.error")
+
+
+class Problem(Struct, omit_defaults=True):
+    error: str
+    message: str
+    # Only for `ambiguous`: the linksets to choose from.
+    choices: list[str] = []
+
+
+class ApiError(Exception):
+    """For errors that exist only in HTTP. Elsewhere, raise one from `model.errors`."""
+
+    def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status, self.code, self.headers = status, code, headers
+
+
+def first_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
+    """Pydantic's first error, such as `query.pageSize: Input should be less than or equal to 200`."""
+    location = ".".join(map(str, errors[0]["loc"]))[:100]
+    return f"{location}: {errors[0]['msg']}" if location else str(errors[0]["msg"])

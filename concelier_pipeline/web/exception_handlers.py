@@ -1,0 +1,64 @@
+"""Which exception gets which status and error code."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import (
+    AmbiguousError,
+    ConcelierError,
+    NotFoundError,
+    NotReadyError,
+    TooLargeError,
+    UsageError,
+)
+from concelier_pipeline.web.access import TENANT_HEADER
+from concelier_pipeline.web.errors import ApiError, Problem, first_validation_error, log
+
+
+def add_exception_handlers(app: FastAPI) -> None:
+    for error_class in (ApiError, ConcelierError, RequestValidationError, HTTPException, Exception):
+        app.add_exception_handler(error_class, _error_response)
+
+
+async def _error_response(request: Request, error: Exception) -> Response:
+    match error:
+        case ApiError():
+            return _response(error.status, Problem(error.code, str(error)), error.headers)
+        case RequestValidationError() if error.errors()[0]["loc"] == ("header", TENANT_HEADER):
+            message = f"name the tenant in a header, such as `{TENANT_HEADER}: default`"
+            return _response(409, Problem("tenant_required", message))
+        case RequestValidationError():
+            return _response(400, Problem("invalid_request", first_validation_error(error.errors())))
+        case AmbiguousError():
+            return _response(300, Problem("ambiguous", str(error), error.choices))
+        case NotFoundError():
+            return _response(404, Problem("not_found", str(error)))
+        case NotReadyError():
+            return _response(503, Problem("not_ready", str(error)), {"Retry-After": "30"})
+        case TooLargeError():
+            return _response(413, Problem("too_large", str(error)))
+        case UsageError():
+            return _response(400, Problem("invalid_request", str(error)))
+        case HTTPException(status_code=405, headers={"Allow": methods}):
+            return _response(405, Problem("method_not_allowed", f"this route takes {methods}"), error.headers)
+        case HTTPException(status_code=404) if "route" not in request.scope:
+            return _response(404, Problem("no_route", "no such route; /openapi.json lists them"))
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            return _response(error.status_code, Problem(code, str(error.detail)), error.headers)
+        case ConcelierError():
+            # The caller does not get the cause, because it names files and hosts, and may name another tenant.
+            log.error("%r", str(error))
+            message = "the server cannot read its store or its tokens; its log has the cause"
+            return _response(503, Problem("unavailable", message), {"Retry-After": "5"})
+    # Starlette raises the exception again after this answer, and uvicorn logs its traceback.
+    return _response(500, Problem("internal", "a fault in the server; its log has the cause"))
+
+
+def _response(status: int, problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(canonical_json(problem), status, headers, "application/json")
