@@ -5,7 +5,7 @@ import pytest
 from concelier_pipeline.packages.disputes import Dispute, find_disputes
 from concelier_pipeline_tests.packages.entries import below, cve, entry, osv
 
-PYPI, GO, DEB = "pkg:pypi/lark", "pkg:golang/example.org/auth", "pkg:deb/debian/otter"
+PYPI, GO, DEB = "pkg:pypi/finch", "pkg:golang/example.org/auth", "pkg:deb/debian/vole"
 
 
 def observations(one, other):
@@ -20,7 +20,7 @@ def test_a_dispute_names_who_says_what_in_any_order():
         "cve": [[entry(PYPI, cve("1.0"), default_status="unknown")]],
     }
     for order in permutations(sources.items()):
-        assert find_disputes(dict(order)) == [Dispute("pypi:lark", PYPI, "", "5.0.0", ("pysec",), ("acme", "ghsa"))]
+        assert find_disputes(dict(order)) == [Dispute("pypi:finch", PYPI, "", "5.0.0", ("pysec",), ("acme", "ghsa"))]
 
 
 def test_a_source_is_affected_if_any_of_its_observations_is():
@@ -44,7 +44,7 @@ def test_one_dispute_for_each_package_and_release():
         (below(PYPI, "1.5"), entry(PYPI, osv("introduced=0 last_affected=1.4"))),
         (below(PYPI, "3"), entry(PYPI, osv("introduced=0"), last_known_affected="<= 2.9")),
         (below(PYPI, "3"), entry(PYPI, osv("introduced=0", "GIT"))),
-        (below(PYPI, "3"), below("pkg:pypi/wren", "2")),
+        (below(PYPI, "3"), below("pkg:pypi/tern", "2")),
         (below(DEB, "1-1", release="11"), below(DEB, "2-1", release="12")),
         (below(PYPI, "2.0rc1"), below(PYPI, "2.0")),
         (entry(PYPI, osv("introduced=4.0a1")), entry(PYPI, osv("introduced=4.0"))),

@@ -5,7 +5,7 @@ from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.narrowness import range_widths
 from concelier_pipeline_tests.packages.entries import below, cve, entry, osv
 
-PYPI, NPM = "pkg:pypi/lark", "pkg:npm/kit"
+PYPI, NPM = "pkg:pypi/finch", "pkg:npm/kit"
 
 
 def test_a_range_inside_another_is_narrower_in_any_order():
