@@ -18,6 +18,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.timeline import Entry, history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.answers import MatchLine, UnreadLine, match_lines, unread_lines
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 from concelier_pipeline.queries.tables.frames import frame
@@ -28,6 +29,7 @@ from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.state import load_state
 
 
 class Advisories:
@@ -56,7 +58,10 @@ class Advisories:
 
     def _frame(self, table: Tidy) -> pd.DataFrame:
         with self._catalog() as catalog:
-            return frame(table.columns, table.lines(catalog))
+            made = frame(table.columns, table.lines(catalog))
+            for notice in notices_about(catalog, load_state(catalog.store), of_linksets="linkset" in table.columns):
+                warnings.warn(notice, stacklevel=3)
+        return made
 
     def table(self, name: str) -> pd.DataFrame:
         """The frame that the method of this name gives, such as `conflicts`."""

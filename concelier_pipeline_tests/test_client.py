@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
+from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, OTHER_HIGH, cve, kev, osv
 
@@ -135,3 +136,11 @@ assert len(concelier_pipeline.Advisories().members()) == 1
 assert "dagster" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_tables_say_so_when_records_wait_for_a_run(embedded):
+    embedded.ingest(osv("GO-1"))
+    with pytest.warns(UserWarning, match="Changed records that this answer lacks: 1"):
+        assert Advisories().linksets().empty
+    assert "this answer lacks: 1" in concelier("export", "linksets").stderr
+    assert concelier("export", "observations").stderr == ""

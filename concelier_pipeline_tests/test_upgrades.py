@@ -190,8 +190,9 @@ def test_output_does_not_change_without_a_new_version(embedded):
             (row.id, decompress(row.derived), row.node, row.tags) for row in store.find(OBSERVATIONS, order=["id"])
         ]
         indexed = [(row.tags, row.facets, row.severity, row.spread) for row in store.find(LINKSETS, order=["key"])]
-    assert sha256_hex(canonical_json(observations))[:16] == OBSERVATIONS_BY_READER[READER_VERSION]
-    assert (
-        sha256_hex(canonical_json([digest, indexed]))[:16]
-        == LINKSETS_BY_READER_AND_RULES[READER_VERSION, RULES_VERSION]
+    hashes = tuple(sha256_hex(canonical_json(output))[:16] for output in (observations, [digest, indexed]))
+    pinned = (
+        OBSERVATIONS_BY_READER.get(READER_VERSION),
+        LINKSETS_BY_READER_AND_RULES.get((READER_VERSION, RULES_VERSION)),
     )
+    assert hashes == pinned, f"observations, then linksets: {hashes}"

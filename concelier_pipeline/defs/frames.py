@@ -6,7 +6,8 @@ import dagster as dg
 
 from concelier_pipeline.defs.names import ASSETS, Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier, explaining_faults
-from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.store.opening import list_tenants, open_store
+from concelier_pipeline.store.state import load_state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,14 +29,25 @@ class _Frames(dg.IOManager):
         import pandas as pd
 
         asset = context.asset_key.path[-1]
-        table = (context.definition_metadata or {}).get("table") or (asset if asset in ASSETS[1:3] else None)
-        if not table:
+        table = str((context.definition_metadata or {}).get("table", asset))
+        if asset not in ("observations", "linksets"):
             raise dg.Failure(f"`{asset}` is no table. Name it in `deps`, or take `linksets` or `observations`.")
+        if asset == "observations" and table != asset:
+            # It would be read before this run's linksets are published.
+            raise dg.Failure(f"The table `{table}` comes with the asset `linksets`, and not with `observations`.")
         if not (tenants := sorted(context.asset_partition_keys)):
             raise dg.Failure(f"`{asset}` has no tenant yet. Materialize it for one, or use `concelier run`.")
+        context.log.info(f"Loading the table {table} of {len(tenants):,} tenants.")
         with explaining_faults():
-            parts = [self._concelier.advisories(tenant).table(str(table)).assign(tenant=tenant) for tenant in tenants]
+            for tenant in tenants if asset == "linksets" else ():
+                self._require_published(tenant)
+            parts = [self._concelier.advisories(tenant).table(table).assign(tenant=tenant) for tenant in tenants]
         return pd.concat(parts, ignore_index=True).astype({"tenant": "string"})
+
+    def _require_published(self, tenant: str) -> None:
+        with open_store(self._concelier.settings(), tenant) as store:
+            if not load_state(store).publications:
+                raise dg.Failure(f"Tenant {tenant} has no linksets yet. Materialize `linksets` for it first.")
 
 
 def io_manager(names: Names) -> dg.IOManagerDefinition:

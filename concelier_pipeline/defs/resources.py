@@ -8,7 +8,7 @@ from pydantic import Field
 
 from concelier_pipeline.model.errors import OUT_OF_MEMORY, ConcelierError
 from concelier_pipeline.model.progress import sending_notices_to
-from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
+from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.stages.run import Run, open_run
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Concelier(dg.ConfigurableResource[None]):
 
     home: str | None = Field(None, description="The home folder. By default CONCELIER_HOME, else .concelier.")
 
-    def advisories(self, tenant: str = DEFAULT_TENANT, as_of: str | date | None = None) -> "Advisories":
+    def advisories(self, tenant: str, as_of: str | date | None = None) -> "Advisories":
         """One tenant's published data: frames, `show`, `history` and `match`."""
         from concelier_pipeline.client import Advisories
 

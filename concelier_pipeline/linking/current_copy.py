@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Copy(NamedTuple):
-    """Ordered so that the greatest wins: by its standing, then a withdrawn or rejected one, then by hash."""
+    """Ordered so that the greatest wins: by its `recency`, then a withdrawn or rejected one, then by hash."""
 
     # False for a stub, which holds only ids and dates.
     full: bool
@@ -19,7 +19,7 @@ class Copy(NamedTuple):
     feed: str
 
     @property
-    def standing(self) -> tuple[bool, bool, str]:
+    def recency(self) -> tuple[bool, bool, str]:
         return self.full, self.sanely_dated, self.modified_at
 
 
@@ -36,11 +36,11 @@ def choose(
     superseded = False
     for offer in offers:
         last = brought_before.get(offer.feed)
-        if offer.standing > current.standing:
+        if offer.recency > current.recency:
             contenders.append(offer)
         # If feeds A and B hold different copies with the same date, the first choice stands until one of them changes
         # its copy. Otherwise the two would replace each other at every run.
-        elif offer.standing == current.standing and offer.observation_id not in (last, current.observation_id):
+        elif offer.recency == current.recency and offer.observation_id not in (last, current.observation_id):
             contenders.append(offer)
             # Sources edit without changing the date. So if the current copy's own feed brings another, that one wins.
             superseded |= offer.feed == current.feed or last == current.observation_id

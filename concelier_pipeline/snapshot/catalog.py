@@ -82,7 +82,7 @@ class Present:
 
 
 def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
-    """`as_of` is a time or a run id. While a run is publishing, the present is the publication before it."""
+    """`as_of` is a time or a run id. If a run is half way through publishing, readers get the state before it."""
     present = Present(store)
     require_restored(store, present.state)
     publication = last_whole_publication(store, present.state) if as_of is None else None

@@ -27,7 +27,7 @@ def record_pages(store: Store) -> Iterator[list[str]]:
 
 
 class View:
-    """It remembers what it has fetched, so make one for each batch of work."""
+    """The observations that were current at one revision. It caches what it reads, so make one for each batch."""
 
     def __init__(self, store: Store, revision: int) -> None:
         self.store = store
@@ -75,6 +75,7 @@ class View:
             )
             for observation_id, content_hash, derived in stored
         }
+        # The ids by which other records can name each linkset. A bundle's ids count only in its own linkset.
         names = {
             key: {key}.union(
                 *(n.ids for n in nodes if len(linkset_ids[n.observation_id]) == 1 or fold(n.advisory_id) == key),

@@ -116,6 +116,19 @@ def test_no_tenant_is_an_error_and_no_empty_frame(merged, instance):
     assert (result.success, "has no tenant yet" in str(result.all_events)) == (False, True)
 
 
+@pytest.mark.parametrize(
+    ("upstream", "table", "cause"),
+    [("linksets", "linksets", "no linksets yet"), ("observations", "scores", "comes with the asset `linksets`")],
+)
+def test_a_frame_that_would_be_empty_or_out_of_date_is_refused(embedded, instance, upstream, table, cause):
+    @dg.asset(ins={"rows": dg.AssetIn(upstream, metadata={"table": table})})
+    def mine(rows): ...
+
+    embedded.ingest(osv("GO-1"))
+    result = materialize(dg.Definitions.merge(build_definitions(), dg.Definitions([mine])), instance, "mine")
+    assert (result.success, cause in str(result.all_events)) == (False, True)
+
+
 def test_a_failed_check_stops_the_assets_downstream(embedded, merged, instance):
     embedded.ingest(osv("GO-1"), osv("GO-2"))
     with embedded.open() as run:

@@ -15,6 +15,7 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.columns import Tidy
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.queries.tables.observations import ALL_REVISIONS
@@ -22,6 +23,7 @@ from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.state import load_state
 
 app = typer.Typer()
 
@@ -119,6 +121,8 @@ def export(
                 documents = _documents(catalog, what, all_revisions)
                 chunks = json_array(documents) if form is Format.json else (one + b"\n" for one in documents)
                 (out.writelines if output else write_json)(chunks)
+        for notice in notices_about(catalog, load_state(store), of_linksets=what is not What.observations):
+            warn(f"notice: {notice}")
     if output and as_json:
         print_json({"file": path_text(output), "format": form.value})
     elif output:

@@ -7,7 +7,6 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
-from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import candidates_of
 from concelier_pipeline.queries.match.findings import assess, statements_by_flaw
@@ -16,6 +15,7 @@ from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked, Upgrade
 from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.queries.match.verdicts import ByFlaw
+from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
@@ -77,20 +77,8 @@ def match(
         coverage=gaps.coverage,
         upgrades=tuple(dict.fromkeys(filter(None, map(upgrades.get, queries)))),
         stale_feeds=stale_feeds,
-        notices=(*_notices(catalog, state), *gaps.notices),
+        notices=(*notices_about(catalog, state), *gaps.notices),
     )
-
-
-def _notices(catalog: Catalog, state: TenantState) -> tuple[str, ...]:
-    """Why the answer may lack what the tenant has been given."""
-    run = f"`concelier run --tenant {catalog.store.tenant}`"
-    notices = []
-    if catalog.is_latest and state.published_through < state.revisions:
-        waiting = state.revisions - state.published_through
-        notices.append(f"Changed records that this answer lacks: {waiting:,}. {run} publishes them.")
-    if state.reader_version != READER_VERSION:
-        notices.append(f"The records may still be as an earlier release read them. {run} reads them again.")
-    return tuple(notices)
 
 
 def _cache_key(catalog: Catalog, state: TenantState) -> Hashable:

@@ -35,7 +35,7 @@ class Check(NamedTuple):
     total: Callable[[Store], int] | None = None
 
 
-def _linksets_once_published(store: Store) -> int:
+def _linksets_after_publishing(store: Store) -> int:
     total = load_state(store).tally.get("linksets", 0)
     for staged in column_pages(store, STAGED, ("key", "facets"), size=10_000):
         # A linkset that is staged for removal has no facets.
@@ -58,7 +58,7 @@ DETERMINISM = Check(
     "linksets",
     lambda state: state.build,
     check_determinism,
-    _linksets_once_published,
+    _linksets_after_publishing,
 )
 CONFLICT_CODES = Check(
     "conflict_reason_codes",
@@ -66,7 +66,7 @@ CONFLICT_CODES = Check(
     "linksets",
     lambda state: state.build,
     check_conflicts,
-    _linksets_once_published,
+    _linksets_after_publishing,
 )
 CACHE_AGREES = Check(
     "cache_agrees",
@@ -113,6 +113,7 @@ def run_check(run: Run, check: Check) -> Checked:
     with run.lease():
         state = load_state(run.store)
         if check in OF_LINKSETS and (state.building or _must_relink(state)):
+            # A check that is launched by itself finishes the build first, since half a build would fail it.
             link(run)
             state = load_state(run.store)
         everything = run.full or check.name in state.failing or state.revisions <= SAMPLE

@@ -96,7 +96,8 @@ def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -
     for a in arrivals:
         snapshot = intake.snapshots.get(a.feed)
         outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
-        # An older catalogue can only add what is new to us, and not even that if a complete later one lacks it.
+        # An older KEV catalogue never changes a known entry. It may add unknown ones, unless a newer catalogue
+        # was complete: an entry that the newer one lacks has been removed since.
         if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
             continue
         offer = a.edition, _copy(a.stub, a.modified_at, a.status, a.content_hash, a.observation_id, a.feed, latest)
@@ -108,7 +109,15 @@ def _copy(
     stub: int, modified: str | None, status: str, content_hash: str, observation_id: str, feed: str, latest: str
 ) -> Copy:
     date = modified or ""
-    return Copy(not stub, date <= latest, date, status != "active", content_hash, observation_id, feed)
+    return Copy(
+        full=not stub,
+        sanely_dated=date <= latest,
+        modified_at=date,
+        retracted=status != "active",
+        content_hash=content_hash,
+        observation_id=observation_id,
+        feed=feed,
+    )
 
 
 def _last_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, Copy]:
@@ -146,7 +155,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _D
         else:
             winner = max(offers)
             # Any copy undoes a removal. If the removed copy is the newer of the two, that one comes back.
-            if record in last and last[record].standing > winner.standing:
+            if record in last and last[record].recency > winner.recency:
                 winner = last[record]._replace(feed=winner.feed)
         current[record] = winner
         if not before or winner.observation_id != before.observation_id:
