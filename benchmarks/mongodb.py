@@ -25,7 +25,8 @@ from concelier_pipeline.queries.events import released_events
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.read_through import read_through
-from concelier_pipeline.queries.search import Search, search
+from concelier_pipeline.queries.search.filters import Search
+from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.stages.cache.stage import fill_cache

@@ -1,4 +1,4 @@
-"""The Python API: one tenant as pandas frames. It only reads."""
+"""The Python API: one tenant as pandas frames. It never changes the store."""
 
 import os
 import warnings
@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 from concelier_pipeline.formats.sbom import read_sbom_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.flaw import flaw_document
 from concelier_pipeline.queries.history.timeline import Entry, history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
@@ -22,12 +23,13 @@ from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.answers import MatchLine, UnreadLine, match_lines, unread_lines
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 from concelier_pipeline.queries.tables.frames import frame
+from concelier_pipeline.queries.tables.linksets import lines_of_pages
 from concelier_pipeline.queries.tables.observations import ALL_REVISIONS
-from concelier_pipeline.queries.tables.tidy import TABLES
+from concelier_pipeline.queries.tables.parquet import parquet_files
+from concelier_pipeline.queries.tables.tidy import TABLES, table_named
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.snapshot.past import Past
-from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
@@ -56,25 +58,30 @@ class Advisories:
         with open_store(self._settings, self.tenant) as store, store.snapshot():
             yield catalog_of(store, self.as_of)
 
+    def _warn_if_behind(self, catalog: Catalog, of_linksets: bool = True) -> None:
+        for notice in notices_about(catalog, load_state(catalog.store), of_linksets):
+            warnings.warn(notice, stacklevel=4)
+
     def _frame(self, table: Tidy) -> pd.DataFrame:
         with self._catalog() as catalog:
             made = frame(table.columns, table.lines(catalog))
-            for notice in notices_about(catalog, load_state(catalog.store), of_linksets="linkset" in table.columns):
-                warnings.warn(notice, stacklevel=3)
+            self._warn_if_behind(catalog, of_linksets="linkset" in table.columns)
         return made
 
     def table(self, name: str) -> pd.DataFrame:
         """The frame that the method of this name gives, such as `conflicts`."""
-        if name not in TABLES:
-            raise UsageError(f"there is no table {name!r}; the tables are: {', '.join(TABLES)}")
-        return self._frame(TABLES[name])
+        return self._frame(table_named(name))
 
     def observations(self, all_revisions: bool = False) -> pd.DataFrame:
         """A row for each record's current copy; with `all_revisions`, for every copy that ever arrived."""
-        return self._frame(ALL_REVISIONS if all_revisions else TABLES["observations"])
+        return self._frame((ALL_REVISIONS if all_revisions else TABLES)["observations"])
+
+    def upstream_records(self, all_revisions: bool = False) -> pd.DataFrame:
+        """The same copies as their sources published them, each as JSON text."""
+        return self._frame((ALL_REVISIONS if all_revisions else TABLES)["upstream_records"])
 
     def linksets(self) -> pd.DataFrame:
-        """A row for each flaw."""
+        """A row for each flaw, erratum and bundle; `kind` tells them apart."""
         return self._frame(TABLES["linksets"])
 
     def members(self) -> pd.DataFrame:
@@ -93,6 +100,57 @@ class Advisories:
         """A row for each claim in each conflict: who said which value."""
         return self._frame(TABLES["conflicts"])
 
+    def weaknesses(self) -> pd.DataFrame:
+        """A row for each CWE that an author gives a flaw."""
+        return self._frame(TABLES["weaknesses"])
+
+    def links(self) -> pd.DataFrame:
+        """A row for each reference of an active member, and for each fix commit."""
+        return self._frame(TABLES["links"])
+
+    def exploitation(self) -> pd.DataFrame:
+        """A row for each SSVC decision and each KEV entry."""
+        return self._frame(TABLES["exploitation"])
+
+    def resolutions(self) -> pd.DataFrame:
+        """A row for each conflict that closed: how long it stood, and who changed their claim."""
+        return self._frame(TABLES["resolutions"])
+
+    def epss(self) -> pd.DataFrame:
+        """A row for each CVE of the newest day of EPSS."""
+        return self._frame(TABLES["epss"])
+
+    def search(self, text: str = "", **filters: Any) -> pd.DataFrame:
+        """The rows of `linksets` that match. The filters are the API's, as in `cwe="CWE-79", severity_min=7`.
+
+        It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number.
+        """
+        from concelier_pipeline.queries.search.filters import checked_search
+        from concelier_pipeline.queries.search.finding import search
+
+        asked, paged = checked_search(**{"q": text} | filters), not {"page", "page_size"}.isdisjoint(filters)
+        with self._catalog() as catalog:
+            found = search(catalog.store, asked, self.as_of, paged)
+            made = frame(TABLES["linksets"].columns, lines_of_pages(found.catalog, found.pages()))
+            self._warn_if_behind(catalog)
+        made.attrs["total"] = found.total
+        return made
+
+    def sql(self, query: str) -> pd.DataFrame:
+        """Runs a read-only DuckDB query. The tables are named as the frames are."""
+        from concelier_pipeline.queries.tables.sql import querying
+
+        with self._catalog() as catalog, querying(catalog, query) as result:
+            self._warn_if_behind(catalog)
+            made: pd.DataFrame = result.df()
+        return made
+
+    def parquet_files(self) -> dict[str, Path]:
+        """By name, each table's Parquet file in the home. They are reused until the tenant changes."""
+        with self._catalog() as catalog:
+            self._warn_if_behind(catalog)
+            return parquet_files(catalog)
+
     def unread(self) -> pd.DataFrame:
         """A row for each open rejection, and for each file that was skipped when its feed was last read."""
         with open_store(self._settings, self.tenant) as store, store.snapshot():
@@ -101,7 +159,7 @@ class Advisories:
     def show(self, advisory_id: str) -> dict[str, Any]:
         """One flaw, as `concelier show --json` gives it."""
         with self._catalog() as catalog:
-            document = linkset_document(self.tenant, look_up(catalog, advisory_id))
+            document = flaw_document(catalog, look_up(catalog, advisory_id))
         return dict(_plain(document))
 
     def history(self, advisory_id: str) -> pd.DataFrame:

@@ -7,8 +7,8 @@ from itertools import chain, groupby
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from concelier_pipeline.cli.linkset_page import BAND_STYLES
-from concelier_pipeline.cli.output import console
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES
+from concelier_pipeline.cli.output import console, percent
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport, Upgrade
@@ -28,9 +28,9 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _gravity(finding: Finding) -> tuple[bool, int, int]:
+def _gravity(finding: Finding) -> tuple[bool, float, int, int]:
     band = BANDS.index(finding.band) if finding.band else -1
-    return finding.known_exploited, band, -list(_VERDICT_STYLES).index(finding.verdict)
+    return *finding.threat, band, -list(_VERDICT_STYLES).index(finding.verdict)
 
 
 def _fixes(finding: Finding) -> str:
@@ -42,6 +42,7 @@ def _remarks(finding: Finding) -> str:
     deciding = [one for one in finding.severities if one.decides]
     others = {f"{one.band} by {one.source}": None for one in finding.severities if one.band != finding.band}
     remarks = [
+        finding.epss and f"EPSS {percent(finding.epss.score)}",
         finding.cve_status and f"the CVE is {'tagged as ' * (finding.cve_status == 'disputed')}{finding.cve_status}",
         finding.errata and f"fixed by {', '.join(finding.errata)}",
         deciding and others and f"{finding.band} by the distribution, {', '.join(others)}",

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.text import printable
@@ -48,6 +48,22 @@ def table(*headings: str) -> "Table":
     return made
 
 
+def first_few(items: Iterable[str], most: int | None) -> list[str]:
+    """Each once, and then how many more there are. With None, all of them."""
+    distinct = list(dict.fromkeys(items))
+    shown = distinct[:most]
+    return shown + [f"and {len(distinct) - len(shown):,} more"] * (len(shown) < len(distinct))
+
+
+def listed(items: Iterable[str], most: int | None, separator: str = ", ") -> str:
+    return separator.join(first_few(items, most))
+
+
+def percent(share: float) -> str:
+    """Most EPSS scores are well below one percent."""
+    return f"{100 * share:.3g}%"
+
+
 def say(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", flush=True)
 
@@ -68,6 +84,12 @@ def write_json(chunks: Iterable[bytes]) -> None:
         chunks = (_RAW_CONTROLS.sub(lambda code: b"\\u00%02x" % code[0][-1], chunk) for chunk in chunks)
     out.writelines(chunks)
     out.flush()
+
+
+def write_csv(out: IO[bytes], chunks: Iterable[str]) -> None:
+    if out.isatty():
+        chunks = ("\n".join(map(printable, chunk.split("\r\n"))) for chunk in chunks)
+    out.writelines(chunk.encode() for chunk in chunks)
 
 
 def print_json(value: Any) -> None:

@@ -8,19 +8,22 @@ from pydantic import Field
 
 from concelier_pipeline.defs import checks, columns, metadata
 from concelier_pipeline.defs.frames import IO_MANAGER
-from concelier_pipeline.defs.names import ASSETS, GROUP, Names
+from concelier_pipeline.defs.names import GROUP, UPSTREAM_OF, Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.checks.gate import CheckFailedError
 from concelier_pipeline.stages.emit.stage import emit
+from concelier_pipeline.stages.epss.stage import publish_epss
 from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.inbox import read_inbox
 from concelier_pipeline.stages.observe.ingest import Request, ingest
 from concelier_pipeline.stages.reports import Observed, Report
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.state import load_state
 
 
@@ -93,15 +96,31 @@ def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> d
         return materialized(report, metadata.of_events(report, load_state(run.store)))
 
 
+def epss(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
+    """The newest day of EPSS scores. They are joined to linksets when those are read."""
+    with concelier.run(context) as run:
+        report = publish_epss(run)
+        return materialized(report, metadata.of_epss(report, load_epss_state(run.store)))
+
+
+def tables(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
+    """Every table as a Parquet file. Ordinary runs leave this out, and unchanged files are reused."""
+    from concelier_pipeline.queries.tables.parquet import parquet_files
+
+    with concelier.run(context) as run, run.store.snapshot():
+        shown = metadata.of_tables(parquet_files(catalog_of(run.store)))
+    return dg.MaterializeResult(metadata=shown.metadata, data_version=dg.DataVersion(shown.data_version))
+
+
 def tenant_asset(names: Names, settings: Settings, compute: Callable[..., Any]) -> dg.AssetsDefinition:
-    """One of the four functions above as an asset, which depends on the one before it."""
+    """One of the functions above as an asset."""
     name = compute.__name__
     return dg.asset(
         key=names.asset(name),
-        deps=[names.asset(ASSETS[ASSETS.index(name) - 1])],
+        deps=[names.asset(upstream) for upstream in UPSTREAM_OF[name]],
         group_name=GROUP,
         partitions_def=TENANTS,
         io_manager_key=IO_MANAGER,
-        kinds={"python", "mongodb" if settings.store_url else "sqlite"},
+        kinds={"python", "parquet" if name == "tables" else "mongodb" if settings.store_url else "sqlite"},
         metadata={"dagster/column_schema": columns.BY_ASSET[name]},
     )(compute)

@@ -9,6 +9,7 @@ from concelier_pipeline.model.documents import CacheDocument, LinksetDocument, O
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.model.shapes import is_time, shown_fields
+from concelier_pipeline.queries.tables.tidy import TABLES
 
 
 def _type_name(schema: dict[str, Any]) -> str:
@@ -39,7 +40,16 @@ def _of_event(event_type: str) -> dg.TableSchema:
     )
 
 
+def _of_table(name: str, prefix: str = "") -> list[dg.TableColumn]:
+    return [
+        dg.TableColumn(prefix + column, "timestamp" if is_time(kind) else _type_name(msgspec.json.schema(kind)))
+        for column, kind in TABLES[name].columns.items()
+    ]
+
+
 BY_ASSET = {
+    "epss": dg.TableSchema(_of_table("epss")),
+    "tables": dg.TableSchema([column for name in TABLES for column in _of_table(name, f"{name}.")]),
     "observations": _of_shape(ObservationDocument),
     "linksets": _of_shape(LinksetDocument),
     "linkset_cache": _of_shape(CacheDocument),

@@ -4,10 +4,11 @@ from typing import Any
 
 import dagster as dg
 
-from concelier_pipeline.defs.names import ASSETS, Names
+from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import FULL_TAG, INBOX_TAG
 
-_FROM_OBSERVATIONS = ASSETS[1:]
+# `tables` is left out, so that an ordinary run does not pay for it.
+_FROM_OBSERVATIONS = ("observations", "epss", "linksets", "linkset_cache", "emitted_events")
 
 
 def asset_jobs(names: Names, executor: dg.ExecutorDefinition) -> list[Any]:
@@ -17,7 +18,12 @@ def asset_jobs(names: Names, executor: dg.ExecutorDefinition) -> list[Any]:
 
     return [
         job("pipeline", _FROM_OBSERVATIONS, "Reads any input, then links, publishes and emits what changed."),
-        job("refresh", ASSETS, "Fetches the tenant's feeds, then links, publishes and emits what changed."),
+        job(
+            "refresh",
+            ("feeds", *_FROM_OBSERVATIONS),
+            "Fetches the tenant's feeds, then links, publishes and emits what changed.",
+        ),
+        job("write_tables", ("tables",), "Writes the published tables as Parquet, unless they are unchanged."),
         job("ingest", ("observations",), "Reads input into observations, and no more."),
         job(
             "replay",

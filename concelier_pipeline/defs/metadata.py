@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import dagster as dg
@@ -14,7 +15,9 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.queries.overview import Overview
 from concelier_pipeline.stages.emit.stage import Emitted
+from concelier_pipeline.stages.epss.stage import Scored
 from concelier_pipeline.stages.reports import Cached, Linked, Observed
+from concelier_pipeline.store.epss import EpssState
 from concelier_pipeline.store.state import TenantState
 
 ROW_COUNT = "dagster/row_count"
@@ -133,4 +136,26 @@ def of_events(report: Emitted, state: TenantState) -> Shown:
             "by source": table(("source", "events>", "change>"), rows),
             "events pending": report.pending,
         },
+    )
+
+
+def of_epss(report: Scored, state: EpssState) -> Shown:
+    return Shown(
+        _version(state.current and state.current.hash),
+        {
+            ROW_COUNT: report.scores,
+            "changed": "the whole day" if report.replaced else "nothing",
+            "day": report.date or "none yet: add the feed epss, or run on its file",
+            "model": report.model or "unknown",
+        },
+    )
+
+
+def of_tables(files: dict[str, Path]) -> Shown:
+    from pyarrow.parquet import read_metadata
+
+    folder = files["linksets"].parent
+    rows = ((literal(name), read_metadata(file).num_rows, file.stat().st_size) for name, file in files.items())
+    return Shown(
+        folder.name, {"path": dg.MetadataValue.path(folder), "files": table(("table", "rows>", "bytes>"), rows)}
     )

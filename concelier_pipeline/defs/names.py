@@ -6,8 +6,18 @@ from typing import NamedTuple
 import dagster as dg
 
 GROUP = "concelier"
-# In the order of the pipeline.
-ASSETS = ("feeds", "observations", "linksets", "linkset_cache", "emitted_events")
+# Each asset, with those that it depends on.
+UPSTREAM_OF = {
+    "feeds": (),
+    "observations": ("feeds",),
+    # EPSS files come in with the other input, all of which `observations` reads.
+    "epss": ("observations",),
+    "linksets": ("observations",),
+    "linkset_cache": ("linksets",),
+    "emitted_events": ("linkset_cache",),
+    "tables": ("linksets", "epss"),
+}
+ASSETS = tuple(UPSTREAM_OF)
 
 
 class Names(NamedTuple):

@@ -8,6 +8,7 @@ from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.operations.due_work import why_a_run_is_due
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.observe.inbox_folder import ready_drops
+from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
@@ -20,12 +21,13 @@ class Work(NamedTuple):
 
 def unpublished_work(settings: Settings, tenant: str) -> Work | None:
     with open_store(settings, tenant) as store:
-        state = load_state(store)
+        state, epss = load_state(store), load_epss_state(store)
     if state.restoring:
         raise ConcelierError("a restore has begun and not ended")
     policy = settings.policy(tenant)
-    why = why_a_run_is_due(state, policy)
-    return Work(why, (state.revisions, state.observation_sum, policy, READER_VERSION, RULES_VERSION)) if why else None
+    why = why_a_run_is_due(state, policy, epss)
+    inputs = state.revisions, state.observation_sum, policy, epss.waiting, READER_VERSION, RULES_VERSION
+    return Work(why, inputs) if why else None
 
 
 def inbox_work(settings: Settings, tenant: str) -> Work | None:

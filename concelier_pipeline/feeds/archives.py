@@ -22,6 +22,7 @@ from concelier_pipeline.feeds.selection import (
     starts_like_json,
     unwalked_folder,
 )
+from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
 from concelier_pipeline.model.reading import InputFile, Skip
 
@@ -44,7 +45,7 @@ _PACKED = (*_ZIP, *_DECOMPRESSORS)
 _TAR_MAGIC_AT = 257
 _HEAD = 512
 _SMALL_MEMBER = limits.MIB
-_NO_JSON = Skip("it starts like neither a JSON record nor an archive")
+_UNRECOGNISED = Skip("it starts like no JSON record, EPSS file or archive")
 _FAULTS = (
     EOFError,
     OSError,
@@ -85,8 +86,8 @@ class _Unpacker:
     def contents(self, name: str, stream: IO[bytes], choice: Choice, depth: int) -> Iterator[InputFile]:
         head = _head(stream)
         if _is_plain(head):
-            skip = choice is Choice.READ_IF_JSON and not starts_like_json(head)
-            yield InputFile(name, skip=_NO_JSON) if skip else _plain(name, _read_all(stream))
+            skip = choice is Choice.READ_IF_RECOGNISED and not (starts_like_json(head) or epss.recognises(head))
+            yield InputFile(name, skip=_UNRECOGNISED) if skip else _plain(name, _read_all(stream))
         elif depth >= limits.MAX_ARCHIVE_DEPTH:
             raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
         elif _is_tar(head):

@@ -17,7 +17,7 @@ _IN_UNWALKED = re.compile(rf"(?:^|[/\\])(?:{'|'.join(map(re.escape, UNWALKED_FOL
 
 class Choice(Enum):
     READ = auto()
-    READ_IF_JSON = auto()
+    READ_IF_RECOGNISED = auto()
     SKIP = auto()
 
 
@@ -26,11 +26,11 @@ def choose(path: str) -> Choice:
     base = plain[max(plain.rfind("/"), plain.rfind("\\")) + 1 :]
     if base.startswith("._") or is_go_index(plain):
         return Choice.SKIP
-    if base.endswith(_READ_SUFFIXES):
+    if base.endswith(_READ_SUFFIXES) or (base.startswith("epss") and base.endswith(".csv")):
         return Choice.READ
     # A download may have no extension, and Notepad adds its own.
-    if ("." not in base or base.endswith(".txt")) and not is_project_file(base):
-        return Choice.READ_IF_JSON
+    if ("." not in base or base.endswith((".txt", ".csv"))) and not is_project_file(base):
+        return Choice.READ_IF_RECOGNISED
     return Choice.SKIP
 
 

@@ -6,18 +6,20 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from concelier_pipeline.formats.csaf_notes import description_of, exploitation_of, title_of
 from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, Product, read_products
 from concelier_pipeline.formats.fields import (
     Fields,
     Json,
     check_id_count,
     checked_source,
-    one_line,
     quoted,
     required_id,
     required_text,
 )
+from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.severities import from_cvss_object, worded
+from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.observation import (
     NO_CVE,
@@ -81,13 +83,15 @@ def read(record: Json, source: str | None) -> Observation:
         source or _source_of(required_text(document.get("publisher"), "namespace")),
         advisory_id,
         "csaf",
-        title=one_line(fields.text(document, "title")),
+        title=fields.line(document, "title"),
+        description=description_of(fields, [document]),
         published_at=fields.time(tracking, "initial_release_date"),
         modified_at=fields.time(tracking, "current_release_date"),
         aliases=tuple(cve for cve in flaws if cve != NO_CVE),
         general=Statements(
             severities=tuple(worded(fields.child(document, "aggregate_severity").get("text"))),
             references=fields.urls(fields.items(document, "references")),
+            links=tuple(dict.fromkeys(read_links(fields, fields.items(document, "references"), "category"))),
         ),
         by_cve={cve: _statements(fields, flaws[cve], products) for cve in sorted(flaws)},
         warnings=fields.warnings(),
@@ -121,8 +125,17 @@ def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product])
         ratings = _ratings(fields, flaw)
         severities += [severity for rated_as, _ in ratings for severity in rated_as]
         affected += _affected(fields, flaw, products, _severities_by_product(ratings))
-    references = fields.urls(reference for flaw in flaws for reference in fields.items(flaw, "references"))
-    return Statements(tuple(dict.fromkeys(severities)), tuple(affected), references)
+    references = [reference for flaw in flaws for reference in fields.items(flaw, "references")]
+    return Statements(
+        severities=tuple(dict.fromkeys(severities)),
+        affected=tuple(affected),
+        references=fields.urls(references),
+        links=tuple(dict.fromkeys(read_links(fields, references, "category"))),
+        weaknesses=tuple(weaknesses_in(fields.child(flaw, "cwe").get("id") for flaw in flaws)),
+        exploitation=tuple(dict.fromkeys(sign for flaw in flaws for sign in exploitation_of(fields, flaw))),
+        title=title_of(fields, flaws[0]),
+        description=description_of(fields, flaws),
+    )
 
 
 def _ratings(fields: Fields, flaw: Json) -> list[tuple[list[Severity], list[str]]]:

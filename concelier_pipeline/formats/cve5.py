@@ -1,5 +1,6 @@
 """CVE Record Format 5: one CNA's container, and any number from ADPs."""
 
+from concelier_pipeline.formats import ssvc
 from concelier_pipeline.formats.fields import (
     MAX_TITLE_LENGTH,
     Fields,
@@ -8,15 +9,20 @@ from concelier_pipeline.formats.fields import (
     one_line,
     required_cve,
 )
+from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.severities import from_cvss_object, worded
+from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import (
     Affected,
+    Exploitation,
+    Link,
     Observation,
     ProductStatus,
     Range,
     Severity,
     Statements,
     System,
+    Weakness,
 )
 from concelier_pipeline.packages.identity import identify, identify_collection
 
@@ -53,6 +59,9 @@ def read(record: Json, source: str | None) -> Observation:
     severities: list[Severity] = []
     affected: list[Affected] = []
     references: list[object] = []
+    links: list[Link] = []
+    weaknesses: list[Weakness] = []
+    exploitation: list[Exploitation] = []
     updates = []
     for role, container in [("CNA", cna), *(("ADP", adp) for adp in fields.children(containers, "adp"))]:
         provider = fields.child(container, "providerMetadata")
@@ -60,20 +69,31 @@ def read(record: Json, source: str | None) -> Observation:
         severities += _severities(fields, container, scorer, role)
         affected += read_products(fields, fields.children(container, "affected"))
         references += fields.items(container, "references")
+        links += read_links(fields, fields.items(container, "references"), "tags", scorer)
+        weaknesses += _weaknesses(fields, container, scorer, role)
+        exploitation += _exploitation(fields, container, scorer)
         updates.append(fields.time(provider, "dateUpdated"))
+    description = english(fields, cna, "rejectedReasons" if rejected else "descriptions")
     return Observation(
         source or "cve",
         advisory_id,
         "cve5",
         status="rejected" if rejected else "active",
-        title=one_line(
-            fields.text(cna, "title") or english(fields, cna, "rejectedReasons" if rejected else "descriptions")
-        ),
+        title=one_line(fields.text(cna, "title") or description),
+        description=description,
+        cna=fields.line(metadata, "assignerShortName") or fields.line(metadata, "assignerOrgId"),
         published_at=fields.time(metadata, "datePublished"),
         modified_at=fields.time(metadata, "dateUpdated") or max(filter(None, updates), default=None),
         withdrawn_at=fields.time(metadata, "dateRejected") if rejected else None,
         related=fields.ids(cna, "replacedBy"),
-        general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), fields.urls(references)),
+        general=Statements(
+            tuple(dict.fromkeys(severities)),
+            tuple(affected),
+            fields.urls(references),
+            tuple(dict.fromkeys(links)),
+            tuple(dict.fromkeys(weaknesses)),
+            tuple(dict.fromkeys(exploitation)),
+        ),
         cve_tags=cve_tags(fields, [cna, *fields.children(containers, "adp")], english(fields, cna, "descriptions")),
         warnings=fields.warnings(),
     )
@@ -104,7 +124,7 @@ def _product(fields: Fields, product: Json) -> Affected | None:
     if not package and collection and package_name:
         package = identify_collection(collection, package_name)
     cpes = tuple(dict.fromkeys(fields.texts(product, "cpes")))
-    repo = one_line(fields.text(product, "repo"))
+    repo = fields.line(product, "repo")
     faults = fields.faults
     ranges = tuple(span for stated in fields.children(product, "versions") if (span := _range(fields, stated, repo)))
     default_status = _STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
@@ -156,3 +176,22 @@ def _severities(fields: Fields, container: Json, scorer: str, role: str) -> list
             for key in _WORD_KEYS:
                 severities += worded(content.get(key), scorer, role)
     return severities
+
+
+def _weaknesses(fields: Fields, container: Json, author: str, role: str) -> list[Weakness]:
+    """Older records name the CWE only in the text."""
+    problems = fields.children(container, "problemTypes")
+    stated = (one for problem in problems for one in fields.children(problem, "descriptions"))
+    return weaknesses_in((one.get("cweId") or one.get("description") for one in stated), author, role)
+
+
+def _exploitation(fields: Fields, container: Json, author: str) -> list[Exploitation]:
+    found = []
+    for metric in fields.children(container, "metrics"):
+        other = fields.child(metric, "other")
+        kind, content = str(other.get("type")).lower(), fields.child(other, "content")
+        if kind == "ssvc":
+            found += ssvc.from_object(fields, content, author)
+        elif kind == "kev":
+            found.append(Exploitation("kev", author, fields.time(content, "dateAdded")))
+    return found

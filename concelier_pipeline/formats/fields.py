@@ -104,6 +104,10 @@ class Fields:
             self.drop(key, value, "text")
         return None
 
+    def line(self, parent: Json, key: str) -> str | None:
+        """For a name or a title."""
+        return one_line(self.text(parent, key))
+
     def child(self, parent: Json, key: str) -> Json:
         value = parent.get(key)
         if type(value) is dict:
@@ -173,13 +177,13 @@ class Fields:
                 self.drop(key, name, "an id")
         return tuple(names)
 
+    def url(self, reference: object) -> str | None:
+        """From a URL, or an object that has a `url`."""
+        url = reference.get("url") if type(reference) is dict else reference
+        if type(url) is str and _URL.match(url := url.strip()) and url.isprintable():
+            return url
+        self.drop("references", url, "a URL")
+        return None
+
     def urls(self, references: Iterable[object]) -> tuple[str, ...]:
-        """From URLs, or objects that have a `url`."""
-        urls: dict[str, None] = {}
-        for reference in references:
-            url = reference.get("url") if type(reference) is dict else reference
-            if type(url) is str and _URL.match(url := url.strip()) and url.isprintable():
-                urls[url] = None
-            else:
-                self.drop("references", url, "a URL")
-        return tuple(urls)
+        return tuple(dict.fromkeys(filter(None, map(self.url, references))))

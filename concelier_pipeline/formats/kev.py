@@ -3,7 +3,8 @@
 import re
 
 from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
-from concelier_pipeline.model.observation import Affected, Observation, Statements
+from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.model.observation import Affected, Exploitation, Observation, Statements
 
 # `notes` mixes prose and URLs, mostly with `;` between them.
 _URL_IN_PROSE = re.compile(r"https?://(?:(?!,https?://)[^\s;])+")
@@ -22,15 +23,28 @@ def read(record: Json, source: str | None) -> Observation:
         required_cve(record, "cveID"),
         "kev",
         title=one_line(fields.text(record, "vulnerabilityName") or fields.text(record, "shortDescription")),
+        description=fields.text(record, "shortDescription"),
         published_at=fields.time(record, "dateAdded"),
         general=Statements(
             affected=(Affected(package=product, default_status="unknown"),) if product else (),
             references=fields.urls(urls),
+            weaknesses=tuple(weaknesses_in(fields.items(record, "cwes"))),
+            exploitation=(_listing(fields, record),),
         ),
         warnings=fields.warnings(),
         known_exploited=True,
         # Its notes point at one remedy.
         cites_sources=False,
+    )
+
+
+def _listing(fields: Fields, record: Json) -> Exploitation:
+    ransomware = fields.text(record, "knownRansomwareCampaignUse")
+    return Exploitation(
+        "kev",
+        date=fields.time(record, "dateAdded"),
+        due_date=fields.time(record, "dueDate"),
+        known_ransomware=ransomware.lower() == "known" if ransomware else None,
     )
 
 

@@ -5,10 +5,12 @@ import re
 from msgspec.structs import replace
 
 from concelier_pipeline.formats import osv
-from concelier_pipeline.formats.fields import Fields, Json, checked_source, one_line, quoted, required_id, required_text
+from concelier_pipeline.formats.fields import Fields, Json, checked_source, quoted, required_id, required_text
+from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.lnm_slips import entry_slips, unknown_keys, why_no_package
 from concelier_pipeline.formats.severities import scored, worded
-from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System
+from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System, Weakness
 
 STUB_KEYS = frozenset({"advisoryId", "source", "provenance", "modified", "published", "aliases"})
 
@@ -49,7 +51,8 @@ def read(record: Json, source: str | None) -> Observation:
         advisory_id,
         "lnm",
         status=_status(fields, record),
-        title=one_line(fields.text(record, "title")),
+        title=fields.line(record, "title"),
+        description=fields.text(record, "description"),
         published_at=fields.time(record, "published"),
         modified_at=fields.time(record, "modified"),
         withdrawn_at=None if isinstance(record.get("withdrawn"), bool) else fields.time(record, "withdrawn"),
@@ -60,10 +63,12 @@ def read(record: Json, source: str | None) -> Observation:
             tuple(dict.fromkeys(severities)),
             tuple(_affected(fields, entry) for entry in fields.children(record, "affected")),
             fields.urls(fields.items(record, "references")),
+            tuple(dict.fromkeys(read_links(fields, fields.items(record, "references"), "type"))),
+            _weaknesses(fields, record),
         ),
         confidence=fields.number("confidence", record.get("confidence"), 1),
         fetch_time=fields.time(provenance, "fetch_time"),
-        collector=one_line(fields.text(provenance, "collector")),
+        collector=fields.line(provenance, "collector"),
         warnings=fields.warnings(),
     )
 
@@ -79,6 +84,14 @@ def _status(fields: Fields, record: Json) -> Status:
     if status in (None, "active") and (withdrawn in (True, "true", "yes") or is_date) and osv.is_withdrawn(record):
         return "withdrawn"
     return status or "active"
+
+
+def _weaknesses(fields: Fields, record: Json) -> tuple[Weakness, ...]:
+    stated = fields.items(record, "cwes")
+    for one in stated:
+        if not weaknesses_in([one]):
+            fields.drop("cwes", one, "a CWE id such as CWE-79")
+    return tuple(weaknesses_in(stated))
 
 
 def _affected(fields: Fields, entry: Json) -> Affected:

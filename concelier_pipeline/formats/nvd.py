@@ -3,11 +3,22 @@
 import re
 from collections import defaultdict
 
-from concelier_pipeline.formats import cve5
+from concelier_pipeline.formats import cve5, ssvc
 from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.severities import from_cvss_object
+from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
-from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
+from concelier_pipeline.model.observation import (
+    Affected,
+    Exploitation,
+    Observation,
+    Range,
+    Severity,
+    Statements,
+    System,
+    Weakness,
+)
 
 _SYSTEMS: dict[str, System] = {
     "cvssMetricV40": "cvssv4",
@@ -37,22 +48,26 @@ def read(record: Json, source: str | None) -> Observation:
     affected = _configured_products(fields, record)
     for statement in fields.children(record, "affected"):
         affected += cve5.read_products(fields, fields.children(statement, "affectedData"))
+    description = cve5.english(fields, record, "descriptions")
     return Observation(
         source or "nvd",
         advisory_id,
         "nvd",
         status="rejected" if (fields.text(record, "vulnStatus") or "").lower() == "rejected" else "active",
-        title=one_line(cve5.english(fields, record, "descriptions")),
+        title=one_line(description),
+        description=description,
+        cna=fields.line(record, "sourceIdentifier"),
         published_at=fields.time(record, "published"),
         modified_at=fields.time(record, "lastModified"),
         general=Statements(
             _severities(fields, fields.child(record, "metrics")),
             tuple(affected),
             fields.urls(fields.items(record, "references")),
+            tuple(dict.fromkeys(read_links(fields, fields.items(record, "references"), "tags"))),
+            tuple(dict.fromkeys(_weaknesses(fields, record))),
+            tuple(dict.fromkeys(_exploitation(fields, record))),
         ),
-        cve_tags=cve5.cve_tags(
-            fields, fields.children(record, "cveTags"), cve5.english(fields, record, "descriptions")
-        ),
+        cve_tags=cve5.cve_tags(fields, fields.children(record, "cveTags"), description),
         warnings=fields.warnings(),
     )
 
@@ -63,10 +78,27 @@ def _severities(fields: Fields, metrics: Json) -> tuple[Severity, ...]:
         for metric in fields.children(metrics, key):
             # Version 2 keeps its word beside the score.
             cvss = {"baseSeverity": metric.get("baseSeverity")} | fields.child(metric, "cvssData")
-            scorer, role = one_line(fields.text(metric, "source")), one_line(fields.text(metric, "type"))
+            scorer, role = fields.line(metric, "source"), fields.line(metric, "type")
             severities += from_cvss_object(fields, system, cvss, scorer or "", role or "")
     # NVD's own order means nothing, and changes.
     return tuple(sorted(dict.fromkeys(severities), key=lambda severity: (severity.role, severity.scorer)))
+
+
+def _weaknesses(fields: Fields, record: Json) -> list[Weakness]:
+    found = []
+    for stated in fields.children(record, "weaknesses"):
+        texts = (one.get("value") for one in fields.children(stated, "description"))
+        found += weaknesses_in(texts, fields.line(stated, "source") or "", fields.line(stated, "type") or "")
+    return found
+
+
+def _exploitation(fields: Fields, record: Json) -> list[Exploitation]:
+    found = []
+    for metric in fields.children(fields.child(record, "metrics"), "ssvcV203"):
+        found += ssvc.from_object(fields, fields.child(metric, "ssvcData"), fields.line(metric, "source") or "")
+    if added := fields.time(record, "cisaExploitAdd"):
+        found.append(Exploitation("kev", date=added, due_date=fields.time(record, "cisaActionDue")))
+    return found
 
 
 def _configured_products(fields: Fields, record: Json) -> list[Affected]:

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
 from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
+from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.severities import scored, worded
+from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
-from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System
+from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System, Weakness
 from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, identify, key_type, purl_version
 
 STUB_KEYS = frozenset({"id", "modified", "published", "aliases", "schema_version"})
@@ -50,6 +52,7 @@ def read(record: Json, source: str | None) -> Observation:
     reviewed = extras.get("github_reviewed")
     severities = _severities(fields, record)
     affected = []
+    links = read_links(fields, fields.items(record, "references"), "type")
     summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
     for stated in fields.children(record, "affected"):
         entry = read_affected(fields, stated, fields.child(stated, "package"))
@@ -67,18 +70,34 @@ def read(record: Json, source: str | None) -> Observation:
         "osv",
         status="withdrawn" if withdrawn else "active",
         title=one_line(summary or fields.text(record, "details")),
+        description=fields.text(record, "details"),
+        cna=fields.line(extras, "cna_assigner"),
         published_at=fields.time(record, "published"),
         modified_at=fields.time(record, "modified"),
         withdrawn_at=fields.time(record, "withdrawn") if withdrawn else None,
         aliases=fields.ids(record, "aliases"),
         upstream=fields.ids(record, "upstream"),
         related=fields.ids(record, "related"),
-        general=Statements(tuple(dict.fromkeys(severities)), tuple(affected), urls),
+        general=Statements(
+            tuple(dict.fromkeys(severities)),
+            tuple(affected),
+            urls,
+            tuple(dict.fromkeys(links)),
+            tuple(_weaknesses(fields, record, extras)),
+        ),
         converted=is_cve(advisory_id),
         cve_tags=("disputed",) if extras.get("isDisputed") is True else (),
         confidence=_REVIEWED_CONFIDENCE if reviewed is True else _UNREVIEWED_CONFIDENCE if reviewed is False else None,
         warnings=fields.warnings(),
     )
+
+
+def _weaknesses(fields: Fields, record: Json, extras: Json) -> list[Weakness]:
+    """OSV has no field for them. GitHub, curl and the malware notices each have a key of their own."""
+    named = [*fields.items(extras, "cwe_ids"), *fields.items(extras, "CWE")]
+    for entry in fields.children(record, "affected"):
+        named += fields.items(fields.child(entry, "database_specific"), "cwes")
+    return weaknesses_in(one.get("id") or one.get("cweId") if isinstance(one, dict) else one for one in named)
 
 
 def is_withdrawn(record: Json) -> bool:

@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.json_documents import (
     INPUT_FAULTS,
     cause_of,
@@ -63,6 +64,8 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
     if is_go_index(name):
         return Reading(skip=GO_INDEX)
     if not _UTF8_JSON.match(data):
+        if epss.recognises(data):
+            return Reading(epss=epss.read(name, data))
         data = decode_text(data).encode()
     try:
         return read_json(name, data, source)

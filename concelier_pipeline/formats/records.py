@@ -12,6 +12,7 @@ from concelier_pipeline.model.canonical import canonical_json, canonical_record
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.packages.databases import ecosystems_of
 
 MAX_REPEATED_BYTES = 64 << 20
 MAX_NESTING = 128
@@ -67,6 +68,8 @@ def read_record(value: object, source: str | None, stored: bool = False) -> Reco
             _admit(found, value, upstream, observation)
     except ValueError as error:
         raise ValueError(f"{found.name} record: {error}") from error
+    if ecosystems := ecosystems_of(observation.everything().affected):
+        observation = replace(observation, ecosystems=ecosystems)
     if observation.status == "active" and all(key in found.stub_keys or value[key] is None for key in value):
         observation = replace(observation, stub=True)
     return Record(upstream, observation, _own_source(found, value, source) if source else "")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET
 
+from concelier_pipeline.linking import facts
 from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
 from concelier_pipeline.linking.precedence import precedence
 from concelier_pipeline.linking.scope import ScopedMember, scope
@@ -22,9 +23,10 @@ from concelier_pipeline.model.linkset import (
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.severity import BANDS, bands_of, highest_band
+from concelier_pipeline.packages.databases import ecosystems_of
 
 # Raise this when the same observations would give other linksets: every store then rebuilds at its next run.
-RULES_VERSION = 2
+RULES_VERSION = 3
 
 
 class LinkedObservation(NamedTuple):
@@ -77,13 +79,13 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         if m.bundle and not m.in_other_linkset
         for linkset_id in one.linkset_ids
     }
-    titles = {(record.source, record.advisory_id): record.title for record in records if record.title}
+    covers = tuple(sorted([linkset_id for linkset_id in covered if fold(linkset_id) != key]))
     linkset = Linkset(
         advisory_id=key
         if is_cve(key)
         else min(linkset_id for one in observations for linkset_id in one.linkset_ids if fold(linkset_id) == key),
         source=places[0].source,
-        title=next(filter(None, (titles.get((place.source, place.advisory_id)) for place in places)), None),
+        title=facts.title_of(members, places),
         known_exploited=any(member.observation.known_exploited for member in members),
         aliases=tuple(sorted([name for name in names if fold(name) != key and not is_cve(name)])),
         observations=tuple([linked.observation_id for linked in observations]),
@@ -92,9 +94,16 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         normalized=_normalized(members),
         conflicts=conflicts,
         claims=claims,
-        covers=tuple(sorted([linkset_id for linkset_id in covered if fold(linkset_id) != key])),
+        covers=covers,
         relationships=tuple(sorted({*outbound, *linkset_input.inbound})),
         provenance=Provenance(tuple([linked.content_hash for linked in observations])),
+        kind=facts.kind_of(key, members, covers),
+        cna=facts.cna_of(members),
+        ecosystems=ecosystems_of(entry for member in members for entry in member.counted.affected),
+        scorers=tuple(dict.fromkeys(facts.scorers(members))),
+        weaknesses=tuple(dict.fromkeys(facts.weaknesses(members))),
+        exploitation=tuple(dict.fromkeys(facts.exploitation(members))),
+        fix_commits=tuple(dict.fromkeys(facts.fixes(members))),
     )
     return Built(linkset, observations, members, voices)
 

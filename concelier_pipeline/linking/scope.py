@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Statements, joined
@@ -28,6 +29,11 @@ class ScopedMember(Struct, frozen=True, gc=False):
     def active(self) -> bool:
         return self.observation.status == "active"
 
+    @property
+    def description(self) -> str | None:
+        """A bundle's own is about all its flaws, and counts only in its own linkset."""
+        return self.specific.description or (None if self.in_other_linkset else self.observation.description)
+
 
 class _Subject(NamedTuple):
     package: str | None
@@ -43,11 +49,13 @@ def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Sta
         return observation.by_cve.get(key, _NOTHING)
     general = observation.general
     if not observation.cites_sources:
-        general = Statements(general.severities, general.affected)
+        general = replace(general, references=(), links=())
     if not observation.by_cve:
         return general
     flaws = [key] if is_cve(key) else sorted(observation.by_cve)
-    return joined([general, *(observation.by_cve.get(flaw, _NOTHING) for flaw in flaws)])
+    parts = [observation.by_cve.get(flaw, _NOTHING) for flaw in flaws]
+    whole = joined([general, *parts])
+    return replace(whole, title=parts[0].title, description=parts[0].description) if len(parts) == 1 else whole
 
 
 def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[ScopedMember]:

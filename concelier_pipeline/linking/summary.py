@@ -20,6 +20,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
     linkset = built.linkset
     key = fold(linkset.advisory_id)
     found = {tags.reason(conflict.reason) for conflict in linkset.conflicts}
+    found.update([tags.linkset_kind(linkset.kind), *(tags.cwe(one.cwe) for one in linkset.weaknesses)])
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
     for linked, member in zip(built.observations, built.members, strict=True):
@@ -40,7 +41,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
 
 
 def severity_of(linkset: Linkset) -> float | None:
-    """The highest score; a band that is only stated counts as its lowest score."""
+    """What searches filter and sort by: the highest score, where a band that is only stated counts as its lowest."""
     stated = (LOWEST_SCORE[member.bands[-1]] for member in linkset.members if member.bands)
     return max((*(score.score for score in linkset.normalized.severities), *stated), default=None)
 

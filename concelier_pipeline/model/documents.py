@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import UNSET, Struct, UnsetType, defstruct, field
 
 from concelier_pipeline.model.linkset import Linkset, Relationship
-from concelier_pipeline.model.observation import Affected, Observation, Severity
+from concelier_pipeline.model.observation import Affected, Exploitation, Link, Observation, Severity, Weakness
 from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown, shown_fields
 
 # The fields of a linkset that the contract puts in its cache entry, besides those of the entry's key.
@@ -22,6 +22,24 @@ class ObservedSeverity(Severity, frozen=True):
 
 class ObservedAffected(Affected, frozen=True):
     cve: str | UnsetType = UNSET
+
+
+class ObservedLink(Link, frozen=True):
+    cve: str | UnsetType = UNSET
+
+
+class ObservedWeakness(Weakness, frozen=True):
+    cve: str | UnsetType = UNSET
+
+
+class ObservedExploitation(Exploitation, frozen=True):
+    cve: str | UnsetType = UNSET
+
+
+class ObservedFlaw(WritesEveryKey, frozen=True):
+    cve: str | None
+    title: str | None
+    description: str | None
 
 
 class ObservationProvenance(Struct, frozen=True, rename={"source_artifact_sha": "sourceArtifactSha"}):
@@ -41,6 +59,10 @@ class ObservationExtras(WritesEveryKey, frozen=True):
     severities: Annotated[list[ObservedSeverity], shown("Scores, vectors and severity words, each with its scorer.")]
     affected: Annotated[list[ObservedAffected], shown("Packages and version ranges, as the source wrote them.")]
     references: Annotated[list[str], shown("The addresses that it cites.")]
+    links: Annotated[list[ObservedLink], shown("The same, with their types and authors.")]
+    weaknesses: Annotated[list[ObservedWeakness], shown("The CWEs that it names.")]
+    exploitation: Annotated[list[ObservedExploitation], shown("Its SSVC decisions and KEV entries.")]
+    flaws: Annotated[list[ObservedFlaw], shown("For a CSAF document, each flaw's title and description.")]
     relationships: Annotated[list[Relationship], shown("Upstream and related advisories, which are other flaws.")]
     provenance: Annotated[ObservationProvenance, shown("Source, collector, fetch time and content hash.")]
     warnings: Annotated[tuple[str, ...], shown("The fields that could not be read.")]

@@ -5,13 +5,16 @@ from typing import Annotated, Literal, get_args
 from msgspec import UNSET, UnsetType
 
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
-from concelier_pipeline.model.observation import Status
+from concelier_pipeline.model.observation import Exploitation, Status
+from concelier_pipeline.model.severity import BANDS, band_of_score
 from concelier_pipeline.model.shapes import OmitsDefaults, WritesEveryKey, shown
 
 Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
+Kind = Literal["flaw", "bundle", "erratum", "downstream", "malware"]
 Rule = Literal["status", "rank", "range", "confidence", "lexical"]
 
 REASONS: tuple[Reason, ...] = get_args(Reason)
+KINDS: tuple[Kind, ...] = get_args(Kind)
 FIELD_OF_REASON = {
     "cvss-disagree": "cvss",
     "range-disagree": "ranges",
@@ -111,8 +114,39 @@ class Provenance(WritesEveryKey, frozen=True):
     observation_hashes: tuple[str, ...]
 
 
-class Linkset(WritesEveryKey, frozen=True):
-    """It holds no time and no run id, so the same observations and policy give the same bytes."""
+class Attributed(WritesEveryKey, frozen=True):
+    """Who states something. `author` is the source itself, unless its record has several authors."""
+
+    source: str
+    advisory_id: str
+    author: str
+
+
+class Scorer(Attributed, frozen=True):
+    # `CNA` or `ADP` in a CVE record, and `Primary` or `Secondary` in NVD's.
+    role: str | None
+
+
+class StatedWeakness(Attributed, frozen=True):
+    role: str | None
+    cwe: str
+
+
+class FixCommit(Attributed, frozen=True):
+    repo: str | None
+    commit: str
+
+
+class StatedExploitation(Exploitation, frozen=True, kw_only=True):
+    source: str
+    advisory_id: str
+
+
+class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
+    """It holds no time and no run id, so the same observations and policy give the same bytes.
+
+    A field with its default is not stored, so adding one changes only the linksets that have a value for it.
+    """
 
     advisory_id: Annotated[str, shown("The flaw's CVE or, where it has none, an advisory's own id.")]
     source: Annotated[str, shown("The source of the first member by precedence.")]
@@ -128,3 +162,21 @@ class Linkset(WritesEveryKey, frozen=True):
     covers: Annotated[tuple[str, ...], shown("For an advisory about several CVEs, their linksets.")]
     relationships: Annotated[tuple[Relationship, ...], shown("Upstream and related advisories, from both ends.")]
     provenance: Annotated[Provenance, shown("The content hashes of the members.")]
+    kind: Annotated[Kind, shown("A flaw, or a record that is about flaws with linksets of their own.")] = "flaw"
+    cna: Annotated[str | None, shown("Who assigned the CVE, as the CVE record says, or else another member.")] = None
+    ecosystems: Annotated[tuple[str, ...], shown("Those of its packages, as OSV names them.")] = ()
+    scorers: Annotated[tuple[Scorer, ...], shown("Who rates the flaw in each member, and in which role.")] = ()
+    weaknesses: Annotated[tuple[StatedWeakness, ...], shown("Each CWE, with who names it.")] = ()
+    exploitation: Annotated[tuple[StatedExploitation, ...], shown("SSVC decisions and KEV entries.")] = ()
+    fix_commits: Annotated[tuple[FixCommit, ...], shown("The commits that a member says fix the flaw.")] = ()
+
+    @property
+    def highest_score(self) -> float | None:
+        return max((one.score for one in self.normalized.severities), default=None)
+
+    @property
+    def highest_band(self) -> str | None:
+        """Of the active members' words, and of their CVSS 3 and 4 scores."""
+        bands = [band for member in self.members for band in member.bands]
+        bands += [band_of_score(one.score) for one in self.normalized.severities if one.system != "cvssv2"]
+        return max(bands, key=BANDS.index, default=None)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from concelier_pipeline.model.shapes import OmitsDefaults, Time, shown
 
 # Raise this whenever a stored record would now give another observation. Each tenant then reads its records again.
-READER_VERSION = 3
+READER_VERSION = 4
 
 Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm"]
 Status = Literal["active", "withdrawn", "rejected"]
@@ -73,10 +73,54 @@ class Affected(OmitsDefaults, frozen=True):
     binaries: tuple[tuple[str, str], ...] = ()
 
 
+class Weakness(OmitsDefaults, frozen=True):
+    # Such as `CWE-79`.
+    cwe: str
+    # Who speaks, in a record that has several authors, and in which role.
+    author: str = ""
+    role: str = ""
+
+
+class Link(OmitsDefaults, frozen=True):
+    """A reference, with what one author says that it is."""
+
+    url: str
+    # The source's own words in one spelling, such as `fix`, `patch` or `vendor-advisory`.
+    types: tuple[str, ...] = ()
+    author: str = ""
+
+
+class Exploitation(OmitsDefaults, frozen=True):
+    """An SSVC decision, or an entry in CISA's catalogue of known exploited flaws."""
+
+    system: Literal["ssvc", "kev"]
+    author: str = ""
+    # When the decision was made, or the entry was added.
+    date: Time = None
+    # SSVC's decision points, in lower case.
+    exploitation: str | None = None
+    automatable: str | None = None
+    technical_impact: str | None = None
+    # KEV's deadline for federal agencies, and whether ransomware is known to use the flaw.
+    due_date: Time = None
+    known_ransomware: bool | None = None
+
+
 class Statements(OmitsDefaults, frozen=True):
     severities: tuple[Severity, ...] = ()
     affected: tuple[Affected, ...] = ()
     references: tuple[str, ...] = ()
+    # Those of the references that have a type or an author.
+    links: tuple[Link, ...] = ()
+    weaknesses: tuple[Weakness, ...] = ()
+    exploitation: tuple[Exploitation, ...] = ()
+    # Only for one flaw of a CSAF document.
+    title: str | None = None
+    description: str | None = None
+
+    def all_links(self) -> list[Link]:
+        described = {link.url for link in self.links}
+        return [*self.links, *(Link(url) for url in dict.fromkeys(self.references) if url not in described)]
 
 
 class Observation(OmitsDefaults, frozen=True):
@@ -96,6 +140,13 @@ class Observation(OmitsDefaults, frozen=True):
     ] = None
     withdrawn_at: Annotated[Time, shown("When the source withdrew it.", "withdrawn dateRejected")] = None
     cve_tags: Annotated[tuple[str, ...], shown("A CVE's tags, such as disputed.", "tags cveTags isDisputed")] = ()
+    description: Annotated[
+        str | None, shown("The source's whole text.", "details descriptions description shortDescription")
+    ] = None
+    cna: Annotated[
+        str | None, shown("Who assigned the CVE.", "assignerShortName assignerOrgId sourceIdentifier cna_assigner")
+    ] = None
+    ecosystems: Annotated[tuple[str, ...], shown("Those of its packages, as OSV names them.", "ecosystem")] = ()
 
     upstream: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
@@ -128,4 +179,7 @@ def joined(parts: list[Statements]) -> Statements:
         tuple(severity for part in parts for severity in part.severities),
         tuple(entry for part in parts for entry in part.affected),
         tuple(url for part in parts for url in part.references),
+        tuple(link for part in parts for link in part.links),
+        tuple(weakness for part in parts for weakness in part.weaknesses),
+        tuple(sign for part in parts for sign in part.exploitation),
     )

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.observation import Observation
 
 
@@ -63,5 +64,6 @@ class Reading(Struct, frozen=True):
     records: list[Record] = []
     rejections: list[Rejection] = []
     catalogue: Catalogue | None = None
+    epss: EpssDay | None = None
     # Given where it has none of the above.
     skip: Skip | None = None

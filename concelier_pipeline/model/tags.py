@@ -18,6 +18,8 @@ class Kind(StrEnum):
     CPE = "c"
     SOURCE = "s"
     REASON = "r"
+    CWE = "w"
+    LINKSET_KIND = "k"
 
 
 _CPE_FIELDS = re.compile(r"cpe:(?:2\.3:|/)([aho]:(?:\\.|[^:\\])+:(?:\\.|[^:\\])+)")
@@ -74,3 +76,11 @@ def source(slug: str) -> str:
 
 def reason(code: str) -> str:
     return f"{Kind.REASON} {code}"
+
+
+def cwe(name: str) -> str:
+    return f"{Kind.CWE} {name}"
+
+
+def linkset_kind(name: str) -> str:
+    return f"{Kind.LINKSET_KIND} {name}"

@@ -1,13 +1,14 @@
-"""What a tenant still has to do, told from its one row of state."""
+"""What a tenant still has to do, told from its small rows of state."""
 
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.stages.link.build import needs_everything
+from concelier_pipeline.store.epss import EpssState
 from concelier_pipeline.store.state import TenantState
 
 
-def why_a_run_is_due(state: TenantState, policy: Policy) -> str | None:
+def why_a_run_is_due(state: TenantState, policy: Policy, epss: EpssState) -> str | None:
     """Compares the store with what was last published.
 
     Revisions only count up, so A → B → A between two looks is noticed although the hashes are as they were.
@@ -23,5 +24,6 @@ def why_a_run_is_due(state: TenantState, policy: Policy) -> str | None:
         "a build is unpublished": state.building or state.build != state.published_build,
         "the cache is not filled": state.cached_through < state.linkset_events,
         "events are unreleased": released != (state.published_through, state.linkset_events),
+        "a day of EPSS is waiting": epss.waiting,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

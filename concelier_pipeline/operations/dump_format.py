@@ -13,6 +13,7 @@ from concelier_pipeline.store.state import SourceState
 from concelier_pipeline.store.tables import (
     CARRIERS,
     DOCUMENTS,
+    EPSS,
     EVENTS,
     PUBLICATIONS,
     REJECTIONS,
@@ -21,7 +22,7 @@ from concelier_pipeline.store.tables import (
     SKIPPED,
 )
 
-DUMP_FORMAT = 2
+DUMP_FORMAT = 3
 MANIFEST = "manifest.json"
 RECORDS = "upstream_records.jsonl"
 
@@ -111,5 +112,6 @@ COPIED = (
     CopiedTable(SIGNATURES, "envelope"),
     CopiedTable(REJECTIONS, packed_column="data"),
     CopiedTable(SKIPPED, since_format=2),
+    CopiedTable(EPSS, "scores", since_format=3),
     CopiedTable(DOCUMENTS, "value"),
 )

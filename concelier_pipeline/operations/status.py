@@ -9,6 +9,7 @@ from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
 from concelier_pipeline.queries.unread import Rejected, Skipped, open_rejections, skipped_files
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Report
+from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import SourceState, load_state
 from concelier_pipeline.store.tables import OPEN, PUBLICATIONS, REJECTIONS, SKIPPED, STAGED
@@ -45,11 +46,14 @@ class Status(Report):
     waiting: Waiting
     feeds: list[FeedStatus]
     delivery: DeliveryStatus
+    # The day of the EPSS scores that it holds.
+    epss_date: str | None
 
 
 def status_of(store: Store, settings: Settings, every_rejection: bool = False, with_skipped: bool = False) -> Status:
     state = load_state(store)
     last = get_one(store, PUBLICATIONS, state.publications)
+    epss = load_epss_state(store)
     unsettled = OneOf("open", [OPEN])
     rejected = Counter(source or UNKNOWN_SOURCE for (source,) in store.select(REJECTIONS, ["source"], unsettled))
     sources = dict.fromkeys(rejected, SourceState()) | state.sources
@@ -63,7 +67,9 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
         store.count(SKIPPED),
         skipped_files(store) if with_skipped else [],
         Waiting(
-            "a restore is unfinished" if state.restoring else why_a_run_is_due(state, settings.policy(store.tenant)),
+            "a restore is unfinished"
+            if state.restoring
+            else why_a_run_is_due(state, settings.policy(store.tenant), epss),
             state.revisions - state.published_through,
             store.count(STAGED),
             state.revisions - state.released.get(OBSERVATION_UPDATED, 0),
@@ -71,4 +77,5 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
         ),
         feed_statuses(store, settings),
         delivery_status(store, settings),
+        epss.current.date if epss.current else None,
     )

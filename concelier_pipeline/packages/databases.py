@@ -1,8 +1,10 @@
 """The advisory databases that set out to cover an ecosystem. Only there does it mean anything to find no record."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.observation import Affected, Observation
+from concelier_pipeline.packages.identity import ecosystem_of
 
 
 class Database(NamedTuple):
@@ -72,6 +74,18 @@ NO_ECOSYSTEM = frozenset(
         "rpmmod",
     }
 )
+
+
+def ecosystem_name(entry: Affected) -> str | None:
+    """As OSV names it, without a release, whichever format the entry is from. None for a product that is no package."""
+    ecosystem = ecosystem_of(entry.key or "")
+    if database := DATABASES.get(ecosystem):
+        return database.osv_name
+    return (entry.ecosystem or "").partition(":")[0] or ecosystem or None
+
+
+def ecosystems_of(entries: Iterable[Affected]) -> tuple[str, ...]:
+    return tuple(sorted(set(filter(None, map(ecosystem_name, entries)))))
 
 
 def id_prefix(record: Observation) -> str:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from concelier_pipeline.model.epss import EPSS_FEED
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
@@ -80,6 +81,8 @@ def change_of_counts(store: Store, cursors: range) -> Counts:
 
 def feed_ecosystems(feed: str) -> Collection[str] | None:
     """The ecosystems whose database a feed brings. None for a feed that is not tied to any."""
+    if feed == EPSS_FEED:
+        return ()
     if feed == "osv":
         return DATABASES.keys()
     if feed.startswith("osv:"):

@@ -23,14 +23,15 @@ Standing = Literal["current", "superseded", "removed", "stale"]
 
 def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     """By source and advisory id. Today's include those that are ingested but not yet linked."""
-    store, revision = catalog.store, _revision(catalog)
+    store, revision = catalog.store, observed_through(catalog)
     for records in record_pages(store):
         ids = list(View(store, revision).current(records).values())
         rows = get(store, OBSERVATIONS, ids)
         yield [rows[observation_id] for observation_id in ids]
 
 
-def _revision(catalog: Catalog) -> int:
+def observed_through(catalog: Catalog) -> int:
+    """The point of the revision log whose observations the catalog shows."""
     if not isinstance(catalog, Present):
         return catalog.revision
     # While a run's input is half applied, the last whole state is the published one.
@@ -42,7 +43,7 @@ def _revision(catalog: Catalog) -> int:
 
 def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[Standing, list[RevisionRow]]]:
     """By observation id, where it stands and the revisions that are about it."""
-    through, records = _revision(catalog), {record_key(row.source, row.advisory_id) for row in rows}
+    through, records = observed_through(catalog), {record_key(row.source, row.advisory_id) for row in rows}
     log = sorted(catalog.store.find(REVISIONS, OneOf("record", records)), key=lambda revision: revision.cursor)
     last, by_observation = {}, defaultdict(list)
     for revision in (revision for revision in log if revision.cursor <= through):

@@ -8,6 +8,7 @@ from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.snapshot.moments import Moment, moment_of
 from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished, require_restored
 from concelier_pipeline.store.protocol import OneOf, Store, get, pages
 from concelier_pipeline.store.state import load_state
@@ -20,6 +21,8 @@ class Catalog(Protocol):
     store: Store
     # False where the reader asked about an earlier time.
     is_latest: bool
+    # That time.
+    moment: Moment | None
 
     @property
     def revision(self) -> int:
@@ -45,6 +48,7 @@ class Catalog(Protocol):
 
 class Present:
     is_latest = True
+    moment: Moment | None = None
 
     def __init__(self, store: Store) -> None:
         self.store = store
@@ -88,9 +92,12 @@ def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
     publication = last_whole_publication(store, present.state) if as_of is None else None
     if as_of is None and not publication:
         return present
-    from concelier_pipeline.snapshot.past import Past, publication_at
+    from concelier_pipeline.snapshot.past import Past
 
-    return Past(store, publication, is_latest=True) if publication else Past(store, publication_at(store, as_of or ""))
+    if publication:
+        return Past(store, publication, is_latest=True)
+    moment = moment_of(store, as_of or "")
+    return Past(store, moment.publication, moment=moment)
 
 
 def resolve(catalog: Catalog, asked: str) -> str:

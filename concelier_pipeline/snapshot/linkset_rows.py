@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.linking.build import LinksetInput, build
 from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of, tags_of
+from concelier_pipeline.linking.words import words_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.store.packing import DAMAGE, compress_lightly, decompress
@@ -38,6 +39,7 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         spread=spread_of(built),
         facets="\n".join(facets_of(built)),
         body=compress_lightly(body),
+        words=words_of(built),
         tags=tags_of(built),
     )
 

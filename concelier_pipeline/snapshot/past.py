@@ -8,43 +8,24 @@ import msgspec
 
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
-from concelier_pipeline.model.ids import is_advisory_id
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.snapshot.linkset_rows import Stamp, build_row
+from concelier_pipeline.snapshot.moments import Moment
 from concelier_pipeline.snapshot.view import View, record_pages
-from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, column_pages, get
-from concelier_pipeline.store.state import QUIET_RUN_PREFIX, QuietRun, load_document
-from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, LinksetRow, PublicationRow
+from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store, column_pages, get
+from concelier_pipeline.store.tables import EVENTS, LinksetRow, PublicationRow
 
 _EVENTS = EVENTS[LINKSET_UPDATED]
 
 
-def publication_at(store: Store, as_of: str) -> PublicationRow:
-    """What readers saw at a time, or once a run had published."""
-    run_id = as_of.strip()
-    if is_advisory_id(run_id):
-        quiet = load_document(store, QUIET_RUN_PREFIX + run_id, QuietRun).publication
-        for which in (OneOf("run_id", [run_id]), OneOf("number", [quiet])):
-            if by_run := store.find(PUBLICATIONS, which):
-                return max(by_run, key=lambda row: row.number)
-    try:
-        moment = parse_time(as_of)
-    except ValueError:
-        raise UsageError(
-            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
-        ) from None
-    if found := store.find(PUBLICATIONS, Compare("at", "<=", moment), order=["-at", "-number"], limit=1):
-        return found[0]
-    raise NotFoundError(f"nothing had been published by {moment}")
-
-
 class Past:
-    def __init__(self, store: Store, publication: PublicationRow, is_latest: bool = False) -> None:
+    def __init__(
+        self, store: Store, publication: PublicationRow, is_latest: bool = False, moment: Moment | None = None
+    ) -> None:
         self.store = store
         self.is_latest = is_latest
+        self.moment = moment
         self.publication = publication
         self.revision = publication.revision
         self.policy = msgspec.json.decode(publication.policy, type=Policy)

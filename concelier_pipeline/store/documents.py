@@ -4,17 +4,21 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw
-from msgspec.structs import asdict
+from msgspec.structs import asdict, fields
 
 from concelier_pipeline.model.documents import (
     ObservationDocument,
     ObservationExtras,
     ObservationProvenance,
     ObservedAffected,
+    ObservedExploitation,
+    ObservedFlaw,
+    ObservedLink,
     ObservedSeverity,
+    ObservedWeakness,
     Stamps,
 )
-from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.model.linkset import Linkset, Relationship
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.shapes import shown_fields
@@ -22,12 +26,13 @@ from concelier_pipeline.store.packing import decompress, unpack_observation
 from concelier_pipeline.store.tables import LinksetRow, ObservationRow
 
 _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
+_UNSTORED_DEFAULTS = {field.encode_name: field.default for field in fields(Linkset) if not field.required}
 
 
 def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
     """The linkset with its stamps. Its own values stay encoded, ready for `canonical_json`."""
     stamps = Stamps(tenant_id=tenant, built_by_job_id=row.built_by, created_at=row.created_at)
-    return {**_split_keys(decompress(row.body)), **msgspec.to_builtins(stamps)}
+    return {**_UNSTORED_DEFAULTS, **_split_keys(decompress(row.body)), **msgspec.to_builtins(stamps)}
 
 
 def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> dict[str, Any]:
@@ -41,6 +46,10 @@ def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> di
         severities=[ObservedSeverity(**asdict(one), cve=cve) for cve, part in parts for one in part.severities],
         affected=[ObservedAffected(**asdict(one), cve=cve) for cve, part in parts for one in part.affected],
         references=list(dict.fromkeys(url for _, part in parts for url in part.references)),
+        links=[ObservedLink(**asdict(one), cve=cve) for cve, part in parts for one in part.all_links()],
+        weaknesses=[ObservedWeakness(**asdict(one), cve=cve) for cve, part in parts for one in part.weaknesses],
+        exploitation=[ObservedExploitation(**asdict(one), cve=cve) for cve, part in parts for one in part.exploitation],
+        flaws=[ObservedFlaw(cve or None, part.title, part.description) for cve, part in parts[1:]],
         relationships=[
             Relationship(kind, row.advisory_id, target)
             for kind, targets in (("upstream", observation.upstream), ("related", observation.related))

@@ -15,7 +15,7 @@ from msgspec.structs import fields
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.progress import waiting_aloud
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PAGE_SIZE = 1000
 
 Row = TypeVar("Row", bound=Struct)
@@ -31,7 +31,10 @@ class NewerFormatError(StoreError):
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Row]):
-    """A row's first field is its key. A last field named `tags` holds several strings, each of them indexed."""
+    """A row's first field is its key. A last field named `tags` holds several strings, each of them indexed.
+
+    A table with tags may also have a field `words`, which gets the database's text index.
+    """
 
     name: str
     row: type[Row]
@@ -64,7 +67,14 @@ class Compare(NamedTuple):
     value: str | float
 
 
-Condition = OneOf | Compare
+class HasWords(NamedTuple):
+    """The row's `words`, which have a space between them, include all of these. They hold only letters and digits."""
+
+    words: Collection[str]
+    column: str = "words"
+
+
+Condition = OneOf | Compare | HasWords
 
 
 class StoreAddress(NamedTuple):

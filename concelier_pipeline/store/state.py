@@ -159,6 +159,7 @@ class QuietRun(Struct):
     """A run that published nothing new, and the publication that stood when it ended."""
 
     publication: int = 0
+    at: str = ""
 
 
 def load_document(store: Store, key: str, kind: type[Document]) -> Document:

@@ -147,7 +147,9 @@ class LinksetRow(TableRow, frozen=True):
     # What it adds to the tenant's tally, one label a line.
     facets: str
     body: bytes
-    tags: tuple[str, ...]
+    # What a search by text finds it by. Empty if an earlier release built it.
+    words: str = ""
+    tags: tuple[str, ...] = ()
 
 
 class StagedRow(TableRow, frozen=True):
@@ -198,6 +200,15 @@ class SignatureRow(TableRow, frozen=True):
     envelope: bytes
 
 
+class EpssRow(TableRow, frozen=True):
+    """The scores of up to a hundred CVEs with neighbouring numbers. A row for each CVE would take too long to load."""
+
+    # The day's hash, a tab, and the CVEs' id without its last two digits.
+    key: str
+    # As JSON.
+    scores: bytes
+
+
 DOCUMENTS = Table("documents", DocumentRow)
 UPSTREAM = Table("upstream_records", UpstreamRow)
 OBSERVATIONS = Table("advisory_observations", ObservationRow)
@@ -216,6 +227,7 @@ LINKSETS = Table(
 CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)))
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
+EPSS = Table("epss_scores", EpssRow)
 EVENTS: dict[str, Table[Event]] = {
     OBSERVATION_UPDATED: Table("observation_events", Event),
     LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),)),
@@ -236,5 +248,6 @@ TABLES: tuple[Table[Any], ...] = (
     CACHE,
     PUBLICATIONS,
     SIGNATURES,
+    EPSS,
     *EVENTS.values(),
 )

@@ -18,4 +18,4 @@ class IncludeOptions(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
 
     include_conflicts: bool = Field(True, description="With false, `conflicts` is left out.")
-    include_observations: bool = Field(False, description="Adds the members and what each of them claims.")
+    include_observations: bool = Field(False, description="Adds the members, and all that each of them says.")

@@ -3,37 +3,42 @@
 from typing import Annotated, Any
 
 from msgspec import UNSET, Meta, Struct, UnsetType
+from pydantic.alias_generators import to_snake
 
 from concelier_pipeline.model.documents import NOT_CACHED, LinksetDocument, ObservationDocument, combined
+from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.model.shapes import Time, shown
+from concelier_pipeline.queries.flaw import Joined
+from concelier_pipeline.queries.search.results import MEMBER_FIELDS
 
 
 class ResponseShape(Struct, rename="camel", forbid_unknown_fields=True):
     pass
 
 
-# A request has to ask for these with `includeObservations`.
-MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers")
-
-
 class _FromCache(ResponseShape):
     cached: Annotated[bool, shown("False if the entry had to be built for this request.")]
 
 
-class _SortKeys(ResponseShape):
+class _Listed(ResponseShape):
     published_at: Annotated[Time, shown("The earliest of the members' dates.")]
     modified_at: Annotated[Time, shown("The latest of the members' dates.")]
-    severity: Annotated[float | None, shown("The highest score.")]
+    severity: Annotated[float | None, shown("To sort by: the highest score, or the lowest of a stated band.")]
+    epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
 
 
 class _Upstream(ResponseShape):
     upstream: Annotated[dict[str, Any], shown("The record as its source published it.")]
 
 
-CachedLinkset = combined("CachedLinkset", LinksetDocument, _FromCache, optional={*NOT_CACHED, "conflicts"})
-ListedLinkset = combined("ListedLinkset", LinksetDocument, _SortKeys, optional={*MEMBER_FIELDS, "conflicts"})
+CachedLinkset = combined(
+    "CachedLinkset", LinksetDocument, _FromCache, Joined, optional={*NOT_CACHED, *Joined.__struct_fields__, "conflicts"}
+)
+ListedLinkset = combined(
+    "ListedLinkset", LinksetDocument, _Listed, optional={*map(to_snake, MEMBER_FIELDS), "conflicts"}
+)
 ObservationWithRecord = combined("ObservationWithRecord", ObservationDocument, _Upstream)
 
 

@@ -39,11 +39,12 @@ def osv(**changes):
         "modified": "2099-03-01T10:00:00Z",
         "published": "2099-02-01T12:00:00+02:00",
         "summary": "Quillpad évaluates its input",
+        "details": "It hands its input to eval.",
         "aliases": ["CVE-2099-0001"],
         "severity": [{"type": "CVSS_V3", "score": CRITICAL}],
         "affected": [osv_entry({"introduced": "0"}, {"fixed": "1.10"})],
         "references": [{"type": "WEB", "url": "https://example.org/a"}],
-        "database_specific": {"severity": "CRITICAL", "github_reviewed": True},
+        "database_specific": {"severity": "CRITICAL", "github_reviewed": True, "cwe_ids": ["CWE-94"]},
     } | changes
 
 
@@ -68,11 +69,17 @@ def cve5_product(**changes):
 def cve5(**cna):
     return {
         "dataType": "CVE_RECORD",
-        "cveMetadata": {"cveId": "CVE-2099-0001", "state": "PUBLISHED", "dateUpdated": "2099-03-01T10:00:00"},
+        "cveMetadata": {
+            "cveId": "CVE-2099-0001",
+            "state": "PUBLISHED",
+            "dateUpdated": "2099-03-01T10:00:00",
+            "assignerShortName": "quill",
+        },
         "containers": {
             "cna": {
                 "providerMetadata": {"shortName": "quill"},
                 "descriptions": [{"lang": "de", "value": "Ein Fehler"}, {"lang": "en-US", "value": "A flaw"}],
+                "problemTypes": [{"descriptions": [{"cweId": "CWE-94", "description": "Not quite CWE-95"}]}],
                 "affected": [cve5_product()],
                 "metrics": [{"cvssV3_1": {"vectorString": MEDIUM, "baseScore": 5.3, "baseSeverity": "MEDIUM"}}],
                 "references": [{"url": "https://example.org/a"}],
@@ -126,6 +133,9 @@ def kev(**changes):
         "product": "Pad",
         "vulnerabilityName": "Quill Pad Code Injection",
         "dateAdded": "2099-04-01",
+        "dueDate": "2099-04-22",
+        "knownRansomwareCampaignUse": "Known",
+        "cwes": ["CWE-94"],
         "notes": "See the vendor's page (https://example.org/a). ; https://example.org/b,https://example.org/c",
     } | changes
 
@@ -171,6 +181,8 @@ def csaf(**document):
         "vulnerabilities": [
             {
                 "cve": "CVE-2099-0001",
+                "cwe": {"id": "CWE-94", "name": "Code Injection"},
+                "notes": [{"category": "summary", "text": "The pad runs what it is given."}],
                 "product_status": {"fixed": ["server:x86", "server:arm"], "recommended": ["old"]},
                 "scores": [{"cvss_v3": {"vectorString": CRITICAL, "baseScore": 9.8}}] * 2,
                 "threats": [{"category": "impact", "details": "Important"}, {"category": "impact", "details": "Bad"}],

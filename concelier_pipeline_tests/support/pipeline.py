@@ -1,4 +1,4 @@
-"""The four stages on one tenant, without Dagster, so that tests of the rules stay quick."""
+"""The stages on one tenant, without Dagster, so that tests of the rules stay quick."""
 
 import json
 import uuid
@@ -13,6 +13,7 @@ from concelier_pipeline.queries import exports
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
+from concelier_pipeline.stages.epss.stage import publish_epss
 from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
@@ -59,10 +60,11 @@ class Pipeline:
         deliveries = [InputBatch(_files(inputs), feed, snapshot, source)] if inputs or snapshot else []
         with self.open(full or replay) as run:
             observed = observe(run, deliveries, allow_removals, replay)
+            epss = publish_epss(run)
             linked, cached, emitted = link_and_publish(run), fill_cache(run), emit(run)
             digest = load_state(run.store).digest
         return SimpleNamespace(
-            id=run.id, observed=observed, linked=linked, cached=cached, emitted=emitted, digest=digest
+            id=run.id, observed=observed, epss=epss, linked=linked, cached=cached, emitted=emitted, digest=digest
         )
 
     def state(self):

@@ -58,3 +58,9 @@ def write(folder, *records):
     for number, record in enumerate(records):
         (folder / f"{number:05}.json").write_text(json.dumps(record))
     return folder
+
+
+def epss_text(day, scores):
+    """`scores` is by the number of a CVE. The percentile is half the score."""
+    rows = [f"{cve(number)},{score:.5f},{score / 2:.5f}\n" for number, score in scores.items()]
+    return f"#model_version:v2025.03.14,score_date:2025-06-{day:02}T12:55:00Z\ncve,epss,percentile\n" + "".join(rows)

@@ -3,7 +3,8 @@ from typing import get_args
 
 import pytest
 
-from concelier_pipeline.queries.search import Search, Sort, search
+from concelier_pipeline.queries.search.filters import Search, Sort
+from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.settings import Settings
 from concelier_pipeline_tests.support.api import problem
 from concelier_pipeline_tests.support.pipeline import Pipeline
@@ -120,9 +121,9 @@ def test_known_exploited_and_few_matches_sort_as_many_do(pipeline):
     pipeline.run(*RECORDS, *filler(100, 150), kev([1, 2, 3, 4]))
     with pipeline.store() as store:
         for sort in get_args(Sort):
-            everything = [row.key for row in search(store, Search(sort=sort, page_size=200)).rows]
+            everything = search(store, Search(sort=sort, page_size=200)).keys
             few = [search(store, Search(known_exploited=True, sort=sort, page=n, page_size=3)) for n in (1, 2)]
-            assert [row.key for page in few for row in page.rows] == [key for key in everything if key < cve(5)]
+            assert [key for page in few for key in page.keys] == [key for key in everything if key < cve(5)]
             assert few[0].total == 4
 
 
@@ -151,7 +152,7 @@ def test_no_filter_or_sort_does_more_work_in_a_larger_store(embedded):
                 for sort in get_args(Sort):
                     ticks = []
                     store._db.set_progress_handler(lambda ticks=ticks: ticks.append(1), 1)
-                    assert search(store, Search(**asked, sort=sort, page_size=10)).rows
+                    assert search(store, Search(**asked, sort=sort, page_size=10)).keys
                     counted[number, sort] = len(ticks)
         return counted
 

@@ -8,12 +8,11 @@ from typing import IO, Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import json_array, print_json, warn, write_json
+from concelier_pipeline.cli.output import json_array, print_json, warn, write_csv, write_json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.files import output_file, path_text, written_whole
-from concelier_pipeline.model.text import printable
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.columns import Tidy
@@ -28,16 +27,15 @@ from concelier_pipeline.store.state import load_state
 app = typer.Typer()
 
 
-class What(StrEnum):
-    observations = "observations"
-    linksets = "linksets"
-    members = "members"
-    scores = "scores"
-    ranges = "ranges"
-    conflicts = "conflicts"
-    cache = "cache"
-    events = "events"
-    linkset_events = "linkset-events"
+# By name, what is written as whole JSON documents. The rest are tables, whose rows become JSON objects.
+_WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[bytes]]] = {
+    "observations": exports.observations,
+    "linksets": exports.linksets,
+    "cache": exports.cache,
+    "events": exports.events,
+    "linkset-events": lambda catalog: exports.events(catalog, LINKSET_UPDATED),
+}
+_NAMES = list(TABLES | _WHOLE_DOCUMENTS)
 
 
 class Format(StrEnum):
@@ -47,21 +45,10 @@ class Format(StrEnum):
     parquet = "parquet"
 
 
-_WHOLE_DOCUMENTS: dict[What, Callable[[Catalog], Iterable[bytes]]] = {
-    What.observations: exports.observations,
-    What.linksets: exports.linksets,
-    What.cache: exports.cache,
-    What.events: exports.events,
-    What.linkset_events: lambda catalog: exports.events(catalog, LINKSET_UPDATED),
-}
-
-
-def _documents(catalog: Catalog, what: What, all_revisions: bool) -> Iterable[bytes]:
-    if all_revisions:
-        return exports.all_revisions(catalog)
+def _documents(catalog: Catalog, what: str, all_revisions: bool) -> Iterable[bytes]:
     if what in _WHOLE_DOCUMENTS:
-        return _WHOLE_DOCUMENTS[what](catalog)
-    columns, lines = TABLES[what]
+        return exports.all_revisions(catalog) if all_revisions else _WHOLE_DOCUMENTS[what](catalog)
+    columns, lines = (ALL_REVISIONS if all_revisions else TABLES)[what]
     return (canonical_json(dict(zip(columns, line, strict=True))) for line in lines(catalog))
 
 
@@ -72,10 +59,7 @@ def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) ->
 
         write_parquet(out, table.columns, lines)
     else:
-        chunks: Iterable[str] = csv_chunks(table.columns, lines)
-        if out.isatty():
-            chunks = ("\n".join(map(printable, chunk.split("\r\n"))) for chunk in chunks)
-        out.writelines(chunk.encode() for chunk in chunks)
+        write_csv(out, csv_chunks(table.columns, lines))
     out.flush()
 
 
@@ -91,7 +75,7 @@ def _format_of(asked: Format | None, output: Path | None, as_json: bool) -> Form
 
 @app.command()
 def export(
-    what: What,
+    what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
     asked: Annotated[
         Format | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
     ] = None,
@@ -108,20 +92,22 @@ def export(
     """Write a tenant's data as JSON Lines, CSV or Parquet, in a fixed order."""
     form = _format_of(asked, output, as_json)
     tabular = form in (Format.csv, Format.parquet)
-    if all_revisions and what is not What.observations:
-        raise UsageError("--all-revisions is for observations; for the rest, use --as-of")
+    if what not in _NAMES:
+        raise UsageError(f"there is nothing named {what!r} to export; choose from: {', '.join(_NAMES)}")
+    if all_revisions and what not in ALL_REVISIONS:
+        raise UsageError("--all-revisions is for observations and upstream_records; for the rest, use --as-of")
     if tabular and what not in TABLES:
         raise UsageError(f"{what} can only be written as JSON. The tables are: {', '.join(TABLES)}")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
         with written_whole(output_file(output)) if output else nullcontext(sys.stdout.buffer) as out:
             if tabular:
-                _write_table(out, catalog, ALL_REVISIONS if all_revisions else TABLES[what], form)
+                _write_table(out, catalog, (ALL_REVISIONS if all_revisions else TABLES)[what], form)
             else:
                 documents = _documents(catalog, what, all_revisions)
                 chunks = json_array(documents) if form is Format.json else (one + b"\n" for one in documents)
                 (out.writelines if output else write_json)(chunks)
-        for notice in notices_about(catalog, load_state(store), of_linksets=what is not What.observations):
+        for notice in notices_about(catalog, load_state(store), of_linksets=what not in ALL_REVISIONS):
             warn(f"notice: {notice}")
     if output and as_json:
         print_json({"file": path_text(output), "format": form.value})

@@ -27,6 +27,8 @@ def _lines(status: Status) -> Iterator[str]:
         yield "Nothing is waiting to be built."
     for name in waiting.failing_checks:
         yield f"The check {name} is failing; `concelier verify --tenant {status.tenant}` says where."
+    if status.epss_date:
+        yield f"The EPSS scores are of {status.epss_date}."
     for feed in status.feeds:
         if feed.problems or feed.last_success:
             yield f"feed {feed.name}: " + ("; ".join(feed.problems) or f"last succeeded {_time(feed.last_success)}")

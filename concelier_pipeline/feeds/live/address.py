@@ -26,7 +26,7 @@ class FeedAddress:
         except httpx.InvalidURL:
             raise FeedError("its address is no valid URL") from None
         self.url = given.copy_with(userinfo=b"", query=None, fragment=None)
-        self.is_file = self.url.path.endswith(".json")
+        self.is_file = self.url.path.endswith((".json", ".csv", ".csv.gz"))
         self.folder = self.url.join(".") if self.is_file else httpx.URL(str(self.url).rstrip("/") + "/")
         self.digest = sha256_hex(str(self.url).rstrip("/").encode())[:16]
         self.has_credentials = bool(given.userinfo or given.query)

@@ -16,11 +16,12 @@ KINDS: dict[str, Callable[[str], object] | None] = {
     "cve": None,
     "nvd": None,
     "kev": None,
+    "epss": None,
     "csaf": is_slug,
     "folder": is_slug,
 }
 _NEVER_ALONE = ("csaf", "folder")
-USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, csaf:PROVIDER or folder:NAME=PATH"
+USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, epss, csaf:PROVIDER or folder:NAME=PATH"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec import to_builtins
+
 from concelier_pipeline.model.canonical import JSON_DECODER, canonical_json
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Statements
@@ -22,6 +24,10 @@ _READ_FROM = {
     "versions": {"versions", "product_tree", "product_status", "product_ids", "products"},
     "cpes": {"cpes", "cpe", "configurations"},
     "references": {"references"},
+    "referenceTypes": {"references"},
+    "cwes": {"cwe", "cwes", "cwe_ids", "CWE", "problemTypes", "weaknesses"},
+    "ssvc": {"options", "timestamp", "ssvcV203"},
+    "kev": {"dueDate", "knownRansomwareCampaignUse", "cisaExploitAdd", "cisaActionDue"},
     **{field.json_name: set(field.read_from) for field in _SHOWN if is_time(field.type)},
 }
 
@@ -46,11 +52,18 @@ def differences(old: RecordVersion, new: RecordVersion, key: str) -> list[Differ
     """Under a CVE, what a record says of other CVEs is left out."""
     cve = key if is_cve(key) else None
     derived = _compare(*(_derived(copy.observation, cve) for copy in (old, new)))
+    derived = list(_without_types_of_new_links(derived))
     derived.sort(key=lambda one: list(_READ_FROM).index(one.field))
     told = {name for one in derived for name in _READ_FROM[one.field]}
     had, has = (list(_upstream(JSON_DECODER.decode(copy.upstream), "$", cve)) for copy in (old, new))
     others = [one for one in _compare(had, has) if told.isdisjoint(one.field.replace("[]", "").split("."))]
     return derived + others or _compare(_in_order(had), _in_order(has))
+
+
+def _without_types_of_new_links(found: list[Difference]) -> Iterator[Difference]:
+    """A link that came or went is told once, and not again for its type."""
+    moved = {_words(one.about, url) for one in found if one.field == "references" for url in (*one.before, *one.after)}
+    return (one for one in found if one.field != "referenceTypes" or one.about not in moved)
 
 
 def _in_order(facts: list[Fact]) -> Iterator[Fact]:
@@ -97,6 +110,13 @@ def _statements(part: Statements, cve: str | None) -> Iterator[Fact]:
         yield from (("versions", about, _words(version, _status(entry))) for version in entry.versions)
         yield from (("cpes", about, cpe) for cpe in entry.cpes)
     yield from (("references", cve, url) for url in part.references)
+    for link in part.links:
+        yield from (("referenceTypes", _words(cve, link.url), kind) for kind in link.types)
+    yield from (("cwes", _words(cve, one.author), one.cwe) for one in part.weaknesses)
+    for sign in part.exploitation:
+        values = {name: value for name, value in to_builtins(sign).items() if name not in ("system", "author")}
+        yield from ((sign.system, _words(cve, sign.author), f"{name} {value}") for name, value in values.items())
+    yield from (("title", cve, part.title), ("description", cve, part.description))
 
 
 def _spans(entry: Affected) -> Iterator[str]:

@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from msgspec.structs import replace
+
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import candidates_of
@@ -18,6 +21,7 @@ from concelier_pipeline.queries.match.verdicts import ByFlaw
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, Present
+from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
 from concelier_pipeline.store.state import TenantState, load_state
 
@@ -67,6 +71,8 @@ def match(
                         f"the findings pass {most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
                     )
         stale_feeds = gaps.stale_feeds(settings)
+        if scores := epss_of(catalog, (finding.advisory_id for found in findings.values() for finding in found)):
+            findings = {one: _by_threat(found, scores) for one, found in findings.items()}
     missed = {one.purl: gap for one in queries if (gap := unchecked[one])}
     # Two components may have one purl.
     return MatchReport(
@@ -79,6 +85,11 @@ def match(
         stale_feeds=stale_feeds,
         notices=(*notices_about(catalog, state), *gaps.notices),
     )
+
+
+def _by_threat(findings: list[Finding], scores: dict[str, Epss]) -> list[Finding]:
+    scored = (replace(finding, epss=scores.get(finding.advisory_id)) for finding in findings)
+    return sorted(scored, key=lambda finding: finding.threat, reverse=True)
 
 
 def _cache_key(catalog: Catalog, state: TenantState) -> Hashable:

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import WritesEveryKey
@@ -65,6 +66,12 @@ class Finding(WritesEveryKey, frozen=True):
     cve_status: Literal["rejected", "disputed"] | None
     # Where the verdict is unknown: bundles of this flaw and others that do call the version affected.
     bundles: tuple[MatchClaim, ...] = ()
+    epss: Epss | None = None
+
+    @property
+    def threat(self) -> tuple[bool, float]:
+        """Real exploitation outranks any estimate of it."""
+        return self.known_exploited, self.epss.score if self.epss else -1
 
     def reaches(self, threshold: str) -> bool:
         """A finding that nobody has rated may be of any band."""
@@ -104,7 +111,7 @@ class StaleFeed(WritesEveryKey, frozen=True):
 
 
 class MatchReport(WritesEveryKey, frozen=True):
-    # In the order of the purls, then by advisory id.
+    # In the order of the purls; then, where there are EPSS scores, by `threat`; then by advisory id.
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
     # How many distinct purls were checked.

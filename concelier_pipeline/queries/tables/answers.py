@@ -41,6 +41,8 @@ class MatchLine(NamedTuple):
     conflicts: Words = ()
     cve_status: str | None = None
     upgrade: str | None = None
+    epss: float | None = None
+    epss_percentile: float | None = None
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
@@ -63,5 +65,7 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 conflicts=one.conflicts,
                 cve_status=one.cve_status,
                 upgrade=upgrades.get(one.purl),
+                epss=one.epss.score if one.epss else None,
+                epss_percentile=one.epss.percentile if one.epss else None,
             )
     yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # Also the size of a Parquet row group.
-_LINES_AT_ONCE = 20_000
+_LINES_AT_ONCE = 5_000
 
 _ARROW_TYPES = {
     inspect.StrType: pa.string(),
@@ -41,7 +41,7 @@ def _field(name: str, kind: Any) -> tuple[Any, bool]:
     return pa.timestamp("us", tz="UTC") if is_time(kind) else _ARROW_TYPES[type(plain[0])], len(plain) < len(options)
 
 
-def _schema(columns: Columns) -> Any:
+def arrow_schema(columns: Columns) -> Any:
     return pa.schema((name, _field(name, kind)[0]) for name, kind in columns.items())
 
 
@@ -57,7 +57,7 @@ def _batches(schema: Any, lines: Iterable[Line]) -> Iterator[Any]:
 def write_parquet(out: IO[bytes], columns: Columns, lines: Iterable[Line]) -> None:
     from pyarrow.parquet import ParquetWriter
 
-    schema = _schema(columns)
+    schema = arrow_schema(columns)
     with ParquetWriter(out, schema, compression="zstd") as writer:
         for batch in _batches(schema, lines):
             writer.write_batch(batch)
@@ -67,7 +67,7 @@ def frame(columns: Columns, lines: Iterable[Line]) -> "pd.DataFrame":
     """Its dtypes come from the columns alone, never from the values that happen to be there."""
     import pandas as pd
 
-    schema = _schema(columns)
+    schema = arrow_schema(columns)
     table = pa.Table.from_batches(_batches(schema, lines), schema)
     made: pd.DataFrame = table.to_pandas(types_mapper={pa.string(): pd.StringDtype()}.get)
     for name, kind in columns.items():

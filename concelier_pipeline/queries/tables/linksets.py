@@ -1,22 +1,19 @@
 """The tables that are made from linksets. Each has its columns, and then the function that gives its lines."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.linkset import FIELD_OF_REASON, Linkset
+from concelier_pipeline.model.linkset import FIELD_OF_REASON
 from concelier_pipeline.model.severity import band_of_score
 from concelier_pipeline.model.shapes import Band, Time
+from concelier_pipeline.packages.databases import ecosystem_name
+from concelier_pipeline.queries.tables.columns import Words
 from concelier_pipeline.queries.tables.intervals import intervals
+from concelier_pipeline.queries.tables.reading import each_linkset, with_members
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
+from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.packing import unpack_linkset
-
-_LINKSETS_AT_ONCE = 200
-
-
-def _each_linkset(catalog: Catalog) -> Iterator[Linkset]:
-    return (unpack_linkset(row.body) for page in catalog.pages() for row in page)
+from concelier_pipeline.store.tables import LinksetRow
 
 
 class LinksetLine(NamedTuple):
@@ -30,23 +27,45 @@ class LinksetLine(NamedTuple):
     severity: float | None
     published_at: Time
     modified_at: Time
+    kind: str
+    band: Band
+    cna: str | None
+    ecosystems: Words
+    cwes: Words
+    cve_tags: Words
+    epss: float | None
+    epss_percentile: float | None
 
 
 def linkset_lines(catalog: Catalog) -> Iterator[LinksetLine]:
-    for row in (row for page in catalog.pages() for row in page):
-        linkset = unpack_linkset(row.body)
-        yield LinksetLine(
-            linkset=linkset.advisory_id,
-            source=linkset.source,
-            title=linkset.title,
-            known_exploited=linkset.known_exploited,
-            bundle=bool(linkset.covers),
-            members=len(linkset.members),
-            conflicts=len(linkset.conflicts),
-            severity=row.severity,
-            published_at=row.published_at,
-            modified_at=row.modified_at,
-        )
+    return lines_of_pages(catalog, catalog.pages())
+
+
+def lines_of_pages(catalog: Catalog, pages: Iterable[list[LinksetRow]]) -> Iterator[LinksetLine]:
+    for page in pages:
+        scores = epss_of(catalog, (row.key for row in page))
+        for row in page:
+            linkset, epss = unpack_linkset(row.body), scores.get(row.key)
+            yield LinksetLine(
+                linkset=linkset.advisory_id,
+                source=linkset.source,
+                title=linkset.title,
+                known_exploited=linkset.known_exploited,
+                bundle=bool(linkset.covers),
+                members=len(linkset.members),
+                conflicts=len(linkset.conflicts),
+                severity=linkset.highest_score,
+                published_at=row.published_at,
+                modified_at=row.modified_at,
+                kind=linkset.kind,
+                band=linkset.highest_band,
+                cna=linkset.cna,
+                ecosystems=linkset.ecosystems,
+                cwes=tuple(sorted({one.cwe for one in linkset.weaknesses})),
+                cve_tags=tuple(sorted({tag for member in linkset.members for tag in member.tags or ()})),
+                epss=epss.score if epss else None,
+                epss_percentile=epss.percentile if epss else None,
+            )
 
 
 class MemberLine(NamedTuple):
@@ -65,7 +84,7 @@ class MemberLine(NamedTuple):
 
 
 def member_lines(catalog: Catalog) -> Iterator[MemberLine]:
-    for linkset in _each_linkset(catalog):
+    for linkset in each_linkset(catalog):
         members = {(member.source, member.advisory_id): member for member in linkset.members}
         for position, place in enumerate(linkset.precedence, 1):
             member = members[place.source, place.advisory_id]
@@ -95,11 +114,14 @@ class ScoreLine(NamedTuple):
     score: float
     band: Band
     vector: str | None
+    role: str | None
 
 
 def score_lines(catalog: Catalog) -> Iterator[ScoreLine]:
-    for linkset in _each_linkset(catalog):
+    for linkset in each_linkset(catalog):
         bundles = {(member.source, member.advisory_id) for member in linkset.members if member.bundle}
+        # NVD may give one scorer two roles, for two versions of CVSS. The first is the higher.
+        roles = {(one.source, one.advisory_id, one.author): one.role for one in reversed(linkset.scorers)}
         for score in linkset.normalized.severities:
             yield ScoreLine(
                 linkset=linkset.advisory_id,
@@ -111,6 +133,7 @@ def score_lines(catalog: Catalog) -> Iterator[ScoreLine]:
                 score=score.score,
                 band=None if score.system == "cvssv2" else band_of_score(score.score),
                 vector=score.vector,
+                role=roles.get((score.source, score.advisory_id, score.scorer)),
             )
 
 
@@ -129,36 +152,36 @@ class RangeLine(NamedTuple):
     end: str | None
     end_kind: str | None
     text: str | None
+    ecosystem: str | None
 
 
 def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
     """From the members, since a linkset's own ranges name neither their record nor their package's version order."""
-    ranged = (linkset for linkset in _each_linkset(catalog) if linkset.normalized.ranges)
-    for linksets in batched(ranged, _LINKSETS_AT_ONCE):
-        observations = load_observations(catalog.store, {member for one in linksets for member in one.observations})
-        for linkset in linksets:
-            yield from dict.fromkeys(
-                RangeLine(
-                    linkset=linkset.advisory_id,
-                    source=member.observation.source,
-                    advisory_id=member.observation.advisory_id,
-                    purl=entry.purl,
-                    package=entry.package or next(iter(entry.cpes), None),
-                    release=entry.release or None,
-                    type=span.type,
-                    repo=span.repo,
-                    status=status,
-                    start=start,
-                    start_kind=start_kind,
-                    end=end,
-                    end_kind=end_kind,
-                    text=text,
-                )
-                for member in scoped_members(linkset, observations)
-                for entry in member.counted.affected
-                for span in entry.ranges
-                for status, (start, start_kind), (end, end_kind), text in intervals(entry, span)
+    ranged = (linkset for linkset in each_linkset(catalog) if linkset.normalized.ranges)
+    for linkset, members in with_members(catalog, ranged):
+        yield from dict.fromkeys(
+            RangeLine(
+                linkset=linkset.advisory_id,
+                source=member.observation.source,
+                advisory_id=member.observation.advisory_id,
+                purl=entry.purl,
+                package=entry.package or next(iter(entry.cpes), None),
+                release=entry.release or None,
+                type=span.type,
+                repo=span.repo,
+                status=status,
+                start=start,
+                start_kind=start_kind,
+                end=end,
+                end_kind=end_kind,
+                text=text,
+                ecosystem=ecosystem_name(entry),
             )
+            for member in members
+            for entry in member.counted.affected
+            for span in entry.ranges
+            for status, (start, start_kind), (end, end_kind), text in intervals(entry, span)
+        )
 
 
 class ConflictLine(NamedTuple):

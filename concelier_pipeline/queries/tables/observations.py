@@ -1,14 +1,17 @@
-"""The table of observations: each shown field of `Observation`, and the facts of the copy's arrival."""
+"""The table of observations, with each shown field of `Observation`, and that of the records behind them."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.shapes import Time, shown_fields
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.tables.columns import Columns, Line, Tidy
+from concelier_pipeline.queries.tables.columns import Columns, Line, Tidy, columns_of
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.packing import unpack_observation
-from concelier_pipeline.store.tables import ObservationRow
+from concelier_pipeline.store.packing import decompress, unpack_observation
+from concelier_pipeline.store.protocol import get
+from concelier_pipeline.store.tables import UPSTREAM, ObservationRow
 
 _COLUMNS: Columns = {
     "observation_id": str,
@@ -41,5 +44,24 @@ def _lines(catalog: Catalog, pages: Iterable[list[ObservationRow]]) -> Iterator[
             yield tuple([stored[name] if name in stored else getattr(observation, name) for name in _COLUMNS])
 
 
+class RecordLine(NamedTuple):
+    observation_id: str
+    source: str
+    advisory_id: str
+    # As canonical JSON.
+    record: str
+
+
+def record_lines(catalog: Catalog, all_revisions: bool = False) -> Iterator[RecordLine]:
+    for page in (exports.stored_observations if all_revisions else exports.current_observations)(catalog):
+        upstream = get(catalog.store, UPSTREAM, [row.id for row in page])
+        for row in page:
+            yield RecordLine(row.id, row.source, row.advisory_id, decompress(upstream[row.id].data).decode())
+
+
 CURRENT = Tidy(_COLUMNS, lambda catalog: _lines(catalog, exports.current_observations(catalog)))
-ALL_REVISIONS = Tidy(_COLUMNS, lambda catalog: _lines(catalog, exports.stored_observations(catalog)))
+RECORDS = Tidy(columns_of(RecordLine), record_lines)
+ALL_REVISIONS = {
+    "observations": Tidy(_COLUMNS, lambda catalog: _lines(catalog, exports.stored_observations(catalog))),
+    "upstream_records": Tidy(RECORDS.columns, partial(record_lines, all_revisions=True)),
+}

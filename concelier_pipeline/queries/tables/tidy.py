@@ -1,6 +1,8 @@
-"""The tables that `Advisories` and `concelier export` offer. Each gives a line at a time, in a fixed order."""
+"""The tables that `Advisories`, `concelier export` and SQL offer. Each gives a line at a time, in a fixed order."""
 
-from concelier_pipeline.queries.tables import linksets, observations
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
+from concelier_pipeline.queries.tables import facts, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 
 TABLES = {
@@ -10,4 +12,16 @@ TABLES = {
     "scores": Tidy(columns_of(linksets.ScoreLine), linksets.score_lines),
     "ranges": Tidy(columns_of(linksets.RangeLine), linksets.range_lines),
     "conflicts": Tidy(columns_of(linksets.ConflictLine), linksets.conflict_lines),
+    "weaknesses": Tidy(columns_of(facts.WeaknessLine), facts.weakness_lines),
+    "links": Tidy(columns_of(facts.LinkLine), facts.link_lines),
+    "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),
+    "resolutions": Tidy(columns_of(Resolution), resolutions),
+    "epss": Tidy(columns_of(facts.EpssLine), facts.epss_lines),
+    "upstream_records": observations.RECORDS,
 }
+
+
+def table_named(name: str) -> Tidy:
+    if name not in TABLES:
+        raise UsageError(f"there is no table {name!r}; the tables are: {', '.join(TABLES)}")
+    return TABLES[name]

@@ -177,4 +177,5 @@ def _record_publication(run: Run, state: TenantState, coverage: str) -> None:
         )
         run.store.add(PUBLICATIONS, [row])
     else:
-        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run.id, canonical_json(QuietRun(last.number)))])
+        quiet = QuietRun(last.number, now())
+        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run.id, canonical_json(quiet))])

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import report_progress
-from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.reading import InputFile, Rejection
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observe.carriers import carrier_prefix, take_over_plain_paths
+from concelier_pipeline.stages.observe.epss_files import set_aside
 from concelier_pipeline.stages.observe.group_limit import refuse_oversized_groups
-from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all
+from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all, rejection_row
 from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
 from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
@@ -67,8 +68,12 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
     intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
-    for read in read_all(run, ReadContext(intake.id, run.id, delivery.feed, delivery.source), delivery.files):
+    label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
+    for read in read_all(run, label, delivery.files):
         _store(store, read)
+        for name, day in read.epss_days:
+            if cause := set_aside(store, intake, name, day, report):
+                read.rejections.append(rejection_row(label, delivery.feed, name, now(), Rejection(name, cause)))
         record_rejections(store, intake, read.rejections, () if delivery.retry else _files_read(read))
         note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:

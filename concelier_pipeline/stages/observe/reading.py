@@ -6,11 +6,13 @@ from functools import partial, reduce
 from itertools import groupby
 from typing import NamedTuple
 
+from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.reading import InputFile, Reading
+from concelier_pipeline.model.reading import InputFile, Reading, Rejection
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.run import Run
@@ -52,6 +54,8 @@ class ReadResult:
     rejections: list[RejectionRow] = field(default_factory=list)
     # The feed, date and completeness of each catalogue.
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
+    # Each with its file's name.
+    epss_days: list[tuple[str, EpssDay]] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Without their bytes, and each with its cause.
@@ -70,7 +74,7 @@ class ReadResult:
 def read_all(run: Run, label: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
     task = partial(_read_files, label)
     # Reading takes several times a file's size, so large files are read here, one at a time.
-    for large, batches in groupby(_batches(files), key=lambda batch: len(batch[-1].data) > _LARGE_FILE):
+    for large, batches in groupby(_batches(files), key=lambda batch: _is_large(batch[-1])):
         if large:
             yield from (task(run.store, batch) for batch in batches)
         else:
@@ -78,6 +82,10 @@ def read_all(run: Run, label: ReadContext, files: Iterable[InputFile]) -> Iterat
                 reduce(ReadResult.include, reads)
                 for reads in batched(in_parallel(run, task, batches), _BATCHES_A_COMMIT)
             )
+
+
+def _is_large(file: InputFile) -> bool:
+    return len(file.data) > _LARGE_FILE or epss.recognises(file.data)
 
 
 def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
@@ -129,23 +137,25 @@ def _include(read: ReadResult, label: ReadContext, tenant: str, name: str, at: s
         if row.modified_at and row.modified_at > latest:
             read.warnings.append(_misdated(row.advisory_id, row.modified_at))
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
-    for refused in reading.rejections:
-        rejection_id = sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24]
-        read.rejections.append(
-            RejectionRow(
-                id=rejection_id,
-                file=name,
-                name=refused.name,
-                cause=refused.cause,
-                source=label.source or refused.source,
-                feed=feed,
-                source_override=label.source,
-                at=at,
-                intake=label.intake,
-                open=OPEN,
-                data=compress(refused.data),
-            )
-        )
+    read.rejections += [rejection_row(label, feed, name, at, refused) for refused in reading.rejections]
+    if reading.epss:
+        read.epss_days.append((name, reading.epss))
+
+
+def rejection_row(label: ReadContext, feed: str, file: str, at: str, refused: Rejection) -> RejectionRow:
+    return RejectionRow(
+        id=sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24],
+        file=file,
+        name=refused.name,
+        cause=refused.cause,
+        source=label.source or refused.source,
+        feed=feed,
+        source_override=label.source,
+        at=at,
+        intake=label.intake,
+        open=OPEN,
+        data=compress(refused.data),
+    )
 
 
 def _misdated(name: str, date: str) -> str:

@@ -1,6 +1,6 @@
 """The indexes. Each starts with the tenant, so the collections can be sharded by it; only a TTL index cannot."""
 
-from pymongo import IndexModel
+from pymongo import TEXT, IndexModel
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
@@ -24,6 +24,9 @@ def create_indexes(database: Database[Document]) -> None:
     for table in TABLES:
         key, *others = layout_of(table).indexes.values()
         wanted[table.name] = [IndexModel(key, unique=True), *map(IndexModel, others)]
+        if "words" in table.columns:
+            # With no language, it neither stems words nor leaves any out.
+            wanted[table.name].append(IndexModel([TENANT, ("words", TEXT)], default_language="none"))
     wanted[CACHE.name].append(IndexModel([TENANT, "advisoryId", "source"], unique=True))
     for name, indexes in wanted.items():
         database[name].create_indexes(indexes)

@@ -1,12 +1,13 @@
 """A table's rows as documents, and conditions on them as filters."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, Generic, get_args, get_type_hints
 
 from msgspec.structs import astuple
 
 from concelier_pipeline.store.mongo.client import Document
-from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Row, Table
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, OneOf, Row, Table
 
 TENANT = "tenantId"
 # Names the parts that hold what a document had no room for.
@@ -52,6 +53,10 @@ class Layout(Generic[Row]):
         return tuple([document.get(self.fields[column], self._defaults.get(column)) for column in columns])
 
     def test(self, condition: Condition) -> Document:
+        if isinstance(condition, HasWords):
+            # The text index gives the rows that have any of some words, so it gets one: the longest is likely rare.
+            each = [re.compile(f"(^| ){word}( |$)") for word in condition.words]
+            return {"$text": {"$search": max(condition.words, key=len)}, "words": {"$all": each}}
         if isinstance(condition, Compare):
             return {self.fields[condition.column]: {_OPERATORS[condition.operator]: condition.value}}
         return {self.fields[condition.column]: {"$in": [*condition.values]}}
@@ -62,6 +67,9 @@ class Layout(Generic[Row]):
     def hint(self, where: Sequence[Condition], order: Sequence[str] = ()) -> list[tuple[str, int]] | None:
         """The index, where only one makes sense. All start with the tenant, so the server would try every one."""
         key = self.table.key
+        if any(isinstance(condition, HasWords) for condition in where):
+            # The server takes no hint beside its text index.
+            return None
         if any(isinstance(condition, OneOf) and condition.column == key for condition in where):
             return self.indexes[key]
         columns = {condition.column for condition in where} | {by.removeprefix("-") for by in order[:1]}

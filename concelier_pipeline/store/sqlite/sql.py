@@ -6,7 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from concelier_pipeline.store.protocol import Compare, Condition, Table
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, Table
 
 FILE_SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA journal_mode = WAL")
 SETTINGS = (
@@ -60,6 +60,10 @@ def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str
         yield f"CREATE INDEX IF NOT EXISTS {name}_by_{index[0]} ON {name} ({_quoted(index)})"
     if is_tagged(table):
         yield f"CREATE TABLE IF NOT EXISTS {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
+    if "words" in table.columns:
+        # The words are already split and folded, and are neither ranked nor searched as phrases.
+        options = "content='', tokenize=ascii, detail=none, columnsize=0"
+        yield f"CREATE VIRTUAL TABLE IF NOT EXISTS {name}_words USING fts5(words, {options})"
 
 
 def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
@@ -81,6 +85,22 @@ def tagging(table: Table[Any]) -> str:
     )
 
 
+def indexing_words(table: Table[Any]) -> str:
+    """For the rows past a number."""
+    return (
+        f"INSERT INTO {table.name}_words (rowid, words) "
+        f"SELECT row, words FROM {table.name} WHERE row > ? AND words != ''"
+    )
+
+
+def forgetting_words(table: Table[Any], clause: str) -> str:
+    """The index keeps no copy of a row's words, so it has to be told which they were."""
+    return (
+        f"INSERT INTO {table.name}_words ({table.name}_words, rowid, words) "
+        f"SELECT 'delete', row, words FROM {table.name}{clause} AND words != ''"
+    )
+
+
 def tags_of(table: Table[Any], clause: str) -> str:
     return f"SELECT tag.value, row FROM {table.name}, json_each(tags) AS tag{clause}"
 
@@ -93,10 +113,20 @@ def insertion(table: Table[Any], replace: bool) -> str:
     )
 
 
-def where_clause(table: Table[Any], where: Sequence[Condition]) -> tuple[str, list[Any]]:
+def _all_of(condition: HasWords) -> str:
+    return " ".join(f'"{word}"' for word in condition.words)
+
+
+def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = False) -> tuple[str, list[Any]]:
     tests: list[str] = []
     parameters: list[Any] = []
     for condition in where:
+        if isinstance(condition, HasWords):
+            index = f"{table.name}_words"
+            # With a `+`, SQLite walks the order's index until the page is full, and does not read every match.
+            tests.append(f"{'+' * ordered}row IN (SELECT rowid FROM {index} WHERE {index} MATCH ?)")
+            parameters.append(_all_of(condition))
+            continue
         if isinstance(condition, Compare):
             test = f"{condition.operator} ?"
             parameters.append(condition.value)
@@ -113,6 +143,13 @@ def where_clause(table: Table[Any], where: Sequence[Condition]) -> tuple[str, li
     return (" WHERE " + " AND ".join(tests) if tests else ""), parameters
 
 
+def counting(table: Table[Any], where: Sequence[Condition]) -> tuple[str, list[Any]]:
+    if len(where) == 1 and isinstance(where[0], HasWords):
+        return f"SELECT count(*) FROM {table.name}_words(?)", [_all_of(where[0])]
+    clause, parameters = where_clause(table, where)
+    return f"SELECT count(*) FROM {table.name}{clause}", parameters
+
+
 def query(
     table: Table[Any],
     columns: Sequence[str],
@@ -121,7 +158,7 @@ def query(
     limit: int | None,
     skip: int,
 ) -> tuple[str, list[Any]]:
-    clause, parameters = where_clause(table, where)
+    clause, parameters = where_clause(table, where, bool(order))
     statement = _selection(table, tuple(columns)) + clause
     if order:
         statement += " ORDER BY " + ", ".join(f'"{by[1:]}" DESC' if by[0] == "-" else f'"{by}"' for by in order)

@@ -138,6 +138,8 @@ class SqliteStore:
             encoded = ((*fields[:-1], _encode_tags(fields[-1]).decode()) for fields in values)
             self._run_many(sql.insertion(table, replace=False), encoded)
             self._run(sql.tagging(table), [last_row])
+            if "words" in table.columns:
+                self._run(sql.indexing_words(table), [last_row])
 
     def find(
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
@@ -160,8 +162,7 @@ class SqliteStore:
         return self._run(*sql.query(table, columns, where, order, limit, skip))
 
     def count(self, table: Table[Any], *where: Condition) -> int:
-        clause, parameters = sql.where_clause(table, where)
-        return int(self._run(f"SELECT count(*) FROM {table.name}{clause}", parameters)[0][0])
+        return int(self._run(*sql.counting(table, where))[0][0])
 
     def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
         self._write(table, rows, replace=False)
@@ -181,6 +182,8 @@ class SqliteStore:
                     f"DELETE FROM {table.name}_tags WHERE tag = ? AND row = ?",
                     self._run(sql.tags_of(table, clause), parameters),
                 )
+                if "words" in table.columns:
+                    self._run(sql.forgetting_words(table, clause), parameters)
                 self._run(f"DELETE FROM {table.name}{clause}", parameters)
 
     @contextmanager

@@ -1,18 +1,18 @@
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from msgspec import Raw
 from pydantic import Field
 
-from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.queries.flaw import flaw_document
 from concelier_pipeline.queries.read_through import Answer, Filling, read_through, rebuild_entry
-from concelier_pipeline.snapshot.catalog import catalog_of, look_up
-from concelier_pipeline.store.documents import linkset_document
+from concelier_pipeline.snapshot.catalog import Present, catalog_of, look_up
 from concelier_pipeline.store.protocol import Store, get_one
-from concelier_pipeline.store.tables import LINKSETS, LinksetRow
+from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline.web.access import CurrentTenant
 from concelier_pipeline.web.counts import HITS
 from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, returns
@@ -43,9 +43,7 @@ async def get_linkset(
     if query.source is not None:
         checked_slug(query.source, "source")
     if query.as_of is not None:
-        content_hash, body = await tenant.read(partial(_read_past, advisory_id, query))
-        return _response_with_etag(request, query, content_hash, body)
-
+        return _response_with_etag(request, query, await tenant.read(partial(_read_past, advisory_id, query)))
     worker = tenant.worker
     pending = worker.cache_writer.pending(tenant.name)
     read = partial(_read_current, advisory_id, query, worker.settings.cache_ttl_seconds, pending)
@@ -55,39 +53,48 @@ async def get_linkset(
         worker.cache_writer.add(tenant.name, answer.fill)
     else:
         worker.counts.add(tenant.name, HITS, answer.source)
-    return _response_with_etag(request, query, answer.linkset.content_hash, body)
+    return _response_with_etag(request, query, body)
+
+
+class _Body(NamedTuple):
+    content: bytes
+    # It changes whenever the content does, but for `cached` and `createdAt`.
+    version: str
 
 
 def _read_current(
     advisory_id: str, query: LinksetQuery, ttl_seconds: int | None, pending: Filling, store: Store
-) -> tuple[Answer, bytes]:
+) -> tuple[Answer, _Body]:
     answer = read_through(store, advisory_id, query.source, ttl_seconds, pending)
     row = get_one(store, LINKSETS, answer.linkset.key) if query.include_observations else None
-    return answer, _body(store.tenant, answer.document, query, row, cached=not answer.fill)
+    whole = flaw_document(Present(store), row) if row else {}
+    return answer, _body(answer.document, answer.linkset.content_hash, whole, query, cached=not answer.fill)
 
 
-def _read_past(advisory_id: str, query: LinksetQuery, store: Store) -> tuple[str, bytes]:
-    row = look_up(catalog_of(store, query.as_of), advisory_id)
+def _read_past(advisory_id: str, query: LinksetQuery, store: Store) -> _Body:
+    catalog = catalog_of(store, query.as_of)
+    row = look_up(catalog, advisory_id)
     entry = rebuild_entry(store, row, advisory_id, query.source, row.created_at)
-    return row.content_hash, _body(store.tenant, entry.document, query, row, cached=False)
+    whole = flaw_document(catalog, row) if query.include_observations else {}
+    return _body(entry.document, row.content_hash, whole, query, cached=False)
 
 
-def _body(tenant: str, cache_entry: bytes, query: LinksetQuery, row: LinksetRow | None, cached: bool) -> bytes:
-    if query.include_conflicts and not query.include_observations:
+def _body(cache_entry: bytes, content_hash: str, whole: dict[str, Any], query: LinksetQuery, cached: bool) -> _Body:
+    if query.include_conflicts and not whole:
         # The usual request gets the stored JSON with one key appended, so nothing is parsed.
-        return cache_entry[:-1] + (b',"cached":true}' if cached else b',"cached":false}')
-    fields = linkset_document(tenant, row) if row and query.include_observations else {}
-    fields |= {**_top_level_fields(cache_entry), "cached": cached}
+        return _Body(cache_entry[:-1] + (b',"cached":true}' if cached else b',"cached":false}'), content_hash)
+    fields = whole | {**_top_level_fields(cache_entry), "cached": cached}
     if not query.include_conflicts:
         del fields["conflicts"]
-    return canonical_json(fields)
+    epss = whole.get("epss")
+    return _Body(canonical_json(fields), sha256_hex(canonical_json([content_hash, epss])) if epss else content_hash)
 
 
-def _response_with_etag(request: Request, query: LinksetQuery, content_hash: str, body: bytes) -> Response:
-    etag = f'"{content_hash[:32]}-{query.include_conflicts:d}{query.include_observations:d}"'
+def _response_with_etag(request: Request, query: LinksetQuery, body: _Body) -> Response:
+    etag = f'"{body.version[:32]}-{query.include_conflicts:d}{query.include_observations:d}"'
     # The ETag is weak (W/), because `cached` and `createdAt` can differ while the linkset is the same.
     headers = {"ETag": f"W/{etag}", "Cache-Control": "private, no-cache"}
     if_none_match = request.headers.get("if-none-match", "")
     if if_none_match == "*" or etag in if_none_match:
         return Response(status_code=304, headers=headers)
-    return Response(body, headers=headers, media_type="application/json")
+    return Response(body.content, headers=headers, media_type="application/json")

@@ -1,22 +1,22 @@
-"""Finding linksets by what they are about, a page at a time. Every filter and sort has an index."""
+"""What a search may ask for, and the conditions on linksets that this makes. Every filter and sort has an index."""
 
+import re
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from datetime import date
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
-from pydantic.alias_generators import to_camel
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel, to_snake
 
+from concelier_pipeline.linking.words import words_in
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold
-from concelier_pipeline.model.linkset import Reason
+from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold, is_advisory_id
+from concelier_pipeline.model.linkset import REASONS, Kind, Reason
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.snapshot.linksets import leads_to
-from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished
-from concelier_pipeline.store.protocol import Compare, Condition, OneOf, Store, get
-from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import LINKSETS, LinksetRow
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, OneOf
 
 MAX_VALUES = 100
 MAX_PAGE_SIZE = 200
@@ -28,28 +28,19 @@ Sort = Literal[
     "source", "source asc", "source desc",
     "advisoryId", "advisoryId asc", "advisoryId desc",
 ]  # fmt: skip
-# The column, and the direction where none is given.
-_SORTS = {
-    "modifiedAt": ("modified_at", "desc"),
-    "publishedAt": ("published_at", "desc"),
-    "severity": ("severity", "desc"),
-    "source": ("source", "asc"),
-    "advisoryId": ("key", "asc"),
-}
-# Where fewer than one linkset in this many match, walking the sort's index would pass over too many others.
-_SPARSE = 10
-
 _Values = Annotated[list[str], Field(max_length=MAX_VALUES, fail_fast=True)]
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Score = Annotated[float, Field(ge=0, le=10)]
 
 
 class Search(BaseModel):
-    """All the filters that are given must hold. Of several purls or CPEs, any one will do."""
+    """All the filters that are given must hold. Of several values for one filter, any will do."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True)
 
+    q: str = Field("", description="Words of titles, descriptions, packages and ids. All must occur.")
     purl: _Values = []
+    cwe: _Values = []
     cpe: _Values = []
     cve: _Id | None = None
     ghsa: _Id | None = None
@@ -59,45 +50,31 @@ class Search(BaseModel):
     severity_max: _Score | None = None
     published_since: str | None = None
     modified_since: str | None = None
-    conflict: Annotated[list[Reason], Field(fail_fast=True)] = []
+    conflict: Annotated[list[Literal[Reason, "any"]], Field(fail_fast=True)] = []
+    kind: Annotated[list[Kind], Field(fail_fast=True)] = []
     known_exploited: bool | None = None
     sort: Sort = "modifiedAt"
     page: Annotated[int, Field(ge=1, le=1_000_000)] = 1
     page_size: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
 
 
-class Found(NamedTuple):
-    rows: list[LinksetRow]
-    total: int
-    # A run has published some of its changes, and not yet all.
-    publishing: bool
+def checked_search(**given: Any) -> Search:
+    """For the command and Python, where one value may stand for a list of one, and a date for its text."""
+    for name, value in given.items():
+        if isinstance(value, date):
+            given[name] = value.isoformat()
+        elif isinstance(value, str | int) and name in ("purl", "cpe", "cwe", "conflict", "kind"):
+            given[name] = [str(value)]
+    try:
+        return Search(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        known = f"; the filters are: {', '.join(Search.model_fields)}" * (fault["type"] == "extra_forbidden")
+        raise UsageError(f"{to_snake(str(fault['loc'][0]))}: {fault['msg']}{known}") from None
 
 
-def search(store: Store, asked: Search) -> Found:
-    """Call it inside `store.snapshot()`."""
-    where = [*_by_tags(asked), *_by_ids(store, asked), *_by_bounds(asked)]
-    state = load_state(store)
-    require_first_run_finished(store, state)
-    everything, publishing = state.tally.get("linksets", 0), bool(last_whole_publication(store, state))
-    total = store.count(LINKSETS, *where) if where else everything
-    skip = (asked.page - 1) * asked.page_size
-    if skip >= total:
-        return Found([], total, publishing)
-
-    field, _, direction = asked.sort.partition(" ")
-    column, usual = _SORTS[field]
-    descending = (direction or usual) == "desc"
-    columns = list(dict.fromkeys((column, "key")))
-    if total * _SPARSE < everything:
-        matches = store.select(LINKSETS, columns, *where)
-        matches.sort(key=lambda match: (match[0] is not None, match), reverse=descending)
-        page = matches[skip : skip + asked.page_size]
-    else:
-        order = [f"-{name}" if descending else name for name in columns]
-        page = store.select(LINKSETS, ["key"], *where, order=order, limit=asked.page_size, skip=skip)
-    keys = [match[-1] for match in page]
-    rows = get(store, LINKSETS, keys)
-    return Found([rows[key] for key in keys], total, publishing)
+def conditions(catalog: Catalog, asked: Search) -> list[Condition]:
+    return [*_by_text(catalog, asked.q.strip()), *_by_tags(asked), *_by_ids(catalog, asked), *_by_bounds(asked)]
 
 
 def _by_tags(asked: Search) -> Iterator[Condition]:
@@ -108,7 +85,11 @@ def _by_tags(asked: Search) -> Iterator[Condition]:
     if asked.source is not None:
         yield OneOf("tags", [tags.source(checked_slug(asked.source, "source"))])
     if asked.conflict:
-        yield OneOf("tags", {tags.reason(reason) for reason in asked.conflict})
+        yield OneOf("tags", set(map(tags.reason, REASONS if "any" in asked.conflict else asked.conflict)))
+    if asked.cwe:
+        yield OneOf("tags", set(map(_cwe_tag, asked.cwe)))
+    if asked.kind:
+        yield OneOf("tags", set(map(tags.linkset_kind, asked.kind)))
     if asked.known_exploited:
         yield OneOf("tags", [tags.KNOWN_EXPLOITED])
     elif asked.known_exploited is not None:
@@ -126,10 +107,24 @@ def _cpe_tag(cpe: str) -> str:
     return tag
 
 
-def _by_ids(store: Store, asked: Search) -> Iterator[Condition]:
+def _cwe_tag(name: str) -> str:
+    if not (number := re.fullmatch(r"\s*(?:CWE[- ]?)?0*([0-9]{1,6})\s*", name, re.IGNORECASE)):
+        raise UsageError(f"{name[:100]!r} is not a CWE, such as CWE-79")
+    return tags.cwe(f"CWE-{number[1]}")
+
+
+def _by_text(catalog: Catalog, text: str) -> Iterator[Condition]:
+    """A text that is one flaw's id finds that flaw, and not also those that mention it."""
+    if is_advisory_id(text) and (found := catalog.leads_to(fold(text))):
+        yield OneOf("key", [key for key, _ in found])
+    elif text:
+        yield HasWords(words) if (words := words_in(text)) else OneOf("key", [])
+
+
+def _by_ids(catalog: Catalog, asked: Search) -> Iterator[Condition]:
     for name in (asked.cve, asked.ghsa, asked.advisory_id):
         if name is not None:
-            yield OneOf("key", [key for key, _ in leads_to(store, fold(name.strip()))])
+            yield OneOf("key", [key for key, _ in catalog.leads_to(fold(name.strip()))])
 
 
 def _by_bounds(asked: Search) -> Iterator[Condition]:

@@ -1,0 +1,79 @@
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from itertools import islice
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
+from concelier_pipeline.cli.output import console, json_array, say, table, text, warn, write_csv, write_json
+from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.notices import notices_about
+from concelier_pipeline.queries.tables.csv_text import csv_chunks
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.snapshot.catalog import catalog_of
+from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.state import load_state
+
+app = typer.Typer()
+
+_MOST_SHOWN = 200
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def _lines(batches: Any) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _print_table(names: list[str], lines: Iterator[tuple[Any, ...]]) -> None:
+    made = table()
+    for name in names:
+        made.add_column(text(name), overflow="fold")
+    for line in islice(lines, _MOST_SHOWN):
+        made.add_row(*(text("" if value is None else value) for value in line))
+    console().print(made)
+    if more := sum(1 for _ in lines):
+        say(f"and {more:,} more rows, which --json and --format csv give")
+
+
+@app.command()
+def sql(
+    query: Annotated[
+        str, typer.Argument(help="One DuckDB query. SHOW TABLES and DESCRIBE linksets tell what is there.")
+    ],
+    form: Annotated[Format, typer.Option("--format")] = Format.table,
+    as_of: AsOf = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Ask the tenant's tables a read-only SQL question."""
+    from concelier_pipeline.queries.tables.sql import querying
+
+    if as_json and form is Format.csv:
+        raise UsageError("standard output cannot be both --json and --format csv")
+    with open_store(load_settings(), tenant) as store, store.snapshot():
+        catalog = catalog_of(store, as_of)
+        # Fetched whole, so that a fault in a late row leaves no half answer.
+        with progress_bar(), querying(catalog, query) as result:
+            answer: Any = result.to_arrow_table()
+        for notice in notices_about(catalog, load_state(store)):
+            warn(f"notice: {notice}")
+    names, lines = answer.column_names, _lines(answer.to_batches(1000))
+    if as_json or form is Format.json:
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"two columns are named {repeated[0]!r}, and a JSON object can hold only one; use AS")
+        write_json(json_array(_encode(dict(zip(names, line, strict=True))) for line in lines))
+    elif form is Format.csv:
+        write_csv(sys.stdout.buffer, csv_chunks(names, lines))
+    else:
+        _print_table(names, lines)

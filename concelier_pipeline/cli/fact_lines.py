@@ -1,0 +1,70 @@
+"""What sources say of a flaw besides scores and versions, for a person."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+
+from concelier_pipeline.cli.output import first_few, listed, percent, text, text_lines
+from concelier_pipeline.model.linkset import Attributed, StatedExploitation
+from concelier_pipeline.queries.flaw import Flaw
+
+_SHORT_DESCRIPTION = 400
+
+
+def _by_value(statements: Iterable[tuple[str, Attributed | StatedExploitation]]) -> list[str]:
+    """Each value once, with all who state it."""
+    authors = defaultdict(list)
+    for value, by in statements:
+        authors[value].append(by.source if by.author == by.source else f"{by.source} ({by.author})")
+    return [f"{value}  by {listed(names, None)}" for value, names in authors.items()]
+
+
+def _exploitation(one: StatedExploitation) -> str:
+    if one.system == "kev":
+        parts = {"added": one.date and one.date[:10], "due": one.due_date and one.due_date[:10]}
+        parts["used by"] = "ransomware" if one.known_ransomware else None
+    else:
+        parts = {"exploitation": one.exploitation, "automatable": one.automatable, "impact": one.technical_impact}
+        parts["on"] = one.date and one.date[:10]
+    return ", ".join(f"{name} {value}" for name, value in parts.items() if value) or "listed"
+
+
+def facts(flaw: Flaw, whole: bool) -> Table:
+    linkset, epss = flaw.linkset, flaw.joined.epss
+    links = flaw.joined.links if whole else []
+    rows = {
+        "CNA": [linkset.cna] if linkset.cna else [],
+        "Ecosystem": [", ".join(linkset.ecosystems)] if linkset.ecosystems else [],
+        "Scorers": [f"{one.author}, {one.role} in {one.source}" for one in linkset.scorers if one.role],
+        "CWE": _by_value((one.cwe, one) for one in linkset.weaknesses),
+        "KEV": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "kev"),
+        "SSVC": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "ssvc"),
+        "EPSS": [f"{percent(epss.score)}, percentile {100 * epss.percentile:.1f}, on {epss.date}"] if epss else [],
+        "Fix": _by_value(
+            (f"{one.commit[: None if whole else 12]} {one.repo or ''}", one) for one in linkset.fix_commits
+        ),
+        "Links": _by_value((one.url + f" ({', '.join(one.types)})" * bool(one.types), one) for one in links),
+    }
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, lines in rows.items():
+        if lines:
+            grid.add_row(text(label, "bold"), text_lines(first_few(lines, None if whole else 4)))
+    return grid
+
+
+def descriptions(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
+    """Unless it is `whole`, only the start of the first. Sources often copy one another's, which then stands once."""
+    records = defaultdict(list)
+    for one in flaw.joined.descriptions:
+        records[one.text].append(f"{one.source} {one.advisory_id}")
+    for words, names in list(records.items())[: None if whole else 1]:
+        line = " ".join(words.split())
+        short = line[:_SHORT_DESCRIPTION] + "…" * (len(line) > _SHORT_DESCRIPTION)
+        yield ""
+        yield text(f"Description in {listed(names, None if whole else 3)}", "bold")
+        yield Padding.indent(text_lines(words.expandtabs(4).splitlines() if whole else [short]), 2)

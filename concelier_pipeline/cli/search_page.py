@@ -1,0 +1,45 @@
+"""Search results for a person: a line for each flaw and, if conflicts were asked for, who says what."""
+
+from rich.padding import Padding
+from rich.text import Text
+
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_sides
+from concelier_pipeline.cli.output import console, percent, say, text
+from concelier_pipeline.model.epss import Epss
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.queries.search.filters import Search
+from concelier_pipeline.queries.search.finding import Found
+from concelier_pipeline.snapshot.epss import epss_of
+from concelier_pipeline.store.packing import unpack_linkset
+
+
+def _heading(linkset: Linkset, epss: Epss | None) -> Text:
+    band, score = linkset.highest_band or "", linkset.highest_score
+    parts = [
+        text(linkset.advisory_id, "bold"),
+        text("" if linkset.kind == "flaw" else linkset.kind, "dim"),
+        text(f"{band} {'' if score is None else score}".strip(), BAND_STYLES.get(band, "")),
+        text("KNOWN EXPLOITED" * linkset.known_exploited, "bold red"),
+        text(f"EPSS {percent(epss.score)}" if epss else ""),
+        text(", ".join(conflict.reason for conflict in linkset.conflicts), "yellow"),
+    ]
+    return Text("  ").join(filter(None, parts))
+
+
+def print_found(found: Found, asked: Search) -> None:
+    screen, scores = console(), epss_of(found.catalog, found.keys)
+    for row in (row for page in found.pages() for row in page):
+        linkset = unpack_linkset(row.body)
+        screen.print(_heading(linkset, scores.get(row.key)))
+        if linkset.title:
+            screen.print(text(f"  {linkset.title}", "dim"), no_wrap=True, overflow="ellipsis")
+        for conflict in linkset.conflicts:
+            if conflict.reason in asked.conflict or "any" in asked.conflict:
+                screen.print(Padding.indent(conflict_sides(linkset, conflict), 4))
+    before = (asked.page - 1) * asked.page_size
+    if not found.keys:
+        say(f"There is no page {asked.page:,} of the {found.total:,} found." if found.total else "Nothing found.")
+    elif (through := before + len(found.keys)) < found.total:
+        say("", f"{before + 1:,} to {through:,} of {found.total:,} found; --page {asked.page + 1} gives the next.")
+    else:
+        say("", f"{found.total:,} found.")

@@ -1,0 +1,14 @@
+"""CWE ids, in the one spelling `CWE-79`."""
+
+import re
+from collections.abc import Iterable
+
+from concelier_pipeline.model.observation import Weakness
+
+_CWE = re.compile(r"\bCWE[-_ ]?0*([1-9][0-9]{0,5})\b", re.IGNORECASE)
+
+
+def weaknesses_in(texts: Iterable[object], author: str = "", role: str = "") -> list[Weakness]:
+    """Stand-ins such as `n/a` and `NVD-CWE-noinfo` name no weakness, and are no fault."""
+    numbers = (number for text in texts if isinstance(text, str) for number in _CWE.findall(text))
+    return [Weakness(f"CWE-{number}", author, role) for number in dict.fromkeys(numbers)]

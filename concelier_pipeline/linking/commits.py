@@ -1,0 +1,51 @@
+"""The commits that links and ranges name."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from concelier_pipeline.model.observation import Link, Range, Statements
+
+_FIX_TYPES = frozenset({"fix", "patch"})
+_HASH = re.compile(r"[0-9a-f]{7,64}")
+# What stands between the repository and the hash on GitHub, GitLab, Bitbucket, cgit, gitweb, Gitiles and kernel.org.
+_BEFORE_HASH = re.compile(
+    r"(?:(?:/-)?(?:/pull/[0-9]+)?/commits?/(?:[^?#]{0,200}\?(?:h=[^&#]{0,200}&)?id=)?"
+    r"|[;&]a=commit(?:diff)?[;&]h=|/\+/|(?<=git\.kernel\.org/stable)/c/|(?<=git\.kernel\.org/linus)/)"
+    r"([0-9a-f]{7,64})(?![\w-])",
+    re.IGNORECASE,
+)
+
+
+class Commit(NamedTuple):
+    repo: str | None
+    hash: str
+
+
+def commit_in(url: str) -> Commit | None:
+    # Most links hold no hash at all, and that is far quicker to tell.
+    found = _HASH.search(url) and _BEFORE_HASH.search(url)
+    return Commit(url[: found.start()], found[1].lower()) if found else None
+
+
+def is_fix(link: Link) -> bool:
+    return not _FIX_TYPES.isdisjoint(link.types)
+
+
+def fix_commits(statements: Statements, converted: bool) -> Iterator[tuple[str, Commit]]:
+    """Each with its author. The ranges of a converted record end at the commits of releases, which are no fixes."""
+    for link in statements.links:
+        if is_fix(link) and (commit := commit_in(link.url)):
+            yield link.author, commit
+    for entry in () if converted else statements.affected:
+        for span in entry.ranges:
+            yield from (("", Commit(span.repo, end)) for end in _ends(span) if _HASH.fullmatch(end))
+
+
+def _ends(span: Range) -> list[str]:
+    if span.type == "GIT":
+        return [event["fixed"] for event in span.events if "fixed" in event]
+    if span.type == "CVE5" and span.events[0].get("versionType") == "git" and span.events[0]["status"] == "affected":
+        changes = (change["at"] for change in span.events[1:] if change["status"] == "unaffected")
+        return [span.events[0].get("lessThan", ""), *changes]
+    return []

@@ -1,0 +1,72 @@
+"""What the members say of a flaw besides its scores and ranges, each statement with its author."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import asdict, replace
+
+from concelier_pipeline.linking.commits import fix_commits
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.linkset import FixCommit, Kind, Place, Scorer, StatedExploitation, StatedWeakness
+from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.packages.databases import id_prefix
+from concelier_pipeline.packages.errata import flaws_behind, is_erratum
+
+
+def _by(record: Observation, author: str) -> tuple[str, str, str]:
+    return record.source, record.advisory_id, author or record.source
+
+
+def scorers(members: Sequence[ScopedMember]) -> Iterator[Scorer]:
+    for member in members:
+        for one in member.counted.severities:
+            yield Scorer(*_by(member.observation, one.scorer), one.role or None)
+
+
+def weaknesses(members: Sequence[ScopedMember]) -> Iterator[StatedWeakness]:
+    for member in members:
+        for one in member.counted.weaknesses:
+            yield StatedWeakness(*_by(member.observation, one.author), one.role or None, one.cwe)
+
+
+def exploitation(members: Sequence[ScopedMember]) -> Iterator[StatedExploitation]:
+    for member in members:
+        for one in member.counted.exploitation:
+            source, advisory_id, author = _by(member.observation, one.author)
+            yield StatedExploitation(**asdict(replace(one, author=author)), source=source, advisory_id=advisory_id)
+
+
+def fixes(members: Sequence[ScopedMember]) -> Iterator[FixCommit]:
+    for member in members:
+        for author, commit in fix_commits(member.specific, member.observation.converted) if member.active else ():
+            yield FixCommit(*_by(member.observation, author), *commit)
+
+
+def cna_of(members: Sequence[ScopedMember]) -> str | None:
+    """The CVE record has the CNA's name, where NVD has only a mail address."""
+    naming = [member.observation for member in members if member.observation.cna and not member.in_other_linkset]
+    return min(naming, key=lambda record: record.format != "cve5").cna if naming else None
+
+
+def title_of(members: Sequence[ScopedMember], places: Sequence[Place]) -> str | None:
+    """A bundle's own title is about all its flaws. Its title for this one counts where no other member has any."""
+    order = {(place.source, place.advisory_id): position for position, place in enumerate(places)}
+    titles = []
+    for member in members:
+        record = member.observation
+        if title := member.specific.title or (None if member.in_other_linkset else record.title):
+            titles.append((member.in_other_linkset, order[record.source, record.advisory_id], title))
+    return min(titles)[-1] if titles else None
+
+
+def kind_of(key: str, members: Sequence[ScopedMember], covers: Sequence[str]) -> Kind:
+    if is_cve(key):
+        return "flaw"
+    records = [member.observation for member in members]
+    if any(is_erratum(record) and fold(record.advisory_id) == key for record in records):
+        return "erratum"
+    if covers:
+        return "bundle"
+    if any(id_prefix(record) == "mal" or (record.title or "").startswith("Malware in ") for record in records):
+        return "malware"
+    return "downstream" if all(map(flaws_behind, records)) else "flaw"

@@ -1,0 +1,81 @@
+"""One flaw, whole: its linkset, with what only its members' observations hold, and its EPSS score."""
+
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import to_builtins
+
+from concelier_pipeline.linking.commits import commit_in, is_fix
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.epss import Epss
+from concelier_pipeline.model.linkset import Attributed, Linkset
+from concelier_pipeline.model.shapes import WritesEveryKey, shown
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.epss import epss_of
+from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
+from concelier_pipeline.store.documents import linkset_document
+from concelier_pipeline.store.packing import unpack_linkset
+from concelier_pipeline.store.tables import LinksetRow
+
+
+class Description(WritesEveryKey, frozen=True):
+    source: str
+    advisory_id: str
+    text: str
+
+
+class StatedLink(Attributed, frozen=True):
+    url: str
+    types: tuple[str, ...]
+    # Its author calls it a fix or a patch.
+    fix: bool
+    # Where it leads to a commit, that commit's hash.
+    commit: str | None
+
+
+class Joined(WritesEveryKey, frozen=True):
+    """What is too large or too short-lived to be stored in the linkset."""
+
+    descriptions: Annotated[list[Description], shown("Each member's text, in order of precedence.")]
+    links: Annotated[list[StatedLink], shown("The active members' references, with their types and authors.")]
+    epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
+
+
+class Flaw(NamedTuple):
+    linkset: Linkset
+    members: list[ScopedMember]
+    joined: Joined
+
+
+def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
+    linkset = unpack_linkset(row.body)
+    members = scoped_members(linkset, load_observations(catalog.store, linkset.observations))
+    texts = {(member.observation.source, member.observation.advisory_id): member.description for member in members}
+    records = ((place.source, place.advisory_id) for place in linkset.precedence)
+    descriptions = [Description(*record, text) for record in records if (text := texts[record])]
+    links = [link for member in members for link in links_of(member)]
+    return Flaw(linkset, members, Joined(descriptions, links, epss_of(catalog, [row.key]).get(row.key)))
+
+
+def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:
+    return {**linkset_document(catalog.store.tenant, row), **to_builtins(flaw_of(catalog, row).joined)}
+
+
+def links_of(member: ScopedMember) -> list[StatedLink]:
+    """Unlike the rule for conflicts, this also takes KEV's notes and the links of a whole CSAF document."""
+    if not member.active:
+        return []
+    record, links = member.observation, member.specific.all_links()
+    if not (record.cites_sources or member.in_other_linkset):
+        links += record.general.all_links()
+    return [
+        StatedLink(
+            record.source,
+            record.advisory_id,
+            link.author or record.source,
+            link.url,
+            link.types,
+            is_fix(link),
+            commit.hash if (commit := commit_in(link.url)) else None,
+        )
+        for link in dict.fromkeys(links)
+    ]

@@ -1,0 +1,191 @@
+"""Each conflict that closed: how long it stood, and who changed their claim."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
+
+from concelier_pipeline.linking.build import Built, build
+from concelier_pipeline.linking.references import comparable
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.claim_values import DisputedVersion
+from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.ids import record_key
+from concelier_pipeline.model.linkset import Claim
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.severity import bands_of
+from concelier_pipeline.model.shapes import Time
+from concelier_pipeline.packages.affected_versions import AffectedVersions
+from concelier_pipeline.packages.statements import by_package
+from concelier_pipeline.packages.timeline import Says
+from concelier_pipeline.packages.versions import scheme_of
+from concelier_pipeline.queries.history.steps import Publications, steps_of
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.store.protocol import Store, column_pages
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import EVENTS, PublicationRow
+
+# If records did several of these at once, the first counts.
+How = Literal["revised", "withdrawn", "removed", "regrouped", "bridged", "rules"]
+_LINKSETS_AT_ONCE = 200
+
+
+class Resolution(NamedTuple):
+    linkset: str
+    reason: str
+    how: How
+    changed_by: tuple[str, ...]
+    kept_by: tuple[str, ...]
+    values: tuple[str, ...]
+    opened_at: Time
+    closed_at: Time
+    days_open: float
+    # The same by the records' own dates, which do not depend on when the tenant read them.
+    days_upstream: float | None
+    run_id: str
+
+
+class _Span(NamedTuple):
+    key: str
+    advisory_id: str
+    reason: str
+    opened: PublicationRow
+    # The linkset's last publication with the conflict, and its first without.
+    last: PublicationRow
+    closed: PublicationRow
+
+
+def resolutions(catalog: Catalog) -> Iterator[Resolution]:
+    """By linkset, and then by time."""
+    store = catalog.store
+    if not load_state(store).publications:
+        return
+    publications = Publications(store, catalog.last_publication())
+    for keys in batched(_keys_with_a_closing(store), _LINKSETS_AT_ONCE):
+        spans = [span for key in keys for span in _spans(store, publications, key)]
+        wanted = defaultdict(set)
+        for span in spans:
+            for publication in (span.opened, span.last, span.closed):
+                wanted[publication].add(span.key)
+        built = {publication: _built_at(store, publication, some) for publication, some in wanted.items()}
+        for span in spans:
+            first, before, after = (built[one].get(span.key) for one in (span.opened, span.last, span.closed))
+            yield _resolution(store, span, first, before, after)
+
+
+def _keys_with_a_closing(store: Store) -> list[str]:
+    pages = column_pages(store, EVENTS[LINKSET_UPDATED], ("cursor", "subject", "body"))
+    # Events are canonical JSON, so they need not be parsed.
+    return sorted({key for page in pages for _, key, body in page if b'"conflicts_closed":["' in body})
+
+
+def _spans(store: Store, publications: Publications, key: str) -> Iterator[_Span]:
+    opened: dict[str, PublicationRow] = {}
+    steps = steps_of(store, publications, key)
+    for earlier, (publication, event) in zip([*steps[:1], *steps], steps, strict=False):
+        for reason in event.conflicts_closed:
+            since = opened.pop(reason, earlier.publication)
+            yield _Span(key, event.advisory_id, reason, since, earlier.publication, publication)
+        opened |= dict.fromkeys(event.conflicts_opened, publication)
+
+
+def _built_at(store: Store, publication: PublicationRow, keys: set[str]) -> dict[str, Built]:
+    policy = msgspec.json.decode(publication.policy, type=Policy)
+    return {one.key: build(one, policy) for one in View(store, publication.revision).linkset_inputs(keys)}
+
+
+def _by_record(built: Built | None) -> dict[str, ScopedMember]:
+    members = built.members if built else []
+    return {record_key(one.observation.source, one.observation.advisory_id): one for one in members}
+
+
+def _claims(built: Built | None, reason: str) -> list[Claim]:
+    return [claim for claim in built.linkset.claims if claim.reason == reason] if built else []
+
+
+def _resolution(
+    store: Store, span: _Span, first: Built | None, before: Built | None, after: Built | None
+) -> Resolution:
+    claims, had, has = _claims(before, span.reason), _by_record(before), _by_record(after)
+    claimants = {record_key(claim.source, claim.advisory_id) for claim in claims}
+    # A reference conflict names only the member that stands apart, and any other can close it by citing the same.
+    parties = {record for record in had if record in claimants or (claims and span.reason == "reference-disagree")}
+    still_current = View(store, span.closed.revision).current([record for record in parties if record not in has])
+    moves = {
+        record: _move(had[record], has[record], claims)
+        if record in has
+        else ("regrouped" if record in still_current else "removed")
+        for record in parties
+    }
+    how = next((one for one in get_args(How) if one in moves.values()), None)
+    movers = [record for record, move in moves.items() if move]
+    if claims and not how and not _claims(after, span.reason):
+        how, movers = "bridged", [record for record in has if record not in had or has[record] != had[record]]
+    changed_by = {record.partition(":")[0] for record in movers}
+    began = _latest_date([one for record, one in _by_record(first).items() if record in parties])
+    ended = _latest_date([has[record] for record in movers if record in has])
+    return Resolution(
+        linkset=span.advisory_id,
+        reason=span.reason,
+        how=how or "rules",
+        changed_by=tuple(sorted(changed_by)),
+        kept_by=tuple(sorted({claim.source for claim in claims} - changed_by)),
+        values=tuple(sorted({claim.value for claim in claims})),
+        opened_at=span.opened.at,
+        closed_at=span.closed.at,
+        days_open=_days(span.opened.at, span.closed.at),
+        days_upstream=_days(began, ended) if began and ended and began < ended else None,
+        run_id=span.closed.run_id,
+    )
+
+
+def _move(old: ScopedMember, new: ScopedMember, claims: list[Claim]) -> How | None:
+    """None if it stands by its claim, whatever else it has edited."""
+    if old.active and not new.active:
+        return "withdrawn"
+    if new.in_other_linkset and not old.in_other_linkset:
+        return "regrouped"
+    return "revised" if _position(old, claims) != _position(new, claims) else None
+
+
+def _position(member: ScopedMember, claims: list[Claim]) -> object:
+    """All that a member says of the matter in dispute."""
+    reason, severities = claims[0].reason, member.specific.severities
+    scorers = {claim.scorer for claim in claims}
+    if reason == "severity-disagree":
+        return {scorer: bands_of(one for one in severities if one.scorer == scorer) for scorer in scorers}
+    if reason == "cvss-disagree":
+        systems = {cvss.system for claim in claims if (cvss := claim.cvss)}
+        disputed = (one for one in severities if one.system in systems and one.scorer in scorers)
+        return {(one.scorer, one.base_vector or one.score) for one in disputed}
+    if reason == "reference-disagree":
+        return set(map(comparable, member.specific.references)) - {None}
+    if reason == "range-disagree":
+        return _verdicts(member, {version for claim in claims if (version := claim.disputed_version)})
+    return member.observation.status
+
+
+def _verdicts(member: ScopedMember, disputed: set[DisputedVersion]) -> dict[DisputedVersion, Says]:
+    return {
+        one: AffectedVersions(scheme_of(key), entries).says(one.version).says
+        for (key, release), entries in by_package(member.specific.affected).items()
+        for one in disputed
+        if one.release == release and any(_is_package(one.package, entry) for entry in entries)
+    }
+
+
+def _is_package(name: str, entry: Affected) -> bool:
+    return name.lower() == (entry.purl or entry.package or entry.key or "").lower()
+
+
+def _latest_date(members: list[ScopedMember]) -> str | None:
+    return max(filter(None, (member.observation.modified_at for member in members)), default=None)
+
+
+def _days(start: str, end: str) -> float:
+    return (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds() / 86400

@@ -1,0 +1,1 @@
+"""Finding linksets by what they are about."""

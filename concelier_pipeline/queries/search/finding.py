@@ -1,0 +1,121 @@
+"""The linksets that a search matches, in its order."""
+
+import operator
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.errors import NotReadyError
+from concelier_pipeline.queries.search.filters import Search, conditions
+from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
+from concelier_pipeline.snapshot.readiness import last_whole_publication
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, OneOf, Store
+from concelier_pipeline.store.tables import LINKSETS, LinksetRow
+
+# The column, and the direction where none is given.
+_SORTS = {
+    "modifiedAt": ("modified_at", "desc"),
+    "publishedAt": ("published_at", "desc"),
+    "severity": ("severity", "desc"),
+    "source": ("source", "asc"),
+    "advisoryId": ("key", "asc"),
+}
+# Where fewer than one linkset in this many match, walking the sort's index would pass over too many others.
+_SPARSE = 10
+
+# A pasted page has more words than a database takes in one query. The rest are compared here.
+_MOST_INDEXED_WORDS = 32
+_OPERATORS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+class Found(NamedTuple):
+    catalog: Catalog
+    keys: list[str]
+    total: int
+    # A run has published some of its changes, and not yet all.
+    publishing: bool = False
+
+    def pages(self) -> Iterator[list[LinksetRow]]:
+        for keys in batched(self.keys, PAGE_SIZE):
+            rows = self.catalog.rows(keys)
+            yield [rows[key] for key in keys]
+
+
+def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = True) -> Found:
+    """Call it inside `store.snapshot()`. Unless it is `paged`, it gives every match."""
+    wanted = slice((asked.page - 1) * asked.page_size, asked.page * asked.page_size) if paged else slice(0, None)
+    field, _, direction = asked.sort.partition(" ")
+    column, usual = _SORTS[field]
+    order = _Order(list(dict.fromkeys((column, "key"))), descending=(direction or usual) == "desc")
+    if as_of is not None:
+        return _in_the_past(catalog_of(store, as_of), asked, order, wanted)
+    return _in_the_present(Present(store), asked, order, wanted)
+
+
+class _Order(NamedTuple):
+    # The last is the key.
+    columns: list[str]
+    descending: bool
+
+    def keys(self, matches: list[tuple[Any, ...]]) -> list[str]:
+        matches.sort(key=lambda match: (match[0] is not None, match), reverse=self.descending)
+        return [match[-1] for match in matches]
+
+
+def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slice) -> Found:
+    store, state = catalog.store, catalog.state
+    catalog.require_linksets()
+    if asked.q.strip() or asked.cwe or asked.kind:
+        _require_text_index(store)
+    where = [_within_limit(store, condition) for condition in conditions(catalog, asked)]
+    everything, publishing = state.tally.get("linksets", 0), bool(last_whole_publication(store, state))
+    total = store.count(LINKSETS, *where) if where else everything
+    if wanted.start >= total:
+        keys = []
+    elif wanted.stop is None or (total * _SPARSE < everything and not _only_words(where)):
+        keys = order.keys(store.select(LINKSETS, order.columns, *where))[wanted]
+    else:
+        by = [f"-{name}" if order.descending else name for name in order.columns]
+        page = store.select(LINKSETS, ["key"], *where, order=by, limit=asked.page_size, skip=wanted.start)
+        keys = [key for (key,) in page]
+    return Found(catalog, keys, total, publishing)
+
+
+def _only_words(where: list[Condition]) -> bool:
+    """Words are tested without reading a row, so a long walk along the sort's index is still the quicker way."""
+    return all(isinstance(condition, HasWords) for condition in where)
+
+
+def _require_text_index(store: Store) -> None:
+    """A rebuild publishes in the order of the keys, so the first and the last linkset tell whether it is done."""
+    ends = [store.select(LINKSETS, ["words"], order=[by], limit=1) for by in ("key", "-key")]
+    if [("",)] in ends:
+        raise NotReadyError(
+            f"an earlier release built these linksets, without words and CWEs. "
+            f"`concelier run --tenant {store.tenant}` adds them."
+        )
+
+
+def _within_limit(store: Store, condition: Condition) -> Condition:
+    if not isinstance(condition, HasWords) or len(condition.words) <= _MOST_INDEXED_WORDS:
+        return condition
+    longest = HasWords(sorted(condition.words, key=len)[-_MOST_INDEXED_WORDS:])
+    candidates = store.select(LINKSETS, ("key", "words"), longest)
+    return OneOf("key", [key for key, words in candidates if set(words.split()).issuperset(condition.words)])
+
+
+def _in_the_past(catalog: Catalog, asked: Search, order: _Order, wanted: slice) -> Found:
+    """The past has no index, so every linkset is built again."""
+    where = conditions(catalog, asked)
+    rows = (row for page in catalog.pages() for row in page if all(_holds(one, row) for one in where))
+    keys = order.keys([tuple(getattr(row, name) for name in order.columns) for row in rows])
+    return Found(catalog, keys[wanted], len(keys))
+
+
+def _holds(condition: Condition, row: LinksetRow) -> bool:
+    value = getattr(row, condition.column)
+    if isinstance(condition, HasWords):
+        return set(value.split()).issuperset(condition.words)
+    if isinstance(condition, Compare):
+        return value is not None and bool(_OPERATORS[condition.operator](value, condition.value))
+    return not set(condition.values).isdisjoint(value if condition.column == "tags" else [value])

@@ -1,0 +1,25 @@
+"""A page of search results as JSON, for the API and the command."""
+
+from collections.abc import Collection
+from typing import Any
+
+from concelier_pipeline.queries.search.filters import Search
+from concelier_pipeline.queries.search.finding import Found
+from concelier_pipeline.snapshot.epss import epss_of
+from concelier_pipeline.store.documents import linkset_document
+
+# A request has to ask for these with `includeObservations`.
+MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers", "scorers", "exploitation", "fixCommits")
+
+
+def page_document(found: Found, asked: Search, left_out: Collection[str] = MEMBER_FIELDS) -> dict[str, Any]:
+    scores, items = epss_of(found.catalog, found.keys), []
+    for row in (row for page in found.pages() for row in page):
+        document = linkset_document(found.catalog.store.tenant, row)
+        items.append(
+            {name: value for name, value in document.items() if name not in left_out}
+            | {"publishedAt": row.published_at, "modifiedAt": row.modified_at, "severity": row.severity}
+            | {"epss": scores.get(row.key)}
+        )
+    page = {"items": items, "page": asked.page, "pageSize": asked.page_size, "total": found.total}
+    return page | {"publishing": True} if found.publishing else page

@@ -1,0 +1,1 @@
+"""The `epss` asset: give readers the newest day of scores."""
