@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
+from concelier_pipeline.queries.tables import tidy
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, OTHER_HIGH, cve, kev, osv
@@ -30,26 +31,8 @@ def advisories(pipeline):
     return Advisories()
 
 
-def test_the_pages_code_gives_the_right_answers(advisories, capsys):
-    names, printed = {}, []
-    for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
-        exec(code, names)
-        printed.append(" ".join(capsys.readouterr().out.split()))
-    _, crossing, metrics, exploited, findings = printed
-    assert crossing == "2 of 3 cross a band; GHSA is the higher in 1"
-    assert metrics.startswith("metric A 3 C 2 I 2 AC 0")
-    assert exploited.startswith(f"linkset {cve(1)} cvss-disagree, range-disagree, severity-disagree Name")
-    assert findings.endswith(f"{cve(1)} disputed pysec unaffected {cve(1)} disputed ghsa affected")
-
-
-def test_the_pages_questions_can_be_asked_of_a_tenant_without_conflicts(pipeline, capsys):
-    pipeline.run(osv("GHSA-a", cve(1)))
-    exec("".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)), {})
-    assert capsys.readouterr().out.startswith("0 of 0 cross a band")
-
-
 def test_the_page_lists_each_frames_columns(advisories):
-    frames = {name: getattr(advisories, name)() for name in TABLES}
+    frames = {name: getattr(advisories, name)() for name in tidy.TABLES}
     for name, made in (frames | {"history": advisories.history(cve(1)), "match": advisories.match([])}).items():
         (row,) = [line for line in PAGE.splitlines() if line.startswith(f"| `{name}(")]
         assert re.findall(r"`(\w+)`", row) == list(made.columns)

@@ -52,7 +52,18 @@ def as_script(page, port, run_id):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "api.md", "commands.md", "history.md", "match.md", "operations.md", "python.md"]
+    "page",
+    [
+        "README.md",
+        "api.md",
+        "commands.md",
+        "history.md",
+        "match.md",
+        "operations.md",
+        "python.md",
+        "search.md",
+        "conflicts.md",
+    ],
 )
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     program("curl")

@@ -171,10 +171,12 @@ def test_bodies_that_lack_a_field_of_today_are_explained_to_readers_and_rebuilt_
 OBSERVATIONS_BY_READER = {
     2: "e3e9ad47d08888fa",
     3: "6eec27794de8616d",
+    4: "b1b5de7fc79c9018",
 }
 LINKSETS_BY_READER_AND_RULES = {
     (2, 1): "ba9c3ab892a994ad",
     (3, 2): "7598ecc928382b5a",
+    (4, 3): "e985e27453a8b899",
 }
 
 

@@ -7,8 +7,9 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
+from concelier_pipeline.cli.conflict_lines import pairing_line
 from concelier_pipeline.cli.output import first_few, listed, percent, text, text_lines
-from concelier_pipeline.model.linkset import Attributed, StatedExploitation
+from concelier_pipeline.model.linkset import Attributed, Scorer, StatedExploitation
 from concelier_pipeline.queries.flaw import Flaw
 
 _SHORT_DESCRIPTION = 400
@@ -20,6 +21,12 @@ def _by_value(statements: Iterable[tuple[str, Attributed | StatedExploitation]])
     for value, by in statements:
         authors[value].append(by.source if by.author == by.source else f"{by.source} ({by.author})")
     return [f"{value}  by {listed(names, None)}" for value, names in authors.items()]
+
+
+def _scorer(one: Scorer) -> str | None:
+    if one.role:
+        return f"{one.author}, {one.role} in {one.source}"
+    return f"{one.source} relays {one.scored_by}" if one.relayed else None
 
 
 def _exploitation(one: StatedExploitation) -> str:
@@ -38,7 +45,8 @@ def facts(flaw: Flaw, whole: bool) -> Table:
     rows = {
         "CNA": [linkset.cna] if linkset.cna else [],
         "Ecosystem": [", ".join(linkset.ecosystems)] if linkset.ecosystems else [],
-        "Scorers": [f"{one.author}, {one.role} in {one.source}" for one in linkset.scorers if one.role],
+        "Scorers": [line for one in linkset.scorers if (line := _scorer(one))],
+        "Products": list(map(pairing_line, linkset.pairings)) if whole else [],
         "CWE": _by_value((one.cwe, one) for one in linkset.weaknesses),
         "KEV": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "kev"),
         "SSVC": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "ssvc"),

@@ -7,7 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_sides
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides
 from concelier_pipeline.cli.fact_lines import descriptions, facts
 from concelier_pipeline.cli.output import console, first_few, listed, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
@@ -78,13 +78,16 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     for tag in sorted({tag for member in linkset.members for tag in member.tags or ()}):
         taggers = (member.source for member in linkset.members if tag in (member.tags or ()))
         yield text(f"The CVE is tagged as {tag} in {listed(taggers, None)}", "yellow")
+    for edge in linkset.relationships:
+        if edge.evidence:
+            yield text(f"{edge.source} seems to be a duplicate of {edge.target}: {'; '.join(edge.evidence)}", "cyan")
     if linkset.covers:
         yield text(f"A bundle that covers {listed(linkset.covers, None if whole else 20)}")
     yield ""
     yield _sources(linkset, flaw.members, whole)
-    for conflict in linkset.conflicts:
+    for conflict, consequence in linkset.ranked_conflicts:
         yield ""
-        yield text(f"{conflict.reason}", "bold yellow")
+        yield conflict_heading(conflict, consequence)
         yield Padding.indent(conflict_sides(linkset, conflict, whole), 2)
     if not linkset.conflicts:
         yield ""
@@ -95,8 +98,7 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     yield ""
     if linkset.aliases:
         yield text(f"Also known as {listed(linkset.aliases, None if whole else 12)}", "dim")
-    if linkset.relationships:
-        edges = (f"{edge.source} has {edge.type} {edge.target}" for edge in linkset.relationships)
+    if edges := [f"{one.source} has {one.type} {one.target}" for one in linkset.relationships if not one.evidence]:
         yield text(f"Relationships: {listed(edges, None if whole else 6, '; ')}", "dim")
     if not whole:
         yield text("--all shows every link, description and version.", "dim")

@@ -102,7 +102,7 @@ def _table(findings: Sequence[Finding], upgrades: Sequence[Upgrade]) -> Iterator
     columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
     widths = [min(max(cell.cell_length for cell in column), _WIDEST_COLUMN) for column in columns]
     for group, block in zip(groups, blocks, strict=True):
-        yield [_cell(group[0].purl, "bold")]
+        yield [_cell(group[0].purl, "bold"), _cell("  matched by CPE" * (group[0].matched_by == "cpe"), "yellow")]
         for *cells, last in block:
             gaps = (
                 Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)

@@ -3,7 +3,7 @@
 from rich.padding import Padding
 from rich.text import Text
 
-from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_sides
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides
 from concelier_pipeline.cli.output import console, percent, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
@@ -21,7 +21,7 @@ def _heading(linkset: Linkset, epss: Epss | None) -> Text:
         text(f"{band} {'' if score is None else score}".strip(), BAND_STYLES.get(band, "")),
         text("KNOWN EXPLOITED" * linkset.known_exploited, "bold red"),
         text(f"EPSS {percent(epss.score)}" if epss else ""),
-        text(", ".join(conflict.reason for conflict in linkset.conflicts), "yellow"),
+        text(", ".join(conflict.reason for conflict, _ in linkset.ranked_conflicts), "yellow"),
     ]
     return Text("  ").join(filter(None, parts))
 
@@ -33,8 +33,9 @@ def print_found(found: Found, asked: Search) -> None:
         screen.print(_heading(linkset, scores.get(row.key)))
         if linkset.title:
             screen.print(text(f"  {linkset.title}", "dim"), no_wrap=True, overflow="ellipsis")
-        for conflict in linkset.conflicts:
+        for conflict, consequence in linkset.ranked_conflicts:
             if conflict.reason in asked.conflict or "any" in asked.conflict:
+                screen.print(Text("  ") + conflict_heading(conflict, consequence))
                 screen.print(Padding.indent(conflict_sides(linkset, conflict), 4))
     before = (asked.page - 1) * asked.page_size
     if not found.keys:

@@ -61,19 +61,23 @@ def of_observations(report: Observed, state: TenantState) -> Shown:
     return Shown(_version(state.observation_sum, state.reader_version), metadata)
 
 
-def _stated_bands(linkset: Linkset) -> str:
-    sources = defaultdict(set)
-    for member in linkset.members:
-        for band in member.bands if member.status == "active" else ():
-            sources[band].add(member.source)
-    return "; ".join(f"{band}: {', '.join(sorted(sources[band]))}" for band in reversed(BANDS) if band in sources)
+def _who_says_what(linkset: Linkset) -> str:
+    """Of its gravest conflict. A mirror counts as its original."""
+    reason, sides = linkset.ranked_conflicts[0][0].reason, defaultdict(set)
+    for claim in (claim for claim in linkset.claims if claim.reason == reason):
+        value = str(cvss.score) if (cvss := claim.cvss) else claim.value
+        if version := claim.disputed_version:
+            value = f"{version.package.rpartition('/')[2]} {version.version} {claim.verdict}"
+        sides[value].add(claim.scored_by or claim.source)
+    values = sorted(sides, key=BANDS.index, reverse=True) if reason == "severity-disagree" else list(sides)[:4]
+    return "; ".join(f"{value}: {', '.join(sorted(sides[value]))}" for value in values)
 
 
 def _unbroken(words: str) -> str:
     return words.replace(" ", "\N{NO-BREAK SPACE}")
 
 
-def _widest(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
+def _listed(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
     records = []
     for linkset in linksets:
         scores = sorted({score.score for score in linkset.normalized.severities})
@@ -82,8 +86,9 @@ def _widest(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
             _unbroken("linkset advisory id"): linkset.advisory_id,
             "exploited": "yes" if linkset.known_exploited else "no",
             "scores": _unbroken(" to ".join(f"{score:.1f}" for score in scores[:1] + scores[1:][-1:])),
-            "who says what": _stated_bands(linkset),
-            "conflicts": ", ".join(conflict.field for conflict in linkset.conflicts),
+            "who says what": _who_says_what(linkset),
+            "conflicts": ", ".join(conflict.field for conflict, _ in linkset.ranked_conflicts),
+            "consequence": linkset.consequences[0].in_words if linkset.consequences else "",
         }
         records.append(dg.TableRecord(row))
     return dg.MetadataValue.table(records) if records else "none"
@@ -105,8 +110,9 @@ def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown
             "with a conflict": overview.tally.get("conflicted", 0),
             "conflicts by reason": counted("reason"),
             "how often ratings differ": pair_picture(pairs),
-            "widest disagreements": _widest(overview.widest),
-            "by pair of sources": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),
+            "gravest disagreements": _listed(overview.gravest),
+            "widest disagreements": _listed(overview.widest),
+            "by pair of scorers": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),
             "by source": counted("source"),
         },
     )

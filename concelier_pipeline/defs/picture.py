@@ -1,4 +1,4 @@
-"""How often each pair of sources disagrees, as bars in a very small SVG."""
+"""How often each pair of scorers disagrees, as bars in a very small SVG."""
 
 from base64 import b64encode
 from html import escape
@@ -37,4 +37,4 @@ def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
         markdown = f"![bars](data:image/svg+xml;base64,{b64encode(_svg(pairs[:count]).encode()).decode()})"
         if len(markdown) < _HIDDEN_FROM:
             return dg.MetadataValue.md(markdown)
-    return dg.MetadataValue.md("No two sources rate the same flaw.")
+    return dg.MetadataValue.md("No two scorers rate the same flaw.")

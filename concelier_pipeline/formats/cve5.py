@@ -1,6 +1,9 @@
 """CVE Record Format 5: one CNA's container, and any number from ADPs."""
 
+from msgspec.structs import replace
+
 from concelier_pipeline.formats import ssvc
+from concelier_pipeline.formats.configurations import read_configurations
 from concelier_pipeline.formats.fields import (
     MAX_TITLE_LENGTH,
     Fields,
@@ -14,6 +17,7 @@ from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import (
     Affected,
+    Configuration,
     Exploitation,
     Link,
     Observation,
@@ -62,16 +66,19 @@ def read(record: Json, source: str | None) -> Observation:
     links: list[Link] = []
     weaknesses: list[Weakness] = []
     exploitation: list[Exploitation] = []
+    configurations: list[Configuration] = []
     updates = []
     for role, container in [("CNA", cna), *(("ADP", adp) for adp in fields.children(containers, "adp"))]:
         provider = fields.child(container, "providerMetadata")
         scorer = one_line(fields.text(provider, "shortName") or fields.text(provider, "orgId")) or role
         severities += _severities(fields, container, scorer, role)
-        affected += read_products(fields, fields.children(container, "affected"))
+        products = read_products(fields, fields.children(container, "affected"))
+        affected += products if role == "CNA" else [replace(entry, author=scorer) for entry in products]
         references += fields.items(container, "references")
         links += read_links(fields, fields.items(container, "references"), "tags", scorer)
         weaknesses += _weaknesses(fields, container, scorer, role)
         exploitation += _exploitation(fields, container, scorer)
+        configurations += read_configurations(fields, container, "cpeApplicability")
         updates.append(fields.time(provider, "dateUpdated"))
     description = english(fields, cna, "rejectedReasons" if rejected else "descriptions")
     return Observation(
@@ -93,6 +100,7 @@ def read(record: Json, source: str | None) -> Observation:
             tuple(dict.fromkeys(links)),
             tuple(dict.fromkeys(weaknesses)),
             tuple(dict.fromkeys(exploitation)),
+            tuple(configurations),
         ),
         cve_tags=cve_tags(fields, [cna, *fields.children(containers, "adp")], english(fields, cna, "descriptions")),
         warnings=fields.warnings(),
@@ -125,6 +133,7 @@ def _product(fields: Fields, product: Json) -> Affected | None:
         package = identify_collection(collection, package_name)
     cpes = tuple(dict.fromkeys(fields.texts(product, "cpes")))
     repo = fields.line(product, "repo")
+    vendor = _known(fields.line(product, "vendor"))
     faults = fields.faults
     ranges = tuple(span for stated in fields.children(product, "versions") if (span := _range(fields, stated, repo)))
     default_status = _STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
@@ -139,6 +148,8 @@ def _product(fields: Fields, product: Json) -> Affected | None:
         cpes=cpes,
         ranges=ranges,
         default_status=default_status if fields.faults == faults else "unknown",
+        vendor=vendor,
+        repo=repo,
     )
 
 

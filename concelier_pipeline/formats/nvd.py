@@ -1,9 +1,11 @@
 """The `cve` objects of NVD's API 2.0 and of its year files."""
 
-import re
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from concelier_pipeline.formats import cve5, ssvc
+from concelier_pipeline.formats.configurations import read_configurations
 from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
 from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.severities import from_cvss_object
@@ -11,6 +13,8 @@ from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import (
     Affected,
+    Configuration,
+    CpeMatch,
     Exploitation,
     Observation,
     Range,
@@ -19,6 +23,7 @@ from concelier_pipeline.model.observation import (
     System,
     Weakness,
 )
+from concelier_pipeline.packages.cpes import ANY, NA, Cpe, parse_cpe
 
 _SYSTEMS: dict[str, System] = {
     "cvssMetricV40": "cvssv4",
@@ -27,10 +32,9 @@ _SYSTEMS: dict[str, System] = {
     "cvssMetricV2": "cvssv2",
 }
 STUB_KEYS = frozenset({"id", "lastModified", "published", "sourceIdentifier", "vulnStatus"})
-_BOUNDS = ("versionStartIncluding", "versionStartExcluding", "versionEndIncluding", "versionEndExcluding")
-# Vendor, product and version. A backslash escapes the next character.
-_CPE = re.compile(r"cpe:2\.3:[^:]" + r":((?:\\.|[^\\:])*+)" * 3)
-_ESCAPE = re.compile(r"\\(.)")
+
+_NVD = "nvd@nist.gov"
+_CISA_AS_ADP = "134c704f-9b21-4f2e-91b3-4a467353bcc0"
 
 
 def recognises(record: Json) -> bool:
@@ -45,7 +49,8 @@ def read(record: Json, source: str | None) -> Observation:
     advisory_id = required_cve(record, "id")
     if record.get("lastModified") is None:
         raise ValueError("`lastModified` is missing")
-    affected = _configured_products(fields, record)
+    configurations = read_configurations(fields, record, "configurations")
+    affected = _configured_products(configurations)
     for statement in fields.children(record, "affected"):
         affected += cve5.read_products(fields, fields.children(statement, "affectedData"))
     description = cve5.english(fields, record, "descriptions")
@@ -66,6 +71,7 @@ def read(record: Json, source: str | None) -> Observation:
             tuple(dict.fromkeys(read_links(fields, fields.items(record, "references"), "tags"))),
             tuple(dict.fromkeys(_weaknesses(fields, record))),
             tuple(dict.fromkeys(_exploitation(fields, record))),
+            tuple(configurations),
         ),
         cve_tags=cve5.cve_tags(fields, fields.children(record, "cveTags"), description),
         warnings=fields.warnings(),
@@ -79,7 +85,9 @@ def _severities(fields: Fields, metrics: Json) -> tuple[Severity, ...]:
             # Version 2 keeps its word beside the score.
             cvss = {"baseSeverity": metric.get("baseSeverity")} | fields.child(metric, "cvssData")
             scorer, role = fields.line(metric, "source"), fields.line(metric, "type")
-            severities += from_cvss_object(fields, system, cvss, scorer or "", role or "")
+            relays = "" if scorer in (_NVD, None) else "adp" if scorer == _CISA_AS_ADP else "cna"
+            rated = from_cvss_object(fields, system, cvss, scorer or "", role or "")
+            severities += [replace(one, relays=relays) for one in rated]
     # NVD's own order means nothing, and changes.
     return tuple(sorted(dict.fromkeys(severities), key=lambda severity: (severity.role, severity.scorer)))
 
@@ -101,39 +109,21 @@ def _exploitation(fields: Fields, record: Json) -> list[Exploitation]:
     return found
 
 
-def _configured_products(fields: Fields, record: Json) -> list[Affected]:
-    """One entry for each vendor's product. A match that is not `vulnerable` only names a platform."""
-    matches = [
-        match
-        for configuration in fields.children(record, "configurations")
-        for node in fields.children(configuration, "nodes")
-        if not configuration.get("negate") and not node.get("negate")
-        for match in fields.children(node, "cpeMatch")
-        if match.get("vulnerable") is True
-    ]
-    by_product: dict[tuple[str, str], list[tuple[str, str, Json]]] = defaultdict(list)
-    for match in matches:
-        criteria = fields.text(match, "criteria")
-        if criteria and (cpe := _CPE.match(criteria)):
-            by_product[cpe[1], cpe[2]].append((criteria, cpe[3], match))
-        else:
-            fields.drop("criteria", criteria, "a CPE 2.3 name")
-    return [_product(fields, f"{vendor} {product}", found) for (vendor, product), found in by_product.items()]
+def _configured_products(configurations: list[Configuration]) -> list[Affected]:
+    """One entry for each vendor's product, for people to read. `match` follows the configurations themselves."""
+    by_product: dict[str, list[tuple[CpeMatch, Cpe]]] = defaultdict(list)
+    for match in (match for one in configurations if not one.negate for match in one.vulnerable):
+        if cpe := parse_cpe(match.criteria):
+            by_product[f"{cpe.vendor} {cpe.product}"].append((match, cpe))
+    return [_product(name, found) for name, found in by_product.items()]
 
 
-def _product(fields: Fields, name: str, matches: list[tuple[str, str, Json]]) -> Affected:
-    bounds = dict.fromkeys(
-        tuple((key, text) for key in _BOUNDS if key in match and (text := fields.text(match, key)))
-        for _, _, match in matches
-    )
+def _product(name: str, matches: list[tuple[CpeMatch, Cpe]]) -> Affected:
+    bounds = dict.fromkeys(tuple(match.bounds.items()) for match, _ in matches)
     return Affected(
-        package=_unescaped(name),
-        cpes=tuple(dict.fromkeys(criteria for criteria, _, _ in matches)),
-        versions=tuple(dict.fromkeys(_unescaped(version) for _, version, _ in matches if version not in ("*", "-"))),
+        package=name,
+        cpes=tuple(dict.fromkeys(match.criteria for match, _ in matches)),
+        versions=tuple(dict.fromkeys(cpe.version for _, cpe in matches if cpe.version not in (ANY, NA))),
         ranges=tuple(Range("CPE", (dict(pairs),)) for pairs in bounds if pairs),
         default_status="unknown",
     )
-
-
-def _unescaped(text: str) -> str:
-    return _ESCAPE.sub(r"\1", text) if "\\" in text else text

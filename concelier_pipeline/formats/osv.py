@@ -24,6 +24,8 @@ _EVENTS = ("introduced", "fixed", "last_affected", "limit")
 # People write ranges where single versions belong: `<2.0`, `*`, `1.x`, `1.0 - 2.0`, `all`.
 _MANY_VERSIONS = re.compile(r"[<>=*|,]|\S\s+\S|^\s*[~^]|\.[xX]\s*$|\d\.\.\d|\d\+$|^(?i:all|any|latest)$")
 _REVIEWED_CONFIDENCE, _UNREVIEWED_CONFIDENCE = 0.9, 0.4
+# These databases score nothing themselves, and copy NVD's vectors.
+_RELAYING_PREFIXES = ("CVE-", "BIT-", "PYSEC-", "DEBIAN-CVE-", "ALPINE-CVE-", "UBUNTU-CVE-")
 
 
 def recognises(record: Json) -> bool:
@@ -50,19 +52,24 @@ def read(record: Json, source: str | None) -> Observation:
         raise ValueError("`modified` is missing")
     extras = fields.child(record, "database_specific")
     reviewed = extras.get("github_reviewed")
-    severities = _severities(fields, record)
+    relays = ""
+    if reviewed is False or advisory_id.upper().startswith(_RELAYING_PREFIXES):
+        # OSV's later conversions are made from the CVE list, and name the CNA.
+        relays = "cna" if "cna_assigner" in extras else "nvd"
+    severities = _severities(fields, record, relays)
     affected = []
     links = read_links(fields, fields.items(record, "references"), "type")
     summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
     for stated in fields.children(record, "affected"):
         entry = read_affected(fields, stated, fields.child(stated, "package"))
-        if of_package := _severities(fields, stated):
+        if of_package := _severities(fields, stated, relays):
             entry = replace(entry, severities=tuple(dict.fromkeys(of_package)))
             severities += of_package
         if entry.key and key_type(entry.key) in DISTRIBUTION_TYPES:
             entry = with_distribution_facts(fields, stated, entry, summary)
         affected.append(entry)
-    severities += [*worded(extras.get("severity")), *erratum_rating(advisory_id, summary, urls)]
+    severities += [replace(word, relays=relays) for word in worded(extras.get("severity"))]
+    severities += erratum_rating(advisory_id, summary, urls)
     withdrawn = is_withdrawn(record)
     return Observation(
         source or _source_of(advisory_id),
@@ -168,14 +175,14 @@ def _range(fields: Fields, stated: Json) -> Range | None:
     return Range(kind, tuple(events), fields.text(stated, "repo") if "repo" in stated else None) if events else None
 
 
-def _severities(fields: Fields, parent: Json) -> list[Severity]:
+def _severities(fields: Fields, parent: Json, relays: str) -> list[Severity]:
     severities: list[Severity] = []
     if "severity" not in parent:
         return severities
     for stated in fields.children(parent, "severity"):
         kind, score = fields.text(stated, "type"), fields.text(stated, "score")
         if kind in _SYSTEMS:
-            severities += scored(fields, _SYSTEMS[kind], score)
+            severities += [replace(one, relays=relays) for one in scored(fields, _SYSTEMS[kind], score)]
         elif words := worded(score):
             severities += words
         else:

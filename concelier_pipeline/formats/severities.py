@@ -46,7 +46,8 @@ def scored(
             label = None
     elif score != parsed.base_score:
         fields.warn(f"severity: the stated score is {score}, but its vector gives {parsed.base_score}")
-    return [Severity(parsed.system, score, vector, parsed.base_metrics, label, scorer, role)]
+    adjusted = next((one for one in parsed.adjusted_scores if one != parsed.base_score), None)
+    return [Severity(parsed.system, score, vector, parsed.base_metrics, label, scorer, role, adjusted_score=adjusted)]
 
 
 def from_cvss_object(fields: Fields, system: System, cvss: Json, scorer: str = "", role: str = "") -> list[Severity]:

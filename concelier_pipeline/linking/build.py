@@ -6,9 +6,13 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from concelier_pipeline.linking import facts
-from concelier_pipeline.linking.conflicts import Voice, find_conflicts, voices_of
+from concelier_pipeline.linking.conflicts import Scene, find_conflicts
+from concelier_pipeline.linking.consequences import consequences_of
+from concelier_pipeline.linking.pairing import pairs_of
 from concelier_pipeline.linking.precedence import precedence
 from concelier_pipeline.linking.scope import ScopedMember, scope
+from concelier_pipeline.linking.scorers import Parties
+from concelier_pipeline.linking.voices import voices_of
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import (
@@ -45,7 +49,7 @@ class LinksetInput(NamedTuple):
 
     key: str
     observations: list[LinkedObservation]
-    # What other observations say of this linkset's ids.
+    # What other observations say of this linkset's ids, and the duplicates that it has or is.
     inbound: list[Relationship]
 
 
@@ -53,7 +57,7 @@ class Built(NamedTuple):
     linkset: Linkset
     observations: list[LinkedObservation]
     members: list[ScopedMember]
-    voices: list[Voice]
+    scene: Scene
 
 
 def build(linkset_input: LinksetInput, policy: Policy) -> Built:
@@ -62,9 +66,9 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         linkset_input.observations, key=lambda one: (one.observation.source, one.observation.advisory_id)
     )
     members = scope(key, [(one.observation_id, one.observation, len(one.linkset_ids) > 1) for one in observations])
-    voices = voices_of(members)
+    scene = Scene(members, voices_of(members), Parties(members), pairs_of(members))
     places = precedence(members, policy)
-    conflicts, claims = find_conflicts(members, voices)
+    conflicts, claims = find_conflicts(scene)
     records = [member.observation for member in members if not member.in_other_linkset]
     names = {member.observation.advisory_id for member in members}.union(*(record.aliases for record in records))
     outbound = [
@@ -100,12 +104,14 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         kind=facts.kind_of(key, members, covers),
         cna=facts.cna_of(members),
         ecosystems=ecosystems_of(entry for member in members for entry in member.counted.affected),
-        scorers=tuple(dict.fromkeys(facts.scorers(members))),
+        scorers=tuple(dict.fromkeys(facts.scorers(members, scene.parties))),
         weaknesses=tuple(dict.fromkeys(facts.weaknesses(members))),
         exploitation=tuple(dict.fromkeys(facts.exploitation(members))),
         fix_commits=tuple(dict.fromkeys(facts.fixes(members))),
+        pairings=tuple([pair.stated for pair in scene.pairs]),
+        consequences=consequences_of(claims, members),
     )
-    return Built(linkset, observations, members, voices)
+    return Built(linkset, observations, members, scene)
 
 
 def _member(member: ScopedMember, policy: Policy) -> Member:

@@ -5,22 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from concelier_pipeline.linking.references import comparable
+from concelier_pipeline.linking.pairing import Paired
+from concelier_pipeline.linking.references import comparable, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.linking.scorers import Parties
+from concelier_pipeline.linking.voices import WORD, Voice, banding_of, disputed_bases, rating_of
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Conflict, Reason
 from concelier_pipeline.model.observation import Severity
-from concelier_pipeline.model.severity import bands_of
+from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.disputes import find_disputes
+from concelier_pipeline.packages.errata import is_erratum
+from concelier_pipeline.packages.paired_disputes import disputed_fixes
 from concelier_pipeline.packages.statements import by_package
-
-
-class Voice(NamedTuple):
-    """One scorer in one active observation."""
-
-    member: ScopedMember
-    scorer: str
-    severities: list[Severity]
+from concelier_pipeline.packages.timeline import Says
+from concelier_pipeline.packages.versions import scheme_of
 
 
 class StatedValue(NamedTuple):
@@ -30,52 +29,39 @@ class StatedValue(NamedTuple):
     value: str | CvssValue | DisputedVersion
     scorer: str = ""
     verdict: str | None = None
+    basis: str | None = None
+    # The rating that it rests on.
+    severity: Severity | None = None
+    product: str | None = None
 
 
-class Rating(NamedTuple):
-    """One voice's base vectors and scores within one major CVSS version."""
+class Scene(NamedTuple):
+    """What the rules look at."""
 
-    vectors: frozenset[str]
-    scores: frozenset[float]
-
-    def contradicts(self, other: "Rating") -> bool:
-        if self.vectors and other.vectors:
-            return self.vectors.isdisjoint(other.vectors)
-        return self.scores.isdisjoint(other.scores)
+    members: Sequence[ScopedMember]
+    voices: list[Voice]
+    parties: Parties
+    pairs: list[Paired]
 
 
-def voices_of(members: Sequence[ScopedMember]) -> list[Voice]:
-    voices = []
-    for member in members:
-        if member.active:
-            by_scorer = defaultdict(list)
-            for severity in member.specific.severities:
-                by_scorer[severity.scorer].append(severity)
-            voices += [Voice(member, scorer, severities) for scorer, severities in by_scorer.items()]
-    return voices
+def _severity(scene: Scene) -> Iterator[StatedValue]:
+    """Two voices share no band where they can be compared, or a voice's word fits none of its own scores."""
+    banded = [(voice, banding_of(voice.severities)) for voice in scene.voices]
+    disputed = disputed_bases({banding for _, banding in banded})
+    for voice, banding in banded:
+        # An erratum's word and score are each about several flaws.
+        is_at_odds = banding.contradicts_itself and not is_erratum(voice.member.observation)
+        for band, basis in banding.bands:
+            if basis in disputed or (WORD in disputed and band in banding.stated) or is_at_odds:
+                rating = next(one for one in voice.severities if one.system == basis or (basis == WORD and one.label))
+                yield StatedValue(voice.member, band, voice.scorer, basis=basis, severity=rating)
 
 
-def rating_of(voice: Voice, system: str) -> Rating | None:
-    vectors, scores = set(), set()
-    for severity in voice.severities:
-        if severity.system == system and severity.score is not None:
-            scores.add(severity.score)
-            if severity.base_vector:
-                vectors.add(severity.base_vector)
-    return Rating(frozenset(vectors), frozenset(scores)) if scores else None
-
-
-def _severity(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[StatedValue]:
-    """Two voices share no band."""
-    banded = [(voice, frozenset(bands)) for voice in voices if (bands := bands_of(voice.severities))]
-    if any(a.isdisjoint(b) for a, b in combinations({bands for _, bands in banded}, 2)):
-        yield from (StatedValue(voice.member, band, voice.scorer) for voice, bands in banded for band in bands)
-
-
-def _cvss(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[StatedValue]:
+def _cvss(scene: Scene) -> Iterator[StatedValue]:
     """Within one major version, two voices share no base vector, or no score where one has no vector."""
+    voices = scene.voices
     for system in {severity.system for voice in voices for severity in voice.severities} - {"label"}:
-        ratings = {rating for voice in voices if (rating := rating_of(voice, system))}
+        ratings = {rating for voice in voices if (rating := rating_of(voice.severities, system))}
         if not any(a.contradicts(b) for a, b in combinations(ratings, 2)):
             continue
         scored = [(v, s) for v in voices for s in v.severities if s.system == system and s.score is not None]
@@ -84,7 +70,7 @@ def _cvss(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[Stat
         spelling = {severity.base_vector: _cvss_value(severity) for severity in by_text}
         for voice, severity in scored:
             value = spelling[severity.base_vector] if severity.base_vector else _cvss_value(severity)
-            yield StatedValue(voice.member, value, voice.scorer)
+            yield StatedValue(voice.member, value, voice.scorer, severity=severity)
 
 
 def _cvss_value(severity: Severity) -> CvssValue:
@@ -95,21 +81,24 @@ def _cvss_value(severity: Severity) -> CvssValue:
     return CvssValue(score, f"{major}.{minor}", tuple(severity.base_vector.split("/")))
 
 
-def _references(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[StatedValue]:
+def _references(scene: Scene) -> Iterator[StatedValue]:
     """Two or more active members have references, and one shares none with the rest."""
-    citing = [member for member in members if member.active and member.specific.references]
+    citing = [member for member in scene.members if member.active and member.specific.references]
     if len(citing) < 2:
         return
     cited = [(m, {address: url for url in m.specific.references if (address := comparable(url))}) for m in citing]
     cited = [(member, urls) for member, urls in cited if urls]
-    citations = Counter(address for _, urls in cited for address in urls)
-    for member, urls in cited:
-        if len(cited) > 1 and all(citations[address] == 1 for address in urls):
+    # To link to another member's own page is to share a reference with it.
+    reached = [{*urls, own_reference(member.observation.advisory_id)} - {None} for member, urls in cited]
+    citations = Counter(address for addresses in reached for address in addresses)
+    for (member, urls), addresses in zip(cited, reached, strict=True):
+        if len(cited) > 1 and all(citations[address] == 1 for address in addresses):
             yield from (StatedValue(member, url) for url in urls.values())
 
 
-def _status(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[StatedValue]:
+def _status(scene: Scene) -> Iterator[StatedValue]:
     """All of one source's members are withdrawn or rejected, while another source has an active one."""
+    members = scene.members
     active = {member.observation.source for member in members if member.active}
     retracted = [
         m for m in members if not m.active and not m.observation.converted and m.observation.source not in active
@@ -118,7 +107,26 @@ def _status(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[St
         yield from (StatedValue(m, m.observation.status) for m in (*retracted, *(m for m in members if m.active)))
 
 
-def _ranges(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[StatedValue]:
+def _ranges(scene: Scene) -> Iterator[StatedValue]:
+    yield from _of_packages(scene.members)
+    for pair in scene.pairs:
+        yield from _of_pair(pair)
+
+
+def _of_pair(pair: Paired) -> Iterator[StatedValue]:
+    """One calls a version the fix, and the other calls it affected."""
+    for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product.intervals, pair.entries):
+        value, verdicts = DisputedVersion(pair.purl, version), ("affected", "unaffected")
+        yield StatedValue(
+            pair.member, value, pair.product.author, verdicts[is_fixed_in_product], product=pair.product.name
+        )
+        for member, entries in pair.speakers:
+            says = AffectedVersions(scheme_of(pair.package_key), entries).says(version).says
+            if says == (Says.AFFECTED if is_fixed_in_product else Says.UNAFFECTED):
+                yield StatedValue(member, value, verdict=verdicts[not is_fixed_in_product])
+
+
+def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
     """For one package and release, two sources give opposite verdicts on a version that some member names."""
     by_source = defaultdict(list)
     for member in members:
@@ -140,7 +148,7 @@ def _ranges(members: Sequence[ScopedMember], voices: list[Voice]) -> Iterator[St
                     yield StatedValue(member, version, verdict=verdict)
 
 
-_RULES: dict[Reason, Callable[[Sequence[ScopedMember], list[Voice]], Iterator[StatedValue]]] = {
+_RULES: dict[Reason, Callable[[Scene], Iterator[StatedValue]]] = {
     "cvss-disagree": _cvss,
     "range-disagree": _ranges,
     "reference-disagree": _references,
@@ -149,20 +157,25 @@ _RULES: dict[Reason, Callable[[Sequence[ScopedMember], list[Voice]], Iterator[St
 }
 
 
-def find_conflicts(
-    members: Sequence[ScopedMember], voices: list[Voice]
-) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
+def find_conflicts(scene: Scene) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
     conflicts: list[Conflict] = []
     claims: list[Claim] = []
-    if len(members) > 1 or len(voices) > 1:
+    if len(scene.members) > 1 or scene.voices:
         for reason, rule in _RULES.items():
-            if found := {_claim(reason, stated) for stated in rule(members, voices)}:
+            if found := {_claim(reason, stated, scene.parties) for stated in rule(scene)}:
                 conflicts.append(Conflict(FIELD_OF_REASON[reason], reason, tuple(sorted({c.value for c in found}))))
-                claims += sorted(found, key=lambda c: (c.value, c.source, c.advisory_id, c.scorer, c.verdict or ""))
+                claims += sorted(found, key=_order)
     return tuple(conflicts), tuple(claims)
 
 
-def _claim(reason: Reason, stated: StatedValue) -> Claim:
+def _order(claim: Claim) -> tuple[str, ...]:
+    others = claim.verdict, claim.basis, claim.scored_by, claim.product
+    texts = (one or "" for one in others)
+    return claim.value, claim.source, claim.advisory_id, claim.scorer, *texts, str(claim.relayed)
+
+
+def _claim(reason: Reason, stated: StatedValue, parties: Parties) -> Claim:
+    rating = stated.severity
     return Claim(
         reason=reason,
         value=str(stated.value),
@@ -171,4 +184,8 @@ def _claim(reason: Reason, stated: StatedValue) -> Claim:
         advisory_id=stated.member.observation.advisory_id,
         scorer=stated.scorer,
         verdict=stated.verdict,
+        basis=stated.basis,
+        scored_by=parties.of(stated.member, rating) if rating else None,
+        relayed=bool(rating and rating.relays),
+        product=stated.product,
     )

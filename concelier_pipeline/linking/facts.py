@@ -6,6 +6,7 @@ from msgspec.structs import asdict, replace
 
 from concelier_pipeline.linking.commits import fix_commits
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import FixCommit, Kind, Place, Scorer, StatedExploitation, StatedWeakness
 from concelier_pipeline.model.observation import Observation
@@ -17,10 +18,16 @@ def _by(record: Observation, author: str) -> tuple[str, str, str]:
     return record.source, record.advisory_id, author or record.source
 
 
-def scorers(members: Sequence[ScopedMember]) -> Iterator[Scorer]:
+def scorers(members: Sequence[ScopedMember], parties: Parties) -> Iterator[Scorer]:
     for member in members:
         for one in member.counted.severities:
-            yield Scorer(*_by(member.observation, one.scorer), one.role or None)
+            yield Scorer(
+                *_by(member.observation, one.scorer),
+                one.role or None,
+                one.system,
+                parties.of(member, one),
+                bool(one.relays),
+            )
 
 
 def weaknesses(members: Sequence[ScopedMember]) -> Iterator[StatedWeakness]:

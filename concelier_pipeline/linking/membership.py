@@ -5,21 +5,26 @@ Following ids transitively fuses distinct flaws, so the CVE is the anchor:
 1. An observation is a member of the linkset of each CVE that it names.
 2. Observations that name no CVE are grouped by shared ids. A group joins each one-CVE observation with which it
    shares an id. Failing that it stands alone, with any several-CVE observation that shares an id with it.
+   If one source gives such a lone group's records different titles, each title is a flaw with a linkset of its own.
 3. A member of several linksets is a bundle, and also has a linkset under its own id.
 
 So membership is local. Nothing here looks further than a group and its direct neighbours.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
 
 from msgspec import Struct
 
+from concelier_pipeline.linking.clues import clues_of, commits_of
 from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import NO_CVE, Observation
 
 # If a group's members times its CVEs pass this, it gets a linkset of its own: such widely shared ids identify nothing.
 MOST_MEMBERSHIPS = 100_000
+# GitHub imports other databases' advisories, and so often has one flaw twice, under two titles.
+_REPEATS_OTHERS = "GHSA-"
 
 
 class Node(Struct, frozen=True, array_like=True, gc=False):
@@ -34,12 +39,19 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     edges: tuple[tuple[str, str], ...]
     # Besides any CVEs, it has products affected by a flaw that has none. Only its own linkset can hold those.
     other_flaws: bool
+    # For an active record with no CVE, a hash of its title.
+    title: int | None = None
+    # For finding duplicates: the commits that it links to, and what leads from it to the flaw that it may repeat.
+    commits: tuple[str, ...] = ()
+    clues: tuple[str, ...] = ()
 
 
 def node_of(observation_id: str, observation: Observation) -> Node:
     record_id = fold(observation.advisory_id)
     names = sorted({record_id, *map(fold, observation.aliases)})
     cves = [name for name in names if is_cve(name)]
+    is_titled = not cves and observation.status == "active" and not record_id.startswith(_REPEATS_OTHERS)
+    commits = commits_of(observation) if len(cves) < 2 else ()
     return Node(
         observation_id,
         record_key(observation.source, observation.advisory_id),
@@ -51,6 +63,9 @@ def node_of(observation_id: str, observation: Observation) -> Node:
             *(("related", target) for target in observation.related),
         ),
         record_id not in cves and NO_CVE in observation.by_cve and bool(observation.by_cve[NO_CVE].affected),
+        zlib.crc32(observation.title.lower().encode()) if is_titled and observation.title else None,
+        commits,
+        () if cves else clues_of(observation, commits),
     )
 
 
@@ -60,6 +75,31 @@ class _Group(Struct, gc=False):
     linkset_ids: tuple[str, ...]
     alone: bool
     id_count: int
+    # Where it is several flaws: the linkset of each record that is one of them, and those that each id leads to.
+    flaw_of: dict[str, str] = {}
+    flaws_by_id: dict[str, set[str]] = {}
+
+    def linksets_of(self, node: Node) -> tuple[str, ...]:
+        if not self.flaw_of:
+            return self.linkset_ids
+        if node.observation_id in self.flaw_of:
+            return (self.flaw_of[node.observation_id],)
+        return tuple(sorted({flaw for name in node.ids for flaw in self.flaws_by_id.get(name, ())}))
+
+    def split(self) -> None:
+        """One source's records of several flaws may share an alias: another's advisory about all of them."""
+        by_source: dict[str, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
+        for node in self.members:
+            if node.title is not None:
+                by_source[node.record.partition(":")[0]][node.title].append(node)
+        flaws = max((by_source[source] for source in sorted(by_source)), key=len, default={})
+        if len(flaws) > 1 and len(flaws) * len(self.members) <= MOST_MEMBERSHIPS:
+            for nodes in flaws.values():
+                flaw = min(node.advisory_id for node in nodes)
+                for node in nodes:
+                    self.flaw_of[node.observation_id] = flaw
+                    for name in node.ids:
+                        self.flaws_by_id.setdefault(name, set()).add(flaw)
 
 
 class Graph:
@@ -112,9 +152,10 @@ class Graph:
             return (*node.cves, node.advisory_id) if node.other_flaws else node.cves
         if node.cves:
             groups = (self._groups.get(name) for name in node.ids)
-            linkset_ids = (*node.cves, *(group.linkset_ids[0] for group in groups if group and group.alone))
+            alone = (name for group in groups if group and group.alone for name in group.linksets_of(node))
+            linkset_ids = (*node.cves, *alone)
         else:
-            linkset_ids = self._groups[node.ids[0]].linkset_ids
+            linkset_ids = self._groups[node.ids[0]].linksets_of(node) or (node.advisory_id,)
         return linkset_ids if len(linkset_ids) == 1 else tuple(sorted({*linkset_ids, node.advisory_id}))
 
     def _fetch(self, names: Iterable[str]) -> None:
@@ -160,6 +201,8 @@ class Graph:
         if len(cves) > 1 and len(members) * len(cves) > MOST_MEMBERSHIPS:
             cves = ()
         group = _Group(members, bundles, cves or (min(node.advisory_id for node in members),), not cves, len(names))
+        if group.alone and len(members) > 1:
+            group.split()
         self._groups.update(dict.fromkeys(names, group))
 
 

@@ -1,19 +1,21 @@
 """What a linkset is counted, sorted and found by."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from concelier_pipeline.linking.build import Built
-from concelier_pipeline.linking.conflicts import Voice, rating_of
+from concelier_pipeline.linking.voices import banding_of, rating_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.model.severity import BANDS, LOWEST_SCORE, bands_of
+from concelier_pipeline.model.observation import Severity
+from concelier_pipeline.model.severity import LOWEST_SCORE
+from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.identity import variant_keys
 
-# Pairs grow with the square. No real flaw is rated by nearly this many sources.
-_MOST_PAIRED_SOURCES = 30
+# Pairs grow with the square. No real flaw is rated by nearly this many scorers.
+_MOST_PAIRED_SCORERS = 30
 
 
 def tags_of(built: Built) -> tuple[str, ...]:
@@ -36,7 +38,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
         for entry in member.counted.affected:
             if entry.key:
                 found.update(map(tags.package, (entry.key, *variant_keys(entry))))
-            found.update(tag for cpe in entry.cpes if (tag := tags.cpe(cpe)))
+        found.update(map(tags.cpe, cpe_keys(member.counted)))
     return tuple(sorted(found))
 
 
@@ -46,17 +48,8 @@ def severity_of(linkset: Linkset) -> float | None:
     return max((*(score.score for score in linkset.normalized.severities), *stated), default=None)
 
 
-def spread_of(built: Built) -> float | None:
-    """Known-exploited flaws first, then by the bands spanned, the gap in scores and the number of conflicts."""
-    linkset = built.linkset
-    if not linkset.conflicts:
-        return None
-    bands = [BANDS.index(v) for c in linkset.conflicts if c.reason == "severity-disagree" for v in c.values] or [0]
-    scores = [cvss.score for claim in linkset.claims if (cvss := claim.cvss)] or [0]
-    gap = max(scores) - min(scores)
-    return round(
-        1000 * linkset.known_exploited + 100 * (max(bands) - min(bands)) + gap + len(linkset.conflicts) / 100, 2
-    )
+def spread_of(linkset: Linkset) -> float | None:
+    return linkset.consequences[0].priority if linkset.consequences else None
 
 
 def facets_of(built: Built) -> Iterator[str]:
@@ -72,24 +65,29 @@ def facets_of(built: Built) -> Iterator[str]:
     yield from (f"reason {conflict.reason}" for conflict in linkset.conflicts)
     yield from (f"source {source}" for source in sorted({member.source for member in linkset.members}))
 
-    if len(built.members) == 1:
-        return
-    by_source = defaultdict(list)
-    for voice in built.voices:
-        by_source[voice.member.observation.source].append(voice)
-    for one, other in combinations(sorted(by_source)[:_MOST_PAIRED_SOURCES], 2):
-        yield f"both-rate {one} {other}"
-        if linkset.conflicts and any(
-            _differ(*pair) for pair in product(*map(_unlike, (by_source[one], by_source[other])))
-        ):
-            yield f"rate-apart {one} {other}"
+    by_party = _ratings_by_party(built)
+    for one, other in combinations(sorted(by_party)[:_MOST_PAIRED_SCORERS], 2):
+        if outcomes := {differ for pair in product(by_party[one], by_party[other]) for differ in _comparisons(*pair)}:
+            yield f"both-rate {one} {other}"
+            if True in outcomes:
+                yield f"rate-apart {one} {other}"
 
 
-def _unlike(voices: list[Voice]) -> list[Voice]:
-    return list({tuple(voice.severities): voice for voice in voices}.values())
+def _ratings_by_party(built: Built) -> dict[str, set[tuple[Severity, ...]]]:
+    """Each scorer's ratings, voice by voice. A mirror's copy counts only where the original is not there."""
+    voiced = defaultdict(list)
+    for number, voice in enumerate(built.scene.voices):
+        for severity in voice.severities:
+            voiced[built.scene.parties.of(voice.member, severity), number].append(severity)
+    by_party = defaultdict(set)
+    for (party, _), severities in voiced.items():
+        by_party[party].add(tuple(severities))
+    return {party: {one for one in rated if not one[0].relays} or rated for party, rated in by_party.items()}
 
 
-def _differ(one: Voice, other: Voice) -> bool:
-    ours, theirs = bands_of(one.severities), bands_of(other.severities)
-    ratings = ((rating_of(one, system), rating_of(other, system)) for system in {s.system for s in one.severities})
-    return bool(ours and theirs and ours.isdisjoint(theirs)) or any(a and b and a.contradicts(b) for a, b in ratings)
+def _comparisons(one: Sequence[Severity], other: Sequence[Severity]) -> Iterator[bool]:
+    """For each way in which the two can be compared, whether they differ."""
+    yield from (differ for _, differ in banding_of(one).comparisons(banding_of(other)))
+    for system in {severity.system for severity in one}:
+        if (ours := rating_of(one, system)) and (theirs := rating_of(other, system)):
+            yield ours.contradicts(theirs)

@@ -11,6 +11,7 @@ from concelier_pipeline.model.shapes import OmitsDefaults, WritesEveryKey, shown
 
 Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
 Kind = Literal["flaw", "bundle", "erratum", "downstream", "malware"]
+Effect = Literal["verdict", "band", "nothing"]
 Rule = Literal["status", "rank", "range", "confidence", "lexical"]
 
 REASONS: tuple[Reason, ...] = get_args(Reason)
@@ -65,6 +66,13 @@ class Claim(OmitsDefaults, frozen=True):
     scorer: str = ""
     # For `range-disagree`: whether this record calls the disputed version `affected` or `unaffected`.
     verdict: str | None = None
+    # For `severity-disagree`: what the band rests on, `cvssv3`, `cvssv4` or `word`.
+    basis: str | None = None
+    # For a rating: whose it is, and whether this record only passes it on.
+    scored_by: str | None = None
+    relayed: bool = False
+    # For `range-disagree`: the record names this product, which is paired with the package.
+    product: str | None = None
 
     @property
     def cvss(self) -> CvssValue | None:
@@ -75,11 +83,13 @@ class Claim(OmitsDefaults, frozen=True):
         return DisputedVersion.parse(self.value) if self.reason == "range-disagree" else None
 
 
-class Relationship(WritesEveryKey, frozen=True, order=True):
+class Relationship(OmitsDefaults, frozen=True, order=True):
     type: str
     # Advisory ids: the one that states the relationship, and the one it names.
     source: str
     target: str
+    # For a `duplicate`, which no source states as such: why the two are taken for one flaw.
+    evidence: tuple[str, ...] = ()
 
 
 class Score(OmitsDefaults, frozen=True):
@@ -125,6 +135,38 @@ class Attributed(WritesEveryKey, frozen=True):
 class Scorer(Attributed, frozen=True):
     # `CNA` or `ADP` in a CVE record, and `Primary` or `Secondary` in NVD's.
     role: str | None
+    system: str
+    # `nvd`, `cna`, `adp`, or a source that rates for itself; and whether this record only passes the rating on.
+    scored_by: str
+    relayed: bool
+
+
+class Pairing(WritesEveryKey, frozen=True):
+    """A product of a CVE or NVD record that is taken to be a package which other members name."""
+
+    source: str
+    advisory_id: str
+    product: str
+    purl: str
+    evidence: tuple[str, ...]
+
+
+class Consequence(WritesEveryKey, frozen=True):
+    """What a conflict would change for a user who followed its other side."""
+
+    reason: str
+    effect: Effect
+    bands_apart: int
+    # The scorers on its sides, or for other conflicts the sources. A mirror counts as its original.
+    between: tuple[str, ...]
+    # The higher, the sooner it deserves a look.
+    priority: float
+
+    @property
+    def in_words(self) -> str:
+        if self.effect == "band":
+            return f"{self.bands_apart} band{'s' * (self.bands_apart > 1)} apart"
+        return "changes a version's verdict" if self.effect == "verdict" else "changes no verdict or band"
 
 
 class StatedWeakness(Attributed, frozen=True):
@@ -160,7 +202,9 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
     conflicts: Annotated[tuple[Conflict, ...], shown("Each disagreement: its field, reason code and values.")]
     claims: Annotated[tuple[Claim, ...], shown("Who stated each value of each conflict.")]
     covers: Annotated[tuple[str, ...], shown("For an advisory about several CVEs, their linksets.")]
-    relationships: Annotated[tuple[Relationship, ...], shown("Upstream and related advisories, from both ends.")]
+    relationships: Annotated[
+        tuple[Relationship, ...], shown("Upstream, related and duplicate advisories, from both ends.")
+    ]
     provenance: Annotated[Provenance, shown("The content hashes of the members.")]
     kind: Annotated[Kind, shown("A flaw, or a record that is about flaws with linksets of their own.")] = "flaw"
     cna: Annotated[str | None, shown("Who assigned the CVE, as the CVE record says, or else another member.")] = None
@@ -169,6 +213,14 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
     weaknesses: Annotated[tuple[StatedWeakness, ...], shown("Each CWE, with who names it.")] = ()
     exploitation: Annotated[tuple[StatedExploitation, ...], shown("SSVC decisions and KEV entries.")] = ()
     fix_commits: Annotated[tuple[FixCommit, ...], shown("The commits that a member says fix the flaw.")] = ()
+    pairings: Annotated[tuple[Pairing, ...], shown("Products that are taken to be packages, with the evidence.")] = ()
+    consequences: Annotated[tuple[Consequence, ...], shown("What each conflict would change, the gravest first.")] = ()
+
+    @property
+    def ranked_conflicts(self) -> list[tuple[Conflict, Consequence | None]]:
+        """The gravest first. A linkset that an earlier release built has no consequences."""
+        by_reason = {conflict.reason: conflict for conflict in self.conflicts}
+        return [(by_reason[one.reason], one) for one in self.consequences] or [(one, None) for one in self.conflicts]
 
     @property
     def highest_score(self) -> float | None:

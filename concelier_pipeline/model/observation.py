@@ -28,6 +28,10 @@ class Severity(OmitsDefaults, frozen=True):
     # Who speaks, where a record carries several scorers: a CNA, an ADP, an NVD metric's `source`.
     scorer: str = ""
     role: str = ""
+    # Where the record only passes a rating on: whose it is, as far as the format tells. `nvd`, `cna` or `adp`.
+    relays: str = ""
+    # The score with the vector's threat or temporal metrics, where that is another. GitHub's word follows it.
+    adjusted_score: float | None = None
 
 
 class Range(OmitsDefaults, frozen=True):
@@ -71,6 +75,37 @@ class Affected(OmitsDefaults, frozen=True):
     streams: tuple[str, ...] = ()
     # For a source package: the name and version of each binary package that is built from it.
     binaries: tuple[tuple[str, str], ...] = ()
+    # For a CVE record's product: the ADP that added it, its maker, and where its source code is.
+    author: str = ""
+    vendor: str | None = None
+    repo: str | None = None
+
+
+class CpeMatch(OmitsDefaults, frozen=True):
+    criteria: str
+    # False for a platform, which has to be there but is not at fault.
+    vulnerable: bool = True
+    # NVD's own keys, such as `versionEndExcluding`.
+    bounds: dict[str, str] = {}
+
+
+class CpeNode(OmitsDefaults, frozen=True):
+    matches: tuple[CpeMatch, ...]
+    # All its matches must hold, and not just one.
+    needs_all: bool = False
+    negate: bool = False
+
+
+class Configuration(OmitsDefaults, frozen=True):
+    """One way to be affected, in NVD's `configurations` or CVE 5's `cpeApplicability`."""
+
+    nodes: tuple[CpeNode, ...]
+    needs_all: bool = False
+    negate: bool = False
+
+    @property
+    def vulnerable(self) -> list[CpeMatch]:
+        return [match for node in self.nodes if not node.negate for match in node.matches if match.vulnerable]
 
 
 class Weakness(OmitsDefaults, frozen=True):
@@ -114,6 +149,7 @@ class Statements(OmitsDefaults, frozen=True):
     links: tuple[Link, ...] = ()
     weaknesses: tuple[Weakness, ...] = ()
     exploitation: tuple[Exploitation, ...] = ()
+    configurations: tuple[Configuration, ...] = ()
     # Only for one flaw of a CSAF document.
     title: str | None = None
     description: str | None = None
@@ -182,4 +218,5 @@ def joined(parts: list[Statements]) -> Statements:
         tuple(link for part in parts for link in part.links),
         tuple(weakness for part in parts for weakness in part.weaknesses),
         tuple(sign for part in parts for sign in part.exploitation),
+        tuple(configuration for part in parts for configuration in part.configurations),
     )

@@ -1,6 +1,5 @@
 """The tags that observations and linksets are indexed by: a kind, a space and a value, as in `p npm:widget`."""
 
-import re
 from enum import StrEnum
 
 KNOWN_EXPLOITED = "kev"
@@ -18,11 +17,11 @@ class Kind(StrEnum):
     CPE = "c"
     SOURCE = "s"
     REASON = "r"
+    COMMIT = "h"
     CWE = "w"
     LINKSET_KIND = "k"
 
 
-_CPE_FIELDS = re.compile(r"cpe:(?:2\.3:|/)([aho]:(?:\\.|[^:\\])+:(?:\\.|[^:\\])+)")
 _LEADING_TO_A_LINKSET = frozenset({Kind.MEMBER_ID, Kind.ALIAS, Kind.BUNDLE_ALIAS})
 
 
@@ -64,10 +63,13 @@ def package(key: str) -> str:
     return f"{Kind.PACKAGE} {key}"
 
 
-def cpe(text: str) -> str | None:
-    """By part, vendor and product, in either CPE spelling. None if it is no CPE."""
-    fields = _CPE_FIELDS.match(text.lower())
-    return f"{Kind.CPE} {fields[1]}" if fields else None
+def cpe(key: str) -> str:
+    return f"{Kind.CPE} {key}"
+
+
+def commit(short_hash: str) -> str:
+    """An observation links to this commit."""
+    return f"{Kind.COMMIT} {short_hash}"
 
 
 def source(slug: str) -> str:

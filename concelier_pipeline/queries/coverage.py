@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from concelier_pipeline.model.epss import EPSS_FEED
 from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.parallel_lines import BuildLine
@@ -26,6 +27,10 @@ ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
 # Each pair publishes one set of records.
 _SAME_PUBLISHER = {"apk/chainguard": "apk/wolfi", "rpm/opensuse": "rpm/suse"}
 _LEAST_RECORDS_OF_RELEASE = 20
+# It stands where an ecosystem would, for the records that name products by CPE.
+CPE = "cpe"
+# NVD has some 300,000. People often fetch a year or two of them.
+_LEAST_NVD_RECORDS = 200_000
 
 # The number of current records by ecosystem, release, source, one of the three kinds above and day, with tabs between.
 Counts = dict[str, int]
@@ -54,9 +59,12 @@ def _labels(record: Observation) -> Iterator[str]:
             ecosystem, base = ecosystem_of(entry.key), entry.release.partition(":")[0]
             is_release = "/" in ecosystem and BuildLine(entry.release, base).is_main
             places |= {(ecosystem, ""), (ecosystem, base if is_release else "")}
+    day = (record.modified_at or record.published_at or "")[:10]
+    if cpe_keys(record.general):
+        # Only NVD sets out to give every product's flaws.
+        yield "\t".join((CPE, "", record.source, ONLY_THIS if record.format == "nvd" else NO_DATABASE, day))
     publishers = {_SAME_PUBLISHER.get(ecosystem, ecosystem) for ecosystem, _ in places}
     kind = ONLY_THIS if len(publishers) == 1 or record.format == "csaf" else ALSO_OTHERS
-    day = (record.modified_at or record.published_at or "")[:10]
     for ecosystem, release in places:
         if "\t" not in ecosystem:
             yield "\t".join(
@@ -107,7 +115,11 @@ def holdings_of(store: Store, counts: Counts) -> list[Holding]:
     for (ecosystem, release), kinds in sorted(by_kind.items()):
         in_all, here = by_kind[ecosystem, ""][ONLY_THIS], kinds[ONLY_THIS] + kinds[ALSO_OTHERS]
         extent: Literal["whole", "part", "strays"] = "strays"
-        if in_all and here:
+        if in_all and ecosystem == CPE:
+            extent = (
+                "whole" if in_all >= _LEAST_NVD_RECORDS or fetches.get("nvd", FetchState()).last_success else "part"
+            )
+        elif in_all and here:
             enough = in_all >= DATABASES[ecosystem].least_records and (not release or here >= _LEAST_RECORDS_OF_RELEASE)
             extent = "whole" if enough or ecosystem in fetched else "part"
         names, day = tuple(sorted(sources[ecosystem, release])), newest[ecosystem, release, bool(here)]

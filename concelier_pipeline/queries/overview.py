@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from concelier_pipeline.linking.consequences import LEAST_PRIORITY
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.snapshot.linkset_rows import is_intact
 from concelier_pipeline.store.packing import unpack_linkset
@@ -9,13 +10,13 @@ from concelier_pipeline.store.protocol import Compare, Store
 from concelier_pipeline.store.state import added_counts, load_state
 from concelier_pipeline.store.tables import LINKSETS
 
-MOST_WIDEST = 10
+MOST_LISTED = 10
 
 
 class Pair(NamedTuple):
     one: str
     other: str
-    # Linksets that both sources rate, and those of them in which they differ.
+    # Linksets that both scorers rate in a way that can be compared, and those of them in which they differ.
     both_rate: int
     apart: int
 
@@ -24,6 +25,8 @@ class Overview(NamedTuple):
     tally: dict[str, int]
     # What this run added to the tally.
     change: dict[str, int]
+    # The first linksets by consequence, and of those that change no verdict, the ones furthest apart.
+    gravest: list[Linkset]
     widest: list[Linkset]
 
     def counts(self, kind: str) -> dict[str, tuple[int, int]]:
@@ -48,7 +51,15 @@ class Overview(NamedTuple):
 def overview(store: Store, tally_before: dict[str, int]) -> Overview:
     with store.snapshot():
         tally = load_state(store).tally
-        rows = store.find(LINKSETS, Compare("spread", ">=", 0), order=["-spread", "-key"], limit=MOST_WIDEST)
-    change = added_counts(tally, {label: -count for label, count in tally_before.items()})
+        gravest = _first(store, Compare("spread", ">=", 0))
+        of_bands = Compare("spread", ">=", LEAST_PRIORITY["band"]), Compare("spread", "<", LEAST_PRIORITY["verdict"])
+        widest = _first(store, *of_bands)
+    return Overview(
+        tally, added_counts(tally, {label: -count for label, count in tally_before.items()}), gravest, widest
+    )
+
+
+def _first(store: Store, *where: Compare) -> list[Linkset]:
+    rows = store.find(LINKSETS, *where, order=["-spread", "-key"], limit=MOST_LISTED)
     # A damaged linkset is for the checks to report.
-    return Overview(tally, change, [unpack_linkset(row.body) for row in rows if is_intact(row)])
+    return [unpack_linkset(row.body) for row in rows if is_intact(row)]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 from typing import Protocol
 
-from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
@@ -39,8 +38,8 @@ class Catalog(Protocol):
 
     def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]: ...
 
-    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
-        """The linksets in which a statement about one of these packages counts."""
+    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
+        """By the tags of packages or CPEs, the linksets in which a statement about one of them counts."""
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         """Every linkset, in the order of their keys."""
@@ -76,9 +75,9 @@ class Present:
         self.require_linksets()
         return get(self.store, LINKSETS, keys)
 
-    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
         self.require_linksets()
-        return self.store.find(LINKSETS, OneOf("tags", [tags.package(key) for key in package_keys]))
+        return self.store.find(LINKSETS, OneOf("tags", wanted))
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         self.require_linksets()

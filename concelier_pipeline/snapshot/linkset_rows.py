@@ -36,7 +36,7 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         published_at=min((m.published_at for m in linkset.members if m.published_at), default=None),
         modified_at=max((m.modified_at for m in linkset.members if m.modified_at), default=None),
         severity=severity_of(linkset),
-        spread=spread_of(built),
+        spread=spread_of(linkset),
         facets="\n".join(facets_of(built)),
         body=compress_lightly(body),
         words=words_of(built),

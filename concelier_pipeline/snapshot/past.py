@@ -47,12 +47,10 @@ class Past:
         linkset_inputs = View(self.store, self.revision).linkset_inputs(keys)
         return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback)) for one in linkset_inputs}
 
-    def about_packages(self, package_keys: Collection[str]) -> list[LinksetRow]:
+    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
         view = View(self.store, self.revision)
-        wanted = {tags.package(key) for key in package_keys}
-        return [
-            row for row in self.rows(view.graph.keys_of(view.tagged(wanted))).values() if wanted.intersection(row.tags)
-        ]
+        rows = self.rows(view.graph.keys_of(view.tagged(wanted))).values()
+        return [row for row in rows if not set(wanted).isdisjoint(row.tags)]
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         # The events' index has the keys in order, so that they need not all be held and sorted.

@@ -13,6 +13,7 @@ from concelier_pipeline.linking.membership import Graph, Node
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.snapshot.duplicates import duplicates_of
 from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
@@ -86,11 +87,12 @@ class View:
         for node in self.tagged([tags.target(name) for ids in names.values() for name in ids]):
             for kind, target in node.edges:
                 inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
+        repeated = duplicates_of(self, members)
         return [
             LinksetInput(
                 key,
                 [observations[node.observation_id] for node in nodes],
-                [edge for name in names[key] for edge in inbound.get(name, ())],
+                [*(edge for name in names[key] for edge in inbound.get(name, ())), *repeated.get(key, ())],
             )
             for key, nodes in members.items()
         ]

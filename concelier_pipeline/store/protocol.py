@@ -71,6 +71,8 @@ class HasWords(NamedTuple):
     """The row's `words`, which have a space between them, include all of these. They hold only letters and digits."""
 
     words: Collection[str]
+    # So many rows have them that to fill a page it is quicker to test each row than to ask the text index.
+    are_common: bool = False
     column: str = "words"
 
 

@@ -142,7 +142,7 @@ class LinksetRow(TableRow, frozen=True):
     published_at: str | None
     modified_at: str | None
     severity: float | None
-    # How much its disagreements deserve a look; None without any.
+    # The priority of its gravest conflict; None without any.
     spread: float | None
     # What it adds to the tenant's tally, one label a line.
     facets: str

@@ -1,7 +1,9 @@
 import re
 from base64 import b64decode
+from pathlib import Path
 from xml.etree import ElementTree
 
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
@@ -9,7 +11,7 @@ from msgspec.structs import replace
 from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.picture import pair_picture
-from concelier_pipeline.queries.overview import MOST_WIDEST, Pair, overview
+from concelier_pipeline.queries.overview import MOST_LISTED, Pair, overview
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv
@@ -50,6 +52,7 @@ def test_materializations_show_counts_changes_and_disagreements(embedded, run_jo
         asset: {key: entry.value for key, entry in one.metadata.items()}
         for asset, one in materializations(run_job("pipeline")).items()
     }
+    assert shown.pop("epss")["dagster/row_count"] == 0
     assert {asset: one["dagster/row_count"] for asset, one in shown.items()} == dict(
         zip(EXPORTS, (7, 3, 3, 7), strict=True)
     )
@@ -57,10 +60,10 @@ def test_materializations_show_counts_changes_and_disagreements(embedded, run_jo
     linksets = shown["linksets"]
     assert linksets["changed"] == "3 linksets published"
     assert "| `severity-disagree` | 2 | +2 |" in linksets["conflicts by reason"]
-    assert picture_labels(linksets["how often ratings differ"]) == ["ghsa v pysec (2 of 3) 67%"]
-    exploited, wider = ([*record.data.values()] for record in linksets["widest disagreements"].records)
+    assert picture_labels(linksets["how often ratings differ"]) == ["ghsa v nvd (2 of 3) 67%"]
+    wider, exploited = ([*record.data.values()] for record in linksets["widest disagreements"].records)
     assert exploited[:2] == [cve(2), "yes"]
-    assert wider == [cve(1), "no", "5.3\xa0to\xa09.8", "critical: ghsa; medium: pysec", "cvss, severity"]
+    assert wider == [cve(1), "no", "5.3\xa0to\xa09.8", "critical: ghsa; medium: nvd", "severity, cvss", "2 bands apart"]
 
 
 def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
@@ -71,7 +74,7 @@ def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
     first = versions()
     assert versions() == first
     embedded.ingest(*rated(1, HIGH, HIGH, day=2))
-    assert len(first | versions()) == 8
+    assert len(first | versions()) == 9
 
 
 def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline):
@@ -84,7 +87,7 @@ def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline
     with pipeline.store() as store:
         shown = overview(store, before)
     assert shown.counts("reason")["severity-disagree"] == (5, -8)
-    assert len(wide) / 2 > MOST_WIDEST
+    assert len(wide) / 2 > MOST_LISTED
     assert [linkset.advisory_id for linkset in shown.widest] == [cve(number) for number in (21, 3, 2, 1, 20)]
 
 
@@ -113,6 +116,19 @@ def test_a_failed_check_names_the_linkset_and_blocks_the_rest(embedded, run_job)
     for words in (words for check in failed for words in (check.description, check.metadata["faults"].value)):
         assert cve(1) in words
         assert cve(2) not in words
-    assert set(materializations(result)) == {"observations"}
+    assert set(materializations(result)) == {"observations", "epss"}
     assert run_job("replay").success
     assert embedded.faults() == {}
+
+
+def test_tables_are_written_by_their_own_job_alone_and_list_their_columns(embedded, run_job, home):
+    embedded.ingest(*rated(1, CRITICAL, MEDIUM))
+    assert "tables" not in materializations(run_job("pipeline"))
+    assert not (home / "tables").exists()
+    first, again = (materializations(run_job("write_tables"))["tables"] for _ in range(2))
+    assert first.tags["dagster/data_version"] == again.tags["dagster/data_version"]
+    files = Path(first.metadata["path"].value).iterdir()
+    written = {f"{file.stem}.{column}" for file in files for column in pd.read_parquet(file).columns}
+    spec = defs.resolve_assets_def("tables").get_asset_spec()
+    assert written == {column.name for column in spec.metadata["dagster/column_schema"].columns}
+    assert {dep.asset_key.to_user_string() for dep in spec.deps} == {"linksets", "epss"}

@@ -33,7 +33,7 @@ def test_a_folders_files_come_sorted_and_then_its_folders(folder):
 
 
 def test_what_is_no_advisory_by_name_is_counted_unread(folder):
-    files = [".DS_Store", "._a.json", "LICENSE", "README.md", "a.json.part", "scores.csv.gz"]
+    files = [".DS_Store", "._a.json", "LICENSE", "README.md", "a.json.part", "scores.tsv.gz"]
     write(folder, *files, ".concelier/a.json", ".git/a.json", ".git/b/c.json", "__MACOSX/a.json", "index/vulns.json")
     write(folder, "Makefile", data=b"all:\n")
     skipped = [*files, "Makefile", ".concelier", ".git", "__MACOSX", "index/vulns.json"]

@@ -1,5 +1,7 @@
 """Records that differ without disagreeing."""
 
+import pytest
+
 from concelier_pipeline_tests.support.matching import distro
 from concelier_pipeline_tests.support.records import cve, osv
 
@@ -20,3 +22,19 @@ def test_spellings_of_one_url_agree_and_each_record_keeps_its_own(embedded):
     embedded.run([osv(name, A, urls=own) for name, own in urls.items()])
     assert embedded.conflicts(A) == {}
     assert {one["advisoryId"]: one["references"] for one in embedded.export("observations")} == urls
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (f"https://github.com/old/name/commit/{'ab' * 20}", f"https://git.example.org/new/commit/?id={'ab' * 5}"),
+        ("https://github.com/old/name/pull/12/files", "https://github.com/new/other/issues/12"),
+        ("https://github.com/old/name/security/advisories/GHSA-2222-3333-4444", "https://osv.dev/GHSA-2222-3333-4444"),
+        ("https://github.com/old/name/blob/main/NEWS", "https://github.com/new/other/blob/main/NEWS"),
+        ("https://nodesecurity.io/advisories/7", "https://www.npmjs.com/advisories/7"),
+        ("https://pkg.go.dev/vuln/GO-2099-1", "https://example.org/anything"),
+    ],
+)
+def test_one_thing_at_two_addresses_is_one_reference(embedded, one, other):
+    embedded.run(osv("GHSA-a", A, urls=[one]), osv("GO-2099-1", A, urls=[other]))
+    assert embedded.conflicts(A) == {}

@@ -18,7 +18,7 @@ def word(label):
         ({"vector": HIGH}, {"vector": OTHER_HIGH}, {"cvss"}),
         ({"vector": HIGH}, {"vector": HIGH.replace("3.1", "3.0")}, set()),
         ({"vector": HIGH}, {"vector": "CVSS:3.1/A:N/I:N/C:H/S:U/UI:N/PR:N/AC:L/AV:N/E:U"}, set()),
-        ({"vector": CRITICAL}, {"vector": VERSION_4_LOW}, {"severity"}),
+        ({"vector": CRITICAL}, {"vector": VERSION_4_LOW}, set()),
         (word("MODERATE"), {"vector": MEDIUM}, set()),
         (word("Important"), word("HIGH"), set()),
         ({"vector": CRITICAL, **word("HIGH")}, {"vector": CRITICAL}, {"severity"}),

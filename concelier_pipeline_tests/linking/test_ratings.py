@@ -60,7 +60,8 @@ def test_a_document_about_two_cves_lends_neither_its_own_rating_nor_one_cves_sco
     assert bundled == {"GHSA-b": False, "QSA-2099:1": True}
     scores = [[one["score"] for one in embedded.show(flaw)["normalized"]["severities"]] for flaw in (A, B)]
     assert scores == [[9.8], [5.3]]
-    assert embedded.conflicts(A) == embedded.conflicts(B) == {}
+    # Its own word for A, "Important", does not fit that score.
+    assert (embedded.conflicts(A), embedded.conflicts(B)) == ({"severity-disagree": ["critical", "high"]}, {})
 
 
 def test_flaws_that_one_advisory_bridges_keep_their_own_ratings(embedded):

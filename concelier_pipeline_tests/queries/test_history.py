@@ -39,7 +39,7 @@ def test_it_tells_which_field_went_from_what_to_what(pipeline):
         ("cvss", None): ((f"7.5 {HIGH}",), (f"9.8 {CRITICAL}",)),
         ("affected", "pkg:npm/widget"): (("introduced 0, fixed 2.0.0",), ("introduced 0, fixed 2.1.0",)),
         ("references", None): ((), ("https://b.example",)),
-        ("$.details", None): (("Old.",), ("New.",)),
+        ("description", None): (("Old.",), ("New.",)),
     }
     last = timeline(pipeline, cve(1)).entries[-1]
     assert (last.source, last.revision, last.observation_id) == ("ghsa", 2, pipeline.show(cve(1))["observations"][0])

@@ -75,7 +75,7 @@ def answers(pipeline, as_of=None):
             found[export.__name__] = list(export(catalog))
         found["cache"] = sorted(exports.cache(catalog))
         found["linkset events"] = list(exports.events(catalog, LINKSET_UPDATED))
-        tables = TABLES | {"all revisions": ALL_REVISIONS}
+        tables = TABLES | {f"all {name}": table for name, table in ALL_REVISIONS.items()}
         return found | {f"{name} table": list(table.lines(catalog)) for name, table in tables.items()}
 
 

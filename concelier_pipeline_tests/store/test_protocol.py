@@ -23,7 +23,7 @@ class Tally(Struct):
 
 
 def linkset(key, modified=None, severity=None, tags=()):
-    return LinksetRow(key, key, "ghsa", "hash", "", "", None, modified, severity, None, "", b"body", tags)
+    return LinksetRow(key, key, "ghsa", "hash", "", "", None, modified, severity, None, "", b"body", tags=tags)
 
 
 def keys(store, *where, table=LINKSETS, **options):

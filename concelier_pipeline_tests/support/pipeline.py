@@ -10,6 +10,7 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.operations.verify import verify
 from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.flaw import flaw_document
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
@@ -18,7 +19,6 @@ from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
-from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
@@ -73,9 +73,8 @@ class Pipeline:
 
     def show(self, advisory_id, as_of=None):
         with self.store() as store:
-            return json.loads(
-                canonical_json(linkset_document(self.tenant, look_up(catalog_of(store, as_of), advisory_id)))
-            )
+            catalog = catalog_of(store, as_of)
+            return json.loads(canonical_json(flaw_document(catalog, look_up(catalog, advisory_id))))
 
     def export(self, what, *arguments, as_of=None):
         with self.store() as store:

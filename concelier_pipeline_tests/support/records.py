@@ -64,3 +64,37 @@ def epss_text(day, scores):
     """`scores` is by the number of a CVE. The percentile is half the score."""
     rows = [f"{cve(number)},{score:.5f},{score / 2:.5f}\n" for number, score in scores.items()]
     return f"#model_version:v2025.03.14,score_date:2025-06-{day:02}T12:55:00Z\ncve,epss,percentile\n" + "".join(rows)
+
+
+def cve_record(number, *products, vector=None, cna="quill", **container):
+    """Each product is a vendor, a name and its affected versions: a text, or an entry of `versions`."""
+    affected = [
+        {
+            "vendor": vendor,
+            "product": name,
+            "versions": [
+                {"status": "affected"} | ({"version": one} if isinstance(one, str) else one) for one in stated
+            ],
+        }
+        for vendor, name, *stated in products
+    ]
+    metrics = [{"cvssV3_1": {"vectorString": vector}}] if vector else []
+    own = {"providerMetadata": {"shortName": cna}, "affected": affected, "metrics": metrics} | container
+    return {"cveMetadata": {"cveId": cve(number), "assignerShortName": cna}, "containers": {"cna": own}}
+
+
+def cpe_match(name, vulnerable=True, **bounds):
+    """`name` is a CPE from its part on. The bounds are named as in `EndExcluding="2.0"`."""
+    criteria = ":".join(["cpe", "2.3", *name.split(":"), *["*"] * 11][:13])
+    return {"vulnerable": vulnerable, "criteria": criteria} | {f"version{key}": text for key, text in bounds.items()}
+
+
+def nvd_record(number, *matches, vector=None, **fields):
+    scores = [{"source": "nvd@nist.gov", "type": "Primary", "cvssData": {"vectorString": vector}}] if vector else []
+    return {
+        "id": cve(number),
+        "lastModified": "2025-01-01T00:00:00",
+        "vulnStatus": "Analyzed",
+        "metrics": {"cvssMetricV31": scores},
+        "configurations": [{"nodes": [{"cpeMatch": list(matches)}]}] if matches else [],
+    } | fields

@@ -27,7 +27,12 @@ _MOST_REASONS = 10
 @app.command()
 def match(
     purls: Annotated[
-        list[str] | None, typer.Argument(metavar="[PURL]...", help="Such as pkg:pypi/django@4.2.1.", show_default=False)
+        list[str] | None,
+        typer.Argument(
+            metavar="[PURL|CPE]...",
+            help="Such as pkg:pypi/django@4.2.1, or cpe:2.3:a:haxx:curl:8.1.0.",
+            show_default=False,
+        ),
     ] = None,
     sbom: Annotated[
         list[Path] | None,

@@ -34,7 +34,8 @@ def search(
     modified_since: Annotated[str | None, Option(metavar="TIME")] = None,
     known_exploited: Annotated[bool, Option("--known-exploited", help="KEV lists it.")] = False,
     sort: Annotated[
-        str | None, Option(help="modifiedAt, publishedAt, severity, source or advisoryId; add asc or desc.")
+        str | None,
+        Option(help="modifiedAt, publishedAt, severity, consequence, source or advisoryId; add asc or desc."),
     ] = None,
     page: int = 1,
     page_size: Annotated[int, Option("--page-size", "--limit", help="At most 200.")] = 50,

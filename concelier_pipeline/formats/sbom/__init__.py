@@ -10,9 +10,12 @@ from msgspec import field
 
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, cause_of
 from concelier_pipeline.formats.sbom import cyclonedx, spdx
+from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.packages.cpe_query import CpeComponent
+from concelier_pipeline.packages.cpes import Cpe
 from concelier_pipeline.packages.purls import split_purl, with_version
 from concelier_pipeline.packages.query import Component, parse_query
 from concelier_pipeline.packages.spellings import GO_MODULE, NAME, OPERATING_SYSTEM
@@ -24,8 +27,6 @@ MAKE_ONE = (
     "To check a lockfile or a folder, make an SBOM of it: syft scan PATH -o cyclonedx-json | concelier match --sbom -"
 )
 _FORMATS = "a CycloneDX or SPDX document"
-_NO_VERSION = ("", "NOASSERTION", "NONE", "UNKNOWN")
-_LIBRARIES = ("library", "framework")
 _NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "data", "cryptographic-asset"})
 
 
@@ -43,6 +44,9 @@ class Sbom(NamedTuple):
     unusable: tuple[Unusable, ...]
     # Files, the operating system and the like.
     not_packages: int
+    by_cpe: tuple[CpeComponent, ...] = ()
+    # The CPEs of all the other components, which tell what those run on.
+    platforms: tuple[Cpe, ...] = ()
 
 
 class _Document(SbomObject):
@@ -115,23 +119,28 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
     system = {OPERATING_SYSTEM: systems.pop()} if len(systems) == 1 else {}
     components: dict[Component, None] = {}
     unusable: dict[Unusable, None] = {}
-    not_packages = 0
+    by_cpe: dict[CpeComponent, None] = {}
+    choice, not_packages = CpeChoice(listed), 0
     for count, one in enumerate(listed, 1):
-        version = "" if (one.version or "").strip().upper() in _NO_VERSION else (one.version or "").strip()
+        if product := choice.component(one):
+            by_cpe[product] = None
+            continue
+        version = one.known_version
         label = f"{one.name or f'component {count}'} {version}".strip()[:300]
         if not any(one.purls):
             if one.kind in _NO_PACKAGES:
                 not_packages += 1
             else:
-                unusable[Unusable(label, "it has no purl", bool(version) and one.kind in _LIBRARIES)] = None
+                unusable[Unusable(label, "it has no purl", one.is_versioned_library)] = None
         for purl in filter(None, one.purls):
             try:
                 components[_component(purl, version, one.name or "", system | one.hints)] = None
             except UsageError as error:
                 unusable[Unusable(label, str(error), True)] = None
-    if not components and not unusable:
+    if not (components or unusable or by_cpe):
         raise ValueError("it lists no components that are packages, so there is nothing to check")
-    return Sbom(tuple(components), tuple(unusable), not_packages)
+    platforms = tuple(cpe for one in listed for cpe in cpes_of(one)) if by_cpe else ()
+    return Sbom(tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms)
 
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _TRIVY, _SYFT = "aquasecurity:trivy:", "syft:metadata:"
+_DISTRIBUTION_TYPES = frozenset({"deb", "rpm", "apk", "alpm", "portage"})
 _SYFT_TYPES = {"go-module": GO_MODULE, "github-action": ACTION, "github-action-workflow": ACTION}
 
 
@@ -30,6 +31,10 @@ class CycloneDxComponent(SbomObject):
     reference: object = field(default=None, name="bom-ref")
     properties: list[_Property] | None = None
     components: "list[CycloneDxComponent] | None" = None
+    cpe: str | None = None
+
+    def values_of(self, name: str) -> list[str]:
+        return [one.value for one in self.properties or () if one.name == name and isinstance(one.value, str)]
 
 
 class Metadata(SbomObject):
@@ -39,11 +44,15 @@ class Metadata(SbomObject):
 def components_of(metadata: Metadata | None, components: list[CycloneDxComponent]) -> Iterator[SbomEntry]:
     # What the SBOM describes is mostly the user's own work, so it needs no purl.
     subject = metadata.component if metadata else None
-    listed = subject and (subject.purl or subject.type == "operating-system")
+    listed = subject and (subject.purl or subject.cpe or subject.type == "operating-system")
     waiting = [*([subject] if subject and listed else (subject and subject.components) or []), *components][::-1]
     while waiting:
         one = waiting.pop()
-        yield SbomEntry(one.name, text_only(one.version), [one.purl], one.type or "", _hints(one))
+        cpes = [one.cpe, *one.values_of("syft:cpe23")]
+        of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(one.values_of("syft:package:type"))
+        yield SbomEntry(
+            one.name, text_only(one.version), [one.purl], one.type or "", _hints(one), cpes, of_distribution
+        )
         waiting += reversed(one.components or ())
 
 
@@ -99,12 +108,12 @@ def _components(parent: "Element") -> list[CycloneDxComponent]:
 
 
 def _component(element: "Element") -> CycloneDxComponent:
-    name, version, purl = (
-        (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl")
+    name, version, purl, cpe = (
+        (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl", "cpe")
     )
     properties = [
         _Property(one.get("name"), (one.text or "").strip()) for one in element.iterfind("{*}properties/{*}property")
     ]
     return CycloneDxComponent(
-        element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element)
+        element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element), cpe
     )

@@ -1,5 +1,6 @@
 """What CycloneDX and SPDX both give of a component."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -17,6 +18,18 @@ class SbomEntry(NamedTuple):
     kind: str
     # What the document says of it outside its purl, as the qualifiers that would say it.
     hints: dict[str, str]
+    cpes: Sequence[str | None] = ()
+    # The tool found it in a distribution's package database, whatever purl it gave it.
+    of_distribution: bool = False
+
+    @property
+    def known_version(self) -> str:
+        version = (self.version or "").strip()
+        return "" if version.upper() in ("NOASSERTION", "NONE", "UNKNOWN") else version
+
+    @property
+    def is_versioned_library(self) -> bool:
+        return bool(self.known_version) and self.kind in ("library", "framework")
 
 
 def text_only(version: str | float | None) -> str | None:

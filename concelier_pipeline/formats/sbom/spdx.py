@@ -13,6 +13,7 @@ from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
 # Trivy's, and Syft's.
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
 _FOUND_BY_SYFT = "acquired package info from"
+_IN_PACKAGE_DATABASE = re.compile(rf"{_FOUND_BY_SYFT} (?:DPKG|RPM|APK|ALPM|portage) DB|built package from:")
 _MODULE_LABEL = "Modularitylabel: "
 _KINDS = {"operatingsystem": "operating-system"}
 
@@ -35,6 +36,10 @@ class SpdxPackage(SbomObject):
     external_refs: list[_Reference] | None = None
     annotations: list[_Annotation] | None = None
     attribution_texts: list[str] | None = None
+
+    @property
+    def cpes(self) -> list[str | None]:
+        return [one.reference_locator for one in self.external_refs or () if "cpe2" in one.reference_type.lower()]
 
     @property
     def purls(self) -> list[str | None]:
@@ -95,7 +100,10 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
             if package.id.startswith("SPDXRef-OperatingSystem")
             else _kind(package.primary_package_purpose)
         )
-        yield SbomEntry(package.name, text_only(package.version_info), package.purls, kind, hints)
+        of_distribution = bool(_IN_PACKAGE_DATABASE.match(package.source_info or ""))
+        yield SbomEntry(
+            package.name, text_only(package.version_info), package.purls, kind, hints, package.cpes, of_distribution
+        )
 
 
 def _as_source(package: SpdxPackage | None) -> str | None:
@@ -109,7 +117,11 @@ def _as_source(package: SpdxPackage | None) -> str | None:
 
 def elements_of(graph: list[SpdxElement]) -> Iterator[SbomEntry]:
     for element in graph:
-        named = (one for one in element.external_identifier or () if one.external_identifier_type == "packageUrl")
+        identifiers = element.external_identifier or ()
+        named = (one for one in identifiers if one.external_identifier_type == "packageUrl")
         purls = [element.purl, *(one.identifier for one in named)]
         if element.type.endswith("Package") or any(purls):
-            yield SbomEntry(element.name, element.version, purls, _kind(element.purpose), _hints(element.source_info))
+            cpes = [one.identifier for one in identifiers if one.external_identifier_type.startswith("cpe2")]
+            kind, hints = _kind(element.purpose), _hints(element.source_info)
+            of_distribution = bool(_IN_PACKAGE_DATABASE.match(element.source_info or ""))
+            yield SbomEntry(element.name, element.version, purls, kind, hints, cpes, of_distribution)

@@ -125,7 +125,10 @@ def _resolution(
     how = next((one for one in get_args(How) if one in moves.values()), None)
     movers = [record for record, move in moves.items() if move]
     if claims and not how and not _claims(after, span.reason):
-        how, movers = "bridged", [record for record in has if record not in had or has[record] != had[record]]
+        # A range conflict also closes when a record no longer names the disputed version.
+        edited = [record for record in parties if has[record].observation_id != had[record].observation_id]
+        newcomers = [record for record in has if record not in had]
+        how, movers = ("bridged", newcomers) if newcomers else ("revised", edited) if edited else (None, [])
     changed_by = {record.partition(":")[0] for record in movers}
     began = _latest_date([one for record, one in _by_record(first).items() if record in parties])
     ended = _latest_date([has[record] for record in movers if record in has])

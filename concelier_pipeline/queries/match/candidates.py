@@ -134,7 +134,7 @@ def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Ha
 
 def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Candidate]]:
     found = defaultdict(list)
-    if outlines := {row.key: outline_of(row) for row in catalog.about_packages(package_keys)}:
+    if outlines := {row.key: outline_of(row) for row in catalog.about([tags.package(key) for key in package_keys])}:
         # Members that do not name the package play no part, and some are very large.
         members = OneOf("id", {member.observation_id for one in outlines.values() for member in one.members})
         naming = OneOf("tags", [tags.package(key) for key in package_keys])

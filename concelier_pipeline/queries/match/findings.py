@@ -73,7 +73,7 @@ def _finding(
         known_exploited=any(outline.known_exploited for outline in outlines),
         errata=tuple(sorted({speaker.place.advisory_id for speaker in errata})),
         conflicts=tuple([conflict.reason for conflict in linkset.conflicts]) if linkset else (),
-        cve_status=_cve_status(linkset) if linkset and is_cve(flaw) else None,
+        cve_status=cve_status_of(linkset) if linkset and is_cve(flaw) else None,
     )
 
 
@@ -100,7 +100,7 @@ def _claim(scheme: str, judged: Judged) -> MatchClaim:
     )
 
 
-def _cve_status(outline: Outline) -> Literal["rejected", "disputed"] | None:
+def cve_status_of(outline: Outline) -> Literal["rejected", "disputed"] | None:
     records = [member for member in outline.members if fold(member.advisory_id) == outline.advisory_id]
     if any(member.status == "rejected" for member in records):
         return "rejected"

@@ -8,12 +8,14 @@ from functools import lru_cache
 import msgspec
 
 from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.packages.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
+from concelier_pipeline.packages.cpes import ANY
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
 from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
 from concelier_pipeline.packages.query import PackageQuery
 from concelier_pipeline.packages.releases import ROLLING
 from concelier_pipeline.packages.spellings import is_ubuntu_kernel
-from concelier_pipeline.queries.coverage import Holding, change_of_counts, feed_ecosystems, holdings_of
+from concelier_pipeline.queries.coverage import CPE, Holding, change_of_counts, feed_ecosystems, holdings_of
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
@@ -68,8 +70,10 @@ class Gaps:
         """Why a package that counts as checked may still have flaws that were not found."""
         for one in self.coverage:
             if one.extent == "part":
-                place = f"{one.ecosystem} {one.release or ''}".strip()
+                place = "CPEs, which is NVD" if one.ecosystem == CPE else f"{one.ecosystem} {one.release or ''}".strip()
                 yield f"The tenant holds only part of the database for {place}, so its packages may have more flaws."
+            if one.ecosystem == CPE:
+                yield "Many CVEs have no CPE yet, recent ones above all, and a match by CPE cannot find those."
         if names := self._taken_for_sources:
             yield (
                 f"Taken for source packages, of which no record speaks: {len(names):,}, such as {names[0]}. "
@@ -107,6 +111,23 @@ class Gaps:
         self._used[ecosystem, release] = Coverage(
             ecosystem, release or None, held.sources, held.records, held.newest, extent
         )
+        return None
+
+    def unchecked_cpe(self, component: CpeComponent, is_named: bool) -> Unchecked | None:
+        label, held, declared = component.label, self._holdings.get((CPE, "")), (CPE, "") in self._declared
+        if any(map(is_of_distribution, component.cpes)):
+            return Unchecked(label, DISTRIBUTION_BY_CPE, component.is_package)
+        if not declared and (not held or held.extent == "strays"):
+            fetch = f"`concelier run --feed nvd --tenant {self._catalog.store.tenant}`"
+            return Unchecked(label, f"the tenant holds none of NVD's CPEs; add them with {fetch}", component.is_package)
+        if not (is_named or declared):
+            reason = "no record names this vendor and product, so NVD may spell them otherwise"
+            return Unchecked(label, reason, component.is_package)
+        if all(cpe.version == ANY for cpe in component.cpes):
+            return Unchecked(label, "the CPE has no version", False)
+        held = held or Holding(CPE, "", "strays", (), 0, None)
+        extent: Extent = "whole" if held.extent == "whole" else "declared" if declared else "part"
+        self._used[CPE, ""] = Coverage(CPE, None, held.sources, held.records, held.newest, extent)
         return None
 
     def _why_not_covered(self, ecosystem: str, release: str, held: Holding | None, named: bool) -> str | None:

@@ -43,7 +43,7 @@ class MatchSeverity(WritesEveryKey, frozen=True):
 
 
 class Finding(WritesEveryKey, frozen=True):
-    # As it was asked.
+    # As it was asked. For a component that has no purl, its first CPE.
     purl: str
     # As the sources spell it, without a version.
     package: str
@@ -67,6 +67,8 @@ class Finding(WritesEveryKey, frozen=True):
     # Where the verdict is unknown: bundles of this flaw and others that do call the version affected.
     bundles: tuple[MatchClaim, ...] = ()
     epss: Epss | None = None
+    # A CPE names software less exactly than a purl does, and knows nothing of backports.
+    matched_by: Literal["purl", "cpe"] = "purl"
 
     @property
     def threat(self) -> tuple[bool, float]:

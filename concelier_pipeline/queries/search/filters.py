@@ -14,6 +14,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold, is_advisory_id
 from concelier_pipeline.model.linkset import REASONS, Kind, Reason
 from concelier_pipeline.model.times import parse_time
+from concelier_pipeline.packages.cpes import ANY, parse_cpe
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, OneOf
@@ -27,6 +28,7 @@ Sort = Literal[
     "severity", "severity asc", "severity desc",
     "source", "source asc", "source desc",
     "advisoryId", "advisoryId asc", "advisoryId desc",
+    "consequence", "consequence asc", "consequence desc",
 ]  # fmt: skip
 _Values = Annotated[list[str], Field(max_length=MAX_VALUES, fail_fast=True)]
 _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -53,7 +55,7 @@ class Search(BaseModel):
     conflict: Annotated[list[Literal[Reason, "any"]], Field(fail_fast=True)] = []
     kind: Annotated[list[Kind], Field(fail_fast=True)] = []
     known_exploited: bool | None = None
-    sort: Sort = "modifiedAt"
+    sort: Sort | None = Field(None, description="By default consequence if `conflict` is given, else modifiedAt.")
     page: Annotated[int, Field(ge=1, le=1_000_000)] = 1
     page_size: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
 
@@ -101,10 +103,9 @@ def _keys_of(purl: str) -> list[str]:
 
 
 def _cpe_tag(cpe: str) -> str:
-    tag = tags.cpe(cpe)
-    if not tag or "*" in tag.split(":"):
+    if not (parsed := parse_cpe(cpe)) or ANY in parsed[:3]:
         raise UsageError(f"{cpe[:200]!r} is not a CPE with a vendor and a product, such as cpe:2.3:a:apache:log4j")
-    return tag
+    return tags.cpe(parsed.key)
 
 
 def _cwe_tag(name: str) -> str:

@@ -19,9 +19,12 @@ _SORTS = {
     "severity": ("severity", "desc"),
     "source": ("source", "asc"),
     "advisoryId": ("key", "asc"),
+    "consequence": ("spread", "desc"),
 }
 # Where fewer than one linkset in this many match, walking the sort's index would pass over too many others.
 _SPARSE = 10
+# Words that one linkset in this many has are common.
+_COMMON = 4
 
 # A pasted page has more words than a database takes in one query. The rest are compared here.
 _MOST_INDEXED_WORDS = 32
@@ -44,7 +47,7 @@ class Found(NamedTuple):
 def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = True) -> Found:
     """Call it inside `store.snapshot()`. Unless it is `paged`, it gives every match."""
     wanted = slice((asked.page - 1) * asked.page_size, asked.page * asked.page_size) if paged else slice(0, None)
-    field, _, direction = asked.sort.partition(" ")
+    field, _, direction = (asked.sort or ("consequence" if asked.conflict else "modifiedAt")).partition(" ")
     column, usual = _SORTS[field]
     order = _Order(list(dict.fromkeys((column, "key"))), descending=(direction or usual) == "desc")
     if as_of is not None:
@@ -76,6 +79,8 @@ def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slic
         keys = order.keys(store.select(LINKSETS, order.columns, *where))[wanted]
     else:
         by = [f"-{name}" if order.descending else name for name in order.columns]
+        if total * _COMMON >= everything:
+            where = [one._replace(are_common=True) if isinstance(one, HasWords) else one for one in where]
         page = store.select(LINKSETS, ["key"], *where, order=by, limit=asked.page_size, skip=wanted.start)
         keys = [key for (key,) in page]
     return Found(catalog, keys, total, publishing)

@@ -9,7 +9,17 @@ from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.documents import linkset_document
 
 # A request has to ask for these with `includeObservations`.
-MEMBER_FIELDS = ("members", "claims", "precedence", "relationships", "covers", "scorers", "exploitation", "fixCommits")
+MEMBER_FIELDS = (
+    "members",
+    "claims",
+    "precedence",
+    "relationships",
+    "covers",
+    "scorers",
+    "exploitation",
+    "fixCommits",
+    "pairings",
+)
 
 
 def page_document(found: Found, asked: Search, left_out: Collection[str] = MEMBER_FIELDS) -> dict[str, Any]:

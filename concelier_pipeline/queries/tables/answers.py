@@ -43,6 +43,7 @@ class MatchLine(NamedTuple):
     upgrade: str | None = None
     epss: float | None = None
     epss_percentile: float | None = None
+    matched_by: str | None = None
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
@@ -67,5 +68,6 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 upgrade=upgrades.get(one.purl),
                 epss=one.epss.score if one.epss else None,
                 epss_percentile=one.epss.percentile if one.epss else None,
+                matched_by=one.matched_by,
             )
     yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)

@@ -115,14 +115,16 @@ class ScoreLine(NamedTuple):
     band: Band
     vector: str | None
     role: str | None
+    scored_by: str | None
+    relayed: bool
 
 
 def score_lines(catalog: Catalog) -> Iterator[ScoreLine]:
     for linkset in each_linkset(catalog):
         bundles = {(member.source, member.advisory_id) for member in linkset.members if member.bundle}
-        # NVD may give one scorer two roles, for two versions of CVSS. The first is the higher.
-        roles = {(one.source, one.advisory_id, one.author): one.role for one in reversed(linkset.scorers)}
+        scorers = {(one.source, one.advisory_id, one.author, one.system): one for one in linkset.scorers}
         for score in linkset.normalized.severities:
+            by = scorers.get((score.source, score.advisory_id, score.scorer or score.source, score.system))
             yield ScoreLine(
                 linkset=linkset.advisory_id,
                 source=score.source,
@@ -133,7 +135,9 @@ def score_lines(catalog: Catalog) -> Iterator[ScoreLine]:
                 score=score.score,
                 band=None if score.system == "cvssv2" else band_of_score(score.score),
                 vector=score.vector,
-                role=roles.get((score.source, score.advisory_id, score.scorer)),
+                role=by.role if by else None,
+                scored_by=by.scored_by if by else None,
+                relayed=bool(by and by.relayed),
             )
 
 
@@ -198,12 +202,21 @@ class ConflictLine(NamedTuple):
     witness: str | None
     release: str | None
     verdict: str | None
+    product: str | None
+    basis: str | None
+    scored_by: str | None
+    relayed: bool
+    effect: str | None
+    bands_apart: int | None
+    priority: float | None
 
 
 def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
     conflicted = (unpack_linkset(row.body) for page in catalog.pages() for row in page if row.spread is not None)
     for linkset in conflicted:
+        consequences = {one.reason: one for one in linkset.consequences}
         for claim in linkset.claims:
+            consequence = consequences.get(claim.reason)
             package, version, release = claim.disputed_version or (None, None, None)
             yield ConflictLine(
                 linkset=linkset.advisory_id,
@@ -219,4 +232,11 @@ def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
                 witness=version,
                 release=release or None,
                 verdict=claim.verdict,
+                product=claim.product,
+                basis=claim.basis,
+                scored_by=claim.scored_by,
+                relayed=claim.relayed,
+                effect=consequence.effect if consequence else None,
+                bands_apart=consequence.bands_apart if consequence else None,
+                priority=consequence.priority if consequence else None,
             )

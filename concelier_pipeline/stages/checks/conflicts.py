@@ -6,17 +6,18 @@ from itertools import combinations
 
 import msgspec
 
-from concelier_pipeline.linking.references import comparable
+from concelier_pipeline.linking.references import comparable, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.model.severity import bands_of
+from concelier_pipeline.model.severity import band_of_score, band_of_word
 from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.statements import by_package, named_versions
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
 from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, scoped_members
+from concelier_pipeline.stages.checks.paired_claims import bears_out
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key, merged
 from concelier_pipeline.stages.link.build import touched_by
 from concelier_pipeline.stages.run import Run
@@ -97,12 +98,22 @@ def _two_share_nothing(values: dict[tuple[str, str], set[str]]) -> bool:
 
 
 def _severity(claims: list[Claim], members: Members) -> bool:
-    bands_by_voice = _by_voice(claims)
-    return _two_share_nothing(bands_by_voice) and all(
-        members[observation_id].active
-        and bands == bands_of(s for s in members[observation_id].specific.severities if s.scorer == scorer)
-        for (observation_id, scorer), bands in bands_by_voice.items()
-    )
+    by_basis, stated, fits_itself = defaultdict(list), {}, True
+    for claim in claims:
+        member = members[claim.observation_id]
+        own = [one for one in member.specific.severities if one.scorer == claim.scorer and one.system != "cvssv2"]
+        scores = {(band_of_score(one.score), one.system) for one in own if one.score is not None}
+        scored = {band for band, _ in scores}
+        adjusted = {band_of_score(one.adjusted_score) for one in own if one.adjusted_score is not None} - scored
+        words = {band for one in own if (band := band_of_word(one.label or ""))} - adjusted
+        is_only_a_word = claim.basis == "word" and claim.value in words - scored
+        if not member.active or not (is_only_a_word or (claim.value, claim.basis) in scores):
+            return False
+        by_basis[claim.basis].append(claim)
+        stated[claim.observation_id, claim.scorer] = words or scored
+        fits_itself &= not (words and scored and words.isdisjoint(scored))
+    sides = (stated if basis == "word" else _by_voice(alike) for basis, alike in by_basis.items())
+    return not fits_itself or any(map(_two_share_nothing, sides))
 
 
 def _cvss(claims: list[Claim], members: Members) -> bool:
@@ -124,10 +135,12 @@ def _references(claims: list[Claim], members: Members) -> bool:
         for observation_id, m in members.items()
         if m.active
     }
-    citations = Counter(address for addresses in cited.values() for address in addresses)
+    pages = {name: own_reference(members[name].observation.advisory_id) for name in cited if cited[name]}
+    reached = {name: (cited[name] | {page}) - {None} for name, page in pages.items()}
+    citations = Counter(address for addresses in reached.values() for address in addresses)
     return sum(map(bool, cited.values())) > 1 and all(
         set(map(comparable, urls)) == cited.get(observation_id)
-        and all(citations[address] == 1 for address in cited[observation_id])
+        and all(citations[address] == 1 for address in reached.get(observation_id, ()))
         for (observation_id, _), urls in _by_voice(claims).items()
     )
 
@@ -147,6 +160,9 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
     by_value = defaultdict(list)
     for claim in claims:
         by_value[claim.value].append(claim)
+    for value in {claim.value for claim in claims if claim.product}:
+        if not bears_out(by_value.pop(value), members):
+            return False
     # Each value must be one that the members could give: one of their packages, at a version that one of them names.
     possible = defaultdict(list)
     for (key, release), entries_by_member in packages.items():

@@ -10,6 +10,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.snapshot.duplicates import near_duplicates
 from concelier_pipeline.snapshot.linkset_rows import build_row, is_intact, same_rows
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
@@ -76,7 +77,8 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
     if not since:
         # In a first build every record is new, so their linksets are all that there are.
         return sorted(after.graph.keys_of(after.nodes_of(records)))
-    return sorted(touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records)))
+    keys = touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records))
+    return sorted(keys.union(near_duplicates(before, keys), near_duplicates(after, keys)))
 
 
 def _drain_queue(run: Run, build: _Build) -> int:

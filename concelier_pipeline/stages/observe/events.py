@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from concelier_pipeline.bus.signing import DIGEST_ALGORITHM, signer_of
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
-from concelier_pipeline.model.observation import Observation, Range
+from concelier_pipeline.model.observation import Affected, Observation, Range
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store
@@ -17,13 +17,17 @@ from concelier_pipeline.store.tables import EVENTS, OBSERVATIONS, SIGNATURES, Re
 MOST_RANGE_BYTES = 256 << 10
 
 
-def _clause(span: Range) -> str:
-    return f"{span.type}: " + ", ".join([f"{word} {value}" for event in span.events for word, value in event.items()])
+def _clause(entry: Affected, span: Range) -> str:
+    name = entry.purl or entry.package or next(iter(entry.cpes), None) or span.repo or ""
+    # A semicolon parts the clauses, so no name may hold one.
+    owner = (f"{name} ({entry.release})" if entry.release else name).replace(";", ",")
+    bounds = ", ".join([f"{word} {value}" for event in span.events for word, value in event.items()])
+    return f"{owner} {span.type}: {bounds}".lstrip()
 
 
 def version_range(observation: Observation) -> str:
-    """The ranges in the source's own words and versions. Packages stay out, so a repeated range stands once."""
-    clauses = [_clause(span) for entry in observation.everything().affected for span in entry.ranges]
+    """The ranges in the source's own words and versions, each after the package or product that it is of."""
+    clauses = [_clause(entry, span) for entry in observation.everything().affected for span in entry.ranges]
     return "; ".join(dict.fromkeys(clauses))
 
 

@@ -9,6 +9,7 @@ from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.identity import variant_keys
 from concelier_pipeline.snapshot.view import unpack_node
 from concelier_pipeline.store.packing import pack, pack_observation
@@ -28,7 +29,9 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     row_id = observation_id(tenant, observation.source, observation.advisory_id, content_hash)
     found = {tags.name(fold(name)) for name in (observation.advisory_id, *observation.aliases)}
     found.update(tags.target(fold(name)) for name in (*observation.upstream, *observation.related))
-    entries = [entry for entry in observation.everything().affected if entry.key]
+    statements, node = observation.everything(), node_of(row_id, observation)
+    found.update(map(tags.cpe, cpe_keys(statements)), map(tags.commit, node.commits), map(tags.target, node.clues))
+    entries = [entry for entry in statements.affected if entry.key]
     found.update(tags.package(key) for entry in entries for key in (entry.key or "", *variant_keys(entry)))
     return ObservationRow(
         id=row_id,
@@ -42,7 +45,7 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
         reader_version=READER_VERSION,
         status=observation.status,
         modified_at=observation.modified_at,
-        node=pack(node_of(row_id, observation)),
+        node=pack(node),
         derived=pack_observation(observation),
         stub=int(observation.stub),
         tags=tuple(sorted(found)),

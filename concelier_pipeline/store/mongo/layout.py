@@ -56,7 +56,8 @@ class Layout(Generic[Row]):
         if isinstance(condition, HasWords):
             # The text index gives the rows that have any of some words, so it gets one: the longest is likely rare.
             each = [re.compile(f"(^| ){word}( |$)") for word in condition.words]
-            return {"$text": {"$search": max(condition.words, key=len)}, "words": {"$all": each}}
+            index = {} if condition.are_common else {"$text": {"$search": max(condition.words, key=len)}}
+            return {**index, "words": {"$all": each}}
         if isinstance(condition, Compare):
             return {self.fields[condition.column]: {_OPERATORS[condition.operator]: condition.value}}
         return {self.fields[condition.column]: {"$in": [*condition.values]}}

@@ -121,6 +121,10 @@ def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = 
     tests: list[str] = []
     parameters: list[Any] = []
     for condition in where:
+        if isinstance(condition, HasWords) and condition.are_common:
+            tests += ["instr(' ' || words || ' ', ?)"] * len(condition.words)
+            parameters += [f" {word} " for word in condition.words]
+            continue
         if isinstance(condition, HasWords):
             index = f"{table.name}_words"
             # With a `+`, SQLite walks the order's index until the page is full, and does not read every match.

@@ -44,7 +44,7 @@ class _PurlsOrSbom(Struct):
     openapi_extra=json_body({"anyOf": [schema_reference(Purls), {"type": "object"}]}),
 )
 async def match_packages(request: Request, tenant: CurrentTenant, as_of: AsOf = None) -> Response:
-    """The flaws that affect some purls, or the components of a CycloneDX or SPDX document, and who says so."""
+    """The flaws that affect some purls or CPEs, or the components of a CycloneDX or SPDX document, and who says so."""
     body = await read_body(request, MAX_BODY_BYTES)
     return bytes_response(await tenant.read(partial(_report, body, as_of, tenant.worker.settings)))
 
@@ -58,6 +58,6 @@ def _purls_and_sboms(body: bytes) -> tuple[list[str], list[Sbom]]:
     if not _XML_START.match(body) and parse_struct(body, _PurlsOrSbom).purls is not UNSET:
         return parse_struct(body, Purls).purls, []
     sbom = read_sbom(body, "the body has no `purls`, so it was read as an SBOM")
-    if len(sbom.components) > MAX_PURLS:
+    if len(sbom.components) + len(sbom.by_cpe) > MAX_PURLS:
         raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; `concelier match --sbom` takes more")
     return [], [sbom]

@@ -61,7 +61,7 @@ def test_an_event_has_the_contracts_envelope_and_message_id(pipeline):
         "advisory_ids": ["GHSA-a", "X-1", A],
         "observation_ids": [observation["_id"]],
         "source": "ghsa",
-        "version_range": "SEMVER: introduced 1.0.0, fixed 1.4.0",
+        "version_range": "pkg:npm/widget SEMVER: introduced 1.0.0, fixed 1.4.0",
         "trace": {"change": "created", "revision": 1, "supersedes": None, "content_hash": sha256(record)},
     }
 

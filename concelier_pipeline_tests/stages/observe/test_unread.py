@@ -40,15 +40,15 @@ def dismiss(pipeline, *names):
 
 def test_what_a_folder_skips_is_listed_until_its_feed_is_read_again(pipeline, tmp_path):
     folder = write(tmp_path / "in", osv("GO-1"), ERROR, {"name": "pad"})
-    (folder / "notes.csv").write_text("a,b")
+    (folder / "notes.xls").write_text("a,b")
     observed = pipeline.run(folder).observed
     assert (observed.added, observed.skipped, observed.rejected) == (1, 3, 0)
     assert [("00001.json" in line, "API error" in line) for line in observed.warnings] == [(True, True)]
-    assert skipped(pipeline).keys() == {"00001.json", "00002.json", "notes.csv"}
+    assert skipped(pipeline).keys() == {"00001.json", "00002.json", "notes.xls"}
     pipeline.run(replay=True)
     pipeline.run(osv("GO-2"), feed="other")
-    assert "its name is not" in skipped(pipeline)["notes.csv"]
-    (folder / "notes.csv").unlink()
+    assert "its name is not" in skipped(pipeline)["notes.xls"]
+    (folder / "notes.xls").unlink()
     pipeline.run(folder)
     assert skipped(pipeline).keys() == {"00001.json", "00002.json"}
 

@@ -1,0 +1,51 @@
+"""What in a record without a CVE may lead to the flaw that it repeats."""
+
+import re
+
+from concelier_pipeline.linking.commits import commit_in
+from concelier_pipeline.linking.references import advisory_ids_in
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.packages.errata import flaws_behind, is_erratum
+
+# Before a commit's hash among the clues. No folded id starts so.
+COMMIT = "commit "
+# Long enough to be unique among all the world's fixes.
+_HASH_LENGTH = 12
+# A record with more than these lists the work on many flaws.
+_MOST_COMMITS = _MOST_CLUES = 50
+_CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,19}", re.IGNORECASE)
+_SAYS_DUPLICATE = re.compile(r"(?<!not a )\bduplicate (?:advisory )?(?:of|for)\W+(\S{1,200})", re.IGNORECASE)
+
+
+def _ids_in(text: str) -> list[str]:
+    return [*map(fold, _CVE.findall(text)), *advisory_ids_in(text)]
+
+
+def commits_of(record: Observation) -> tuple[str, ...]:
+    commits = (commit for url in record.general.references if (commit := commit_in(url)))
+    hashes = {commit.hash[:_HASH_LENGTH] for commit in commits if len(commit.hash) >= _HASH_LENGTH}
+    return tuple(sorted(hashes)) if len(hashes) <= _MOST_COMMITS else ()
+
+
+def declared_originals(record: Observation) -> list[str]:
+    """The folded ids that it says it is a duplicate of."""
+    texts = filter(None, (record.title, record.description))
+    return [name for text in texts for words in _SAYS_DUPLICATE.findall(text) for name in _ids_in(words)[:1]]
+
+
+def linked_ids(record: Observation) -> set[str]:
+    """The CVEs and advisories, other than its own, whose pages it links to."""
+    own = set(map(fold, (record.advisory_id, *record.aliases)))
+    return {name for url in record.general.references for name in _ids_in(url)} - own
+
+
+def clues_of(record: Observation, commits: tuple[str, ...]) -> tuple[str, ...]:
+    """Errata and the like are about other linksets' flaws by their nature, and say so."""
+    if is_erratum(record) or flaws_behind(record):
+        return ()
+    clues = set(declared_originals(record))
+    # A notice that a package is unmaintained links to its open flaws, and is none of them.
+    if any(entry.key for entry in record.general.affected) and "unmaintained" not in (record.title or "").lower():
+        clues.update(linked_ids(record), (COMMIT + commit for commit in commits))
+    return tuple(sorted(clues)) if len(clues) <= _MOST_CLUES else ()

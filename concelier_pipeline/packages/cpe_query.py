@@ -1,0 +1,42 @@
+"""Software that is asked about by CPE, since it has no purl that any database knows."""
+
+import re
+from typing import NamedTuple
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.packages.cpes import ANY, Cpe, parse_cpe
+
+# They mend flaws without changing the upstream version, which is all that a CPE's range knows.
+_DISTRIBUTION_VENDORS = frozenset(
+    {"almalinux", "alpine", "alpinelinux", "amazon", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
+    | {"opensuse", "redhat", "resf", "rocky", "rockylinux", "suse", "wolfi"}
+)
+_DISTRIBUTION_BUILD = re.compile(
+    r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:"
+)
+DISTRIBUTION_BY_CPE = "it is a distribution, or a distribution's build, and a CPE would miss its backports; use purls"
+
+
+class CpeComponent(NamedTuple):
+    # As it was asked: the CPE, or the component's generic purl.
+    label: str
+    # SBOM tools guess, and so give several.
+    cpes: tuple[Cpe, ...]
+    # Whether it fails `--fail-on` if it cannot be checked.
+    is_package: bool = True
+
+
+def cpe_argument(text: str) -> CpeComponent:
+    cpe = parse_cpe(text)
+    if not cpe or ANY in cpe[1:3]:
+        raise UsageError(f"{text[:200]!r} is not a CPE with a vendor and a product, such as cpe:2.3:a:haxx:curl:8.1.0")
+    return CpeComponent(text, tuple(with_a_part(cpe)))
+
+
+def with_a_part(cpe: Cpe) -> list[Cpe]:
+    return [cpe._replace(part=part) for part in "aoh"] if cpe.part == ANY else [cpe]
+
+
+def is_of_distribution(cpe: Cpe) -> bool:
+    is_distribution = cpe.vendor in _DISTRIBUTION_VENDORS or (cpe.vendor, cpe.product) == ("oracle", "linux")
+    return (cpe.part == "o" and is_distribution) or bool(_DISTRIBUTION_BUILD.search(cpe.version))

@@ -1,0 +1,75 @@
+"""CPE names, in the spellings of CPE 2.3 and 2.2."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import unquote
+
+from concelier_pipeline.model.observation import Statements
+
+BOUNDS = ("versionStartIncluding", "versionStartExcluding", "versionEndIncluding", "versionEndExcluding")
+# Any value, and "does not apply".
+ANY, NA = "*", "-"
+MAX_CPE_LENGTH = 1000
+
+_FIELD = re.compile(r":((?:\\.|[^\\:])*)")
+# An escaped `*` or `?` keeps its backslash, since without one it is a wildcard.
+_ESCAPE = re.compile(r"\\([^*?])")
+
+
+class Cpe(NamedTuple):
+    """In lower case, and without escapes."""
+
+    part: str
+    vendor: str
+    product: str
+    version: str = ANY
+    update: str = ANY
+    edition: str = ANY
+    language: str = ANY
+    sw_edition: str = ANY
+    target_sw: str = ANY
+    target_hw: str = ANY
+    other: str = ANY
+
+    @property
+    def key(self) -> str:
+        """Equal for all versions and editions of one product."""
+        return f"{self.part}:{self.vendor}:{self.product}"
+
+
+def is_cpe(text: str) -> bool:
+    return text.lstrip()[:4].lower() == "cpe:"
+
+
+@lru_cache(maxsize=1 << 14)
+def parse_cpe(text: str) -> Cpe | None:
+    """Fields that are left off the end, as people do, are ANY."""
+    text = text.strip().lower()
+    if len(text) > MAX_CPE_LENGTH or not text.isprintable():
+        return None
+    if text.startswith("cpe:2.3:"):
+        rest = text[len("cpe:2.3") :]
+        values = [_ESCAPE.sub(r"\1", one) for one in _FIELD.findall(rest)] if "\\" in rest else rest.split(":")[1:]
+    elif text.startswith("cpe:/"):
+        values = _of_uri(text[len("cpe:/") :].split(":"))
+    else:
+        return None
+    if not 3 <= len(values) <= len(Cpe._fields) or values[0] not in ("a", "o", "h", ANY):
+        return None
+    return Cpe(*(value or ANY for value in values))
+
+
+def _of_uri(values: list[str]) -> list[str]:
+    """CPE 2.2 packs the later fields into the edition, with `~` between them."""
+    if len(values) > 5 and values[5].startswith("~"):
+        edition, *later = values[5].split("~")[1:]
+        values = [*values[:5], edition, "".join(values[6:7]), *later]
+    return list(map(unquote, values))
+
+
+def cpe_keys(statements: Statements) -> set[str]:
+    """Of the products that are said to be at fault, and so not of their platforms."""
+    names = {name for entry in statements.affected for name in entry.cpes}
+    names.update(match.criteria for one in statements.configurations for match in one.vulnerable)
+    return {cpe.key for name in names if (cpe := parse_cpe(name))}

@@ -1,0 +1,99 @@
+"""Follows the clues of records without a CVE through a view, to the linksets that they may repeat."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import TYPE_CHECKING
+
+from concelier_pipeline.linking.clues import COMMIT
+from concelier_pipeline.linking.duplicates import Side, duplicates
+from concelier_pipeline.linking.membership import Node
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.snapshot.linksets import load_observations
+
+if TYPE_CHECKING:
+    from concelier_pipeline.snapshot.view import View
+
+# A clue that more records than this have is no clue, and following it would cost their square.
+_MOST_RECORDS_OF_CLUE = 50
+
+# By key, a linkset's id and the members whose home it is.
+Flaws = dict[str, tuple[str, list[Node]]]
+
+
+def _home(node: Node, linkset_ids: tuple[str, ...]) -> str:
+    """Its only linkset, or for a bundle the one under its own id."""
+    return linkset_ids[0] if len(linkset_ids) == 1 else node.advisory_id
+
+
+def _flaws(view: "View", keys: Collection[str]) -> Flaws:
+    members, linkset_ids = view.graph.members(keys)
+    flaws = {}
+    for key, nodes in members.items():
+        homes = {node.record: _home(node, linkset_ids[node.observation_id]) for node in nodes}
+        if own := sorted((node for node in nodes if fold(homes[node.record]) == key), key=lambda node: node.record):
+            flaws[key] = homes[own[0].record], own
+    return flaws
+
+
+def _answers_to(node: Node) -> list[str]:
+    """The clues that lead to it."""
+    if len(node.cves) > 1:
+        return [fold(node.advisory_id)]
+    return [*node.cves, *node.ids, *(COMMIT + commit for commit in node.commits)]
+
+
+def _keys_by_node(view: "View", nodes: Collection[Node]) -> dict[str, str]:
+    linkset_ids = view.graph.linkset_ids(nodes)
+    return {node.observation_id: fold(_home(node, linkset_ids[node.observation_id])) for node in nodes}
+
+
+def _suspects(view: "View", flaws: Flaws) -> Flaws:
+    """Those of these linksets that have clues, and any other whose clues may lead to one of them."""
+    answers = {clue for _, nodes in flaws.values() for node in nodes for clue in _answers_to(node)}
+    pointing = [node for node in view.tagged(list(map(tags.target, answers))) if not answers.isdisjoint(node.clues)]
+    others = _flaws(
+        view, {key for key in _keys_by_node(view, pointing).values() if key not in flaws and not is_cve(key)}
+    )
+    return {key: flaw for key, flaw in (flaws | others).items() if not is_cve(key) and any(n.clues for n in flaw[1])}
+
+
+def _candidates(view: "View", suspects: Flaws, most: float) -> dict[str, set[str]]:
+    """By suspect, the keys of the linksets that its clues lead to."""
+    clues = {key: {clue for node in nodes for clue in node.clues} for key, (_, nodes) in suspects.items()}
+    wanted = set().union(*clues.values())
+    reached = view.tagged(
+        [tags.commit(one.removeprefix(COMMIT)) if one.startswith(COMMIT) else tags.name(one) for one in wanted]
+    )
+    key_of = _keys_by_node(view, reached)
+    led_to = defaultdict(list)
+    for node in reached:
+        for clue in wanted.intersection(_answers_to(node)):
+            led_to[clue].append(key_of[node.observation_id])
+    return {
+        key: {other for clue in own if len(led_to[clue]) <= most for other in led_to[clue]} - {key}
+        for key, own in clues.items()
+    }
+
+
+def duplicates_of(view: "View", keys: Collection[str]) -> dict[str, list[Relationship]]:
+    """By key, the relationships in which each of these linksets is either end."""
+    suspects = _suspects(view, _flaws(view, keys))
+    candidates = {key: others for key, others in _candidates(view, suspects, _MOST_RECORDS_OF_CLUE).items() if others}
+    flaws = _flaws(view, set(candidates).union(*candidates.values()))
+    records = load_observations(view.store, {node.observation_id for _, nodes in flaws.values() for node in nodes})
+    sides = {key: Side(name, nodes, [records[n.observation_id] for n in nodes]) for key, (name, nodes) in flaws.items()}
+    found = defaultdict(list)
+    for key, others in candidates.items():
+        for other, relationship in duplicates(sides[key], [sides[other] for other in sorted(others)]):
+            found[key].append(relationship)
+            if other in others:
+                found[other].append(relationship)
+    return found
+
+
+def near_duplicates(view: "View", keys: Collection[str]) -> Iterable[str]:
+    """The linksets whose duplicates can change with these."""
+    suspects = _suspects(view, _flaws(view, keys))
+    return set(suspects).union(*_candidates(view, suspects, float("inf")).values())
