@@ -1,9 +1,10 @@
-"""The Python API: one tenant as pandas frames. It never changes the store."""
+"""The Python API: one tenant as pandas frames. Only `decide` and `withdraw` write to the store."""
 
+import getpass
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from concelier_pipeline.formats.sbom import read_sbom_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.flaw import flaw_document
-from concelier_pipeline.queries.history.timeline import Entry, history
+from concelier_pipeline.queries.history.entries import Entry
+from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.notices import notices_about
@@ -29,8 +31,8 @@ from concelier_pipeline.queries.tables.parquet import parquet_files
 from concelier_pipeline.queries.tables.tidy import TABLES, table_named
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
-from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
 
 
@@ -116,6 +118,10 @@ class Advisories:
         """A row for each conflict that closed: how long it stood, and who changed their claim."""
         return self._frame(TABLES["resolutions"])
 
+    def decisions(self) -> pd.DataFrame:
+        """A row for each decision that was ever made, with its state."""
+        return self._frame(TABLES["decisions"])
+
     def epss(self) -> pd.DataFrame:
         """A row for each CVE of the newest day of EPSS."""
         return self._frame(TABLES["epss"])
@@ -165,7 +171,7 @@ class Advisories:
     def history(self, advisory_id: str) -> pd.DataFrame:
         """A row for each change to one flaw, oldest first."""
         with self._catalog() as catalog:
-            found = history(catalog.store, advisory_id, catalog.publication if isinstance(catalog, Past) else None)
+            found = history(catalog.store, advisory_id, self.as_of)
         return frame(columns_of(Entry), map(astuple, found.entries))
 
     def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
@@ -184,15 +190,57 @@ class Advisories:
         """The whole report, as `concelier match --json` gives it."""
         return dict(_plain(self._match(purls, sbom)))
 
+    def decide(
+        self,
+        advisory_ids: str | Iterable[str],
+        reason: str,
+        *,
+        why: str,
+        prefer: str | None = None,
+        acknowledge: bool = False,
+        scorer: str | None = None,
+        expires_at: str | date | None = None,
+        author: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Decides one conflict of each of these flaws, such as a search's `linkset` column: all of them, or none."""
+        from concelier_pipeline.operations import decide
+
+        expiry = expires_at.isoformat() if isinstance(expires_at, date) else expires_at
+        ruling = decide.Ruling(reason, why, author or getpass.getuser(), prefer, acknowledge, scorer, expiry)
+        with self._store_to_write() as store:
+            return list(_plain(decide.decide(store, _listed(advisory_ids), ruling).decisions))
+
+    def withdraw(
+        self, advisory_ids: str | Iterable[str], reason: str, *, why: str, author: str | None = None
+    ) -> list[dict[str, Any]]:
+        """Withdraws the decision on one conflict of each of these flaws."""
+        from concelier_pipeline.operations import decide
+
+        with self._store_to_write() as store:
+            return list(
+                _plain(
+                    decide.withdraw(store, _listed(advisory_ids), reason, why, author or getpass.getuser()).decisions
+                )
+            )
+
+    def _store_to_write(self) -> AbstractContextManager[Store]:
+        if self.as_of is not None:
+            raise UsageError("the past cannot be changed; decide on an `Advisories` without `as_of`")
+        return open_store(self._settings, self.tenant)
+
     def _match(self, purls: str | Iterable[str], sbom: Path | str | None) -> MatchReport:
         if isinstance(purls, Path):
             raise UsageError("give an SBOM by name: match(sbom=path)")
-        asked = [purls] if isinstance(purls, str) else list(purls)
+        asked = _listed(purls)
         if wrong := [one for one in asked if not isinstance(one, str)]:
             raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
         sboms = [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
         with self._catalog() as catalog:
             return match(catalog, self._settings, asked, sboms)
+
+
+def _listed(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _plain(value: object) -> Any:

@@ -7,10 +7,11 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from concelier_pipeline.cli.conflict_lines import pairing_line
-from concelier_pipeline.cli.output import first_few, listed, percent, text, text_lines
+from concelier_pipeline.cli.output import text, text_lines
 from concelier_pipeline.model.linkset import Attributed, Scorer, StatedExploitation
+from concelier_pipeline.model.text import first_few, listed, percent
 from concelier_pipeline.queries.flaw import Flaw
+from concelier_pipeline.queries.sides import pairing_line
 
 _SHORT_DESCRIPTION = 400
 
@@ -19,7 +20,7 @@ def _by_value(statements: Iterable[tuple[str, Attributed | StatedExploitation]])
     """Each value once, with all who state it."""
     authors = defaultdict(list)
     for value, by in statements:
-        authors[value].append(by.source if by.author == by.source else f"{by.source} ({by.author})")
+        authors[value].append(by.who)
     return [f"{value}  by {listed(names, None)}" for value, names in authors.items()]
 
 
@@ -27,16 +28,6 @@ def _scorer(one: Scorer) -> str | None:
     if one.role:
         return f"{one.author}, {one.role} in {one.source}"
     return f"{one.source} relays {one.scored_by}" if one.relayed else None
-
-
-def _exploitation(one: StatedExploitation) -> str:
-    if one.system == "kev":
-        parts = {"added": one.date and one.date[:10], "due": one.due_date and one.due_date[:10]}
-        parts["used by"] = "ransomware" if one.known_ransomware else None
-    else:
-        parts = {"exploitation": one.exploitation, "automatable": one.automatable, "impact": one.technical_impact}
-        parts["on"] = one.date and one.date[:10]
-    return ", ".join(f"{name} {value}" for name, value in parts.items() if value) or "listed"
 
 
 def facts(flaw: Flaw, whole: bool) -> Table:
@@ -48,8 +39,8 @@ def facts(flaw: Flaw, whole: bool) -> Table:
         "Scorers": [line for one in linkset.scorers if (line := _scorer(one))],
         "Products": list(map(pairing_line, linkset.pairings)) if whole else [],
         "CWE": _by_value((one.cwe, one) for one in linkset.weaknesses),
-        "KEV": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "kev"),
-        "SSVC": _by_value((_exploitation(one), one) for one in linkset.exploitation if one.system == "ssvc"),
+        "KEV": _by_value((one.in_words, one) for one in linkset.exploitation if one.system == "kev"),
+        "SSVC": _by_value((one.in_words, one) for one in linkset.exploitation if one.system == "ssvc"),
         "EPSS": [f"{percent(epss.score)}, percentile {100 * epss.percentile:.1f}, on {epss.date}"] if epss else [],
         "Fix": _by_value(
             (f"{one.commit[: None if whole else 12]} {one.repo or ''}", one) for one in linkset.fix_commits
@@ -66,11 +57,8 @@ def facts(flaw: Flaw, whole: bool) -> Table:
 
 
 def descriptions(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
-    """Unless it is `whole`, only the start of the first. Sources often copy one another's, which then stands once."""
-    records = defaultdict(list)
-    for one in flaw.joined.descriptions:
-        records[one.text].append(f"{one.source} {one.advisory_id}")
-    for words, names in list(records.items())[: None if whole else 1]:
+    """Unless it is `whole`, only the start of the first."""
+    for words, names in flaw.distinct_descriptions()[: None if whole else 1]:
         line = " ".join(words.split())
         short = line[:_SHORT_DESCRIPTION] + "…" * (len(line) > _SHORT_DESCRIPTION)
         yield ""

@@ -9,22 +9,19 @@ from rich.table import Table
 from rich.text import Text
 
 from concelier_pipeline.cli.output import console, text
-from concelier_pipeline.queries.history.timeline import Entry, History
+from concelier_pipeline.queries.history.entries import Entry, History
 
 _MOST_VALUES = 4
 _WIDTH = 110
 _CONTEXT = 30
 
-_SENTENCES = {
-    "linkset-created": ("linkset {id} began", ""),
-    "linkset-removed": ("linkset {id} ended", ""),
-    "member-added": ("{source} {id} became a member of {after}", ""),
-    "member-removed": ("{source} {id} left {before}", ""),
-    "joined": ("{id} took in members from {before}", "cyan"),
-    "split": ("members of {id} went to {after}", "cyan"),
-    "conflict-opened": ("{field} opened in {id}", "bold yellow"),
-    "conflict-closed": ("{field} closed in {id}", "bold green"),
-    "reranked": ("{after} now comes first in {id}, in place of {before}", ""),
+_STYLES = {
+    "joined": "cyan",
+    "split": "cyan",
+    "conflict-opened": "bold yellow",
+    "conflict-closed": "bold green",
+    "decided": "green",
+    "decision-reopened": "bold yellow",
 }
 
 
@@ -106,12 +103,7 @@ def _change(entries: list[Entry]) -> Iterator[RenderableType]:
             yield from (Padding.indent(part, 4) for part in _fields(entries))
         return
     for entry in entries:
-        sentence, style = _SENTENCES[entry.change]
-        before, after = ", ".join(entry.before), ", ".join(entry.after)
-        words = sentence.format(
-            id=entry.advisory_id, source=entry.source, field=entry.field, before=before, after=after
-        )
-        yield text(f"  {words}", style)
+        yield text(f"  {entry.sentence}", _STYLES.get(entry.change, ""))
         if entry.change == "conflict-opened":
             yield from _listed(entry.after, "    ", "")
 
@@ -120,7 +112,7 @@ def _page(history: History) -> Iterator[RenderableType]:
     yield text(history.advisory_id, "bold") + text("  no longer published" * history.removed, "dim")
     for (at, run_id), entries in groupby(history.entries, lambda entry: (entry.at, entry.run_id)):
         yield ""
-        yield text(f"{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}", "dim")
+        yield text(f"{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}" * bool(run_id), "dim")
         for _, same in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):
             yield from _change(list(same))
 

@@ -7,46 +7,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides, decision_line
 from concelier_pipeline.cli.fact_lines import descriptions, facts
-from concelier_pipeline.cli.output import console, first_few, listed, table, text, text_lines
+from concelier_pipeline.cli.output import console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.model.observation import Affected, Range
+from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.queries.flaw import Flaw
-
-_SIGNS = {
-    "introduced": ">=",
-    "fixed": "<",
-    "limit": "<",
-    "last_affected": "<=",
-    "lessThan": "<",
-    "lessThanOrEqual": "<=",
-    "versionStartIncluding": ">=",
-    "versionStartExcluding": ">",
-    "versionEndIncluding": "<=",
-    "versionEndExcluding": "<",
-    "range": "",
-}
-
-
-def _range(span: Range) -> str:
-    if span.type == "GIT":
-        return "a range of commits"
-    bounds = [_SIGNS[word] + value for event in span.events for word, value in event.items() if word in _SIGNS]
-    if span.type == "CVE5" and span.events:
-        entry = span.events[0]
-        bounds.insert(0, (">=" if bounds else "") + entry.get("version", ""))
-        if entry.get("status") != "affected":
-            bounds.append(f"({entry.get('status')})")
-    return " ".join(bound for bound in bounds if bound != ">=0") or "all versions"
-
-
-def _product(entry: Affected, most: int | None) -> str:
-    name = entry.package or entry.purl or next(iter(entry.cpes), "")
-    spans = listed(map(_range, entry.ranges), most, "; ") or listed(entry.versions, most)
-    notes = ", ".join(filter(None, (entry.release, "" if entry.status == "affected" else entry.status)))
-    return " ".join(filter(None, (name, spans, notes and f"({notes})")))[: 200 if most else None]
+from concelier_pipeline.queries.range_text import entry_text
 
 
 def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> Table:
@@ -62,7 +30,7 @@ def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> 
             text_lines([member.advisory_id, *([f"({', '.join(marks)})"] if marks else [])]),
             Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
             text_lines(first_few(scores, None if whole else 4)),
-            text_lines(first_few((_product(entry, most) for entry in scoped.counted.affected), most)),
+            text_lines(first_few((entry_text(entry, most) for entry in scoped.counted.affected), most)),
             text(place.decided_by or "", "dim"),
             style="" if scoped.active else "dim",
         )
@@ -75,7 +43,7 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     linkset = flaw.linkset
     exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
     yield text(linkset.advisory_id, "bold") + exploited + text(f"  {linkset.title or ''}")
-    for tag in sorted({tag for member in linkset.members for tag in member.tags or ()}):
+    for tag in linkset.cve_tags:
         taggers = (member.source for member in linkset.members if tag in (member.tags or ()))
         yield text(f"The CVE is tagged as {tag} in {listed(taggers, None)}", "yellow")
     for edge in linkset.relationships:
@@ -92,6 +60,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     if not linkset.conflicts:
         yield ""
         yield text("No disagreement.", "green")
+    if decisions := [one for one in flaw.joined.decisions if whole or one.state != "withdrawn"]:
+        yield from ("", text("Decisions", "bold"), Padding.indent(text_lines(map(decision_line, decisions)), 2))
     if (stated := facts(flaw, whole)).row_count:
         yield from ("", stated)
     yield from descriptions(flaw, whole)

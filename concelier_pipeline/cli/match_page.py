@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, groupby
+from itertools import chain
 
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from concelier_pipeline.cli.conflict_lines import BAND_STYLES
-from concelier_pipeline.cli.output import console, percent
-from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.text import printable
-from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport, Upgrade
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, decision_line
+from concelier_pipeline.cli.output import console
+from concelier_pipeline.model.text import percent, printable
+from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
@@ -26,11 +25,6 @@ def _cell(words: str, style: str = "") -> Segment:
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def _gravity(finding: Finding) -> tuple[bool, float, int, int]:
-    band = BANDS.index(finding.band) if finding.band else -1
-    return *finding.threat, band, -list(_VERDICT_STYLES).index(finding.verdict)
 
 
 def _fixes(finding: Finding) -> str:
@@ -88,15 +82,11 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
         yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
     if remarks := _remarks(finding):
         yield [_cell(f"  {remarks}", "dim")]
+    yield from ([_cell(f"  {decision_line(decision)}", "green")] for decision in finding.decisions)
 
 
-def _table(findings: Sequence[Finding], upgrades: Sequence[Upgrade]) -> Iterator[list[Segment]]:
+def _table(groups: list[list[Finding]], targets: dict[str, str | None]) -> Iterator[list[Segment]]:
     """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
-    groups = [
-        sorted(of_purl, key=_gravity, reverse=True) for _, of_purl in groupby(findings, lambda finding: finding.purl)
-    ]
-    targets = {upgrade.purl: upgrade.to for upgrade in upgrades}
-    groups.sort(key=lambda group: _gravity(group[0]), reverse=True)
     headings = [_cell(heading, "dim") for heading in _HEADINGS]
     blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
     columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
@@ -116,6 +106,8 @@ def _table(findings: Sequence[Finding], upgrades: Sequence[Upgrade]) -> Iterator
 
 def _summary(report: MatchReport) -> Segment:
     rest = f"{_count(report.checked, 'package')} checked"
+    if report.suppressed:
+        rest = f"{len(report.suppressed):,} suppressed; {rest}"
     if report.unchecked:
         rest += f", {len(report.unchecked):,} not checked"
     if report.not_packages:
@@ -129,6 +121,14 @@ def _summary(report: MatchReport) -> Segment:
     if exploited := sum(finding.known_exploited for finding in report.findings):
         parts.append(f"{exploited:,} known exploited")
     return _cell(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
+
+
+def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
+    yield [_cell("Suppressed", "bold")]
+    for finding in findings:
+        yield [_cell(f"  {finding.advisory_id} in {finding.purl}")]
+        yield from ([_cell(f"    {decision_line(decision)}", "dim")] for decision in finding.decisions)
+    yield []
 
 
 def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
@@ -153,7 +153,9 @@ def _basis(one: Coverage) -> str:
 
 
 def _lines(report: MatchReport) -> Iterator[list[Segment]]:
-    yield from _table(report.findings, report.upgrades)
+    yield from _table(report.by_package(), report.upgrade_of)
+    if report.suppressed:
+        yield from _suppressed(report.suppressed)
     if report.unchecked:
         yield from _unchecked(report)
     yield from ([_cell(_basis(one), "dim")] for one in report.coverage)

@@ -48,22 +48,6 @@ def table(*headings: str) -> "Table":
     return made
 
 
-def first_few(items: Iterable[str], most: int | None) -> list[str]:
-    """Each once, and then how many more there are. With None, all of them."""
-    distinct = list(dict.fromkeys(items))
-    shown = distinct[:most]
-    return shown + [f"and {len(distinct) - len(shown):,} more"] * (len(shown) < len(distinct))
-
-
-def listed(items: Iterable[str], most: int | None, separator: str = ", ") -> str:
-    return separator.join(first_few(items, most))
-
-
-def percent(share: float) -> str:
-    """Most EPSS scores are well below one percent."""
-    return f"{100 * share:.3g}%"
-
-
 def say(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", flush=True)
 

@@ -3,12 +3,14 @@
 from rich.padding import Padding
 from rich.text import Text
 
-from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides
-from concelier_pipeline.cli.output import console, percent, say, text
+from concelier_pipeline.cli.conflict_lines import BAND_STYLES, conflict_heading, conflict_sides, decision_line
+from concelier_pipeline.cli.output import console, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.text import percent
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import Found
+from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 
@@ -28,15 +30,20 @@ def _heading(linkset: Linkset, epss: Epss | None) -> Text:
 
 def print_found(found: Found, asked: Search) -> None:
     screen, scores = console(), epss_of(found.catalog, found.keys)
-    for row in (row for page in found.pages() for row in page):
+    rows = [row for page in found.pages() for row in page]
+    decisions = decisions_of(found.catalog, rows)
+    for row in rows:
         linkset = unpack_linkset(row.body)
         screen.print(_heading(linkset, scores.get(row.key)))
         if linkset.title:
             screen.print(text(f"  {linkset.title}", "dim"), no_wrap=True, overflow="ellipsis")
         for conflict, consequence in linkset.ranked_conflicts:
-            if conflict.reason in asked.conflict or "any" in asked.conflict:
+            if conflict.reason in asked.reasons:
                 screen.print(Text("  ") + conflict_heading(conflict, consequence))
                 screen.print(Padding.indent(conflict_sides(linkset, conflict), 4))
+        for decision in decisions.get(row.key, ()):
+            if decision.state != "withdrawn":
+                screen.print(text(f"  {decision_line(decision)}", "green"))
     before = (asked.page - 1) * asked.page_size
     if not found.keys:
         say(f"There is no page {asked.page:,} of the {found.total:,} found." if found.total else "Nothing found.")

@@ -10,12 +10,14 @@ from concelier_pipeline.linking.references import comparable, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.linking.voices import WORD, Voice, banding_of, disputed_bases, rating_of
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Conflict, Reason
-from concelier_pipeline.model.observation import Severity
+from concelier_pipeline.model.observation import Affected, Severity
 from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.errata import is_erratum
+from concelier_pipeline.packages.narrowness import without_enumeration
 from concelier_pipeline.packages.paired_disputes import disputed_fixes
 from concelier_pipeline.packages.statements import by_package
 from concelier_pipeline.packages.timeline import Says
@@ -33,6 +35,7 @@ class StatedValue(NamedTuple):
     # The rating that it rests on.
     severity: Severity | None = None
     product: str | None = None
+    ranges: object = None
 
 
 class Scene(NamedTuple):
@@ -118,12 +121,17 @@ def _of_pair(pair: Paired) -> Iterator[StatedValue]:
     for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product.intervals, pair.entries):
         value, verdicts = DisputedVersion(pair.purl, version), ("affected", "unaffected")
         yield StatedValue(
-            pair.member, value, pair.product.author, verdicts[is_fixed_in_product], product=pair.product.name
+            pair.member,
+            value,
+            pair.product.author,
+            verdicts[is_fixed_in_product],
+            product=pair.product.name,
+            ranges=pair.product.intervals,
         )
         for member, entries in pair.speakers:
             says = AffectedVersions(scheme_of(pair.package_key), entries).says(version).says
             if says == (Says.AFFECTED if is_fixed_in_product else Says.UNAFFECTED):
-                yield StatedValue(member, value, verdict=verdicts[not is_fixed_in_product])
+                yield StatedValue(member, value, verdict=verdicts[not is_fixed_in_product], ranges=_ranges_of(entries))
 
 
 def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
@@ -145,7 +153,13 @@ def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
         for verdict, sources in (("affected", dispute.affected), ("unaffected", dispute.unaffected)):
             for member, entries in (one for source in sources for one in naming[source, dispute.key, dispute.release]):
                 if dispute.verdict_of(entries) == verdict:
-                    yield StatedValue(member, version, verdict=verdict)
+                    yield StatedValue(member, version, verdict=verdict, ranges=_ranges_of(entries))
+
+
+def _ranges_of(entries: list[Affected]) -> object:
+    """Without the lists that only spell a range out, and grow with each release."""
+    plain = map(without_enumeration, entries)
+    return [(one.ranges, one.versions, one.status, one.default_status, one.last_known_affected) for one in plain]
 
 
 _RULES: dict[Reason, Callable[[Scene], Iterator[StatedValue]]] = {
@@ -169,7 +183,7 @@ def find_conflicts(scene: Scene) -> tuple[tuple[Conflict, ...], tuple[Claim, ...
 
 
 def _order(claim: Claim) -> tuple[str, ...]:
-    others = claim.verdict, claim.basis, claim.scored_by, claim.product
+    others = claim.verdict, claim.basis, claim.scored_by, claim.product, claim.ranges_hash
     texts = (one or "" for one in others)
     return claim.value, claim.source, claim.advisory_id, claim.scorer, *texts, str(claim.relayed)
 
@@ -188,4 +202,5 @@ def _claim(reason: Reason, stated: StatedValue, parties: Parties) -> Claim:
         scored_by=parties.of(stated.member, rating) if rating else None,
         relayed=bool(rating and rating.relays),
         product=stated.product,
+        ranges_hash=sha256_hex(canonical_json(stated.ranges))[:12] if stated.ranges else None,
     )

@@ -73,6 +73,8 @@ class Claim(OmitsDefaults, frozen=True):
     relayed: bool = False
     # For `range-disagree`: the record names this product, which is paired with the package.
     product: str | None = None
+    # And a hash of all its ranges for the package, since the value is only one version of them.
+    ranges_hash: str | None = None
 
     @property
     def cvss(self) -> CvssValue | None:
@@ -131,6 +133,14 @@ class Attributed(WritesEveryKey, frozen=True):
     advisory_id: str
     author: str
 
+    @property
+    def who(self) -> str:
+        return _who(self.source, self.author)
+
+
+def _who(source: str, author: str) -> str:
+    return source if author == source else f"{source} ({author})"
+
 
 class Scorer(Attributed, frozen=True):
     # `CNA` or `ADP` in a CVE record, and `Primary` or `Secondary` in NVD's.
@@ -183,6 +193,20 @@ class StatedExploitation(Exploitation, frozen=True, kw_only=True):
     source: str
     advisory_id: str
 
+    @property
+    def who(self) -> str:
+        return _who(self.source, self.author)
+
+    @property
+    def in_words(self) -> str:
+        if self.system == "kev":
+            parts = {"added": self.date and self.date[:10], "due": self.due_date and self.due_date[:10]}
+            parts["used by"] = "ransomware" if self.known_ransomware else None
+        else:
+            parts = {"exploitation": self.exploitation, "automatable": self.automatable}
+            parts |= {"impact": self.technical_impact, "on": self.date and self.date[:10]}
+        return ", ".join(f"{name} {value}" for name, value in parts.items() if value) or "listed"
+
 
 class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
     """It holds no time and no run id, so the same observations and policy give the same bytes.
@@ -221,6 +245,10 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
         """The gravest first. A linkset that an earlier release built has no consequences."""
         by_reason = {conflict.reason: conflict for conflict in self.conflicts}
         return [(by_reason[one.reason], one) for one in self.consequences] or [(one, None) for one in self.conflicts]
+
+    @property
+    def cve_tags(self) -> tuple[str, ...]:
+        return tuple(sorted({tag for member in self.members for tag in member.tags or ()}))
 
     @property
     def highest_score(self) -> float | None:

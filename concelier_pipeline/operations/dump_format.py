@@ -12,6 +12,7 @@ from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.state import SourceState
 from concelier_pipeline.store.tables import (
     CARRIERS,
+    DECISIONS,
     DOCUMENTS,
     EPSS,
     EVENTS,
@@ -113,5 +114,6 @@ COPIED = (
     CopiedTable(REJECTIONS, packed_column="data"),
     CopiedTable(SKIPPED, since_format=2),
     CopiedTable(EPSS, "scores", since_format=3),
+    CopiedTable(DECISIONS, "body", since_format=3),
     CopiedTable(DOCUMENTS, "value"),
 )

@@ -21,7 +21,7 @@ def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]
     lines: defaultdict[tuple[str, str], list[tuple[int, Span]]] = defaultdict(list)
     for member, entries in enumerate(members):
         for package, group in by_package(entries).items():
-            timeline = timeline_of(scheme_of(package[0]), [_without_enumeration(entry) for entry in group])
+            timeline = timeline_of(scheme_of(package[0]), [without_enumeration(entry) for entry in group])
             lines[package] += [(member, span) for span in timeline.spans() if span.state == AFFECTED]
 
     shares: list[list[Fraction]] = [[] for _ in members]
@@ -35,7 +35,7 @@ def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]
     return [sum(each, Fraction()) / len(each) if each else None for each in shares]
 
 
-def _without_enumeration(entry: Affected) -> Affected:
+def without_enumeration(entry: Affected) -> Affected:
     """Beside an OSV range, `versions` only spells it out, and a source should not rank by whether it does."""
     spelled_out = entry.versions and any(each.type in ("SEMVER", "ECOSYSTEM") for each in entry.ranges)
     return replace(entry, versions=()) if spelled_out else entry

@@ -1,15 +1,18 @@
-"""One flaw, whole: its linkset, with what only its members' observations hold, and its EPSS score."""
+"""One flaw, whole: its linkset, with what only its members' observations hold, its EPSS score and decisions."""
 
+from collections import defaultdict
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import to_builtins
 
 from concelier_pipeline.linking.commits import commit_in, is_fix
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.documents import linkset_document
@@ -38,12 +41,20 @@ class Joined(WritesEveryKey, frozen=True):
     descriptions: Annotated[list[Description], shown("Each member's text, in order of precedence.")]
     links: Annotated[list[StatedLink], shown("The active members' references, with their types and authors.")]
     epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
+    decisions: Annotated[list[Decision], shown("The tenant's decisions on its conflicts, oldest first.")]
 
 
 class Flaw(NamedTuple):
     linkset: Linkset
     members: list[ScopedMember]
     joined: Joined
+
+    def distinct_descriptions(self) -> list[tuple[str, list[str]]]:
+        """Sources often copy one another's. Each text stands once, with the records that have it."""
+        records = defaultdict(list)
+        for one in self.joined.descriptions:
+            records[one.text].append(f"{one.source} {one.advisory_id}")
+        return list(records.items())
 
 
 def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
@@ -53,7 +64,8 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     records = ((place.source, place.advisory_id) for place in linkset.precedence)
     descriptions = [Description(*record, text) for record in records if (text := texts[record])]
     links = [link for member in members for link in links_of(member)]
-    return Flaw(linkset, members, Joined(descriptions, links, epss_of(catalog, [row.key]).get(row.key)))
+    epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
+    return Flaw(linkset, members, Joined(descriptions, links, epss, decisions))
 
 
 def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:

@@ -20,6 +20,10 @@ class Pair(NamedTuple):
     both_rate: int
     apart: int
 
+    @property
+    def share(self) -> float:
+        return self.apart / self.both_rate
+
 
 class Overview(NamedTuple):
     tally: dict[str, int]

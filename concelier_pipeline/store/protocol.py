@@ -61,6 +61,13 @@ class OneOf(NamedTuple):
     values: Collection[str] | Collection[int]
 
 
+class NoneOf(NamedTuple):
+    """The column, which is not `tags`, has none of these values."""
+
+    column: str
+    values: Collection[str]
+
+
 class Compare(NamedTuple):
     column: str
     operator: Literal[">", ">=", "<", "<="]
@@ -76,7 +83,7 @@ class HasWords(NamedTuple):
     column: str = "words"
 
 
-Condition = OneOf | Compare | HasWords
+Condition = OneOf | NoneOf | Compare | HasWords
 
 
 class StoreAddress(NamedTuple):

@@ -209,6 +209,19 @@ class EpssRow(TableRow, frozen=True):
     scores: bytes
 
 
+class DecisionRow(TableRow, frozen=True):
+    """An entry in the log of decisions. Never changed or deleted."""
+
+    number: int
+    # The key of the linkset, at the time.
+    linkset: str
+    at: str
+    # 0 for a decision. For a withdrawal, the number of the decision.
+    withdraws: int
+    # A Decision or a Withdrawal, as JSON.
+    body: bytes
+
+
 DOCUMENTS = Table("documents", DocumentRow)
 UPSTREAM = Table("upstream_records", UpstreamRow)
 OBSERVATIONS = Table("advisory_observations", ObservationRow)
@@ -228,6 +241,7 @@ CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)))
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
+DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
 EVENTS: dict[str, Table[Event]] = {
     OBSERVATION_UPDATED: Table("observation_events", Event),
     LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),)),
@@ -249,5 +263,6 @@ TABLES: tuple[Table[Any], ...] = (
     PUBLICATIONS,
     SIGNATURES,
     EPSS,
+    DECISIONS,
     *EVENTS.values(),
 )

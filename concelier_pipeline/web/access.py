@@ -13,7 +13,7 @@ from fastapi.security import HTTPBearer
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.ids import checked_slug, is_slug
 from concelier_pipeline.store.opening import UnknownTenantError
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.addresses import is_loopback_host_header
@@ -27,7 +27,7 @@ TENANT_HEADER = "X-Stella-Tenant"
 Result = TypeVar("Result")
 
 
-def _tokens_or_check_host(request: Request) -> dict[str, Token] | None:
+def tokens_or_check_host(request: Request) -> dict[str, Token] | None:
     """The valid tokens by hash. A loopback server that has no token file checks the Host instead, and gives None."""
     worker = worker_of(request)
     tokens = worker.token_file.by_hash()
@@ -41,7 +41,7 @@ def _tokens_or_check_host(request: Request) -> dict[str, Token] | None:
 
 
 async def _admit_without_token(request: Request) -> None:
-    _tokens_or_check_host(request)
+    tokens_or_check_host(request)
     check_query_string(request)
 
 
@@ -49,13 +49,13 @@ class _TokenCheck(HTTPBearer):
     """Gives the caller's token, or None on a server that needs none. The base class puts the scheme in OpenAPI."""
 
     async def __call__(self, request: Request) -> Token | None:  # type: ignore[override]
-        tokens = _tokens_or_check_host(request)
-        token = None if tokens is None else _find_token(request.headers.get("authorization", ""), tokens)
+        tokens = tokens_or_check_host(request)
+        token = None if tokens is None else find_token(request.headers.get("authorization", ""), tokens)
         check_query_string(request)
         return token
 
 
-def _find_token(authorization: str, tokens: dict[str, Token]) -> Token:
+def find_token(authorization: str, tokens: dict[str, Token]) -> Token:
     scheme, _, secret = authorization.partition(" ")
     if scheme.lower() == "bearer" and (token := tokens.get(sha256_hex(secret.encode().strip()))):
         return token
@@ -82,6 +82,39 @@ class TenantReader:
         except UnknownTenantError:
             raise _no_such_tenant(self.token) from None
 
+    @property
+    def may_decide(self) -> bool:
+        """A server that needs no token is its own machine's, as the command is."""
+        return not self.token or self.token.may_decide
+
+    def author(self, stated: str | None) -> str:
+        """Raises unless the caller may write. With a token, nobody can sign with another's name."""
+        if not self.may_decide:
+            raise ApiError(
+                403, "read_only", "this token only reads; `concelier token create --write` makes one that decides"
+            )
+        return self.token.name if self.token else stated or ""
+
+    async def write(self, work: Callable[[Store], Result]) -> Result:
+        try:
+            return await self.worker.stores.run(self.name, work)
+        except UnknownTenantError:
+            raise _no_such_tenant(self.token) from None
+
+
+def reader_of(request: Request, token: Token | None, tenant: str) -> TenantReader:
+    if not is_slug(tenant) or (token and tenant not in token.tenants):
+        raise _no_such_tenant(token)
+    return TenantReader(tenant, token, worker_of(request))
+
+
+def refuse_other_sites(request: Request) -> None:
+    """For a request that writes. A browser tells where it comes from, and another port of this host is another site."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    is_ours = site == "same-origin" if site else not origin or origin.partition("://")[2] == request.headers.get("host")
+    if not is_ours:
+        raise ApiError(403, "cross_site", "this request came from another site, and changed nothing")
+
 
 async def _tenant_reader(
     request: Request, token: CurrentToken, name: Annotated[str, Header(alias=TENANT_HEADER, min_length=1)]
@@ -93,9 +126,7 @@ async def _tenant_reader(
         checked_slug(name, "tenant")
     except UsageError as error:
         raise ApiError(409, "tenant_invalid", str(error)) from None
-    if token and name not in token.tenants:
-        raise _no_such_tenant(token)
-    return TenantReader(name, token, worker_of(request))
+    return reader_of(request, token, name)
 
 
 def _no_such_tenant(token: Token | None) -> ApiError:

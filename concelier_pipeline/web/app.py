@@ -7,7 +7,8 @@ from fastapi import FastAPI
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.web.exception_handlers import add_exception_handlers
 from concelier_pipeline.web.openapi import COMMON_ERRORS, ConcelierApi
-from concelier_pipeline.web.routes import events, history, linksets, match, monitoring, observations, search
+from concelier_pipeline.web.pages import checking, deciding, flaw, front, signing_in
+from concelier_pipeline.web.routes import decisions, events, history, linksets, match, monitoring, observations, search
 from concelier_pipeline.web.state import WorkerState
 
 
@@ -26,8 +27,10 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     )
     add_exception_handlers(app)
     # Routers are tried in order, so the busiest comes first.
-    for module in (linksets, search, observations, match, history, events, monitoring):
+    for module in (linksets, search, observations, match, history, decisions, events, monitoring):
         app.include_router(module.router)
+    for page in (front, flaw, checking, deciding, signing_in):
+        app.include_router(page.router, include_in_schema=False)
     return app
 
 

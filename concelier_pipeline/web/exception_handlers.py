@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import NamedTuple
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,6 +19,13 @@ from concelier_pipeline.model.errors import (
 )
 from concelier_pipeline.web.access import TENANT_HEADER
 from concelier_pipeline.web.errors import ApiError, Problem, first_validation_error, log
+from concelier_pipeline.web.pages.rendering import error_page, is_page
+
+
+class _Failure(NamedTuple):
+    status: int
+    problem: Problem
+    headers: Mapping[str, str] | None = None
 
 
 def add_exception_handlers(app: FastAPI) -> None:
@@ -26,39 +34,42 @@ def add_exception_handlers(app: FastAPI) -> None:
 
 
 async def _error_response(request: Request, error: Exception) -> Response:
+    status, problem, headers = _failure(request, error)
+    if is_page(request):
+        return error_page(request, status, problem, headers)
+    return Response(canonical_json(problem), status, headers, "application/json")
+
+
+def _failure(request: Request, error: Exception) -> _Failure:
     match error:
         case ApiError():
-            return _response(error.status, Problem(error.code, str(error)), error.headers)
+            return _Failure(error.status, Problem(error.code, str(error)), error.headers)
         case RequestValidationError() if error.errors()[0]["loc"] == ("header", TENANT_HEADER):
             message = f"name the tenant in a header, such as `{TENANT_HEADER}: default`"
-            return _response(409, Problem("tenant_required", message))
+            return _Failure(409, Problem("tenant_required", message))
         case RequestValidationError():
-            return _response(400, Problem("invalid_request", first_validation_error(error.errors())))
+            return _Failure(400, Problem("invalid_request", first_validation_error(error.errors())))
         case AmbiguousError():
-            return _response(300, Problem("ambiguous", str(error), error.choices))
+            return _Failure(300, Problem("ambiguous", str(error), error.choices))
         case NotFoundError():
-            return _response(404, Problem("not_found", str(error)))
+            return _Failure(404, Problem("not_found", str(error)))
         case NotReadyError():
-            return _response(503, Problem("not_ready", str(error)), {"Retry-After": "30"})
+            return _Failure(503, Problem("not_ready", str(error)), {"Retry-After": "30"})
         case TooLargeError():
-            return _response(413, Problem("too_large", str(error)))
+            return _Failure(413, Problem("too_large", str(error)))
         case UsageError():
-            return _response(400, Problem("invalid_request", str(error)))
+            return _Failure(400, Problem("invalid_request", str(error)))
         case HTTPException(status_code=405, headers={"Allow": methods}):
-            return _response(405, Problem("method_not_allowed", f"this route takes {methods}"), error.headers)
+            return _Failure(405, Problem("method_not_allowed", f"this route takes {methods}"), error.headers)
         case HTTPException(status_code=404) if "route" not in request.scope:
-            return _response(404, Problem("no_route", "no such route; /openapi.json lists them"))
+            return _Failure(404, Problem("no_route", "no such route; /openapi.json lists them"))
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
-            return _response(error.status_code, Problem(code, str(error.detail)), error.headers)
+            return _Failure(error.status_code, Problem(code, str(error.detail)), error.headers)
         case ConcelierError():
             # The caller does not get the cause, because it names files and hosts, and may name another tenant.
             log.error("%r", str(error))
             message = "the server cannot read its store or its tokens; its log has the cause"
-            return _response(503, Problem("unavailable", message), {"Retry-After": "5"})
+            return _Failure(503, Problem("unavailable", message), {"Retry-After": "5"})
     # Starlette raises the exception again after this answer, and uvicorn logs its traceback.
-    return _response(500, Problem("internal", "a fault in the server; its log has the cause"))
-
-
-def _response(status: int, problem: Problem, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(canonical_json(problem), status, headers, "application/json")
+    return _Failure(500, Problem("internal", "a fault in the server; its log has the cause"))

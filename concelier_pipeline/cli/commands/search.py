@@ -22,6 +22,9 @@ def search(
         Texts, typer.Argument(metavar="[TEXT]", help="Words of titles, descriptions, packages and ids. All must occur.")
     ] = None,
     conflict: Annotated[Texts, Option(metavar="REASON", help=f"any, {', '.join(REASONS)}.")] = None,
+    decision: Annotated[
+        str | None, Option(metavar="STATE", help="Conflicts that are open, decided or reopened.")
+    ] = None,
     cwe: Annotated[Texts, Option(help="A weakness that some source names, such as CWE-79.")] = None,
     purl: Annotated[Texts, Option(help="A package. Its version is ignored: `match` gives verdicts.")] = None,
     cpe: Annotated[Texts, Option(help="A product, by the CPE's part, vendor and product.")] = None,
@@ -51,6 +54,7 @@ def search(
     asked = checked_search(
         q=" ".join(words or ()),
         conflict=conflict,
+        decision=decision,
         cwe=cwe,
         purl=purl,
         cpe=cpe,

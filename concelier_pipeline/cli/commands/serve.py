@@ -32,7 +32,7 @@ def serve(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the HTTP API for every tenant. Each request names its own; --tenant only shapes the example."""
+    """Serve the pages and the HTTP API for every tenant. --tenant only shapes the example."""
     settings = load_settings()
     checked_slug(tenant, "tenant")
     tokens, on_loopback = TokenFile(settings.home).by_hash(), is_loopback(host)
@@ -56,5 +56,8 @@ def serve(
             print_json({"url": url, "tokensRequired": tokens is not None})
         else:
             bearer = "" if tokens is None else ' -H "Authorization: Bearer $TOKEN"'
-            say(f"Serving on {url}. Try:", f"  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets")
+            say(
+                f"Serving on {url}. Open it in a browser, or try:",
+                f"  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets",
+            )
         run_server(listener, on_loopback, workers)

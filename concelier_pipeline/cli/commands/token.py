@@ -4,6 +4,7 @@ import typer
 
 from concelier_pipeline.cli.options import AsJson
 from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
+from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.web.tokens import Token, TokenFile
 
@@ -13,7 +14,13 @@ OnlyTenant = Annotated[str | None, typer.Option("--tenant", help="Only among the
 
 
 def _without_hash(token: Token) -> dict[str, Any]:
-    return {"id": token.id, "name": token.name, "tenants": token.tenants, "createdAt": token.created_at}
+    return {
+        "id": token.id,
+        "name": token.name,
+        "tenants": token.tenants,
+        "createdAt": token.created_at,
+        "mayDecide": token.may_decide,
+    }
 
 
 @app.command()
@@ -23,15 +30,21 @@ def create(
         typer.Option("--tenant", envvar="CONCELIER_TENANT", help="A tenant that it may read. Repeat it for several."),
     ] = None,
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
+    write: Annotated[
+        bool, typer.Option("--write", help="It may also make decisions, which then bear its --name.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a token and print it, this once. From then on every request needs one."""
-    token, secret = TokenFile(load_settings().home).create(tenants or [DEFAULT_TENANT], name)
+    if write and not name.strip():
+        raise UsageError("a token that writes needs a --name, which is the author of its decisions")
+    token, secret = TokenFile(load_settings().home).create(tenants or [DEFAULT_TENANT], name, write)
     if as_json:
         print_json(_without_hash(token) | {"token": secret})
         return
     say(secret)
-    warn(f"Token {token.id} may read: {', '.join(token.tenants)}. Keep it now: it cannot be shown again.")
+    rights = "read and decide in" if write else "read"
+    warn(f"Token {token.id} may {rights}: {', '.join(token.tenants)}. Keep it now: it cannot be shown again.")
 
 
 @app.command("list")
@@ -41,9 +54,10 @@ def list_tokens(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
     if as_json:
         print_json({"tokens": [_without_hash(token) for token in tokens]})
         return
-    listing = table("id", "name", "tenants", "created")
+    listing = table("id", "name", "tenants", "may", "created")
     for token in tokens:
-        listing.add_row(*map(text, (token.id, token.name, ", ".join(token.tenants), token.created_at[:10])))
+        may = "read, decide" if token.may_decide else "read"
+        listing.add_row(*map(text, (token.id, token.name, ", ".join(token.tenants), may, token.created_at[:10])))
     console().print(listing if tokens else "No tokens.")
 
 

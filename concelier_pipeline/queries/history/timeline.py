@@ -3,61 +3,29 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import partial
+from heapq import merge
 from math import inf
-from typing import Literal
 
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
-from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
+from concelier_pipeline.queries.history.decisions import decision_entries
 from concelier_pipeline.queries.history.differences import RecordVersion, differences
+from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
-from concelier_pipeline.snapshot.catalog import Catalog, Present, resolve
+from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, UPSTREAM, PublicationRow, RevisionRow
 
-Kind = Literal[
-    "created", "revised", "removed", "restored",
-    "linkset-created", "linkset-removed", "member-added", "member-removed", "joined", "split",
-    "conflict-opened", "conflict-closed", "reranked",
-]  # fmt: skip
 
-
-class Entry(WritesEveryKey, frozen=True):
-    # When and by which run it was published. Either one, as `as_of`, gives the answer just after it.
-    at: RequiredTime
-    run_id: str
-    change: Kind
-    # Of the record; where `source` is None, of the linkset.
-    advisory_id: str
-    source: str | None = None
-    observation_id: str | None = None
-    # Counts up for each record.
-    revision: int | None = None
-    # A field that we derive, a path in the upstream record (`$.details`) or a conflict's reason.
-    field: str | None = None
-    # The package, scorer or CVE that the field speaks of.
-    about: str | None = None
-    # The values that went, and those that came.
-    before: tuple[str, ...] = ()
-    after: tuple[str, ...] = ()
-
-
-class History(WritesEveryKey, frozen=True):
-    advisory_id: str
-    # The linkset is no longer there.
-    removed: bool
-    # Oldest first.
-    entries: tuple[Entry, ...]
-
-
-def history(store: Store, asked: str, until: PublicationRow | None = None) -> History:
+def history(store: Store, asked: str, as_of: str | None = None) -> History:
     """Call it inside `store.snapshot()`. An id that leads nowhere today is taken to where it last led."""
-    publications = Publications(store, until)
-    key = _key_of(Past(store, until) if until else Present(store), publications, asked)
+    catalog = Present(store) if as_of is None else catalog_of(store, as_of)
+    publications = Publications(store, catalog.moment.publication if catalog.moment else None)
+    key = _key_of(catalog, publications, asked)
     lines = lineage(store, publications, key)
     if not lines[key]:
         raise NotFoundError(f"the run that publishes {asked[:300]!r} has not finished")
@@ -68,11 +36,12 @@ def history(store: Store, asked: str, until: PublicationRow | None = None) -> Hi
     ]
     for step_key, steps in reversed(lines.items()):
         for earlier, step in zip([None, *steps], steps, strict=False):
-            entries = (*_moves(step, told, absorbed=step_key != key), *_verdicts(store, step_key, earlier, step))
-            dated += [(step.publication.number, entry) for entry in entries]
+            of_step = (*_moves(step, told, absorbed=step_key != key), *_verdicts(store, step_key, earlier, step))
+            dated += [(step.publication.number, entry) for entry in of_step]
     last = lines[key][-1].event
-    in_order = tuple(entry for _, entry in sorted(dated, key=lambda item: item[0]))
-    return History(last.advisory_id, last.change == "removed", in_order)
+    in_order = [entry for _, entry in sorted(dated, key=lambda item: item[0])]
+    entries = merge(in_order, decision_entries(catalog, key, lines[key]), key=lambda entry: entry.at)
+    return History(last.advisory_id, last.change == "removed", tuple(entries))
 
 
 def _key_of(catalog: Catalog, publications: Publications, asked: str) -> str:

@@ -10,11 +10,13 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
+from concelier_pipeline.model.ids import fold
 from concelier_pipeline.packages.cpe_query import CpeComponent, cpe_argument
 from concelier_pipeline.packages.cpes import is_cpe
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.by_cpe import assess_cpes, surroundings_of
 from concelier_pipeline.queries.match.candidates import candidates_of
+from concelier_pipeline.queries.match.decided import followed, standing_decisions
 from concelier_pipeline.queries.match.findings import assess, statements_by_flaw
 from concelier_pipeline.queries.match.gaps import Gaps
 from concelier_pipeline.queries.match.origins import Origins
@@ -101,6 +103,14 @@ def match(
         stale_feeds = gaps.stale_feeds(settings)
         if scores := epss_of(catalog, (finding.advisory_id for found in findings.values() for finding in found)):
             findings = {one: _by_threat(found, scores) for one, found in findings.items()}
+        decisions = standing_decisions(catalog, [finding for found in findings.values() for finding in found])
+    suppressed = []
+    for subject in labels if decisions else ():
+        decided = [followed(finding, decisions.get(fold(finding.advisory_id), {})) for finding in findings[subject]]
+        findings[subject] = [finding for finding, is_cleared in decided if not is_cleared]
+        suppressed += [finding for finding, is_cleared in decided if is_cleared]
+        if all(finding.verdict == "unknown" for finding in findings[subject]):
+            upgrades[subject] = None
     missed = {labels[one]: gap for one in labels if (gap := unchecked[one])}
     # Two components may have one purl.
     return MatchReport(
@@ -112,6 +122,7 @@ def match(
         upgrades=tuple(dict.fromkeys(filter(None, map(upgrades.get, labels)))),
         stale_feeds=stale_feeds,
         notices=(*notices_about(catalog, state), *gaps.notices),
+        suppressed=tuple(dict.fromkeys(suppressed)),
     )
 
 

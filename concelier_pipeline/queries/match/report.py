@@ -1,7 +1,9 @@
 """The answer to "am I affected, and who says so?"."""
 
-from typing import Literal
+from itertools import groupby
+from typing import Literal, get_args
 
+from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
@@ -69,11 +71,18 @@ class Finding(WritesEveryKey, frozen=True):
     epss: Epss | None = None
     # A CPE names software less exactly than a purl does, and knows nothing of backports.
     matched_by: Literal["purl", "cpe"] = "purl"
+    # The standing decisions on the flaw's conflicts, which its verdict and band have followed.
+    decisions: tuple[Decision, ...] = ()
 
     @property
     def threat(self) -> tuple[bool, float]:
         """Real exploitation outranks any estimate of it."""
         return self.known_exploited, self.epss.score if self.epss else -1
+
+    @property
+    def gravity(self) -> tuple[bool, float, int, int]:
+        band = BANDS.index(self.band) if self.band else -1
+        return *self.threat, band, -get_args(FindingVerdict).index(self.verdict)
 
     def reaches(self, threshold: str) -> bool:
         """A finding that nobody has rated may be of any band."""
@@ -127,3 +136,15 @@ class MatchReport(WritesEveryKey, frozen=True):
     stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may be incomplete.
     notices: tuple[str, ...]
+    # Findings that a decision has cleared. They trip no gate.
+    suppressed: tuple[Finding, ...] = ()
+
+    @property
+    def upgrade_of(self) -> dict[str, str | None]:
+        return {upgrade.purl: upgrade.to for upgrade in self.upgrades}
+
+    def by_package(self) -> list[list[Finding]]:
+        """For a person: each purl's findings, and the purls, with the gravest first."""
+        groups = groupby(self.findings, lambda finding: finding.purl)
+        ordered = [sorted(group, key=lambda finding: finding.gravity, reverse=True) for _, group in groups]
+        return sorted(ordered, key=lambda group: group[0].gravity, reverse=True)

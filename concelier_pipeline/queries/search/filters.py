@@ -1,7 +1,7 @@
 """What a search may ask for, and the conditions on linksets that this makes. Every filter and sort has an index."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from typing import Annotated, Any, Literal
 
@@ -17,7 +17,8 @@ from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.cpes import ANY, parse_cpe
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.protocol import Compare, Condition, HasWords, OneOf
+from concelier_pipeline.snapshot.decisions import decided_linksets, standing
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf
 
 MAX_VALUES = 100
 MAX_PAGE_SIZE = 200
@@ -35,12 +36,15 @@ _Id = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH)]
 _Score = Annotated[float, Field(ge=0, le=10)]
 
 
+_REPEATABLE = ("purl", "cpe", "cwe", "conflict", "kind")
+
+
 class Search(BaseModel):
     """All the filters that are given must hold. Of several values for one filter, any will do."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel, validate_by_name=True)
 
-    q: str = Field("", description="Words of titles, descriptions, packages and ids. All must occur.")
+    q: str = Field(default="", description="Words of titles, descriptions, packages and ids. All must occur.")
     purl: _Values = []
     cwe: _Values = []
     cpe: _Values = []
@@ -54,10 +58,18 @@ class Search(BaseModel):
     modified_since: str | None = None
     conflict: Annotated[list[Literal[Reason, "any"]], Field(fail_fast=True)] = []
     kind: Annotated[list[Kind], Field(fail_fast=True)] = []
+    decision: Literal["open", "decided", "reopened"] | None = None
     known_exploited: bool | None = None
-    sort: Sort | None = Field(None, description="By default consequence if `conflict` is given, else modifiedAt.")
+    sort: Sort | None = Field(
+        default=None, description="By default consequence for a search of conflicts, else modifiedAt."
+    )
     page: Annotated[int, Field(ge=1, le=1_000_000)] = 1
     page_size: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
+
+    @property
+    def reasons(self) -> Sequence[str]:
+        """Of the conflicts that it asks for."""
+        return REASONS if "any" in self.conflict or (self.decision and not self.conflict) else self.conflict
 
 
 def checked_search(**given: Any) -> Search:
@@ -65,7 +77,7 @@ def checked_search(**given: Any) -> Search:
     for name, value in given.items():
         if isinstance(value, date):
             given[name] = value.isoformat()
-        elif isinstance(value, str | int) and name in ("purl", "cpe", "cwe", "conflict", "kind"):
+        elif isinstance(value, str | int) and name in _REPEATABLE:
             given[name] = [str(value)]
     try:
         return Search(**{name: value for name, value in given.items() if value is not None})
@@ -75,8 +87,25 @@ def checked_search(**given: Any) -> Search:
         raise UsageError(f"{to_snake(str(fault['loc'][0]))}: {fault['msg']}{known}") from None
 
 
+def search_of_pairs(pairs: Iterable[tuple[str, str]]) -> Search:
+    """From a form or the command line. A form also sends its empty fields."""
+    given: dict[str, Any] = {}
+    for spelling, value in ((spelling, value.strip()) for spelling, value in pairs if value.strip()):
+        name = to_snake(spelling)
+        if name in given and name not in _REPEATABLE:
+            raise UsageError(f"{spelling[:100]} is given twice, and takes one value")
+        given[name] = [*given.get(name, ()), value] if name in _REPEATABLE else value
+    return checked_search(**given)
+
+
 def conditions(catalog: Catalog, asked: Search) -> list[Condition]:
-    return [*_by_text(catalog, asked.q.strip()), *_by_tags(asked), *_by_ids(catalog, asked), *_by_bounds(asked)]
+    return [
+        *_by_text(catalog, asked.q.strip()),
+        *_by_tags(asked),
+        *_by_ids(catalog, asked),
+        *_by_bounds(asked),
+        *_by_decision(catalog, asked),
+    ]
 
 
 def _by_tags(asked: Search) -> Iterator[Condition]:
@@ -86,8 +115,8 @@ def _by_tags(asked: Search) -> Iterator[Condition]:
         yield OneOf("tags", {_cpe_tag(cpe) for cpe in asked.cpe})
     if asked.source is not None:
         yield OneOf("tags", [tags.source(checked_slug(asked.source, "source"))])
-    if asked.conflict:
-        yield OneOf("tags", set(map(tags.reason, REASONS if "any" in asked.conflict else asked.conflict)))
+    if asked.reasons:
+        yield OneOf("tags", set(map(tags.reason, asked.reasons)))
     if asked.cwe:
         yield OneOf("tags", set(map(_cwe_tag, asked.cwe)))
     if asked.kind:
@@ -126,6 +155,23 @@ def _by_ids(catalog: Catalog, asked: Search) -> Iterator[Condition]:
     for name in (asked.cve, asked.ghsa, asked.advisory_id):
         if name is not None:
             yield OneOf("key", [key for key, _ in catalog.leads_to(fold(name.strip()))])
+
+
+def _by_decision(catalog: Catalog, asked: Search) -> Iterator[Condition]:
+    """Among the conflicts that were asked for. One is open unless a decision on it stands."""
+    if not asked.decision:
+        return
+    keys = []
+    for row, decisions in decided_linksets(catalog):
+        reasons = {reason for reason in asked.reasons if row and tags.reason(reason) in row.tags}
+        decided = reasons.intersection(standing(decisions))
+        reopened = reasons.intersection(one.reason for one in decisions if one.state == "reopened") - decided
+        if row and {"open": decided == reasons, "decided": decided, "reopened": reopened}[asked.decision]:
+            keys.append(row.key)
+    if asked.decision != "open":
+        yield OneOf("key", keys)
+    elif keys:
+        yield NoneOf("key", keys)
 
 
 def _by_bounds(asked: Search) -> Iterator[Condition]:

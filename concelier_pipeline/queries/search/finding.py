@@ -9,7 +9,7 @@ from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.queries.search.filters import Search, conditions
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
 from concelier_pipeline.snapshot.readiness import last_whole_publication
-from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, OneOf, Store
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, NoneOf, OneOf, Store
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
 
 # The column, and the direction where none is given.
@@ -47,7 +47,7 @@ class Found(NamedTuple):
 def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = True) -> Found:
     """Call it inside `store.snapshot()`. Unless it is `paged`, it gives every match."""
     wanted = slice((asked.page - 1) * asked.page_size, asked.page * asked.page_size) if paged else slice(0, None)
-    field, _, direction = (asked.sort or ("consequence" if asked.conflict else "modifiedAt")).partition(" ")
+    field, _, direction = (asked.sort or ("consequence" if asked.reasons else "modifiedAt")).partition(" ")
     column, usual = _SORTS[field]
     order = _Order(list(dict.fromkeys((column, "key"))), descending=(direction or usual) == "desc")
     if as_of is not None:
@@ -123,4 +123,5 @@ def _holds(condition: Condition, row: LinksetRow) -> bool:
         return set(value.split()).issuperset(condition.words)
     if isinstance(condition, Compare):
         return value is not None and bool(_OPERATORS[condition.operator](value, condition.value))
-    return not set(condition.values).isdisjoint(value if condition.column == "tags" else [value])
+    is_absent = set(condition.values).isdisjoint(value if condition.column == "tags" else [value])
+    return is_absent == isinstance(condition, NoneOf)

@@ -5,6 +5,7 @@ from typing import Any
 
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import Found
+from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.documents import linkset_document
 
@@ -23,13 +24,14 @@ MEMBER_FIELDS = (
 
 
 def page_document(found: Found, asked: Search, left_out: Collection[str] = MEMBER_FIELDS) -> dict[str, Any]:
-    scores, items = epss_of(found.catalog, found.keys), []
-    for row in (row for page in found.pages() for row in page):
+    rows, items = [row for page in found.pages() for row in page], []
+    scores, decisions = epss_of(found.catalog, found.keys), decisions_of(found.catalog, rows)
+    for row in rows:
         document = linkset_document(found.catalog.store.tenant, row)
         items.append(
             {name: value for name, value in document.items() if name not in left_out}
             | {"publishedAt": row.published_at, "modifiedAt": row.modified_at, "severity": row.severity}
-            | {"epss": scores.get(row.key)}
+            | {"epss": scores.get(row.key), "decisions": decisions.get(row.key, [])}
         )
     page = {"items": items, "page": asked.page, "pageSize": asked.page_size, "total": found.total}
     return page | {"publishing": True} if found.publishing else page

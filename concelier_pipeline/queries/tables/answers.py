@@ -1,6 +1,7 @@
 """The answers of `unread` and `match` as tables."""
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 from msgspec.structs import asdict
@@ -44,15 +45,17 @@ class MatchLine(NamedTuple):
     epss: float | None = None
     epss_percentile: float | None = None
     matched_by: str | None = None
+    # Of each standing decision: who made it, and why.
+    decided: Words = ()
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
-    upgrades = {upgrade.purl: upgrade.to for upgrade in report.upgrades}
-    for one in report.findings:
+    upgrades = report.upgrade_of
+    for one, is_suppressed in [*zip(report.findings, repeat(False)), *zip(report.suppressed, repeat(True))]:
         for claim in one.claims:
             yield MatchLine(
                 purl=one.purl,
-                verdict=one.verdict,
+                verdict="suppressed" if is_suppressed else one.verdict,
                 reason=claim.reason,
                 linkset=one.advisory_id,
                 title=one.title,
@@ -69,5 +72,6 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 epss=one.epss.score if one.epss else None,
                 epss_percentile=one.epss.percentile if one.epss else None,
                 matched_by=one.matched_by,
+                decided=tuple(f"{decision.author}: {decision.why}" for decision in one.decisions),
             )
     yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)

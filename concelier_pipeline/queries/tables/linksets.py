@@ -62,7 +62,7 @@ def lines_of_pages(catalog: Catalog, pages: Iterable[list[LinksetRow]]) -> Itera
                 cna=linkset.cna,
                 ecosystems=linkset.ecosystems,
                 cwes=tuple(sorted({one.cwe for one in linkset.weaknesses})),
-                cve_tags=tuple(sorted({tag for member in linkset.members for tag in member.tags or ()})),
+                cve_tags=linkset.cve_tags,
                 epss=epss.score if epss else None,
                 epss_percentile=epss.percentile if epss else None,
             )

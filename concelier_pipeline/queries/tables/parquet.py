@@ -16,6 +16,7 @@ from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.tables.frames import write_parquet
 from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.decisions import log_version
 from concelier_pipeline.snapshot.epss import epss_day
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
 from concelier_pipeline.store.state import load_state
@@ -32,7 +33,9 @@ def tables_version(catalog: Catalog) -> str:
     unpublished = state.observation_sum if catalog.is_latest and state.revisions != catalog.revision else None
     readers = READER_VERSION, state.reader_version, RULES_VERSION
     columns = {name: list(table.columns) for name, table in TABLES.items()}
-    return sha256_hex(canonical_json([data, unpublished, readers, columns, epss_day(catalog)]))[:16]
+    return sha256_hex(canonical_json([data, unpublished, readers, columns, epss_day(catalog), log_version(catalog)]))[
+        :16
+    ]
 
 
 def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, Path]:

@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
-from concelier_pipeline.queries.tables import facts, linksets, observations
+from concelier_pipeline.queries.tables import decisions, facts, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 
 TABLES = {
@@ -16,6 +16,7 @@ TABLES = {
     "links": Tidy(columns_of(facts.LinkLine), facts.link_lines),
     "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),
     "resolutions": Tidy(columns_of(Resolution), resolutions),
+    "decisions": Tidy(columns_of(decisions.DecisionLine), decisions.decision_lines),
     "epss": Tidy(columns_of(facts.EpssLine), facts.epss_lines),
     "upstream_records": observations.RECORDS,
 }

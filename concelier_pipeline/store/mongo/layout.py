@@ -7,7 +7,7 @@ from typing import Any, Generic, get_args, get_type_hints
 from msgspec.structs import astuple
 
 from concelier_pipeline.store.mongo.client import Document
-from concelier_pipeline.store.protocol import Compare, Condition, HasWords, OneOf, Row, Table
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Row, Table
 
 TENANT = "tenantId"
 # Names the parts that hold what a document had no room for.
@@ -60,7 +60,9 @@ class Layout(Generic[Row]):
             return {**index, "words": {"$all": each}}
         if isinstance(condition, Compare):
             return {self.fields[condition.column]: {_OPERATORS[condition.operator]: condition.value}}
-        return {self.fields[condition.column]: {"$in": [*condition.values]}}
+        return {
+            self.fields[condition.column]: {"$nin" if isinstance(condition, NoneOf) else "$in": [*condition.values]}
+        }
 
     def sort(self, order: Sequence[str]) -> list[tuple[str, int]]:
         return [(self.fields[by.removeprefix("-")], -1 if by.startswith("-") else 1) for by in order]

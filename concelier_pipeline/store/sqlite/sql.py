@@ -6,7 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from concelier_pipeline.store.protocol import Compare, Condition, HasWords, Table
+from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Table
 
 FILE_SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA journal_mode = WAL")
 SETTINGS = (
@@ -134,11 +134,11 @@ def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = 
         if isinstance(condition, Compare):
             test = f"{condition.operator} ?"
             parameters.append(condition.value)
-        elif len(condition.values) == 1:
+        elif len(condition.values) == 1 and isinstance(condition, OneOf):
             test = "= ?"
             parameters.extend(condition.values)
         else:
-            test = "IN (SELECT value FROM json_each(?))"
+            test = "NOT " * isinstance(condition, NoneOf) + "IN (SELECT value FROM json_each(?))"
             parameters.append(msgspec.json.encode(list(condition.values)).decode())
         if condition.column == "tags":
             tests.append(f"row IN (SELECT row FROM {table.name}_tags WHERE tag {test})")

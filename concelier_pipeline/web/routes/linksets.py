@@ -86,8 +86,9 @@ def _body(cache_entry: bytes, content_hash: str, whole: dict[str, Any], query: L
     fields = whole | {**_top_level_fields(cache_entry), "cached": cached}
     if not query.include_conflicts:
         del fields["conflicts"]
-    epss = whole.get("epss")
-    return _Body(canonical_json(fields), sha256_hex(canonical_json([content_hash, epss])) if epss else content_hash)
+    joined = [whole.get("epss"), whole.get("decisions")]
+    version = sha256_hex(canonical_json([content_hash, joined])) if any(joined) else content_hash
+    return _Body(canonical_json(fields), version)
 
 
 def _response_with_etag(request: Request, query: LinksetQuery, body: _Body) -> Response:

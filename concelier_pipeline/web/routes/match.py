@@ -57,7 +57,11 @@ def _report(body: bytes, as_of: str | None, settings: Settings, store: Store) ->
 def _purls_and_sboms(body: bytes) -> tuple[list[str], list[Sbom]]:
     if not _XML_START.match(body) and parse_struct(body, _PurlsOrSbom).purls is not UNSET:
         return parse_struct(body, Purls).purls, []
-    sbom = read_sbom(body, "the body has no `purls`, so it was read as an SBOM")
+    return [], [sbom_within_limit(body, "the body has no `purls`, so it was read as an SBOM")]
+
+
+def sbom_within_limit(data: bytes, name: str) -> Sbom:
+    sbom = read_sbom(data, name)
     if len(sbom.components) + len(sbom.by_cpe) > MAX_PURLS:
         raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; `concelier match --sbom` takes more")
-    return [], [sbom]
+    return sbom

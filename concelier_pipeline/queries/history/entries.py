@@ -1,0 +1,74 @@
+"""What a history is made of."""
+
+from typing import Literal
+
+from msgspec.structs import asdict
+
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
+
+Kind = Literal[
+    "created", "revised", "removed", "restored",
+    "linkset-created", "linkset-removed", "member-added", "member-removed", "joined", "split",
+    "conflict-opened", "conflict-closed", "reranked",
+    "decided", "decision-withdrawn", "decision-reopened", "decision-restored", "decision-expired",
+]  # fmt: skip
+
+_SENTENCES = {
+    "linkset-created": "linkset {id} began",
+    "linkset-removed": "linkset {id} ended",
+    "member-added": "{source} {id} became a member of {after}",
+    "member-removed": "{source} {id} left {before}",
+    "joined": "{id} took in members from {before}",
+    "split": "members of {id} went to {after}",
+    "conflict-opened": "{field} opened in {id}",
+    "conflict-closed": "{field} closed in {id}",
+    "reranked": "{after} now comes first in {id}, in place of {before}",
+    "decided": "{author} decided {field} ({after}): {why}",
+    "decision-withdrawn": "{author} withdrew the decision on {field} ({before}): {why}",
+    "decision-reopened": "the decision on {field} ({before}) was reopened, since the claims changed",
+    "decision-restored": "the decision on {field} ({after}) stands again, since the claims are as they were",
+    "decision-expired": "the decision on {field} ({before}) expired",
+    "created": "{source} {id} arrived",
+}
+
+
+class Entry(WritesEveryKey, frozen=True):
+    # When and by which run it was published. Either one, as `as_of`, gives the answer just after it.
+    # A decision is made by no run, so its entries may have an empty `run_id`.
+    at: RequiredTime
+    run_id: str
+    change: Kind
+    # Of the record; where `source` is None, of the linkset.
+    advisory_id: str
+    source: str | None = None
+    observation_id: str | None = None
+    # Counts up for each record.
+    revision: int | None = None
+    # A field that we derive, a path in the upstream record (`$.details`) or a conflict's reason.
+    field: str | None = None
+    # The package, scorer or CVE that the field speaks of.
+    about: str | None = None
+    # The values that went, and those that came.
+    before: tuple[str, ...] = ()
+    after: tuple[str, ...] = ()
+    # For a decision, or its withdrawal.
+    author: str | None = None
+    why: str | None = None
+
+    @property
+    def sentence(self) -> str:
+        """For a person. A record's revision gets only its heading."""
+        values = asdict(self) | {
+            "id": self.advisory_id,
+            "before": ", ".join(self.before),
+            "after": ", ".join(self.after),
+        }
+        return _SENTENCES.get(self.change, "{source} {id} {change}").format(**values)
+
+
+class History(WritesEveryKey, frozen=True):
+    advisory_id: str
+    # The linkset is no longer there.
+    removed: bool
+    # Oldest first.
+    entries: tuple[Entry, ...]

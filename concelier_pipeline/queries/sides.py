@@ -1,0 +1,72 @@
+"""The sides of one conflict, in words: for the command, the pages and Dagster's UI."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from concelier_pipeline.model.claim_values import CvssValue
+from concelier_pipeline.model.linkset import Claim, Linkset, Pairing
+from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.text import first_few, listed
+
+_BASES: dict[str | None, str] = {"cvssv3": " by CVSS 3", "cvssv4": " by CVSS 4", "word": " in words"}
+
+
+class Side(NamedTuple):
+    # More than one only for links.
+    values: list[str]
+    who: str
+    band: str | None = None
+
+
+def _claimant(claim: Claim) -> str:
+    notes = [f"relays {claim.scored_by}" if claim.relayed else claim.scorer, claim.product and f"as {claim.product}"]
+    return claim.source + f" ({', '.join(filter(None, notes))})" * any(notes)
+
+
+def _who(claims: Iterable[Claim]) -> str:
+    return listed(map(_claimant, sorted(claims, key=lambda claim: claim.relayed)), None)
+
+
+def _disputed_metrics(value: CvssValue, others: Iterable[CvssValue]) -> str:
+    """The score, with only the metrics that are in dispute within its major version."""
+    rivals = [other.metrics for other in others if other.metrics and other.system == value.system]
+    disputed = (metric for metric in value.metrics if any(metric not in rival for rival in rivals))
+    return f"{value.score:.1f} v{value.version} {' '.join(disputed)}"
+
+
+def sides_of(linkset: Linkset, reason: str, most_links: int | None = 2) -> Iterator[Side]:
+    claims, by_value = [claim for claim in linkset.claims if claim.reason == reason], defaultdict(list)
+    for claim in claims:
+        by_value[claim.value].append(claim)
+    if reason == "severity-disagree":
+        is_mixed = len({claim.basis for claim in claims}) > 1
+        for band in sorted(by_value, key=BANDS.index, reverse=True):
+            for basis in dict.fromkeys(claim.basis for claim in by_value[band]) if is_mixed else [None]:
+                alike = (claim for claim in by_value[band] if basis in (None, claim.basis))
+                yield Side([band + _BASES.get(basis, "")], _who(alike), band)
+    elif reason == "cvss-disagree":
+        values = dict.fromkeys(cvss for claim in claims if (cvss := claim.cvss))
+        for cvss in sorted(values, key=lambda one: -one.score):
+            yield Side([_disputed_metrics(cvss, values)], _who(by_value[str(cvss)]))
+    elif reason == "range-disagree":
+        for value, their_claims in by_value.items():
+            yes, no = (_who(c for c in their_claims if c.verdict == verdict) for verdict in ("affected", "unaffected"))
+            yield Side([value], f"affected: {yes}; not affected: {no}")
+    elif reason == "reference-disagree":
+        for author in dict.fromkeys(claim.observation_id for claim in claims):
+            their_claims = [claim for claim in claims if claim.observation_id == author]
+            yield Side(first_few((claim.value for claim in their_claims), most_links), f"only {_who(their_claims)}")
+    else:
+        yield from (Side([value], _who(their_claims)) for value, their_claims in by_value.items())
+
+
+def pairing_line(pairing: Pairing) -> str:
+    return f"{pairing.source}'s {pairing.product} is {pairing.purl}, by {' and '.join(pairing.evidence)}"
+
+
+def disputed_pairings(linkset: Linkset, reason: str) -> list[str]:
+    """The evidence for the pairings that a conflict rests on."""
+    claims = (claim for claim in linkset.claims if claim.reason == reason)
+    disputed = {(claim.product, version.package) for claim in claims if (version := claim.disputed_version)}
+    return list(dict.fromkeys(pairing_line(one) for one in linkset.pairings if (one.product, one.purl) in disputed))

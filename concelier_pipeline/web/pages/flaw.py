@@ -1,0 +1,123 @@
+"""A flaw's page, and the upstream records behind it."""
+
+from collections import defaultdict
+from functools import partial
+from itertools import groupby
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Query, Request, Response
+
+from concelier_pipeline.linking.decisions import fingerprint
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
+from concelier_pipeline.model.text import listed
+from concelier_pipeline.queries.flaw import Flaw, flaw_of
+from concelier_pipeline.queries.history.timeline import history
+from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.protocol import Store, get_one
+from concelier_pipeline.store.tables import OBSERVATIONS, UPSTREAM
+from concelier_pipeline.web.access import TenantReader
+from concelier_pipeline.web.pages.cvss_grid import cvss_grids
+from concelier_pipeline.web.pages.rendering import HEADERS, page
+from concelier_pipeline.web.pages.version_lines import version_lines
+from concelier_pipeline.web.pages.visitors import VisitedTenant
+
+# A browser takes seconds to lay out more.
+_MOST_RECORD_BYTES = 1 << 20
+
+router = APIRouter()
+
+
+@router.get("/t/{tenant}/flaws/{advisory_id:path}")
+async def flaw(
+    request: Request, reader: VisitedTenant, advisory_id: str, as_of: Annotated[str, Query(alias="asOf")] = ""
+) -> Response:
+    return await reader.read(partial(_flaw, request, reader, advisory_id, as_of or None))
+
+
+def _flaw(request: Request, reader: TenantReader, asked: str, as_of: str | None, store: Store) -> Response:
+    catalog = catalog_of(store, as_of)
+    found = flaw_of(catalog, look_up(catalog, asked))
+    linkset = found.linkset
+    members = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, found.members, strict=True)}
+    sources = [(place, *members[place.source, place.advisory_id]) for place in linkset.precedence]
+    in_order = [scoped for _, _, scoped in sources]
+    try:
+        entries = history(store, linkset.advisory_id, as_of).entries
+    except NotFoundError:
+        # Today's rules give a linkset that the run of that time did not publish.
+        entries = ()
+    return page(
+        request,
+        "flaw",
+        tenant=reader.name,
+        reader=reader,
+        as_of=as_of,
+        linkset=linkset,
+        joined=found.joined,
+        sources=sources,
+        grids=cvss_grids(in_order),
+        lines=version_lines(linkset, in_order),
+        ratings=_ratings,
+        fingerprint=fingerprint,
+        descriptions=found.distinct_descriptions(),
+        related=_related(linkset),
+        links=_links(found),
+        timeline=[(at, list(same)) for at, same in groupby(entries, lambda entry: entry.at)][::-1],
+    )
+
+
+def _ratings(member: ScopedMember) -> list[tuple[str | None, float | None, bool]]:
+    """Its bands, highest first, each with its highest score and whether that is relayed. CVSS 2 counts if alone."""
+    severities = member.counted.severities
+    found: dict[str, tuple[float | None, bool]] = {}
+    for one in sorted(severities, key=lambda one: one.score or 0):
+        if word := band_of_word(one.label or "") if one.system != "cvssv2" else None:
+            found.setdefault(word, (None, bool(one.relays)))
+        if one.score is not None and one.system != "cvssv2":
+            found[band_of_score(one.score)] = one.score, bool(one.relays)
+    banded = [(band, *found[band]) for band in reversed(BANDS) if band in found]
+    return [*banded] or [(None, one.score, bool(one.relays)) for one in severities[:1]]
+
+
+def _related(linkset: Linkset) -> dict[str, list[str]]:
+    """By how they are related, the ids at the other end."""
+    own = set(map(fold, (linkset.advisory_id, *linkset.aliases)))
+    related = defaultdict(list)
+    for edge in linkset.relationships:
+        is_ours = fold(edge.source) in own
+        label = "Related" if edge.type == "related" else "It comes from" if is_ours else "Passed on in"
+        if not edge.evidence and fold(other := edge.target if is_ours else edge.source) not in own:
+            related[label].append(other)
+    return {label: sorted(set(names)) for label, names in related.items()}
+
+
+def _links(found: Flaw) -> list[tuple[str, str, str]]:
+    """Each address once, with its types and the sources that cite it. Fixes come first."""
+    by_url = defaultdict(list)
+    for link in sorted(found.joined.links, key=lambda link: not link.fix):
+        by_url[link.url].append(link)
+    return [
+        (url, listed((kind for one in same for kind in one.types), None), listed((one.source for one in same), None))
+        for url, same in by_url.items()
+    ]
+
+
+@router.get("/t/{tenant}/records/{observation_id}")
+async def record(request: Request, reader: VisitedTenant, observation_id: str, raw: bool = False) -> Response:
+    def read(store: Store) -> Response:
+        row, upstream = get_one(store, OBSERVATIONS, observation_id), get_one(store, UPSTREAM, observation_id)
+        if not (row and upstream):
+            raise NotFoundError(f"no record has the id {observation_id[:100]!r}")
+        if raw:
+            return Response(decompress(upstream.data), headers=HEADERS, media_type="application/json")
+        text = msgspec.json.format(decompress(upstream.data))
+        shown = text[:_MOST_RECORD_BYTES].decode(errors="ignore")
+        return page(request, "record", tenant=reader.name, row=row, text=shown, is_cut=len(text) > _MOST_RECORD_BYTES)
+
+    return await reader.read(read)

@@ -1,0 +1,74 @@
+"""A tenant's front page: search, the queue of open conflicts, and how fresh its data is."""
+
+from functools import partial
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Request, Response
+
+from concelier_pipeline.model.addresses import tenant_path
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.linkset import KINDS
+from concelier_pipeline.queries.feeds import feed_statuses
+from concelier_pipeline.queries.notices import notices_about
+from concelier_pipeline.queries.overview import Overview
+from concelier_pipeline.queries.search.filters import Search, search_of_pairs
+from concelier_pipeline.queries.search.finding import Found, search
+from concelier_pipeline.queries.unread import count_open_rejections
+from concelier_pipeline.snapshot.catalog import Present
+from concelier_pipeline.snapshot.decisions import decisions_of
+from concelier_pipeline.snapshot.epss import epss_day, epss_of
+from concelier_pipeline.store.packing import unpack_linkset
+from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.web.access import TenantReader
+from concelier_pipeline.web.pages.rendering import page, see_other
+from concelier_pipeline.web.pages.visitors import VisitedTenant
+
+_PAGE_SIZE = 25
+_MOST_PAIRS = 8
+
+router = APIRouter()
+
+
+@router.get("/t/{tenant}")
+async def without_slash(reader: VisitedTenant) -> Response:
+    return see_other(tenant_path(reader.name))
+
+
+@router.get("/t/{tenant}/")
+async def front(request: Request, reader: VisitedTenant) -> Response:
+    return await reader.read(partial(_front, request, reader))
+
+
+def _front(request: Request, reader: TenantReader, store: Store) -> Response:
+    pairs = [(name, value) for name, value in request.query_params.multi_items() if value.strip()]
+    filters = [(name, value) for name, value in pairs if name != "page"]
+    catalog, fault = Present(store), None
+    try:
+        asked = search_of_pairs(pairs if filters else [*pairs, ("decision", "open")])
+        asked = asked.model_copy(update={} if "page_size" in asked.model_fields_set else {"page_size": _PAGE_SIZE})
+        found = search(store, asked)
+    except UsageError as error:
+        asked, found, fault = Search(), Found(catalog, [], 0), str(error)
+    rows = [row for some in found.pages() for row in some]
+    scores, decisions = epss_of(catalog, found.keys), decisions_of(catalog, rows)
+    return page(
+        request,
+        "front",
+        400 if fault else 200,
+        tenant=reader.name,
+        reader=reader,
+        given=dict(filters),
+        filters=urlencode(filters),
+        asked=asked,
+        fault=fault,
+        total=found.total,
+        results=[(unpack_linkset(row.body), scores.get(row.key), decisions.get(row.key, [])) for row in rows],
+        kind_options=[(kind, kind) for kind in KINDS],
+        source_options=[(source, source) for source in sorted(catalog.state.sources)],
+        state=catalog.state,
+        pairs=Overview(catalog.state.tally, {}, [], []).pairs()[:_MOST_PAIRS],
+        feeds=feed_statuses(store, reader.worker.settings),
+        epss_day=epss_day(catalog),
+        rejections=count_open_rejections(store),
+        notices=notices_about(catalog, catalog.state),
+    )

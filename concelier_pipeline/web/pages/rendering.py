@@ -1,0 +1,113 @@
+"""From a template to a response. Every value is escaped, and the browser is told to run and load nothing else."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request, Response
+
+from concelier_pipeline.model.addresses import flaw_path, tenant_path
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.text import percent
+from concelier_pipeline.queries.range_text import entry_text
+from concelier_pipeline.queries.sides import disputed_pairings, sides_of
+from concelier_pipeline.web.errors import Problem
+
+FORM_COOKIE, TOKEN_COOKIE = "concelier_form", "concelier_token"
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+        "base-uri 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # A flaw's id may be under embargo, so the sites that its references lead to are not told of it.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+TOPICS = {
+    "range-disagree": "Affected versions",
+    "status-disagree": "Whether the advisory stands",
+    "severity-disagree": "Severity",
+    "cvss-disagree": "CVSS vector",
+    "reference-disagree": "References",
+}
+# Control codes, and the marks that turn the text after them around.
+_HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
+
+
+def _visible(value: object) -> object:
+    return _HIDDEN.sub("\N{REPLACEMENT CHARACTER}", value) if type(value) is str and not value.isprintable() else value
+
+
+def _query(**parameters: object) -> str:
+    """With its `?`, and without the parameters that have no value."""
+    given = urlencode({name: value for name, value in parameters.items() if value}, doseq=True)
+    return f"?{given}" if given else ""
+
+
+@cache
+def stylesheet() -> bytes:
+    return (files(__package__) / "style.css").read_bytes()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(percent=percent, number="{:,}".format)
+    environment.tests["web_address"] = lambda url: url.lower().startswith(("http://", "https://"))
+    environment.globals.update(
+        topics=TOPICS,
+        style_version=sha256_hex(stylesheet())[:12],
+        query=_query,
+        tenant_path=tenant_path,
+        flaw_path=flaw_path,
+        entry_text=entry_text,
+        sides_of=sides_of,
+        disputed_pairings=disputed_pairings,
+    )
+    return environment
+
+
+def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
+    form_key = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe(24)
+    common = {"tenant": None, "as_of": None, "form_key": form_key, "signed_in": TOKEN_COOKIE in request.cookies}
+    html = _templates().get_template(f"{template}.html").render(common | values)
+    response = Response(html.encode(errors="replace"), status, HEADERS, "text/html")
+    if form_key != request.cookies.get(FORM_COOKIE):
+        response.set_cookie(FORM_COOKIE, form_key, httponly=True, samesite="lax")
+    return response
+
+
+def see_other(path: str) -> Response:
+    return Response(status_code=303, headers=HEADERS | {"Location": path})
+
+
+def is_page(request: Request) -> bool:
+    path = request.scope["path"]
+    return bool(path == "/" or path.startswith(("/t/", "/sign-")))
+
+
+def error_page(request: Request, status: int, problem: Problem, headers: Mapping[str, str] | None) -> Response:
+    if status == 401:
+        wanted = request.scope["raw_path"] + b"?" + request.scope["query_string"] if request.method == "GET" else b"/"
+        response = page(request, "sign_in", status, next=wanted.decode("latin-1").rstrip("?"), failed=False)
+    else:
+        # It is named only to someone who may read it.
+        tenant = None if problem.error.startswith(("tenant", "host")) else request.path_params.get("tenant")
+        asked = request.path_params.get("advisory_id", "")
+        response = page(request, "error", status, problem=problem, tenant=tenant, asked=asked)
+    response.headers.update(headers or {})
+    return response

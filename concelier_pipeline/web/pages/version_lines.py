@@ -1,0 +1,157 @@
+"""For each package, what each source says along its line of versions."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.pairing import Paired, pairs_of
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.narrowness import without_enumeration
+from concelier_pipeline.packages.paired_disputes import product_line
+from concelier_pipeline.packages.products import Interval
+from concelier_pipeline.packages.statements import by_package, named_versions, timeline_of
+from concelier_pipeline.packages.timeline import AFTER, AT, SILENT, UNAFFECTED, Cut, Says, Span, Timeline, cut_up
+from concelier_pipeline.packages.versions import scheme_of, sort_key
+
+MOST_DRAWN = 12
+# A line with more pieces than this cannot be read. Its ranges are then given in words.
+_MOST_PIECES = 24
+_FEW_VERSIONS = 4
+_WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
+
+
+class Speaker(NamedTuple):
+    source: str
+    # The record's id or, for a product that is paired with the package, its name.
+    name: str
+    line: Timeline
+    versions: list[str]
+    is_product: bool = False
+
+
+class Piece(NamedTuple):
+    # Where it starts, as in `1.2` or `> 1.4`. Empty for the first.
+    label: str
+    disputed: bool
+
+
+class Drawing(NamedTuple):
+    package: str
+    release: str
+    pieces: list[Piece]
+    # Each speaker, with its word for each piece.
+    rows: list[tuple[Speaker, list[str]]]
+
+    @property
+    def disputed(self) -> bool:
+        return any(piece.disputed for piece in self.pieces)
+
+
+class Lines(NamedTuple):
+    drawings: list[Drawing]
+    # What is not drawn, by record.
+    others: list[tuple[ScopedMember, list[Affected]]]
+
+
+def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
+    """The disputed packages first, then those that most records name."""
+    packages: dict[tuple[str, str], list[tuple[ScopedMember, list[Affected]]]] = defaultdict(list)
+    for member in members:
+        for package, entries in by_package(member.counted.affected).items():
+            packages[package].append((member, entries))
+    witnesses = defaultdict(list)
+    for version in filter(None, (claim.disputed_version for claim in linkset.claims)):
+        witnesses[version.package, version.release].append(version.version)
+    names = {
+        package: min(entry.purl or entry.package or package[0] for _, entries in named for entry in entries)
+        for package, named in packages.items()
+    }
+    pairs = pairs_of(members) if linkset.pairings else []
+    drawings: list[Drawing] = []
+    drawn = set()
+    for key, release in sorted(packages, key=lambda one: ((names[one], one[1]) not in witnesses, -len(packages[one]))):
+        if len(drawings) == MOST_DRAWN:
+            break
+        disputed = witnesses.get((names[key, release], release), [])
+        speakers = [_of_package(key, member, entries, disputed) for member, entries in packages[key, release]]
+        speakers += filter(
+            None, (_of_product(pair, disputed) for pair in pairs if (pair.package_key, "") == (key, release))
+        )
+        if drawing := _drawing(scheme_of(key), names[key, release], release, speakers, disputed):
+            drawings.append(drawing)
+            drawn.add((key, release))
+    undrawn = ((one, [e for e in one.counted.affected if (e.key, e.release) not in drawn]) for one in members)
+    return Lines(drawings, [(member, entries) for member, entries in undrawn if entries])
+
+
+def _few(versions: Sequence[str], disputed: list[str]) -> list[str]:
+    """Each listed version would take two pieces, so of a long list only the ends and the disputed are drawn."""
+    kept = {*versions[:1], *versions[-1:], *disputed}
+    return [one for one in versions if len(versions) <= _FEW_VERSIONS or one in kept]
+
+
+def _of_package(key: str, member: ScopedMember, entries: list[Affected], disputed: list[str]) -> Speaker:
+    # A listed version may lie outside the ranges, and be the very one in dispute.
+    plain = [
+        replace(one, versions=(*without_enumeration(one).versions, *(v for v in disputed if v in one.versions)))
+        for one in entries
+    ]
+    versions = [version for _, version in named_versions(plain)]
+    return Speaker(
+        member.observation.source, member.observation.advisory_id, timeline_of(scheme_of(key), plain), versions
+    )
+
+
+def _of_product(pair: Paired, disputed: list[str]) -> Speaker | None:
+    """A product says nothing of the versions that it leaves out, but for those from a fix to its next range."""
+    scheme, stated = scheme_of(pair.package_key), pair.product.intervals or ()
+    single = [one.end for one in stated if one.end and one.start == one.end]
+    kept = _few(single, disputed)
+    intervals: list[Interval] = [one for one in stated if one.start != one.end or not one.end or one.end in kept]
+    if not intervals or not (affected := product_line(scheme, intervals)):
+        return None
+    spans = [
+        span._replace(state=UNAFFECTED) if span.state == SILENT and span.low and span.low[1] != AFTER else span
+        for span in affected.spans()
+    ]
+    name = pair.product.name + f", some of its {len(single):,} listed versions" * (len(kept) < len(single))
+    versions = [version for one in intervals for version in (one.start, one.end) if version]
+    return Speaker(pair.member.observation.source, name, Timeline(spans), versions, is_product=True)
+
+
+def _drawing(scheme: str, package: str, release: str, speakers: list[Speaker], disputed: list[str]) -> Drawing | None:
+    cuts, _ = cut_up([span for speaker in speakers for span in speaker.line.spans()])
+    if len(cuts) >= _MOST_PIECES or all(state.says == Says.UNKNOWN for one in speakers for state in one.line.states):
+        return None
+    keyed = [(sort_key(scheme, text), text) for speaker in speakers for text in speaker.versions]
+    rows = [
+        (speaker, [_WORDS[state.says] for state in (speaker.line.states[0], *(speaker.line.at(*cut) for cut in cuts))])
+        for speaker in speakers
+    ]
+    places = [(key, AT) for text in disputed if (key := sort_key(scheme, text)) is not None]
+    pieces = []
+    for number, span in enumerate(map(Span, [None, *cuts], [*cuts, None], [SILENT] * (len(cuts) + 1))):
+        has_witness = any(
+            (not span.low or span.low <= place) and (not span.high or place < span.high) for place in places
+        )
+        pieces.append(Piece(_label(span.low, keyed), has_witness or (bool(disputed) and _is_contested(rows, number))))
+    return Drawing(package, release, pieces, rows)
+
+
+def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
+    if cut is None:
+        return ""
+    text = next((text for key, text in keyed if key is not None and key == cut[0]), "…")
+    return f"> {text}" if cut[1] == AFTER else text
+
+
+def _is_contested(rows: list[tuple[Speaker, list[str]]], piece: int) -> bool:
+    """As for a conflict: a source says affected if any of its records does."""
+    of_packages = sorted((speaker.source, words[piece]) for speaker, words in rows if not speaker.is_product)
+    by_source = [{word for _, word in said} for _, said in groupby(of_packages, lambda pair: pair[0])]
+    return any("affected" in words for words in by_source) and {"unaffected"} in by_source

@@ -1,0 +1,61 @@
+"""Who is looking at a page, and whether a form is really theirs."""
+
+import hmac
+from collections.abc import AsyncGenerator
+from typing import Annotated
+
+from fastapi import Depends, Request
+from starlette.datastructures import FormData
+from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.web.access import TenantReader, find_token, reader_of, refuse_other_sites, tokens_or_check_host
+from concelier_pipeline.web.bodies import read_body
+from concelier_pipeline.web.errors import ApiError
+from concelier_pipeline.web.pages.rendering import FORM_COOKIE, TOKEN_COOKIE
+from concelier_pipeline.web.tokens import Token
+
+_MAX_FORM_BYTES = 1 << 20
+
+
+async def _visitor(request: Request) -> Token | None:
+    """Only the pages take the cookie, so no other site can make a browser call the API with it."""
+    if (tokens := tokens_or_check_host(request)) is None:
+        return None
+    cookie = request.cookies.get(TOKEN_COOKIE)
+    return find_token(f"Bearer {cookie}" if cookie else request.headers.get("authorization", ""), tokens)
+
+
+Visitor = Annotated[Token | None, Depends(_visitor)]
+
+
+async def _visited_tenant(request: Request, token: Visitor, tenant: str) -> TenantReader:
+    return reader_of(request, token, tenant)
+
+
+VisitedTenant = Annotated[TenantReader, Depends(_visited_tenant)]
+
+
+async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> FormData:
+    """It must come from one of our pages: the browser says so, and it holds the key that this browser was given."""
+    refuse_other_sites(request)
+    body = await read_body(request, max_bytes)
+
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        yield body
+        yield b""
+
+    has_files = request.headers.get("content-type", "").startswith("multipart/form-data")
+    try:
+        form = await (MultiPartParser if has_files else FormParser)(request.headers, chunks()).parse()
+    except (MultiPartException, ValueError):
+        raise UsageError("the form cannot be read") from None
+    key = request.cookies.get(FORM_COOKIE, "")
+    if not key or not hmac.compare_digest(key.encode(), text_of(form, "formKey").encode()):
+        raise ApiError(403, "cross_site", "this form is not from this browser's visit. Load its page again, and retry.")
+    return form
+
+
+def text_of(form: FormData, name: str) -> str:
+    value = form.get(name)
+    return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
