@@ -176,7 +176,7 @@ OBSERVATIONS_BY_READER = {
 LINKSETS_BY_READER_AND_RULES = {
     (2, 1): "ba9c3ab892a994ad",
     (3, 2): "7598ecc928382b5a",
-    (4, 3): "e985e27453a8b899",
+    (4, 3): "d00935d444fe0c5b",
 }
 
 

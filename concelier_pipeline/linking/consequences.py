@@ -2,16 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Claim, Consequence, Effect
 from concelier_pipeline.model.severity import BANDS, band_of_score
 from concelier_pipeline.packages.statements import named_versions
 
-# A priority's digits, from the left: effect, bands apart, exploitation, and two for what breaks a tie.
+# A priority's digits, from the left: effect, how far apart, exploitation, and two for what breaks a tie.
 LEAST_PRIORITY: dict[Effect, int] = {"verdict": 20_000, "band": 10_000, "nothing": 0}
-_PER_BAND, _PER_EXPLOITATION = 1000, 100
+_PER_STEP, _PER_EXPLOITATION = 1000, 100
 _PLAIN_RELEASE = re.compile(r"v?[0-9.]+(?:\+incompatible|\.Final|\.RELEASE)?")
 _SSVC_STEPS = {"active": 2, "poc": 1}
 
@@ -33,10 +33,12 @@ def _consequence(reason: str, claims: list[Claim], members: Sequence[ScopedMembe
     scores = (one.score or 0 for member in members for one in member.counted.severities)
     # A withdrawal often only retires a record. A mirror that lags behind its original is no second opinion.
     is_weak = len(between) == 1 or any(claim.value == "withdrawn" for claim in claims)
+    steps = 1 if effect == "verdict" else apart
     if reason == "range-disagree":
         is_weak = not any(_is_about_a_fix(claim, members) for claim in claims)
+        steps = int(any(_knows_the_branch(claim, members) for claim in claims if claim.verdict == "unaffected"))
     tie = 50 * (not is_weak) + 20 * (reason == "severity-disagree") + max(scores, default=0)
-    priority = LEAST_PRIORITY[effect] + _PER_BAND * apart + _PER_EXPLOITATION * _exploitation(members) + tie
+    priority = LEAST_PRIORITY[effect] + _PER_STEP * steps + _PER_EXPLOITATION * _exploitation(members) + tie
     return Consequence(reason, effect, apart, between, round(priority, 1))
 
 
@@ -45,8 +47,22 @@ def _is_about_a_fix(claim: Claim, members: Sequence[ScopedMember]) -> bool:
     disputed = claim.disputed_version
     if not disputed or claim.verdict != "unaffected" or not _PLAIN_RELEASE.fullmatch(disputed.version):
         return False
-    entries = next(one.specific.affected for one in members if one.observation_id == claim.observation_id)
-    return bool(claim.product) or ("fixed", disputed.version) in named_versions(entries)
+    return bool(claim.product) or ("fixed", disputed.version) in _versions_named(claim, members)
+
+
+def _knows_the_branch(claim: Claim, members: Sequence[ScopedMember]) -> bool:
+    """A record that starts at version 8 clears version 7, but may only mean that 7 is not its concern."""
+    majors = {_major(version) for _, version in _versions_named(claim, members)}
+    disputed = claim.disputed_version
+    return bool(claim.product or (disputed and any(major <= _major(disputed.version) for major in majors)))
+
+
+def _major(version: str) -> int:
+    return int(found[0]) if (found := re.search(r"[0-9]{1,9}", version)) else 0
+
+
+def _versions_named(claim: Claim, members: Sequence[ScopedMember]) -> Iterator[tuple[str, str]]:
+    return named_versions(next(one.specific.affected for one in members if one.observation_id == claim.observation_id))
 
 
 def _bands_apart(claims: list[Claim]) -> int:

@@ -72,10 +72,11 @@ def _is_follow_up(ours: set[str], theirs: set[str]) -> bool:
 
 def _are_twins(suspect: Side, other: Side) -> bool:
     """One commit may mend two flaws. A source that publishes both in one week knows that they are two."""
-    return any(
-        one.source == two.source
-        and abs(datetime.fromisoformat(one.published_at) - datetime.fromisoformat(two.published_at)).days < 7
-        for one in suspect.records
-        for two in other.records
-        if one.status == two.status == "active" and one.published_at and two.published_at
-    )
+    ours, theirs = _days_published(suspect), _days_published(other)
+    return any(source == same and abs(day - then).days < 7 for source, day in ours for same, then in theirs)
+
+
+def _days_published(side: Side) -> list[tuple[str, datetime]]:
+    """Go's records often say only when they were changed."""
+    active = (record for record in side.records if record.status == "active")
+    return [(one.source, datetime.fromisoformat(day)) for one in active if (day := one.published_at or one.modified_at)]

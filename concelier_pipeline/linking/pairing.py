@@ -83,7 +83,7 @@ def pairs_of(members: Sequence[ScopedMember]) -> list[Paired]:
 
 def _without_copies(products: list[Product]) -> list[Product]:
     """CISA's ADP repeats the CNA's product to give it a CPE, and often slips on a bound in doing so."""
-    originals = {name for one in products if one.intervals and not one.author for name in _names_of_product(one)}
+    originals = {name for one in products if not one.author for name in _names_of_product(one)}
     return [one for one in products if not one.author or originals.isdisjoint(_names_of_product(one))]
 
 

@@ -11,9 +11,8 @@ _DISTRIBUTION_VENDORS = frozenset(
     {"almalinux", "alpine", "alpinelinux", "amazon", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
     | {"opensuse", "redhat", "resf", "rocky", "rockylinux", "suse", "wolfi"}
 )
-_DISTRIBUTION_BUILD = re.compile(
-    r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:"
-)
+DEB_OR_RPM_BUILD = re.compile(r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]")
+_DISTRIBUTION_BUILD = re.compile(rf"{DEB_OR_RPM_BUILD.pattern}|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:")
 DISTRIBUTION_BY_CPE = "it is a distribution, or a distribution's build, and a CPE would miss its backports; use purls"
 
 

@@ -1,12 +1,12 @@
 """What one record says of a product that is asked about by its CPE."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
 from fnmatch import fnmatchcase
-from functools import lru_cache
 from typing import NamedTuple
 
 from concelier_pipeline.model.observation import Configuration, CpeMatch, CpeNode, Statements
+from concelier_pipeline.packages.cpe_versions import apart, is_same_update, joined, split_update, version_order
 from concelier_pipeline.packages.cpes import ANY, NA, Cpe, parse_cpe
 from concelier_pipeline.packages.products import Interval, interval_of, listed_products
 from concelier_pipeline.packages.timeline import AFFECTED, UNAFFECTED, Says, VersionState, unknown
@@ -15,14 +15,9 @@ from concelier_pipeline.packages.timeline import AFFECTED, UNAFFECTED, Says, Ver
 _HOLDS, _FAILS = AFFECTED, UNAFFECTED
 _NO_VERSION = unknown("the CPE has no version")
 _UNREADABLE = unknown("the source names the product, but its versions cannot be read")
-_PRERELEASES = ("dev", "snapshot", "alpha", "beta", "milestone", "pre", "preview", "rc")
-_SHORT_PRERELEASES = {"a": "alpha", "b": "beta", "m": "milestone", "cr": "rc"}
-_PLAIN_RELEASE = ("final", "ga", "release")
-_BEFORE_RELEASE, _RELEASE, _AFTER_RELEASE, _NUMBER = range(4)
 
 # By `Cpe.key`, all else that is known to be there.
-Surroundings = Mapping[str, Sequence[Cpe]]
-_Order = tuple[tuple[int, int, str], ...]
+Surroundings = MutableMapping[str, list[Cpe]]
 
 
 class CpeJudgement(NamedTuple):
@@ -30,30 +25,13 @@ class CpeJudgement(NamedTuple):
     fixed: set[str]
 
 
-@lru_cache(maxsize=1 << 14)
-def version_order(version: str) -> _Order | None:
-    """CPE defines no order. This one has 1.0rc1 < 1.0 = 1.0.0 < 1.0a < 1.0p1 < 1.0.1."""
-    parts = re.findall(r"[0-9]{1,30}|[a-z]+", version.lower().removeprefix("v"))
-    if not parts or not parts[0].isdigit():
-        return None
-    order: list[tuple[int, int, str]] = []
-    for part, following in zip([*parts, ""], [*parts[1:], "", ""], strict=True):
-        if part.isdigit():
-            order.append((_NUMBER, int(part), ""))
-        elif part not in _PLAIN_RELEASE:
-            while order and order[-1] == (_NUMBER, 0, ""):
-                order.pop()
-            # OpenSSL's 1.0.2b comes after 1.0.2, and Python's 3.9.0b1 before 3.9.0.
-            word = _SHORT_PRERELEASES.get(part, part) if following.isdigit() else part
-            if word in _PRERELEASES:
-                order.append((_BEFORE_RELEASE, _PRERELEASES.index(word), ""))
-            else:
-                order.append((_AFTER_RELEASE if word else _RELEASE, 0, word))
-    return tuple(order)
-
-
 def _truth(holds: bool) -> VersionState:
     return _HOLDS if holds else _FAILS
+
+
+def _is_above(one: str, other: str) -> bool:
+    ours, theirs = version_order(one), version_order(other)
+    return bool(ours and theirs and ours > theirs)
 
 
 def _within(version: str, interval: Interval) -> VersionState:
@@ -61,9 +39,14 @@ def _within(version: str, interval: Interval) -> VersionState:
     if not (start or end):
         return _HOLDS
     if version in (ANY, NA):
-        return _NO_VERSION if version == ANY else _FAILS
+        return _NO_VERSION
     if start == end and (version == start or not (version_order(version) and version_order(start or ""))):
         return _truth(version == start and includes_start and includes_end)
+    # "From 2.3, below 2.3b4" means 2.3's earlier pre-releases.
+    if start and end and _is_above(start, end) and version_order(split_update(end)[0]) == version_order(start):
+        start, includes_start = f"{start}dev", True
+    if start and end and _is_above(start, end) and not _is_above(version, start):
+        return unknown(f"the source's range starts at {start[:80]}, above its end {end[:80]}")
     asked, states = version_order(version), []
     for bound, inclusive, is_start in ((start, includes_start, True), (end, includes_end, False)):
         if bound and (asked is None or (limit := version_order(bound)) is None):
@@ -79,6 +62,8 @@ def _attribute(name: str, wanted: str, given: str) -> VersionState:
         return _HOLDS
     if given == ANY:
         return unknown(f"it holds only where the CPE's {name} is {wanted[:80]}")
+    if name == "update" and is_same_update(wanted, given):
+        return _HOLDS
     return _truth(wanted == given or (given != NA and fnmatchcase(given, wanted.replace("[", "[[]"))))
 
 
@@ -94,6 +79,16 @@ def _without_versions(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
 
 
 def _fits(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
+    """NVD and its users write an update both ways, so either spelling may fit."""
+    together, split = joined(given), apart(given)
+    # Against a bound such as `11.2-h3`, the version 11.2 without its update would tell nothing.
+    bounds = (version for version, update in map(split_update, match.bounds.values()) if update)
+    needs_update = version_order(split.version) in map(version_order, bounds)
+    spellings = {together} if needs_update and together != split else {together, split}
+    return max(_fits_as_written(match, wanted, spelling) for spelling in spellings)
+
+
+def _fits_as_written(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
     if (interval := interval_of(wanted, match)) is None:
         version = _without_versions(match, wanted, given)
     elif wanted.version != ANY and {"*", "?"} & set(wanted.version):
@@ -133,9 +128,8 @@ def _of_configuration(configuration: Configuration, asked: Cpe, surroundings: Su
             states.append(_node_holds(node, surroundings))
         if configuration.needs_all:
             states += [_node_holds(other, surroundings) for other in configuration.nodes if other is not node]
-        fixes = {
-            match.bounds.get("versionEndExcluding") for match, wanted in own if _attributes(wanted, asked) != _FAILS
-        }
+        of_edition = (match for match, wanted in own if _attributes(wanted._replace(update=ANY), asked) != _FAILS)
+        fixes = {match.bounds.get("versionEndExcluding") for match in of_edition}
         yield CpeJudgement(_negated(min(states)) if configuration.negate else min(states), set(filter(None, fixes)))
 
 
@@ -144,24 +138,16 @@ def _of_listed_products(statements: Statements, asked: Cpe) -> Iterator[CpeJudge
     for product in listed_products(statements):
         for wanted in (cpe for cpe in product.cpes if cpe.key == asked.key):
             intervals = product.intervals or ()
-            state = max((_within(asked.version, interval) for interval in intervals), default=_FAILS)
-            if product.intervals is None:
-                is_other_version = wanted.version not in (ANY, NA) and asked.version not in (ANY, wanted.version)
-                state = _FAILS if is_other_version else _UNREADABLE
+            # The version in such a CPE is often only where the range starts, so it clears no other.
+            otherwise = _UNREADABLE if product.intervals is None else _FAILS
+            state = max((_within(joined(asked).version, interval) for interval in intervals), default=otherwise)
             fixes = {interval.end for interval in intervals if interval.end and not interval.includes_end}
-            yield CpeJudgement(min(state, _attributes(wanted, asked)), fixes)
+            yield CpeJudgement(min(state, _attributes(wanted._replace(update=ANY), asked)), fixes)
 
 
 def judge_cpe(statements: Statements, asked: Cpe, surroundings: Surroundings) -> CpeJudgement | None:
     """None if the record does not blame this product at any version. Its configurations are the more exact."""
-    around = {**surroundings, asked.key: [asked]}
+    around = ChainMap({asked.key: [asked]}, surroundings)
     found = [one for stated in statements.configurations for one in _of_configuration(stated, asked, around)]
     found = found or list(_of_listed_products(statements, asked))
     return CpeJudgement(max(one.state for one in found), set().union(*(one.fixed for one in found))) if found else None
-
-
-def in_cpe_order(versions: Iterable[str], above: str | None = None) -> list[str]:
-    """Without those that have no place in the order."""
-    least = version_order(above or "") or ()
-    orders = {version: order for version in sorted(versions) if (order := version_order(version)) and order > least}
-    return sorted(orders, key=orders.__getitem__)

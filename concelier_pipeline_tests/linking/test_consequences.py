@@ -1,5 +1,7 @@
 from concelier_pipeline import Advisories
 from concelier_pipeline.queries.overview import overview
+from concelier_pipeline.queries.search.filters import Search
+from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, OTHER_HIGH, cve, kev, osv
 
 
@@ -35,3 +37,29 @@ def test_conflicts_are_listed_by_what_they_change_and_then_by_exploitation(pipel
         found = overview(store, {})
     assert [one.advisory_id for one in found.gravest] == listed
     assert [one.advisory_id for one in found.widest] == [cve(4), cve(3), cve(2)]
+
+
+def test_a_search_for_one_reason_is_ranked_by_that_reason(pipeline, monkeypatch):
+    monkeypatch.setattr("concelier_pipeline.queries.search.ranking._ROWS_AT_ONCE", 1)
+    ranges = {"package": "widget"}, {"package": "widget", "span": ("0", "3.0.0")}
+    run = pipeline.run(
+        *pair(1, ranges[0] | {"vector": HIGH}, ranges[1] | {"vector": MEDIUM}),
+        *pair(2, {"vector": MEDIUM}, {"vector": CRITICAL}),
+        *pair(3, {"vector": HIGH}, {"vector": CRITICAL}),
+    )
+    assert Advisories().search(conflict="any").linkset.tolist() == [cve(1), cve(2), cve(3)]
+    for advisories in (Advisories(), Advisories(as_of=run.id)):
+        assert advisories.search(conflict="severity-disagree").linkset.tolist() == [cve(2), cve(3), cve(1)]
+    with pipeline.store() as store, store.snapshot():
+        pages = [search(store, Search(conflict=["severity-disagree"], page_size=1, page=n)).keys for n in (1, 2, 3)]
+    assert pages == [[cve(2)], [cve(3)], [cve(1)]]
+
+
+def test_a_record_that_starts_at_a_later_major_version_is_a_weaker_denial(embedded):
+    wide = {"package": "widget", "span": ("7.0.0", "8.5.0")}
+    embedded.run(
+        *pair(1, wide, {"package": "widget", "span": ("8.0.0", "8.5.0")}),
+        *pair(2, wide, {"package": "widget", "span": ("7.2.0", "8.5.0")}),
+        kev([1]),
+    )
+    assert Advisories().search(conflict="any").linkset.tolist() == [cve(2), cve(1)]

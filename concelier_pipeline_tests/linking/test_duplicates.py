@@ -50,6 +50,11 @@ def test_it_follows_changes_at_either_end_and_a_third(pipeline):
     assert len(duplicates(pipeline, A, paired.id)) == 1
 
 
+def test_two_records_of_one_week_with_one_commit_are_two_flaws(embedded):
+    embedded.run(*(osv(f"GO-{number}", day=number, urls=[COMMIT], **WIDGET) for number in (1, 2)))
+    assert duplicates(embedded, "GO-1") == []
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_of_edits_gives_what_a_fresh_build_does(embedded, seed):
     chance, names = random.Random(seed), [f"GO-2099-{number}" for number in range(8)]

@@ -97,6 +97,9 @@ def test_an_adps_copy_of_the_cnas_product_is_not_compared(embedded):
     record["containers"]["adp"] = [copy]
     embedded.run(ghsa(("0", "4.0.2")), record)
     assert disputed(embedded) == []
+    record["containers"]["cna"]["affected"][0]["versions"][0]["version"] = "<= latest"
+    embedded.run(record)
+    assert disputed(embedded) == []
     record["containers"]["cna"]["affected"] = []
     embedded.run(record)
     assert [one.get("scorer") for one in embedded.show(A)["claims"] if one.get("product")] == ["second"]

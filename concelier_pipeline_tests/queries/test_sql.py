@@ -7,7 +7,7 @@ from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.pipeline import Pipeline
-from concelier_pipeline_tests.support.records import CRITICAL, cve, epss_text, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, epss_text, osv
 
 COUNT = "SELECT count(*) AS n FROM linksets"
 
@@ -97,3 +97,24 @@ def test_the_command_gives_rows_as_json_csv_and_a_table(embedded):
     assert "=1+1 [bold]" in concelier("sql", query).stdout
     assert "use AS" in concelier("sql", "SELECT 1 AS a, 2 AS a", "--json", status=2).stderr
     assert "The tables are" in concelier("sql", "FROM flaws", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("condition", "bands"),
+    [
+        ("band >= 'high'", ["high", "critical"]),
+        ("'high' > band", ["medium"]),
+        ("band BETWEEN 'medium' AND 'high'", ["medium", "high"]),
+        ("band = (SELECT max(band) FROM linksets)", ["critical"]),
+        ("band IN ('high') AND length('> ''high''') = 8", ["high"]),
+    ],
+)
+def test_bands_compare_by_gravity(embedded, condition, bands):
+    embedded.run(*(osv(f"GHSA-{number}", vector=vector) for number, vector in enumerate((HIGH, CRITICAL, MEDIUM))))
+    assert Advisories().sql(f"SELECT band FROM linksets WHERE {condition} ORDER BY band").band.tolist() == bands
+
+
+def test_intervals_are_printed_and_a_date_that_cannot_be_is_refused(embedded):
+    embedded.run(osv("GHSA-a"))
+    assert concelier_json("sql", "SELECT INTERVAL 3 DAY AS gap, 1 AS n") == [{"gap": "3 days", "n": 1}]
+    assert "VARCHAR" in concelier("sql", "SELECT DATE '99999-01-01'", status=2).stderr

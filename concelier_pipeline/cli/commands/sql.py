@@ -35,6 +35,20 @@ def _lines(batches: Any) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
+def _printable(result: Any) -> Any:
+    """Python has no type for an interval of months, and none for a time past the year 9999."""
+    names, kinds = result.columns, list(map(str, result.types))
+    columns = (f"#{place}" + "::VARCHAR" * (kind == "INTERVAL") for place, kind in enumerate(kinds, 1))
+    answer = (result.project(", ".join(columns)) if "INTERVAL" in kinds else result).to_arrow_table()
+    try:
+        for column, kind in zip(answer.columns, kinds, strict=True):
+            if "DATE" in kind or "TIMESTAMP" in kind:
+                column.to_pylist()
+    except (OverflowError, ValueError):
+        raise UsageError("a date lies outside the years 1 to 9999; cast it to VARCHAR") from None
+    return answer.rename_columns(names)
+
+
 def _print_table(names: list[str], lines: Iterator[tuple[Any, ...]]) -> None:
     made = table()
     for name in names:
@@ -65,7 +79,7 @@ def sql(
         catalog = catalog_of(store, as_of)
         # Fetched whole, so that a fault in a late row leaves no half answer.
         with progress_bar(), querying(catalog, query) as result:
-            answer: Any = result.to_arrow_table()
+            answer = _printable(result)
         for notice in notices_about(catalog, load_state(store)):
             warn(f"notice: {notice}")
     names, lines = answer.column_names, _lines(answer.to_batches(1000))

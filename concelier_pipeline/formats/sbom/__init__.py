@@ -124,7 +124,9 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
     for count, one in enumerate(listed, 1):
         if product := choice.component(one):
             by_cpe[product] = None
-            continue
+            # A repository may also be a GitHub Action, which advisories do name by purl.
+            if not any("pkg:github/" in purl for purl in filter(None, one.purls)):
+                continue
         version = one.known_version
         label = f"{one.name or f'component {count}'} {version}".strip()[:300]
         if not any(one.purls):

@@ -9,8 +9,9 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.packages.cpe_query import CpeComponent, is_of_distribution
-from concelier_pipeline.packages.cpe_verdicts import CpeJudgement, Surroundings, in_cpe_order, judge_cpe
-from concelier_pipeline.packages.cpes import Cpe, cpe_keys
+from concelier_pipeline.packages.cpe_verdicts import CpeJudgement, Surroundings, judge_cpe
+from concelier_pipeline.packages.cpe_versions import in_cpe_order, joined
+from concelier_pipeline.packages.cpes import ANY, Cpe, cpe_keys
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.verdicts import Verdict
 from concelier_pipeline.queries.match.candidates import Outline, outline_of
@@ -108,12 +109,13 @@ def _claim(outline: Outline, member: ScopedMember, cpe: Cpe, judgement: CpeJudge
     place = next(
         one for one in outline.precedence if (one.source, one.advisory_id) == (record.source, record.advisory_id)
     )
+    fixes_above = in_cpe_order(judgement.fixed, joined(cpe).version)
     return MatchClaim(
         source=record.source,
         advisory_id=record.advisory_id,
         verdict=verdict,
         fixed=tuple(in_cpe_order(judgement.fixed)),
-        next_fix=None if verdict == "unaffected" else next(iter(in_cpe_order(judgement.fixed, cpe.version)), None),
+        next_fix=None if verdict == "unaffected" else next(iter(fixes_above), None),
         reason=judgement.state.reason or None,
         silent=False,
         limited_to=(),
@@ -127,7 +129,7 @@ def _upgrade(component: CpeComponent, flaws: list[_Flaw], accused: list[Finding]
     needed = in_cpe_order(claim.next_fix for finding in accused for claim in finding.claims if claim.next_fix)
     fixes = {fix for flaw in flaws for *_, one in _judged(component.cpes, flaw, around) for fix in one.fixed}
     for version in [*needed[-1:], *in_cpe_order(fixes, needed[-1])][:_MOST_UPGRADES_TRIED] if needed else ():
-        cpes = [cpe._replace(version=version.lower()) for cpe in component.cpes]
+        cpes = [cpe._replace(version=version.lower(), update=ANY) for cpe in component.cpes]
         if not any(one.state.says == Says.AFFECTED for flaw in flaws for *_, one in _judged(cpes, flaw, around)):
             return version
     return None

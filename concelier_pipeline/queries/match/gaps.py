@@ -9,7 +9,7 @@ import msgspec
 
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.packages.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
-from concelier_pipeline.packages.cpes import ANY
+from concelier_pipeline.packages.cpes import ANY, NA
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
 from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
 from concelier_pipeline.packages.query import PackageQuery
@@ -123,7 +123,7 @@ class Gaps:
         if not (is_named or declared):
             reason = "no record names this vendor and product, so NVD may spell them otherwise"
             return Unchecked(label, reason, component.is_package)
-        if all(cpe.version == ANY for cpe in component.cpes):
+        if all(cpe.version == ANY or (cpe.version == NA and cpe.part != "h") for cpe in component.cpes):
             return Unchecked(label, "the CPE has no version", False)
         held = held or Holding(CPE, "", "strays", (), 0, None)
         extent: Extent = "whole" if held.extent == "whole" else "declared" if declared else "part"

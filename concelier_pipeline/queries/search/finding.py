@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.queries.search.filters import Search, conditions
+from concelier_pipeline.queries.search.ranking import by_priority, leaves_conflicts_out
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
 from concelier_pipeline.snapshot.readiness import last_whole_publication
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, NoneOf, OneOf, Store
@@ -75,6 +76,9 @@ def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slic
     total = store.count(LINKSETS, *where) if where else everything
     if wanted.start >= total:
         keys = []
+    elif order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
+        candidates = order.keys(store.select(LINKSETS, order.columns, *where))
+        keys = by_priority(catalog, asked, candidates, order.descending, wanted.stop)[wanted]
     elif wanted.stop is None or (total * _SPARSE < everything and not _only_words(where)):
         keys = order.keys(store.select(LINKSETS, order.columns, *where))[wanted]
     else:
@@ -114,6 +118,8 @@ def _in_the_past(catalog: Catalog, asked: Search, order: _Order, wanted: slice) 
     where = conditions(catalog, asked)
     rows = (row for page in catalog.pages() for row in page if all(_holds(one, row) for one in where))
     keys = order.keys([tuple(getattr(row, name) for name in order.columns) for row in rows])
+    if order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
+        return Found(catalog, by_priority(catalog, asked, keys, order.descending, wanted.stop)[wanted], len(keys))
     return Found(catalog, keys[wanted], len(keys))
 
 

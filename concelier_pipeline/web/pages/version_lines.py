@@ -1,8 +1,9 @@
 """For each package, what each source says along its line of versions."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.narrowness import without_enumeration
 from concelier_pipeline.packages.paired_disputes import product_line
-from concelier_pipeline.packages.products import Interval
+from concelier_pipeline.packages.products import Interval, Product, products_of
 from concelier_pipeline.packages.statements import by_package, named_versions, timeline_of
 from concelier_pipeline.packages.timeline import AFTER, AT, SILENT, UNAFFECTED, Cut, Says, Span, Timeline, cut_up
 from concelier_pipeline.packages.versions import scheme_of, sort_key
@@ -22,6 +23,8 @@ MOST_DRAWN = 12
 # A line with more pieces than this cannot be read. Its ranges are then given in words.
 _MOST_PIECES = 24
 _FEW_VERSIONS = 4
+# A product has no order of its own, and this one takes any version.
+_PRODUCT_ORDER = "maven"
 _WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
 
 
@@ -79,12 +82,12 @@ def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
             break
         disputed = witnesses.get((names[key, release], release), [])
         speakers = [_of_package(key, member, entries, disputed) for member, entries in packages[key, release]]
-        speakers += filter(
-            None, (_of_product(pair, disputed) for pair in pairs if (pair.package_key, "") == (key, release))
-        )
+        paired = (pair for pair in pairs if (pair.package_key, "") == (key, release))
+        speakers += filter(None, (_of_product(scheme_of(key), pair.member, pair.product, disputed) for pair in paired))
         if drawing := _drawing(scheme_of(key), names[key, release], release, speakers, disputed):
             drawings.append(drawing)
             drawn.add((key, release))
+    drawings += islice(_of_lone_products(members, pairs), MOST_DRAWN - len(drawings))
     undrawn = ((one, [e for e in one.counted.affected if (e.key, e.release) not in drawn]) for one in members)
     return Lines(drawings, [(member, entries) for member, entries in undrawn if entries])
 
@@ -107,9 +110,25 @@ def _of_package(key: str, member: ScopedMember, entries: list[Affected], dispute
     )
 
 
-def _of_product(pair: Paired, disputed: list[str]) -> Speaker | None:
+def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> Iterator[Drawing]:
+    """Those with a range, and no package to stand beside. Of a long list, a drawn few would mislead."""
+    by_name = defaultdict(list)
+    paired = {(pair.member.observation_id, pair.product.name) for pair in pairs}
+    for member in (one for one in members if one.observation.format in ("cve5", "nvd")):
+        unkeyed = replace(member.counted, affected=tuple(entry for entry in member.counted.affected if not entry.key))
+        for product in products_of(unkeyed):
+            has_range = any(one.start != one.end for one in product.intervals or ())
+            if has_range and (member.observation_id, product.name) not in paired:
+                by_name[re.sub(r"[\W_]+", " ", product.name.lower())].append((member, product))
+    for same in by_name.values() if len(by_name) <= MOST_DRAWN else ():
+        speakers = [one for member, product in same if (one := _of_product(_PRODUCT_ORDER, member, product, []))]
+        if drawing := _drawing(_PRODUCT_ORDER, same[0][1].name, "", speakers, []):
+            yield drawing
+
+
+def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> Speaker | None:
     """A product says nothing of the versions that it leaves out, but for those from a fix to its next range."""
-    scheme, stated = scheme_of(pair.package_key), pair.product.intervals or ()
+    stated = product.intervals or ()
     single = [one.end for one in stated if one.end and one.start == one.end]
     kept = _few(single, disputed)
     intervals: list[Interval] = [one for one in stated if one.start != one.end or not one.end or one.end in kept]
@@ -119,9 +138,10 @@ def _of_product(pair: Paired, disputed: list[str]) -> Speaker | None:
         span._replace(state=UNAFFECTED) if span.state == SILENT and span.low and span.low[1] != AFTER else span
         for span in affected.spans()
     ]
-    name = pair.product.name + f", some of its {len(single):,} listed versions" * (len(kept) < len(single))
+    name = product.name + f", by {product.author}" * bool(product.author)
+    name += f", some of its {len(single):,} listed versions" * (len(kept) < len(single))
     versions = [version for one in intervals for version in (one.start, one.end) if version]
-    return Speaker(pair.member.observation.source, name, Timeline(spans), versions, is_product=True)
+    return Speaker(member.observation.source, name, Timeline(spans), versions, is_product=True)
 
 
 def _drawing(scheme: str, package: str, release: str, speakers: list[Speaker], disputed: list[str]) -> Drawing | None:

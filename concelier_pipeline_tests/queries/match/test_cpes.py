@@ -5,12 +5,12 @@ import json
 import pytest
 
 from concelier_pipeline import Advisories, UsageError
-from concelier_pipeline.packages.cpe_verdicts import in_cpe_order, version_order
+from concelier_pipeline.packages.cpe_versions import in_cpe_order, version_order
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import CRITICAL, cpe_match, cve, cve_record, nvd_record
 
-A, PAD = cve(1), "cpe:2.3:a:quill:pad"
+A, PAD, KERNEL = cve(1), "cpe:2.3:a:quill:pad", "cpe:2.3:o:linux:linux_kernel"
 BELOW_2 = cpe_match("a:quill:pad", EndExcluding="2.0")
 
 
@@ -22,7 +22,10 @@ def verdict(*asked, as_of=None, **options):
 @pytest.mark.parametrize(
     ("match", "answers"),
     [
-        (BELOW_2, {"1.9": "affected", "2.0rc1": "affected", "2": None, "*": "unknown", "-": None, "trunk": "unknown"}),
+        (
+            BELOW_2,
+            {"1.9": "affected", "2.0rc1": "affected", "2": None, "*": "unknown", "-": "unknown", "trunk": "unknown"},
+        ),
         (
             cpe_match("a:quill:pad", StartExcluding="1.0", EndIncluding="1.10"),
             {"1.0": None, "1.0a": "affected", "1.9": "affected", "1.10": "affected", "1.10.1": None},
@@ -32,6 +35,14 @@ def verdict(*asked, as_of=None, **options):
         (cpe_match("a:quill:pad:-"), {"7": None, "-": "affected"}),
         (cpe_match("a:quill:pad:1.2:-"), {"1.2": "affected", "1.2.0": "affected", "1.2:rc1": None, "1.3": None}),
         (cpe_match("a:quill:pad:1.2:sp1"), {"1.2:SP1": "affected", "1.2:-": None, "1.2": "unknown"}),
+        (cpe_match("a:quill:pad:1.2:p5"), {"1.2p5": "affected", "1.2-p5": "affected", "1.2p6": None}),
+        (cpe_match("a:quill:pad:1.2p5"), {"1.2:p5": "affected", "1.2:p6": None, "1.2": None}),
+        (cpe_match("a:quill:pad:1.2:milestone1"), {"1.2.M1": "affected", "1.2:m1": "affected", "1.2.M2": None}),
+        (cpe_match("a:quill:pad:1.2"), {"1.2-h1": "affected", "1.2f": None}),
+        (cpe_match("a:quill:pad", EndIncluding="1.2"), {"1.2p1": "affected", "1.2:p1": "affected"}),
+        (cpe_match("a:quill:pad", EndExcluding="1.2-h3"), {"1.2-h2": "affected", "1.2-h3": None, "1.2:h4": None}),
+        (cpe_match("a:quill:pad", StartIncluding="2.3", EndExcluding="2.3b4"), {"2.3b3": "affected", "2.2": None}),
+        (cpe_match("a:quill:pad", StartIncluding="3", EndExcluding="2"), {"1": "unknown", "2.5": "unknown", "4": None}),
         (cpe_match("a:quill:pad:1.*"), {"1.5": "affected", "2.1": None}),
         (
             cpe_match("a:quill:pad:*:*:*:*:*:wordpress"),
@@ -81,6 +92,18 @@ def test_cve_records_are_heard_and_may_dispute_nvd(pipeline):
     assert verdict(f"{PAD}:2.1", as_of=first.id) == "disputed"
 
 
+def test_a_dash_is_no_version(embedded):
+    embedded.run(nvd_record(1, BELOW_2))
+    assert "0 packages checked" in concelier("match", f"{PAD}:-", "--fail-on", "low", status=4).stdout
+
+
+def test_the_version_in_a_listed_products_cpe_clears_no_other(embedded):
+    listed = cve_record(1, ("Quill", "Pad", "1.0, 1.1 and later"))
+    listed["containers"]["cna"]["affected"][0]["cpes"] = [f"{PAD}:1.0"]
+    embedded.run(listed)
+    assert verdict(f"{PAD}:1.1") == "unknown"
+
+
 @pytest.mark.parametrize(
     ("asked", "reason"),
     [
@@ -125,10 +148,19 @@ DEBIANS = component(version="1.0-1", purl="pkg:deb/debian/pad@1.0-1")
         ([DEBIANS], None),
         ([component(**of_syft("package:type", "deb"))], None),
         ([DEBIANS, component(purl="pkg:generic/pad@1.0")], None),
+        ([DEBIANS | {"name": "pad-1"}, component(purl="pkg:generic/pad@1.0")], None),
+        ([component(name="libp1", version="1.0-1", purl="pkg:deb/debian/libp1?upstream=pad"), component()], None),
+        ([component(version="1.0-1ubuntu2")], None),
+        ([DEBIANS | {"version": "3.0-1"}, component(version=None)], "affected"),
+        ([component(cpe=f"{PAD}:-")], "affected"),
+        ([component(version=None, cpe=PAD, purl="pkg:generic/pad@1.0")], "affected"),
+        ([component(purl="pkg:github/quill/pad@1.0")], "affected"),
+        ([component(purl="pkg:github/quill/pad@1.0", **of_syft("package:type", "github-action"))], None),
+        ([DEBIANS, component(type="operating-system", name="linux", cpe=f"{KERNEL}:1.0")], "affected"),
     ],
 )
 def test_an_sboms_components(embedded, tmp_path, components, expected):
-    embedded.run(nvd_record(1, BELOW_2))
+    embedded.run(nvd_record(1, BELOW_2, cpe_match("o:linux:linux_kernel", EndExcluding="2")))
     (file := tmp_path / "bom.json").write_text(json.dumps({"bomFormat": "CycloneDX", "components": components}))
     assert verdict(sbom=file) == expected
 
