@@ -55,6 +55,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     feeds_cron: str = "17 */2 * * *"
     feed_max_age_hours: Positive = 24
     nvd_api_key: str | None = None
+    pages_url: Annotated[str, Meta(pattern=r"^https?://[^\s()<>]+$")] | None = None
     lease_wait_seconds: Annotated[float, Meta(ge=0)] = 3600
     # Two keep the one writer busy; more mostly cost memory.
     workers: Annotated[int, Meta(ge=1)] = min(os.cpu_count() or 1, 2)

@@ -35,6 +35,7 @@ def test_run_serve_and_ui_work(installed):
     with serving(installed, "serve") as api:
         answer = api.get("/v1/lnm/linksets/ACME-2099-1", headers={"X-Stella-Tenant": "default"})
         assert answer.json()["advisoryId"] == "CVE-2099-0001"
+        assert [api.get(path).status_code for path in ("/t/default/flaws/ACME-2099-1", "/style.css")] == [200, 200]
     with serving(installed, "ui") as ui:
 
         def assets():

@@ -63,6 +63,7 @@ def as_script(page, port, run_id):
         "python.md",
         "search.md",
         "conflicts.md",
+        "decisions.md",
     ],
 )
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):

@@ -46,7 +46,12 @@ def stored_facts(ask):
     observations = ask("export", "observations", "--all-revisions")
     return {
         "observations": [{name: one[name] for name in FIRST_ARRIVAL} for one in observations],
-        "revisions": [[one for one in ask("history", cve(n))["entries"] if one["revision"]] for n in (100, 111)],
+        "revisions": [
+            {name: value for name, value in one.items() if value is not None}
+            for number in (100, 111)
+            for one in ask("history", cve(number))["entries"]
+            if one["revision"]
+        ],
         OBSERVATION_UPDATED: ask("events", "tail", "--after", 0),
     }
 

@@ -9,9 +9,11 @@ from pydantic import Field
 from concelier_pipeline.defs import checks, columns, metadata
 from concelier_pipeline.defs.frames import IO_MANAGER
 from concelier_pipeline.defs.names import GROUP, UPSTREAM_OF, Names
+from concelier_pipeline.defs.page_links import page_links
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
+from concelier_pipeline.queries.run_changes import changed_linksets, changed_records
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.cache.stage import fill_cache
@@ -57,7 +59,8 @@ def read_whole(context: StepContext, config: ObservationsConfig, run: Run) -> Ob
 
 
 def observed(run: Run, report: Observed) -> dg.MaterializeResult[None]:
-    return materialized(report, metadata.of_observations(report, load_state(run.store)))
+    changed, links = changed_records(run.store, run.id), page_links(run.settings, run.store.tenant)
+    return materialized(report, metadata.of_observations(report, load_state(run.store), changed, links))
 
 
 def observations(
@@ -78,7 +81,8 @@ def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> Any:
             # The checks' own steps come after this one, and will be skipped.
             yield from checks.evaluations(error, context.asset_key, run.store.tenant)
             raise
-        shown = metadata.of_linksets(report, load_state(run.store), overview(run.store, tally_before))
+        changed, links = changed_linksets(run.store, run.id), page_links(run.settings, run.store.tenant)
+        shown = metadata.of_linksets(report, load_state(run.store), overview(run.store, tally_before), changed, links)
     yield materialized(report, shown)
 
 

@@ -1,8 +1,12 @@
 """Markdown for the UI. Upstream text goes through `literal`, and so can become no link, image or markup."""
 
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 import dagster as dg
+
+# The UI hides Markdown of this length behind a link.
+HIDDEN_FROM = 1000
 
 
 def literal(text: str) -> str:
@@ -22,3 +26,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str | int]]) -> dg.Ma
     lines = [[heading.rstrip(">") for heading in headings], ["--:" if h.endswith(">") else ":--" for h in headings]]
     lines += [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
     return dg.MetadataValue.md("\n".join(f"| {' | '.join(line)} |" for line in lines) if lines[2:] else "None")
+
+
+def bullets(name: str, items: Sequence[str]) -> dict[str, dg.MarkdownMetadataValue]:
+    """As many as the UI shows at once, and the rest in an entry of their own."""
+    lines = [f"- {item}\n" for item in items]
+    shown = max(1, sum(length < HIDDEN_FROM for length in accumulate(map(len, lines))))
+    parts = {name: "".join(lines[:shown]) or "None", f"{name}, continued": "".join(lines[shown:])}
+    return {label: dg.MetadataValue.md(text) for label, text in parts.items() if text}

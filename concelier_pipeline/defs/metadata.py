@@ -1,19 +1,20 @@
 """What each materialization shows: its data version, counts by source and what changed."""
 
-from collections import defaultdict
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import dagster as dg
 
-from concelier_pipeline.defs.markdown import literal, signed, table
-from concelier_pipeline.defs.picture import pair_picture
+from concelier_pipeline.defs.markdown import bullets, literal, signed, table
+from concelier_pipeline.defs.page_links import PageLinks
+from concelier_pipeline.defs.picture import CAPTION, pair_picture
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.queries.overview import Overview
+from concelier_pipeline.queries.run_changes import Changed
+from concelier_pipeline.queries.sides import sides_of
 from concelier_pipeline.stages.emit.stage import Emitted
 from concelier_pipeline.stages.epss.stage import Scored
 from concelier_pipeline.stages.reports import Cached, Linked, Observed
@@ -23,6 +24,7 @@ from concelier_pipeline.store.state import TenantState
 ROW_COUNT = "dagster/row_count"
 
 _MOST_PAIRS = 200
+_MOST_SIDES = 5
 
 
 class Shown(NamedTuple):
@@ -42,7 +44,7 @@ def _greatest_first(counts: dict[str, int]) -> list[tuple[str, int]]:
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
 
-def of_observations(report: Observed, state: TenantState) -> Shown:
+def of_observations(report: Observed, state: TenantState, changed: list[Changed], links: PageLinks) -> Shown:
     records = {source: held.records for source, held in state.sources.items()}
     changes = report.changes_by_source
     rows = ((literal(source), count, changes.get(source) or "") for source, count in _greatest_first(records))
@@ -50,6 +52,7 @@ def of_observations(report: Observed, state: TenantState) -> Shown:
     metadata = {
         ROW_COUNT: sum(records.values()),
         "changed": _changes(**{name: getattr(report, name) for name in counts}),
+        **_changed("changed advisories", changed, sum(changes.values()), links),
         "by source": table(("source", "records>", "changed>"), rows),
         "records read": report.read,
         "records rejected": report.rejected,
@@ -61,40 +64,26 @@ def of_observations(report: Observed, state: TenantState) -> Shown:
     return Shown(_version(state.observation_sum, state.reader_version), metadata)
 
 
-def _who_says_what(linkset: Linkset) -> str:
-    """Of its gravest conflict. A mirror counts as its original."""
-    reason, sides = linkset.ranked_conflicts[0][0].reason, defaultdict(set)
-    for claim in (claim for claim in linkset.claims if claim.reason == reason):
-        value = str(cvss.score) if (cvss := claim.cvss) else claim.value
-        if version := claim.disputed_version:
-            value = f"{version.package.rpartition('/')[2]} {version.version} {claim.verdict}"
-        sides[value].add(claim.scored_by or claim.source)
-    values = sorted(sides, key=BANDS.index, reverse=True) if reason == "severity-disagree" else list(sides)[:4]
-    return "; ".join(f"{value}: {', '.join(sorted(sides[value]))}" for value in values)
+def _changed(name: str, changes: list[Changed], total: int, links: PageLinks) -> dict[str, Any]:
+    more = [f"and {total - len(changes):,} more, which `concelier events` lists"] * (total > len(changes))
+    return bullets(name, [*(f"{links.flaw(one.advisory_id)} {literal(one.how)}" for one in changes), *more])
 
 
-def _unbroken(words: str) -> str:
-    return words.replace(" ", "\N{NO-BREAK SPACE}")
+def _disagreement(linkset: Linkset, links: PageLinks) -> str:
+    """Of its gravest conflict: who says what. For ratings, that is each scorer's score where they have one."""
+    conflict, consequence = linkset.ranked_conflicts[0]
+    is_by_word = any(claim.basis == "word" for claim in linkset.claims)
+    has_scores = conflict.reason == "severity-disagree" and not is_by_word and any(one.cvss for one in linkset.claims)
+    sides = islice(sides_of(linkset, "cvss-disagree" if has_scores else conflict.reason), _MOST_SIDES)
+    values = ((side.values[0].split()[0] if has_scores else side.values[0], side.who) for side in sides)
+    notes = ["known exploited"] * linkset.known_exploited + ([consequence.in_words] if consequence else [])
+    said = "; ".join(f"**{literal(value[:100])}** {literal(who[:200])}" for value, who in values)
+    return f"{links.flaw(linkset.advisory_id)} {', '.join(notes)}: {said}"
 
 
-def _listed(linksets: list[Linkset]) -> dg.TableMetadataValue | str:
-    records = []
-    for linkset in linksets:
-        scores = sorted({score.score for score in linkset.normalized.severities})
-        row = {
-            # Only a heading that cannot be broken keeps the UI from breaking an id at its hyphens.
-            _unbroken("linkset advisory id"): linkset.advisory_id,
-            "exploited": "yes" if linkset.known_exploited else "no",
-            "scores": _unbroken(" to ".join(f"{score:.1f}" for score in scores[:1] + scores[1:][-1:])),
-            "who says what": _who_says_what(linkset),
-            "conflicts": ", ".join(conflict.field for conflict, _ in linkset.ranked_conflicts),
-            "consequence": linkset.consequences[0].in_words if linkset.consequences else "",
-        }
-        records.append(dg.TableRecord(row))
-    return dg.MetadataValue.table(records) if records else "none"
-
-
-def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown:
+def of_linksets(
+    report: Linked, state: TenantState, overview: Overview, changed: list[Changed], links: PageLinks
+) -> Shown:
     def counted(kind: str) -> Any:
         rows = ((literal(name), count, signed(change)) for name, (count, change) in overview.counts(kind).items())
         return table((kind, "linksets>", "change>"), rows)
@@ -107,11 +96,14 @@ def of_linksets(report: Linked, state: TenantState, overview: Overview) -> Shown
         {
             ROW_COUNT: overview.tally.get("linksets", 0),
             "changed": _changes(linksets_published=report.written, linksets_removed=report.removed),
+            **_changed("changed advisories", changed, report.written + report.removed, links),
+            "pages": dg.MetadataValue.url(links.front),
             "with a conflict": overview.tally.get("conflicted", 0),
             "conflicts by reason": counted("reason"),
             "how often ratings differ": pair_picture(pairs),
-            "gravest disagreements": _listed(overview.gravest),
-            "widest disagreements": _listed(overview.widest),
+            "how to read the bars": dg.MetadataValue.md(CAPTION),
+            **bullets("gravest disagreements", [_disagreement(one, links) for one in overview.gravest]),
+            **bullets("widest disagreements", [_disagreement(one, links) for one in overview.widest]),
             "by pair of scorers": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),
             "by source": counted("source"),
         },

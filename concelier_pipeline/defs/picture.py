@@ -5,12 +5,16 @@ from html import escape
 
 import dagster as dg
 
+from concelier_pipeline.defs.markdown import HIDDEN_FROM
 from concelier_pipeline.queries.overview import Pair
 
-# The UI hides Markdown of this length behind a link, and so the picture has few parts and only the pairs that fit.
-_HIDDEN_FROM = 1000
+CAPTION = (
+    "Each bar is the share of the flaws that both scorers rate in which they give another band or vector. "
+    "A mirror counts as its original; cna assigned the CVE, and adp added to it."
+)
+
 _MOST_PAIRS = 10
-_ROW, _BAR, _LETTER = 22, 300, 7
+_ROW, _BAR, _LETTER = 22, 120, 7
 
 
 def _svg(pairs: list[Pair]) -> str:
@@ -32,9 +36,9 @@ def _svg(pairs: list[Pair]) -> str:
 
 
 def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
-    """`pairs` has the largest first. The shares of small ones say the least."""
+    """`pairs` has the largest first. The shares of small ones say the least, and only so many fit."""
     for count in range(min(len(pairs), _MOST_PAIRS), 0, -1):
         markdown = f"![bars](data:image/svg+xml;base64,{b64encode(_svg(pairs[:count]).encode()).decode()})"
-        if len(markdown) < _HIDDEN_FROM:
+        if len(markdown) < HIDDEN_FROM:
             return dg.MetadataValue.md(markdown)
     return dg.MetadataValue.md("No two scorers rate the same flaw.")

@@ -125,7 +125,8 @@ def _shared_versions(product: Product, speakers: Speakers) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.lower())
+    """Microsoft's `.net` is not Go's `net`."""
+    return re.sub(r"[\W_]+", "", re.sub(r"(?<!\S)\.", "dot", name.lower()))
 
 
 def _names_of_product(product: Product) -> set[str]:

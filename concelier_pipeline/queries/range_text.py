@@ -21,13 +21,17 @@ _SIGNS = {
 def _range(span: Range) -> str:
     if span.type == "GIT":
         return "a range of commits"
-    bounds = [_SIGNS[word] + value for event in span.events for word, value in event.items() if word in _SIGNS]
+    events = (sorted(event.items(), key=lambda item: "Start" not in item[0]) for event in span.events)
+    bounds = [_SIGNS[word] + value for event in events for word, value in event if word in _SIGNS]
     if span.type == "CVE5" and span.events:
         entry = span.events[0]
-        bounds.insert(0, (">=" if bounds else "") + entry.get("version", ""))
+        start = entry.get("version", "")
+        bounds.insert(0, (f">={start}" if any(map(str.isdigit, start)) else ">=0") if bounds else start)
         if entry.get("status") != "affected":
             bounds.append(f"({entry.get('status')})")
-    return " ".join(bound for bound in bounds if bound != ">=0") or "all versions"
+    # One range of OSV's may start several times.
+    parts = (("; " if bound.startswith(">") else " ") + bound for bound in bounds if bound not in (">=0", "vers:all/*"))
+    return "".join(parts).lstrip("; ") or "all versions"
 
 
 def entry_text(entry: Affected, most: int | None) -> str:

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
+from concelier_pipeline.web.access import TenantReader, refuse_other_sites
 from concelier_pipeline.web.errors import first_validation_error
 
 StructT = TypeVar("StructT", bound=msgspec.Struct)
@@ -54,3 +55,12 @@ def parse_model(body: bytes, model: type[ModelT]) -> ModelT:
 
 def _invalid_body(cause: str) -> UsageError:
     return UsageError(f"the body is not the JSON that this route takes: {cause[:500]}")
+
+
+async def body_to_write(
+    request: Request, tenant: TenantReader, shape: type[StructT], max_bytes: int = 1 << 20
+) -> StructT:
+    """Whether the tenant exists is settled first, so that a fault in the body tells nothing of that."""
+    refuse_other_sites(request)
+    await tenant.read(lambda _: None, quick=True)
+    return parse_struct(await read_body(request, max_bytes), shape)

@@ -14,7 +14,7 @@ from concelier_pipeline.defs.picture import pair_picture
 from concelier_pipeline.queries.overview import MOST_LISTED, Pair, overview
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
-from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv, write
 
 EXPORTS = {"observations": "observations", "linksets": "linksets", "linkset_cache": "cache", "emitted_events": "events"}
 
@@ -61,9 +61,24 @@ def test_materializations_show_counts_changes_and_disagreements(embedded, run_jo
     assert linksets["changed"] == "3 linksets published"
     assert "| `severity-disagree` | 2 | +2 |" in linksets["conflicts by reason"]
     assert picture_labels(linksets["how often ratings differ"]) == ["ghsa v nvd (2 of 3) 67%"]
-    wider, exploited = ([*record.data.values()] for record in linksets["widest disagreements"].records)
-    assert exploited[:2] == [cve(2), "yes"]
-    assert wider == [cve(1), "no", "5.3\xa0to\xa09.8", "critical: ghsa; medium: nvd", "severity, cvss", "2 bands apart"]
+    link = "[`{0}`](http://127.0.0.1:3001/t/default/flaws/{0})".format
+    assert linksets["widest disagreements"].splitlines() == [
+        f"- {link(cve(1))} 2 bands apart: **`9.8`** `ghsa`; **`5.3`** `pysec (relays nvd)`",
+        f"- {link(cve(2))} known exploited, 1 band apart: **`9.8`** `ghsa`; **`7.5`** `pysec (relays nvd)`",
+    ]
+    assert f"- {link(cve(3))} `created`" in linksets["changed advisories"]
+
+
+def test_a_run_lists_what_it_changed_and_no_earlier_runs_changes(embedded, run_job, tmp_path, home):
+    embedded.run(*rated(1, HIGH, HIGH), *rated(2, HIGH, HIGH))
+    (home / "concelier.toml").write_text('pages_url = "https://flaws.example/"')
+    folder = write(tmp_path / "input", *rated(1, HIGH, MEDIUM, day=2)[1:])
+    shown = materializations(run_job("pipeline", paths=[str(folder)]))
+    assert [shown[asset].metadata["changed advisories"].value for asset in ("observations", "linksets")] == [
+        "- [`PYSEC-1`](https://flaws.example/t/default/flaws/PYSEC-1) `revised in pysec`\n",
+        f"- [`{cve(1)}`](https://flaws.example/t/default/flaws/{cve(1)}) "
+        "`updated, cvss-disagree opened, severity-disagree opened`\n",
+    ]
 
 
 def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
@@ -88,7 +103,7 @@ def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline
         shown = overview(store, before)
     assert shown.counts("reason")["severity-disagree"] == (5, -8)
     assert len(wide) / 2 > MOST_LISTED
-    assert [linkset.advisory_id for linkset in shown.widest] == [cve(number) for number in (21, 3, 2, 1, 20)]
+    assert [linkset.advisory_id for linkset in shown.widest] == [cve(number) for number in (3, 2, 1, 21, 20)]
 
 
 def test_the_picture_stays_short_enough_for_the_ui_to_show_it():

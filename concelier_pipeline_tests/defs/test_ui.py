@@ -48,14 +48,14 @@ def ui(tmp_path_factory):
     marked = osv(MARKUP, vector=CRITICAL), osv("PYSEC-2", MARKUP, vector=MEDIUM)
     files = write(folder / "input", osv("GHSA-1", cve(1), vector=CRITICAL), *marked)
     first = concelier_json("run", files, env=environment)
-    command = [*CONCELIER, "ui", "--port", str(port), "--json"]
+    command = [*CONCELIER, "ui", "--port", str(port), "--pages-port", str(free_port()), "--json"]
     with subprocess.Popen(command, env=environment, cwd=folder, stdout=subprocess.PIPE) as process:
         try:
-            url = json.loads(process.stdout.readline())["url"]
+            announced = json.loads(process.stdout.readline())
             settings = Settings(home)
             yield SimpleNamespace(
-                url=url, port=port, process=process, first_run=first["runId"], settings=settings,
-                environment=environment, own_home=own_home,
+                url=announced["url"], pages=announced["pagesUrl"], port=port, process=process,
+                first_run=first["runId"], settings=settings, environment=environment, own_home=own_home,
             )  # fmt: skip
         finally:
             process.terminate()
@@ -84,7 +84,7 @@ def test_it_shows_earlier_runs_with_the_automation_on(ui):
 
 def test_it_listens_on_loopback_only_and_refuses_a_second_daemon(ui):
     sockets = (one for child in psutil.Process(ui.process.pid).children(recursive=True) for one in _sockets(child))
-    assert {tuple(one.laddr) for one in sockets if one.status == "LISTEN"} == {("127.0.0.1", ui.port)}
+    assert {"http://{}:{}".format(*one.laddr) for one in sockets if one.status == "LISTEN"} == {ui.url, ui.pages}
     assert "already running" in concelier("ui", "--port", free_port(), env=ui.environment, status=1).stderr
     assert "Choose another with --port" in concelier("ui", "--port", ui.port, status=1).stderr
 
@@ -150,9 +150,39 @@ def test_chromium_opens_the_lineage_graph_and_a_materialization(ui):
 
         page.goto(f"{ui.url}/assets/linksets?view=partitions&partition=default")
         expect(page.get_by_role("cell", name="severity-disagree", exact=True)).to_be_visible()
-        expect(page.get_by_role("cell", name=MARKUP, exact=True)).to_be_visible()
+        expect(page.get_by_role("link", name=MARKUP, exact=True).first).to_be_visible()
         page.wait_for_function("image => image.naturalWidth > 0", arg=page.get_by_alt_text("bars").element_handle())
-        assert page.locator("img[src='x'], a[href*='example.org']").count() == 0
+        assert page.locator("img[src='x'], a[href^='https:example.org']").count() == 0
+
+
+def test_from_a_materialization_to_a_decision_that_a_revision_reopens(ui, tmp_path):
+    def run(*records):
+        concelier("run", write(tmp_path / "input", *records), "--tenant", "curated", env=ui.environment)
+
+    def match():
+        found = concelier_json("match", "pkg:npm/widget@2.5.0", "--tenant", "curated", env=ui.environment)
+        return [one["verdict"] for one in found["findings"]], len(found["suppressed"])
+
+    run(osv("GHSA-5", cve(5), package="widget"), osv("GO-5", cve(5), package="widget", span=("0", "3.0.0")))
+    assert match() == (["disputed"], 0)
+    expect.set_options(timeout=90_000)
+    with browser_page(1280) as page:
+        page.goto(f"{ui.url}/assets/linksets?view=partitions&partition=curated")
+        link = page.get_by_role("link", name=cve(5), exact=True).last
+        cell = link.locator("xpath=ancestor::table[1]").bounding_box()
+        assert cell["x"] + cell["width"] <= 1280
+        page.goto(link.get_attribute("href"))
+        page.get_by_text("Decide", exact=True).click()
+        page.get_by_label("Follow ghsa").check()
+        page.get_by_label("Why").fill("The fix was backported.")
+        page.get_by_label("Your name").fill("curator")
+        page.get_by_role("button", name="Save the decision").click()
+        expect(page.locator("#range-disagree")).to_contain_text("Decided: follow ghsa")
+        assert match() == ([], 1)
+        run(osv("GHSA-5", cve(5), day=2, package="widget", span=("0", "2.1.0")))
+        page.reload()
+        expect(page.locator("#range-disagree")).to_contain_text("Reopened: follow ghsa")
+    assert match() == (["disputed"], 0)
 
 
 def test_sigterm_ends_it_with_all_its_children(ui):

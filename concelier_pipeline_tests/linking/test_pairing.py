@@ -91,6 +91,11 @@ def test_a_repository_pairs_only_with_a_version_that_both_name(embedded, stated,
     assert found == [["the repository quill/tools", "the version 3.0.0"]] * pairs
 
 
+def test_dot_net_is_not_a_package_named_net(embedded):
+    embedded.run(osv("GHSA-a", A, package="net"), cve_record(1, ("Quill", ".NET", "< 2.1.0")))
+    assert not embedded.show(A).get("pairings")
+
+
 def test_an_adps_copy_of_the_cnas_product_is_not_compared(embedded):
     record = cve_record(1, ("Quill", "Widget", "< 4.0.2"))
     copy = cve_record(1, ("quill", "widget", "<= 4.0.2"), cna="second")["containers"]["cna"]

@@ -66,11 +66,10 @@ def outcome(ask, *arguments):
 def answers(pipeline, as_of=None):
     with pipeline.store() as store, store.snapshot():
         catalog = catalog_of(store, as_of)
-        until = catalog.publication if as_of else None
         found = {"match": outcome(match, catalog, pipeline.settings, PURLS)}
         for name in NAMES:
             found[name] = outcome(lambda asked: linkset_document("t", look_up(catalog, asked)), name.lower())
-            found[f"history of {name}"] = outcome(history, store, name, until)
+            found[f"history of {name}"] = outcome(history, store, name, as_of)
         for export in (exports.observations, exports.all_revisions, exports.linksets, exports.events):
             found[export.__name__] = list(export(catalog))
         found["cache"] = sorted(exports.cache(catalog))

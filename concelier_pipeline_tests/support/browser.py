@@ -20,10 +20,10 @@ _FLAGS = [
 
 
 @contextmanager
-def browser_page(width=1400, height=1000):
+def browser_page(width=1400, height=1000, **options):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program("chromium"), args=_FLAGS)
-        page = browser.new_page(viewport={"width": width, "height": height})
+        page = browser.new_page(viewport={"width": width, "height": height}, **options)
         page.set_default_timeout(90_000)
         page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
         yield page

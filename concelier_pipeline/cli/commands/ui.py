@@ -14,12 +14,15 @@ app = typer.Typer()
 @app.command()
 def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 3000,
+    pages_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="The pages' port. By default 3001, or the last one used.")
+    ] = None,
     tenant: Annotated[
         str | None, typer.Option(envvar="CONCELIER_TENANT", help="Also make an inbox for this tenant.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Open the Dagster UI, and run the sensors and schedules for all tenants until stopped."""
+    """Open the Dagster UI and the pages, and run the sensors and schedules for all tenants until stopped."""
     from concelier_pipeline.defs.services import serve
     from concelier_pipeline.stages.observe.inbox_folder import inbox_names, inbox_root
     from concelier_pipeline.store.opening import list_tenants
@@ -30,10 +33,11 @@ def ui(
     for name in tenants if tenants or inbox_names(settings) else [DEFAULT_TENANT]:
         make_folder(settings.home, inbox / name)
 
-    def announce(url: str) -> None:
+    def announce(url: str, pages: str) -> None:
         if as_json:
-            print_json({"url": url, "inbox": str(inbox)})
+            print_json({"url": url, "pagesUrl": pages, "inbox": str(inbox)})
         else:
-            say(f"The UI is at {url}", f"Files dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
+            say(f"Dagster's UI is at {url}, and the flaws' pages at {pages}")
+            say(f"Files dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
 
-    serve(settings, port, announce)
+    serve(settings, port, pages_port, announce)

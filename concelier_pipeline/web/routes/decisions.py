@@ -11,13 +11,11 @@ from concelier_pipeline.queries.search.filters import checked_search
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access import CurrentTenant, refuse_other_sites
-from concelier_pipeline.web.bodies import parse_struct, read_body
+from concelier_pipeline.web.access import CurrentTenant
+from concelier_pipeline.web.bodies import body_to_write
 from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
 from concelier_pipeline.web.parameters import AsOf
 from concelier_pipeline.web.responses import json_response
-
-MAX_BODY_BYTES = 1 << 20
 
 router = APIRouter(responses=TENANT_ERRORS)
 
@@ -67,8 +65,7 @@ async def list_decisions(tenant: CurrentTenant, as_of: AsOf = None) -> Response:
 )
 async def make_decisions(request: Request, tenant: CurrentTenant) -> Response:
     """Decides one conflict, or every open one that a search finds."""
-    refuse_other_sites(request)
-    body = parse_struct(await read_body(request, MAX_BODY_BYTES), DecisionRequest)
+    body = await body_to_write(request, tenant, DecisionRequest)
     author = tenant.author(body.author)
     ruling = decide.Ruling(body.reason, body.why, author, body.prefer, body.acknowledge, body.scorer, body.expires_at)
     if body.search is not None and body.advisory_id is None:
@@ -87,8 +84,7 @@ async def make_decisions(request: Request, tenant: CurrentTenant) -> Response:
 )
 async def withdraw_decision(request: Request, tenant: CurrentTenant) -> Response:
     """Withdraws the decision on one conflict. It stays in the log."""
-    refuse_other_sites(request)
-    body = parse_struct(await read_body(request, MAX_BODY_BYTES), WithdrawalRequest)
+    body = await body_to_write(request, tenant, WithdrawalRequest)
     author = tenant.author(body.author)
     return json_response(
         await tenant.write(lambda store: decide.withdraw(store, [body.advisory_id], body.reason, body.why, author))

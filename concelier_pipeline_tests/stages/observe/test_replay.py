@@ -72,7 +72,7 @@ def test_a_copy_that_lost_by_a_misread_date_becomes_current(pipeline):
 
 def test_new_linking_rules_reach_an_existing_store_at_its_next_run(pipeline, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setitem(conflicts._RULES, "range-disagree", lambda members, voices: ())
+        earlier.setitem(conflicts._RULES, "range-disagree", lambda scene: ())
         earlier.setattr(link, "RULES_VERSION", link.RULES_VERSION - 1)
         pipeline.run(osv("GHSA-a", A, package="widget"), osv("GO-1", A, package="widget", span=("0", "3.0.0")))
         assert pipeline.conflicts(A) == {}

@@ -1,0 +1,190 @@
+"""The pages in a real Chromium."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from concelier_pipeline import Advisories
+from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
+from concelier_pipeline_tests.support.api import serving
+from concelier_pipeline_tests.support.browser import browser_page
+from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.pipeline import Pipeline
+from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, cve_record, kev, osv
+
+A = cve(1)
+RECORDS = (
+    osv("GHSA-a", A, vector=CRITICAL, package="widget", summary="Widget runs code"),
+    osv("GO-1", A, vector=MEDIUM, package="widget", span=("0", "3.0.0")),
+    kev([1]),
+)
+HOSTILE = "\"'><img src=x onerror=alert(1)><script>alert(1)</script>{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def page():
+    with browser_page(1280, java_script_enabled=False) as opened:
+        yield opened
+
+
+@pytest.fixture
+def front(tenant, common_server):
+    return f"{common_server.url}/t/{tenant.tenant}/"
+
+
+def test_a_flaws_page_marks_each_difference_in_words(page, tenant, front):
+    tenant.run(*RECORDS, cve_record(1, ("Quill", "Pad", ">= 1.0, < 1.4")))
+    page.goto(front)
+    page.get_by_role("link", name=A).click()
+    assert page.locator("#sources tbody th").all_inner_texts() == ["1 ghsa", "2 go", "3 cve", "4 kev"]
+    assert page.locator(".grid .differs th").all_inner_texts() == ["Confidentiality ≠", "Integrity ≠", "Availability ≠"]
+    widget, pad = page.locator(".line").all()
+    assert widget.locator("thead .disputed").all_inner_texts() == ["2.0.0"]
+    assert widget.locator("tbody .disputed").all_text_contents() == ["not affected", "affected"]
+    assert pad.locator("thead th").all_inner_texts() == ["earliest", "1.0", "1.4"]
+    page.locator("#sources").get_by_role("link", name="GO-1").click()
+    assert json.loads(page.locator("pre").inner_text()) == RECORDS[1]
+
+
+def test_every_formats_page_fits_a_phone(page, tenant, front):
+    tenant.run(*RECORDS, *(record() for record in EVERY_FORMAT))
+    page.set_viewport_size({"width": 360, "height": 700})
+    for path in ("", "decisions", "check?packages=pkg:npm/widget@2.0.0", *(f"flaws/{one}" for one in tenant.members())):
+        assert page.goto(front + path).status == 200
+        assert page.locator("html").evaluate("html => html.scrollWidth") == 360, path
+    page.set_viewport_size({"width": 1280, "height": 1000})
+
+
+def test_search_and_the_cases_that_find_nothing(page, tenant, front):
+    tenant.run(*RECORDS, osv("GHSA-b", cve(2), cve(3)), osv("GO-2", cve(4), "X-1"), osv("GO-3", cve(5), "X-1"))
+    page.goto(front)
+    page.get_by_label("Words, a package or an id").fill("runs code")
+    page.keyboard.press("Enter")
+    expect(page.locator(".result")).to_have_count(1)
+    assert "q=runs+code" in page.url
+    for path, status, words in [
+        ("?q=nothing", 200, "Nothing"),
+        ("?cwe=many", 400, "not a CWE"),
+        (f"flaws/{cve(9)}", 404, cve(9)),
+        ("flaws/X-1", 300, cve(5)),
+    ]:
+        assert page.goto(front + path).status == status
+        expect(page.locator("main")).to_contain_text(words)
+
+
+def test_a_dropped_sbom_has_an_address_and_links_its_findings(page, tenant, front, tmp_path):
+    tenant.run(*RECORDS)
+    sbom = {"bomFormat": "CycloneDX", "components": [{"purl": "pkg:npm/widget@1.0.0"}]}
+    for text, words in (("{}", "not a CycloneDX"), (json.dumps(sbom), "Findings: 1")):
+        (tmp_path / "bom.json").write_text(text)
+        page.goto(front + "check")
+        page.locator("input[type=file]").set_input_files(tmp_path / "bom.json")
+        page.get_by_role("button", name="Check the SBOM").click()
+        expect(page.locator("main")).to_contain_text(words)
+    page.goto(page.url)
+    page.get_by_role("link", name=A).click()
+    expect(page.locator("h1")).to_have_text(A)
+
+
+def fill_in_decision(page, choice):
+    card = page.locator("#range-disagree")
+    card.get_by_text("Decide", exact=True).click()
+    card.get_by_label(choice).check()
+    card.get_by_label("Why").fill("We read the fix.")
+    return card
+
+
+def test_nobody_decides_on_claims_that_they_have_not_seen(page, tenant, front):
+    tenant.run(*RECORDS)
+    page.goto(f"{front}flaws/{A}")
+    card = fill_in_decision(page, "Follow ghsa")
+    card.get_by_label("Your name").fill("curator")
+    tenant.run(osv("GO-1", A, day=2, package="widget", span=("0", "4.0.0")))
+    card.get_by_role("button", name="Save the decision").click()
+    expect(page.locator("main")).to_contain_text("changed its claim")
+    assert tenant.show(A)["decisions"] == []
+
+
+def test_all_of_a_search_is_decided_at_once(page, tenant, front):
+    tenant.run(*RECORDS, osv("GHSA-b", cve(2), vector=CRITICAL), osv("GO-2", cve(2), vector=MEDIUM))
+    page.goto(f"{front}?conflict=severity-disagree&decision=open")
+    form = page.locator("details:has(form[action$=decide-all])")
+    form.locator("summary").click()
+    form.get_by_label("Decision").select_option("acknowledge")
+    form.get_by_label("Why").fill("Seen.")
+    form.get_by_label("Your name").fill("curator")
+    form.get_by_role("button").click()
+    expect(page.locator(".decision.standing")).to_have_count(2)
+
+
+def test_a_form_from_elsewhere_changes_nothing(tenant, client, front):
+    tenant.run(*RECORDS)
+    form = {"advisoryId": A, "reason": "range-disagree", "choice": "acknowledge", "why": "x", "author": "x"}
+    assert client.post(f"{front}decide", data=form).status_code == 403
+    form["formKey"] = client.get(front).cookies.get("concelier_form") or client.cookies["concelier_form"]
+    assert client.post(f"{front}decide", data=form, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+    assert client.post(f"{front}decide", data=form | {"formKey": "other"}).status_code == 403
+    assert tenant.show(A)["decisions"] == []
+    assert client.post(f"{front}decide", data=form).status_code == 303
+
+
+def hostile(value, key=""):
+    """All text but what a reader needs in order to tell the format, the flaw and its dates."""
+    if isinstance(value, dict):
+        return {name: hostile(inner, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [hostile(inner, key) for inner in value]
+    is_needed = not isinstance(value, str) or value[:2] == "20" or value.startswith(("CVE-", "CVSS:", "cpe:", "pkg:"))
+    is_needed |= key.lower().endswith(("type", "status", "state", "csaf_version", "namespace", "category", "system"))
+    return value if is_needed else f"javascript:alert(1)//{HOSTILE}" if key == "url" else f"{value}{HOSTILE}"
+
+
+def test_hostile_text_in_every_field_stays_text(page, tenant, front, common_home):
+    marked = [one | {"id": one["id"] + "<img/src=x>"} for one in RECORDS[:2]]
+    texts = {
+        "summary": HOSTILE,
+        "details": HOSTILE,
+        "references": [{"type": "FIX", "url": f"https://e.example/{HOSTILE}"}],
+    }
+    run = tenant.run(*(one | texts for one in marked), *(hostile(record()) for record in EVERY_FORMAT))
+    assert run.observed.added >= len(EVERY_FORMAT)
+    Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="ghsa", why=HOSTILE, author=HOSTILE)
+    records = [f"records/{one['_id']}" for one in tenant.export("observations")]
+    flaws = [f"flaws/{name}" for name in tenant.members() if "/" not in name]
+    asked = [f"{path}{HOSTILE}" for path in ("?q=", "?cwe=", "flaws/", "check?packages=")]
+    for path in ("", "decisions", "check?packages=pkg:npm/widget@2.5.0", *asked, *flaws, *records):
+        response = page.goto(front + path)
+        assert response.status < 500
+        assert response.headers["content-security-policy"].startswith("default-src 'none'")
+        assert "onerror" in page.content() or path in flaws + records, path
+        assert page.locator("img, script, [onerror], a[href^='javascript' i]").count() == 0, path
+
+
+def test_with_tokens_a_person_signs_in_and_sees_only_their_tenants(page, embedded):
+    for name in ("default", "acme", "secret"):
+        Pipeline(embedded.settings, name).run(*RECORDS)
+    reads = concelier("token", "create", "--tenant", "default", "--tenant", "acme").stdout.strip()
+    writes = concelier("token", "create", "--write", "--name", "security team").stdout.strip()
+
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+
+    with serving() as server:
+        flaw = f"{server.url}/t/default/flaws/{A}"
+        assert page.goto(flaw).status == 401
+        sign_in("wrong")
+        sign_in(reads)
+        expect(page.locator("main")).to_contain_text("Your token only reads")
+        page.goto(server.url)
+        assert sorted(page.locator("main a").all_inner_texts()) == ["acme", "default"]
+        assert page.goto(f"{server.url}/t/secret/").status == 403
+        assert page.goto(f"{server.url}/v1/events").status == 401
+        page.goto(flaw)
+        page.get_by_role("button", name="Sign out").click()
+        sign_in(writes)
+        page.goto(flaw)
+        fill_in_decision(page, "Follow go").get_by_role("button", name="Save the decision").click()
+        expect(page.locator("#range-disagree .decision")).to_contain_text("security team")
+    page.context.clear_cookies()
