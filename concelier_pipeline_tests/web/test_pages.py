@@ -48,7 +48,7 @@ def test_a_flaws_page_marks_each_difference_in_words(page, tenant, front):
 
 
 def test_every_formats_page_fits_a_phone(page, tenant, front):
-    tenant.run(*RECORDS, *(record() for record in EVERY_FORMAT))
+    tenant.run(*RECORDS, osv("GO-9", withdrawn="2025-01-01T00:00:00Z"), *(record() for record in EVERY_FORMAT))
     page.set_viewport_size({"width": 360, "height": 700})
     for path in ("", "decisions", "check?packages=pkg:npm/widget@2.0.0", *(f"flaws/{one}" for one in tenant.members())):
         assert page.goto(front + path).status == 200
