@@ -1,4 +1,4 @@
-"""The Python API: one tenant as pandas frames. Only `decide` and `withdraw` write to the store."""
+"""The Python API: one tenant as pandas frames. Of the store, it changes only decisions and watches."""
 
 import getpass
 import os
@@ -13,7 +13,8 @@ import msgspec
 import pandas as pd
 from msgspec.structs import astuple
 
-from concelier_pipeline.formats.sbom import read_sbom_file
+from concelier_pipeline.formats.sbom import read_sbom_file, sbom_bytes
+from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.flaw import flaw_document
@@ -21,6 +22,7 @@ from concelier_pipeline.queries.history.entries import Entry
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.answers import MatchLine, UnreadLine, match_lines, unread_lines
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
@@ -34,6 +36,8 @@ from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
+
+_Files = Path | str | Iterable[Path | str]
 
 
 class Advisories:
@@ -122,6 +126,10 @@ class Advisories:
         """A row for each decision that was ever made, with its state."""
         return self._frame(TABLES["decisions"])
 
+    def findings(self) -> pd.DataFrame:
+        """A row for each finding of each watched product, as of the last run, and for what was not checked."""
+        return self._frame(TABLES["findings"])
+
     def epss(self) -> pd.DataFrame:
         """A row for each CVE of the newest day of EPSS."""
         return self._frame(TABLES["epss"])
@@ -174,9 +182,16 @@ class Advisories:
             found = history(catalog.store, advisory_id, self.as_of)
         return frame(columns_of(Entry), map(astuple, found.entries))
 
-    def match(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
+    def match(
+        self,
+        purls: str | Iterable[str] = (),
+        *,
+        sbom: Path | str | None = None,
+        vex: _Files = (),
+        product: str | None = None,
+    ) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
-        report = self._match(purls, sbom)
+        report = self._match(purls, sbom, vex, product)
         for notice in (
             *report.notices,
             *(f"The feed {feed.name} is past its age limit." for feed in report.stale_feeds),
@@ -186,9 +201,16 @@ class Advisories:
         found.attrs["coverage"] = _plain(report.coverage)
         return found
 
-    def match_report(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> dict[str, Any]:
+    def match_report(
+        self,
+        purls: str | Iterable[str] = (),
+        *,
+        sbom: Path | str | None = None,
+        vex: _Files = (),
+        product: str | None = None,
+    ) -> dict[str, Any]:
         """The whole report, as `concelier match --json` gives it."""
-        return dict(_plain(self._match(purls, sbom)))
+        return dict(_plain(self._match(purls, sbom, vex, product)))
 
     def decide(
         self,
@@ -223,24 +245,56 @@ class Advisories:
                 )
             )
 
+    def watch(self, name: str, sbom: Path | str | None = None, *, vex: _Files = (), product: str | None = None) -> None:
+        """Watches a product's SBOM, or changes a watch. What is not given stays as it is."""
+        from concelier_pipeline.operations.watch import put_watch, vex_files
+
+        data = None if sbom is None else sbom_bytes(Path(sbom).expanduser())
+        with self._store_to_write() as store:
+            put_watch(store, name, data, vex_files(_paths(vex)), getpass.getuser(), product)
+
+    def unwatch(self, name: str) -> None:
+        from concelier_pipeline.operations.watch import remove_watch
+
+        with self._store_to_write() as store:
+            remove_watch(store, name, getpass.getuser())
+
+    def export_osv(self, folder: Path | str, osv_scanner: bool = False) -> dict[str, Any]:
+        """Writes a mirror, and gives its summary, as `concelier export osv --json` does."""
+        from concelier_pipeline.operations.osv_mirror import write_mirror
+
+        with self._catalog() as catalog:
+            mirror = write_mirror(catalog, Path(folder).expanduser(), osv_scanner)
+            self._warn_if_behind(catalog)
+        for notice in mirror.notices:
+            warnings.warn(notice, stacklevel=2)
+        return dict(_plain(mirror))
+
     def _store_to_write(self) -> AbstractContextManager[Store]:
         if self.as_of is not None:
-            raise UsageError("the past cannot be changed; decide on an `Advisories` without `as_of`")
+            raise UsageError("the past cannot be changed; use an `Advisories` without `as_of`")
         return open_store(self._settings, self.tenant)
 
-    def _match(self, purls: str | Iterable[str], sbom: Path | str | None) -> MatchReport:
+    def _match(
+        self, purls: str | Iterable[str], sbom: Path | str | None, vex: _Files, product: str | None
+    ) -> MatchReport:
         if isinstance(purls, Path):
             raise UsageError("give an SBOM by name: match(sbom=path)")
         asked = _listed(purls)
         if wrong := [one for one in asked if not isinstance(one, str)]:
             raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
         sboms = [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
+        statements = [statement for file in _paths(vex) for statement in read_vex_file(file)]
         with self._catalog() as catalog:
-            return match(catalog, self._settings, asked, sboms)
+            return match(catalog, self._settings, asked, sboms, vex=Vex(statements, product))
 
 
 def _listed(given: str | Iterable[str]) -> list[str]:
     return [given] if isinstance(given, str) else list(given)
+
+
+def _paths(given: _Files) -> list[Path]:
+    return [Path(one).expanduser() for one in ([given] if isinstance(given, Path | str) else given)]
 
 
 def _plain(value: object) -> Any:

@@ -1,5 +1,6 @@
 """Findings for a person: under each package, the gravest first, with what each source says."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -8,9 +9,9 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from concelier_pipeline.cli.conflict_lines import BAND_STYLES, decision_line
-from concelier_pipeline.cli.output import console
-from concelier_pipeline.model.text import percent, printable
-from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport
+from concelier_pipeline.cli.output import console, warn
+from concelier_pipeline.model.text import first_few, percent, printable
+from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport, UnusedVex
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
@@ -82,7 +83,11 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
         yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
     if remarks := _remarks(finding):
         yield [_cell(f"  {remarks}", "dim")]
-    yield from ([_cell(f"  {decision_line(decision)}", "green")] for decision in finding.decisions)
+    yield from ([_cell(f"  {line}", "green")] for line in _judgments(finding))
+
+
+def _judgments(finding: Finding) -> list[str]:
+    return [*map(decision_line, finding.decisions), *([finding.vex.in_words] if finding.vex else [])]
 
 
 def _table(groups: list[list[Finding]], targets: dict[str, str | None]) -> Iterator[list[Segment]]:
@@ -127,7 +132,18 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     yield [_cell("Suppressed", "bold")]
     for finding in findings:
         yield [_cell(f"  {finding.advisory_id} in {finding.purl}")]
-        yield from ([_cell(f"    {decision_line(decision)}", "dim")] for decision in finding.decisions)
+        yield from ([_cell(f"    {line}", "dim")] for line in _judgments(finding))
+    yield []
+
+
+def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
+    by_cause: dict[tuple[str, str], list[str]] = {}
+    for one in statements:
+        by_cause.setdefault((one.document, one.cause), []).append(f"{one.advisory_id} for {', '.join(one.products)}")
+    yield [_cell("VEX statements that apply to nothing", "bold yellow")]
+    for (document, cause), names in by_cause.items():
+        yield [_cell(f"  {len(names):,} in {document}: {cause}")]
+        yield from ([_cell(f"    {name}", "dim")] for name in first_few(names, _MOST_NAMED))
     yield []
 
 
@@ -156,6 +172,8 @@ def _lines(report: MatchReport) -> Iterator[list[Segment]]:
     yield from _table(report.by_package(), report.upgrade_of)
     if report.suppressed:
         yield from _suppressed(report.suppressed)
+    if report.unused_vex:
+        yield from _unused(report.unused_vex)
     if report.unchecked:
         yield from _unchecked(report)
     yield from ([_cell(_basis(one), "dim")] for one in report.coverage)
@@ -164,3 +182,11 @@ def _lines(report: MatchReport) -> Iterator[list[Segment]]:
 
 def print_report(report: MatchReport) -> None:
     console().print(Segments(part for line in _lines(report) for part in (*line, Segment.line())), crop=False)
+
+
+def warn_of_gaps(report: MatchReport, tenant: str) -> None:
+    for notice in report.notices:
+        warn(f"notice: {notice}")
+    for feed in report.stale_feeds:
+        since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
+        warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -22,3 +23,20 @@ SnapshotName = Annotated[
     str | None, Option("--snapshot", metavar="NAME", help="The paths hold all of this feed: remove what it lacks.")
 ]
 AllowRemovals = Annotated[bool, Option("--allow-removals", help="Let a snapshot remove over 10% of its feed.")]
+VexFiles = Annotated[
+    list[Path] | None,
+    Option("--vex", metavar="FILE", help="OpenVEX, CycloneDX VEX or CSAF VEX. May be repeated.", dir_okay=False),
+]
+Product = Annotated[
+    str | None,
+    Option(metavar="PURL|NAME", help="For VEX statements: the product that the packages are in, if no SBOM says."),
+]
+
+
+def sbom_input(path: Path) -> tuple[str, bytes]:
+    """Its name for messages, and its bytes. `-` is standard input."""
+    from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, sbom_bytes
+
+    if str(path) == "-":
+        return "standard input", sys.stdin.buffer.read(MAX_SBOM_BYTES + 1)
+    return str(path), sbom_bytes(path)

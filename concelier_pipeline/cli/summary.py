@@ -36,6 +36,9 @@ def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict
             "emitted": emitted.get("emitted", 0),
             "pending": emitted.get("pending", state.revisions - state.released.get(OBSERVATION_UPDATED, 0)),
         },
+        "findings": {
+            name: finished.reports.get("findings", {}).get(name, 0) for name in ("opened", "changed", "closed")
+        },
         "epss": finished.reports.get("epss"),
         "digest": state.digest,
     }
@@ -83,6 +86,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         say(_line("linksets", summary["linksets"]))
         say(_line("conflicts", dict(sorted(summary["conflicts"].items()))))
         say(_line("events", summary["events"]))
+        if any(summary["findings"].values()):
+            say(_line("findings", summary["findings"]))
         if (epss := summary["epss"]) and epss["date"]:
             say(f"epss         {epss['scores']:,} scores of {epss['date']}" + ", unchanged" * (not epss["replaced"]))
         say(f"digest       {summary['digest']}", f"run          {finished.run_id} (tenant {tenant})")

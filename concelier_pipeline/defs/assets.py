@@ -13,13 +13,14 @@ from concelier_pipeline.defs.page_links import page_links
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
-from concelier_pipeline.queries.run_changes import changed_linksets, changed_records
+from concelier_pipeline.queries.run_changes import changed_findings, changed_linksets, changed_records
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.checks.gate import CheckFailedError
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.epss.stage import publish_epss
+from concelier_pipeline.stages.findings.stage import update_findings
 from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.inbox import read_inbox
 from concelier_pipeline.stages.observe.ingest import Request, ingest
@@ -91,6 +92,13 @@ def linkset_cache(context: dg.AssetExecutionContext, concelier: Concelier) -> dg
     with concelier.run(context) as run:
         report = fill_cache(run)
         return materialized(report, metadata.of_cache(report, load_state(run.store)))
+
+
+def findings(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
+    """Each watched product's findings, kept current. Each change has an event."""
+    with concelier.run(context) as run:
+        report, links = update_findings(run), page_links(run.settings, run.store.tenant)
+        return materialized(report, metadata.of_findings(report, run.store, changed_findings(run.store, run.id), links))
 
 
 def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:

@@ -25,7 +25,7 @@ def build_definitions(
         from concelier_pipeline.defs.scale.observations import in_shards
 
         observations = in_shards(names, observations)
-    later = (assets.epss, assets.linksets, assets.linkset_cache, assets.emitted_events, assets.tables)
+    later = (assets.epss, assets.linksets, assets.linkset_cache, assets.findings, assets.emitted_events, assets.tables)
     pipeline = dg.Definitions(
         assets=[feeds.feeds_asset(names), observations, *(assets.tenant_asset(names, settings, one) for one in later)],
         asset_checks=[*feed_checks.checks(names), *checks.checks(names), delivery.check(names)],

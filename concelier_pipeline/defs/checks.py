@@ -11,8 +11,10 @@ from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.tenant_checks import ERROR, WARN, CheckResult, tenant_check
 from concelier_pipeline.queries.unread import count_open_rejections, open_rejections
 from concelier_pipeline.stages.checks import gate
+from concelier_pipeline.stages.checks.scope import Scope
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Checked, Linked
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import load_state
 
 _NAMED_IN_DESCRIPTION = 3
 
@@ -54,6 +56,11 @@ def _result_in_this_run(
     return None
 
 
+def _findings(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
+    result = gate.examine(run, gate.FINDINGS_AGREE, Scope(load_state(run.store), 0, everything=run.full))
+    return _described(gate.FINDINGS_AGREE, result, run.store.tenant)
+
+
 def _rejections(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     if not (count := count_open_rejections(run.store)):
         return CheckResult(True, None, {"open rejections": 0})
@@ -80,6 +87,7 @@ def checks(names: Names) -> list[dg.AssetChecksDefinition]:
             tenant_check(key, one.name, one.description, partial(_gate, one, key), blocking=True)
             for key, one in blocking
         ),
+        tenant_check(names.asset("findings"), gate.FINDINGS_AGREE.name, gate.FINDINGS_AGREE.description, _findings),
         tenant_check(
             names.asset("observations"),
             "no_open_rejections",

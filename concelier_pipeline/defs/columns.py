@@ -49,6 +49,7 @@ def _of_table(name: str, prefix: str = "") -> list[dg.TableColumn]:
 
 BY_ASSET = {
     "epss": dg.TableSchema(_of_table("epss")),
+    "findings": dg.TableSchema(_of_table("findings")),
     "tables": dg.TableSchema([column for name in TABLES for column in _of_table(name, f"{name}.")]),
     "observations": _of_shape(ObservationDocument),
     "linksets": _of_shape(LinksetDocument),

@@ -30,11 +30,13 @@ class _Frames(dg.IOManager):
 
         asset = context.asset_key.path[-1]
         table = str((context.definition_metadata or {}).get("table", asset))
-        if asset not in ("observations", "linksets", "epss"):
-            raise dg.Failure(f"`{asset}` is no table. Name it in `deps`, or take `linksets`, `observations` or `epss`.")
+        if asset not in ("observations", "linksets", "epss", "findings"):
+            raise dg.Failure(f"`{asset}` is no table. Name it in `deps`, or take one that is, such as `linksets`.")
         if asset != "linksets" and table not in (asset, "upstream_records"):
             # It would be read before this run's linksets are published.
             raise dg.Failure(f"The table `{table}` comes with the asset `linksets`, and not with `{asset}`.")
+        if asset == "linksets" and table == "findings":
+            raise dg.Failure("The table `findings` comes with the asset `findings`, and not with `linksets`.")
         if not (tenants := sorted(context.asset_partition_keys)):
             raise dg.Failure(f"`{asset}` has no tenant yet. Materialize it for one, or use `concelier run`.")
         context.log.info(f"Loading the table {table} of {len(tenants):,} tenants.")

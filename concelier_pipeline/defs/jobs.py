@@ -8,7 +8,7 @@ from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import FULL_TAG, INBOX_TAG
 
 # `tables` is left out, so that an ordinary run does not pay for it.
-_FROM_OBSERVATIONS = ("observations", "epss", "linksets", "linkset_cache", "emitted_events")
+_FROM_OBSERVATIONS = ("observations", "epss", "linksets", "linkset_cache", "findings", "emitted_events")
 
 
 def asset_jobs(names: Names, executor: dg.ExecutorDefinition) -> list[Any]:

@@ -15,11 +15,15 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.queries.overview import Overview
 from concelier_pipeline.queries.run_changes import Changed
 from concelier_pipeline.queries.sides import sides_of
+from concelier_pipeline.queries.watches.progress import progress_made
 from concelier_pipeline.stages.emit.stage import Emitted
 from concelier_pipeline.stages.epss.stage import Scored
+from concelier_pipeline.stages.findings.stage import Watched
 from concelier_pipeline.stages.reports import Cached, Linked, Observed
 from concelier_pipeline.store.epss import EpssState
-from concelier_pipeline.store.state import TenantState
+from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.state import TenantState, load_state
+from concelier_pipeline.store.tables import FINDINGS, MATCHED_WATCHES
 
 ROW_COUNT = "dagster/row_count"
 
@@ -123,6 +127,19 @@ def of_cache(report: Cached, state: TenantState) -> Shown:
     )
 
 
+def of_findings(report: Watched, store: Store, changed: list[Changed], links: PageLinks) -> Shown:
+    return Shown(
+        _version(load_state(store).finding_events, progress_made(store)),
+        {
+            ROW_COUNT: store.count(FINDINGS),
+            "changed": _changes(opened=report.opened, changed=report.changed, closed=report.closed),
+            **_changed("changed findings", changed, report.opened + report.changed + report.closed, links),
+            "watches": store.count(MATCHED_WATCHES),
+            "pages": dg.MetadataValue.url(f"{links.front}watches"),
+        },
+    )
+
+
 def of_events(report: Emitted, state: TenantState) -> Shown:
     totals = _greatest_first(state.released_by_source)
     rows = ((literal(source), count, signed(report.by_source.get(source, 0))) for source, count in totals)
@@ -130,7 +147,11 @@ def of_events(report: Emitted, state: TenantState) -> Shown:
         _version(state.released, state.digest),
         {
             ROW_COUNT: state.released.get(OBSERVATION_UPDATED, 0),
-            "changed": _changes(observation_events=report.emitted, linkset_events=report.linkset_events),
+            "changed": _changes(
+                observation_events=report.emitted,
+                linkset_events=report.linkset_events,
+                finding_events=report.finding_events,
+            ),
             "by source": table(("source", "events>", "change>"), rows),
             "events pending": report.pending,
         },

@@ -14,8 +14,9 @@ UPSTREAM_OF = {
     "epss": ("observations",),
     "linksets": ("observations",),
     "linkset_cache": ("linksets",),
-    "emitted_events": ("linkset_cache",),
-    "tables": ("linksets", "epss"),
+    "findings": ("linksets",),
+    "emitted_events": ("linkset_cache", "findings"),
+    "tables": ("linksets", "epss", "findings"),
 }
 ASSETS = tuple(UPSTREAM_OF)
 

@@ -33,7 +33,7 @@ class PageLinks(NamedTuple):
 
     def flaw(self, advisory_id: str) -> str:
         """As Markdown."""
-        return f"[{literal(advisory_id)}]({self.server}{flaw_path(self.tenant, advisory_id)})"
+        return f"[{literal(advisory_id)}]({self.server}{flaw_path(self.tenant, advisory_id)})" if advisory_id else ""
 
 
 def page_links(settings: Settings, tenant: str) -> PageLinks:

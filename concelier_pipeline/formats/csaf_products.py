@@ -31,6 +31,8 @@ class Product(Struct, frozen=True, gc=False):
     version_range: str | None = None
     # An RPM's module stream, such as `nodejs:20`.
     stream: str | None = None
+    # With its version and qualifiers.
+    stated_purl: str | None = None
 
 
 def read_products(fields: Fields, tree: Json) -> dict[str, Product]:
@@ -74,7 +76,9 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
         version = purl_version(purl) or version
         name = package.key.partition(":")[2]
         stream = _stream_in(split_purl(purl).qualifiers.get("rpmmod", ""))
-        return Product(full_name, name, package.purl, package.key, package.release, cpe, version, version_range, stream)
+        return Product(
+            full_name, name, package.purl, package.key, package.release, cpe, version, version_range, stream, purl
+        )
     if purl:
         fields.drop("purl", purl, "a package URL")
     name = path.get("product_name", full_name) if version or version_range else full_name

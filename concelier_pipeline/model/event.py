@@ -6,11 +6,12 @@ from msgspec import Struct
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 
-EventType = Literal["sbom.observation.updated", "advisory.linkset.updated"]
+EventType = Literal["sbom.observation.updated", "advisory.linkset.updated", "sbom.finding.updated"]
 
 OBSERVATION_UPDATED: EventType = "sbom.observation.updated"
 LINKSET_UPDATED: EventType = "advisory.linkset.updated"
-EVENT_TYPES = (OBSERVATION_UPDATED, LINKSET_UPDATED)
+FINDING_UPDATED: EventType = "sbom.finding.updated"
+EVENT_TYPES = (OBSERVATION_UPDATED, LINKSET_UPDATED, FINDING_UPDATED)
 
 
 def topic_of(event_type: str) -> str:
@@ -22,7 +23,7 @@ class Event(Struct, frozen=True, gc=False):
     cursor: int
     # Also the message id on a broker.
     event_id: str
-    # The observation's id, or the linkset's key.
+    # The observation's id, the linkset's key, or the finding's id.
     subject: str
     source: str
     advisory_id: str

@@ -20,6 +20,7 @@ class Kind(StrEnum):
     COMMIT = "h"
     CWE = "w"
     LINKSET_KIND = "k"
+    WATCHED_PACKAGE = "u"
 
 
 _LEADING_TO_A_LINKSET = frozenset({Kind.MEMBER_ID, Kind.ALIAS, Kind.BUNDLE_ALIAS})
@@ -86,3 +87,7 @@ def cwe(name: str) -> str:
 
 def linkset_kind(name: str) -> str:
     return f"{Kind.LINKSET_KIND} {name}"
+
+
+def watched_package(key: str) -> str:
+    return f"{Kind.WATCHED_PACKAGE} {key}"

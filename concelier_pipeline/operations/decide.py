@@ -14,7 +14,8 @@ from concelier_pipeline.model.errors import NotFoundError, NotReadyError, TooLar
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import REASONS, Claim
 from concelier_pipeline.model.shapes import WritesEveryKey
-from concelier_pipeline.model.times import now, parse_time
+from concelier_pipeline.model.times import now
+from concelier_pipeline.operations.judgments import checked_expiry, signed
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
@@ -24,7 +25,6 @@ from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow, LinksetRow
 
 MOST_AT_ONCE = 5000
-MAX_WHY_LENGTH, MAX_AUTHOR_LENGTH = 4000, 200
 
 
 class Ruling(NamedTuple):
@@ -42,13 +42,8 @@ class Ruling(NamedTuple):
         _check_reason(self.reason)
         if bool(self.prefer) == self.acknowledge or (self.scorer and not self.prefer):
             raise UsageError("either prefer a source, or acknowledge the conflict")
-        try:
-            expires_at = parse_time(self.expires_at) if self.expires_at else None
-        except ValueError:
-            raise UsageError(f"the expiry {str(self.expires_at)[:100]!r} is not a date such as 2027-06-30") from None
-        if expires_at and expires_at <= now():
-            raise UsageError(f"the expiry {expires_at[:19]}Z has already passed")
-        why, author = _signed(self.why, self.author)
+        expires_at = checked_expiry(self.expires_at) if self.expires_at else None
+        why, author = signed(self.why, self.author)
         return Ruling(self.reason, why, author, self.prefer or None, self.acknowledge, self.scorer or None, expires_at)
 
 
@@ -66,14 +61,6 @@ class Decided(WritesEveryKey, frozen=True):
 def _check_reason(reason: str) -> None:
     if reason not in REASONS:
         raise UsageError(f"{reason[:100]!r} is no reason code; use one of: {', '.join(REASONS)}")
-
-
-def _signed(why: str, author: str) -> tuple[str, str]:
-    for name, words, most in (("reason in words", why, MAX_WHY_LENGTH), ("author", author, MAX_AUTHOR_LENGTH)):
-        # Bytes that are no text reach us as lone surrogates.
-        if not 0 < len(words.strip()) <= most or any("\ud800" <= c <= "\udfff" for c in words):
-            raise UsageError(f"a decision needs its {name}, as text of at most {most:,} characters")
-    return why.strip(), author.strip()
 
 
 class _Log:
@@ -188,7 +175,7 @@ def decide_matching(
 
 def withdraw(store: Store, names: Sequence[str], reason: str, why: str, author: str, dry_run: bool = False) -> Decided:
     _check_reason(reason)
-    (why, author), withdrawn = _signed(why, author), []
+    (why, author), withdrawn = signed(why, author), []
     with _adding_to_log(store, dry_run) as log:
         rows = {row.key: row for name in names if (row := look_up(log.catalog, name))}
         decisions = decisions_of(log.catalog, rows.values())

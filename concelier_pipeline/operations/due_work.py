@@ -1,6 +1,6 @@
 """What a tenant still has to do, told from its small rows of state."""
 
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.stages.link.build import needs_everything
@@ -13,7 +13,7 @@ def why_a_run_is_due(state: TenantState, policy: Policy, epss: EpssState) -> str
 
     Revisions only count up, so A → B → A between two looks is noticed although the hashes are as they were.
     """
-    released = state.released.get(OBSERVATION_UPDATED, 0), state.released.get(LINKSET_UPDATED, 0)
+    released = tuple(state.released.get(event_type, 0) for event_type in EVENT_TYPES)
     reasons = {
         "observations changed": state.revisions > state.published_through,
         # An intake that is not sealed is discarded, not finished.
@@ -23,7 +23,7 @@ def why_a_run_is_due(state: TenantState, policy: Policy, epss: EpssState) -> str
         "a check is failing": state.failing,
         "a build is unpublished": state.building or state.build != state.published_build,
         "the cache is not filled": state.cached_through < state.linkset_events,
-        "events are unreleased": released != (state.published_through, state.linkset_events),
+        "events are unreleased": released != (state.published_through, state.linkset_events, state.finding_events),
         "a day of EPSS is waiting": epss.waiting,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.store.packing import compress, decompress
 from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.state import SourceState
@@ -16,11 +17,16 @@ from concelier_pipeline.store.tables import (
     DOCUMENTS,
     EPSS,
     EVENTS,
+    FINDINGS,
+    MATCHED_WATCHES,
     PUBLICATIONS,
     REJECTIONS,
     REVISIONS,
     SIGNATURES,
     SKIPPED,
+    VEX_LOG,
+    WATCHED_PACKAGES,
+    WATCHES,
 )
 
 DUMP_FORMAT = 3
@@ -109,11 +115,16 @@ COPIED = (
     CopiedTable(REVISIONS),
     CopiedTable(CARRIERS),
     CopiedTable(PUBLICATIONS, "policy"),
-    *(CopiedTable(table, "body") for table in EVENTS.values()),
+    *(CopiedTable(table, "body", since_format=3 if name == FINDING_UPDATED else 1) for name, table in EVENTS.items()),
     CopiedTable(SIGNATURES, "envelope"),
     CopiedTable(REJECTIONS, packed_column="data"),
     CopiedTable(SKIPPED, since_format=2),
     CopiedTable(EPSS, "scores", since_format=3),
     CopiedTable(DECISIONS, "body", since_format=3),
+    CopiedTable(WATCHES, packed_column="sbom", since_format=3),
+    CopiedTable(VEX_LOG, packed_column="data", since_format=3),
+    CopiedTable(MATCHED_WATCHES, "summary", since_format=3),
+    CopiedTable(WATCHED_PACKAGES, "body", since_format=3),
+    CopiedTable(FINDINGS, "body", since_format=3),
     CopiedTable(DOCUMENTS, "value"),
 )

@@ -10,7 +10,7 @@ import msgspec
 from concelier_pipeline.formats.reader import derive
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
@@ -19,6 +19,7 @@ from concelier_pipeline.operations.dump_format import (
     DUMP_FORMAT,
     MANIFEST,
     RECORDS,
+    Contents,
     DumpManifest,
     StoredRecord,
     Versioned,
@@ -45,6 +46,7 @@ from concelier_pipeline.store.tables import (
     REVISIONS,
     TABLES,
     UPSTREAM,
+    WATCHES,
     CacheRow,
     LinksetRow,
     ObservationRow,
@@ -113,9 +115,9 @@ def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
 
 def _make_room(store: Store) -> None:
     state = load_state(store)
-    if not state.restoring and (state.revisions or (state.intake and state.intake.sealed)):
+    if not state.restoring and (state.revisions or store.count(WATCHES) or (state.intake and state.intake.sealed)):
         raise ConcelierError(
-            f"tenant {store.tenant!r} already holds observations, and a restore never overwrites. "
+            f"tenant {store.tenant!r} already holds observations or watches, and a restore never overwrites. "
             "Restore into another home or store."
         )
     with editing_state(store) as state:
@@ -173,6 +175,7 @@ def _resume(state: TenantState, manifest: DumpManifest, last: PublicationRow | N
     state.restoring, state.intake = False, None
     state.revisions = manifest.files[f"{REVISIONS.name}.jsonl"].rows
     state.cached_through = state.linkset_events = manifest.files[f"{EVENTS[LINKSET_UPDATED].name}.jsonl"].rows
+    state.finding_events = manifest.files.get(f"{EVENTS[FINDING_UPDATED].name}.jsonl", Contents(0, "")).rows
     state.sources, state.observation_sum = manifest.sources, manifest.observation_sum
     state.released, state.released_by_source = manifest.released, manifest.released_by_source
     state.reader_version, state.linked_rules = READER_VERSION, RULES_VERSION

@@ -7,7 +7,7 @@ from concelier_pipeline.model.digest import EMPTY_SUM, updated_sum
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.snapshot.view import View, record_pages
-from concelier_pipeline.stages.checks.gate import CHECKS, Check, examine
+from concelier_pipeline.stages.checks.gate import CHECKS, FINDINGS_AGREE, Check, examine
 from concelier_pipeline.stages.checks.scope import Outcome, Scope
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.observe.replay import derive_again, says_the_same
@@ -72,5 +72,5 @@ def verify(run: Run) -> dict[str, Checked]:
         results = {check.name: examine(run, check, scope) for check in _FOUNDATION}
         # Linksets cannot be built again from damaged observations.
         if not any(result.failed for result in results.values()):
-            results |= {check.name: examine(run, check, scope) for check in (*CHECKS, _DIGEST)}
+            results |= {check.name: examine(run, check, scope) for check in (*CHECKS, FINDINGS_AGREE, _DIGEST)}
     return results

@@ -41,7 +41,7 @@ class SetAside(Struct, frozen=True, rename="camel"):
 
 
 class DeliveryStatus(Struct, frozen=True, rename="camel"):
-    """Counts are of both event types."""
+    """Counts are of all event types."""
 
     # Without credentials.
     broker: str | None
@@ -66,7 +66,7 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
         if self.broker and self.waiting:
             cause = f" ({self.last_error})" if self.last_error else ""
             lines.append(
-                f"Observation and linkset events waiting for the broker: {self.waiting:,}, "
+                f"Events waiting for the broker: {self.waiting:,}, "
                 f"with {self.spooled:,} in the spool{cause}. The sensor or `concelier events flush` sends them."
             )
         if self.set_aside:

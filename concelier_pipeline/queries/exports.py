@@ -1,11 +1,14 @@
 """A tenant as JSON documents, in a fixed order and a page at a time."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal
 
+import msgspec
+
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Catalog, Present
@@ -98,10 +101,25 @@ def cache(catalog: Catalog) -> Iterator[bytes]:
     return (entry.document for page in pages(store, CACHE) for entry in page)
 
 
+def finding_events_by(catalog: Catalog) -> int:
+    """How many there were at the catalog's moment. A run writes its own just after it has published."""
+    last, moment = load_state(catalog.store).finding_events, catalog.moment
+    if not moment:
+        return last
+
+    def is_later(cursor: int) -> bool:
+        envelope = msgspec.json.decode(get(catalog.store, EVENTS[FINDING_UPDATED], [cursor])[cursor].body)
+        return bool(envelope["occurred_at"] > moment.at and envelope["trace"]["run_id"] != moment.run_id)
+
+    return bisect_left(range(1, last + 1), True, key=is_later)
+
+
 def events(catalog: Catalog, event_type: str = OBSERVATION_UPDATED) -> Iterator[bytes]:
     """Those released, in the order of the log."""
     through = load_state(catalog.store).released.get(event_type, 0)
-    if isinstance(catalog, Past):
+    if event_type == FINDING_UPDATED:
+        through = min(through, finding_events_by(catalog))
+    elif isinstance(catalog, Past):
         then = catalog.publication
         through = min(through, then.revision if event_type == OBSERVATION_UPDATED else then.linkset_events)
     released = pages(catalog.store, EVENTS[event_type], Compare("cursor", "<=", through))

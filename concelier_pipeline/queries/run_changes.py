@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.store.protocol import Store, get
 from concelier_pipeline.store.tables import EVENTS, REVISIONS
 
@@ -32,3 +32,13 @@ def changed_linksets(store: Store, run_id: str) -> list[Changed]:
             conflicts = (f"{reason} {how}" for how in ("opened", "closed") for reason in envelope[f"conflicts_{how}"])
             changes.append(Changed(envelope["advisory_id"], ", ".join([envelope["change"], *conflicts])))
     return changes
+
+
+def changed_findings(store: Store, run_id: str) -> list[Changed]:
+    events = store.find(EVENTS[FINDING_UPDATED], order=["-cursor"], limit=MOST_LISTED)
+    envelopes = ((event, msgspec.json.decode(event.body)) for event in events)
+    return [
+        Changed(event.advisory_id, "{change} in {watch} by {why}: {finding[purl]}".format_map(envelope))
+        for event, envelope in envelopes
+        if envelope["trace"]["run_id"] == run_id
+    ]

@@ -38,7 +38,7 @@ def connect(address: StoreAddress, create: bool = False) -> Store:
 
 
 def open_store(settings: Settings, tenant: str, create: bool = False) -> closing[Store]:
-    """Only a run may create a tenant. It also migrates one, and sets the cache's TTL index from the settings.
+    """`create` is for a run, or a first watch. It also migrates the tenant, and sets the cache's TTL index.
 
     A reader migrates nothing: that would lock out the older release that may still be the tenant's writer.
     """

@@ -136,6 +136,7 @@ class TenantState(Struct):
 
     # Events. Observation events are numbered as revisions are.
     linkset_events: int = 0
+    finding_events: int = 0
     released: dict[str, int] = {}
     released_by_source: dict[str, int] = {}
 

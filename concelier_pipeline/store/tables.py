@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, Event
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED, Event
 from concelier_pipeline.store.protocol import Table
 
 Change = Literal["created", "revised", "removed", "restored"]
@@ -222,6 +222,66 @@ class DecisionRow(TableRow, frozen=True):
     body: bytes
 
 
+class WatchRow(TableRow, frozen=True):
+    """A product's SBOM, as a person last gave it."""
+
+    name: str
+    # Rises with each change to any of the tenant's watches.
+    version: int
+    at: str
+    product: str
+    # 1 from its removal until a run has closed its findings.
+    removed: int
+    sbom: bytes
+
+
+class VexRow(TableRow, frozen=True):
+    """An entry in the log of VEX documents. Never changed or deleted; a later one of the same name replaces it."""
+
+    number: int
+    watch: str
+    name: str
+    at: str
+    author: str
+    # Compressed. An empty document withdraws the earlier one.
+    data: bytes
+
+
+class MatchedWatchRow(TableRow, frozen=True):
+    """A watch as it was last matched. Its tags are its packages' keys, and whatever its CPEs' findings rest on."""
+
+    name: str
+    version: int
+    # When a VEX statement or a decision that it rests on expires. Empty for never.
+    expires_at: str
+    # A WatchSummary, as JSON.
+    summary: bytes
+    tags: tuple[str, ...] = ()
+
+
+class WatchedPackageRow(TableRow, frozen=True):
+    """One package's findings, kept once for all the watches that have it. Its tags are what they rest on."""
+
+    key: str
+    expires_at: str
+    # 1 until those watches have been told of its last change.
+    untold: int
+    # A WatchedPackage, as JSON.
+    body: bytes
+    tags: tuple[str, ...] = ()
+
+
+class FindingRow(TableRow, frozen=True):
+    # The part, a tab, and the flaw.
+    key: str
+    # The watch, a tab, and a hash of the purl without its qualifiers.
+    part: str
+    id: str
+    since: str
+    # A WatchedFinding, as JSON.
+    body: bytes
+
+
 DOCUMENTS = Table("documents", DocumentRow)
 UPSTREAM = Table("upstream_records", UpstreamRow)
 OBSERVATIONS = Table("advisory_observations", ObservationRow)
@@ -242,9 +302,15 @@ PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("re
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
+WATCHES = Table("watches", WatchRow, (("version",),))
+VEX_LOG = Table("vex_documents", VexRow, (("watch",),))
+MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),))
+WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)))
+FINDINGS = Table("findings", FindingRow, (("part",),))
 EVENTS: dict[str, Table[Event]] = {
     OBSERVATION_UPDATED: Table("observation_events", Event),
     LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),)),
+    FINDING_UPDATED: Table("finding_events", Event),
 }
 
 TABLES: tuple[Table[Any], ...] = (
@@ -264,5 +330,10 @@ TABLES: tuple[Table[Any], ...] = (
     SIGNATURES,
     EPSS,
     DECISIONS,
+    WATCHES,
+    VEX_LOG,
+    MATCHED_WATCHES,
+    WATCHED_PACKAGES,
+    FINDINGS,
     *EVENTS.values(),
 )

@@ -83,15 +83,15 @@ class TenantReader:
             raise _no_such_tenant(self.token) from None
 
     @property
-    def may_decide(self) -> bool:
+    def may_write(self) -> bool:
         """A server that needs no token is its own machine's, as the command is."""
-        return not self.token or self.token.may_decide
+        return not self.token or self.token.may_write
 
     def author(self, stated: str | None) -> str:
         """Raises unless the caller may write. With a token, nobody can sign with another's name."""
-        if not self.may_decide:
+        if not self.may_write:
             raise ApiError(
-                403, "read_only", "this token only reads; `concelier token create --write` makes one that decides"
+                403, "read_only", "this token only reads; `concelier token create --write` makes one that writes"
             )
         return self.token.name if self.token else stated or ""
 

@@ -7,8 +7,19 @@ from fastapi import FastAPI
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.web.exception_handlers import add_exception_handlers
 from concelier_pipeline.web.openapi import COMMON_ERRORS, ConcelierApi
-from concelier_pipeline.web.pages import checking, deciding, flaw, front, signing_in
-from concelier_pipeline.web.routes import decisions, events, history, linksets, match, monitoring, observations, search
+from concelier_pipeline.web.pages import checking, deciding, flaw, front, signing_in, watching
+from concelier_pipeline.web.routes import (
+    decisions,
+    events,
+    history,
+    linksets,
+    match,
+    monitoring,
+    observations,
+    osv,
+    search,
+    watches,
+)
 from concelier_pipeline.web.state import WorkerState
 
 
@@ -27,10 +38,11 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     )
     add_exception_handlers(app)
     # Routers are tried in order, so the busiest comes first.
-    for module in (linksets, search, observations, match, history, decisions, events, monitoring):
+    for module in (linksets, search, observations, match, history, decisions, watches, events, monitoring):
         app.include_router(module.router)
-    for page in (front, flaw, checking, deciding, signing_in):
-        app.include_router(page.router, include_in_schema=False)
+    # OSV.dev describes its own API.
+    for module in (osv, front, flaw, checking, deciding, watching, signing_in):
+        app.include_router(module.router, include_in_schema=False)
     return app
 
 

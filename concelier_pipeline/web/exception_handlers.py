@@ -20,6 +20,7 @@ from concelier_pipeline.model.errors import (
 from concelier_pipeline.web.access import TENANT_HEADER
 from concelier_pipeline.web.errors import ApiError, Problem, first_validation_error, log
 from concelier_pipeline.web.pages.rendering import error_page, is_page
+from concelier_pipeline.web.routes import osv
 
 
 class _Failure(NamedTuple):
@@ -35,6 +36,8 @@ def add_exception_handlers(app: FastAPI) -> None:
 
 async def _error_response(request: Request, error: Exception) -> Response:
     status, problem, headers = _failure(request, error)
+    if request.scope["path"].startswith(osv.PREFIX):
+        return osv.error_response(status, problem, error)
     if is_page(request):
         return error_page(request, status, problem, headers)
     return Response(canonical_json(problem), status, headers, "application/json")

@@ -27,7 +27,7 @@ class Token(Struct, frozen=True, rename="camel"):
     # The secret has 256 random bits and cannot be guessed, so it needs no slow password hash.
     sha256: str
     # It may also make and withdraw decisions, under its name.
-    may_decide: bool = False
+    may_write: bool = False
 
 
 class TokenFile:
@@ -53,11 +53,11 @@ class TokenFile:
     def tokens(self) -> list[Token]:
         return list((self.by_hash() or {}).values())
 
-    def create(self, tenants: list[str], name: str, may_decide: bool = False) -> tuple[Token, str]:
+    def create(self, tenants: list[str], name: str, may_write: bool = False) -> tuple[Token, str]:
         """The token's record, and its secret."""
         secret = _PREFIX + secrets.token_urlsafe(32)
         allowed = tuple(sorted({checked_slug(tenant, "tenant") for tenant in tenants}))
-        token = Token(secrets.token_hex(6), name, allowed, now(), sha256_hex(secret.encode()), may_decide)
+        token = Token(secrets.token_hex(6), name, allowed, now(), sha256_hex(secret.encode()), may_write)
         with self._editing() as tokens:
             tokens.append(token)
         return token, secret

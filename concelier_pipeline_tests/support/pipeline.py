@@ -15,6 +15,7 @@ from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.epss.stage import publish_epss
+from concelier_pipeline.stages.findings.stage import update_findings
 from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
@@ -61,10 +62,17 @@ class Pipeline:
         with self.open(full or replay) as run:
             observed = observe(run, deliveries, allow_removals, replay)
             epss = publish_epss(run)
-            linked, cached, emitted = link_and_publish(run), fill_cache(run), emit(run)
+            linked, cached, watched, emitted = link_and_publish(run), fill_cache(run), update_findings(run), emit(run)
             digest = load_state(run.store).digest
         return SimpleNamespace(
-            id=run.id, observed=observed, epss=epss, linked=linked, cached=cached, emitted=emitted, digest=digest
+            id=run.id,
+            observed=observed,
+            epss=epss,
+            linked=linked,
+            cached=cached,
+            watched=watched,
+            emitted=emitted,
+            digest=digest,
         )
 
     def state(self):

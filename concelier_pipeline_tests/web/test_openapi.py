@@ -14,6 +14,7 @@ from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
 from concelier_pipeline_tests.support.api import described_routes, linkset
 from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.records import cve, kev, osv
+from concelier_pipeline_tests.support.sboms import cyclonedx
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
@@ -25,8 +26,8 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tm
     document = client.get("/openapi.json").json()
     checked = set()
 
-    def answer(path, value="", body=None, **parameters):
-        method = "post" if body else "get"
+    def answer(path, value="", body=None, method=None, **parameters):
+        method = method or ("post" if body else "get")
         response = client.request(
             method, path.partition("{")[0] + value + path.partition("}")[2], params=parameters, json=body
         )
@@ -44,6 +45,13 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tm
         answer("/v1/lnm/observations/{observationId}", observation["_id"])
         [signed] = answer("/v1/lnm/observations/{observationId}/dsse", observation["_id"])["items"]
         answer("/v1/lnm/dsse/{digest}", signed["digest"])
+    sbom = cyclonedx("pkg:npm/widget@1.0.0")
+    answer("/v1/watches/{watch}", "shop", sbom, "put")
+    tenant.run()
+    assert answer("/v1/watches")["items"]
+    assert answer("/v1/watches/{watch}", "shop")["findings"]
+    answer("/v1/watches/{watch}", "shop", method="delete")
+    assert answer("/v1/lnm/match/sarif", body=sbom)["runs"][0]["results"]
     assert all(answer("/v1/events", type=event_type)["items"] for event_type in EVENT_TYPES)
     assert answer("/v1/lnm/history/{advisoryId}", cve(1))["entries"]
     assert answer("/v1/lnm/match", body={"purls": ["pkg:npm/widget@1.0.0", "pkg:npm/widget"]})["findings"]
@@ -60,7 +68,7 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tm
 
 def test_the_manual_names_every_route(client):
     manual = (CHECKOUT / "docs/api.md").read_text()
-    assert set(re.findall(r"^\| `(GET|POST) (\S+)`", manual, re.MULTILINE)) == set(described_routes(client))
+    assert set(re.findall(r"^\| `([A-Z]+) (\S+)`", manual, re.MULTILINE)) == set(described_routes(client))
 
 
 def test_the_document_describes_our_errors_and_has_every_schema_that_it_names(client):

@@ -12,6 +12,7 @@ from concelier_pipeline_tests.support.browser import browser_page
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, cve_record, kev, osv
+from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
 
 A = cve(1)
 RECORDS = (
@@ -50,7 +51,13 @@ def test_a_flaws_page_marks_each_difference_in_words(page, tenant, front):
 def test_every_formats_page_fits_a_phone(page, tenant, front):
     tenant.run(*RECORDS, osv("GO-9", withdrawn="2025-01-01T00:00:00Z"), *(record() for record in EVERY_FORMAT))
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("", "decisions", "check?packages=pkg:npm/widget@2.0.0", *(f"flaws/{one}" for one in tenant.members())):
+    for path in (
+        "",
+        "decisions",
+        "watches",
+        "check?packages=pkg:npm/widget@2.0.0",
+        *(f"flaws/{one}" for one in tenant.members()),
+    ):
         assert page.goto(front + path).status == 200
         assert page.locator("html").evaluate("html => html.scrollWidth") == 360, path
     page.set_viewport_size({"width": 1280, "height": 1000})
@@ -79,12 +86,30 @@ def test_a_dropped_sbom_has_an_address_and_links_its_findings(page, tenant, fron
     for text, words in (("{}", "not a CycloneDX"), (json.dumps(sbom), "Findings: 1")):
         (tmp_path / "bom.json").write_text(text)
         page.goto(front + "check")
-        page.locator("input[type=file]").set_input_files(tmp_path / "bom.json")
+        page.locator("input[name=sbom]").set_input_files(tmp_path / "bom.json")
         page.get_by_role("button", name="Check the SBOM").click()
         expect(page.locator("main")).to_contain_text(words)
     page.goto(page.url)
     page.get_by_role("link", name=A).click()
     expect(page.locator("h1")).to_have_text(A)
+
+
+def test_a_product_is_watched_given_vex_and_removed(page, tenant, front, tmp_path):
+    tenant.run(*RECORDS)
+    page.goto(front + "watches")
+    page.get_by_label("Name").fill("shop")
+    page.get_by_label("SBOM").set_input_files(saved(tmp_path / "bom.json", cyclonedx("pkg:npm/widget@1.0.0")))
+    page.get_by_role("button", name="Watch").click()
+    expect(page.locator("main")).to_contain_text("Findings: 1")
+    page.get_by_text("Change or remove").click()
+    document = openvex(statement(A, "pkg:npm/widget", impact_statement=HOSTILE), statement(HOSTILE, HOSTILE))
+    page.get_by_label("VEX to add").set_input_files(saved(tmp_path / "vex.json", document))
+    page.get_by_role("button", name="Save").click()
+    expect(page.locator(".decision")).to_contain_text(HOSTILE)
+    assert page.locator("img, script").count() == 0
+    page.get_by_text("Change or remove").click()
+    page.get_by_role("button", name="Stop watching").click()
+    expect(page.locator("main")).to_contain_text("Nothing is watched")
 
 
 def fill_in_decision(page, choice):

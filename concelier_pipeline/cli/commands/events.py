@@ -14,7 +14,7 @@ from concelier_pipeline.cli.output import json_array, print_json, say, warn, wri
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, Event
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED, Event
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError, open_store
@@ -31,6 +31,7 @@ _POLL_SECONDS = 0.25
 class TypeName(StrEnum):
     OBSERVATION = OBSERVATION_UPDATED
     LINKSET = LINKSET_UPDATED
+    FINDING = FINDING_UPDATED
 
 
 TypeOption = Annotated[TypeName, Option("--type", help="Each event type has its own log and cursors.")]

@@ -8,10 +8,10 @@ from typing import IO, Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import json_array, print_json, warn, write_csv, write_json
+from concelier_pipeline.cli.output import json_array, print_json, say, warn, write_csv, write_json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
 from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.notices import notices_about
@@ -33,9 +33,10 @@ _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[bytes]]] = {
     "linksets": exports.linksets,
     "cache": exports.cache,
     "events": exports.events,
+    "finding-events": lambda catalog: exports.events(catalog, FINDING_UPDATED),
     "linkset-events": lambda catalog: exports.events(catalog, LINKSET_UPDATED),
 }
-_NAMES = list(TABLES | _WHOLE_DOCUMENTS)
+_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv"]
 
 
 class Format(StrEnum):
@@ -73,6 +74,22 @@ def _format_of(asked: Format | None, output: Path | None, as_json: bool) -> Form
     return asked or (Format.json if as_json else Format.jsonl)
 
 
+def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool, as_json: bool) -> None:
+    from concelier_pipeline.cli.progress import progress_bar
+    from concelier_pipeline.operations.osv_mirror import write_mirror
+
+    with open_store(load_settings(), tenant) as store, store.snapshot(), progress_bar():
+        catalog = catalog_of(store, as_of)
+        mirror = write_mirror(catalog, folder, osv_scanner)
+        notices = [*notices_about(catalog, load_state(store)), *mirror.notices]
+    for notice in notices:
+        warn(f"notice: {notice}")
+    if as_json:
+        print_json(mirror)
+    else:
+        say(f"Wrote {mirror.records:,} records to {path_text(folder)}: {', '.join(mirror.ecosystems)}")
+
+
 @app.command()
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
@@ -80,16 +97,24 @@ def export(
         Format | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", dir_okay=False, help="A file, which appears once it is whole.")
+        Path | None, typer.Option("--output", "-o", help="A file, or for osv a folder. It appears once it is whole.")
     ] = None,
     all_revisions: Annotated[
         bool, typer.Option("--all-revisions", help="Of observations, also the superseded, removed and stale.")
+    ] = False,
+    osv_scanner: Annotated[
+        bool, typer.Option("--osv-scanner", help="With osv: add the folders that OSV-Scanner reads offline.")
     ] = False,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Write a tenant's data as JSON Lines, CSV or Parquet, in a fixed order."""
+    """Write a tenant's data as JSON Lines, CSV or Parquet, in a fixed order, or as an OSV mirror."""
+    if what == "osv" or osv_scanner:
+        if what != "osv" or not output or asked or all_revisions:
+            raise UsageError("for a mirror, use: concelier export osv --output FOLDER [--osv-scanner]")
+        _export_osv(tenant, as_of, output, osv_scanner, as_json)
+        return
     form = _format_of(asked, output, as_json)
     tabular = form in (Format.csv, Format.parquet)
     if what not in _NAMES:

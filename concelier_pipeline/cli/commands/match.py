@@ -1,13 +1,21 @@
 import os
-import shlex
-import sys
 from collections import Counter
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, THRESHOLD_TRIPPED, AsJson, AsOf, Tenant
+from concelier_pipeline.cli.options import (
+    DONE_WITH_PROBLEMS,
+    THRESHOLD_TRIPPED,
+    AsJson,
+    AsOf,
+    Product,
+    Tenant,
+    VexFiles,
+    sbom_input,
+)
 from concelier_pipeline.cli.output import print_json, warn
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS, band_of_word
@@ -16,12 +24,17 @@ from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:
-    from concelier_pipeline.formats.sbom import Sbom
     from concelier_pipeline.queries.match.report import MatchReport
 
 app = typer.Typer()
 
 _MOST_REASONS = 10
+
+
+class Format(StrEnum):
+    text = "text"
+    json = "json"
+    sarif = "sarif"
 
 
 @app.command()
@@ -47,13 +60,19 @@ def match(
     allow_unchecked: Annotated[
         bool, typer.Option("--allow-unchecked", help="With --fail-on: pass uncovered packages and stale feeds.")
     ] = False,
+    vex: VexFiles = None,
+    product: Product = None,
+    form: Annotated[Format, typer.Option("--format")] = Format.text,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Am I affected, and who says so? Check packages, or an SBOM."""
-    from concelier_pipeline.formats.sbom import MAKE_ONE
+    from concelier_pipeline.cli.match_page import print_report, warn_of_gaps
+    from concelier_pipeline.formats.sbom import MAKE_ONE, read_sbom
+    from concelier_pipeline.formats.vex import read_vex_file
     from concelier_pipeline.queries.match import matching
+    from concelier_pipeline.queries.match.vex import Vex
 
     threshold = None if fail_on is None else band_of_word(fail_on)
     if fail_on is not None and threshold is None:
@@ -62,20 +81,23 @@ def match(
         raise UsageError("give a purl such as pkg:pypi/django@4.2.1, or --sbom FILE")
     if paths := [purl for purl in purls or () if not purl.lower().startswith("pkg:") and os.path.lexists(purl)]:
         raise UsageError(f"{paths[0]} is no purl. Give an SBOM with --sbom. {MAKE_ONE}")
-    settings, sboms = load_settings(), [_read(path) for path in sbom or ()]
+    settings, files = load_settings(), [(path, sbom_input(path)) for path in sbom or ()]
+    sboms = [read_sbom(data, name) for _, (name, data) in files]
+    judged = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
     with open_store(settings, tenant) as store, store.snapshot():
-        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms)
-    if as_json:
+        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms, vex=judged)
+    if form is Format.sarif:
+        from concelier_pipeline.queries.match.sarif import Place, sarif_of
+
+        places = [Place(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
+        print_json(sarif_of(report, places or [Place("sbom")]))
+    elif as_json or form is Format.json:
         print_json(report)
     else:
-        from concelier_pipeline.cli.match_page import print_report
-
         print_report(report)
-    for notice in report.notices:
-        warn(f"notice: {notice}")
-    for feed in report.stale_feeds:
-        since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
-        warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")
+    if report.unused_vex and (as_json or form is not Format.text):
+        warn(f"notice: VEX statements that apply to nothing: {len(report.unused_vex):,}")
+    warn_of_gaps(report, tenant)
     if threshold:
         _apply_gate(report, threshold, allow_unchecked)
 
@@ -95,11 +117,3 @@ def _apply_gate(report: "MatchReport", threshold: str, allow_unchecked: bool) ->
     if gaps:
         warn("--allow-unchecked passes all the same.")
         raise typer.Exit(DONE_WITH_PROBLEMS)
-
-
-def _read(path: Path) -> "Sbom":
-    from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, read_sbom, read_sbom_file
-
-    if str(path) == "-":
-        return read_sbom(sys.stdin.buffer.read(MAX_SBOM_BYTES + 1), "standard input")
-    return read_sbom_file(path)

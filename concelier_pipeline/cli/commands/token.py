@@ -19,7 +19,7 @@ def _without_hash(token: Token) -> dict[str, Any]:
         "name": token.name,
         "tenants": token.tenants,
         "createdAt": token.created_at,
-        "mayDecide": token.may_decide,
+        "mayWrite": token.may_write,
     }
 
 
@@ -43,7 +43,7 @@ def create(
         print_json(_without_hash(token) | {"token": secret})
         return
     say(secret)
-    rights = "read and decide in" if write else "read"
+    rights = "read and write to" if write else "read"
     warn(f"Token {token.id} may {rights}: {', '.join(token.tenants)}. Keep it now: it cannot be shown again.")
 
 
@@ -56,7 +56,7 @@ def list_tokens(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
         return
     listing = table("id", "name", "tenants", "may", "created")
     for token in tokens:
-        may = "read, decide" if token.may_decide else "read"
+        may = "read, write" if token.may_write else "read"
         listing.add_row(*map(text, (token.id, token.name, ", ".join(token.tenants), may, token.created_at[:10])))
     console().print(listing if tokens else "No tokens.")
 

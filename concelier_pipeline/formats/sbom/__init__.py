@@ -1,6 +1,6 @@
 """The components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, 
 from concelier_pipeline.formats.sbom import cyclonedx, spdx
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject
+from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.cpe_query import CpeComponent
@@ -47,13 +48,19 @@ class Sbom(NamedTuple):
     by_cpe: tuple[CpeComponent, ...] = ()
     # The CPEs of all the other components, which tell what those run on.
     platforms: tuple[Cpe, ...] = ()
+    # Each entry that can be matched, with what it is matched as.
+    entries: tuple[tuple[Component | CpeComponent, SbomEntry], ...] = ()
+    structure: Structure = Structure()
 
 
 class _Document(SbomObject):
     bom_format: str | None = None
     metadata: Any = None
     components: list[cyclonedx.CycloneDxComponent] | None = None
+    dependencies: Any = None
+    serial_number: Any = None
     spdx_version: str | None = None
+    document_describes: Any = None
     packages: Any = None
     relationships: list[spdx.SpdxRelationship] | None = None
     graph: list[spdx.SpdxElement] | None = field(default=None, name="@graph")
@@ -62,27 +69,32 @@ class _Document(SbomObject):
     predicate: "_Document | None" = None
 
 
-def read_sbom_file(path: Path) -> Sbom:
+def sbom_bytes(path: Path) -> bytes:
     if path.is_dir():
         raise UsageError(f"{path} is a folder. {MAKE_ONE}")
     with path.open("rb") as file:
-        return read_sbom(file.read(MAX_SBOM_BYTES + 1), str(path))
+        return file.read(MAX_SBOM_BYTES + 1)
+
+
+def read_sbom_file(path: Path) -> Sbom:
+    return read_sbom(sbom_bytes(path), str(path))
 
 
 def read_sbom(data: bytes, name: str) -> Sbom:
     """Raises UsageError, with the file's name and the cause."""
     try:
-        listed = list(islice(_listed(data), MAX_COMPONENTS + 1))
+        entries, structure = _contents(data)
+        listed = list(islice(entries, MAX_COMPONENTS + 1))
         if sum(len(one.purls) or 1 for one in listed) > MAX_COMPONENTS:
             raise ValueError(f"it has more than {MAX_COMPONENTS:,} components, which is the limit")
-        return _sorted_out(listed)
+        return _sorted_out(listed)._replace(structure=structure)
     except msgspec.ValidationError as error:
         raise UsageError(f"{name}: not {_FORMATS}: {error}. {MAKE_ONE}") from None
     except INPUT_FAULTS as error:
         raise UsageError(f"{name}: {cause_of(error)}") from None
 
 
-def _listed(data: bytes) -> Iterator[SbomEntry]:
+def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
     if len(data) > MAX_SBOM_BYTES:
         raise ValueError(f"it is larger than {MAX_SBOM_BYTES >> 20} MiB, which is the limit")
     text = decode_text(data).lstrip()
@@ -91,21 +103,23 @@ def _listed(data: bytes) -> Iterator[SbomEntry]:
     if not text:
         raise ValueError("it is empty")
     if text.startswith("<"):
-        return cyclonedx.components_of(*cyclonedx.from_xml(text))
+        return cyclonedx.from_xml(text)
     if not text.startswith("{"):
         raise ValueError(f"not {_FORMATS}; convert YAML and tag-value to JSON first. {MAKE_ONE}")
     document = msgspec.json.decode(text, type=_Document)
     document = document.sbom or document.predicate or document
     if document.bom_format == "CycloneDX":
-        return cyclonedx.components_of(
-            msgspec.convert(document.metadata, cyclonedx.Metadata | None), document.components or []
-        )
+        metadata = msgspec.convert(document.metadata, cyclonedx.Metadata | None)
+        return cyclonedx.contents(metadata, document.components or [], document.dependencies, document.serial_number)
     if document.spdx_version:
-        return spdx.packages_of(
-            msgspec.convert(document.packages or [], list[spdx.SpdxPackage]), document.relationships or []
+        packages, relationships = (
+            msgspec.convert(document.packages or [], list[spdx.SpdxPackage]),
+            document.relationships,
         )
+        entries = list(islice(spdx.packages_of(packages, relationships or []), MAX_COMPONENTS + 1))
+        return entries, spdx.structure_of(entries, relationships or [], document.document_describes)
     if document.graph is not None:
-        return spdx.elements_of(document.graph)
+        return spdx.elements_of(document.graph), Structure()
     raise ValueError(
         f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`. {MAKE_ONE}"
     )
@@ -120,10 +134,12 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
     components: dict[Component, None] = {}
     unusable: dict[Unusable, None] = {}
     by_cpe: dict[CpeComponent, None] = {}
+    entries: list[tuple[Component | CpeComponent, SbomEntry]] = []
     choice, not_packages = CpeChoice(listed), 0
     for count, one in enumerate(listed, 1):
         if product := choice.component(one):
             by_cpe[product] = None
+            entries.append((product, one))
             # A repository may also be a GitHub Action, which advisories do name by purl.
             if not any("pkg:github/" in purl for purl in filter(None, one.purls)):
                 continue
@@ -136,13 +152,15 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
                 unusable[Unusable(label, "it has no purl", one.is_versioned_library)] = None
         for purl in filter(None, one.purls):
             try:
-                components[_component(purl, version, one.name or "", system | one.hints)] = None
+                component = _component(purl, version, one.name or "", system | one.hints)
+                components[component] = None
+                entries.append((component, one))
             except UsageError as error:
                 unusable[Unusable(label, str(error), True)] = None
     if not (components or unusable or by_cpe):
         raise ValueError("it lists no components that are packages, so there is nothing to check")
     platforms = tuple(cpe for one in listed for cpe in cpes_of(one)) if by_cpe else ()
-    return Sbom(tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms)
+    return Sbom(tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms, tuple(entries))
 
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:

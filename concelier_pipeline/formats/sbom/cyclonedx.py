@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import msgspec
 from msgspec import field
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
+from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.packages.purls import split_purl
 from concelier_pipeline.packages.spellings import ACTION, GO_MODULE, SOURCE_NAMED
 
@@ -33,6 +35,10 @@ class CycloneDxComponent(SbomObject):
     components: "list[CycloneDxComponent] | None" = None
     cpe: str | None = None
 
+    @property
+    def ref(self) -> str:
+        return self.reference if isinstance(self.reference, str) else self.purl or ""
+
     def values_of(self, name: str) -> list[str]:
         return [one.value for one in self.properties or () if one.name == name and isinstance(one.value, str)]
 
@@ -41,19 +47,43 @@ class Metadata(SbomObject):
     component: CycloneDxComponent | None = None
 
 
-def components_of(metadata: Metadata | None, components: list[CycloneDxComponent]) -> Iterator[SbomEntry]:
-    # What the SBOM describes is mostly the user's own work, so it needs no purl.
-    subject = metadata.component if metadata else None
-    listed = subject and (subject.purl or subject.cpe or subject.type == "operating-system")
-    waiting = [*([subject] if subject and listed else (subject and subject.components) or []), *components][::-1]
+class _Dependency(SbomObject):
+    ref: str
+    depends_on: list[str] | None = None
+
+
+def _walk(components: list[CycloneDxComponent]) -> Iterator[CycloneDxComponent]:
+    waiting = components[::-1]
     while waiting:
-        one = waiting.pop()
-        cpes = [one.cpe, *one.values_of("syft:cpe23")]
-        of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(one.values_of("syft:package:type"))
-        yield SbomEntry(
-            one.name, text_only(one.version), [one.purl], one.type or "", _hints(one), cpes, of_distribution
-        )
+        yield (one := waiting.pop())
         waiting += reversed(one.components or ())
+
+
+def _entry(one: CycloneDxComponent) -> SbomEntry:
+    cpes = [one.cpe, *one.values_of("syft:cpe23")]
+    of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(one.values_of("syft:package:type"))
+    return SbomEntry(
+        one.name, text_only(one.version), [one.purl], one.type or "", _hints(one), cpes, of_distribution, one.ref
+    )
+
+
+def contents(
+    metadata: Metadata | None, components: list[CycloneDxComponent], dependencies: object, serial: object
+) -> tuple[Iterator[SbomEntry], Structure]:
+    subjects = [metadata.component] if metadata and metadata.component else []
+    links = [(one.ref, part.ref) for one in _walk(subjects + components) for part in one.components or ()]
+    # They play no part in finding flaws, so a fault in them does not refuse the SBOM.
+    with suppress(msgspec.ValidationError):
+        needs = msgspec.convert(dependencies or [], list[_Dependency])
+        links += [(one.ref, part) for one in needs for part in one.depends_on or ()]
+    number = serial.lower().removeprefix("urn:uuid:") if isinstance(serial, str) else None
+    # What the SBOM describes is mostly the user's own work, so it needs no purl.
+    own = [part for one in subjects for part in ([one] if _is_listed(one) else one.components or ())]
+    return map(_entry, _walk(own + components)), Structure(tuple(map(_entry, subjects)), tuple(links), number)
+
+
+def _is_listed(subject: CycloneDxComponent) -> bool:
+    return bool(subject.purl or subject.cpe or subject.type == "operating-system")
 
 
 def _hints(component: CycloneDxComponent) -> dict[str, str]:
@@ -89,7 +119,7 @@ def _syft_source(given: dict[str, str]) -> str | None:
     return f"{name}@{version}" if name and version else name
 
 
-def from_xml(text: str) -> tuple[Metadata, list[CycloneDxComponent]]:
+def from_xml(text: str) -> tuple[Iterator[SbomEntry], Structure]:
     """Raises ValueError."""
     from defusedxml import ElementTree
 
@@ -100,7 +130,12 @@ def from_xml(text: str) -> tuple[Metadata, list[CycloneDxComponent]]:
     if not root.tag.startswith("{http://cyclonedx.org/schema/bom/"):
         raise ValueError("this XML is no CycloneDX document")
     subject = root.find("{*}metadata/{*}component")
-    return Metadata(None if subject is None else _component(subject)), _components(root)
+    dependencies = [
+        {"ref": one.get("ref"), "dependsOn": [part.get("ref") for part in one]}
+        for one in root.iterfind("{*}dependencies//{*}dependency")
+    ]
+    metadata = Metadata(None if subject is None else _component(subject))
+    return contents(metadata, _components(root), dependencies, root.get("serialNumber"))
 
 
 def _components(parent: "Element") -> list[CycloneDxComponent]:

@@ -21,6 +21,8 @@ class SbomEntry(NamedTuple):
     cpes: Sequence[str | None] = ()
     # The tool found it in a distribution's package database, whatever purl it gave it.
     of_distribution: bool = False
+    # By which the document refers to it.
+    ref: str = ""
 
     @property
     def known_version(self) -> str:

@@ -1,12 +1,14 @@
 """SPDX 2 and 3, as JSON."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
 from msgspec import field
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
+from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.packages.purls import split_purl
 from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
 
@@ -102,8 +104,26 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
         )
         of_distribution = bool(_IN_PACKAGE_DATABASE.match(package.source_info or ""))
         yield SbomEntry(
-            package.name, text_only(package.version_info), package.purls, kind, hints, package.cpes, of_distribution
+            package.name,
+            text_only(package.version_info),
+            package.purls,
+            kind,
+            hints,
+            package.cpes,
+            of_distribution,
+            package.id,
         )
+
+
+def structure_of(entries: list[SbomEntry], relationships: list[SpdxRelationship], describes: object) -> Structure:
+    """CONTAINS tells nothing here, since an image contains all its packages, whichever program needs them."""
+    pairs = defaultdict(list)
+    for one in relationships:
+        pairs[one.relationship_type].append((one.spdx_element_id or "", one.related_spdx_element or ""))
+    described = [ref for _, ref in pairs["DESCRIBES"]] + (describes if isinstance(describes, list) else [])
+    links = [*pairs["DEPENDS_ON"], *((whole, part) for part, whole in pairs["DEPENDENCY_OF"])]
+    subjects = set(map(str, described))
+    return Structure(tuple(entry for entry in entries if entry.ref in subjects), tuple(links))
 
 
 def _as_source(package: SpdxPackage | None) -> str | None:

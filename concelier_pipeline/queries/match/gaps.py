@@ -22,6 +22,7 @@ from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed,
 from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import added_counts
 
 Place = tuple[str, str]
@@ -36,7 +37,7 @@ def _decoded(coverage: str) -> dict[Place, Holding]:
     return {(one.ecosystem, one.release): one for one in msgspec.json.decode(coverage, type=list[Holding])}
 
 
-def _holdings(catalog: Catalog) -> dict[Place, Holding]:
+def holdings(catalog: Catalog) -> dict[Place, Holding]:
     store, publication = catalog.store, catalog.last_publication()
     if publication.coverage:
         return _decoded(publication.coverage)
@@ -48,13 +49,23 @@ def _holdings(catalog: Catalog) -> dict[Place, Holding]:
     return _decoded(_counted_late[key])
 
 
+def extent_of(catalog: Catalog, ecosystem: str, release: str) -> Extent | None:
+    """How far the tenant covers it. None for not at all."""
+    held = holdings(catalog).get((ecosystem, release))
+    if held and held.extent == "whole":
+        return "whole"
+    if not {(ecosystem, ""), (ecosystem, release)}.isdisjoint(map(ecosystem_named, catalog.policy.covers)):
+        return "declared"
+    return "part" if held and held.extent == "part" else None
+
+
 class Gaps:
     """For one match."""
 
     def __init__(self, catalog: Catalog, has_records: Callable[[list[str]], bool]) -> None:
         self._catalog = catalog
         self._has_records = has_records
-        self._holdings = _holdings(catalog)
+        self._holdings = holdings(catalog)
         self._declared = set(map(ecosystem_named, catalog.policy.covers))
         self._asked: set[str] = set()
         self._taken_for_sources: list[str] = []
@@ -149,16 +160,15 @@ class Gaps:
         return None
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
-        """Feeds of other ecosystems do not count. Nor does one that was only tried by hand and never worked."""
-        if not self._catalog.is_latest:
-            return ()
-        stale = (
-            one
-            for one in feed_statuses(self._catalog.store, settings)
-            if one.stale and (one.listed or one.last_success)
-        )
-        return tuple(
-            StaleFeed(one.name, one.last_success)
-            for one in stale
-            if (ecosystems := feed_ecosystems(one.name)) is None or not self._asked.isdisjoint(ecosystems)
-        )
+        stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
+        return tuple(feed for feed in stale if bears_on(feed, self._asked))
+
+
+def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
+    """One that was only tried by hand and never worked does not count."""
+    stale = (one for one in feed_statuses(store, settings) if one.stale and (one.listed or one.last_success))
+    return [StaleFeed(one.name, one.last_success) for one in stale]
+
+
+def bears_on(feed: StaleFeed, ecosystems: set[str]) -> bool:
+    return (its_own := feed_ecosystems(feed.name)) is None or not ecosystems.isdisjoint(its_own)

@@ -8,6 +8,7 @@ from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.packages.verdicts import Verdict
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]
@@ -73,6 +74,8 @@ class Finding(WritesEveryKey, frozen=True):
     matched_by: Literal["purl", "cpe"] = "purl"
     # The standing decisions on the flaw's conflicts, which its verdict and band have followed.
     decisions: tuple[Decision, ...] = ()
+    # The latest VEX statement on it.
+    vex: VexNote | None = None
 
     @property
     def threat(self) -> tuple[bool, float]:
@@ -121,6 +124,14 @@ class StaleFeed(WritesEveryKey, frozen=True):
     last_success: str | None
 
 
+class UnusedVex(WritesEveryKey, frozen=True):
+    document: str
+    advisory_id: str
+    # The first few.
+    products: tuple[str, ...]
+    cause: str
+
+
 class MatchReport(WritesEveryKey, frozen=True):
     # In the order of the purls; then, where there are EPSS scores, by `threat`; then by advisory id.
     findings: tuple[Finding, ...]
@@ -136,8 +147,10 @@ class MatchReport(WritesEveryKey, frozen=True):
     stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may be incomplete.
     notices: tuple[str, ...]
-    # Findings that a decision has cleared. They trip no gate.
+    # Findings that a decision or a VEX statement has cleared. They trip no gate.
     suppressed: tuple[Finding, ...] = ()
+    # The VEX statements that apply to no finding.
+    unused_vex: tuple[UnusedVex, ...] = ()
 
     @property
     def upgrade_of(self) -> dict[str, str | None]:

@@ -45,7 +45,7 @@ class MatchLine(NamedTuple):
     epss: float | None = None
     epss_percentile: float | None = None
     matched_by: str | None = None
-    # Of each standing decision: who made it, and why.
+    # Of each standing decision and any VEX statement: who made it, and why.
     decided: Words = ()
 
 
@@ -72,6 +72,6 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 epss=one.epss.score if one.epss else None,
                 epss_percentile=one.epss.percentile if one.epss else None,
                 matched_by=one.matched_by,
-                decided=tuple(f"{decision.author}: {decision.why}" for decision in one.decisions),
+                decided=(*(f"{by.author}: {by.why}" for by in one.decisions), *([one.vex.in_words] if one.vex else [])),
             )
     yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)

@@ -15,6 +15,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.tables.frames import write_parquet
 from concelier_pipeline.queries.tables.tidy import TABLES
+from concelier_pipeline.queries.watches.progress import progress_made, watch_version
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import log_version
 from concelier_pipeline.snapshot.epss import epss_day
@@ -33,9 +34,9 @@ def tables_version(catalog: Catalog) -> str:
     unpublished = state.observation_sum if catalog.is_latest and state.revisions != catalog.revision else None
     readers = READER_VERSION, state.reader_version, RULES_VERSION
     columns = {name: list(table.columns) for name, table in TABLES.items()}
-    return sha256_hex(canonical_json([data, unpublished, readers, columns, epss_day(catalog), log_version(catalog)]))[
-        :16
-    ]
+    watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store)
+    joined = epss_day(catalog), log_version(catalog), watched, catalog.moment and exports.finding_events_by(catalog)
+    return sha256_hex(canonical_json([data, unpublished, readers, columns, joined]))[:16]
 
 
 def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, Path]:

@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
-from concelier_pipeline.queries.tables import decisions, facts, linksets, observations
+from concelier_pipeline.queries.tables import decisions, facts, findings, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 
 TABLES = {
@@ -17,6 +17,7 @@ TABLES = {
     "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),
     "resolutions": Tidy(columns_of(Resolution), resolutions),
     "decisions": Tidy(columns_of(decisions.DecisionLine), decisions.decision_lines),
+    "findings": Tidy(columns_of(findings.FindingLine), findings.finding_lines),
     "epss": Tidy(columns_of(facts.EpssLine), facts.epss_lines),
     "upstream_records": observations.RECORDS,
 }

@@ -10,13 +10,14 @@ from concelier_pipeline.stages.checks.cache import check_cache
 from concelier_pipeline.stages.checks.conflicts import check_conflicts
 from concelier_pipeline.stages.checks.determinism import check_determinism
 from concelier_pipeline.stages.checks.events import check_events
+from concelier_pipeline.stages.checks.findings import check_findings
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
 from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
-from concelier_pipeline.store.tables import CACHE, LINKSETS, STAGED
+from concelier_pipeline.store.tables import CACHE, LINKSETS, MATCHED_WATCHES, STAGED
 
 
 def repair_advice(tenant: str) -> str:
@@ -75,6 +76,15 @@ CACHE_AGREES = Check(
     lambda state: state.cached_through,
     check_cache,
     lambda store: store.count(CACHE),
+)
+# It holds nothing back, and so is not among CHECKS.
+FINDINGS_AGREE = Check(
+    "findings_agree",
+    "A sample of the watched products has the findings that a fresh match gives, and their events fit the schema.",
+    "watches",
+    lambda state: state.finding_events,
+    check_findings,
+    lambda store: store.count(MATCHED_WATCHES),
 )
 
 OF_LINKSETS = (DETERMINISM, CONFLICT_CODES)

@@ -33,7 +33,7 @@ class Ledger:
         self._home, self._tenant, self._store = settings.home, tenant, store
         self.state = load_delivery(store) if store else DeliveryState()
         self._saved = canonical_json(self.state)
-        # Of both event types, by result.
+        # Of all event types, by result.
         self.totals: Counter[str] = Counter()
         self._unsaved = 0
         self._refused: list[DocumentRow] = []

@@ -7,7 +7,7 @@ from concelier_pipeline.bus.journal import write_journal
 from concelier_pipeline.bus.sender import Sender
 from concelier_pipeline.bus.signing import refuse_without_required_key
 from concelier_pipeline.bus.spool import Spool, spool_root
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.queries.delivery import (
     DELIVERY_KEY,
     DeliveryState,
@@ -30,6 +30,7 @@ class Emitted(Report):
     emitted: int = 0
     pending: int = 0
     linkset_events: int = 0
+    finding_events: int = 0
     by_source: dict[str, int] = {}
     # For the person who ran it: events were spooled or refused, or the broker lacks earlier ones.
     notice: str | None = None
@@ -80,7 +81,8 @@ def _adopt(store: Store, broker: str) -> str | None:
 def _release(run: Run) -> Emitted:
     state = load_state(run.store)
     through: dict[str, int] = {OBSERVATION_UPDATED: state.published_through, LINKSET_UPDATED: state.linkset_events}
-    by_source, linkset_events = (
+    through[FINDING_UPDATED] = state.finding_events
+    by_source, linkset_events, finding_events = (
         _journal_release(run, event_type, state.released.get(event_type, 0), last)
         for event_type, last in through.items()
     )
@@ -88,7 +90,7 @@ def _release(run: Run) -> Emitted:
         state.released = through
         state.released_by_source = added_counts(state.released_by_source, by_source)
     pending = state.revisions - state.published_through
-    return Emitted(by_source.total(), pending, linkset_events.total(), dict(by_source))
+    return Emitted(by_source.total(), pending, linkset_events.total(), finding_events.total(), dict(by_source))
 
 
 def _journal_release(run: Run, event_type: str, after: int, through: int) -> Counter[str]:

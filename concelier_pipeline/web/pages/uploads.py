@@ -1,4 +1,4 @@
-"""The SBOMs that people have dropped on the page. They are kept for a while, so that the findings have an address."""
+"""The files that people have dropped on the page. They are kept for a while, so that the findings have an address."""
 
 import re
 from contextlib import suppress
@@ -33,4 +33,4 @@ def kept(home: Path, tenant: str, name: str) -> bytes:
     with suppress(FileNotFoundError):
         if re.fullmatch("[0-9a-f]{32}", name):
             return decompress((_folder(home, tenant) / name).read_bytes())
-    raise NotFoundError(f"that SBOM is not here; only the last {MOST_KEPT} are kept. Drop it on the page again.")
+    raise NotFoundError(f"that file is not here; only the last {MOST_KEPT} are kept. Drop it on the page again.")

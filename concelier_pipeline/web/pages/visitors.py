@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator
 from typing import Annotated
 
 from fastapi import Depends, Request
-from starlette.datastructures import FormData
+from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
 from concelier_pipeline.model.errors import UsageError
@@ -59,3 +59,13 @@ async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> FormD
 def text_of(form: FormData, name: str) -> str:
     value = form.get(name)
     return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+
+
+async def files_of(form: FormData, name: str) -> dict[str, bytes]:
+    """By file name. A field that was left empty is sent as a file with no name."""
+    files = {}
+    for file in (one for one in form.getlist(name) if isinstance(one, UploadFile)):
+        if file.filename:
+            files[file.filename] = await file.read()
+        await file.close()
+    return files

@@ -1,0 +1,105 @@
+"""What a record of any format says of its packages, as entries of OSV's `affected`."""
+
+from collections.abc import Iterator, Sequence
+from urllib.parse import unquote
+
+from concelier_pipeline.formats import osv_shape
+from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.databases import DATABASES
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, ecosystem_of
+from concelier_pipeline.packages.releases import ROLLING, stated_base
+from concelier_pipeline.packages.statements import named_versions, timeline_of
+from concelier_pipeline.packages.timeline import AFTER, Cut, Says
+from concelier_pipeline.packages.versions import scheme_of, sort_key
+
+_BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
+# By distribution, how OSV spells a release, where that is not the bare number.
+_RELEASES = {"Alpine": "v{}", "Red Hat": "enterprise_linux:{}"}
+
+
+class NotExpressibleError(ValueError):
+    """OSV has no way to say it, and leaving it out would call the package clean."""
+
+
+def entry_of(entries: Sequence[Affected]) -> Json | None:
+    """For one package and release. None if no version is affected. Raises NotExpressibleError."""
+    first = entries[0]
+    if all(one.status == "unaffected" and one.default_status != "affected" for one in entries):
+        return None
+    stated = _as_stated(entries) or _from_timeline(entries)
+    if not stated:
+        return None
+    package = {"ecosystem": _ecosystem(first), "name": _name(first)} | ({"purl": first.purl} if first.purl else {})
+    last_known = next(filter(None, (one.last_known_affected for one in entries)), None)
+    extras = {"database_specific": {"last_known_affected_version_range": last_known}} if last_known else {}
+    return {"package": package, **stated, **extras}
+
+
+def _ecosystem(entry: Affected) -> str:
+    ecosystem, suffix = ecosystem_of(entry.key or ""), (entry.ecosystem or "").partition(":")[2]
+    name = DATABASES[ecosystem].osv_name if ecosystem in DATABASES else None
+    name = name or _BY_FAMILY.get(ecosystem_family(entry.ecosystem or "")) or {"conan": "ConanCenter"}.get(ecosystem)
+    if not name:
+        raise NotExpressibleError(f"OSV has no ecosystem for {ecosystem}")
+    if suffix or "/" not in ecosystem or ecosystem.partition("/")[2] in ROLLING:
+        return f"{name}:{suffix}".rstrip(":")
+    base, *variant = entry.release.split(":")
+    if name == "Red Hat" and variant:
+        return f"{name}:{':'.join(variant[:2])}::{':'.join(variant[2:])}".rstrip(":")
+    if not (base := stated_base(ecosystem.partition("/")[0], entry.release, list(entry.versions))):
+        return name
+    is_long_term = name == "Ubuntu" and base.endswith(".04") and base[-4:-3] in "02468"
+    return f"{name}:{_RELEASES.get(name, '{}').format(base)}" + ":LTS" * is_long_term
+
+
+def _name(entry: Affected) -> str:
+    kind, _, path = unquote(entry.purl).removeprefix("pkg:").partition("/") if entry.purl else ("", "", entry.package)
+    if "/" in ecosystem_of(entry.key or ""):
+        return str(path).partition("/")[2]
+    return str(path).replace("/", ":") if kind == "maven" else str(path)
+
+
+def _as_stated(entries: Sequence[Affected]) -> Json | None:
+    """Where the ranges are OSV's already, as in the native format. That needs no order of versions."""
+    if any(one.status != "affected" or one.default_status == "affected" for one in entries):
+        return None
+    ranges = [
+        {"type": span.type, "events": list(span.events)} | ({"repo": span.repo} if span.repo else {})
+        for one in entries
+        for span in one.ranges
+    ]
+    versions = [version for one in entries for version in one.versions]
+    is_osv = osv_shape.fits(ranges, list[osv_shape.Range])
+    return _without_empty({"ranges": ranges, "versions": versions}) if is_osv else None
+
+
+def _from_timeline(entries: Sequence[Affected]) -> Json:
+    scheme = scheme_of(entries[0].key or "")
+    spans = timeline_of(scheme, entries).spans()
+    if doubt := next((span.state.reason for span in spans if span.state.says == Says.UNKNOWN), None):
+        raise NotExpressibleError(doubt)
+    keyed = [(key, text) for _, text in named_versions(entries) if (key := sort_key(scheme, text)) is not None]
+
+    def text_at(cut: Cut) -> str:
+        if (text := next((text for key, text in keyed if key == cut[0]), None)) is None:
+            raise NotExpressibleError("a range ends in a wildcard")
+        return text.removeprefix("v") if scheme == "golang" else text
+
+    def events(low: Cut | None, high: Cut | None) -> Iterator[Json]:
+        # OSV cannot start just above a version, so that version is included.
+        yield {"introduced": text_at(low) if low else "0"}
+        if high:
+            yield {"last_affected" if high[1] == AFTER else "fixed": text_at(high)}
+
+    ranges, versions = [], []
+    for low, high, _ in (span for span in spans if span.state.says == Says.AFFECTED):
+        if low and high and low[0] == high[0]:
+            versions.append(text_at(low))
+        else:
+            ranges.append({"type": "ECOSYSTEM", "events": list(events(low, high))})
+    return _without_empty({"ranges": ranges, "versions": versions})
+
+
+def _without_empty(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}

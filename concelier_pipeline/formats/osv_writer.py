@@ -1,0 +1,119 @@
+"""One source's record as valid OSV. A record that is OSV already keeps all that fits the schema."""
+
+import re
+from typing import NamedTuple
+from urllib.parse import quote
+
+from concelier_pipeline.formats import osv_shape
+from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.observation import Affected, Observation, Statements
+from concelier_pipeline.packages.identity import identify
+from concelier_pipeline.packages.statements import by_package
+
+_SEVERITY_TYPES = {"cvssv2": "CVSS_V2", "cvssv3": "CVSS_V3", "cvssv4": "CVSS_V4"}
+_REFERENCE_TYPES = {"fix": "FIX", "patch": "FIX", "advisory": "ADVISORY", "vendor-advisory": "ADVISORY"}
+_UNSAFE = re.compile(r"[^A-Za-z0-9._~:/?@!$&'()*+,;=%-]|%(?![0-9A-Fa-f]{2})")
+_URI_START = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?://(?:[^/?@]*@)?[^/?:@]*(?::[0-9]*)?(?:[/?]|$)|[^/])")
+
+
+class Written(NamedTuple):
+    record: Json
+    # Each package that OSV cannot describe, with the cause.
+    left_out: list[tuple[str, str]]
+
+
+def as_osv(observation: Observation, upstream: Json | None, osv_id: str, arrived_at: str) -> Written:
+    """`upstream` is the record itself, if that is OSV."""
+    stated, everything = upstream or {}, observation.everything()
+    record = {name: stated[name] for name, shape in osv_shape.FIELDS.items() if osv_shape.fits(stated.get(name), shape)}
+    if missing := [name for name in osv_shape.FIELDS if name not in record and (stated.get(name) or not upstream)]:
+        derived = _derived(observation, everything)
+        record |= {name: derived[name] for name in missing if derived.get(name)}
+    # The schema forbids keys of one's own, but has this place for them.
+    if others := {name: stated[name] for name in stated.keys() - {*osv_shape.FIELDS, "id", "affected"}}:
+        record["database_specific"] = others | record.get("database_specific", {})
+    if "references" in record:
+        record["references"] = [one | {"url": uri} for one in record["references"] if (uri := _as_uri(one["url"]))]
+    record.setdefault("modified", observation.published_at or arrived_at)
+    if observation.status == "active":
+        record.pop("withdrawn", None)
+    else:
+        record.setdefault("withdrawn", record["modified"])
+    if osv_id != observation.advisory_id:
+        record["aliases"] = list(dict.fromkeys([observation.advisory_id, *record.get("aliases", ())]))
+    entries, left_out = _entries(stated.get("affected"), everything.affected, bool(upstream))
+    if any(entry.get("severity") is not None for entry in entries):
+        # A record may rate the flaw or its packages, and not both.
+        record.pop("severity", None)
+    return Written({"id": osv_id, **record, "affected": entries}, left_out)
+
+
+def _as_uri(url: str) -> str | None:
+    """Real links hold spaces, quotes and brackets, which a URI must escape."""
+    address, *fragment = (
+        _UNSAFE.sub(lambda found: quote(found[0], safe=""), part) for part in url.strip().split("#", 1)
+    )
+    return "#".join([address, *fragment]) if _URI_START.match(address) else None
+
+
+def _derived(observation: Observation, everything: Statements) -> Json:
+    scores = ({"type": _SEVERITY_TYPES.get(one.system), "score": one.vector} for one in everything.severities)
+    by_score = {one["score"]: one for one in scores if osv_shape.fits(one, osv_shape.Severity)}
+    types = {
+        link.url: next(filter(None, map(_REFERENCE_TYPES.get, link.types)), "WEB") for link in everything.all_links()
+    }
+    words = [one.label for one in everything.severities if one.system == "label" and one.label]
+    return {
+        "schema_version": osv_shape.SCHEMA_VERSION,
+        "modified": observation.modified_at,
+        "published": observation.published_at,
+        "withdrawn": observation.withdrawn_at,
+        "summary": observation.title,
+        "details": observation.description or observation.title,
+        "aliases": [name for name in observation.aliases if fold(name) != fold(observation.advisory_id)],
+        "related": list(observation.related),
+        "upstream": list(observation.upstream),
+        "severity": list(by_score.values()),
+        "references": [{"type": kind, "url": url} for url, kind in types.items()],
+        "database_specific": {"source": observation.source, "converted_from": observation.format}
+        | ({"severity": words[0].upper()} if len(set(words)) == 1 else {}),
+    }
+
+
+def _entries(stated: object, read: tuple[Affected, ...], is_osv: bool) -> tuple[list[Json], list[tuple[str, str]]]:
+    """The OSV reader gives one entry for each object in the list, in the same order."""
+    objects = [one for one in stated if isinstance(one, dict)] if isinstance(stated, list) else []
+    entries, unfit, left_out = [], [], []
+    for entry, original in zip(read, objects if len(objects) == len(read) else [None] * len(read), strict=True):
+        if is_osv and original is not None and osv_shape.fits(mended := _mended(original), osv_shape.Entry):
+            entries.append(mended)
+        else:
+            unfit.append(entry)
+    for (key, _), of_package in by_package(unfit).items():
+        try:
+            entries += filter(None, [entry_of(of_package)])
+        except NotExpressibleError as cause:
+            left_out.append((of_package[0].purl or key, str(cause)))
+    return entries, list(dict.fromkeys(left_out))
+
+
+def _mended(entry: Json) -> Json:
+    """As OSV.dev does, PyPI's names are normalised: pip-audit finds no fix under any other spelling."""
+    mended = {name: value for name, value in entry.items() if value is not None}
+    package, ranges = mended.get("package"), mended.get("ranges")
+    if (
+        isinstance(package, dict)
+        and package.get("ecosystem") == "PyPI"
+        and isinstance(name := package.get("name"), str)
+    ):
+        mended["package"] = package | {
+            "name": known.key.partition(":")[2] if (known := identify("PyPI", name, None)) else name
+        }
+    if isinstance(ranges, list):
+        # Commits play no part for a package, and are often cut short, which the schema forbids.
+        is_git = [isinstance(one, dict) and one.get("type") == "GIT" for one in ranges]
+        kept = [one for one, git in zip(ranges, is_git, strict=True) if not git or osv_shape.fits(one, osv_shape.Range)]
+        mended["ranges"] = kept if kept or mended.get("versions") or not package else ranges
+    return mended

@@ -1,0 +1,32 @@
+"""What an SBOM is of, and which component needs which. Only VEX statements ask for this."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from concelier_pipeline.formats.sbom.listed import SbomEntry
+
+
+class Structure(NamedTuple):
+    subjects: tuple[SbomEntry, ...] = ()
+    # As references: a component, and one that it needs or holds.
+    links: tuple[tuple[str, str], ...] = ()
+    # CycloneDX's, without `urn:uuid:`.
+    serial: str | None = None
+
+    def only_through(self, products: Collection[str]) -> set[str]:
+        """These, and what is there only because they need it. What something else needs too is not theirs alone."""
+        needs = defaultdict(list)
+        for whole, part in self.links:
+            needs[whole].append(part)
+
+        def reached(starts: Iterable[str], barred: Collection[str]) -> set[str]:
+            found, waiting = set(), list(starts)
+            while waiting:
+                if (one := waiting.pop()) not in found and one not in barred:
+                    found.add(one)
+                    waiting += needs.get(one, ())
+            return found
+
+        inside = reached(products, ())
+        return inside - reached(needs.keys() - inside, set(products))

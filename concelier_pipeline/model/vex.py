@@ -1,0 +1,63 @@
+"""A VEX statement: someone's word on whether one flaw matters in one product. All formats are read into this."""
+
+from typing import Literal, NamedTuple
+
+from concelier_pipeline.model.shapes import Time, WritesEveryKey
+
+VexStatus = Literal["not_affected", "fixed", "affected", "under_investigation"]
+
+
+class Software(NamedTuple):
+    """However a document names it. `name` and `version` count only where there is no purl and no CPE."""
+
+    purl: str | None = None
+    cpe: str | None = None
+    name: str | None = None
+    version: str | None = None
+    # CycloneDX can instead point into an SBOM: at a `bom-ref` of the one with this serial number, if it gives one.
+    ref: str | None = None
+    serial: str | None = None
+
+    def __str__(self) -> str:
+        return self.purl or self.cpe or " ".join(filter(None, (self.name, self.version))) or self.ref or "nothing"
+
+
+class Target(NamedTuple):
+    """The software itself and all inside it or, with `within`, only where it is a part of that product."""
+
+    software: Software
+    within: Software | None = None
+    # A version or a `vers:` range, to which the software is limited.
+    versions: str | None = None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (str(self.software), self.versions, self.within and f"in {self.within}")))
+
+
+class VexNote(WritesEveryKey, frozen=True):
+    """What a statement says, as a finding shows it."""
+
+    status: VexStatus
+    author: str
+    why: str
+    justification: str | None
+    at: Time
+    expires_at: Time
+    # The file's name.
+    document: str
+
+    def has_expired(self, at: str) -> bool:
+        return bool(self.expires_at and self.expires_at <= at)
+
+    @property
+    def in_words(self) -> str:
+        until = f", until {self.expires_at[:10]}" if self.expires_at else ""
+        reasons = "; ".join(filter(None, (self.justification, self.why))) or "no reason given"
+        return f"VEX: {self.status.replace('_', ' ')}, by {self.author}{until}: {reasons}"
+
+
+class VexStatement(NamedTuple):
+    # The flaw's id, then its aliases.
+    flaws: tuple[str, ...]
+    targets: tuple[Target, ...]
+    note: VexNote

@@ -1,0 +1,122 @@
+"""Writes an OpenVEX statement that clears one finding for a while."""
+
+import uuid
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
+from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.times import now
+from concelier_pipeline.operations.judgments import checked_expiry, signed
+from concelier_pipeline.operations.watch import put_watch
+from concelier_pipeline.packages.cpes import ANY, is_cpe, parse_cpe
+from concelier_pipeline.packages.naming import identity_of, names
+from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.report import Finding, MatchReport
+from concelier_pipeline.queries.match.vex_targets import stated_product
+from concelier_pipeline.queries.watches.stored import match_watch, vex_documents
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, resolve
+from concelier_pipeline.store.protocol import Store
+
+_JUSTIFICATIONS = (
+    "component_not_present",
+    "vulnerable_code_not_present",
+    "vulnerable_code_not_in_execute_path",
+    "vulnerable_code_cannot_be_controlled_by_adversary",
+    "inline_mitigations_already_exist",
+)
+# The name of a watch's own document.
+ACCEPTED = "accepted.openvex.json"
+
+
+class Acceptance(NamedTuple):
+    advisory_id: str
+    # A purl or a CPE.
+    component: str
+    why: str
+    author: str
+    expires_at: str
+    justification: str | None = None
+    # Without one, it holds wherever the component is.
+    product: str | None = None
+
+
+def _statement(catalog: Catalog, asked: Acceptance, report: MatchReport) -> dict[str, Any]:
+    (why, author), expires_at = signed(asked.why, " ".join(asked.author.split())), checked_expiry(asked.expires_at)
+    if asked.justification not in (None, *_JUSTIFICATIONS):
+        raise UsageError(f"the justification must be one of: {', '.join(_JUSTIFICATIONS)}")
+    cpe = parse_cpe(asked.component) if is_cpe(asked.component) else None
+    if (cpe.version == ANY) if cpe else not parse_query(asked.component).version:
+        raise UsageError("give the package's version too, or the statement would clear every version")
+    finding = _finding(catalog, asked, [*report.findings, *report.suppressed])
+    component: dict[str, Any] = {"identifiers": {"cpe23": asked.component}} if cpe else {"@id": asked.component}
+    return {
+        "vulnerability": {"name": finding.advisory_id},
+        "products": [{"@id": asked.product, "subcomponents": [component]} if asked.product else component],
+        "status": "not_affected",
+        **({"justification": asked.justification} if asked.justification else {}),
+        "impact_statement": why,
+        "status_notes": openvex.status_notes(author, expires_at),
+        "timestamp": now(),
+    }
+
+
+def _finding(catalog: Catalog, asked: Acceptance, findings: list[Finding]) -> Finding:
+    meant = stated_product(asked.component)
+    of_component = (
+        one
+        for one in findings
+        if one.purl == asked.component or names(meant, None, identity_of(stated_product(one.purl)))
+    )
+    by_key = {fold(one.advisory_id): one for one in of_component}
+    name = fold(asked.advisory_id.strip())
+    if finding := by_key.get(name) or by_key.get(resolve(catalog, name)):
+        return finding
+    others = listed((one.advisory_id for one in by_key.values()), 10) or "none"
+    raise NotFoundError(
+        f"{asked.component[:200]} has no finding of {asked.advisory_id[:100]}; its findings are: {others}"
+    )
+
+
+def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any], author: str) -> bytes:
+    """The OpenVEX document, or a new one, with the statement at its end."""
+    at = statement["timestamp"]
+    document = {"@context": openvex.CONTEXT, "@id": uuid.uuid4().urn, "author": author, "timestamp": at, "version": 0}
+    if earlier:
+        read_vex(earlier, name)
+        document = msgspec.json.decode(decode_text(earlier))
+        if "statements" not in document or document.get("@context") != openvex.CONTEXT:
+            raise UsageError(f"{name} is not plain OpenVEX 0.2, so nothing can be added to it. Name another file.")
+    number = document.get("version")
+    document |= {"version": number + 1 if isinstance(number, int) else 1, "last_updated": at}
+    document["statements"] = [*(document.pop("statements", None) or ()), statement]
+    return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
+
+
+def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Path) -> dict[str, Any]:
+    """Gives the statement."""
+    with store.snapshot():
+        statement = _statement(catalog_of(store), asked, match(catalog_of(store), settings, [asked.component]))
+    file = output_file(path)
+    document = _with_statement(vex_bytes(file) if file.exists() else None, path_text(path), statement, asked.author)
+    with written_whole(file) as out:
+        out.write(document)
+    return statement
+
+
+def accept_in_watch(store: Store, settings: Settings, asked: Acceptance, watch: str) -> dict[str, Any]:
+    """Gives the statement."""
+    with store.snapshot():
+        statement = _statement(catalog_of(store), asked, match_watch(store, settings, watch))
+    with store.transaction():
+        document = _with_statement(vex_documents(store, watch).get(ACCEPTED), ACCEPTED, statement, asked.author)
+        put_watch(store, watch, None, {ACCEPTED: document}, asked.author)
+    return statement

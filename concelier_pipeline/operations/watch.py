@@ -1,0 +1,98 @@
+"""Adding, changing and removing watches. Each call is one transaction, and waits for no run."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.sbom import read_sbom
+from concelier_pipeline.formats.vex import read_vex, vex_bytes
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import NotFoundError, NotReadyError, TooLargeError, UsageError
+from concelier_pipeline.model.files import path_text
+from concelier_pipeline.model.ids import checked_slug, is_advisory_id
+from concelier_pipeline.model.times import now
+from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, vex_documents, watch_row
+from concelier_pipeline.snapshot.readiness import require_restored
+from concelier_pipeline.store.packing import compress, decompress
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Store, get_one
+from concelier_pipeline.store.state import load_document, load_state
+from concelier_pipeline.store.tables import DOCUMENTS, VEX_LOG, WATCHES, DocumentRow, VexRow, WatchRow
+
+MOST_COMPONENTS, MOST_VEX_DOCUMENTS = 20_000, 100
+
+# By name. None withdraws the document of that name.
+VexChanges = Mapping[str, bytes | None]
+
+
+def vex_files(paths: Iterable[Path]) -> VexChanges:
+    documents = {}
+    for path in paths:
+        if (name := path_text(path.name)) in documents:
+            raise UsageError(f"two VEX files are named {name}, and one would replace the other. Rename one.")
+        documents[name] = vex_bytes(path)
+    return documents
+
+
+def put_watch(
+    store: Store, name: str, sbom: bytes | None, vex: VexChanges, author: str, product: str | None = None
+) -> None:
+    """What is not given stays as it is: the SBOM, the product, and VEX documents of other names."""
+    checked_slug(name, "watch")
+    if sbom is not None:
+        read = read_sbom(sbom, "the SBOM")
+        if len(read.components) + len(read.by_cpe) > MOST_COMPONENTS:
+            raise TooLargeError(f"a watched SBOM may have {MOST_COMPONENTS:,} packages; watch its parts one by one")
+    if product and not (product.isprintable() and len(product) < 4096):
+        raise UsageError("the product must be one line of text")
+    for document, data in vex.items():
+        if not is_advisory_id(document):
+            raise UsageError(f"{document[:100]!r} cannot be the name of a VEX document")
+        if data is not None:
+            read_vex(data, document)
+    with store.transaction():
+        _require_writable(store)
+        old = watch_row(store, name) if sbom is None else get_one(store, WATCHES, name)
+        old = old if old and not old.removed else WatchRow(name, 0, "", "", 0, compress(b""))
+        new = replace(old, product=old.product if product is None else product)
+        if sbom is not None and sbom != decompress(old.sbom):
+            new = replace(new, sbom=compress(sbom))
+        if _log_vex(store, name, vex, author) or new != old:
+            _save(store, new)
+
+
+def remove_watch(store: Store, name: str, author: str) -> None:
+    """The next run closes its findings."""
+    with store.transaction():
+        _require_writable(store)
+        row = watch_row(store, name)
+        _log_vex(store, name, dict.fromkeys(vex_documents(store, name)), author)
+        _save(store, replace(row, removed=1, sbom=compress(b"")))
+
+
+def _require_writable(store: Store) -> None:
+    require_restored(store, load_state(store))
+    if store.format_version < FORMAT_VERSION:
+        raise NotReadyError(f"an earlier release built this tenant. Run `concelier run --tenant {store.tenant}` first.")
+
+
+def _save(store: Store, row: WatchRow) -> None:
+    counter = WatchCounter(load_document(store, COUNTER_KEY, WatchCounter).version + 1)
+    store.put(DOCUMENTS, [DocumentRow(COUNTER_KEY, canonical_json(counter))])
+    store.put(WATCHES, [replace(row, version=counter.version, at=now())])
+
+
+def _log_vex(store: Store, watch: str, changes: VexChanges, author: str) -> bool:
+    """Tells whether any document differs."""
+    current = vex_documents(store, watch)
+    if missing := [name for name, data in changes.items() if data is None and name not in current]:
+        raise NotFoundError(f"{watch} has no VEX document {missing[0]!r}; it has: {', '.join(current) or 'none'}")
+    if sum(data is not None for data in {**current, **changes}.values()) > MOST_VEX_DOCUMENTS:
+        raise TooLargeError(f"a watch may have {MOST_VEX_DOCUMENTS} VEX documents")
+    last = store.select(VEX_LOG, ["number"], order=["-number"], limit=1)
+    changed = [(name, data or b"") for name, data in changes.items() if data != current.get(name)]
+    numbered = enumerate(changed, last[0][0] + 1 if last else 1)
+    store.add(
+        VEX_LOG, [VexRow(number, watch, name, now(), author, compress(data)) for number, (name, data) in numbered]
+    )
+    return bool(changed)

@@ -1,0 +1,83 @@
+"""Whether what a VEX statement names is a given piece of software. In doubt it is not, since that would hide a flaw."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.vex import Software
+from concelier_pipeline.packages.cpes import ANY, Cpe, parse_cpe
+from concelier_pipeline.packages.purls import split_purl
+from concelier_pipeline.packages.query import PackageQuery, parse_query
+from concelier_pipeline.packages.spellings import Hints
+from concelier_pipeline.packages.text_ranges import text_spans
+from concelier_pipeline.packages.timeline import AFFECTED, Timeline
+from concelier_pipeline.packages.versions import UNORDERED, scheme_of, sort_key
+
+# These are compared as the release and the version, or only tell how one tool found the package.
+_NO_PART_OF_THE_NAME = frozenset({"distro", "epoch", "upstream", "package-id"})
+# Tools differ on whether they write these, so only another value counts against a match.
+_OFTEN_LEFT_OUT = frozenset({"arch", "type"})
+
+
+class Identity(NamedTuple):
+    """All that is known of a component, or of what an SBOM describes."""
+
+    purl: str | None = None
+    hints: Hints = ()
+    cpes: tuple[Cpe, ...] = ()
+    name: str | None = None
+    version: str | None = None
+
+
+def identity_of(software: Software) -> Identity:
+    cpes = filter(None, [parse_cpe(software.cpe or "")])
+    return Identity(software.purl, (), tuple(cpes), software.name, software.version)
+
+
+@lru_cache(maxsize=1 << 14)
+def _query(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
+    try:
+        return parse_query(purl, hints) if purl else None
+    except UsageError:
+        return None
+
+
+def names(software: Software, versions: str | None, given: Identity) -> bool:
+    if software.purl and (query := _query(given.purl, given.hints)):
+        is_named = _is_same_package(software.purl, given.purl or "", query)
+        return is_named and _is_among(scheme_of(query.package.key), query.version or given.version, versions)
+    if (wanted := parse_cpe(software.cpe or "")) and given.cpes:
+        same = (cpe for cpe in given.cpes if all(one in (ANY, other) for one, other in zip(wanted, cpe, strict=True)))
+        return any(_is_among(UNORDERED, cpe.version, versions) for cpe in same)
+    is_same_name = bool(software.name) and str(software.name).lower() == (given.name or "").lower()
+    return is_same_name and all(_is_among(UNORDERED, given.version, one) for one in (software.version, versions))
+
+
+def _is_same_package(purl: str, given_purl: str, given: PackageQuery) -> bool:
+    if not (wanted := _query(purl)) or wanted.package.key != given.package.key:
+        return False
+    ours, theirs = split_purl(purl).qualifiers, split_purl(given_purl).qualifiers
+    qualifiers_fit = all(
+        theirs.get(key, value if key in _OFTEN_LEFT_OUT else None) == value
+        for key, value in ours.items()
+        if key not in _NO_PART_OF_THE_NAME
+    )
+    is_same_version = not wanted.version or _is_same(scheme_of(given.package.key), wanted.version, given.version)
+    return qualifiers_fit and is_same_version and wanted.package.release in ("", given.package.release)
+
+
+def _is_same(scheme: str, one: str, other: str | None) -> bool:
+    """SemVer's order ignores what follows a `+`, but that tells one build from another."""
+    if not other or one == other:
+        return one == other
+    key = sort_key(scheme, one)
+    return key is not None and key == sort_key(scheme, other) and one.partition("+")[2] == other.partition("+")[2]
+
+
+def _is_among(scheme: str, version: str | None, versions: str | None) -> bool:
+    if not versions or versions in ("*", "vers:all/*"):
+        return True
+    if not versions.startswith(("vers:", "<", ">")):
+        return _is_same(scheme, versions, version)
+    key = sort_key(scheme, version) if version else None
+    return key is not None and Timeline(text_spans(scheme, versions, AFFECTED)).at(key) == AFFECTED

@@ -1,0 +1,89 @@
+"""Whether a VEX statement's targets include one component of one SBOM."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from concelier_pipeline.formats.sbom import Sbom
+from concelier_pipeline.formats.sbom.cpe_components import cpes_of
+from concelier_pipeline.formats.sbom.listed import SbomEntry
+from concelier_pipeline.model.vex import Software, Target
+from concelier_pipeline.packages.cpe_query import CpeComponent
+from concelier_pipeline.packages.cpes import is_cpe
+from concelier_pipeline.packages.naming import Identity, identity_of, names
+from concelier_pipeline.packages.query import Component
+
+_Matched = Component | CpeComponent
+
+
+def _identity(entry: SbomEntry) -> Identity:
+    return Identity(next(filter(None, entry.purls), None), (), tuple(cpes_of(entry)), entry.name, entry.known_version)
+
+
+def _as_matched(component: _Matched, known: Identity) -> Identity:
+    if isinstance(component, Component):
+        return known._replace(purl=component.purl, hints=component.hints)
+    return known._replace(cpes=component.cpes)
+
+
+def stated_product(text: str) -> Software:
+    """A purl, a CPE, or a name that may end in `@VERSION`."""
+    if text.lower().startswith("pkg:") or is_cpe(text):
+        return Software(cpe=text) if is_cpe(text) else Software(purl=text)
+    name, _, version = text.rpartition("@") if "@" in text[1:] and "://" not in text else (text, "", "")
+    return Software(name=name, version=version or None)
+
+
+class Parts:
+    """The components of one SBOM, or those that were typed."""
+
+    def __init__(self, sbom: Sbom, product: str | None) -> None:
+        self._structure = sbom.structure
+        self._subjects = [(entry.ref, _identity(entry)) for entry in sbom.structure.subjects]
+        self._subjects += [("", identity_of(stated_product(product)))] if product else []
+        # An SBOM may list one package in several places, each with a reference of its own.
+        self._places: dict[_Matched, list[tuple[str, Identity]]] = defaultdict(list)
+        for component, entry in sbom.entries:
+            self._places[component].append((entry.ref, _as_matched(component, _identity(entry))))
+        typed: list[_Matched] = [] if sbom.entries else [*sbom.components, *sbom.by_cpe]
+        for component in typed:
+            self._places[component].append(("", _as_matched(component, Identity())))
+        self._inside: dict[tuple[Software, str | None], set[str] | None] = {}
+        self.took_link_to_other_sbom = False
+
+    def __contains__(self, component: _Matched) -> bool:
+        return component in self._places
+
+    def is_named(self, component: _Matched, targets: Iterable[Target]) -> bool:
+        return all(any(self._holds(target, *place) for target in targets) for place in self._places[component])
+
+    def _holds(self, target: Target, ref: str, identity: Identity) -> bool:
+        software, within, versions = target
+        if within and not self._is_inside(ref, within, None):
+            return False
+        return self._is(software, versions, ref, identity) or self._is_inside(ref, software, versions)
+
+    def _is(self, software: Software, versions: str | None, ref: str, identity: Identity) -> bool:
+        if software.ref is None:
+            return names(software, versions, identity)
+        is_other_sbom = bool(software.serial and self._structure.serial) and software.serial != self._structure.serial
+        if software.ref and software.ref == ref and not is_other_sbom:
+            return names(Software(identity.purl, name=ref), versions, identity._replace(name=ref))
+        is_same_package = names(software, versions, identity)
+        self.took_link_to_other_sbom |= is_same_package and is_other_sbom
+        return is_same_package
+
+    def _is_inside(self, ref: str, product: Software, versions: str | None) -> bool:
+        if (product, versions) not in self._inside:
+            self._inside[product, versions] = self._refs_inside(product, versions)
+        inside = self._inside[product, versions]
+        return inside is None or ref in inside
+
+    def _refs_inside(self, product: Software, versions: str | None) -> set[str] | None:
+        """None for all of them."""
+        is_subject = [self._is(product, versions, *subject) for subject in self._subjects]
+        # An SPDX document may describe several things. The last is the one that the user named, if any.
+        if is_subject and (all(is_subject) or (is_subject[-1] and not self._subjects[-1][0])):
+            return None
+        places = (*self._subjects, *(place for places in self._places.values() for place in places))
+        products = {ref for ref, identity in places if ref and self._is(product, versions, ref, identity)}
+        return self._structure.only_through(products) if products else set()

@@ -1,0 +1,152 @@
+"""OSV.dev's three calls. A query gets the records behind the findings that `match` gives for it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from urllib.parse import quote, unquote
+
+from msgspec import Struct
+
+from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.ids import is_advisory_id, record_key
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
+from concelier_pipeline.packages.purls import join_purl, with_version
+from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.queries.osv.records import homes_of, served_records
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.state import load_state
+
+MOST_QUERIES = 1000
+# pip-audit never asks for a second page, so a page is as large as OSV.dev's may be.
+PAGE_RECORDS, _PAGE_BYTES = 3000, 30 << 20
+_MOST_FINDING_BYTES = 256 << 20
+
+
+class NotCoveredError(UsageError):
+    """An empty answer would read as clean."""
+
+
+class _Package(Struct):
+    name: str = ""
+    ecosystem: str = ""
+    purl: str = ""
+
+
+class Query(Struct):
+    package: _Package | None = None
+    version: str = ""
+    commit: str = ""
+    page_token: str = ""
+    # OSV.dev takes both spellings.
+    pageToken: str = ""
+
+    @property
+    def purl(self) -> str:
+        package = self.package or _Package()
+        if self.commit:
+            raise NotCoveredError("this server knows no git history, and so cannot answer for a commit")
+        if package.purl and (package.name or package.ecosystem):
+            raise UsageError("give a purl, or a name and an ecosystem, but not both")
+        purl = package.purl or _purl_of(package.ecosystem, package.name)
+        if parse_query(purl).version and self.version:
+            raise UsageError("the version is given both in the purl and beside it")
+        return with_version(purl, self.version) if self.version else purl
+
+
+def _purl_of(ecosystem: str, name: str) -> str:
+    if not name or ecosystem.partition(":")[0] not in OSV_ECOSYSTEMS:
+        raise UsageError(f"give a package's name and one of OSV's ecosystems, not {ecosystem[:100]!r}")
+    place, release = ecosystem_named(ecosystem)
+    kind, _, distribution = place.replace(" ", "-").partition("/")
+    if not distribution:
+        return join_purl(kind, name.removeprefix("https://"))
+    # In OSV, a distribution's package goes by the name that its flaws are filed under.
+    return f"{join_purl(kind, f'{distribution}/{name}')}?upstream={quote(name, safe='')}&distro={release}"
+
+
+def _accusers(finding: Finding) -> list[tuple[str, str]]:
+    """A record that cannot tell counts too, as it does for `--fail-on`."""
+    claims = [claim for claim in (*finding.claims, *finding.bundles) if claim.verdict != "unaffected"]
+    return [(one.source, one.advisory_id) for one in [one for one in claims if not one.silent] or claims]
+
+
+def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> list[list[Json]]:
+    """In the order of their ids, from each query's page token on."""
+    if len(queries) > MOST_QUERIES:
+        raise UsageError(f"a batch has at most {MOST_QUERIES:,} queries")
+    purls = [query.purl for query in queries]
+    try:
+        report = match(catalog, settings, purls, most_bytes=_MOST_FINDING_BYTES)
+    except NotFoundError as error:
+        raise NotCoveredError(*error.args) from None
+    if gaps := [one for one in report.unchecked if one.fails_gate or parse_query(one.component).version]:
+        raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {gaps[0].reason}")
+    wanted = defaultdict(set)
+    for finding in report.findings:
+        wanted[finding.purl].update(_accusers(finding))
+    everything = set().union(*wanted.values())
+    rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*one) for one in everything}
+    served = {(one.source, one.advisory_id): record for one, record, _ in served_records(catalog, rows, only)}
+    found = []
+    for query, purl in zip(queries, purls, strict=True):
+        after, records = query.page_token or query.pageToken, (served[one] for one in wanted[purl])
+        # A record that a decision has emptied no longer accuses anything.
+        speaking = (
+            one for one in records if one["affected"] or "concelier_decisions" not in one.get("database_specific", ())
+        )
+        found.append(sorted((one for one in speaking if one["id"] > after), key=lambda one: one["id"]))
+    return found
+
+
+def _page(records: list[Json]) -> Json:
+    """Empty fields are left out, as OSV.dev does. The token is the last id that was given."""
+    page: list[Json] = []
+    size = 0
+    for record in records[:PAGE_RECORDS]:
+        if (size := size + len(canonical_json(record))) > _PAGE_BYTES and page:
+            break
+        page.append(record)
+    more = {"next_page_token": page[-1]["id"]} if len(page) < len(records) else {}
+    return {"vulns": page, **more} if page else {}
+
+
+def query(catalog: Catalog, settings: Settings, asked: Query) -> Json:
+    [records] = _records_by_query(catalog, settings, [asked])
+    return _page(list(map(_safe_for_pip_audit, records)) if asked.purl.startswith("pkg:pypi/") else records)
+
+
+def _safe_for_pip_audit(record: Json) -> Json:
+    """It fails on an entry with no package and on a fix that is no version, and passes over a record with no entry."""
+
+    def is_readable(span: Json) -> bool:
+        fixes = (event["fixed"] for event in span["events"] if "fixed" in event)
+        return span["type"] != "ECOSYSTEM" or all(sort_key("pypi", fix) is not None for fix in fixes)
+
+    def readable(entry: Json) -> Json:
+        is_pypi = entry["package"]["ecosystem"] == "PyPI" and "ranges" in entry
+        return entry | {"ranges": list(filter(is_readable, entry["ranges"]))} if is_pypi else entry
+
+    return record | {"affected": [readable(entry) for entry in record["affected"] if "package" in entry]}
+
+
+def query_batch(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> Json:
+    found = _records_by_query(catalog, settings, queries) if queries else []
+    results = [_page([{"id": one["id"], "modified": one["modified"]} for one in records]) for records in found]
+    return {"results": results} if results else {}
+
+
+def vulnerability(catalog: Catalog, osv_id: str) -> Json:
+    """As at OSV.dev, letter case counts and an alias is not followed."""
+    name, sources = unquote(osv_id), load_state(catalog.store).sources
+    names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
+    rows = homes_of(catalog, list(filter(is_advisory_id, names)))
+    records = [record for _, record, _ in served_records(catalog, rows)]
+    if found := next((record for record in records if unquote(record["id"]) == name), None):
+        return found
+    others = f"; the same flaw is in: {', '.join(sorted(one['id'] for one in records)[:20])}" * bool(records)
+    raise NotFoundError(f"no record has the id {osv_id[:300]!r}{others}")

@@ -1,0 +1,61 @@
+"""The table of watched products' findings."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.shapes import Band, Time
+from concelier_pipeline.queries.tables.columns import Words
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.epss import epss_of
+from concelier_pipeline.store.protocol import PAGE_SIZE
+
+
+class FindingLine(NamedTuple):
+    watch: str
+    state: str
+    reason: str | None
+    purl: str | None = None
+    linkset: str | None = None
+    title: str | None = None
+    verdict: str | None = None
+    band: Band = None
+    known_exploited: bool = False
+    epss: float | None = None
+    fixed_in: Words = ()
+    since: Time = None
+    suppressed_by: str | None = None
+    author: str | None = None
+    expires_at: Time = None
+    finding_id: str | None = None
+
+
+def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
+    """Then a line for what was not checked, so that no product looks clean for want of data."""
+    from concelier_pipeline.queries.watches.findings import listed_watches, stored_findings
+
+    for batch in batched(stored_findings(catalog), PAGE_SIZE):
+        scores = epss_of(catalog, (one.advisory_id for *_, one in batch if one.advisory_id))
+        for watch, finding_id, since, one in batch:
+            yield FindingLine(
+                watch=watch,
+                state="suppressed" if one.suppressed_by else "open",
+                reason=one.reason,
+                purl=one.purl,
+                linkset=one.advisory_id,
+                title=one.title,
+                verdict=one.verdict,
+                band=one.band,
+                known_exploited=one.known_exploited,
+                epss=score.score if (score := scores.get(one.advisory_id or "")) else None,
+                fixed_in=one.fixed_in,
+                since=since,
+                suppressed_by=one.suppressed_by,
+                author=one.author,
+                expires_at=one.expires_at,
+                finding_id=finding_id,
+            )
+    for listed in () if catalog.moment else listed_watches(catalog.store):
+        gaps = [f"{count:,} not checked: {reason}" for reason, count in listed.unchecked.items()]
+        gaps += ["no run has matched it since it changed"] * listed.pending
+        yield from (FindingLine(listed.name, "unchecked", gap) for gap in gaps)

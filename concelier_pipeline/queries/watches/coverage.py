@@ -1,0 +1,47 @@
+"""How well a tenant covers each ecosystem of a watch, as a level that can fall."""
+
+from collections.abc import Iterable
+
+from concelier_pipeline.formats.sbom import Sbom
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.packages.databases import NO_ECOSYSTEM
+from concelier_pipeline.packages.identity import ecosystem_of
+from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.queries.coverage import CPE
+from concelier_pipeline.queries.match.gaps import bears_on, extent_of, holdings, stale_feeds
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import Catalog
+
+_NONE, _PART, _STALE, _WHOLE = range(4)
+SHORTFALLS = {
+    _NONE: "the tenant no longer holds an advisory database for it",
+    _PART: "the tenant now holds only part of its advisory database",
+    _STALE: "a feed that bears on it is past its age limit",
+}
+
+
+def places_of(sbom: Sbom) -> set[str]:
+    """Each as an ecosystem, and after a colon any release."""
+    packages = (parse_query(one.purl, one.hints).package for one in sbom.components)
+    places = {(ecosystem_of(package.key), package.release) for package in packages} | {(CPE, "") for _ in sbom.by_cpe}
+    return {f"{ecosystem}:{release}".rstrip(":") for ecosystem, release in places if ecosystem not in NO_ECOSYSTEM}
+
+
+class CoverageLevels:
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog, self._stale = catalog, stale_feeds(catalog.store, settings)
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes whenever a level may have."""
+        extents = [(*place, one.extent) for place, one in holdings(self._catalog).items()]
+        return sha256_hex(canonical_json([extents, self._catalog.policy.covers, self._stale]))[:16]
+
+    def of(self, places: Iterable[str]) -> dict[str, int]:
+        return {place: self._level(*place.partition(":")[::2]) for place in sorted(places)}
+
+    def _level(self, ecosystem: str, release: str) -> int:
+        extent = extent_of(self._catalog, ecosystem, release)
+        if extent in (None, "part"):
+            return _PART if extent else _NONE
+        return _STALE if any(bears_on(feed, {ecosystem}) for feed in self._stale) else _WHOLE

@@ -1,0 +1,140 @@
+"""A watch's findings: from a match, and from the store."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.event import FINDING_UPDATED
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
+from concelier_pipeline.model.vex import VexNote
+from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
+from concelier_pipeline.queries.exports import finding_events_by
+from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.queries.watches.stored import vex_documents
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
+from concelier_pipeline.store.tables import EVENTS, FINDINGS, MATCHED_WATCHES, WATCHES, FindingRow
+
+decode_finding = msgspec.json.Decoder(WatchedFinding).decode
+decode_summary = msgspec.json.Decoder(WatchSummary).decode
+_VERDICTS = ("unchecked", "unknown", "disputed", "affected")
+
+
+def as_watched(finding: Finding, is_decided_away: bool = False) -> WatchedFinding:
+    clearing = (one for one in finding.decisions if one.prefer and one.reason in ("range-disagree", "status-disagree"))
+    decision = next(clearing, None) if is_decided_away else None
+    return WatchedFinding(
+        purl=finding.purl,
+        advisory_id=finding.advisory_id,
+        verdict=finding.verdict,
+        title=finding.title,
+        band=finding.band,
+        known_exploited=finding.known_exploited,
+        fixed_in=tuple(sorted({claim.next_fix for claim in finding.claims if claim.next_fix})),
+        records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
+        decisions=tuple(one.id for one in finding.decisions),
+        suppressed_by="decision" if decision else None,
+        author=decision.author if decision else None,
+        reason=decision.why if decision else None,
+        expires_at=min((one.expires_at for one in finding.decisions if one.expires_at), default=None),
+    )
+
+
+def cleared_by(note: VexNote, finding: WatchedFinding) -> WatchedFinding:
+    reason = note.why or note.justification
+    return replace(finding, suppressed_by="vex", author=note.author, reason=reason, expires_at=note.expires_at)
+
+
+def bare_purl(purl: str) -> str:
+    """Qualifiers change with the tool, or with a point release of the system, and that makes no new finding."""
+    name, _, rest = purl.partition("?") if purl.startswith("pkg:") else (purl, "", "")
+    return name + "".join(rest.partition("#")[1:])
+
+
+def part_of(watch: str, purl: str) -> str:
+    return f"{watch}\t{sha256_hex(bare_purl(purl).encode())[:20]}"
+
+
+def by_key(watch: str, findings: Iterable[WatchedFinding]) -> dict[str, WatchedFinding]:
+    """Of several builds of one version, the one that is worst off stands for all."""
+
+    def gravity(one: WatchedFinding) -> tuple[object, ...]:
+        band = BANDS.index(one.band) if one.band else -1
+        return not one.suppressed_by, _VERDICTS.index(one.verdict), band, one.fixed_in, one.purl
+
+    return {f"{part_of(watch, one.purl)}\t{fold(one.advisory_id or '')}": one for one in sorted(findings, key=gravity)}
+
+
+def rows_of(store: Store, watch: str) -> list[FindingRow]:
+    return store.find(FINDINGS, *starting_with("key", f"{watch}\t"))
+
+
+def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFinding]]:
+    """Each with its watch, its id and since when it is open or suppressed. The past has only the open ones."""
+    store = catalog.store
+    if not catalog.moment:
+        rows = (row for page in pages(store, FINDINGS) for row in page)
+        yield from ((row.key.partition("\t")[0], row.id, row.since, decode_finding(row.body)) for row in rows)
+        return
+    found: dict[str, tuple[str, str, str, WatchedFinding]] = {}
+    for page in pages(store, EVENTS[FINDING_UPDATED], Compare("cursor", "<=", finding_events_by(catalog))):
+        for event in page:
+            envelope, earlier = msgspec.json.decode(event.body), found.pop(event.subject, None)
+            if envelope["change"] != "closed":
+                finding = msgspec.convert(envelope["finding"], WatchedFinding)
+                since = earlier[2] if earlier else envelope["occurred_at"]
+                found[event.subject] = envelope["watch"], event.subject, since, finding
+    yield from sorted(found.values(), key=lambda one: one[:2])
+
+
+class ListedWatch(WritesEveryKey, frozen=True):
+    name: str
+    product: str | None
+    changed_at: RequiredTime
+    vex: list[str]
+    # No run has matched it since it changed, so the numbers below are those of before.
+    pending: bool
+    open: int
+    known_exploited: int
+    suppressed: int
+    checked: int
+    # By reason, how many components were not checked.
+    unchecked: dict[str, int]
+
+
+def listed_watches(store: Store) -> list[ListedWatch]:
+    matched = {
+        name: (version, summary)
+        for name, version, summary in store.select(MATCHED_WATCHES, ("name", "version", "summary"))
+    }
+    listed = []
+    for name, version, at, product, removed in sorted(
+        store.select(WATCHES, ("name", "version", "at", "product", "removed"))
+    ):
+        if removed:
+            continue
+        matched_version, stored = matched.get(name, (0, b"{}"))
+        summary, counts = decode_summary(stored), Counter[str]()
+        for finding in (decode_finding(row.body) for row in rows_of(store, name)):
+            counts["suppressed" if finding.suppressed_by else "open"] += 1
+            counts["known_exploited"] += finding.known_exploited and not finding.suppressed_by
+        listed.append(
+            ListedWatch(
+                name=name,
+                product=product or None,
+                changed_at=at,
+                vex=list(vex_documents(store, name)),
+                pending=version != matched_version,
+                open=counts["open"],
+                known_exploited=counts["known_exploited"],
+                suppressed=counts["suppressed"],
+                checked=summary.checked,
+                unchecked=summary.unchecked,
+            )
+        )
+    return listed

@@ -1,0 +1,34 @@
+"""Stored findings against a fresh match, which knows nothing of what changed and so cannot have missed any of it."""
+
+import random
+from collections.abc import Iterator
+
+from concelier_pipeline.model.event import FINDING_UPDATED
+from concelier_pipeline.queries.watches.findings import as_watched, by_key, decode_finding, rows_of
+from concelier_pipeline.queries.watches.progress import why_findings_are_due
+from concelier_pipeline.queries.watches.stored import match_watch
+from concelier_pipeline.stages.checks.events import named_event_faults
+from concelier_pipeline.stages.checks.scope import Outcome, Scope
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.tables import MATCHED_WATCHES
+
+_WATCHES_SAMPLED, _EVENTS_SAMPLED = 3, 200
+
+
+def check_findings(run: Run, scope: Scope) -> Iterator[Outcome]:
+    store, last = run.store, scope.state.finding_events
+    names = sorted(name for (name,) in store.select(MATCHED_WATCHES, ["name"]))
+    if not scope.everything:
+        names = random.Random(last + scope.state.revisions).sample(names, min(len(names), _WATCHES_SAMPLED))
+    yield 0, named_event_faults(FINDING_UPDATED, store, range(max(last - _EVENTS_SAMPLED, 0) + 1, last + 1))[1]
+    for name in names:
+        with store.snapshot():
+            # Until a run has caught up with what someone has just changed, they differ for good reason.
+            if why_findings_are_due(store, run.settings):
+                return
+            findings = match_watch(store, run.settings, name).findings if scope.state.tally.get("linksets") else ()
+            stored = {row.key: decode_finding(row.body) for row in rows_of(store, name)}
+        kept = {key: one.gist for key, one in stored.items() if one.advisory_id and not one.suppressed_by}
+        fresh = {key: one.gist for key, one in by_key(name, map(as_watched, findings)).items()}
+        differing = sorted({key.rpartition("\t")[2] for key, _ in kept.items() ^ fresh.items()})
+        yield 1, {name: f"a fresh match differs on {', '.join(differing[:5])}"} if differing else {}

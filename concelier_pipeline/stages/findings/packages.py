@@ -1,0 +1,74 @@
+"""Findings by package. Many products share a package, so it is matched once for all of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.watch import WatchedFinding
+from concelier_pipeline.packages.query import Component, parse_query
+from concelier_pipeline.queries.match.assessment import Asked, Outcome
+from concelier_pipeline.queries.watches.findings import as_watched, bare_purl
+from concelier_pipeline.store.protocol import Store, get
+from concelier_pipeline.store.tables import WATCHED_PACKAGES, WatchedPackageRow
+
+
+class WatchedPackage(Struct, frozen=True):
+    """All of an SBOM's components with one purl, qualifiers aside, and for each its findings before any VEX."""
+
+    components: tuple[Component, ...]
+    findings: tuple[tuple[WatchedFinding, ...], ...]
+
+
+decode_package = msgspec.json.Decoder(WatchedPackage).decode
+
+
+def packages_of(components: Iterable[Component]) -> dict[str, tuple[Component, ...]]:
+    """By key."""
+    by_purl = defaultdict(list)
+    for component in sorted(components, key=lambda one: (one.purl, one.hints)):
+        by_purl[bare_purl(component.purl)].append(component)
+    return {sha256_hex(canonical_json(same))[:24]: tuple(same) for same in by_purl.values()}
+
+
+def watched_findings(outcome: Outcome) -> tuple[WatchedFinding, ...]:
+    return *map(as_watched, outcome.findings), *(as_watched(one, is_decided_away=True) for one in outcome.suppressed)
+
+
+def flaw_tags(outcome: Outcome) -> set[str]:
+    """A finding also rests on linksets that do not name the package, such as that of the CVE behind an erratum."""
+    findings = (*outcome.findings, *outcome.suppressed)
+    ids = [finding.advisory_id for finding in findings]
+    ids += [claim.advisory_id for finding in findings for claim in finding.claims]
+    ids += [severity.advisory_id for finding in findings for severity in finding.severities]
+    return {tags.name(fold(name)) for name in ids}
+
+
+def next_expiry(findings: Iterable[WatchedFinding]) -> str:
+    return min((one.expires_at for one in findings if one.expires_at), default="")
+
+
+def save_packages(store: Store, packages: Mapping[str, Sequence[Component]], outcomes: Mapping[Asked, Outcome]) -> None:
+    """One whose findings have changed is marked, and stays so until its watches are told. A kill cannot lose that."""
+    stored, rows = get(store, WATCHED_PACKAGES, packages), []
+    for key, components in packages.items():
+        new = WatchedPackage(tuple(components), tuple(watched_findings(outcomes[one]) for one in components))
+        rests_on = {tags.package(name) for one in components for name in parse_query(one.purl, one.hints).keys}
+        rests_on = rests_on.union(*(flaw_tags(outcomes[one]) for one in components))
+        old = stored.get(key)
+        untold = bool(old and (old.untold or _without_titles(decode_package(old.body)) != _without_titles(new)))
+        expires_at = next_expiry(one for findings in new.findings for one in findings)
+        row = WatchedPackageRow(key, expires_at, int(untold), canonical_json(new), tuple(sorted(rests_on)))
+        if row != old:
+            rows.append(row)
+    store.put(WATCHED_PACKAGES, rows)
+
+
+def _without_titles(package: WatchedPackage) -> list[list[WatchedFinding]]:
+    """A reworded title is not worth a visit to each product."""
+    return [[replace(one, title=None) for one in findings] for findings in package.findings]

@@ -1,0 +1,151 @@
+"""Findings by product: matching one afresh, and telling all that have a package of its change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.watch import WatchedFinding, WatchSummary, Why
+from concelier_pipeline.queries.match.assessment import Asked, Assessment
+from concelier_pipeline.queries.match.matching import typed_list
+from concelier_pipeline.queries.match.vex import VexJudge
+from concelier_pipeline.queries.watches.coverage import SHORTFALLS, CoverageLevels, places_of
+from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, part_of, rows_of
+from concelier_pipeline.queries.watches.stored import Watch, read_watch
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.stages.findings.changes import record_changes
+from concelier_pipeline.stages.findings.packages import (
+    WatchedPackage,
+    decode_package,
+    flaw_tags,
+    next_expiry,
+    packages_of,
+    save_packages,
+    watched_findings,
+)
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, get_one
+from concelier_pipeline.store.tables import (
+    FINDINGS,
+    MATCHED_WATCHES,
+    WATCHED_PACKAGES,
+    WATCHES,
+    MatchedWatchRow,
+    WatchedPackageRow,
+)
+
+_WATCHES_AT_ONCE = 50
+
+
+def _judge(catalog: Catalog, watch: Watch) -> VexJudge:
+    return VexJudge(catalog, watch.vex, [typed_list(), watch.sbom])
+
+
+def _heard(judge: VexJudge | None, asked: Asked, findings: Iterable[WatchedFinding]) -> Iterator[WatchedFinding]:
+    for one in findings:
+        note, clears = judge.note_on(asked, one.advisory_id or "", one.records) if judge else (None, False)
+        yield cleared_by(note, one) if note and clears and not one.suppressed_by else one
+
+
+def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str) -> Counter[str]:
+    store = run.store
+    with store.snapshot():
+        row, matched = get_one(store, WATCHES, name), get_one(store, MATCHED_WATCHES, name)
+        watch = read_watch(store, row) if row and not row.removed else None
+    stored, had = rows_of(store, name), set(matched.tags if matched else ())
+    if not watch:
+        with store.transaction():
+            counts = record_changes(run, stored, {}, {one.part: "unwatched" for one in stored})
+            store.delete(MATCHED_WATCHES, OneOf("name", [name]))
+            store.delete(WATCHES, OneOf("name", [name]), Compare("version", "<=", row.version if row else 0))
+            _forget_unused(store, had)
+        return counts
+    assessment, judge = Assessment(catalog, typed_list(), [watch.sbom]), _judge(catalog, watch)
+    outcomes, packages = assessment.outcomes, packages_of(watch.sbom.components)
+    findings = [one for asked in outcomes for one in _heard(judge, asked, watched_findings(outcomes[asked]))]
+    earlier = decode_summary(matched.summary) if matched else WatchSummary()
+    summary = _summary(watch, assessment, levels.of(places_of(watch.sbom)), earlier)
+    lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
+    findings += [WatchedFinding(place, None, "unchecked", reason=SHORTFALLS[level]) for place, level in lost.items()]
+
+    has = set(map(tags.watched_package, packages))
+    for product in watch.sbom.by_cpe:
+        has.update(flaw_tags(outcomes[1, product]), (tags.cpe(cpe.key) for cpe in product.cpes))
+    causes: dict[str, Why] = {}
+    if not matched or matched.version != watch.row.version:
+        kept = {part_of(name, same[0].purl) for key, same in packages.items() if tags.watched_package(key) in had}
+        parts = {*(one.part for one in stored), *(part_of(name, one.purl) for one in findings if one.advisory_id)}
+        causes = dict.fromkeys(parts - kept, "sbom")
+    elif any(level < earlier.coverage.get(place, 0) for place, level in lost.items()):
+        causes = {one.part: "coverage" for one in stored}
+    new = MatchedWatchRow(name, watch.row.version, next_expiry(findings), canonical_json(summary), tuple(sorted(has)))
+    with store.transaction():
+        save_packages(store, packages, outcomes)
+        counts = record_changes(run, stored, by_key(name, findings), causes)
+        store.put(MATCHED_WATCHES, [new] if new != matched else [])
+        _forget_unused(store, had - has)
+    return counts
+
+
+def _summary(watch: Watch, assessment: Assessment, coverage: dict[str, int], earlier: WatchSummary) -> WatchSummary:
+    outcomes = assessment.outcomes.values()
+    missed = {one.label: one.unchecked.reason for one in outcomes if one.unchecked}
+    return WatchSummary(
+        checked=len({one.label for one in outcomes}) - len(missed),
+        unchecked=Counter([*missed.values(), *(one.reason for one in watch.sbom.unusable)]),
+        coverage=coverage,
+        best_coverage={place: max(level, earlier.best_coverage.get(place, 0)) for place, level in coverage.items()},
+        has_vex=bool(watch.vex.statements),
+    )
+
+
+def _forget_unused(store: Store, dropped: set[str]) -> None:
+    ours = (tag for tag in dropped if tag[0] == tags.Kind.WATCHED_PACKAGE)
+    unused = [tag.partition(" ")[2] for tag in ours if not store.count(MATCHED_WATCHES, OneOf("tags", [tag]))]
+    store.delete(WATCHED_PACKAGES, OneOf("key", unused))
+
+
+def tell_products(run: Run, catalog: Catalog, rows: Sequence[WatchedPackageRow]) -> Counter[str]:
+    """Brings the findings on these packages up to date in every watch that has them."""
+    store, by_watch, counts = run.store, defaultdict(list), Counter[str]()
+    for row in rows:
+        package = decode_package(row.body)
+        for (name,) in store.select(MATCHED_WATCHES, ["name"], OneOf("tags", [tags.watched_package(row.key)])):
+            by_watch[name].append(package)
+    for names in batched(sorted(by_watch), _WATCHES_AT_ONCE):
+        fresh: dict[str, WatchedFinding] = {}
+        parts, expiring = [], dict[str, str]()
+        for name, version, expires_at, summary in store.select(
+            MATCHED_WATCHES, ("name", "version", "expires_at", "summary"), OneOf("name", names)
+        ):
+            findings = (
+                _with_vex(catalog, name, version, by_watch[name])
+                if decode_summary(summary).has_vex
+                else _findings_of(by_watch[name], None)
+            )
+            if findings is not None:
+                fresh |= by_key(name, findings)
+                parts += [part_of(name, package.components[0].purl) for package in by_watch[name]]
+                soonest = next_expiry(one for one in findings if one.suppressed_by == "vex")
+                expiring |= {name: soonest} if soonest and not "" < expires_at <= soonest else {}
+        with store.transaction():
+            counts += record_changes(run, store.find(FINDINGS, OneOf("part", parts)), fresh, {})
+            matched = store.find(MATCHED_WATCHES, OneOf("name", expiring))
+            store.put(MATCHED_WATCHES, [replace(one, expires_at=expiring[one.name]) for one in matched])
+    return counts
+
+
+def _findings_of(packages: list[WatchedPackage], judge: VexJudge | None) -> list[WatchedFinding]:
+    pairs = (pair for package in packages for pair in zip(package.components, package.findings, strict=True))
+    return [one for component, findings in pairs for one in _heard(judge, component, findings)]
+
+
+def _with_vex(catalog: Catalog, name: str, version: int, packages: list[WatchedPackage]) -> list[WatchedFinding] | None:
+    """None if someone has changed the watch just now. The next run then matches all of it."""
+    with catalog.store.snapshot():
+        row = get_one(catalog.store, WATCHES, name)
+        watch = read_watch(catalog.store, row) if row and row.version == version else None
+    return _findings_of(packages, _judge(catalog, watch)) if watch else None

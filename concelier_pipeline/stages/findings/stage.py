@@ -1,0 +1,98 @@
+"""Brings watched products' findings up to date with the published linksets. It costs what changed."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from concelier_pipeline.formats.sbom import Sbom
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.errors import NotReadyError
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.times import now
+from concelier_pipeline.model.watch import FindingsProgress
+from concelier_pipeline.queries.match.assessment import Assessment
+from concelier_pipeline.queries.watches.coverage import CoverageLevels
+from concelier_pipeline.queries.watches.findings import decode_summary
+from concelier_pipeline.queries.watches.progress import (
+    PROGRESS_KEY,
+    expired_by,
+    has_watches,
+    progress_due,
+    progress_made,
+)
+from concelier_pipeline.snapshot.catalog import Present, catalog_of
+from concelier_pipeline.stages.findings.packages import decode_package, save_packages
+from concelier_pipeline.stages.findings.products import match_product, tell_products
+from concelier_pipeline.stages.findings.touched import touched_tags
+from concelier_pipeline.stages.reports import Report
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, get, pages
+from concelier_pipeline.store.tables import DOCUMENTS, MATCHED_WATCHES, WATCHED_PACKAGES, WATCHES, DocumentRow
+
+_PACKAGES_AT_ONCE = 500
+
+
+class Watched(Report):
+    opened: int = 0
+    changed: int = 0
+    closed: int = 0
+    # What was matched again: whole products, and single packages.
+    products: int = 0
+    packages: int = 0
+
+
+def update_findings(run: Run) -> Watched:
+    store = run.store
+    if not has_watches(store):
+        return Watched()
+    with run.lease():
+        catalog = catalog_of(store)
+        if not isinstance(catalog, Present) or not catalog.state.publications:
+            raise NotReadyError("the linksets are not published. Materialize `linksets` first.")
+        # Read first: what people change from here on is for the next run.
+        made, due, levels = (
+            progress_made(store),
+            progress_due(catalog, run.settings),
+            CoverageLevels(catalog, run.settings),
+        )
+        products, packages = _outdated(run, made, due, levels)
+        counts: Counter[str] = Counter()
+        for done, name in enumerate(sorted(products)):
+            report_progress("Matching watched products", done, len(products))
+            counts += match_product(run, catalog, levels, name)
+        for keys in batched(sorted(packages), _PACKAGES_AT_ONCE):
+            stored = {
+                key: decode_package(row.body).components for key, row in get(store, WATCHED_PACKAGES, keys).items()
+            }
+            components = Sbom(tuple({one for same in stored.values() for one in same}), (), 0)
+            save_packages(store, stored, Assessment(catalog, components, []).outcomes)
+        for rows in pages(store, WATCHED_PACKAGES, OneOf("untold", [1]), size=_PACKAGES_AT_ONCE):
+            counts += tell_products(run, catalog, rows)
+            store.put(WATCHED_PACKAGES, [replace(row, untold=0) for row in rows])
+        if due != made:
+            store.put(DOCUMENTS, [DocumentRow(PROGRESS_KEY, canonical_json(due))])
+    return Watched(counts["opened"], counts["changed"], counts["closed"], len(products), len(packages))
+
+
+def _outdated(
+    run: Run, made: FindingsProgress, due: FindingsProgress, levels: CoverageLevels
+) -> tuple[set[str], set[str]]:
+    """The watches to be matched whole, and the keys of the packages to be matched again."""
+    store, expired = run.store, expired_by(now())
+    if run.full or made.code != due.code or not store.select(MATCHED_WATCHES, ["name"], limit=1):
+        return {name for (name,) in store.select(WATCHES, ["name"])}, set()
+    products = {name for (name,) in store.select(WATCHES, ["name"], Compare("version", ">", made.watches))}
+    products.update(name for (name,) in store.select(MATCHED_WATCHES, ["name"], *expired))
+    packages = {key for (key,) in store.select(WATCHED_PACKAGES, ["key"], *expired)}
+    if made.coverage != due.coverage:
+        products.update(_with_other_coverage(store, levels))
+    for touched in touched_tags(store, made, due):
+        products.update(name for (name,) in store.select(MATCHED_WATCHES, ["name"], OneOf("tags", touched)))
+        packages.update(key for (key,) in store.select(WATCHED_PACKAGES, ["key"], OneOf("tags", touched)))
+    return products, packages
+
+
+def _with_other_coverage(store: Store, levels: CoverageLevels) -> list[str]:
+    summaries = store.select(MATCHED_WATCHES, ("name", "summary"))
+    return [name for name, summary in summaries if levels.of(had := decode_summary(summary).coverage) != had]

@@ -1,0 +1,42 @@
+from concelier_pipeline_tests.support.api import problem, serving
+from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.records import cve, osv
+from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, statement
+
+WIDGET, SHOP = "pkg:npm/widget@1.0.0", "/v1/watches/shop"
+FLAW, VEX = osv("GHSA-a", cve(1), package="widget"), openvex(statement(cve(1), "pkg:npm/shop", WIDGET))
+
+
+def test_a_match_takes_vex(tenant, client):
+    tenant.run(FLAW)
+    for packages in ({"purls": [WIDGET]}, {"sbom": cyclonedx(WIDGET)}):
+        assert client.post("/v1/lnm/match", json=packages | {"vex": [VEX]}).json()["unusedVex"]
+        assert client.post("/v1/lnm/match", json=packages | {"vex": [VEX], "product": "pkg:npm/shop"}).json()[
+            "suppressed"
+        ]
+
+
+def test_adding_changing_and_removing_a_watch(tenant, client):
+    tenant.run(FLAW)
+    assert problem(client.put(SHOP, json={"vex": [VEX]})) == (404, "not_found")
+    assert problem(client.put(SHOP, json=cyclonedx(WIDGET), headers={"Origin": "null"})) == (403, "cross_site")
+    client.put(SHOP, json=cyclonedx(WIDGET)).raise_for_status()
+    tenant.run()
+    client.put(SHOP, json={"vex": {"ours": VEX}, "product": "pkg:npm/shop"})
+    assert client.get(SHOP).json()["suppressed"]
+    [listed] = client.get("/v1/watches").json()["items"]
+    assert (listed["open"], listed["pending"], listed["vex"]) == (1, True, ["ours"])
+    client.put(SHOP, json={"vex": {"ours": None}})
+    assert client.get(SHOP).json()["findings"]
+    client.delete(SHOP)
+    tenant.run()
+    events = client.get("/v1/events", params={"type": "sbom.finding.updated"}).json()["items"]
+    assert [one["event"]["why"] for one in events] == ["sbom", "unwatched"]
+
+
+def test_a_token_that_only_reads_changes_no_watch(embedded):
+    embedded.run(FLAW)
+    token = concelier("token", "create").stdout.strip()
+    with serving() as server:
+        client = server.client(token=token)
+        assert problem(client.put(SHOP, json=cyclonedx(WIDGET))) == problem(client.delete(SHOP)) == (403, "read_only")
