@@ -1,6 +1,7 @@
 """Checks for failed, held and stale feeds. None blocks: what did arrive is still published."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import dagster as dg
@@ -12,13 +13,14 @@ from concelier_pipeline.defs.no_feeds import nothing_to_fetch
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.defs.tenant_checks import ERROR, CheckResult, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
+from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses, named_faults
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
 
 FRESH = "feeds_fresh"
 
 Cause = Callable[[FeedStatus], str | None]
+Judge = Callable[[list[FeedStatus]], CheckResult]
 
 
 def tenants_with_feeds(settings: Settings) -> list[str]:
@@ -38,20 +40,32 @@ def _result(statuses: list[FeedStatus], cause: Cause) -> CheckResult:
     return CheckResult(not faults, "; ".join(map(": ".join, faults)) or None, counts | shown)
 
 
+def _fetched(statuses: list[FeedStatus]) -> CheckResult:
+    """Names the files that were set aside, and passes: a check that is often red gets ignored."""
+    result = _result(statuses, lambda status: status.last_error)
+    rows = [(literal(one.name), literal(fault)) for one in statuses for fault in named_faults(one.set_aside)]
+    if not rows:
+        return result
+    count = sum(len(one.set_aside) for one in statuses)
+    description = result.description or f"Files set aside: {count:,}, such as {': '.join(rows[0])}"
+    return CheckResult(result.passed, description, result.metadata | {"set aside": table(("feed", "file"), rows)})
+
+
 def checks(names: Names) -> list[dg.AssetChecksDefinition]:
     def check(
-        asset: dg.AssetKey, name: str, description: str, cause: Cause, *after: dg.AssetKey
+        asset: dg.AssetKey, name: str, description: str, judge: Judge, *after: dg.AssetKey
     ) -> dg.AssetChecksDefinition:
         return tenant_check(
-            asset, name, description, lambda run, _: _result(feed_statuses(run.store, run.settings), cause), after=after
+            asset, name, description, lambda run, _: judge(feed_statuses(run.store, run.settings)), after=after
         )
 
     feeds, observations = names.asset("feeds"), names.asset("observations")
+    fresh, not_held = partial(_result, cause=_staleness), partial(_result, cause=lambda status: status.held)
     return [
-        check(feeds, "feeds_fetched", "Each feed's last fetch succeeded.", lambda status: status.last_error),
+        check(feeds, "feeds_fetched", "Each feed's last fetch succeeded.", _fetched),
         # A feed has succeeded only once its download is stored.
-        check(feeds, FRESH, "Each listed feed has succeeded lately.", _staleness, observations),
-        check(observations, "no_snapshot_held", "No snapshot's removals are held back.", lambda status: status.held),
+        check(feeds, FRESH, "Each listed feed has succeeded lately.", fresh, observations),
+        check(observations, "no_snapshot_held", "No snapshot's removals are held back.", not_held),
     ]
 
 

@@ -95,7 +95,7 @@ def feed_ecosystems(feed: str) -> Collection[str] | None:
         return DATABASES.keys()
     if feed.startswith("osv:"):
         return [name for name, database in DATABASES.items() if database.osv_name.lower() == feed[4:].lower()]
-    return ["rpm/redhat"] if feed == "csaf:redhat" else None
+    return ["rpm/redhat"] if feed in ("csaf:redhat", "csaf:redhat-vex") else None
 
 
 def holdings_of(store: Store, counts: Counts) -> list[Holding]:

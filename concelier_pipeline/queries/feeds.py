@@ -12,6 +12,7 @@ from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, load_documents
 
 FETCH_PREFIX = "fetch/"
+_MOST_NAMED = 10
 
 
 class FetchState(Struct):
@@ -21,6 +22,7 @@ class FetchState(Struct):
     last_attempt: str | None = None
     last_success: str | None = None
     last_error: str | None = None
+    set_aside: dict[str, str] = {}
 
 
 class FeedStatus(Struct, frozen=True, rename="camel"):
@@ -37,6 +39,8 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
     stale: bool
     # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int]
+    # By name, why each bad file was not read. They are asked for at each fetch, and fail nothing.
+    set_aside: dict[str, str]
 
     @property
     def problems(self) -> list[str]:
@@ -48,6 +52,12 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
         if not self.stale:
             return None
         return f"it last succeeded at {self.last_success[:19]}Z" if self.last_success else "it has never succeeded"
+
+
+def named_faults(set_aside: dict[str, str]) -> list[str]:
+    lines = [f"{name}: {set_aside[name]}" for name in sorted(set_aside)[:_MOST_NAMED]]
+    more = len(set_aside) - len(lines)
+    return [*lines, f"and {more:,} more, which `concelier status --json` lists"] if more else lines
 
 
 def feed_statuses(store: Store, settings: Settings) -> list[FeedStatus]:
@@ -67,7 +77,15 @@ def feed_statuses(store: Store, settings: Settings) -> list[FeedStatus]:
             attempt, success = fetched.last_attempt, fetched.last_success
             statuses.append(
                 FeedStatus(
-                    name, name in listed, attempt, success, error, snapshot.held, stale, snapshot.allowed_removals
+                    name,
+                    name in listed,
+                    attempt,
+                    success,
+                    error,
+                    snapshot.held,
+                    stale,
+                    snapshot.allowed_removals,
+                    fetched.set_aside,
                 )
             )
     return statuses

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import json
+import tarfile
 import threading
 import time
 import zipfile
@@ -13,6 +14,8 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
+
+import zstandard
 
 NVD_API = "/rest/json/cves/2.0"
 NVD_FILES = "/feeds/json/cve/2.0"
@@ -200,3 +203,16 @@ def publish_csaf(service, documents, folder="/csaf", algorithm="sha256", links=N
     service.files[f"{folder}/feed.json"] = as_json({"feed": feed})
     service.files[f"{folder}/index.txt"] = "\n".join(documents).encode()
     service.files[f"{folder}/changes.csv"] = "".join(changes).encode()
+
+
+def publish_csaf_archive(service, documents, folder="/csaf"):
+    """As Red Hat does. Gives its path."""
+    buffer, name = io.BytesIO(), "csaf_vex_2025-01-05.tar.zst"
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for path, document in documents.items():
+            member, data = tarfile.TarInfo(path), as_json(document)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    service.files[f"{folder}/archive_latest.txt"] = f"{name}\n".encode()
+    service.files[f"{folder}/{name}"] = zstandard.compress(buffer.getvalue())
+    return f"{folder}/{name}"

@@ -6,6 +6,7 @@ import typer
 from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import console, print_json, say, table, text
 from concelier_pipeline.operations.status import Status, status_of
+from concelier_pipeline.queries.feeds import named_faults
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
 
@@ -32,6 +33,7 @@ def _lines(status: Status) -> Iterator[str]:
     for feed in status.feeds:
         if feed.problems or feed.last_success:
             yield f"feed {feed.name}: " + ("; ".join(feed.problems) or f"last succeeded {_time(feed.last_success)}")
+        yield from (f"feed {feed.name}: set aside: {fault}" for fault in named_faults(feed.set_aside))
     if trouble := delivery.trouble(status.tenant):
         yield from f"broker {delivery.broker or ''}: {trouble}".split("\n")
     elif delivery.broker or delivery.last_error:

@@ -19,9 +19,9 @@ from concelier_pipeline.feeds.live.errors import (
     ComeBackLaterError,
     FeedError,
     FileError,
-    ForbiddenError,
     MissingError,
     PassingError,
+    RefusedError,
 )
 from concelier_pipeline.feeds.live.local import LocalFiles
 
@@ -144,7 +144,7 @@ class Client:
             if wait and wait > LONGEST_WAIT_SECONDS:
                 raise ComeBackLaterError(f"{cause}; it asks us to come back in {wait:,.0f} s")
             raise PassingError(cause, wait=wait)
-        raise {403: ForbiddenError, 404: MissingError, 410: MissingError}.get(status, FeedError)(cause)
+        raise {400: RefusedError, 403: RefusedError, 404: MissingError, 410: MissingError}.get(status, FeedError)(cause)
 
     def _write(self, response: httpx.Response, target: Path, name: str, max_size: int) -> None:
         length = int(response.headers.get("Content-Length", 0))

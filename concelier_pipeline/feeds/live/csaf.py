@@ -1,44 +1,37 @@
-"""A CSAF provider's documents, each checked against its published hash."""
+"""A CSAF provider's documents: those that its listings show to have changed, and in time all the others again."""
 
-import hashlib
-import re
+import zlib
+from collections.abc import Iterable
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
 
-from concelier_pipeline.feeds.live.address import confined
 from concelier_pipeline.feeds.live.client import Terms
-from concelier_pipeline.feeds.live.csaf_listings import WELL_KNOWN, Document, Listings
+from concelier_pipeline.feeds.live.csaf_archive import get_archive
+from concelier_pipeline.feeds.live.csaf_documents import Document, release_date, save_checked
+from concelier_pipeline.feeds.live.csaf_listings import WELL_KNOWN, Listings
 from concelier_pipeline.feeds.live.download import Download
-from concelier_pipeline.feeds.live.errors import FileError
-from concelier_pipeline.feeds.live.listed import ListedFetch, is_older
-from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.feeds.live.listed import ListedFetch, Listing, is_older, newest_of
+from concelier_pipeline.feeds.live.listed_memory import load_memory
+from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.times import format_time
 
 _CISA = "https://raw.githubusercontent.com/cisagov/CSAF/develop/csaf_files"
+_RED_HAT = "https://security.access.redhat.com/data/csaf/v2"
 PROVIDERS = {
     "cisa": f"{_CISA}/OT/white/cisa-csaf-ot-feed-tlp-white.json",
     "cisa-it": f"{_CISA}/IT/white/cisa-csaf-it-feed-tlp-white.json",
-    "redhat": "https://security.access.redhat.com/data/csaf/v2/advisories/",
+    "redhat": f"{_RED_HAT}/advisories/",
+    "redhat-vex": f"{_RED_HAT}/vex-feed/",
 }
-
-_HASH_FILE = Terms(max_size=1 << 20)
-_DIGEST = re.compile(rb"\b(?:[0-9a-f]{128}|[0-9a-f]{64})\b")
-_ALGORITHMS = {64: "sha256", 128: "sha512"}
-
-
-class _Tracking(Struct):
-    current_release_date: str
-
-
-class _Head(Struct):
-    tracking: _Tracking
-
-
-class _Dated(Struct):
-    document: _Head
+# Providers edit documents without changing their date, so each is read again this often.
+READ_AGAIN_DAYS = 30
+# Past this many documents, an archive is quicker than two requests for each.
+MOST_SINGLE_DOCUMENTS = 5_000
 
 
 def default_base(provider: str) -> str:
@@ -50,46 +43,53 @@ def default_base(provider: str) -> str:
 def fetch(download: Download) -> None:
     listings = Listings(download)
     documents = listings.documents
+    dates = {name: document.date for name, document in documents.items()}
+    digest = sha256_hex(msgspec.json.encode(dates))
     listed = ListedFetch(
         download,
-        {name: document.date for name, document in documents.items()},
-        listings.published,
+        Listing(dates, len(dates), newest_of(dates.values(), download), digest, listings.published),
+        load_memory(download),
         lambda name, path: _is_behind(documents[name], path),
         # Some providers list the time at which the file was written.
         dates_must_agree=False,
     )
     whole = listed.wants_snapshot(cheap_up_to=1_000, days_apart=7)
-    listed.fetch(documents if whole else listed.unread, lambda name: _save(download, documents[name]), whole)
+    if not listings.archives:
+        wanted = set(documents) if whole else listed.unread | _due_again(download, documents)
+    elif whole or download.days_since_baseline() >= READ_AGAIN_DAYS or len(listed.unread) > MOST_SINGLE_DOCUMENTS:
+        wanted, whole = _get_archives(download, listings, listed)
+    else:
+        wanted = listed.unread
+    download.advance(through=format_time(download.began))
+    listed.fetch(wanted, lambda name: save_checked(download, documents[name], Terms()), whole)
+
+
+def _get_archives(download: Download, listings: Listings, listed: ListedFetch) -> tuple[set[str], bool]:
+    """Gives the documents that are still wanted, and whether they make the feed whole."""
+    wanted = set(listings.documents)
+    for archive in listings.archives:
+        try:
+            wanted -= get_archive(download, archive, listings.documents)
+        except FeedError as error:
+            if len(wanted) <= MOST_SINGLE_DOCUMENTS:
+                download.warnings.append(f"{archive.link} is unusable, so documents are read singly ({error.cause})")
+            elif listed.first:
+                raise FeedError(error.cause, archive.link) from None
+            else:
+                download.set_aside[archive.link] = error.cause
+                return listed.unread, False
+    return wanted, True
+
+
+def _due_again(download: Download, names: Iterable[str]) -> set[str]:
+    """Each name has its own moment in the period. A few at each fetch stay under a host's limit on requests."""
+    if not (last := max(download.cursor.through, download.cursor.baseline)):
+        return set()
+    start, end = int(datetime.fromisoformat(last).timestamp()), int(download.began.timestamp())
+    return {name for name in names if (zlib.crc32(name.encode()) - start) % (READ_AGAIN_DAYS * 86400) < end - start}
 
 
 def _is_behind(document: Document, path: Path) -> bool:
-    with suppress(ValueError, msgspec.DecodeError):
-        tracking = msgspec.json.decode(decode_text(path.read_bytes()), type=_Dated).document.tracking
-        return document.date_is_listed and is_older(tracking.current_release_date, document.date)
+    with suppress(ValueError):
+        return document.date_is_listed and is_older(release_date(path.read_bytes()), document.date)
     return False
-
-
-def _save(download: Download, document: Document) -> Path:
-    url = confined(document.url, document.within)
-    path = download.save(url, Terms())
-    beside = [url.copy_with(path=f"{url.path}.{algorithm}") for algorithm in _ALGORITHMS.values()]
-    for hash_url in [confined(link, document.within) for link in document.hashes] or beside:
-        published = None
-        with suppress(FileError):
-            published = download.save(hash_url, _HASH_FILE)
-        if published:
-            _check_hash(path, published)
-            return path
-    if document.hashes or document.must_have_hash:
-        raise FileError("its hash file is missing")
-    return path
-
-
-def _check_hash(path: Path, published: Path) -> None:
-    found = _DIGEST.search(published.read_bytes().lower())
-    published.unlink()
-    if not found:
-        raise FileError("its hash file holds no hash")
-    with path.open("rb") as file:
-        if hashlib.file_digest(file, _ALGORITHMS[len(found[0])]).hexdigest() != found[0].decode():
-            raise FileError("it does not match its published hash")

@@ -1,9 +1,9 @@
 """From a provider's metadata, ROLIE feed or directory to the documents that it lists."""
 
 import csv
+import re
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 from urllib.parse import quote
 
 import httpx
@@ -12,23 +12,18 @@ from msgspec import Struct
 
 from concelier_pipeline.feeds.live.address import is_inside
 from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.csaf_documents import Document
 from concelier_pipeline.feeds.live.download import Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
+from concelier_pipeline.feeds.live.listed import is_older
 from concelier_pipeline.model.canonical import decode_text
 
 METADATA = "provider-metadata.json"
 WELL_KNOWN = f".well-known/csaf/{METADATA}"
 _PUBLIC_LABELS = ("WHITE", "CLEAR", "UNLABELED")
-
-
-class Document(NamedTuple):
-    url: httpx.URL
-    # The folder that it and its hashes must lie in.
-    within: httpx.URL
-    date: str
-    date_is_listed: bool
-    hashes: tuple[httpx.URL, ...]
-    must_have_hash: bool
+# A path that leads nowhere but down from its folder.
+_PLAIN_PATH = re.compile(r"([\w+-]+/)*[\w+-]+\.json", re.ASCII)
+_ARCHIVE_NAME = re.compile(rb"\s*([\w+.-]{1,100}\.tar\.\w{1,4})\s*")
 
 
 class _Link(Struct):
@@ -77,6 +72,7 @@ class _Index(Struct):
 class Listings:
     def __init__(self, download: Download) -> None:
         self.documents: dict[str, Document] = {}
+        self.archives: list[Document] = []
         # When a listing last changed.
         self.published = ""
         self._download = download
@@ -128,24 +124,45 @@ class Listings:
     def _read_feed(self, url: httpx.URL, feed: _Feed) -> None:
         for entry in feed.entry or []:
             hashes = tuple(self._resolve(url, link.href) for link in entry.link if link.rel == "hash")
-            self._include(self._resolve(url, entry.content.src), self._within, entry.updated, hashes)
+            target = self._resolve(url, entry.content.src)
+            document = Document(str(target), self._within, entry.updated, bool(entry.updated), hashes, self._trusted)
+            self._include(self._name(target, self._within), document)
 
     def _read_directory(self, folder: httpx.URL) -> None:
         changes = self._listing_if_any(folder.join("changes.csv"), Terms(_rows))
         ask = self._listing_if_any if changes else self._listing
         index = ask(folder.join("index.txt"), Terms(_rows))
         # Where nothing tells what has changed, everything is read again each day.
-        undated = "" if changes else None
+        undated = "" if changes else f"{self._download.began:%Y-%m-%d}"
+        deleted, prefix = self._deletions(folder), self._name(folder, folder)
         for listing in filter(None, (index, changes)):
-            for path, *date in _rows(listing):
-                self._include(folder.join(quote(path)), folder, date[0] if date else undated, ())
+            for path, *rest in _rows(listing):
+                listed = rest[0] if rest else ""
+                if path in deleted and not _is_later(listed, deleted[path]):
+                    continue
+                link = quote(path)
+                name = prefix + path if _PLAIN_PATH.fullmatch(path) else self._name(folder.join(link), folder)
+                self._include(name, Document(link, folder, listed or undated, bool(listed), (), self._trusted))
+        with suppress(MissingError):
+            latest = self._download.save(folder.join("archive_latest.txt"), Terms())
+            if named := _ARCHIVE_NAME.fullmatch(latest.read_bytes()):
+                self.archives.append(Document(named[1].decode(), folder))
 
-    def _include(self, url: httpx.URL, within: httpx.URL, listed: str | None, hashes: tuple[httpx.URL, ...]) -> None:
-        date = f"{self._download.began:%Y-%m-%d}" if listed is None else listed
-        name = url.path.removeprefix(self._within.path) if is_inside(url, within) else self._address.quoted(url)
+    def _deletions(self, folder: httpx.URL) -> dict[str, str]:
+        """By path, when it was last deleted. Red Hat leaves deleted files in its other listings."""
+        # What cannot be read deletes nothing, since some hosts answer with a page for any file that they lack.
+        with suppress(MissingError, ValueError, csv.Error):
+            rows = _csv(self._listing(folder.join("deletions.csv"), Terms()))
+            return {row[0]: row[1] for row in sorted(rows) if row[1:]}
+        return {}
+
+    def _name(self, url: httpx.URL, within: httpx.URL) -> str:
+        return url.path.removeprefix(self._within.path) if is_inside(url, within) else self._address.quoted(url)
+
+    def _include(self, name: str, document: Document) -> None:
         # A listing may name a document once for each of its revisions.
-        if name not in self.documents or date > self.documents[name].date:
-            self.documents[name] = Document(url, within, date, bool(listed), hashes, self._trusted)
+        if name not in self.documents or document.date > self.documents[name].date:
+            self.documents[name] = document
 
     def _resolve(self, listing: httpx.URL, link: str) -> httpx.URL:
         there, here = self._moved
@@ -162,6 +179,13 @@ class Listings:
         return None
 
 
+def _is_later(listed: str, deleted: str) -> bool:
+    """A date that cannot be read removes nothing."""
+    with suppress(ValueError):
+        return bool(listed) and is_older(deleted, listed)
+    return True
+
+
 def _index(path: Path) -> _Index:
     try:
         index = msgspec.json.decode(decode_text(path.read_bytes()), type=_Index)
@@ -172,9 +196,13 @@ def _index(path: Path) -> _Index:
     return index
 
 
-def _rows(path: Path) -> list[list[str]]:
+def _csv(path: Path) -> list[list[str]]:
     lines = filter(None, map(str.strip, decode_text(path.read_bytes()).splitlines()))
-    rows = list(csv.reader(lines, skipinitialspace=True))
+    return list(csv.reader(lines, skipinitialspace=True))
+
+
+def _rows(path: Path) -> list[list[str]]:
+    rows = _csv(path)
     if wrong := next((row for row in rows if not row[0].endswith(".json")), None):
         raise ValueError(f"not a whole list of JSON files: {wrong[0][:80]!r}")
     return rows

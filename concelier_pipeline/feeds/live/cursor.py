@@ -14,6 +14,8 @@ class Cursor(Struct, frozen=True):
     baseline: str = ""
     # Every change before this time has been read.
     through: str = ""
+    # NVD's year files that were set aside.
+    owed_years: tuple[int, ...] = ()
     # By a digest of a file's URL, the headers that ask for it only if it has changed.
     conditions: dict[str, dict[str, str]] = {}
     # The folder with the feed's listings as they were last read.

@@ -6,8 +6,6 @@ from concelier_pipeline.feeds.live.cve_releases import DAY, Releases, midnight
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.model.times import format_time
 
-# Deltas sometimes leave records out.
-BASELINE_EVERY = 7 * DAY
 # A service with no release for this long has moved or stopped. A mirror may be older.
 _RECENT = 7 * DAY
 MIRROR_LOOK_BACK = 45 * DAY
@@ -27,7 +25,8 @@ def fetch(download: Download) -> None:
     today = midnight(latest)
     current = download.reaches(format_time(latest))
     if not start and cursor.baseline and not download.forced:
-        due = datetime.fromisoformat(cursor.baseline) + (DAY if download.held else BASELINE_EVERY)
+        # Deltas sometimes leave records out, so each day's baseline is read if there is one.
+        due = datetime.fromisoformat(cursor.baseline) + DAY
         if not (start := releases.get_baseline(today, due)):
             through = _get_days(releases, datetime.fromisoformat(cursor.through), today)
             # Yesterday's delta comes out some time after midnight. An older one that is missing will stay so.

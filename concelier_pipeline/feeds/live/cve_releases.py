@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from concelier_pipeline.feeds.live.download import ARCHIVE, Download
-from concelier_pipeline.feeds.live.errors import FeedError, ForbiddenError, MissingError
+from concelier_pipeline.feeds.live.errors import FeedError, MissingError, RefusedError
 from concelier_pipeline.feeds.live.local import local_path
 
 _HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -65,7 +65,7 @@ class Releases:
             # Only a baseline is large enough to be worth remembering.
             is_baseline = path.endswith(".zip.zip")
             return bool(download.get_if_changed(url, ARCHIVE, anyway) if is_baseline else download.get(url, ARCHIVE))
-        except ForbiddenError as error:
+        except RefusedError as error:
             self._refusal = f"; {download.address.place(url)} answered {error.cause}"
         except MissingError:
             pass

@@ -42,12 +42,18 @@ class Download:
     held: bool
     allow_removals: bool
     nvd_api_key: str
+    # Nothing of this feed has been stored yet.
+    is_new: bool
 
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
     # As in the manifest.
     files: dict[str, str] = field(default_factory=dict)
     folder: str | None = None
     snapshot: bool = False
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    spared: list[str] = field(default_factory=list)
+    # By name, why each bad file was not read. They do not fail the feed, and the next fetch asks for them again.
+    set_aside: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     # Why listings that were there last time could not be had. There is then no snapshot, and the fetch has failed.
     lost: list[str] = field(default_factory=list)
@@ -58,6 +64,7 @@ class Download:
         self._numbers = count()
         self._added: dict[str, str] = {}
         self._conditions = dict(self.cursor.conditions)
+        self._earlier: dict[Path, Path] = {}
 
     @property
     def forced(self) -> bool:
@@ -95,6 +102,8 @@ class Download:
         kept, path = self.memory / _digest(url), self._new_path()
         try:
             if self._save_if_changed(url, path, terms, known=kept.exists()):
+                if kept.exists():
+                    self._earlier[kept] = kept.replace(self._new_path())
                 path.replace(kept)
         except MissingError as error:
             if self.allow_removals or not kept.exists():
@@ -102,6 +111,10 @@ class Download:
                 raise
             self.lost.append(str(error))
         return kept
+
+    def earlier_copy(self, listing: Path) -> Path:
+        """What the listing replaced in this fetch, or else the listing itself."""
+        return self._earlier.get(listing, listing)
 
     def advance(self, **cursor: Any) -> None:
         """The files added so far are a whole window, and bring the cursor to this."""

@@ -37,6 +37,10 @@ class DownloadManifest(Struct, frozen=True):
     # False if the fetch failed further on.
     succeeded: bool
     allow_removals: bool
+    # By an archive's name in the folder, the members that are not to be read.
+    left_out: dict[str, list[str]] = {}
+    # The names, or starts of names, of the files that a snapshot lacks because they were set aside.
+    spared: list[str] = []
 
 
 class FeedFolder:
@@ -83,8 +87,11 @@ class FeedFolder:
         if manifest.folder:
             yield from iter_files([Path(manifest.folder)])
         for stored, name in manifest.files.items():
+            left_out = set(manifest.left_out.get(stored, ()))
             for file in iter_files([self._taken / stored]):
                 member = file.name.partition(str(Path(self._path.name, self._taken.name, stored)))[2]
+                if member in left_out:
+                    continue
                 # A downloaded file must hold advisories, as one that a user names must. An archive of changes may not.
                 shown = f"{self.feed}/{name}{member}"
                 yield replace(file, name=shown, root="" if member else shown)

@@ -17,8 +17,8 @@ class MissingError(FileError):
     """The service has no such file."""
 
 
-class ForbiddenError(MissingError):
-    """Object stores answer 403 for a file that they do not have, so a refusal cannot be told from an absence."""
+class RefusedError(MissingError):
+    """Some hosts answer 400 or 403 for a file that they do not have, so a refusal cannot be told from an absence."""
 
 
 class ComeBackLaterError(FeedError):

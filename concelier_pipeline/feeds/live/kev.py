@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
+import httpx
 import msgspec
 from msgspec import Raw, Struct
 
 from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import Download
+from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.model.canonical import decode_text
 
 _FILE = "known_exploited_vulnerabilities.json"
+# CISA's own. Its web site refuses some cloud addresses.
+MIRROR = f"https://raw.githubusercontent.com/cisagov/kev-data/develop/{_FILE}"
 
 
 class _Catalogue(Struct, rename="camel"):
@@ -23,8 +27,23 @@ def default_base(_: str) -> str:
 
 def fetch(download: Download) -> None:
     address = download.address
-    download.get_if_changed(address.url if address.is_file else address.file(_FILE), Terms(_check))
+    url = address.url if address.is_file else address.file(_FILE)
+    try:
+        download.get_if_changed(url, Terms(_check))
+    except FeedError as error:
+        # Whoever gives another address may not want any other host to be asked.
+        if url != default_base(""):
+            raise
+        _get_from_mirror(download, error)
     download.advance()
+
+
+def _get_from_mirror(download: Download, fault: FeedError) -> None:
+    try:
+        download.get_if_changed(httpx.URL(MIRROR), Terms(_check))
+    except FeedError as error:
+        raise FeedError(f"{fault}; {error}") from None
+    download.warnings.append(f"it was read from CISA's mirror ({fault})")
 
 
 def _check(path: Path) -> None:

@@ -1,29 +1,24 @@
 """NVD: its year files at first, then the API for what has changed since."""
 
-import gzip
-import hashlib
-import zlib
-from contextlib import suppress
 from datetime import datetime, timedelta
-from functools import partial
-from pathlib import Path
 
 import httpx
 
-from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import Download
-from concelier_pipeline.feeds.live.errors import FeedError, MissingError
+from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError, PassingError
 from concelier_pipeline.feeds.live.nvd_api import Api
-from concelier_pipeline.model.times import format_time, parse_time
+from concelier_pipeline.feeds.live.nvd_files import folder_of_years, get_file, get_owed_years, get_years, owe_years
+from concelier_pipeline.model.times import format_time
 
 API_PATH, FILES_PATH = "rest/json/cves/2.0", "feeds/json/cve/2.0/"
 API = f"https://services.nvd.nist.gov/{API_PATH}"
 FILES = f"https://nvd.nist.gov/{FILES_PATH}"
-FIRST_YEAR = 2002
 # A change of status does not move a record's date, so no window shows it.
 BASELINE_EVERY_DAYS = 30
 # The file `modified` holds about eight days.
 _MODIFIED_SPAN = timedelta(days=7)
+# It is made every two hours. One that is older than this is no stand-in for the API.
+_MODIFIED_AGE = timedelta(days=1)
 
 
 def default_base(_: str) -> str:
@@ -52,13 +47,17 @@ def fetch(download: Download) -> None:
             api.probe()
         except MissingError as error:
             api, no_api = None, f"; {error}"
+    if download.cursor.owed_years and not whole:
+        get_owed_years(download, folders)
     if api:
-        if whole:
-            _get_baseline(download, folders, api)
-        reached = api.get_changes()
+        whole = whole and _get_baseline(download, folders, api)
+        try:
+            reached = api.get_changes()
+        except (PassingError, ComeBackLaterError) as error:
+            reached = _get_files_instead(download, folders, whole, error)
     else:
         try:
-            files = _folder_of_years(download, folders)
+            files = folder_of_years(download, folders)
         except MissingError as error:
             raise FeedError(f"{error}{no_api}") from None
         reached, whole = _get_files_alone(download, files, whole)
@@ -68,82 +67,54 @@ def fetch(download: Download) -> None:
     download.advance()
 
 
-def _folder_of_years(download: Download, folders: list[httpx.URL]) -> httpx.URL:
-    for folder in folders[:-1]:
-        with suppress(MissingError):
-            _get_meta(download, folder, str(FIRST_YEAR))
-            return folder
-    if len(folders) > 1:
-        _get_meta(download, folders[-1], str(FIRST_YEAR))
-    return folders[-1]
-
-
-def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> None:
+def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> bool:
+    """Gives whether all of the feed was read at once."""
     if folders:
         try:
-            dates = _get_years(download, _folder_of_years(download, folders), anyway=True)
-        except MissingError as error:
+            dates = get_years(download, folder_of_years(download, folders), anyway=True, must_exist=True)
+        except FeedError as error:
             # The API has all of it too, only slower.
-            download.warnings.append(f"a year file is missing, so everything is read through the API ({error})")
+            download.warnings.append(f"the year files cannot be had, so everything is read through the API ({error})")
         else:
             download.advance(baseline=format_time(download.began), through=min(dates))
-            return
-    api.get_everything()
+            return True
+    whole = api.get_everything()
+    owe_years(download, {})
+    return whole
+
+
+def _get_files_instead(download: Download, folders: list[httpx.URL], have_years: bool, fault: FeedError) -> str:
+    """Gives the time that has been reached. Raises the API's fault if the files cannot make up for it."""
+    if not folders:
+        raise fault
+    try:
+        files = folder_of_years(download, folders)
+        reached = get_file(download, files, "modified", anyway=True)
+        if reached < format_time(download.began - _MODIFIED_AGE):
+            raise fault
+        if not have_years and _leaves_gap(download, reached):
+            get_years(download, files, anyway=True)
+    except FeedError:
+        raise fault from None
+    download.warnings.append(f"the API failed, so changes were read from the files ({fault})")
+    download.advance(through=max(download.cursor.through, reached))
+    return reached
 
 
 def _get_files_alone(download: Download, files: httpx.URL, whole: bool) -> tuple[str, bool]:
     """Gives the time that has been reached, and whether all of the feed was read."""
     try:
-        reached = _get_file(download, files, "modified", anyway=True)
+        reached = get_file(download, files, "modified", anyway=True)
     except MissingError:
-        dates = _get_years(download, files, anyway=whole)
+        dates = get_years(download, files, anyway=whole)
         reached, through = max(dates), min(dates)
     else:
         through = reached
-        if whole := whole or download.cursor.through < format_time(datetime.fromisoformat(reached) - _MODIFIED_SPAN):
-            _get_years(download, files, anyway=True)
+        if whole := whole or _leaves_gap(download, reached):
+            get_years(download, files, anyway=True)
     download.advance(baseline=format_time(download.began) if whole else download.cursor.baseline, through=through)
     return reached, whole
 
 
-def _get_years(download: Download, files: httpx.URL, anyway: bool) -> list[str]:
-    dates = [_get_file(download, files, str(year), anyway) for year in range(FIRST_YEAR, download.began.year)]
-    try:
-        dates.append(_get_file(download, files, str(download.began.year), anyway))
-    except MissingError:
-        # A year's file appears with its first record.
-        if download.began.month > 1:
-            raise
-        dates.append(min(max(dates), parse_time(f"{download.began.year}-01-01")))
-    return dates
-
-
-def _get_file(download: Download, files: httpx.URL, name: str, anyway: bool) -> str:
-    """Gives the time at which it was made."""
-    made, digest = _get_meta(download, files, name)
-    download.get_if_changed(files.join(f"nvdcve-2.0-{name}.json.gz"), Terms(partial(_check_hash, digest)), anyway)
-    return min(made, format_time(download.began))
-
-
-def _get_meta(download: Download, files: httpx.URL, name: str) -> tuple[str, str]:
-    return _meta(download.save(files.join(f"nvdcve-2.0-{name}.meta"), Terms(_meta)))
-
-
-def _meta(path: Path) -> tuple[str, str]:
-    values = dict(line.strip().partition(":")[::2] for line in path.read_text("utf-8-sig").splitlines())
-    if not {"lastModifiedDate", "sha256"} <= values.keys():
-        raise ValueError("`lastModifiedDate` or `sha256` is missing")
-    return parse_time(values["lastModifiedDate"]), values["sha256"].lower()
-
-
-def _check_hash(expected: str, path: Path) -> None:
-    """The hash is that of the JSON. A server may have unpacked it for us."""
-    with path.open("rb") as file:
-        try:
-            found = hashlib.file_digest(
-                gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file, "sha256"
-            )
-        except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise ValueError("not a whole gzip file") from None
-    if found.hexdigest() != expected:
-        raise ValueError("its SHA-256 is not the one in its .meta file")
+def _leaves_gap(download: Download, modified_made: str) -> bool:
+    return download.cursor.through < format_time(datetime.fromisoformat(modified_made) - _MODIFIED_SPAN)

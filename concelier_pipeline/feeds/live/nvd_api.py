@@ -18,10 +18,15 @@ from concelier_pipeline.model.times import format_time, parse_time
 LONGEST_WINDOW = timedelta(days=120)
 # A record can become visible some time after the date that it bears.
 OVERLAP = timedelta(hours=2)
-PAGE_SIZE = 2000
+PAGE_SIZE, SMALL_PAGE_SIZE = 2000, 500
 RATE_SECONDS = 30.0
 _MOST_SCANS = 2
-_MOST_PAGES = 2000
+_MOST_PAGES = 4000
+_SHORTEST_WINDOW = timedelta(seconds=1)
+_MOST_SPLITS = 40
+# After this many windows in a row without one page, the service is taken to be down.
+_MOST_SILENT_WINDOWS = 3
+_BEFORE_ANY_RECORD = parse_time("1999-01-01")
 
 
 class _Cve(Struct):
@@ -45,6 +50,8 @@ class Api:
             raise FeedError("the NVD API key holds characters that no key has")
         self._download = download
         self._url = url
+        self._page_size = PAGE_SIZE
+        self._pages = self._splits = self._silent_windows = 0
         # Throttling has been both 403 and 429. Seven attempts outlast the span of the limit.
         self._terms = Terms(
             _page,
@@ -64,20 +71,45 @@ class Api:
                 self._download.save(url, replace(self._terms, attempts=1, throttled=(429,)))
                 answered.touch()
 
-    def get_everything(self) -> None:
-        began = format_time(self._download.began)
-        self._download.advance(baseline=began, through=min(began, self._get_window({})))
+    def get_everything(self) -> bool:
+        """Gives False if it failed part way, and left all of time to `get_changes`, whose windows can be split."""
+        download, began = self._download, format_time(self._download.began)
+        try:
+            download.advance(baseline=began, through=min(began, self._get_window({})))
+        except PassingError as error:
+            if not self._pages:
+                raise
+            download.warnings.append(f"it is read in windows, and so removes nothing this time ({error})")
+            download.advance(baseline=began, through=_BEFORE_ANY_RECORD)
+            return False
+        return True
 
     def get_changes(self) -> str:
         """Gives the time that has been reached, which is the service's if its clock is behind ours."""
         download = self._download
-        start = min(datetime.fromisoformat(download.cursor.through), download.began) - OVERLAP
+        known = min(datetime.fromisoformat(download.cursor.through), download.began)
+        start, ends = known - OVERLAP, list[datetime]()
         while start < download.began:
-            end = min(start + LONGEST_WINDOW, download.began)
-            answered = self._get_window({"lastModStartDate": _spelled(start), "lastModEndDate": _spelled(end)})
-            download.advance(through=min(format_time(end), answered))
-            start = end
+            end = ends.pop() if ends else min(start + LONGEST_WINDOW, download.began)
+            pages_before = self._pages
+            try:
+                answered = self._get_window({"lastModStartDate": _spelled(start), "lastModEndDate": _spelled(end)})
+            except PassingError:
+                if not self._may_split(end - start, silent=self._pages == pages_before):
+                    raise
+                # Deep pages of a crowded window time out, and each half has fewer.
+                ends += [end, start + (end - start) / 2]
+            else:
+                download.advance(through=min(format_time(max(end, known)), answered))
+                start = end
         return download.cursor.through
+
+    def _may_split(self, span: timedelta, silent: bool) -> bool:
+        self._splits += 1
+        if silent:
+            self._silent_windows += 1
+            self._page_size = SMALL_PAGE_SIZE
+        return span > _SHORTEST_WINDOW and self._splits <= _MOST_SPLITS and self._silent_windows < _MOST_SILENT_WINDOWS
 
     def _get_window(self, window: dict[str, str]) -> str:
         """Gives the time of the first answer."""
@@ -100,13 +132,16 @@ class Api:
                     return answered
                 if offset >= total or not page.vulnerabilities:
                     break
-        raise FeedError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
+        raise PassingError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
 
     def _get_page(self, window: dict[str, str], offset: int) -> _Page:
-        url = self._url.copy_with(params={**window, "resultsPerPage": PAGE_SIZE, "startIndex": offset})
+        url = self._url.copy_with(params={**window, "resultsPerPage": self._page_size, "startIndex": offset})
         page = _page(path := self._download.save(url, self._terms))
+        self._pages, self._silent_windows = self._pages + 1, 0
         if page.vulnerabilities:
             self._download.add(path, "/".join(["api", *window.values(), f"{offset}.json"]))
+            # The page is kept even if its window fails.
+            self._download.advance()
         return page
 
 

@@ -9,17 +9,20 @@ import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.live import osv_listing
 from concelier_pipeline.feeds.live.address import listed_file
 from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import ARCHIVE, Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
-from concelier_pipeline.feeds.live.listed import ListedFetch, forget_listing, is_older, newest_of
+from concelier_pipeline.feeds.live.listed import ListedFetch, is_older, newest_of
+from concelier_pipeline.feeds.live.listed_memory import forget_memory
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.times import format_time, parse_time
 
-# Past this many changes, the archive is quicker than a request for each.
-MOST_SINGLE_RECORDS = 5_000
-SMALL_FEED = 50_000
+# Past this many changes, and past this share of the feed, the archive is quicker than a request for each.
+MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE = 5_000, 0.02
+# Removing a record takes the archive. A small feed gets it at once, a huge one weekly, and the others daily.
+SMALL_FEED, HUGE_FEED = 50_000, 500_000
 
 
 class _Dated(Struct):
@@ -33,23 +36,23 @@ def default_base(_: str) -> str:
 
 def fetch(download: Download) -> None:
     folder = download.address.file(f"{download.argument}/") if download.argument else download.address.folder
-    listing = None
+    path = None
     with suppress(MissingError):
-        listing = download.listing(folder.join("modified_id.csv"), Terms(_dates))
-    if not listing or download.lost:
+        path = download.listing(folder.join("modified_id.csv"), Terms(osv_listing.check))
+    if not path or download.lost:
         _fetch_archives_alone(download, folder)
         return
-    dates = _dates(listing)
+    listing, memory = osv_listing.compare(download, path)
     listed = ListedFetch(
-        download, dates, published_at(listing), lambda name, path: _is_behind(path, dates[name]), dates_must_agree=True
+        download, listing, memory, lambda name, file: _is_behind(file, listing.dates[name]), dates_must_agree=True
     )
-    whole = listed.wants_snapshot(cheap_up_to=SMALL_FEED, days_apart=1) or len(listed.unread) > MOST_SINGLE_RECORDS
-    if whole:
+    wanted, days_apart = listed.unread, 7 if listing.size > HUGE_FEED else 1
+    many = len(wanted) > max(MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE * listing.size)
+    if whole := many or listed.wants_snapshot(SMALL_FEED, days_apart):
         # The archive can be older than the listing. Fetch what it lacks, or newer records would be removed.
-        had = _archived(_get_archives(download, folder, anyway=True))
-        wanted = {name for name, date in dates.items() if _id(name) not in had or is_older(had[_id(name)], date)}
-    else:
-        wanted = listed.unread
+        newer = osv_listing.newer_than(path, _archived(_get_archives(download, folder, anyway=True)))
+        listing.dates.update(newer)
+        wanted = set(newer)
     listed.fetch(wanted, lambda name: download.save(listed_file(folder, name), Terms()), whole)
 
 
@@ -59,7 +62,7 @@ def _fetch_archives_alone(download: Download, folder: httpx.URL) -> None:
         published = max(published_at(one) if one.stat().st_mtime else format_time(download.began) for one in archives)
         download.claim_snapshot(download.reaches(newest_of(_archived(archives).values(), download), published))
     # After a whole read, the earlier listing no longer tells what the store holds.
-    forget_listing(download)
+    forget_memory(download)
     download.advance()
 
 
@@ -95,24 +98,6 @@ def _is_behind(path: Path, listed: str) -> bool:
     with suppress(ValueError, msgspec.DecodeError):
         return is_older(msgspec.json.decode(decode_text(path.read_bytes()), type=_Dated).modified, listed)
     return False
-
-
-def _dates(listing: Path) -> dict[str, str]:
-    """By file. The whole export lists a record under each of its ecosystems, and one of them will do."""
-    chosen: dict[str, tuple[str, str]] = {}
-    with listing.open(encoding="utf-8-sig") as lines:
-        for line in filter(str.strip, lines):
-            date, _, path = line.strip().partition(",")
-            try:
-                entry = parse_time(date if path else ""), f"{path}.json"
-            except ValueError:
-                raise ValueError(f"not a list of dates and ids: {line[:80]!r}") from None
-            chosen[_id(entry[1])] = max(entry, chosen.get(_id(entry[1]), entry))
-    return {name: date for date, name in chosen.values()}
-
-
-def _id(name: str) -> str:
-    return name.rpartition("/")[2].removesuffix(".json")
 
 
 def _archived(archives: list[Path]) -> dict[str, str]:

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from msgspec.structs import replace
 
-from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.download_folder import MEMORY, DownloadManifest, FeedFolder, size_of
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import report_progress, waiting_aloud
 from concelier_pipeline.model.times import format_time, now
-from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
+from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, editing_document, load_document
@@ -57,10 +56,11 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
     for spec in specs:
         report.feeds[spec.name] = fetched = FeedFetched()
         folder = FeedFolder(run.settings.home, run.store.tenant, spec.name)
+        set_aside: dict[str, str] = {}
         try:
             with waiting_aloud(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
                 try:
-                    _fetch_feed(run, spec, folder, allow_removals, fetched)
+                    set_aside = _fetch_feed(run, spec, folder, allow_removals, fetched)
                 finally:
                     folder.abandon()
         except TimeoutError:
@@ -69,12 +69,17 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
             fetched.error = str(error)
         with editing_document(run.store, FETCH_PREFIX + spec.name, FetchState) as state:
             state.last_attempt, state.last_error = now(), fetched.error
+            # A fetch that failed may not have got as far as the files that were set aside before.
+            state.set_aside = state.set_aside | set_aside if fetched.error else set_aside
     return report
 
 
-def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:
+def _fetch_feed(
+    run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched
+) -> dict[str, str]:
+    """Gives the files that were set aside."""
     state = load_document(run.store, FETCH_PREFIX + spec.name, FetchState)
-    download = _begin(run, spec, folder, state.cursor, allow_removals)
+    download = _begin(run, spec, folder, state, allow_removals)
     with closing(download.client):
         try:
             _kind(spec).fetch(download)
@@ -90,6 +95,7 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
         )
     if download.advanced:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
+        fetched.warnings += [f"set aside: {fault}" for fault in named_faults(download.set_aside)]
         fetched.bytes = size_of(folder.draft, download.files)
         manifest = DownloadManifest(
             fetched_at=format_time(download.began),
@@ -101,11 +107,14 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             snapshot=download.snapshot,
             succeeded=not fetched.error,
             allow_removals=allow_removals,
+            left_out=download.left_out,
+            spared=download.spared if download.snapshot else [],
         )
         folder.offer(manifest)
+    return download.set_aside
 
 
-def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, cursor: Cursor, allow_removals: bool) -> "Download":
+def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, state: FetchState, allow_removals: bool) -> "Download":
     # These import httpx and stamina.
     from concelier_pipeline.feeds.live.address import FeedAddress
     from concelier_pipeline.feeds.live.client import Client
@@ -117,12 +126,11 @@ def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, cursor: Cursor, allow_r
     progress("asking", 0, None)
     key = (run.settings.nvd_api_key or "").strip()
     address = FeedAddress(base_of(spec), key)
-    if cursor.address != address.digest:
-        cursor = cursor.rewound(address.digest)
+    cursor = state.cursor if state.cursor.address == address.digest else state.cursor.rewound(address.digest)
     folder.begin(cursor)
     held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
-    client = Client(address, progress)
-    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, allow_removals, key)
+    client, is_new = Client(address, progress), not (state.downloads or state.last_success)
+    return Download(spec.argument, address, client, folder.draft, cursor, progress, held, allow_removals, key, is_new)
 
 
 def _kind(spec: FeedSpec) -> _Kind:

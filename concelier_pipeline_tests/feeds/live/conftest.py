@@ -80,6 +80,9 @@ class Feeds:
         with self.pipeline.store() as store:
             return {status.name: status for status in feed_statuses(store, self.pipeline.settings)}
 
+    def set_aside(self, name):
+        return self.statuses()[name].set_aside
+
     def cursor(self, name):
         with self.pipeline.store() as store:
             return load_document(store, FETCH_PREFIX + name, FetchState).cursor

@@ -1,9 +1,11 @@
+import re
 from datetime import timedelta
 
 import pytest
 
+from concelier_pipeline.feeds.live import csaf as csaf_feed
 from concelier_pipeline_tests.formats.samples import csaf
-from concelier_pipeline_tests.support.feed_servers import as_json, publish_csaf
+from concelier_pipeline_tests.support.feed_servers import Answer, as_json, publish_csaf, publish_csaf_archive
 
 WELL_KNOWN = "/.well-known/csaf/provider-metadata.json"
 
@@ -63,19 +65,153 @@ def test_a_document_that_fails_its_hash_is_left_out_until_it_is_right(feeds, ser
     publish_csaf(service, TWELVE, algorithm=algorithm)
     service.faults["/csaf/2025/exsa-3.json"].append(as_json(documents([3], day=9)["2025/exsa-3.json"]))
     result = feeds.refresh(feed)
-    assert result.error.endswith("2025/exsa-3.json: it does not match its published hash")
-    assert result.changes == {"added": 11}
-    assert feeds.sync(feed) == {"added": 1}
+    assert (result.error, result.changes) == (None, {"added": 11})
+    assert result.warnings == ["set aside: 2025/exsa-3.json: it does not match its published hash"]
+    assert feeds.statuses()["csaf:example"].last_success
+    assert (feeds.sync(feed), feeds.set_aside("csaf:example")) == ({"added": 1}, {})
 
 
-def test_a_whole_read_that_misses_a_document_removes_nothing(feeds, service):
+@pytest.mark.parametrize("path", ["2025/exsa-3.json", "2025/named-otherwise.json"])
+@pytest.mark.parametrize("fault", [Answer(404), Answer(500), b"{}"])
+def test_a_bad_document_stops_no_removal_and_is_not_removed(feeds_on_any_store, service, path, fault):
+    feeds, feed = feeds_on_any_store, f"csaf:example={service.url}/csaf"
+    third = {path: TWELVE["2025/exsa-3.json"]}
+    publish_csaf(service, documents(range(4, 30)) | third)
+    feeds.sync(feed)
+    publish_csaf(service, documents(range(5, 30)) | third)
+    service.files[f"/csaf/{path}"] = fault
+    assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({"removed": 1}, [path])
+    assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({}, [path])
+    publish_csaf(service, documents(range(5, 30)))
+    assert (feeds.sync(feed), feeds.set_aside("csaf:example")) == ({"removed": 1}, {})
+
+
+def test_many_bad_documents_fail_the_feed_and_nothing_is_removed(feeds, service):
     feed = f"csaf:example={service.url}/csaf"
     publish_csaf(service, documents(range(30)))
     feeds.sync(feed)
     publish_csaf(service, documents(range(1, 30)))
-    del service.files["/csaf/2025/exsa-3.json"]
+    for path in documents(range(1, 7)):
+        del service.files[f"/csaf/{path}"]
     result = feeds.refresh(feed)
-    assert ("HTTP 404" in result.error, result.changes) == (True, {})
+    assert (result.error.startswith("6 of 29 listed files could not be had"), result.changes) == (True, {})
+
+
+def test_an_edit_under_the_old_date_is_read_within_the_period(feeds, service, clock):
+    feed = f"csaf:example={service.url}/csaf"
+    publish_csaf(service, TWELVE, algorithm=None)
+    feeds.sync(feed)
+    edited = documents(range(12))
+    edited["2025/exsa-3.json"]["document"]["title"] = "Edited"
+    publish_csaf(service, edited, algorithm=None)
+    service.paths()
+    revised, reads = 0, []
+    for _ in range(5):
+        clock.now += timedelta(days=6)
+        revised += feeds.sync(feed).get("revised", 0)
+        reads.append([path for path in service.paths() if path.removeprefix("/csaf/") in TWELVE])
+    assert (revised, sum(map(len, reads))) == (1, 12)
+    assert max(map(len, reads)) < 12
+
+
+def test_a_throttled_first_read_is_finished_and_not_repeated(feeds, service, clock):
+    feed = f"csaf:example={service.url}/csaf/feed.json"
+    publish_csaf(service, TWELVE)
+    service.faults["/csaf/2025/exsa-5.json"].append(Answer(429, headers={"Retry-After": "3600"}))
+    result = feeds.refresh(feed)
+    assert ("come back" in result.error, result.changes) == (True, {"added": 7})
+    assert feeds.sync(feed) == {"added": 5}
+    clock.now += timedelta(days=7)
+    assert feeds.fetch(feed)["csaf:example"].files < 12
+
+
+@pytest.mark.parametrize("absent", [Answer(400), b"<html>Welcome</html>"])
+def test_files_that_need_not_be_there_may_be_absent_in_odd_ways(feeds, service, absent):
+    publish_csaf(service, TWELVE, algorithm="sha512")
+    service.absent = 400
+    service.files |= {"/csaf/deletions.csv": absent, "/csaf/archive_latest.txt": absent}
+    assert feeds.sync(f"csaf:example={service.url}/csaf") == {"added": 12}
+
+
+def delete(service, *numbers, day):
+    """The files stay listed."""
+    paths = documents(numbers)
+    service.files["/csaf/deletions.csv"] = "".join(f'"{p}","2025-01-{day:02}T00:00:00+00:00"\n' for p in paths).encode()
+    for path in paths:
+        del service.files[f"/csaf/{path}"]
+
+
+def test_a_deleted_document_that_stays_listed_is_removed_and_can_return(feeds, service):
+    feed = f"csaf:redhat={service.url}/csaf"
+    publish_csaf(service, documents(range(13)))
+    service.files["/csaf/index.txt"] += b"\n2025/exsa-13.json"
+    service.files["/csaf/2025/exsa-13.json"] = b""
+    delete(service, 12, 13, day=2)
+    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"added": 12}, {})
+    publish_csaf(service, TWELVE)
+    delete(service, 3, day=2)
+    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"removed": 1}, {})
+    publish_csaf(service, TWELVE | documents([3], day=3))
+    assert feeds.sync(feed) == {"added": 1}
+
+
+def singles(service):
+    return sorted(path.removeprefix("/csaf/") for path in service.paths() if re.search(r"exsa-\d+\.json$", path))
+
+
+def test_a_whole_read_starts_from_the_archive(feeds, service):
+    feed = f"csaf:redhat-vex={service.url}/csaf"
+    archive = publish_csaf_archive(service, TWELVE | documents([0], day=5))
+    publish_csaf(service, TWELVE | documents([0], day=5) | documents([3, 12], day=6))
+    # It is listed under the time at which its file was written, well before the archive was packed.
+    service.files["/csaf/changes.csv"] += b'"2025/exsa-1.json","2025-01-02T00:00:00+00:00"\n'
+    delete(service, 4, day=6)
+    result = feeds.refresh(feed)
+    assert (result.changes, result.observed.read, result.warnings) == ({"added": 12}, 12, [])
+    assert singles(service) == ["2025/exsa-12.json", "2025/exsa-3.json"]
+    assert (feeds.sync(feed), archive in service.paths()) == ({}, False)
+    service.files["/csaf/deletions.csv"] += b'"2025/exsa-5.json","2025-01-07T00:00:00+00:00"\n'
+    assert feeds.sync(feed) == {"removed": 1}
+
+
+def test_the_archive_is_read_again_for_edits_under_the_old_date(feeds, service, clock):
+    feed, edited = f"csaf:redhat={service.url}/csaf", documents(range(12))
+    publish_csaf(service, TWELVE)
+    publish_csaf_archive(service, TWELVE)
+    feeds.sync(feed)
+    edited["2025/exsa-3.json"]["document"]["title"] = "Edited"
+    publish_csaf_archive(service, edited)
+    clock.now += timedelta(days=30)
+    assert (feeds.sync(feed), singles(service)) == ({"revised": 1}, [])
+
+
+@pytest.mark.parametrize("fault", ["cut", "hash", "absent"])
+def test_a_small_feed_does_without_a_bad_archive(feeds, service, fault):
+    publish_csaf(service, TWELVE)
+    archive = publish_csaf_archive(service, TWELVE)
+    service.files |= {
+        "cut": {archive: service.files[archive][:-9]},
+        "hash": {f"{archive}.sha256": b"0" * 64},
+        "absent": {archive: Answer(404)},
+    }[fault]
+    result = feeds.refresh(f"csaf:redhat={service.url}/csaf")
+    assert (result.error, result.changes, len(singles(service))) == (None, {"added": 12}, 12)
+    assert "is unusable" in result.warnings[0]
+
+
+def test_a_large_feed_waits_for_its_archive_and_goes_on_with_changes(feeds, service, monkeypatch):
+    monkeypatch.setattr(csaf_feed, "MOST_SINGLE_DOCUMENTS", 5)
+    feed = f"csaf:redhat={service.url}/csaf"
+    publish_csaf(service, TWELVE)
+    archive = publish_csaf_archive(service, TWELVE)
+    service.faults[archive].append(Answer(404))
+    assert (feeds.refresh(feed).error, singles(service)) == (f"{archive[6:]}: HTTP 404 Not Found", [])
+    assert feeds.sync(feed) == {"added": 12}
+    publish_csaf(service, documents(range(1, 13)))
+    service.faults[archive].append(Answer(404))
+    assert (feeds.sync(feed), list(feeds.set_aside("csaf:redhat"))) == ({"added": 1}, [archive[6:]])
+    publish_csaf(service, documents(range(1, 14)))
+    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"added": 1, "removed": 1}, {})
 
 
 @pytest.mark.parametrize(("role", "added"), [("csaf_provider", {"added": 12}), ("csaf_trusted_provider", {})])
@@ -117,7 +253,8 @@ def test_no_listing_leads_to_another_host_or_path(feeds, service, elsewhere, whe
         "metadata": ("", "provider-metadata.json", as_json({"distributions": [rolie(f"{elsewhere.url}/feed.json")]})),
     }[where]
     service.files[f"/csaf/{path}"] = data
-    assert "outside" in feeds.refresh(f"csaf:example={service.url}/csaf/{base}").error
+    result = feeds.refresh(f"csaf:example={service.url}/csaf/{base}")
+    assert "outside" in (result.error or result.warnings[0])
     assert elsewhere.paths() == []
     assert all(path.startswith("/csaf/") for path in service.paths())
 
@@ -142,7 +279,8 @@ def test_a_document_behind_its_listing_is_asked_for_again(feeds, service, base):
     assert feeds.sync(feed) == {"revised": 1}
 
 
-def test_a_document_that_stays_behind_is_read_four_times(feeds, service, clock):
+def test_a_document_that_stays_behind_is_read_four_times(feeds, service, clock, monkeypatch):
+    monkeypatch.setattr(csaf_feed, "READ_AGAIN_DAYS", 10_000)
     list_ahead(service)
     reads = []
     for hours in (0, 1, 1, 1, 24, 24, 24, 100):

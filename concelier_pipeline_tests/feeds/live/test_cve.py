@@ -39,9 +39,8 @@ def test_days_away_are_made_up_from_closing_deltas(feeds, service, clock, feed):
     publish_cve(service, clock.now, closing=records(21, 22))
     publish_cve(service, clock.now + DAY, closing=records(23))
     clock.now += 2 * DAY
-    publish_cve(service, clock.now, delta=records(24), baseline=BASELINE)
+    publish_cve(service, clock.now, delta=records(24))
     assert feeds.sync(feed) == {"added": 3}
-    assert not any("all_CVEs" in path for path in service.paths())
 
 
 def test_a_closing_delta_that_is_not_out_yet_is_read_later(feeds, service, clock, feed):
@@ -62,13 +61,16 @@ def test_a_day_that_is_missing_for_good_takes_a_baseline(feeds, service, clock, 
     assert feeds.sync(feed) == {"added": 1}
 
 
-def test_the_weekly_baseline_brings_what_deltas_left_out_and_removes(feeds, service, clock, feed):
-    for _ in range(7):
-        publish_cve(service, clock.now, closing=[])
-        clock.now += DAY
-        publish_cve(service, clock.now, delta=[], baseline=BASELINE[1:] + records(21, 22))
-        changes = feeds.sync(feed)
-        assert changes == ({"added": 1, "removed": 1} if clock.now.day == 17 else {})
+def test_the_next_days_baseline_brings_what_deltas_left_out_and_removes(feeds, service, clock, feed):
+    publish_cve(service, clock.now, closing=[])
+    clock.now += 12 * HOUR
+    publish_cve(service, clock.now, delta=[], baseline=BASELINE[1:] + records(21, 22))
+    assert feeds.sync(feed) == {"added": 1, "removed": 1}
+    service.paths()
+    clock.now += 2 * HOUR
+    publish_cve(service, clock.now, delta=records(23), baseline=BASELINE[1:] + records(21, 22))
+    assert feeds.sync(feed) == {"added": 1}
+    assert not any("all_CVEs" in path for path in service.paths())
 
 
 def test_a_baseline_from_before_a_delta_that_was_read_removes_nothing(feeds, elsewhere, clock, feed):

@@ -11,7 +11,6 @@ from concelier_pipeline_tests.support.feed_servers import (
     Answer,
     NvdApi,
     as_json,
-    nvd_page,
     nvd_time,
     publish_osv,
 )
@@ -30,9 +29,9 @@ def changes(log):
 def test_older_records_on_the_pages_that_a_fetch_missed_come_with_the_next(feeds, service, clock):
     records = [nvd(id=cve(n), lastModified=nvd_time(clock.now - timedelta(days=n))) for n in (1, 2, 3)]
     service.files[NVD_API] = api = NvdApi(records, clock=lambda: clock.now)
-    service.faults[NVD_API] += [api, Answer(200, nvd_page([], 2, 3))] * 2
+    service.faults[NVD_API] += [api, *[Answer(503)] * 28]
     feed = f"nvd={service.url}{NVD_API}"
-    assert "incomplete" in feeds.refresh(feed).error
+    assert "HTTP 503" in feeds.refresh(feed).error
     feeds.sync(feed)
     assert sorted(changes(events(feeds))) == [(cve(n), "created") for n in (1, 2, 3)]
 

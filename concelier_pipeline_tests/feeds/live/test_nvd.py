@@ -1,4 +1,5 @@
-from datetime import timedelta
+import gzip
+from datetime import datetime, timedelta
 
 import pytest
 from msgspec.structs import replace
@@ -59,7 +60,7 @@ def test_a_long_gap_is_cut_into_windows_that_the_api_takes(feeds, service, clock
 
 def test_year_files_are_kept_while_the_api_is_down(feeds, service, clock, api):
     api.records += records([13], clock.now - 5 * HOUR)
-    service.faults[NVD_API] += [api, *[Answer(503)] * 7]
+    service.faults[NVD_API] += [api, *[Answer(503)] * 21]
     result = feeds.refresh(f"nvd={service.url}")
     assert ("HTTP 503" in result.error, result.changes) == (True, {"added": 12})
     service.paths()
@@ -67,10 +68,95 @@ def test_year_files_are_kept_while_the_api_is_down(feeds, service, clock, api):
     assert service.paths() == [NVD_API]
 
 
-def test_a_year_file_must_match_its_hash(feeds, service, api):
-    service.files[f"{NVD_FILES}/nvdcve-2.0-2020.json.gz"] = service.files[f"{NVD_FILES}/nvdcve-2.0-2019.json.gz"]
-    assert "SHA-256" in feeds.refresh(f"nvd={service.url}").error
-    assert feeds.cursor("nvd").through == ""
+def spoil(service, *years):
+    for year in years:
+        service.files[f"{NVD_FILES}/nvdcve-2.0-{year}.json.gz"] = gzip.compress(b"{}")
+
+
+@pytest.mark.parametrize("base", ["", NVD_FILES])
+def test_a_year_file_with_a_wrong_hash_is_set_aside_until_it_is_right(feeds, service, clock, api, base):
+    feed, name = f"nvd={service.url}{base}", "nvdcve-2.0-2021.json.gz"
+    publish_nvd_file(service, "modified", [], clock.now)
+    spoil(service, 2021)
+    for changes in ({"added": 12}, {}):
+        assert feeds.sync(feed) == changes
+        assert feeds.set_aside("nvd") == {name: "its SHA-256 is not the one in its .meta file"}
+    publish_nvd_file(service, 2021, records([13], clock.now - 9 * DAY), clock.now - DAY)
+    assert (feeds.sync(feed), feeds.set_aside("nvd")) == ({"added": 1}, {})
+    service.paths()
+    assert (feeds.sync(feed), f"{NVD_FILES}/{name}" in service.paths()) == ({}, False)
+
+
+@pytest.mark.parametrize(("year", "held"), [(2021, "CVE-2021-0001"), (2002, "CVE-1999-0001")])
+def test_a_bad_year_file_stops_no_removal_and_loses_no_record(feeds, service, clock, api, year, held):
+    api.records.append(nvd(id=held, lastModified=nvd_time(clock.now - HOUR * 3)))
+    assert feeds.sync(f"nvd={service.url}") == {"added": 13}
+    clock.now += 30 * DAY
+    publish_years(service, api.records[1:12], clock.now)
+    spoil(service, year)
+    assert feeds.sync(f"nvd={service.url}") == {"removed": 1}
+
+
+def test_a_year_file_that_is_replaced_after_its_meta_was_read_is_taken(feeds, service, api):
+    meta = f"{NVD_FILES}/nvdcve-2.0-2020.meta"
+    service.faults[meta].append(service.files[meta.replace("2020", "2019")])
+    assert (feeds.sync(f"nvd={service.url}"), feeds.set_aside("nvd")) == ({"added": 12}, {})
+
+
+def test_many_bad_year_files_are_made_up_for_by_the_api_alone(feeds, service, api):
+    spoil(service, 2018, 2019, 2020)
+    assert "SHA-256" in feeds.refresh(f"nvd={service.url}{NVD_FILES}").error
+    assert (feeds.sync(f"nvd={service.url}"), feeds.set_aside("nvd")) == ({"added": 12}, {})
+
+
+def shallow(api):
+    """Deep pages time out."""
+    return lambda asked: Answer(524) if int(asked.query["startIndex"]) >= 4 else api(asked)
+
+
+def test_a_window_whose_deep_pages_fail_is_split(feeds, service, clock, api):
+    api.records += [one for hours in range(1, 11) for one in records([12 + hours], clock.now - hours * HOUR)]
+    service.files[NVD_API] = shallow(api)
+    assert feeds.sync(f"nvd={service.url}") == {"added": 22}
+    assert datetime.fromisoformat(feeds.cursor("nvd").through) == clock.now
+
+
+def test_a_read_of_everything_whose_deep_pages_fail_goes_on_in_windows(feeds, service, clock, api):
+    api.records = [one for days in range(1, 11) for one in records([days], clock.now - 100 * days * DAY)]
+    service.files[NVD_API] = shallow(api)
+    fetched = feeds.fetch(f"nvd={service.url}{NVD_API}")["nvd"]
+    assert (fetched.error, fetched.snapshot, feeds.ingest().added) == (None, False, 10)
+
+
+def test_the_pages_of_a_window_that_fails_for_good_are_kept(feeds, service, clock, api):
+    feeds.sync(f"nvd={service.url}")
+    before = feeds.cursor("nvd").through
+    api.records += records(range(13, 19), clock.now - HOUR)
+    service.files[NVD_API] = shallow(api)
+    result = feeds.refresh(f"nvd={service.url}")
+    assert ("HTTP 524" in result.error, result.changes) == (True, {"added": 4})
+    assert feeds.cursor("nvd").through == before
+    service.files[NVD_API] = api
+    assert feeds.sync(f"nvd={service.url}") == {"added": 2}
+
+
+def test_a_page_that_is_too_heavy_is_asked_for_smaller(feeds, service, clock, api):
+    api.records += records([13], clock.now - HOUR)
+    service.files[NVD_API] = lambda asked: Answer(524) if int(asked.query["resultsPerPage"]) > 500 else api(asked)
+    assert feeds.sync(f"nvd={service.url}") == {"added": 13}
+
+
+@pytest.mark.parametrize(("days", "added"), [(1, 1), (10, 2)])
+def test_the_files_stand_in_for_an_api_that_is_down_while_they_are_fresh(feeds, service, clock, api, days, added):
+    feeds.sync(f"nvd={service.url}")
+    service.files[NVD_API] = Answer(503)
+    clock.now += days * DAY
+    publish_years(service, api.records + records([14], clock.now - 9 * DAY), clock.now)
+    publish_nvd_file(service, "modified", records([13], clock.now), clock.now)
+    result = feeds.refresh(f"nvd={service.url}")
+    assert (result.error, result.changes, "HTTP 503" in result.warnings[0]) == (None, {"added": added}, True)
+    clock.now += 2 * DAY
+    assert "HTTP 503" in feeds.refresh(f"nvd={service.url}").error
 
 
 def test_without_year_files_the_api_gives_everything(feeds, service, api):
@@ -110,12 +196,12 @@ def test_pages_that_shift_skip_nothing(feeds, service, clock, api):
     assert feeds.sync(f"nvd={service.url}") == {"added": 18}
 
 
-def test_paging_that_stops_early_moves_no_cursor(feeds, service, api):
+def test_paging_that_stops_early_is_no_end(feeds, service, api):
     feed = f"nvd={service.url}{NVD_API}"
-    service.faults[NVD_API] += [api, Answer(200, nvd_page([], 2, 12))] * 2
+    service.files[NVD_API] = lambda asked: api(asked) if asked.query["startIndex"] == "0" else nvd_page([], 2, 12)
     assert "incomplete: the API gave 2 of the 12" in feeds.refresh(feed).error
-    assert feeds.cursor("nvd").through == ""
-    assert feeds.sync(feed) == {"added": 12}
+    service.files[NVD_API] = api
+    assert feeds.sync(feed) == {"added": 10}
 
 
 def test_a_page_that_announces_nothing_in_mid_scan_is_no_end(feeds, service, api):

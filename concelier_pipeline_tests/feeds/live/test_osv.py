@@ -1,8 +1,11 @@
+import json
 from datetime import timedelta
 
 import pytest
 
 from concelier_pipeline.feeds.live import osv as osv_feed
+from concelier_pipeline.feeds.live import osv_listing
+from concelier_pipeline.model.times import parse_time
 from concelier_pipeline_tests.support.feed_servers import Answer, as_json, publish_osv
 from concelier_pipeline_tests.support.records import osv
 
@@ -90,14 +93,59 @@ def test_a_truncated_archive_moves_no_cursor(feeds, service, feed):
 
 @pytest.mark.parametrize("fault", [[Answer(404)], [Answer(200, b'{"id": "PYS')], [Answer(503)] * 4])
 def test_a_record_that_could_not_be_had_is_asked_for_again(feeds, service, feed, fault):
-    succeeded = feeds.statuses()["osv:PyPI"].last_success
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
     service.faults["/PyPI/PYSEC-2099-22.json"] += fault
     result = feeds.refresh(feed)
-    assert "PYSEC-2099-22.json" in result.error
-    assert (result.changes, feeds.statuses()["osv:PyPI"].last_success) == ({"added": 1}, succeeded)
+    assert (result.error, result.changes, list(feeds.set_aside("osv:PyPI"))) == (
+        None,
+        {"added": 1},
+        ["PYSEC-2099-22.json"],
+    )
+    assert (feeds.sync(feed), feeds.set_aside("osv:PyPI")) == ({"added": 1}, {})
+
+
+def test_a_record_that_a_whole_read_could_not_have_is_not_removed(feeds, service, feed):
+    publish_osv(service, [*RECORDS, NEW], archive=False)
+    feeds.sync(feed)
+    publish_osv(service, RECORDS[1:])
+    publish_osv(service, [*RECORDS[1:], NEW], archive=False)
+    del service.files["/PyPI/PYSEC-2099-21.json"]
+    assert (feeds.sync(feed), list(feeds.set_aside("osv:PyPI"))) == ({"removed": 1}, ["PYSEC-2099-21.json"])
+
+
+def test_listings_are_compared_across_chunks_and_in_any_order(feeds, service, feed, monkeypatch):
+    monkeypatch.setattr(osv_listing, "_CHUNK", 100)
+    publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=25), NEW])
+    lines = service.files[LISTING].splitlines()
+    service.files[LISTING] = b"\r\n".join([*lines[::2], b"", *lines[1::2], lines[5]])
+    assert feeds.sync(feed) == {"added": 1, "revised": 1}
+    assert sorted(service.paths()) == ["/PyPI/PYSEC-2099-1.json", "/PyPI/PYSEC-2099-21.json", LISTING]
+
+
+def test_a_record_that_leaves_one_of_its_ecosystems_takes_no_whole_read(feeds, service):
+    publish_osv(service, RECORDS)
+    alone = service.files["/modified_id.csv"]
+    service.files["/modified_id.csv"] += f"{RECORDS[0]['modified']},npm/PYSEC-2099-1\n".encode()
+    feeds.sync(f"osv={service.url}")
+    service.files["/modified_id.csv"] = alone
+    service.paths()
+    assert (feeds.sync(f"osv={service.url}"), "/all.zip" in service.paths()) == ({}, False)
+
+
+def test_an_error_page_is_no_listing(feeds, service, feed):
+    service.files[LISTING] = b"<html>Maintenance</html>"
+    assert "not a list of dates and ids" in feeds.refresh(feed).error
+
+
+def test_the_state_of_the_first_release_is_carried_on(feeds, service, feed, home):
+    """It noted each record that it had read, and the last one here is still unread."""
+    read = {f"{record['id']}.json": parse_time(record["modified"]) for record in RECORDS[:-1]}
+    (memory,) = home.glob("feeds/*/*/memory-*/read.json")
+    memory.write_text(json.dumps({"read": read, "failures": {}, "listing_digest": "0" * 64, "owes_snapshot": False}))
+    publish_osv(service, [*RECORDS, NEW])
     assert feeds.sync(feed) == {"added": 1}
-    assert feeds.statuses()["osv:PyPI"].problems == []
+    assert sorted(service.paths()) == ["/PyPI/PYSEC-2099-20.json", "/PyPI/PYSEC-2099-21.json", LISTING]
+    assert (feeds.sync(feed), service.paths()) == ({}, [LISTING])
 
 
 def test_many_changes_are_read_from_the_archive(feeds, service, feed, monkeypatch):
@@ -107,11 +155,14 @@ def test_many_changes_are_read_from_the_archive(feeds, service, feed, monkeypatc
     assert service.paths() == [LISTING, ARCHIVE]
 
 
-def test_a_large_feed_removes_once_a_day(clock, feeds, service, feed, monkeypatch):
+@pytest.mark.parametrize(("huge", "days"), [(100, 1), (10, 7)])
+def test_a_large_feed_removes_daily_and_a_huge_one_weekly(clock, feeds, service, feed, monkeypatch, huge, days):
     monkeypatch.setattr(osv_feed, "SMALL_FEED", 5)
+    monkeypatch.setattr(osv_feed, "HUGE_FEED", huge)
     publish_osv(service, RECORDS[1:])
+    clock.now += timedelta(days=days, hours=-1)
     assert feeds.sync(feed) == {}
-    clock.now += timedelta(days=1)
+    clock.now += timedelta(hours=1)
     assert feeds.sync(feed) == {"removed": 1}
 
 
@@ -126,7 +177,7 @@ def test_a_held_snapshot_is_released_when_the_service_recovers(feeds, service, f
 
 def test_a_listing_cannot_lead_out_of_its_folder(feeds, service, feed):
     service.files[LISTING] += b"2025-01-01T00:00:00Z,../private/PYSEC-2099-99\n"
-    assert "outside the feed's own host and path" in feeds.refresh(feed).error
+    assert "outside the feed's own host and path" in feeds.refresh(feed).warnings[0]
     assert service.paths() == [LISTING]
 
 
@@ -179,7 +230,7 @@ def test_a_broken_file_costs_only_itself(feeds, service, feed, status):
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
     service.files["/PyPI/PYSEC-2099-21.json"] = Answer(status)
     result = feeds.refresh(feed)
-    assert (f"PYSEC-2099-21.json: HTTP {status}" in result.error, result.changes) == (True, {"added": 1})
+    assert (f"PYSEC-2099-21.json: HTTP {status}" in result.warnings[0], result.changes) == (True, {"added": 1})
 
 
 def test_a_row_of_broken_files_ends_one_fetch_and_goes_last_in_the_next(feeds, service, feed):

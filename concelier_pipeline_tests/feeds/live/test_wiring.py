@@ -22,12 +22,16 @@ def configure(home, *feeds, top=""):
     (home / "concelier.toml").write_text(f"{top}\n[tenants.idle]\n[tenants.default]\nfeeds = {json.dumps(feeds)}\n")
 
 
-def checks_of(summary):
-    """The job of a run and, by name, the cause of each check that failed in it."""
+def evaluations(summary):
     with open_instance(load_settings()) as instance:
         entries = instance.all_logs(summary["runId"], of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
         job = instance.get_run_by_id(summary["runId"]).job_name
-    results = [entry.dagster_event.event_specific_data for entry in entries]
+    return job, [entry.dagster_event.event_specific_data for entry in entries]
+
+
+def checks_of(summary):
+    """The job of a run and, by name, the cause of each check that failed in it."""
+    job, results = evaluations(summary)
     return job, {result.check_name: result.description for result in results if not result.passed}
 
 
@@ -45,6 +49,18 @@ def test_a_failed_feed_is_loud_and_no_credential_is_kept(service, home):
     assert "HTTP 403" in failed["feeds_fetched"]
     kept = [done.stdout.encode(), *(path.read_bytes() for path in home.rglob("*") if path.is_file())]
     assert not any(b"hush" in data for data in kept)
+
+
+def test_a_file_that_is_set_aside_is_named_and_fails_nothing(service):
+    publish_osv(service, RECORDS[1:])
+    publish_osv(service, RECORDS, archive=False)
+    del service.files["/PyPI/PYSEC-2099-1.json"]
+    named = "osv:PyPI: set aside: PYSEC-2099-1.json: HTTP 404 Not Found"
+    summary = concelier_json("run", "--feed", f"osv:PyPI={service.url}")
+    assert (summary["problems"], summary["warnings"]) == ([], [f"warning: {named}"])
+    assert f"feed {named}" in concelier("status").stdout
+    (check,) = [result for result in evaluations(summary)[1] if result.check_name == "feeds_fetched"]
+    assert (check.passed, "PYSEC-2099-1.json" in check.description) == (True, True)
 
 
 def test_listed_feeds_are_fetched_only_when_there_is_no_other_input(service, home, feeds, tmp_path):

@@ -1,0 +1,105 @@
+"""NVD's year files and its file `modified`, each checked against the hash in its `.meta`."""
+
+import gzip
+import hashlib
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+
+from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.download import Download
+from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError
+from concelier_pipeline.model.times import format_time, parse_time
+
+# The first file also holds the CVEs of the years before it.
+FIRST_CVE_YEAR, FIRST_YEAR = 1999, 2002
+# More bad year files than this are a fault of the service.
+_MOST_SET_ASIDE = 2
+
+
+def folder_of_years(download: Download, folders: list[httpx.URL]) -> httpx.URL:
+    for folder in folders[:-1]:
+        with suppress(MissingError):
+            _get_meta(download, folder, str(FIRST_YEAR))
+            return folder
+    if len(folders) > 1:
+        _get_meta(download, folders[-1], str(FIRST_YEAR))
+    return folders[-1]
+
+
+def get_years(download: Download, files: httpx.URL, anyway: bool, must_exist: bool = False) -> list[str]:
+    """Gives the times at which they were made. A bad one is set aside."""
+    dates: list[str] = []
+    faults: dict[int, FeedError] = {}
+    for year in range(FIRST_YEAR, download.began.year + 1):
+        try:
+            dates.append(get_file(download, files, str(year), anyway))
+        except FeedError as error:
+            missing = isinstance(error, MissingError)
+            # A year's file appears with its first record.
+            if missing and (year, 1) == (download.began.year, download.began.month):
+                dates.append(min(max(dates), parse_time(f"{year}-01-01")))
+            elif (missing and must_exist) or len(faults) == _MOST_SET_ASIDE or isinstance(error, ComeBackLaterError):
+                raise
+            else:
+                faults[year] = error
+    owe_years(download, faults)
+    return dates
+
+
+def get_owed_years(download: Download, folders: list[httpx.URL]) -> None:
+    faults = {}
+    for year in download.cursor.owed_years:
+        try:
+            get_file(download, folder_of_years(download, folders), str(year), anyway=True)
+        except FeedError as error:
+            faults[year] = error
+    owe_years(download, faults)
+
+
+def owe_years(download: Download, faults: dict[int, FeedError]) -> None:
+    """These years, and no others, are set aside until the next fetch."""
+    download.set_aside = {_name(str(year)): error.cause for year, error in faults.items()}
+    years = [*faults, *range(FIRST_CVE_YEAR, FIRST_YEAR)] if FIRST_YEAR in faults else faults
+    download.spared = [f"CVE-{year}-" for year in years]
+    download.advance(owed_years=tuple(faults))
+
+
+def get_file(download: Download, files: httpx.URL, name: str, anyway: bool) -> str:
+    """Gives the time at which it was made."""
+    made, digest = _get_meta(download, files, name)
+
+    def check(path: Path) -> None:
+        # The file may have been replaced since its `.meta` was read.
+        if (found := _hash(path)) != digest and found != _get_meta(download, files, name)[1]:
+            raise ValueError("its SHA-256 is not the one in its .meta file")
+
+    download.get_if_changed(files.join(_name(name)), Terms(check), anyway)
+    return min(made, format_time(download.began))
+
+
+def _name(name: str) -> str:
+    return f"nvdcve-2.0-{name}.json.gz"
+
+
+def _get_meta(download: Download, files: httpx.URL, name: str) -> tuple[str, str]:
+    return _meta(download.save(files.join(f"nvdcve-2.0-{name}.meta"), Terms(_meta)))
+
+
+def _meta(path: Path) -> tuple[str, str]:
+    values = dict(line.strip().partition(":")[::2] for line in path.read_text("utf-8-sig").splitlines())
+    if not {"lastModifiedDate", "sha256"} <= values.keys():
+        raise ValueError("`lastModifiedDate` or `sha256` is missing")
+    return parse_time(values["lastModifiedDate"]), values["sha256"].lower()
+
+
+def _hash(path: Path) -> str:
+    """The hash is that of the JSON. A server may have unpacked it for us."""
+    with path.open("rb") as file:
+        content = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        try:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise ValueError("not a whole gzip file") from None
