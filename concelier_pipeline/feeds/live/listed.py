@@ -10,15 +10,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Raw
-
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, FileError
 from concelier_pipeline.feeds.live.listed_memory import Lag, Memory, save_memory
+from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.origins import base_name
+from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import format_time, parse_time
 
 _AT_ONCE = 4
@@ -28,7 +26,6 @@ MOST_FAULTS_IN_A_ROW = 5
 QUICK_READS, LAST_READ_AFTER = 3, timedelta(days=2)
 # Bad files are a fault of the feed once they pass a tenth of it, within these bounds.
 _ALWAYS_SET_ASIDE, _MOST_SET_ASIDE = 5, 2_000
-_ANY_OBJECT = msgspec.json.Decoder(dict[str, Raw])
 
 
 class Listing(NamedTuple):
@@ -78,7 +75,8 @@ class ListedFetch:
     def fetch(self, names: Iterable[str], save: Callable[[str], Path], whole: bool) -> None:
         """`whole` says that these files, with those added before, are all of the feed.
 
-        What could be had is kept in any case, and the rest is asked for at the next fetch.
+        What could be had is kept in any case, and the rest is asked for at the next fetch. A few bad files are
+        set aside, and many fail the feed.
         """
         download, listing = self._download, self._listing
         wanted = set(names)
@@ -95,7 +93,8 @@ class ListedFetch:
                 download.spared = sorted(map(base_name, faults))
                 download.claim_snapshot(self._current)
         finally:
-            read, owes_snapshot = {} if listing.partial else self._read, self._owes_snapshot and not download.snapshot
+            read = {} if listing.partial else self._read
+            owes_snapshot = self._owes_snapshot and not download.snapshot
             save_memory(download, Memory(read, self._behind, self._failures, listing.digest, owes_snapshot))
             download.advance(baseline=format_time(download.began) if whole else download.cursor.baseline)
         if self._behind:
@@ -118,7 +117,7 @@ class ListedFetch:
             for batch in batched(enumerate(names, 1), _BATCH):
                 for done, name, saving in [(done, name, pool.submit(save, name)) for done, name in batch]:
                     try:
-                        self._keep(name, _whole_json(saving.result()))
+                        self._keep(name, self._readable(name, saving.result()))
                         in_a_row = 0
                     except FeedError as error:
                         self._failures[name] += 1
@@ -130,6 +129,15 @@ class ListedFetch:
         finally:
             pool.shutdown(cancel_futures=True)
         return faults
+
+    def _readable(self, name: str, path: Path) -> Path:
+        """A file that was stored and rejected would not be asked for again, and would hold a snapshot."""
+        reading = read_file(InputFile(name, path.read_bytes()))
+        if reading.rejections:
+            raise FileError(self._download.address.quoted(reading.rejections[0].cause))
+        if not reading.records:
+            raise FileError("it holds no advisory")
+        return path
 
     def _keep(self, name: str, path: Path) -> None:
         self._download.add(path, name)
@@ -170,11 +178,3 @@ def newest_of(dates: Iterable[str], download: Download) -> str:
 def is_older(stored: str, listed: str) -> bool:
     """To the second, since the two may give one time to different precision. Raises ValueError for no date."""
     return parse_time(stored).partition(".")[0] < parse_time(listed).partition(".")[0]
-
-
-def _whole_json(path: Path) -> Path:
-    try:
-        _ANY_OBJECT.decode(decode_text(path.read_bytes()))
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        raise FileError("not a whole JSON object") from None
-    return path

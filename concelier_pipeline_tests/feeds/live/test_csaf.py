@@ -72,17 +72,17 @@ def test_a_document_that_fails_its_hash_is_left_out_until_it_is_right(feeds, ser
 
 
 @pytest.mark.parametrize("path", ["2025/exsa-3.json", "2025/named-otherwise.json"])
-@pytest.mark.parametrize("fault", [Answer(404), Answer(500), b"{}"])
+@pytest.mark.parametrize("fault", [Answer(404), Answer(500), b"{}", as_json({"document": {"tracking": {}}})])
 def test_a_bad_document_stops_no_removal_and_is_not_removed(feeds_on_any_store, service, path, fault):
     feeds, feed = feeds_on_any_store, f"csaf:example={service.url}/csaf"
     third = {path: TWELVE["2025/exsa-3.json"]}
-    publish_csaf(service, documents(range(4, 30)) | third)
+    publish_csaf(service, documents(range(4, 16)) | third, algorithm=None)
     feeds.sync(feed)
-    publish_csaf(service, documents(range(5, 30)) | third)
+    publish_csaf(service, documents(range(5, 16)) | third, algorithm=None)
     service.files[f"/csaf/{path}"] = fault
     assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({"removed": 1}, [path])
     assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({}, [path])
-    publish_csaf(service, documents(range(5, 30)))
+    publish_csaf(service, documents(range(5, 16)), algorithm=None)
     assert (feeds.sync(feed), feeds.set_aside("csaf:example")) == ({"removed": 1}, {})
 
 
