@@ -29,8 +29,10 @@ from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
 
-QUERY = """SELECT min(purl) AS purl, any_value(record) AS record FROM ranges JOIN upstream_records USING (source, advisory_id)
-           WHERE source = 'ghsa' AND regexp_matches(purl, '^pkg:(npm|pypi)/') GROUP BY advisory_id ORDER BY advisory_id"""
+QUERY = """
+    SELECT min(purl) AS purl, any_value(record) AS record FROM ranges JOIN upstream_records USING (source, advisory_id)
+    WHERE source = 'ghsa' AND regexp_matches(purl, '^pkg:(npm|pypi)/') GROUP BY advisory_id ORDER BY advisory_id
+"""
 
 
 def sbom(packages: list[str], chance: random.Random) -> bytes:

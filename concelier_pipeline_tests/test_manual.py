@@ -64,6 +64,9 @@ def as_script(page, port, run_id):
         "search.md",
         "conflicts.md",
         "decisions.md",
+        "scanners.md",
+        "vex.md",
+        "watching.md",
     ],
 )
 def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):

@@ -34,7 +34,9 @@ def consuming(code, folder):
 def test_the_envelopes_fit_their_schemas():
     for event_type, event in zip(EVENT_TYPES, map(json.loads, blocks("json")), strict=True):
         jsonschema_rs.validate(schema_of(event_type), event)
-        assert event.pop("event_id") == message_id(event, event.get("linkset_id") or event["observation_ids"][0])
+        assert event.pop("event_id") == message_id(
+            event, event.get("linkset_id") or event.get("finding_id") or event["observation_ids"][0]
+        )
 
 
 def test_the_consumer_acks_and_handles_each_event_once(broker, tmp_path):

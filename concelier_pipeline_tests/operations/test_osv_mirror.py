@@ -15,13 +15,18 @@ from concelier_pipeline_tests.support.records import CRITICAL, cve, osv
 pytestmark = pytest.mark.filterwarnings("ignore:These hold only some records", "ignore:Statements that OSV cannot")
 
 A = cve(1)
+ONLY_FIRST = {"type": "SEMVER", "events": [{"introduced": "1.0.0"}, {"last_affected": "1.0.0"}]}
 SLOPPY = osv(
     "ACME-1/b c", vector=CRITICAL, own_key=1, published="2025-01-01", urls=["https://e.example/a b[1]#c#d"]
 ) | {
     "affected": [
         entry("pip", "Quill", "2.0", severity=[{"type": "CVSS_V3", "score": CRITICAL}]),
         entry(
-            "npm", "widget", "2.0.0", ranges=[{"type": "GIT", "events": [{"introduced": "abc"}]}], versions=["1.0.0"]
+            "npm",
+            "widget",
+            "2.0.0",
+            ranges=[{"type": "GIT", "events": [{"introduced": "abc"}]}, ONLY_FIRST],
+            versions=["1.0.0"],
         ),
     ],
     "credits": ["someone"],

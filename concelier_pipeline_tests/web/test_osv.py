@@ -126,4 +126,4 @@ def test_pip_audit_reports_what_match_does(pipeline, tmp_path):
         (name, Advisories().show(flaw["id"].removeprefix("x_"))["advisoryId"]) for name, flaw in audited
     } == expected
     assert len(expected) == 4
-    assert {flaw["id"]: flaw["fix_versions"] for _, flaw in audited}["GHSA-q"] == ["2.0"]
+    assert sorted(flaw["fix_versions"] for name, flaw in audited if name == "quill-pad") == [[], ["2.0"]]

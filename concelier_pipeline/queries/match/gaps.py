@@ -161,7 +161,13 @@ class Gaps:
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
         stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
-        return tuple(feed for feed in stale if bears_on(feed, self._asked))
+        return tuple(feed for feed in stale if bears_on(feed.name, self._asked))
+
+    def unread_files(self, settings: Settings) -> Iterator[str]:
+        """Such a file does not fail its feed, but what it says is missing or out of date."""
+        for feed in feed_statuses(self._catalog.store, settings) if self._catalog.is_latest else ():
+            if feed.set_aside and bears_on(feed.name, self._asked):
+                yield f"The feed {feed.name} has set files aside, so some flaws may be missing; see `concelier status`."
 
 
 def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
@@ -170,5 +176,5 @@ def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
     return [StaleFeed(one.name, one.last_success) for one in stale]
 
 
-def bears_on(feed: StaleFeed, ecosystems: set[str]) -> bool:
-    return (its_own := feed_ecosystems(feed.name)) is None or not ecosystems.isdisjoint(its_own)
+def bears_on(feed: str, ecosystems: set[str]) -> bool:
+    return (its_own := feed_ecosystems(feed)) is None or not ecosystems.isdisjoint(its_own)

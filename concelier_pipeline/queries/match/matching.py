@@ -65,7 +65,12 @@ def match(
             coverage=assessment.gaps.coverage,
             upgrades=tuple(dict.fromkeys(outcome.upgrade for outcome in outcomes if outcome.upgrade)),
             stale_feeds=assessment.gaps.stale_feeds(settings),
-            notices=(*notices_about(catalog, load_state(catalog.store)), *assessment.gaps.notices, *judge.notices),
+            notices=(
+                *notices_about(catalog, load_state(catalog.store)),
+                *assessment.gaps.notices,
+                *assessment.gaps.unread_files(settings),
+                *judge.notices,
+            ),
             suppressed=tuple(
                 dict.fromkeys(one for outcome in outcomes for one in _by_threat(outcome.suppressed, scores))
             ),

@@ -44,4 +44,4 @@ class CoverageLevels:
         extent = extent_of(self._catalog, ecosystem, release)
         if extent in (None, "part"):
             return _PART if extent else _NONE
-        return _STALE if any(bears_on(feed, {ecosystem}) for feed in self._stale) else _WHOLE
+        return _STALE if any(bears_on(feed.name, {ecosystem}) for feed in self._stale) else _WHOLE
