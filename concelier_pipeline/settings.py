@@ -53,6 +53,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     cache_ttl_seconds: Annotated[int, Meta(gt=0)] | None = None
     rebuild_cron: str = "0 3 * * 0"
     feeds_cron: str = "17 */2 * * *"
+    dagster_history_days: Annotated[float, Meta(gt=0, le=36_500)] = 30
     feed_max_age_hours: Positive = 24
     nvd_api_key: str | None = None
     pages_url: Annotated[str, Meta(pattern=r"^https?://[^\s()<>]+$")] | None = None

@@ -19,7 +19,7 @@ from concelier_pipeline_tests.support.servers import free_port, program
 PAGES = {page.name: page for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]}
 
 # CI itself runs make, and the UI has tests of its own.
-RUN_ELSEWHERE = re.compile(r"(make|source|concelier ui)\b")
+RUN_ELSEWHERE = re.compile(r"(make|source|concelier ui|sudo)\b")
 
 
 def blocks(page, language):
@@ -93,7 +93,9 @@ def test_the_readme_shows_what_the_command_prints(embedded):
 
 def test_every_command_and_setting_is_listed_and_the_example_loads(home):
     page = PAGES["commands.md"].read_text()
-    commands = [file.stem for file in (CHECKOUT / "concelier_pipeline/cli/commands").glob("[a-z]*.py")]
+    commands = [
+        file.stem.replace("_", "-") for file in (CHECKOUT / "concelier_pipeline/cli/commands").glob("[a-z]*.py")
+    ]
     assert [name for name in (*commands, *Settings.__struct_fields__[1:]) if f"`{name}" not in page] == []
     home.mkdir()
     (home / "concelier.toml").write_text(blocks("commands.md", "toml")[0])

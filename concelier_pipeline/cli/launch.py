@@ -22,6 +22,8 @@ class Finished(NamedTuple):
     run_id: str
     # By asset, its stage's report as JSON.
     reports: dict[str, Any]
+    # What the checks found that failed and held nothing back.
+    faults: list[str]
 
 
 def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool = False) -> Finished:
@@ -35,7 +37,9 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
     if not result.success:
         raise ConcelierError(*_cause(result).split("\n"))
     materializations = (event.materialization for event in result.get_asset_materialization_events())
-    return Finished(result.run_id, {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations})
+    reports = {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations}
+    failed = (check for check in result.get_asset_check_evaluations() if "message" in check.metadata)
+    return Finished(result.run_id, reports, [str(check.metadata["message"].value) for check in failed])
 
 
 def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "Result":
@@ -46,6 +50,7 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     from concelier_pipeline.defs.killed_runs import LAUNCH_TAG, sign_of_life
     from concelier_pipeline.defs.names import Names
     from concelier_pipeline.defs.no_feeds import nothing_to_fetch
+    from concelier_pipeline.defs.pruning import prune_history
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
     if settings.celery_url:
@@ -59,6 +64,7 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     }
     tags = {FULL_TAG: "true"} if full else {}
     with explaining_history_faults(settings), open_instance(settings) as instance, sign_of_life(instance, run_id):
+        prune_history(instance, settings)
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
         for event in nothing_to_fetch(instance, settings, [tenant], Names().asset("feeds")) if job != "refresh" else ():
             instance.report_runless_asset_event(event)

@@ -3,8 +3,7 @@
 import io
 import sys
 from importlib import import_module
-from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -15,6 +14,30 @@ from concelier_pipeline.model.text import printable
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
+# By task, in the order of the help. Each is a module in `commands/`.
+COMMANDS = {
+    "Bring advisories in": ("run", "ingest", "dismiss", "take_back", "status"),
+    "Look into flaws": ("show", "search", "history", "sql", "export"),
+    "Check your software": ("match", "accept", "watch"),
+    "Settle conflicts": ("decide", "policy"),
+    "Serve": ("ui", "serve", "daemon", "worker", "token", "events", "keys"),
+    "Look after tenants": ("verify", "replay", "dump", "restore", "tenant"),
+}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("concelier", version("concelier-pipeline"))
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+) -> None:
+    pass
+
 
 def build_app(asked: str | None = None) -> typer.Typer:
     app = typer.Typer(
@@ -23,9 +46,15 @@ def build_app(asked: str | None = None) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    names = sorted(file.stem for file in Path(__file__).with_name("commands").glob("[a-z]*.py"))
-    for name in [asked] if asked in names else names:
-        app.add_typer(import_module(f"concelier_pipeline.cli.commands.{name}").app)
+    app.callback()(_options)
+    groups = {name: group for group, names in COMMANDS.items() for name in names}
+    for name in [asked] if asked in groups else groups:
+        part = import_module(f"concelier_pipeline.cli.commands.{name}").app
+        if part.info.name == name:
+            app.add_typer(part, rich_help_panel=groups[name])
+        else:
+            part.registered_commands[0].rich_help_panel = groups[name]
+            app.registered_commands += part.registered_commands
     return app
 
 
@@ -46,7 +75,7 @@ def run_command() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with sending_notices_to(warn):
-            build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="concelier")
+            build_app(sys.argv[1].replace("-", "_") if len(sys.argv) > 1 else None)(prog_name="concelier")
     except UsageError as error:
         _fail(error, 2)
     except (ConcelierError, OSError) as error:

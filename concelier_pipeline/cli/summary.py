@@ -68,6 +68,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     problems = _listed("rejected", observed.rejections, observed.rejected)
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
     problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]
+    problems += [line for fault in finished.faults for line in f"failed: {fault}".split("\n")]
     warnings = _listed("warning", observed.warnings[:3], observed.warned)
     warnings += [f"warning: {feed}: {warning}" for feed, one in fetched.items() for warning in one.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):

@@ -37,10 +37,19 @@ class ObservationsConfig(dg.Config):
     allow_removals: bool = Field(False, description="Let a snapshot remove over 10% of its feed.")
     replay: bool = Field(False, description="Derive observations again from the stored upstream records.")
     dismiss: list[str] = Field([], description="Close the open rejections of these files or folders; * closes all.")
+    take_back: list[str] = Field([], description="Undo these records, or all that these runs read.")
 
     def request(self) -> Request:
         paths = tuple(map(Path, self.paths))
-        return Request(paths, self.source, self.snapshot, self.allow_removals, self.replay, tuple(self.dismiss))
+        return Request(
+            paths,
+            self.source,
+            self.snapshot,
+            self.allow_removals,
+            self.replay,
+            tuple(self.dismiss),
+            tuple(self.take_back),
+        )
 
 
 def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.MaterializeResult[None]:

@@ -1,4 +1,4 @@
-"""Dagster's web server and daemon on the product's own instance, and the pages, for as long as `concelier ui` runs."""
+"""Dagster's daemon on the product's own instance and, for `concelier ui`, its web server and the pages."""
 
 import os
 import signal
@@ -8,41 +8,66 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from importlib import import_module
-from typing import Any
 
 from filelock import FileLock
 
 from concelier_pipeline.defs.instance import dagster_home, open_instance
 from concelier_pipeline.defs.killed_runs import close_daemon_runs, close_killed_runs
 from concelier_pipeline.defs.page_links import HOST, last_port, remember_port
+from concelier_pipeline.defs.pruning import prune_history
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.settings import Settings
 
 _DEFINITIONS = "concelier_pipeline.definitions"
+_DAGSTER_OPTIONS = ("-m", _DEFINITIONS, "--log-level", "warning")
+# It has no module to run, and its script may not be on the PATH.
+_DAGSTER_DAEMON = "import importlib.metadata as m; m.entry_points(group='console_scripts')['dagster-daemon'].load()()"
 _POLL_SECONDS = 0.5
+_PRUNE_SECONDS = 300
 _GRACE_SECONDS = 15
 
 
 def serve(settings: Settings, port: int, pages_port: int | None, announce: Callable[[str, str], None]) -> None:
+    """`announce` gets the two addresses, once they answer."""
+    with _only_daemon(settings):
+        _free_port(port, "--port")
+        pages = _free_port(pages_port, "--pages-port") if pages_port else _any_port(last_port(settings), port)
+        remember_port(settings, pages)
+        commands = [
+            ["-m", "dagster", "dev", *_DAGSTER_OPTIONS, "--host", HOST, "--port", str(port)],
+            ["-m", "concelier_pipeline", "serve", "--host", HOST, "--port", str(pages)],
+        ]
+        _supervise(
+            settings, commands, [port, pages], lambda: announce(f"http://{HOST}:{port}", f"http://{HOST}:{pages}")
+        )
+
+
+def run_daemon(settings: Settings, announce: Callable[[], None]) -> None:
+    """The sensors and schedules, with nothing that listens on a port."""
+    with _only_daemon(settings):
+        _supervise(settings, [["-c", _DAGSTER_DAEMON, "run", *_DAGSTER_OPTIONS]], [], announce)
+
+
+def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], announce: Callable[[], None]) -> None:
     """Returns after Ctrl-C, SIGTERM or a hang-up, once every process that it started has ended."""
     # Report a wrong setting here in one line, and not in the UI as a code location that fails to load.
     import_module(_DEFINITIONS)
-    with open_instance(settings) as instance, _only_daemon(settings):
-        _free_port(port, "--port")
-        pages_port = _free_port(pages_port, "--pages-port") if pages_port else _any_port(last_port(settings), port)
-        remember_port(settings, pages_port)
+    with open_instance(settings) as instance:
         close_daemon_runs(instance)
         stops: list[int] = []
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda number, _: stops.append(number))
-        with _started(settings, port, pages_port) as services:
-            announced = False
+        with _started(settings, commands) as services:
+            announced, next_pruning = False, time.monotonic()
             while not stops and all(service.poll() is None for service in services):
-                if not announced and (announced := _is_listening(port) and _is_listening(pages_port)):
-                    announce(f"http://{HOST}:{port}", f"http://{HOST}:{pages_port}")
+                if not announced and (announced := all(map(_is_listening, ports))):
+                    announce()
                 close_killed_runs(instance)
+                if time.monotonic() >= next_pruning:
+                    prune_history(instance, settings)
+                    next_pruning += _PRUNE_SECONDS
                 time.sleep(_POLL_SECONDS)
         close_daemon_runs(instance)
     if not stops:
@@ -51,10 +76,11 @@ def serve(settings: Settings, port: int, pages_port: int | None, announce: Calla
 
 @contextmanager
 def _only_daemon(settings: Settings) -> Iterator[None]:
+    make_folder(settings.home, dagster_home(settings))
     try:
         held = FileLock(dagster_home(settings) / "ui.lock").acquire(timeout=0)
     except TimeoutError:
-        raise ConcelierError(f"`concelier ui` is already running on {settings.home}") from None
+        raise ConcelierError(f"`concelier ui` or `concelier daemon` is already running on {settings.home}") from None
     with held:
         yield
 
@@ -81,21 +107,28 @@ def _is_listening(port: int) -> bool:
 
 
 @contextmanager
-def _started(settings: Settings, port: int, pages_port: int) -> Iterator[list["subprocess.Popen[Any]"]]:
+def _started(settings: Settings, commands: list[list[str]]) -> Iterator[list["subprocess.Popen[bytes]"]]:
+    """Each command is the arguments to Python."""
     folder = dagster_home(settings)
     environment = os.environ | {
         "CONCELIER_HOME": str(settings.home),
         "DAGSTER_HOME": str(folder),
         # It advises a command from a package that we do not use.
         "PYTHONWARNINGS": f"{os.environ.get('PYTHONWARNINGS', '')},ignore:Function `dev_command` is superseded",
+        # Beside `concelier serve`, the pages' server would send the same metrics again.
+        "OTEL_METRICS_EXPORTER": "none",
     }
-    dagster = ["dagster", "dev", "-m", _DEFINITIONS, "--log-level", "warning", "--host", HOST, "--port", str(port)]
-    pages = ["concelier_pipeline", "serve", "--host", HOST, "--port", str(pages_port)]
     with _process_group() as group:
-        start = partial(subprocess.Popen, cwd=folder, env=environment, stdin=subprocess.DEVNULL, process_group=group)
         services = [
-            start([sys.executable, "-m", *dagster], stdout=sys.stderr),
-            start([sys.executable, "-m", *pages], stdout=subprocess.DEVNULL),
+            subprocess.Popen(
+                [sys.executable, *command],
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL if "serve" in command else sys.stderr,
+                process_group=group,
+            )
+            for command in commands
         ]
         try:
             yield services

@@ -33,6 +33,7 @@ class Product(Struct, frozen=True, gc=False):
     stream: str | None = None
     # With its version and qualifiers.
     stated_purl: str | None = None
+    patch_level: str | None = None
 
 
 def read_products(fields: Fields, tree: Json) -> dict[str, Product]:
@@ -67,6 +68,7 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
     helper = fields.child(stated, "product_identification_helper")
     purl, cpe = _short(fields, helper, "purl"), _short(fields, helper, "cpe")
     version, version_range = path.get("product_version"), path.get("product_version_range")
+    patch = path.get("patch_level") or path.get("service_pack")
     # Red Hat's version branches hold a component's whole name, and are no version of any product above them.
     if version == stated.get("name") and "product_name" not in path:
         version = None
@@ -77,12 +79,22 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
         name = package.key.partition(":")[2]
         stream = _stream_in(split_purl(purl).qualifiers.get("rpmmod", ""))
         return Product(
-            full_name, name, package.purl, package.key, package.release, cpe, version, version_range, stream, purl
+            full_name,
+            name,
+            package.purl,
+            package.key,
+            package.release,
+            cpe,
+            version,
+            version_range,
+            stream,
+            purl,
+            patch,
         )
     if purl:
         fields.drop("purl", purl, "a package URL")
     name = path.get("product_name", full_name) if version or version_range else full_name
-    return Product(full_name, name, cpe=cpe, version=version, version_range=version_range)
+    return Product(full_name, name, cpe=cpe, version=version, version_range=version_range, patch_level=patch)
 
 
 def _relate(fields: Fields, relationship: Json, products: dict[str, Product]) -> bool:

@@ -24,16 +24,19 @@ class NotExpressibleError(ValueError):
 
 def entry_of(entries: Sequence[Affected]) -> Json | None:
     """For one package and release. None if no version is affected. Raises NotExpressibleError."""
-    first = entries[0]
     if all(one.status == "unaffected" and one.default_status != "affected" for one in entries):
         return None
     stated = _as_stated(entries) or _from_timeline(entries)
     if not stated:
         return None
-    package = {"ecosystem": _ecosystem(first), "name": _name(first)} | ({"purl": first.purl} if first.purl else {})
     last_known = next(filter(None, (one.last_known_affected for one in entries)), None)
     extras = {"database_specific": {"last_known_affected_version_range": last_known}} if last_known else {}
-    return {"package": package, **stated, **extras}
+    return {"package": package_of(entries[0]), **stated, **extras}
+
+
+def package_of(entry: Affected) -> Json:
+    """Raises NotExpressibleError."""
+    return {"ecosystem": _ecosystem(entry), "name": _name(entry)} | ({"purl": entry.purl} if entry.purl else {})
 
 
 def _ecosystem(entry: Affected) -> str:

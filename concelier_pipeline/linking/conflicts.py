@@ -17,7 +17,7 @@ from concelier_pipeline.model.observation import Affected, Severity
 from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.errata import is_erratum
-from concelier_pipeline.packages.narrowness import without_enumeration
+from concelier_pipeline.packages.narrowness import without_spelled_out_versions
 from concelier_pipeline.packages.paired_disputes import disputed_fixes
 from concelier_pipeline.packages.statements import by_package
 from concelier_pipeline.packages.timeline import Says
@@ -158,7 +158,7 @@ def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
 
 def _ranges_of(entries: list[Affected]) -> object:
     """Without the lists that only spell a range out, and grow with each release."""
-    plain = map(without_enumeration, entries)
+    plain = map(without_spelled_out_versions, entries)
     return [(one.ranges, one.versions, one.status, one.default_status, one.last_known_affected) for one in plain]
 
 

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 
 VexStatus = Literal["not_affected", "fixed", "affected", "under_investigation"]
+CLEARING = ("not_affected", "fixed")
 
 
 class Software(NamedTuple):
-    """However a document names it. `name` and `version` count only where there is no purl and no CPE."""
+    """However a document names it. `version` may be a range, and counts unless the purl or the CPE has its own."""
 
     purl: str | None = None
     cpe: str | None = None
@@ -23,7 +24,7 @@ class Software(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The software itself and all inside it or, with `within`, only where it is a part of that product."""
+    """The software and all inside it. With `within`, it alone, and only as a part of that product."""
 
     software: Software
     within: Software | None = None

@@ -16,11 +16,11 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgments import checked_expiry, signed
 from concelier_pipeline.operations.watch import put_watch
 from concelier_pipeline.packages.cpes import ANY, is_cpe, parse_cpe
-from concelier_pipeline.packages.naming import identity_of, names
+from concelier_pipeline.packages.naming import identity_of, names, stated_product
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding, MatchReport
-from concelier_pipeline.queries.match.vex_targets import stated_product
+from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.watches.stored import match_watch, vex_documents
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, resolve
@@ -60,7 +60,8 @@ def _statement(catalog: Catalog, asked: Acceptance, report: MatchReport) -> dict
     component: dict[str, Any] = {"identifiers": {"cpe23": asked.component}} if cpe else {"@id": asked.component}
     return {
         "vulnerability": {"name": finding.advisory_id},
-        "products": [{"@id": asked.product, "subcomponents": [component]} if asked.product else component],
+        # As a product alone, the component would stand for all that it needs too.
+        "products": [({"@id": asked.product} if asked.product else component) | {"subcomponents": [component]}],
         "status": "not_affected",
         **({"justification": asked.justification} if asked.justification else {}),
         "impact_statement": why,
@@ -101,12 +102,19 @@ def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any],
     return msgspec.json.format(msgspec.json.encode(document)) + b"\n"
 
 
+def _require_cleared(statement: dict[str, Any], report: MatchReport) -> None:
+    if not any(one.vex and one.vex.at == statement["timestamp"] for one in report.suppressed):
+        raise UsageError("that statement would clear nothing, so it was not saved. Check --product against the SBOM.")
+
+
 def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Path) -> dict[str, Any]:
     """Gives the statement."""
     with store.snapshot():
         statement = _statement(catalog_of(store), asked, match(catalog_of(store), settings, [asked.component]))
     file = output_file(path)
     document = _with_statement(vex_bytes(file) if file.exists() else None, path_text(path), statement, asked.author)
+    vex = Vex(read_vex(document, path_text(path)), asked.product)
+    _require_cleared(statement, match(catalog_of(store), settings, [asked.component], vex=vex))
     with written_whole(file) as out:
         out.write(document)
     return statement
@@ -119,4 +127,5 @@ def accept_in_watch(store: Store, settings: Settings, asked: Acceptance, watch: 
     with store.transaction():
         document = _with_statement(vex_documents(store, watch).get(ACCEPTED), ACCEPTED, statement, asked.author)
         put_watch(store, watch, None, {ACCEPTED: document}, asked.author)
+        _require_cleared(statement, match_watch(store, settings, watch))
     return statement

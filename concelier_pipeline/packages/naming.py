@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.vex import Software
-from concelier_pipeline.packages.cpes import ANY, Cpe, parse_cpe
+from concelier_pipeline.packages.cpes import ANY, Cpe, is_cpe, parse_cpe
+from concelier_pipeline.packages.identity import purl_version
 from concelier_pipeline.packages.purls import split_purl
 from concelier_pipeline.packages.query import PackageQuery, parse_query
 from concelier_pipeline.packages.spellings import Hints
@@ -42,13 +43,34 @@ def _query(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
         return None
 
 
+def stated_product(text: str) -> Software:
+    """A purl, a CPE, or a name that may end in `@VERSION`."""
+    if text.lower().startswith("pkg:") or is_cpe(text):
+        return Software(cpe=text) if is_cpe(text) else Software(purl=text)
+    name, _, version = text.rpartition("@") if "@" in text[1:] and "://" not in text else (text, "", "")
+    return Software(name=name, version=version or None)
+
+
+def package_key(identity: Identity) -> str | None:
+    return query.package.key if (query := _query(identity.purl, identity.hints)) else None
+
+
+def keys_of(identity: Identity) -> set[str]:
+    """What is named and what is given can be the same only if they share one of these."""
+    keys = package_key(identity), (identity.name or "").lower(), *(cpe.product for cpe in identity.cpes)
+    return set(filter(None, keys))
+
+
 def names(software: Software, versions: str | None, given: Identity) -> bool:
     if software.purl and (query := _query(given.purl, given.hints)):
+        scheme, version = scheme_of(query.package.key), query.version or given.version
+        limits = versions, None if purl_version(software.purl) else software.version
         is_named = _is_same_package(software.purl, given.purl or "", query)
-        return is_named and _is_among(scheme_of(query.package.key), query.version or given.version, versions)
+        return is_named and all(_is_among(scheme, version, limit) for limit in limits)
     if (wanted := parse_cpe(software.cpe or "")) and given.cpes:
+        limits = versions, software.version if wanted.version == ANY else None
         same = (cpe for cpe in given.cpes if all(one in (ANY, other) for one, other in zip(wanted, cpe, strict=True)))
-        return any(_is_among(UNORDERED, cpe.version, versions) for cpe in same)
+        return any(all(_is_among(UNORDERED, cpe.version, limit) for limit in limits) for cpe in same)
     is_same_name = bool(software.name) and str(software.name).lower() == (given.name or "").lower()
     return is_same_name and all(_is_among(UNORDERED, given.version, one) for one in (software.version, versions))
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.statements import by_package, timeline_of
 from concelier_pipeline.packages.timeline import AFFECTED, Span, cut_up
-from concelier_pipeline.packages.versions import scheme_of
+from concelier_pipeline.packages.versions import scheme_of, sort_key
 
 
 def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:
@@ -39,3 +39,12 @@ def without_enumeration(entry: Affected) -> Affected:
     """Beside an OSV range, `versions` only spells it out, and a source should not rank by whether it does."""
     spelled_out = entry.versions and any(each.type in ("SEMVER", "ECOSYSTEM") for each in entry.ranges)
     return replace(entry, versions=()) if spelled_out else entry
+
+
+def without_spelled_out_versions(entry: Affected) -> Affected:
+    """The same, but it keeps any listed version that lies outside the ranges."""
+    if (plain := without_enumeration(entry)) is entry:
+        return entry
+    scheme = scheme_of(entry.key or "")
+    line, keys = timeline_of(scheme, [plain]), ((text, sort_key(scheme, text)) for text in entry.versions)
+    return replace(entry, versions=tuple(text for text, key in keys if key is not None and line.at(key) != AFFECTED))

@@ -9,7 +9,8 @@ from concelier_pipeline.store.tables import PUBLICATIONS, PublicationRow
 def require_restored(store: Store, state: TenantState) -> None:
     if state.restoring:
         raise NotReadyError(
-            f"a restore into tenant {store.tenant!r} is unfinished. If it was stopped, run `concelier restore` again."
+            f"a restore into tenant {store.tenant!r} is unfinished, or it is being deleted. "
+            "If that was stopped, run `concelier restore` or `concelier tenant delete` again."
         )
 
 

@@ -149,6 +149,9 @@ class Store(Protocol):
     def mark_migrated(self) -> None:
         """Records FORMAT_VERSION, after which older releases refuse the tenant."""
 
+    def drop(self) -> None:
+        """Deletes the tenant, for the holder of its lease. If it is killed, it can be done again."""
+
     def close(self) -> None: ...
 
 

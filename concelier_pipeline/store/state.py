@@ -100,7 +100,7 @@ class Intake(Struct):
 
 
 class TenantState(Struct):
-    # A restore has begun and not ended, so the tables are incomplete.
+    # A restore or a deletion has begun and not ended, so the tables are incomplete.
     restoring: bool = False
 
     # Observations.

@@ -11,6 +11,8 @@ Change = Literal["created", "revised", "removed", "restored"]
 
 # All plain paths count as this one feed.
 PATHS_FEED = "files"
+# In place of a feed, in a revision that a person made to undo a mistake. No feed can have this name.
+TAKEN_BACK = "taken back"
 # A rejection is settled once a replay has read it, or its file has come again without the fault.
 SETTLED, OPEN, DISMISSED = 0, 1, 2
 
@@ -248,7 +250,7 @@ class VexRow(TableRow, frozen=True):
 
 
 class MatchedWatchRow(TableRow, frozen=True):
-    """A watch as it was last matched. Its tags are its packages' keys, and whatever its CPEs' findings rest on."""
+    """A watch as it was last matched. Its tags are its packages' keys, and what its CPEs and its VEX rest on."""
 
     name: str
     version: int

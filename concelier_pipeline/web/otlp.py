@@ -15,6 +15,7 @@ from concelier_pipeline.store.opening import list_tenants, open_store
 from concelier_pipeline.web.metrics import (
     CounterMetric,
     HistogramMetric,
+    Metric,
     read_metrics,
     read_run_counts,
     skipping_if_unreadable,
@@ -34,7 +35,7 @@ class _AllTenantsProducer(export.MetricProducer):
         by_tenant = {}
         for tenant in list_tenants(self._settings):
             with skipping_if_unreadable(tenant), open_store(self._settings, tenant) as store, store.snapshot():
-                by_tenant[tenant] = read_run_counts(store)
+                by_tenant[tenant] = read_run_counts(self._settings, store)
         metrics = [
             # With a unit, a collector that feeds Prometheus would write lnm_cache_rebuild_ms_milliseconds.
             export.Metric(metric.name, metric.description, unit="", data=_data(metric))
@@ -43,14 +44,15 @@ class _AllTenantsProducer(export.MetricProducer):
         return [export.ScopeMetrics(InstrumentationScope(METER), metrics, schema_url="")]
 
 
-def _data(metric: CounterMetric | HistogramMetric) -> export.Sum | export.Histogram:
+def _data(metric: Metric) -> export.Sum | export.Gauge | export.Histogram:
     now = time.time_ns()
-    if isinstance(metric, CounterMetric):
+    if not isinstance(metric, HistogramMetric):
         points = [
             export.NumberDataPoint(dict(zip(metric.label_names, labels, strict=True)), _STARTED, now, count)
             for labels, count in metric.by_labels.items()
         ]
-        return export.Sum(points, _CUMULATIVE, is_monotonic=True)
+        is_counter = isinstance(metric, CounterMetric)
+        return export.Sum(points, _CUMULATIVE, is_monotonic=True) if is_counter else export.Gauge(points)
     point = export.HistogramDataPoint(
         attributes={},
         start_time_unix_nano=_STARTED,

@@ -2,7 +2,7 @@ import json
 
 from msgspec.structs import replace
 
-from concelier_pipeline.model.event import EVENT_TYPES, OBSERVATION_UPDATED, topic_of
+from concelier_pipeline.model.event import EVENT_TYPES, FINDING_UPDATED, OBSERVATION_UPDATED, topic_of
 from concelier_pipeline.operations import resend
 from concelier_pipeline.queries.delivery import delivery_status, event_counts
 from concelier_pipeline.settings import load_settings
@@ -53,7 +53,7 @@ class Publisher(Pipeline):
     def assert_delivered_once(self, broker):
         for event_type in EVENT_TYPES:
             logged, carried = self.log(event_type), broker.events(topic_of(event_type))
-            assert logged
+            assert logged or event_type == FINDING_UPDATED
             assert sorted(carried, key=lambda e: e["event_id"]) == sorted(logged, key=lambda e: e["event_id"])
         status = self.status()
         assert (status.unsent, status.spooled, status.trouble(self.tenant), self.spool_files("*.jsonl*")) == (

@@ -52,7 +52,7 @@ def test_materializations_show_counts_changes_and_disagreements(embedded, run_jo
         asset: {key: entry.value for key, entry in one.metadata.items()}
         for asset, one in materializations(run_job("pipeline")).items()
     }
-    assert shown.pop("epss")["dagster/row_count"] == 0
+    assert shown.pop("epss")["dagster/row_count"] == shown.pop("findings")["dagster/row_count"] == 0
     assert {asset: one["dagster/row_count"] for asset, one in shown.items()} == dict(
         zip(EXPORTS, (7, 3, 3, 7), strict=True)
     )
@@ -89,7 +89,7 @@ def test_data_versions_change_with_the_data_and_only_then(embedded, run_job):
     first = versions()
     assert versions() == first
     embedded.ingest(*rated(1, HIGH, HIGH, day=2))
-    assert len(first | versions()) == 9
+    assert len(first | versions()) == 10
 
 
 def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline):
@@ -146,4 +146,4 @@ def test_tables_are_written_by_their_own_job_alone_and_list_their_columns(embedd
     written = {f"{file.stem}.{column}" for file in files for column in pd.read_parquet(file).columns}
     spec = defs.resolve_assets_def("tables").get_asset_spec()
     assert written == {column.name for column in spec.metadata["dagster/column_schema"].columns}
-    assert {dep.asset_key.to_user_string() for dep in spec.deps} == {"linksets", "epss"}
+    assert {dep.asset_key.to_user_string() for dep in spec.deps} == {"linksets", "epss", "findings"}

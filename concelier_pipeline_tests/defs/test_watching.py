@@ -4,6 +4,8 @@ import json
 import subprocess
 import zipfile
 
+import psutil
+
 from concelier_pipeline.model.event import FINDING_UPDATED, topic_of
 from concelier_pipeline_tests.support.brokers import Redis
 from concelier_pipeline_tests.support.command import CONCELIER, concelier, concelier_json
@@ -11,7 +13,7 @@ from concelier_pipeline_tests.support.matching import distro
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.records import cve, write
 from concelier_pipeline_tests.support.sboms import openvex, saved, statement
-from concelier_pipeline_tests.support.servers import free_port, wait_until
+from concelier_pipeline_tests.support.servers import wait_until
 
 
 def test_an_advisory_in_the_inbox_opens_one_finding_and_a_statement_closes_it(home, tmp_path, monkeypatch):
@@ -23,7 +25,7 @@ def test_an_advisory_in_the_inbox_opens_one_finding_and_a_statement_closes_it(ho
         wait_until(lambda: not concelier_json("watch", "list")[0]["pending"], "the sensor's run", 300)
         return broker.events(topic_of(FINDING_UPDATED))
 
-    command = [*CONCELIER, "ui", "--json", "--port", str(free_port()), "--pages-port", str(free_port())]
+    command = [*CONCELIER, "daemon", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as daemon:
         try:
             inbox = json.loads(daemon.stdout.readline())["inbox"]
@@ -32,6 +34,8 @@ def test_an_advisory_in_the_inbox_opens_one_finding_and_a_statement_closes_it(ho
             write(home / inbox / "default", distro("GHSA-a", "Maven", "org.yaml:snakeyaml", "99", cve(1)))
             [opened] = wait_until(settled_events, "the finding", 300)
             assert (opened["change"], opened["why"], opened["finding"]["advisory_id"]) == ("opened", "advisory", cve(1))
+            children = psutil.Process(daemon.pid).children()
+            assert not [one for child in children for one in child.net_connections() if one.status == "LISTEN"]
             vex = saved(tmp_path / "vex.json", openvex(statement("GHSA-a", opened["finding"]["purl"])))
             concelier("watch", "vex", "shop", vex)
             [closed] = wait_until(lambda: settled_events()[1:], "the event that closes it", 300)

@@ -2,6 +2,7 @@ import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
 from concelier_pipeline.model.times import now
+from concelier_pipeline_tests.support import matching
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import finding, report, verdicts
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, cve_record, osv
@@ -57,6 +58,18 @@ def test_it_is_bound_to_the_claims_that_it_was_made_on(pipeline):
     pipeline.run(go("3.1.0", day=3))
     assert (states(pipeline), verdicts(pipeline, DISPUTED)) == (["reopened"], {A: "disputed"})
     assert (found("open", conflict=RANGE), found("decided"), found("reopened")) == ([A], [], [A])
+
+
+def test_it_clears_no_claim_that_it_was_not_made_on(embedded):
+    embedded.run(ghsa(), go())
+    decide(prefer="ghsa")
+    embedded.run(matching.cve_record(A, {"version": "5.0.0", "status": "affected"}))
+    assert (states(embedded), verdicts(embedded, "pkg:npm/widget@5.0.0")) == (["standing"], {A: "disputed"})
+    revised = go(day=2)
+    for listed, state in (("2.1.0", "standing"), ("4.0.0", "reopened")):
+        revised["affected"][0]["versions"] = [listed]
+        embedded.run(revised)
+        assert states(embedded) == [state]
 
 
 def test_a_new_side_reopens_it(embedded):

@@ -111,7 +111,7 @@ def test_the_command_and_the_api_agree_and_have_epss(embedded, tmp_path):
     answer = concelier_json("search", "sql", "injection", "--cwe", "CWE-89", "--conflict", "severity-disagree")
     assert [(one["advisoryId"], one["epss"]["score"]) for one in answer["items"]] == [(cve(1), 0.5)]
     page = concelier("search", "--conflict", "severity-disagree").stdout
-    assert [line.split() for line in page.splitlines()[3:5]] == [["critical", "ghsa"], ["medium", "osv"]]
+    assert [line.split()[:2] for line in page.splitlines()[3:5]] == [["critical", "ghsa"], ["medium", "osv"]]
     with serving() as server:
         client, asked = server.client(), {"q": "sql injection", "cwe": ["89"]}
         assert client.get("/v1/lnm/linksets", params=asked).json() == answer

@@ -15,8 +15,9 @@ def test_the_corpus_gives_the_figures_of_an_independent_reading(embedded):
     observed = embedded.run(shared("corpus/full")).observed
     assert (observed.read, observed.added, observed.rejected) == (77_098, 74_917, 0)
     tally = embedded.state().tally
+    # That reading has six linksets fewer, and two more such conflicts: it fuses flaws that only share an alias.
     assert (tally["linksets"], tally["under-cve"], tally["bundles"]) == (47_601, 37_762, 1_194)
-    assert tally["reason cvss-disagree"] == 5_090
+    assert tally["reason cvss-disagree"] == 5_088
     assert len(embedded.show("CVE-2023-44487")["members"]) == 25
     assert [member["source"] for member in embedded.show("CVE-2024-53899")["members"]] == [
         "bit",

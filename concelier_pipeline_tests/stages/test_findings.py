@@ -108,6 +108,32 @@ def test_an_errata_finding_follows_its_cve_and_survives_a_point_release(embedded
     assert news(embedded) == []
 
 
+def test_a_decision_is_followed_after_its_flaw_gets_another_key(embedded, watch):
+    embedded.run(osv("AAA-1", "ZZZ-1", withdrawn="2025-01-01T00:00:00Z"), osv("ZZZ-1", package="widget"))
+    Advisories().decide("ZZZ-1", "status-disagree", prefer="aaa", why="No flaw.")
+    watch("shop", WIDGET)
+    assert news(embedded) == news(embedded, osv("ZZZ-1", A, package="widget", day=2)) == []
+    Advisories().withdraw(A, "status-disagree", why="It is one.")
+    assert news(embedded) == ["opened decision"]
+
+
+def test_a_statement_follows_the_aliases_of_the_id_that_it_names(embedded, watch):
+    watch_vex = [statement("OTHER-1", WIDGET)]
+    embedded.run(FLAW)
+    watch("shop", WIDGET, statements=watch_vex)
+    embedded.run()
+    assert news(embedded, osv("OTHER-1", A)) == ["closed vex"]
+    assert news(embedded, osv("OTHER-1", cve(2), day=2)) == ["opened vex"]
+
+
+def test_a_package_that_moves_to_an_uncovered_release_is_not_fixed(embedded, watch):
+    embedded.run(distro("DSA-1-1", "Debian:12", "heron", "2-1", upstream=[A]))
+    watch("image", HERON)
+    embedded.run()
+    watch("image", HERON.replace("12.4", "13"))
+    assert news(embedded) == ["closed coverage"]
+
+
 def test_a_cpe_is_watched_too(embedded, watch):
     embedded.run(FLAW)
     watch("device", "unused", components=[{"name": "pad", "cpe": "cpe:2.3:a:quill:pad:1.0"}])
@@ -124,6 +150,7 @@ def test_lost_coverage_is_never_a_clean_product(embedded, watch):
     watch("shop", "pkg:pypi/p1@1.0")
     watch("clean", "pkg:pypi/quill@1.0")
     embedded.run()
+    watch("shop", "pkg:pypi/p1@1.0", "pkg:pypi/ink@1.0")
     assert sorted(news(embedded, FLAW, **whole)) == ["closed coverage", "opened coverage", "opened coverage"]
     assert Advisories().findings().query("watch == 'clean'").state.tolist() == ["open", "unchecked"]
     assert sorted(news(embedded, *database("PYSEC", "PyPI"))) == [
@@ -219,6 +246,7 @@ def test_the_check_finds_a_stored_finding_that_is_wrong_and_a_full_run_mends_it(
     with embedded.store() as store:
         store.put(FINDINGS, [replace(row, body=row.body.replace(b"medium", b"low")) for row in store.find(FINDINGS)])
     assert embedded.faults() == {"findings_agree": {"shop": f"a fresh match differs on {A}"}}
+    assert "findings_agree" in concelier("run", status=3).stderr
     assert news(embedded, full=True) == ["changed advisory"]
 
 
@@ -230,7 +258,10 @@ def test_the_commands_the_past_and_a_dump(pipeline, tmp_path, monkeypatch):
     assert (listed["open"], sum(listed["unchecked"].values()), listed["pending"]) == (1, 1, False)
     concelier("watch", "add", "shop", sbom)
     assert due(pipeline) is None
-    concelier("accept", A, WIDGET, "--watch", "shop", "--why", "Unused.", "--expires", "2099-01-01")
+    accept = "accept", A, WIDGET, "--watch", "shop", "--why", "Unused.", "--expires", "2099-01-01"
+    concelier(*accept, "--product", "pkg:oci/another", status=2)
+    assert due(pipeline) is None
+    concelier(*accept)
     assert len(concelier_json("watch", "show", "shop")["suppressed"]) == 1
     assert concelier_json("run")["findings"] == {"opened": 0, "changed": 0, "closed": 1}
     assert Advisories(as_of=first.id).findings().linkset.tolist() == [A]

@@ -62,6 +62,7 @@ def test_each_source_answers_with_its_own_record(tenant, ask):
         (named("1.0", "quill", "PyPI"), 9, "no advisory database for pypi"),
         (named("1.0", "other"), 9, "only a few"),
         ({"package": {"purl": "pkg:generic/quill@1.0"}}, 9, "pkg:generic"),
+        ({"package": {"purl": "pkg:oci/quill"}}, 9, "pkg:oci"),
         ({"commit": "a" * 40}, 9, "commit"),
         (named("1.0", ecosystem="NPM"), 3, "ecosystems"),
         ({"package": {"purl": "pkg:npm/widget@1.0.0"}, "version": "1.0.0"}, 3, "both"),
@@ -73,6 +74,27 @@ def test_what_cannot_be_answered_is_an_error(tenant, ask, body, code, words):
     tenant.run(*RECORDS)
     for answer in (ask("query", body), ask("querybatch", {"queries": [named("1.0.0"), body]})):
         assert (answer["code"], words in answer["message"]) == (code, True)
+
+
+@pytest.mark.parametrize(
+    ("ecosystem", "build"),
+    [("Red Hat:openshift:4.14::el8", "rhaos4.14.el8"), ("Red Hat:rhel_aus:8.2::appstream", "el8_2")],
+)
+def test_red_hats_products_are_asked_for_as_its_records_name_them(tenant, ask, ecosystem, build):
+    tenant.run(
+        *database("RHSA", "Red Hat:enterprise_linux:8::baseos"), distro("RHSA-x", ecosystem, "heron", f"0:2-2.{build}")
+    )
+    assert ids(ask("query", named(f"0:2-1.{build}", "heron", ecosystem))) == ["RHSA-x"]
+
+
+def test_a_followed_record_that_osv_cannot_express_displaces_no_other(tenant, ask, common_home):
+    spans = [{"version": start, "lessThan": end} for start, end in (("0", "1.0.0"), ("4.0.0", "4.*"))]
+    stated = cve_record(A, *(span | {"versionType": "semver", "status": "affected"} for span in spans))
+    stated["containers"]["cna"]["affected"][0]["defaultStatus"] = "unaffected"
+    tenant.run(RECORDS[0], stated)
+    Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="cve", why="Backported.")
+    assert ask("vulns/GHSA-a")["affected"] == RECORDS[0]["affected"]
+    assert [one["package"]["name"] for one in ask("query", named("4.1.0"))["vulns"][0]["affected"]] == ["widget"]
 
 
 def test_pages_give_each_record_once(pipeline, monkeypatch):

@@ -111,6 +111,8 @@ def test_otlp_by_its_standard_variables(embedded, collector, workers):
     assert meter.scope.name == "StellaOps.Concelier.Linksets"
     metrics = {metric.name: metric for metric in meter.metrics}
     assert metrics.pop("lnm.cache.rebuild_ms").histogram.data_points[0].count == 1
+    assert [point.as_int for point in metrics.pop("concelier_open_rejections").gauge.data_points] == [0]
+    assert metrics.pop("concelier_last_publication_timestamp_seconds").gauge.data_points[0].as_double > 1.7e9
     assert {name: [point.as_int for point in metric.sum.data_points] for name, metric in metrics.items()} == {
         "lnm.cache.write_total": [2],
         "lnm.cache.hit_total": [1],

@@ -24,7 +24,7 @@ _LARGE_INPUT = 4 << 20
 
 def input_config(request: Request) -> dict[str, Any]:
     paths = [str(path.absolute()) for path in request.checked().paths]
-    return request._asdict() | {"paths": paths, "dismiss": list(request.dismiss)}
+    return request._asdict() | {"paths": paths, "dismiss": list(request.dismiss), "take_back": list(request.take_back)}
 
 
 @app.command()

@@ -34,6 +34,7 @@ class CycloneDxComponent(SbomObject):
     properties: list[_Property] | None = None
     components: "list[CycloneDxComponent] | None" = None
     cpe: str | None = None
+    group: object = None
 
     @property
     def ref(self) -> str:
@@ -59,11 +60,19 @@ def _walk(components: list[CycloneDxComponent]) -> Iterator[CycloneDxComponent]:
         waiting += reversed(one.components or ())
 
 
-def _entry(one: CycloneDxComponent) -> SbomEntry:
+def entry_of(one: CycloneDxComponent) -> SbomEntry:
     cpes = [one.cpe, *one.values_of("syft:cpe23")]
     of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(one.values_of("syft:package:type"))
     return SbomEntry(
-        one.name, text_only(one.version), [one.purl], one.type or "", _hints(one), cpes, of_distribution, one.ref
+        one.name,
+        text_only(one.version),
+        [one.purl],
+        one.type or "",
+        _hints(one),
+        cpes,
+        of_distribution,
+        one.ref,
+        text_only(one.group),
     )
 
 
@@ -79,7 +88,7 @@ def contents(
     number = serial.lower().removeprefix("urn:uuid:") if isinstance(serial, str) else None
     # What the SBOM describes is mostly the user's own work, so it needs no purl.
     own = [part for one in subjects for part in ([one] if _is_listed(one) else one.components or ())]
-    return map(_entry, _walk(own + components)), Structure(tuple(map(_entry, subjects)), tuple(links), number)
+    return map(entry_of, _walk(own + components)), Structure(tuple(map(entry_of, subjects)), tuple(links), number)
 
 
 def _is_listed(subject: CycloneDxComponent) -> bool:
@@ -143,12 +152,12 @@ def _components(parent: "Element") -> list[CycloneDxComponent]:
 
 
 def _component(element: "Element") -> CycloneDxComponent:
-    name, version, purl, cpe = (
-        (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl", "cpe")
+    name, version, purl, cpe, group = (
+        (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl", "cpe", "group")
     )
     properties = [
         _Property(one.get("name"), (one.text or "").strip()) for one in element.iterfind("{*}properties/{*}property")
     ]
     return CycloneDxComponent(
-        element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element), cpe
+        element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element), cpe, group
     )

@@ -23,6 +23,11 @@ class SbomEntry(NamedTuple):
     of_distribution: bool = False
     # By which the document refers to it.
     ref: str = ""
+    group: str | None = None
+
+    @property
+    def full_name(self) -> str | None:
+        return f"{self.group}/{self.name}" if self.group else self.name
 
     @property
     def known_version(self) -> str:
@@ -34,6 +39,6 @@ class SbomEntry(NamedTuple):
         return bool(self.known_version) and self.kind in ("library", "framework")
 
 
-def text_only(version: str | float | None) -> str | None:
+def text_only(version: object) -> str | None:
     """As a number, 1.10 has become 1.1, so it is no version to rely on."""
     return version if isinstance(version, str) else None

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, Product, read_products
 from concelier_pipeline.formats.fields import Fields, Json
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
-from concelier_pipeline.packages.identity import purl_version
-from concelier_pipeline.packages.purls import with_version
 
 _STATUSES: dict[str, VexStatus] = {
     "known_not_affected": "not_affected",
@@ -63,23 +61,20 @@ def _by_product(
 def _targets(fields: Fields, tree: Json) -> dict[str, Target]:
     # A product that cannot be read matches nothing, and is reported as that.
     products = read_products(Fields(), tree)
-    targets = {product_id: Target(_software(one), None, one.version_range) for product_id, one in products.items()}
+    targets = {product_id: Target(_software(one)) for product_id, one in products.items()}
     for relationship in fields.children(tree, "relationships"):
         product_id = fields.text(fields.child(relationship, "full_product_name"), "product_id") or ""
         platform = products.get(fields.text(relationship, "relates_to_product_reference") or "")
         if platform and (part := products.get(product_id)):
             # An SBOM tells that an RPM is part of Enterprise Linux by its purl, and not by what the SBOM is of.
             is_of_release = (part.key or "").startswith(RED_HAT_RPM) and part.release.isdecimal()
-            targets[product_id] = Target(
-                _software(part), None if is_of_release else _software(platform), part.version_range
-            )
+            targets[product_id] = Target(_software(part), None if is_of_release else _software(platform))
     return targets
 
 
 def _software(product: Product) -> Software:
     purl = product.stated_purl or product.purl
-    if purl and product.version and not purl_version(purl):
-        purl = with_version(purl, product.version)
     if purl and (product.key or "").startswith(RED_HAT_RPM) and product.release.isdecimal():
         purl += f"{'&' if '?' in purl else '?'}distro={product.release}"
-    return Software(purl, product.cpe, product.name, product.version)
+    version = " ".join(filter(None, (product.version or product.version_range, product.patch_level)))
+    return Software(purl, product.cpe, product.name, version or None)

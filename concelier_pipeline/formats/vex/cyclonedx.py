@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 import msgspec
 
-from concelier_pipeline.formats.sbom.cyclonedx import CycloneDxComponent
+from concelier_pipeline.formats.sbom.cyclonedx import CycloneDxComponent, entry_of
 from concelier_pipeline.formats.sbom.listed import SbomObject, text_only
 from concelier_pipeline.model.times import parse_time
-from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
+from concelier_pipeline.model.vex import CLEARING, Software, Target, VexNote, VexStatement, VexStatus
 
 _State = Literal["not_affected", "false_positive", "resolved", "resolved_with_pedigree", "exploitable", "in_triage"]
 _STATUSES: dict[str, VexStatus] = {
@@ -102,13 +102,15 @@ def _statements(
     author = next((one.name for one in people if one and one.name), "an unnamed author")
     at = analysis.last_updated or analysis.first_issued or metadata.timestamp
     names = tuple(filter(None, (flaw.id, *(one.id for one in flaw.references or ()))))
-    for status, targets in by_status.items() or [(_STATUSES[analysis.state or ""], [])]:
+    # Of two statements with one date the later counts, so those that clear come first.
+    in_order = sorted(by_status.items(), key=lambda pair: pair[0] not in CLEARING)
+    for status, targets in in_order or [(_STATUSES[analysis.state or ""], [])]:
         note = VexNote(status, author, analysis.detail or "", analysis.justification, at and parse_time(at), None, name)
         yield VexStatement(names, tuple(targets), note)
 
 
 def _software(component: CycloneDxComponent) -> Software:
-    return Software(component.purl, component.cpe, component.name, text_only(component.version))
+    return Software(component.purl, component.cpe, entry_of(component).full_name, text_only(component.version))
 
 
 def _elsewhere(ref: str) -> Software:

@@ -9,16 +9,23 @@ from msgspec import Struct, field
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
 from concelier_pipeline.packages.cpes import is_cpe
+from concelier_pipeline.packages.identity import purl_version
+from concelier_pipeline.packages.naming import stated_product
 
 CONTEXT = "https://openvex.dev/ns/v0.2.0"
 # OpenVEX has no field for a statement's own author or its expiry, and allows no further fields.
-_OUR_NOTES = re.compile(r"(?:By (?P<author>.+)\. )?Expires:? (?P<expiry>[0-9]\S*?)\.?(?:\s|$)")
+_AUTHOR = re.compile(r"By (.+)\. Expires ")
+_EXPIRY = re.compile(r"(?i)\bexpir(?:es|y):?(?: on| at)? (\d{4}-\d\d-\d\d(?:T\d[\d:.]*\d(?:Z|[+-]\d\d:\d\d)?)?)")
 
 
-class _Component(Struct):
+class _Component(Struct, forbid_unknown_fields=True):
+    """A misspelt `subcomponents` would widen the statement to the whole product, so no other key is let through."""
+
     id: str = field(default="", name="@id")
     identifiers: dict[str, str] = {}
     subcomponents: "list[_Component | str] | None" = None
+    hashes: object = None
+    supplier: object = None
 
 
 class _Vulnerability(Struct):
@@ -56,14 +63,15 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
 
 def _statement(one: _Statement, document: _Document, name: str) -> VexStatement:
     flaw = _Vulnerability(one.vulnerability) if isinstance(one.vulnerability, str) else one.vulnerability
-    ours, at = _OUR_NOTES.search(one.status_notes or ""), one.last_updated or one.timestamp or document.timestamp
+    author, expiry = _AUTHOR.match(one.status_notes or ""), _EXPIRY.search(one.status_notes or "")
+    at = one.last_updated or one.timestamp or document.timestamp
     note = VexNote(
         status=one.status,
-        author=(ours and ours["author"]) or document.author or "an unnamed author",
+        author=(author and author[1]) or document.author or "an unnamed author",
         why=one.impact_statement or one.action_statement or one.status_notes or "",
         justification=one.justification,
         at=parse_time(at) if at else None,
-        expires_at=parse_time(ours["expiry"]) if ours else None,
+        expires_at=parse_time(expiry[1]) if expiry else None,
         document=name,
     )
     targets = []
@@ -76,5 +84,7 @@ def _statement(one: _Statement, document: _Document, name: str) -> VexStatement:
 
 def _software(component: _Component | str) -> Software:
     names = [component] if isinstance(component, str) else [*component.identifiers.values(), component.id]
-    purl = next((name for name in names if name.lower().startswith("pkg:")), None)
-    return Software(purl, next(filter(is_cpe, names), None), name=names[-1] or None)
+    purls = [name for name in names if name.lower().startswith("pkg:")]
+    # Where it is named twice, the narrower name counts.
+    purl, cpe = max(purls, key=lambda one: bool(purl_version(one)), default=None), next(filter(is_cpe, names), None)
+    return Software(purl, cpe) if purl or cpe else stated_product(names[-1])

@@ -50,7 +50,10 @@ def _verdict(finding: Finding, decision: Decision) -> str | None:
     if any(claim.verdict == "affected" for claim in claims):
         return "affected"
     clears = claims and all(claim.verdict == "unaffected" and not claim.limited_to for claim in claims)
-    return "unaffected" if clears else None
+    doubting = (claim for claim in finding.claims if claim.verdict != "unaffected" and not claim.silent)
+    return (
+        "unaffected" if clears and all(decision.was_made_on(one.source, one.advisory_id) for one in doubting) else None
+    )
 
 
 def _band(finding: Finding, decision: Decision) -> str | None:

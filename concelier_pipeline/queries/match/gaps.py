@@ -27,6 +27,7 @@ from concelier_pipeline.store.state import added_counts
 
 Place = tuple[str, str]
 
+NO_VERSION = "the purl has no version"
 _ADD_SOURCE = "add upstream=NAME to the purl"
 # By store and revision, the coverage of publications that an earlier release made without one.
 _counted_late: dict[object, str] = {}
@@ -111,7 +112,7 @@ class Gaps:
             return Unchecked(purl, reason, True)
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
-            return Unchecked(purl, "the purl has no version", False)
+            return Unchecked(purl, NO_VERSION, False)
         lacks_source = "no" if linksets else listed_in.lacks_source(query, self._has_records)
         if lacks_source == "likely" or (is_ubuntu_kernel(query.package.key) and not query.source_named):
             return Unchecked(purl, f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}", True)

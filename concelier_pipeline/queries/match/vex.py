@@ -10,7 +10,8 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
 from concelier_pipeline.model.text import first_few
-from concelier_pipeline.model.vex import VexNote, VexStatement
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
 from concelier_pipeline.packages.query import Component
 from concelier_pipeline.queries.match.assessment import Asked, Outcome, sorted_out
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
@@ -18,7 +19,6 @@ from concelier_pipeline.queries.match.vex_targets import Parts
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
 
-_CLEARING = ("not_affected", "fixed")
 _MOST_TARGETS_SHOWN = 5
 
 
@@ -67,11 +67,18 @@ class VexJudge:
         for parts in (parts for parts in lists if component in parts):
             applying = [number for number in about_flaw if parts.is_named(component, self._statements[number].targets)]
             self._used.update(applying)
-            latest = max(applying, key=lambda number: (self._statements[number].note.at or "", number), default=None)
+            latest = max(applying, key=self._recency, default=None)
             notes.append(None if latest is None else self._statements[latest].note)
         # A component of several SBOMs stays a finding unless it is cleared in each.
-        standing = [one for one in notes if not one or one.status not in _CLEARING or one.has_expired(self._at)]
+        standing = [one for one in notes if not one or one.status not in CLEARING or one.has_expired(self._at)]
         return (standing or notes)[0], not standing
+
+    def _recency(self, number: int) -> tuple[str, int]:
+        """With no date, or a future one, its place is unknown. It then comes last only if it keeps the finding."""
+        note = self._statements[number].note
+        if note.at and note.at <= latest_sane_date(now()):
+            return note.at, number
+        return "" if note.status in CLEARING else "9", number
 
     @property
     def notices(self) -> Iterator[str]:

@@ -8,29 +8,22 @@ from concelier_pipeline.formats.sbom.cpe_components import cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.model.vex import Software, Target
 from concelier_pipeline.packages.cpe_query import CpeComponent
-from concelier_pipeline.packages.cpes import is_cpe
-from concelier_pipeline.packages.naming import Identity, identity_of, names
+from concelier_pipeline.packages.naming import Identity, identity_of, keys_of, names, package_key, stated_product
 from concelier_pipeline.packages.query import Component
 
 _Matched = Component | CpeComponent
 
 
 def _identity(entry: SbomEntry) -> Identity:
-    return Identity(next(filter(None, entry.purls), None), (), tuple(cpes_of(entry)), entry.name, entry.known_version)
+    return Identity(
+        next(filter(None, entry.purls), None), (), tuple(cpes_of(entry)), entry.full_name, entry.known_version
+    )
 
 
 def _as_matched(component: _Matched, known: Identity) -> Identity:
     if isinstance(component, Component):
         return known._replace(purl=component.purl, hints=component.hints)
     return known._replace(cpes=component.cpes)
-
-
-def stated_product(text: str) -> Software:
-    """A purl, a CPE, or a name that may end in `@VERSION`."""
-    if text.lower().startswith("pkg:") or is_cpe(text):
-        return Software(cpe=text) if is_cpe(text) else Software(purl=text)
-    name, _, version = text.rpartition("@") if "@" in text[1:] and "://" not in text else (text, "", "")
-    return Software(name=name, version=version or None)
 
 
 class Parts:
@@ -47,6 +40,10 @@ class Parts:
         typed: list[_Matched] = [] if sbom.entries else [*sbom.components, *sbom.by_cpe]
         for component in typed:
             self._places[component].append(("", _as_matched(component, Identity())))
+        self._by_key = defaultdict(list)
+        for ref, identity in (*self._subjects, *(place for places in self._places.values() for place in places)):
+            for key in (ref, *keys_of(identity)):
+                self._by_key[key].append((ref, identity))
         self._inside: dict[tuple[Software, str | None], set[str] | None] = {}
         self.took_link_to_other_sbom = False
 
@@ -58,9 +55,11 @@ class Parts:
 
     def _holds(self, target: Target, ref: str, identity: Identity) -> bool:
         software, within, versions = target
-        if within and not self._is_inside(ref, within, None):
-            return False
-        return self._is(software, versions, ref, identity) or self._is_inside(ref, software, versions)
+        if self._is(software, versions, ref, identity):
+            return not within or self._is(within, None, ref, identity) or self._is_inside(ref, within, None)
+        # A word on one version of a package is none on another version that it happens to need.
+        is_same_package = software.purl and package_key(Identity(software.purl)) == package_key(identity)
+        return not (within or is_same_package) and self._is_inside(ref, software, versions)
 
     def _is(self, software: Software, versions: str | None, ref: str, identity: Identity) -> bool:
         if software.ref is None:
@@ -84,6 +83,8 @@ class Parts:
         # An SPDX document may describe several things. The last is the one that the user named, if any.
         if is_subject and (all(is_subject) or (is_subject[-1] and not self._subjects[-1][0])):
             return None
-        places = (*self._subjects, *(place for places in self._places.values() for place in places))
+        places = (
+            place for key in (product.ref or "", *keys_of(identity_of(product))) for place in self._by_key.get(key, ())
+        )
         products = {ref for ref, identity in places if ref and self._is(product, versions, ref, identity)}
         return self._structure.only_through(products) if products else set()

@@ -1,8 +1,9 @@
 """A record for a scanner that weighs ranges itself, and so can follow a decision only if the record does."""
 
 from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of
 from concelier_pipeline.model.decision import Decision
-from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity import identify
 from concelier_pipeline.packages.statements import by_package
@@ -30,7 +31,7 @@ def decided(store: Store, record: Json, own: Observation, decisions: list[Decisi
     for one in standing:
         if one.reason == "status-disagree" and "active" not in {claim.value for claim in one.followed}:
             record.setdefault("withdrawn", one.at)
-        elif one.reason == "range-disagree":
+        elif one.reason == "range-disagree" and one.was_made_on(own.source, own.advisory_id):
             settled = _settled_packages(store, one)
             record["affected"] = [entry for entry in record["affected"] if _package(entry) not in settled]
     if standing:
@@ -46,12 +47,20 @@ def _package(entry: Json) -> tuple[str, str] | None:
 
 
 def _settled_packages(store: Store, decision: Decision) -> set[tuple[str, str]]:
-    """Those in dispute, of whose every version the followed source has something to say."""
+    """Those in dispute, for which the followed source's own record can stand in."""
     disputed = {version.package for claim in decision.claims if (version := claim.disputed_version)}
     followed = load_observations(store, {claim.observation_id for claim in decision.followed}).values()
     return {
         package
         for record in followed
         for package, entries in by_package(record.everything().affected).items()
-        if any(entry.purl in disputed for entry in entries) and all(one.default_status != "unknown" for one in entries)
+        if any(entry.purl in disputed for entry in entries) and _is_complete(entries)
     }
+
+
+def _is_complete(entries: list[Affected]) -> bool:
+    try:
+        entry_of(entries)
+    except NotExpressibleError:
+        return False
+    return all(one.default_status != "unknown" for one in entries)

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
 from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_of
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
 from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
 from concelier_pipeline.packages.purls import join_purl, with_version
 from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.packages.releases import ecosystem_release
 from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.queries.match.gaps import NO_VERSION
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding
-from concelier_pipeline.queries.osv.records import homes_of, served_records
+from concelier_pipeline.queries.osv.records import Served, homes_of, served_records
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import load_state
@@ -61,18 +65,32 @@ class Query(Struct):
 def _purl_of(ecosystem: str, name: str) -> str:
     if not name or ecosystem.partition(":")[0] not in OSV_ECOSYSTEMS:
         raise UsageError(f"give a package's name and one of OSV's ecosystems, not {ecosystem[:100]!r}")
-    place, release = ecosystem_named(ecosystem)
+    place, suffix = ecosystem_named(ecosystem)[0], ecosystem.partition(":")[2]
     kind, _, distribution = place.replace(" ", "-").partition("/")
     if not distribution:
         return join_purl(kind, name.removeprefix("https://"))
+    release, *variant = ecosystem_release(distribution, suffix).split(":")
+    # Red Hat's extended support is for one minor release, as in `rhel_eus:8.6`.
+    if distribution == "redhat" and variant[1:] and variant[1].startswith(f"{release}."):
+        release = variant[1]
     # In OSV, a distribution's package goes by the name that its flaws are filed under.
-    return f"{join_purl(kind, f'{distribution}/{name}')}?upstream={quote(name, safe='')}&distro={release}"
+    return f"{join_purl(kind, f'{distribution}/{name}')}?upstream={quote(name, safe='')}&distro={quote(release)}"
 
 
 def _accusers(finding: Finding) -> list[tuple[str, str]]:
     """A record that cannot tell counts too, as it does for `--fail-on`."""
     claims = [claim for claim in (*finding.claims, *finding.bundles) if claim.verdict != "unaffected"]
     return [(one.source, one.advisory_id) for one in [one for one in claims if not one.silent] or claims]
+
+
+def _answered(served: Served) -> Json:
+    """Here the server weighs the ranges. So a package whose ranges OSV cannot express is still named, without them."""
+    causes, named = dict(served.left_out), {}
+    for entry in served.observation.everything().affected if causes else ():
+        if (name := entry.purl or entry.key) in causes:
+            with suppress(NotExpressibleError):
+                named[name] = {"package": package_of(entry), "database_specific": {"unknown": causes[name]}}
+    return served.record | {"affected": [*served.record["affected"], *named.values()]}
 
 
 def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> list[list[Json]]:
@@ -84,14 +102,17 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
         report = match(catalog, settings, purls, most_bytes=_MOST_FINDING_BYTES)
     except NotFoundError as error:
         raise NotCoveredError(*error.args) from None
-    if gaps := [one for one in report.unchecked if one.fails_gate or parse_query(one.component).version]:
+    if gaps := [one for one in report.unchecked if one.reason != NO_VERSION]:
         raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {gaps[0].reason}")
     wanted = defaultdict(set)
     for finding in report.findings:
         wanted[finding.purl].update(_accusers(finding))
     everything = set().union(*wanted.values())
     rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*one) for one in everything}
-    served = {(one.source, one.advisory_id): record for one, record, _ in served_records(catalog, rows, only)}
+    served = {
+        (one.observation.source, one.observation.advisory_id): _answered(one)
+        for one in served_records(catalog, rows, only)
+    }
     found = []
     for query, purl in zip(queries, purls, strict=True):
         after, records = query.page_token or query.pageToken, (served[one] for one in wanted[purl])
@@ -121,7 +142,7 @@ def query(catalog: Catalog, settings: Settings, asked: Query) -> Json:
 
 
 def _safe_for_pip_audit(record: Json) -> Json:
-    """It fails on an entry with no package and on a fix that is no version, and passes over a record with no entry."""
+    """It fails on an entry with no package and on a fix that is no version."""
 
     def is_readable(span: Json) -> bool:
         fixes = (event["fixed"] for event in span["events"] if "fixed" in event)
@@ -145,7 +166,7 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     name, sources = unquote(osv_id), load_state(catalog.store).sources
     names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
     rows = homes_of(catalog, list(filter(is_advisory_id, names)))
-    records = [record for _, record, _ in served_records(catalog, rows)]
+    records = list(map(_answered, served_records(catalog, rows)))
     if found := next((record for record in records if unquote(record["id"]) == name), None):
         return found
     others = f"; the same flaw is in: {', '.join(sorted(one['id'] for one in records)[:20])}" * bool(records)

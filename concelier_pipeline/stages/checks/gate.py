@@ -98,7 +98,8 @@ class CheckFailedError(ConcelierError):
         lines = []
         for check, result in results.items():
             if result.failed:
-                lines.append(f"the check {check.name} failed for {result.failed:,}, so publishing stopped.")
+                effect = ", so publishing stopped" * (check in CHECKS)
+                lines.append(f"the check {check.name} failed for {result.failed:,}{effect}.")
                 lines += [f"  {name}: {cause}" for name, cause in result.faults.items()]
         super().__init__(*lines, repair_advice(tenant))
         self.results = results

@@ -71,6 +71,8 @@ def _change(before: WatchedFinding | None, after: WatchedFinding | None) -> str 
 
 
 def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why | None, at: str) -> Why:
+    # Lost coverage explains only a finding that is gone.
+    cause = None if cause == "coverage" and after else cause
     if not (before and after):
         return cause or ("coverage" if any(one and not one.advisory_id for one in (before, after)) else "advisory")
     if "vex" in (before.suppressed_by, after.suppressed_by) or before.decisions != after.decisions:

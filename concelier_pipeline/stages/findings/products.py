@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary, Why
 from concelier_pipeline.queries.match.assessment import Asked, Assessment
 from concelier_pipeline.queries.match.matching import typed_list
@@ -74,13 +75,21 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     has = set(map(tags.watched_package, packages))
     for product in watch.sbom.by_cpe:
         has.update(flaw_tags(outcomes[1, product]), (tags.cpe(cpe.key) for cpe in product.cpes))
+    # Which flaw a statement is about changes with the aliases of the ids that it names.
+    has.update(
+        tags.name(fold(flaw.strip()))
+        for one in watch.vex.statements
+        for flaw in one.flaws
+        if is_advisory_id(flaw.strip())
+    )
     causes: dict[str, Why] = {}
+    parts = {part_of(name, outcome.label) for outcome in outcomes.values()}
     if not matched or matched.version != watch.row.version:
         kept = {part_of(name, same[0].purl) for key, same in packages.items() if tags.watched_package(key) in had}
-        parts = {*(one.part for one in stored), *(part_of(name, one.purl) for one in findings if one.advisory_id)}
-        causes = dict.fromkeys(parts - kept, "sbom")
-    elif any(level < earlier.coverage.get(place, 0) for place, level in lost.items()):
-        causes = {one.part: "coverage" for one in stored}
+        causes = dict.fromkeys(parts.union(one.part for one in stored) - kept, "sbom")
+    has_fallen = any(level < earlier.coverage.get(place, 0) for place, level in lost.items())
+    in_doubt = {part_of(name, one.label) for one in outcomes.values() if one.unchecked or has_fallen}
+    causes |= {one.part: "coverage" for one in stored if one.part in in_doubt and (has_fallen or one.part in causes)}
     new = MatchedWatchRow(name, watch.row.version, next_expiry(findings), canonical_json(summary), tuple(sorted(has)))
     with store.transaction():
         save_packages(store, packages, outcomes)

@@ -10,7 +10,7 @@ from concelier_pipeline.model.watch import FindingsProgress
 from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.identity import variant_keys
 from concelier_pipeline.queries.match.candidates import outline_of
-from concelier_pipeline.snapshot.linksets import load_observations
+from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get
 from concelier_pipeline.store.tables import DECISIONS, EVENTS, LINKSETS, REVISIONS
 
@@ -23,7 +23,9 @@ def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) ->
     for cursors in cursor_spans(made.revision, due.revision):
         log = store.select(REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors))
         gone = {current if change == "removed" else earlier for change, current, earlier in log} - {None}
-        statements = [record.everything() for record in load_observations(store, gone).values()]
+        records = load_observations(store, gone).values()
+        yield {tags.name(fold(name)) for record in records for name in (record.advisory_id, *record.aliases)}
+        statements = [record.everything() for record in records]
         keys = {
             key
             for one in statements
@@ -33,7 +35,8 @@ def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) ->
         }
         yield {*map(tags.package, keys), *(tags.cpe(key) for one in statements for key in cpe_keys(one))}
     decided = store.select(DECISIONS, ["linkset"], Compare("number", ">", made.decisions))
-    yield {tags.name(key) for (key,) in decided}
+    # A decision is logged under the key that its flaw had then.
+    yield {tags.name(name) for (key,) in set(decided) for name in (key, *(now for now, _ in leads_to(store, key)))}
 
 
 def _of_linksets(store: Store, keys: set[str]) -> set[str]:

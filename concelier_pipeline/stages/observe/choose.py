@@ -27,6 +27,7 @@ from concelier_pipeline.store.tables import (
     CARRIERS,
     OBSERVATIONS,
     REVISIONS,
+    TAKEN_BACK,
     ArrivalRow,
     CarrierRow,
     RevisionRow,
@@ -155,7 +156,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _D
         else:
             winner = max(offers)
             # Any copy undoes a removal. If the removed copy is the newer of the two, that one comes back.
-            if record in last and last[record].recency > winner.recency:
+            if record in last and last[record].feed != TAKEN_BACK and last[record].recency > winner.recency:
                 winner = last[record]._replace(feed=winner.feed)
         current[record] = winner
         if not before or winner.observation_id != before.observation_id:

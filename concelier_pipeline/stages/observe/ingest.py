@@ -29,6 +29,8 @@ class Request(NamedTuple):
     replay: bool = False
     # The names of rejections to dismiss.
     dismiss: tuple[str, ...] = ()
+    # Records, or runs, that were read by mistake.
+    take_back: tuple[str, ...] = ()
 
     def checked(self) -> "Request":
         if missing := [str(path) for path in self.paths if not path.exists()]:
@@ -54,7 +56,7 @@ def ingest(run: Run, request: Request) -> Observed:
             if manifest.files or manifest.folder or manifest.snapshot:
                 files = chain(folder.files(manifest), stored_copies(run.store, folder.feed, manifest.spared))
                 deliveries.append(InputBatch(files, folder.feed, manifest.snapshot))
-        report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss)
+        report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)
             folder.release(manifest.cursor.memory)

@@ -16,6 +16,7 @@ from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.revisions import last_revisions
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
+from concelier_pipeline.stages.observe.taking_back import taken_back_copies
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -117,10 +118,11 @@ def _offer_better_copies(store: Store, intake: Intake, records: list[tuple[str, 
     copies: dict[str, dict[str, ObservationRow]] = defaultdict(dict)
     for row in store.find(OBSERVATIONS, OneOf("tags", [tags.name(fold(name)) for _, name in records])):
         copies[record_key(row.source, row.advisory_id)][row.id] = row
+    mistakes = taken_back_copies(store, list(last))
     for record, revision in last.items():
         if revision.change != "removed" and (current := copies[record].get(revision.observation_id)):
             better = [row for row in copies[record].values() if _is_better(row, current, revision.at)]
-            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in better])
+            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in better if row.id not in mistakes])
 
 
 def _is_better(row: ObservationRow, current: ObservationRow, current_since: str) -> bool:

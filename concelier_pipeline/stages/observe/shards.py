@@ -49,7 +49,7 @@ def split(run: Run, request: Request) -> Split | None:
         # Waiting downloads belong in the same intake, and only the holder of the lease may read them.
         if any(folder.take() for folder in feed_folders(run.settings.home, run.store.tenant)):
             return None
-        report = observe(run, replay=request.replay, dismiss=request.dismiss)
+        report = observe(run, replay=request.replay, dismiss=request.dismiss, mistakes=request.take_back)
         return Split(request, begin_intake(run, request.allow_removals), run.settings.workers, report)
 
 

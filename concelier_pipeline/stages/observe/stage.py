@@ -7,6 +7,7 @@ from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, r
 from concelier_pipeline.stages.observe.mend_events import mend_events
 from concelier_pipeline.stages.observe.rejections import dismiss_rejections
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
+from concelier_pipeline.stages.observe.taking_back import take_back
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 
@@ -17,6 +18,7 @@ def observe(
     allow_removals: bool = False,
     replay: bool = False,
     dismiss: Sequence[str] = (),
+    mistakes: Sequence[str] = (),
 ) -> Observed:
     """With `replay`, stored records and rejections are read again. A new reader version asks for that by itself."""
     report = Observed()
@@ -28,6 +30,7 @@ def observe(
             report.dismissed = dismiss_rejections(run.store, dismiss)
         if to_choose_again is not None:
             finish_replay(run, to_choose_again, report)
+        take_back(run, mistakes, report)
         if run.full:
             mend_events(run)
         intake = None

@@ -14,7 +14,7 @@ from concelier_pipeline.store.mongo.indexes import create_indexes
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import TENANTS, Sessions
 from concelier_pipeline.store.protocol import FORMAT_VERSION, Condition, OneOf, Row, StoreAddress, Table
-from concelier_pipeline.store.tables import TABLES
+from concelier_pipeline.store.tables import DOCUMENTS, TABLES
 
 FORMAT = "formatVersion"
 # A reply then ends at the server's 16 MiB, not at its first 101 documents.
@@ -143,6 +143,13 @@ class MongoStore:
         with explaining(self._database):
             self._database[TENANTS].update_one({TENANT: self.tenant}, {"$max": {FORMAT: FORMAT_VERSION}})
         self.format_version = FORMAT_VERSION
+
+    def drop(self) -> None:
+        # The state goes last but one: while it is there, it tells readers that the tenant is not whole.
+        names = [*(table.name for table in TABLES if table is not DOCUMENTS), overflow.PARTS, DOCUMENTS.name, TENANTS]
+        with explaining(self._database):
+            for name in (*names, lease.LEASES):
+                self._database[name].delete_many({TENANT: self.tenant})
 
     def close(self) -> None:
         self._sessions.close()

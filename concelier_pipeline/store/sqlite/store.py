@@ -228,5 +228,10 @@ class SqliteStore:
         with held:
             yield
 
+    def drop(self) -> None:
+        self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+        for ending in ("-wal", "-shm", ""):
+            self.path.with_name(self.path.name + ending).unlink(missing_ok=True)
+
     def close(self) -> None:
         self._db.close()

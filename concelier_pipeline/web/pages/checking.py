@@ -17,6 +17,7 @@ from concelier_pipeline.web.access import TenantReader
 from concelier_pipeline.web.pages import uploads
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import VisitedTenant, files_of, read_form
+from concelier_pipeline.web.parameters import AsOf
 from concelier_pipeline.web.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES, sbom_within_limit
 
 router = APIRouter()
@@ -26,22 +27,29 @@ def _page(
     request: Request, reader: TenantReader, typed: str = "", report: MatchReport | None = None, fault: str | None = None
 ) -> Response:
     values = {"tenant": reader.name, "typed": typed, "report": report, "fault": fault}
+    values["as_of"] = request.query_params.get("asOf")
     return page(request, "check", 400 if fault else 200, **values)
 
 
 @router.get("/t/{tenant}/check")
-async def check(request: Request, reader: VisitedTenant, packages: str = "", sbom: str = "", vex: str = "") -> Response:
-    return await reader.read(partial(_check, request, reader, packages, sbom, vex))
+async def check(
+    request: Request, reader: VisitedTenant, packages: str = "", sbom: str = "", vex: str = "", as_of: AsOf = None
+) -> Response:
+    return await reader.read(partial(_check, request, reader, packages, sbom, vex, as_of))
 
 
-def _check(request: Request, reader: TenantReader, typed: str, upload: str, vex: str, store: Store) -> Response:
+def _check(
+    request: Request, reader: TenantReader, typed: str, upload: str, vex: str, as_of: str | None, store: Store
+) -> Response:
     if not (typed.split() or upload):
         return _page(request, reader)
     settings = reader.worker.settings
     try:
         sboms = [sbom_within_limit(uploads.kept(settings.home, reader.name, upload), "the SBOM")] if upload else []
         statements = read_vex(uploads.kept(settings.home, reader.name, vex), "the VEX file") if vex else []
-        report = match(catalog_of(store), settings, typed.split(), sboms, MAX_ANSWER_BYTES, Vex(statements))
+        report = match(
+            catalog_of(store, as_of or None), settings, typed.split(), sboms, MAX_ANSWER_BYTES, Vex(statements)
+        )
     except (UsageError, NotFoundError) as error:
         return _page(request, reader, typed, fault=str(error))
     return _page(request, reader, typed, report)

@@ -1,6 +1,7 @@
 """The routes that describe the server itself. None needs a tenant header."""
 
 import asyncio
+from functools import partial
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -41,7 +42,7 @@ async def metrics(token: CurrentToken, worker: CurrentWorker) -> Response:
     by_tenant = {}
     for tenant in token.tenants if token else await asyncio.to_thread(list_tenants, worker.settings):
         with skipping_if_unreadable(tenant):
-            by_tenant[tenant] = await worker.stores.read(tenant, read_run_counts)
+            by_tenant[tenant] = await worker.stores.read(tenant, partial(read_run_counts, worker.settings))
     worker.counts.save()
     values = await asyncio.to_thread(read_metrics, worker.settings.home, by_tenant)
     return bytes_response(prometheus_text(values), CONTENT_TYPE_PLAIN_0_0_4)

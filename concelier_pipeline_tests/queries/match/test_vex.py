@@ -49,6 +49,13 @@ def is_cleared(report):
         (statement(cve(2), WIDGET), "no finding"),
         (statement(A, WIDGET) | {"vulnerability": {"name": cve(2), "aliases": ["GHSA-a"]}}, "no finding"),
         (statement(A, WIDGET, status_notes="Expires 2020-01-01."), "expired"),
+        (statement(A, WIDGET, status_notes="It expires on 2020-01-01, so ask again"), "expired"),
+        (statement(A, WIDGET, status_notes="Expires 30 days after the release"), None),
+        (statement(A, "shop@3.0.0", WIDGET), None),
+        (
+            statement(A, "", products=[{"@id": "pkg:npm/widget@2.0.0", "identifiers": {"purl": "pkg:npm/widget"}}]),
+            "another",
+        ),
     ],
 )
 def test_a_statement_applies_only_to_what_it_names(judge, stated, unused):
@@ -62,6 +69,24 @@ def test_the_latest_statement_counts_in_whichever_file(judge):
     report = judge(openvex(later), openvex(statement(A, WIDGET)))
     assert (is_cleared(report), report["findings"][0]["vex"]["status"]) == (False, "affected")
     assert is_cleared(judge(openvex(statement(A, WIDGET, status="under_investigation"), statement(A, WIDGET))))
+
+
+def test_a_statement_with_no_sound_date_overrules_only_towards_a_finding(judge):
+    affected, misdated = statement(A, WIDGET, status="affected"), statement(A, WIDGET, timestamp="2205-01-01")
+    assert not is_cleared(judge(openvex(affected, misdated)))
+    assert not is_cleared(judge(openvex(affected) | {"timestamp": None}, openvex(statement(A, WIDGET))))
+
+
+def test_a_package_does_not_stand_for_what_it_needs_if_it_is_only_a_part(judge):
+    newer = "pkg:npm/widget@2.0.0"
+    needs = [
+        {"ref": "root", "dependsOn": [newer]},
+        {"ref": newer, "dependsOn": [TOOL]},
+        {"ref": TOOL, "dependsOn": [WIDGET]},
+    ]
+    sbom = cyclonedx(newer, TOOL, WIDGET, subject={"purl": SHOP}, dependencies=needs)
+    assert is_cleared(judge(openvex(statement(A, TOOL)), sbom=sbom))
+    assert not is_cleared(judge(openvex(statement(A, SHOP, TOOL), statement(A, newer, status="fixed")), sbom=sbom))
 
 
 def test_a_program_in_an_image_clears_only_what_nothing_else_needs(judge):
@@ -108,6 +133,12 @@ def about(name, version):
         (analysis({"ref": "w1", "versions": [{"version": "1.1.0"}]}), False),
         (analysis({"ref": "w1", "versions": [{"version": "1.0.0", "status": "affected"}]}), False),
         (analysis({"ref": "w1"}, components=[{"bom-ref": "w1", "purl": TOOL}]), False),
+        (analysis({"ref": "w"}, components=[{"bom-ref": "w", "purl": "pkg:npm/widget", "version": "2.0.0"}]), False),
+        (analysis({"ref": "w"}, components=[{"bom-ref": "w", "name": "shop", "group": "another"}]), False),
+        (
+            analysis({"ref": "w1", "versions": [{"version": "1.0.0", "status": "affected"}, {"range": "vers:npm/*"}]}),
+            False,
+        ),
         (analysis({"ref": "it"}, **about("shop", "3.0.0")), True),
         (analysis({"ref": "it"}, **about("shop", "2.0.0")), False),
         (analysis({"ref": WIDGET}, **about("another", "3.0.0")), False),
@@ -126,6 +157,22 @@ def test_csaf(judge, product, expected):
     report = judge(document)
     assert is_cleared(report) == expected
     assert [one["vex"]["justification"] for one in report["suppressed"]] == ["component_not_present"] * expected
+
+
+@pytest.mark.parametrize(
+    ("category", "versions", "expected"),
+    [
+        ("product_version_range", "vers:npm/>=2.0.0", True),
+        ("product_version_range", ">=4.0.0", False),
+        ("patch_level", "7", False),
+    ],
+)
+def test_a_csaf_product_is_limited_by_its_branch(judge, category, versions, expected):
+    document = product_statuses({A: {"known_not_affected": [("pkg:npm/shop", WIDGET)]}})
+    tree = document["product_tree"]
+    product = tree["full_product_names"].pop(0) | {"product_identification_helper": {"purl": "pkg:npm/shop"}}
+    tree["branches"] = [{"category": category, "name": versions, "product": product}]
+    assert is_cleared(judge(document)) == expected
 
 
 def test_a_distributions_release_an_erratum_and_a_cpe(embedded, tmp_path):
@@ -148,6 +195,7 @@ def test_a_distributions_release_an_erratum_and_a_cpe(embedded, tmp_path):
     [
         (openvex(statement(A, WIDGET, status="ignored")), r"statements\[0\].status"),
         (openvex(statement(A, WIDGET, timestamp="yesterday")), "(?i)yesterday"),
+        (openvex(statement(A, "", products=[{"@id": SHOP, "subComponents": []}])), "subComponents"),
         (OF_SHOP, "--sbom"),
         ({"id": "GHSA-a"}, "not OpenVEX"),
     ],

@@ -1,0 +1,40 @@
+from typing import Annotated
+
+import typer
+
+from concelier_pipeline.cli.launch import launch
+from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.model.text import first_few
+from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.observe.taking_back import planned_revisions
+from concelier_pipeline.store.opening import open_store
+
+app = typer.Typer()
+
+_MOST_LISTED = 20
+
+
+@app.command()
+def take_back(
+    names: Annotated[
+        list[str],
+        typer.Argument(metavar="ID|RUN...", help="A record's id, SOURCE:ID, or a run's id.", show_default=False),
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Remove records that were read by mistake, or undo all that a run read. History keeps them."""
+    settings = load_settings()
+    with open_store(settings, tenant) as store, store.snapshot():
+        plan = {one.record: "reverted" if one.observation_id else "removed" for one in planned_revisions(store, names)}
+    if not dry_run:
+        report_run(
+            settings, tenant, launch(settings, tenant, "pipeline", {"observations": {"take_back": names}}), as_json
+        )
+    elif as_json:
+        print_json(plan)
+    else:
+        say(*first_few((f"{record} would be {how}" for record, how in plan.items()), _MOST_LISTED))

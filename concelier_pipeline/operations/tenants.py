@@ -1,0 +1,54 @@
+"""Listing and deleting tenants."""
+
+import re
+import shutil
+
+from concelier_pipeline.bus.spool import spool_root
+from concelier_pipeline.model.errors import StoreError
+from concelier_pipeline.model.shapes import Time, WritesEveryKey
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.store.opening import list_tenants, open_store
+from concelier_pipeline.store.protocol import get_one, write_lease
+from concelier_pipeline.store.state import editing_state, load_state
+from concelier_pipeline.store.tables import PUBLICATIONS
+
+
+class ListedTenant(WritesEveryKey, frozen=True):
+    name: str
+    records: int = 0
+    linksets: int = 0
+    # When its linksets last changed.
+    published_at: Time = None
+    # Why its store cannot be read.
+    error: str | None = None
+
+
+def listed_tenant(settings: Settings, name: str) -> ListedTenant:
+    try:
+        with open_store(settings, name) as store, store.snapshot():
+            state = load_state(store)
+            last = get_one(store, PUBLICATIONS, state.publications)
+    except StoreError as error:
+        return ListedTenant(name, error=str(error))
+    records = sum(source.records for source in state.sources.values())
+    return ListedTenant(name, records, state.tally.get("linksets", 0), last.at if last else None)
+
+
+def listed_tenants(settings: Settings) -> list[ListedTenant]:
+    return [listed_tenant(settings, name) for name in list_tenants(settings)]
+
+
+def delete_tenant(settings: Settings, name: str) -> None:
+    """With all that the home holds of it but its inbox, which is people's own files."""
+    home = settings.home
+    with open_store(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
+        # A run that waits for the lease still has the store open, and must not write into what is gone.
+        with editing_state(store) as state:
+            state.restoring = True
+        for folder in (spool_root(home), home / "feeds", home / "tables", home / "uploads"):
+            if (folder / name).exists():
+                shutil.rmtree(folder / name)
+        for log in (home / "logs").glob("events-*"):
+            if re.fullmatch(rf"events-{re.escape(name)}\.log(\.\d+)?", log.name):
+                log.unlink()
+        store.drop()
