@@ -10,6 +10,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from typing import IO, Any
 
 from concelier_pipeline.feeds import limits, tars, zips
@@ -23,6 +24,7 @@ from concelier_pipeline.feeds.selection import (
     unwalked_folder,
 )
 from concelier_pipeline.formats import epss
+from concelier_pipeline.formats.json_parts import parts_of
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
 from concelier_pipeline.model.reading import InputFile, Skip
 
@@ -87,7 +89,7 @@ class _Unpacker:
         head = _head(stream)
         if _is_plain(head):
             skip = choice is Choice.READ_IF_RECOGNISED and not (starts_like_json(head) or epss.recognises(head))
-            yield InputFile(name, skip=_UNRECOGNISED) if skip else _plain(name, _read_all(stream))
+            yield from [InputFile(name, skip=_UNRECOGNISED)] if skip else _read_plain(name, stream)
         elif depth >= limits.MAX_ARCHIVE_DEPTH:
             raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
         elif _is_tar(head):
@@ -172,11 +174,12 @@ def _plain(name: str, data: bytes) -> InputFile:
     return InputFile(name, data)
 
 
-def _read_all(stream: IO[bytes]) -> bytes:
-    if not stream.seekable():
-        with spooled(stream, limits.MAX_FILE_SIZE) as copy:
-            return copy.read()
-    size = stream.seek(0, io.SEEK_END)
-    check_size(size, limits.MAX_FILE_SIZE)
-    stream.seek(0)
-    return stream.read(size)
+def _read_plain(name: str, stream: IO[bytes]) -> Iterator[InputFile]:
+    with nullcontext(stream) if stream.seekable() else spooled(stream, limits.MAX_FILE_SIZE) as file:
+        size = file.seek(0, io.SEEK_END)
+        check_size(size, limits.MAX_FILE_SIZE)
+        if parts := parts_of(name, file, size):
+            yield from parts
+        else:
+            file.seek(0)
+            yield _plain(name, file.read(size))

@@ -45,6 +45,20 @@ _STATUSES: dict[str, ProductStatus] = {
 }
 
 
+class _Group(NamedTuple):
+    status: ProductStatus
+    name: str
+    purl: str | None
+    release: str
+    stream: str | None
+    severities: tuple[Severity, ...]
+    versioned: bool
+
+
+# By group and product ids, the entries made so far. A document's flaws mostly have the same ones, and share them.
+_Entries = dict[tuple[_Group, tuple[str, ...]], list[Affected]]
+
+
 def recognises(record: Json) -> bool:
     document = record.get("document")
     return "product_tree" in record or (
@@ -79,6 +93,7 @@ def read(record: Json, source: str | None) -> Observation:
         fields.warn(f"the document is marked TLP:{sharing.upper()}, which restricts who may see it")
     flaws = _flaws_by_cve(fields, record)
     products = read_products(fields, fields.child(record, "product_tree"))
+    entries: _Entries = {}
     return Observation(
         source or _source_of(required_text(document.get("publisher"), "namespace")),
         advisory_id,
@@ -93,7 +108,7 @@ def read(record: Json, source: str | None) -> Observation:
             references=fields.urls(fields.items(document, "references")),
             links=tuple(dict.fromkeys(read_links(fields, fields.items(document, "references"), "category"))),
         ),
-        by_cve={cve: _statements(fields, flaws[cve], products) for cve in sorted(flaws)},
+        by_cve={cve: _statements(fields, flaws[cve], products, entries) for cve in sorted(flaws)},
         warnings=fields.warnings(),
         # The document's own links are its publisher's boilerplate. Those of each flaw do count.
         cites_sources=False,
@@ -118,13 +133,13 @@ def _flaws_by_cve(fields: Fields, record: Json) -> dict[str, list[Json]]:
     return flaws
 
 
-def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product]) -> Statements:
+def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product], entries: _Entries) -> Statements:
     severities: list[Severity] = []
     affected: list[Affected] = []
     for flaw in flaws:
         ratings = _ratings(fields, flaw)
         severities += [severity for rated_as, _ in ratings for severity in rated_as]
-        affected += _affected(fields, flaw, products, _severities_by_product(ratings))
+        affected += _affected(fields, flaw, products, _severities_by_product(ratings), entries)
     references = [reference for flaw in flaws for reference in fields.items(flaw, "references")]
     return Statements(
         severities=tuple(dict.fromkeys(severities)),
@@ -164,32 +179,28 @@ def _severities_by_product(ratings: list[tuple[list[Severity], list[str]]]) -> d
     return {product_id: tuple(specific) for product_id, specific in by_product.items()}
 
 
-class _Group(NamedTuple):
-    status: ProductStatus
-    name: str
-    purl: str | None
-    release: str
-    stream: str | None
-    severities: tuple[Severity, ...]
-    versioned: bool
-
-
 def _affected(
-    fields: Fields, flaw: Json, products: dict[str, Product], rated: dict[str, tuple[Severity, ...]]
+    fields: Fields, flaw: Json, products: dict[str, Product], rated: dict[str, tuple[Severity, ...]], entries: _Entries
 ) -> list[Affected]:
     """One entry for each product, platform and status: Red Hat lists every build for every architecture."""
     stated = fields.child(flaw, "product_status")
-    groups: dict[_Group, list[Product]] = defaultdict(list)
+    groups: dict[_Group, list[str]] = defaultdict(list)
     for key, status in _STATUSES.items():
         for product_id in map(str.strip, fields.texts(stated, key)):
             if one := products.get(product_id):
                 severities = rated.get(product_id, ()) if one.key else ()
                 versioned = bool(one.version or one.version_range)
-                groups[_Group(status, one.name, one.purl, one.release, one.stream, severities, versioned)].append(one)
+                groups[_Group(status, one.name, one.purl, one.release, one.stream, severities, versioned)].append(
+                    product_id
+                )
             else:
                 fields.drop(key, product_id, "in the product tree")
-    entries = (_entry(group, members) for group, members in groups.items())
-    return [read for entry in entries for read in _as_red_hat_means_it(entry)]
+    affected = []
+    for group, ids in groups.items():
+        if (same := (group, tuple(ids))) not in entries:
+            entries[same] = _as_red_hat_means_it(_entry(group, [products[product_id] for product_id in ids]))
+        affected += entries[same]
+    return affected
 
 
 def _entry(group: _Group, members: list[Product]) -> Affected:

@@ -15,7 +15,7 @@ from concelier_pipeline.formats.fields import Fields, Json
 from concelier_pipeline.formats.lookalikes import EMPTY_LIST, LIST_OF_IDS, describe
 from concelier_pipeline.formats.records import TOO_DEEP, read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
-from concelier_pipeline.model.reading import Catalogue, Reading, Rejection
+from concelier_pipeline.model.reading import Catalogue, Part, Reading, Rejection
 
 MAX_BAD_ENTRIES = 100_000
 # Values are counted by their commas, before they take up memory. A file of many records may have more.
@@ -48,22 +48,34 @@ def _read_list(name: str, data: bytes | Raw, source: str | None) -> Reading:
     return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
 
 
+def read_part(name: str, data: bytes, part: Part, source: str | None) -> Reading:
+    listed = part.of != "lines"
+    entries = enumerate(map(bytes, _LIST.decode(data)), part.first) if listed else numbered_lines(data, part.first)
+    return read_entries(name, entries, source, in_feed=part.of == "page", beside_advisories=True)
+
+
 def is_json_lines(data: bytes) -> bool:
     """Judged by several lines, since the first may be the broken one."""
     lines = [line.rstrip() for _, line in islice(numbered_lines(data), 5)]
     return len(lines) > 1 and lines[0] not in (b"[", b"{") and any(map(_is_whole_object, lines))
 
 
-def numbered_lines(data: bytes) -> Iterator[tuple[int, bytes]]:
+def numbered_lines(data: bytes, first: int = 1) -> Iterator[tuple[int, bytes]]:
     # Files joined with `cat` keep each one's byte-order mark.
     lines = (line.removeprefix(b"\xef\xbb\xbf") for line in io.BytesIO(data))
-    return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    return ((number, line) for number, line in enumerate(lines, first) if line.strip())
 
 
-def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | None, in_feed: bool = False) -> Reading:
+def read_entries(
+    name: str,
+    entries: Iterable[tuple[int, bytes]],
+    source: str | None,
+    in_feed: bool = False,
+    beside_advisories: bool = False,
+) -> Reading:
     """An entry that is no advisory is a fault only beside one that is, or in a feed's page or catalogue."""
     reading = Reading([], [])
-    holds_advisories = in_feed
+    holds_advisories = in_feed or beside_advisories
     first_skip = None
     for number, data in entries:
         part = f"{name}#{number}"
@@ -92,7 +104,11 @@ def read_entries(name: str, entries: Iterable[tuple[int, bytes]], source: str | 
             break
     if not holds_advisories:
         return Reading(skip=first_skip or EMPTY_LIST)
-    if reading.records and all(_ID_AND_DATE.fullmatch(record.upstream) for record in reading.records):
+    if (
+        reading.records
+        and not beside_advisories
+        and all(_ID_AND_DATE.fullmatch(record.upstream) for record in reading.records)
+    ):
         return Reading(skip=LIST_OF_IDS)
     return reading
 

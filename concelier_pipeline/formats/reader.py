@@ -12,6 +12,7 @@ from concelier_pipeline.formats.json_documents import (
     numbered_lines,
     read_entries,
     read_json,
+    read_part,
 )
 from concelier_pipeline.formats.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
 from concelier_pipeline.formats.names import (
@@ -34,6 +35,8 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
     if file.error:
         return Reading(rejections=[Rejection(file.name, file.error, file.data)])
     try:
+        if file.part:
+            return read_part(file.name, file.data, file.part, source)
         reading = Reading(skip=file.skip) if file.skip else _read(file.name, file.data, source)
     except INPUT_FAULTS as error:
         return Reading(skip=PROJECT_FILE) if is_project_file(file.name) else _rejected(file, cause_of(error))

@@ -15,6 +15,10 @@ from concelier_pipeline.model.reading import Record
 from concelier_pipeline.packages.databases import ecosystems_of
 
 MAX_REPEATED_BYTES = 64 << 20
+MAX_PRODUCT_BYTES = 64 << 20
+MAX_BYTES_OF_ALL_FLAWS = 2 << 30
+# A smaller record is no danger, and is not measured.
+_SURELY_LINKABLE = 256 << 10
 MAX_NESTING = 128
 TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 # What ConvertTo-Json writes for the objects and lists below its depth, which is 2 unless told.
@@ -78,8 +82,24 @@ def read_record(value: object, source: str | None, stored: bool = False) -> Reco
 def _admit(found: _Format, record: Json, upstream: bytes, observation: Observation) -> None:
     if observation.warnings and _FLATTENED.search(upstream):
         raise ValueError("PowerShell has flattened its inner objects to text; save it with ConvertTo-Json -Depth 100")
+    _check_linkable(observation, len(upstream))
     if found.admit:
         found.admit(record, observation)
+
+
+def _check_linkable(observation: Observation, size: int) -> None:
+    """Refused here, it is one named rejection. In a linkset, it would use up the memory of every later run."""
+    flaws = observation.by_cve.values()
+    if size < _SURELY_LINKABLE:
+        return
+    sizes = {id(entry): len(canonical_json(entry)) for entry in observation.everything().affected}
+    if sum(sizes.values()) > MAX_PRODUCT_BYTES:
+        raise ValueError(f"it is too large to link: its packages and products pass {MAX_PRODUCT_BYTES >> 20} MiB")
+    if sum(sizes[id(entry)] for flaw in flaws for entry in flaw.affected) > MAX_BYTES_OF_ALL_FLAWS:
+        raise ValueError(
+            f"it is too large to link: its products, once for each of its {len(flaws):,} flaws, "
+            f"pass {MAX_BYTES_OF_ALL_FLAWS >> 20:,} MiB"
+        )
 
 
 def _own_source(found: _Format, record: Json, override: str) -> str:

@@ -5,6 +5,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 _SPAN = 2000
+# Ordinary batches stay well below this. It parts those with the linksets of a very large erratum.
+_MOST_BYTES = 8 << 20
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -17,3 +19,17 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def cursor_spans(after: int, through: int) -> list[range]:
     """A stretch of a log, in batches."""
     return [range(start, min(start + _SPAN, through + 1)) for start in range(after + 1, through + 1, _SPAN)]
+
+
+def by_size(sized: Iterable[tuple[Item, int]], most: int = _MOST_BYTES) -> Iterator[list[Item]]:
+    """Batches that end once they hold so many bytes."""
+    batch: list[Item] = []
+    total = 0
+    for item, size in sized:
+        batch.append(item)
+        total += size
+        if total >= most:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

@@ -1,5 +1,6 @@
 """What a reader derives from one upstream record. Ids, ranges and URLs stay as the source wrote them."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from concelier_pipeline.model.shapes import OmitsDefaults, Time, shown
@@ -213,10 +214,15 @@ class Observation(OmitsDefaults, frozen=True):
 def joined(parts: list[Statements]) -> Statements:
     return Statements(
         tuple(severity for part in parts for severity in part.severities),
-        tuple(entry for part in parts for entry in part.affected),
+        each_once(part.affected for part in parts),
         tuple(url for part in parts for url in part.references),
         tuple(link for part in parts for link in part.links),
         tuple(weakness for part in parts for weakness in part.weaknesses),
         tuple(sign for part in parts for sign in part.exploitation),
         tuple(configuration for part in parts for configuration in part.configurations),
     )
+
+
+def each_once(lists: Iterable[tuple[Affected, ...]]) -> tuple[Affected, ...]:
+    """Flaws of one document share the very entries that they have in common, so identity tells, and is quick."""
+    return tuple({id(entry): entry for entries in lists for entry in entries}.values())

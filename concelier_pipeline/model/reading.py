@@ -1,5 +1,7 @@
 """What passes from feeds to formats, and from formats to the observe stage."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from concelier_pipeline.model.epss import EpssDay
@@ -16,6 +18,18 @@ class Skip(Struct, frozen=True):
     doubtful: bool = False
 
 
+# JSON Lines, a JSON list, or NVD's page or year file.
+PartOf = Literal["lines", "list", "page"]
+
+
+class Part(Struct, frozen=True):
+    """Marks some of the entries of a large file that is known to hold advisories."""
+
+    of: PartOf
+    # The number of its first line or entry in that file.
+    first: int
+
+
 class InputFile(Struct, frozen=True):
     """One file's bytes, or the reason why they could not be had, or were not worth reading."""
 
@@ -26,6 +40,7 @@ class InputFile(Struct, frozen=True):
     skip: Skip | None = None
     # The path that the user gave: this file, or the folder or archive that holds it.
     root: str = ""
+    part: Part | None = None
 
     @property
     def named_by_user(self) -> bool:

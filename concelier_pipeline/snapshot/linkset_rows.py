@@ -9,7 +9,7 @@ from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of
 from concelier_pipeline.linking.words import words_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.store.packing import DAMAGE, compress_lightly, decompress
+from concelier_pipeline.store.packing import DAMAGE, compress, decompress
 from concelier_pipeline.store.tables import LinksetRow
 
 
@@ -38,7 +38,8 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         severity=severity_of(linkset),
         spread=spread_of(linkset),
         facets="\n".join(facets_of(built)),
-        body=compress_lightly(body),
+        body=compress(body),
+        size=len(body),
         words=words_of(built),
         tags=tags_of(built),
     )
@@ -55,5 +56,7 @@ def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:
     """Ignores when and by which run. Bodies are compared by hash, since zstd releases may pack them differently."""
     if stored is None or built is None:
         return stored is built
-    restamped = replace(built, created_at=stored.created_at, built_by=stored.built_by, body=stored.body)
+    restamped = replace(
+        built, created_at=stored.created_at, built_by=stored.built_by, body=stored.body, size=stored.size
+    )
     return restamped == stored and (built.body == stored.body or is_intact(stored))

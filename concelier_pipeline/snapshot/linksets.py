@@ -1,9 +1,11 @@
 """Stored linksets: how an id leads to one, and what its members say."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import by_size
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
@@ -35,3 +37,16 @@ def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observati
 def scoped_members(linkset: Linkset, observations: dict[str, Observation]) -> list[ScopedMember]:
     members = ((m.observation_id, observations[m.observation_id], m.bundle) for m in linkset.members)
     return scope(fold(linkset.advisory_id), members)
+
+
+def sizes_of(store: Store, keys: Collection[str]) -> dict[str, int]:
+    """By key, the bytes of the latest linkset once it is unpacked."""
+    found = (store.select(table, ("key", "size"), OneOf("key", keys)) for table in (LINKSETS, STAGED))
+    return dict(chain.from_iterable(found))
+
+
+def parted_by_size(store: Store, batches: Iterable[list[str]]) -> Iterator[list[str]]:
+    """The same keys, in smaller batches where their linksets are very large."""
+    for keys in batches:
+        sizes = sizes_of(store, keys)
+        yield from by_size((key, sizes.get(key, 0)) for key in keys)

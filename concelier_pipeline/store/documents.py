@@ -35,16 +35,20 @@ def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
     return {**_UNSTORED_DEFAULTS, **_split_keys(decompress(row.body)), **msgspec.to_builtins(stamps)}
 
 
-def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> dict[str, Any]:
+def observation_document(
+    tenant: str, row: ObservationRow, policy: Policy, most_affected: int | None = None
+) -> dict[str, Any]:
+    """If it would list more than `most_affected` products, all flaws together, it has no `affected`."""
     observation = unpack_observation(row.derived)
     parts = [(UNSET, observation.general), *((cve or UNSET, part) for cve, part in sorted(observation.by_cve.items()))]
+    fits = most_affected is None or sum(len(part.affected) for _, part in parts) <= most_affected
     extras = ObservationExtras(
         id=row.id,
         tenant_id=tenant,
         ingested_at=row.ingested_at,
         confidence=policy.confidence_of(row.source, observation.confidence),
         severities=[ObservedSeverity(**asdict(one), cve=cve) for cve, part in parts for one in part.severities],
-        affected=[ObservedAffected(**asdict(one), cve=cve) for cve, part in parts for one in part.affected],
+        affected=[ObservedAffected(**asdict(one), cve=cve) for cve, part in parts if fits for one in part.affected],
         references=list(dict.fromkeys(url for _, part in parts for url in part.references)),
         links=[ObservedLink(**asdict(one), cve=cve) for cve, part in parts for one in part.all_links()],
         weaknesses=[ObservedWeakness(**asdict(one), cve=cve) for cve, part in parts for one in part.weaknesses],
@@ -64,4 +68,7 @@ def observation_document(tenant: str, row: ObservationRow, policy: Policy) -> di
         warnings=observation.warnings,
     )
     values = {field.name: getattr(observation, field.name) for field in shown_fields(Observation)}
-    return dict(msgspec.to_builtins(ObservationDocument(**values, **asdict(extras))))
+    document = dict(msgspec.to_builtins(ObservationDocument(**values, **asdict(extras))))
+    if not fits:
+        del document["affected"]
+    return document

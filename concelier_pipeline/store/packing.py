@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import zstandard
@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from concelier_pipeline.model.errors import NotReadyError, StoreError
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.observation import Affected, Observation, each_once
+from concelier_pipeline.store.dictionary import DICTIONARY
 from concelier_pipeline.store.tables import LinksetRow
 
 Value = TypeVar("Value")
+
+_LARGE_ROW = 64 << 10
 
 
 class DamagedError(StoreError):
@@ -37,27 +40,33 @@ class _Codecs(threading.local):
     """A zstd context is costly to make and unsafe to share between threads."""
 
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=1)
-        # Without entropy coding: a third larger, and several times as fast both ways.
-        self.light_compressor = zstandard.ZstdCompressor(level=-1)
-        self.decompressor = zstandard.ZstdDecompressor()
+        dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
+        dictionary.precompute_compress(level=3)
+        self.compressor = zstandard.ZstdCompressor(dict_data=dictionary)
+        # It also reads what was packed without the dictionary, as all of store format 1 was.
+        self.decompressor = zstandard.ZstdDecompressor(dictionary)
+
+
+class _Pooled(NamedTuple):
+    """An observation whose flaws have products in common: a kernel erratum lists the same thousands for each CVE."""
+
+    without_products: Observation
+    products: list[Affected]
+    # By CVE, the positions of its products in that list.
+    positions: dict[str, msgspec.Raw]
 
 
 _codecs = _Codecs()
-_observations = msgspec.msgpack.Decoder(Observation)
+_observations = msgspec.msgpack.Decoder(Observation | _Pooled)
+_positions = msgspec.msgpack.Decoder(list[int])
+_linkset_rows = msgspec.msgpack.Decoder(LinksetRow)
 _linksets = msgspec.json.Decoder(Linkset)
 
 pack = msgspec.msgpack.Encoder().encode
-unpack_linkset_row = msgspec.msgpack.Decoder(LinksetRow).decode
 
 
 def compress(data: bytes) -> bytes:
     return _codecs.compressor.compress(data)
-
-
-def compress_lightly(data: bytes) -> bytes:
-    """For what is derived, and read often."""
-    return _codecs.light_compressor.compress(data)
 
 
 def decompress(data: bytes) -> bytes:
@@ -69,8 +78,34 @@ def decompress(data: bytes) -> bytes:
         ) from None
 
 
+def expanded(value: bytes) -> bytes:
+    """For a value that may be stored as it is. What is damaged stays so, for the checks to find and name."""
+    try:
+        return decompress(value) if value.startswith(zstandard.FRAME_HEADER) else value
+    except DamagedError:
+        return value
+
+
 def pack_observation(observation: Observation) -> bytes:
-    return compress_lightly(pack(observation))
+    flaws = observation.by_cve
+    products = each_once(part.affected for part in flaws.values())
+    if len(products) == sum(len(part.affected) for part in flaws.values()):
+        return compress(pack(observation))
+    position = {id(product): number for number, product in enumerate(products)}
+    pooled = _Pooled(
+        replace(observation, by_cve={cve: replace(part, affected=()) for cve, part in flaws.items()}),
+        list(products),
+        {cve: msgspec.Raw(pack([position[id(one)] for one in part.affected])) for cve, part in flaws.items()},
+    )
+    return compress(pack(pooled))
+
+
+def _with_products(pooled: _Pooled) -> Observation:
+    flaws = {
+        cve: replace(part, affected=tuple([pooled.products[at] for at in _positions.decode(pooled.positions[cve])]))
+        for cve, part in pooled.without_products.by_cve.items()
+    }
+    return replace(pooled.without_products, by_cve=flaws)
 
 
 def unpack(decode: Callable[[bytes], Value], packed: bytes) -> Value:
@@ -81,7 +116,8 @@ def unpack(decode: Callable[[bytes], Value], packed: bytes) -> Value:
 
 
 def unpack_observation(derived: bytes) -> Observation:
-    observation = unpack(_observations.decode, derived)
+    stored: Observation | _Pooled = unpack(_observations.decode, derived)
+    observation = _with_products(stored) if isinstance(stored, _Pooled) else stored
     # Readers before version 3 left these facts unsaid. Such rows are read until the tenant's next run.
     if observation.format in ("csaf", "kev") and observation.cites_sources:
         return replace(observation, cites_sources=False, known_exploited=observation.format == "kev")
@@ -92,3 +128,13 @@ def unpack_observation(derived: bytes) -> Observation:
 
 def unpack_linkset(body: bytes) -> Linkset:
     return unpack(_linksets.decode, body)
+
+
+def pack_linkset_row(row: LinksetRow) -> bytes:
+    """Only to be staged, which is not for long. So only a very large one is worth compressing."""
+    packed = pack(row)
+    return compress(packed) if len(packed) > _LARGE_ROW else packed
+
+
+def unpack_linkset_row(packed: bytes) -> LinksetRow:
+    return _linkset_rows.decode(expanded(packed))

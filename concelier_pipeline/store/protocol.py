@@ -15,7 +15,7 @@ from msgspec.structs import fields
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.progress import waiting_aloud
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 PAGE_SIZE = 1000
 
 Row = TypeVar("Row", bound=Struct)
@@ -39,6 +39,8 @@ class Table(Generic[Row]):
     name: str
     row: type[Row]
     indexes: tuple[tuple[str, ...], ...] = ()
+    # It holds JSON, which a database that does not compress its files may pack.
+    json_column: str | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -149,6 +149,8 @@ class LinksetRow(TableRow, frozen=True):
     # What it adds to the tenant's tally, one label a line.
     facets: str
     body: bytes
+    # That of the unpacked body. 0 if an earlier release built it.
+    size: int = 0
     # What a search by text finds it by. Empty if an earlier release built it.
     words: str = ""
     tags: tuple[str, ...] = ()
@@ -166,6 +168,7 @@ class StagedRow(TableRow, frozen=True):
     row: bytes | None
     # What its event will say; None where only a damaged row is mended.
     change: bytes | None
+    size: int = 0
 
 
 class CacheRow(TableRow, frozen=True):
@@ -299,7 +302,7 @@ LINKSETS = Table(
     LinksetRow,
     tuple((column, "key") for column in ("published_at", "modified_at", "severity", "source", "spread")),
 )
-CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)))
+CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)), json_column="document")
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
@@ -310,9 +313,9 @@ MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),))
 WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)))
 FINDINGS = Table("findings", FindingRow, (("part",),))
 EVENTS: dict[str, Table[Event]] = {
-    OBSERVATION_UPDATED: Table("observation_events", Event),
-    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),)),
-    FINDING_UPDATED: Table("finding_events", Event),
+    OBSERVATION_UPDATED: Table("observation_events", Event, json_column="body"),
+    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), json_column="body"),
+    FINDING_UPDATED: Table("finding_events", Event, json_column="body"),
 }
 
 TABLES: tuple[Table[Any], ...] = (

@@ -98,3 +98,20 @@ def nvd_record(number, *matches, vector=None, **fields):
         "metrics": {"cvssMetricV31": scores},
         "configurations": [{"nodes": [{"cpeMatch": list(matches)}]}] if matches else [],
     } | fields
+
+
+def erratum(fixed_by_cve, version="2.0-1"):
+    """A CSAF advisory. By CVE number, the names of the RPMs that it fixes."""
+    names = dict.fromkeys(name for fixed in fixed_by_cve.values() for name in fixed)
+    purls = {name: {"purl": f"pkg:rpm/redhat/{name}@{version}"} for name in names}
+    return {
+        "document": {"publisher": {"namespace": "https://example.org"}, "tracking": {"id": "QSA-1"}},
+        "product_tree": {
+            "full_product_names": [
+                {"product_id": name, "name": name, "product_identification_helper": purls[name]} for name in names
+            ]
+        },
+        "vulnerabilities": [
+            {"cve": cve(number), "product_status": {"fixed": list(fixed)}} for number, fixed in fixed_by_cve.items()
+        ],
+    }

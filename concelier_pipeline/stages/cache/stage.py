@@ -1,12 +1,14 @@
 """The third stage: give each newly published linkset its cache entry."""
 
 from collections import Counter
+from collections.abc import Iterator
 
-from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.model.batches import by_size, cursor_spans
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
+from concelier_pipeline.snapshot.linksets import sizes_of
 from concelier_pipeline.stages.checks.cache import cache_faults, every_cached_key
 from concelier_pipeline.stages.reports import Cached
 from concelier_pipeline.stages.run import Run
@@ -22,7 +24,7 @@ def fill_cache(run: Run) -> Cached:
     with run.lease():
         state = load_state(store)
         spans = cursor_spans(state.cached_through, state.linkset_events)
-        for through, entries, by_source in in_parallel(run, _missing_entries, spans):
+        for through, entries, by_source in in_parallel(run, _missing_entries, _batches(store, spans)):
             with editing_state(store) as state:
                 store.add(CACHE, entries)
                 state.cached_through = through
@@ -39,15 +41,23 @@ def fill_cache(run: Run) -> Cached:
     return report
 
 
-def _missing_entries(store: Store, cursors: range) -> tuple[int, list[CacheRow], Counter[str]]:
+def _batches(store: Store, spans: list[range]) -> Iterator[list[tuple[int, str]]]:
+    """Each event's cursor and linkset."""
+    for span in spans:
+        keys = dict(store.select(EVENTS[LINKSET_UPDATED], ("cursor", "subject"), OneOf("cursor", span)))
+        sizes = sizes_of(store, keys.values())
+        yield from by_size(((cursor, key := keys.get(cursor, "")), sizes.get(key, 0)) for cursor in span)
+
+
+def _missing_entries(store: Store, events: list[tuple[int, str]]) -> tuple[int, list[CacheRow], Counter[str]]:
     """The last cursor; the entries to add; and by leading source, the number of linksets that were looked at."""
-    keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
+    keys = {key for _, key in events}
     present = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", keys))}
     rows = store.find(LINKSETS, OneOf("key", keys))
     entries = [
         cache_entry(key, row, row.created_at) for row in rows if str(key := warm_key(store.tenant, row)) not in present
     ]
-    return cursors[-1], entries, Counter(row.source for row in rows)
+    return events[-1][0], entries, Counter(row.source for row in rows)
 
 
 def _mend_entries(store: Store, expiring: bool) -> int:

@@ -3,7 +3,7 @@ from functools import partial
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
-from concelier_pipeline.snapshot.linksets import latest_rows
+from concelier_pipeline.snapshot.linksets import latest_rows, parted_by_size
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key
 from concelier_pipeline.stages.link.build import touched_by, touched_keys
@@ -15,7 +15,7 @@ from concelier_pipeline.store.tables import LINKSETS, STAGED
 
 def check_determinism(run: Run, scope: Scope) -> Iterator[Outcome]:
     batches = _all_keys(run, scope) if scope.everything else batched(_sample(run.store, scope), SAMPLE // 4)
-    return in_parallel(run, partial(_rebuild, scope), batches)
+    return in_parallel(run, partial(_rebuild, scope), parted_by_size(run.store, batches))
 
 
 def _all_keys(run: Run, scope: Scope) -> Iterator[list[str]]:

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from concelier_pipeline.linking.build import RULES_VERSION
+from concelier_pipeline.linking.build import RULES_VERSION, LinksetInput
 from concelier_pipeline.linking.membership import touched
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.model.batches import by_size, cursor_spans
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.snapshot.duplicates import near_duplicates
@@ -16,12 +18,13 @@ from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.packing import pack
+from concelier_pipeline.store.packing import pack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STAGED, LinksetRow, QueueRow, StagedRow
 
 BATCH = 1000
+_MOST_NAMED = 20
 
 # Linksets are published in this order. When an id moves from linkset A to B, B gains it before A loses it, so a look-up
 # always finds one. MENDED is for a row that is rewritten with the same content, and so gets no event.
@@ -97,7 +100,22 @@ def _drain_queue(run: Run, build: _Build) -> int:
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
     """Gives the keys, the rows to stage, and the keys whose published linkset is already right."""
     view = View(store, build.revision)
-    rows = {linkset_input.key: build_row(linkset_input, build.policy) for linkset_input in view.linkset_inputs(keys)}
+    inputs = view.linkset_inputs(keys)
+    gone = sorted(set(keys).difference(one.key for one in inputs))
+    staged, settled = _compare(build, view, gone, {})
+    built = (_row(one, build.policy) for one in inputs)
+    for batch in by_size((row, row.size) for row in built):
+        rows = {row.key: row for row in batch}
+        differing, same = _compare(build, view, list(rows), rows)
+        staged += differing
+        settled += same
+    return keys, staged, settled
+
+
+def _compare(
+    build: _Build, view: View, keys: list[str], rows: dict[str, LinksetRow]
+) -> tuple[list[StagedRow], list[str]]:
+    store = view.store
     published = get(store, LINKSETS, keys)
     settled = {key for key in keys if same_rows(published.get(key), rows.get(key))}
     differing = [key for key in keys if key not in settled]
@@ -111,7 +129,21 @@ def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], lis
             versions[key] = before, announced_part(new) if new else None
     changes = describe_changes(versions, View(store, build.published), view)
     staged = [_staged(key, published.get(key), rows.get(key), changes.get(key)) for key in differing]
-    return keys, staged, list(settled)
+    return staged, list(settled)
+
+
+def _row(linkset_input: LinksetInput, policy: Policy) -> LinksetRow:
+    try:
+        return build_row(linkset_input, policy)
+    except Exception as error:
+        # No record is dropped for a fault that may be ours. A person decides, and needs to know which.
+        records = sorted(
+            record_key(one.observation.source, one.observation.advisory_id) for one in linkset_input.observations
+        )
+        raise ConcelierError(
+            f"{linkset_input.key} cannot be linked ({error!r:.200}). Its records: {', '.join(records[:_MOST_NAMED])}. "
+            "`concelier take-back RECORD` sets one aside, and lets the tenant's runs go on."
+        ) from error
 
 
 def _staged(key: str, old: LinksetRow | None, new: LinksetRow | None, change: bytes | None) -> StagedRow:
@@ -120,4 +152,4 @@ def _staged(key: str, old: LinksetRow | None, new: LinksetRow | None, change: by
     phase = KEEPS_ITS_IDS if change else MENDED
     if change and old and not (had := tags.names_in(old.tags)) <= (has := tags.names_in(new.tags)):
         phase = LOSES_IDS if has < had else TRADES_IDS
-    return StagedRow(key, phase, new.spread, new.facets, pack(new), change)
+    return StagedRow(key, phase, new.spread, new.facets, pack_linkset_row(new), change, new.size)

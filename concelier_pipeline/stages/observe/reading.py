@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.reader import read_file
-from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.batches import batched, by_size
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.origins import base_name
@@ -89,16 +89,7 @@ def _is_large(file: InputFile) -> bool:
 
 
 def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
-    batch: list[InputFile] = []
-    size = 0
-    for file in files:
-        batch.append(file)
-        size += len(file.data)
-        if len(batch) >= _BATCH_FILES or size >= _BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    return by_size(((file, max(len(file.data), _BATCH_BYTES // _BATCH_FILES)) for file in files), _BATCH_BYTES)
 
 
 def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:

@@ -10,6 +10,7 @@ from typing import Any
 
 import bson
 import msgspec
+import zstandard
 from bson import Int64, ObjectId
 from bson.errors import BSONError
 
@@ -31,6 +32,8 @@ from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, Cache
 OMITTED = "omitted"
 # Those fields as compressed JSON.
 PACKED = "packed"
+# More products than this would not fit, and listing them just to find that out can take gigabytes.
+_MOST_AFFECTED = 100_000
 
 # Whatever an edit put in a field, it must come out as some JSON.
 _json_of_fields = msgspec.json.Encoder(
@@ -83,7 +86,7 @@ class _Observations(Layout[ObservationRow]):
     def document(self, tenant: str, row: ObservationRow) -> Document:
         document = {"_id": _object_id(row.id), **super().document(tenant, row)}
         try:
-            fields = _fields_of_json(canonical_json(observation_document(tenant, row, Policy())))
+            fields = _fields_of_json(canonical_json(observation_document(tenant, row, Policy(), _MOST_AFFECTED)))
         except DAMAGE:
             return document
         # It follows the tenant's policy, which may change after this is written.
@@ -92,6 +95,8 @@ class _Observations(Layout[ObservationRow]):
             fields[name] = _date(fields[name])
         fields["provenance"]["fetch_time"] = _date(fields["provenance"]["fetch_time"])
         _show(document, {name: value for name, value in fields.items() if name not in document})
+        if "affected" not in fields:
+            document[OMITTED] = sorted(["affected", *document.get(OMITTED, ())])
         return document
 
 
@@ -134,7 +139,8 @@ class _Unfolded(Layout[Row]):
                 if type(unfolded.get(name)) is list
             }
             if omitted := _show(document, unfolded | linked):
-                document[PACKED] = compress(canonical_json({name: unfolded[name] for name in omitted}))
+                # Without our dictionary, so that other tools can unpack it.
+                document[PACKED] = zstandard.compress(canonical_json({name: unfolded[name] for name in omitted}))
         return document
 
     def _shared_values(self, document: Document) -> Document:

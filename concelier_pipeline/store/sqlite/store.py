@@ -13,6 +13,7 @@ from msgspec.structs import astuple
 from concelier_pipeline.model.errors import BusyError, NotFoundError, StoreError
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import is_slug
+from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import (
     FORMAT_VERSION,
     Condition,
@@ -39,6 +40,15 @@ def _folder(home: Path) -> Path:
 
 def tenants_in(home: Path) -> list[str]:
     return sorted(file.stem for file in _folder(home).glob("*.sqlite") if is_slug(file.stem))
+
+
+def _with_json(
+    convert: Callable[[bytes], bytes], table: Table[Any], columns: Sequence[str], rows: list[tuple[Any, ...]]
+) -> list[tuple[Any, ...]]:
+    if table.json_column not in columns:
+        return rows
+    at = columns.index(table.json_column)
+    return [(*row[:at], convert(row[at]), *row[at + 1 :]) for row in rows]
 
 
 class SqliteStore:
@@ -127,6 +137,9 @@ class SqliteStore:
         values = list(map(astuple, rows))
         if not values:
             return
+        # Until a run has migrated the tenant, the release that wrote it must be able to read what is added.
+        if self.format_version == FORMAT_VERSION:
+            values = _with_json(compress, table, table.columns, values)
         with self.transaction():
             if not sql.is_tagged(table):
                 self._run_many(sql.insertion(table, replace), values)
@@ -144,7 +157,7 @@ class SqliteStore:
     def find(
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
-        found = self._run(*sql.query(table, table.columns, where, order, limit, skip))
+        found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
         make = table.row
         if sql.is_tagged(table):
             return [make(*fields[:-1], _decode_tags(fields[-1])) for fields in found]
@@ -159,7 +172,7 @@ class SqliteStore:
         limit: int | None = None,
         skip: int = 0,
     ) -> list[tuple[Any, ...]]:
-        return self._run(*sql.query(table, columns, where, order, limit, skip))
+        return _with_json(expanded, table, columns, self._run(*sql.query(table, columns, where, order, limit, skip)))
 
     def count(self, table: Table[Any], *where: Condition) -> int:
         return int(self._run(*sql.counting(table, where))[0][0])
