@@ -16,10 +16,13 @@ run_monitoring:
   enabled: true
 # The sensors tick every few seconds, and most ticks find nothing.
 retention:
+  schedule:
+    purge_after_days: 30
   sensor:
     purge_after_days:
       skipped: 1
       failure: 7
+      success: 30
 # Keeps each step's events out of the terminal. The UI still shows them.
 python_logs:
   python_log_level: INFO

@@ -1,5 +1,6 @@
 """Dagster's history of runs, which would otherwise grow for ever. What the runs did is in the tenants' own logs."""
 
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
@@ -20,3 +21,5 @@ def prune_history(instance: dg.DagsterInstance, settings: Settings) -> None:
         # Dagster empties a run's own database, but leaves the file at its full size.
         for file in (dagster_home(settings) / "history/runs").glob(f"{run_id}.db*"):
             file.unlink(missing_ok=True)
+        # What its steps printed, if the daemon launched it.
+        shutil.rmtree(dagster_home(settings) / "storage" / run_id, ignore_errors=True)

@@ -11,6 +11,7 @@ from concelier_pipeline.cli.main import COMMANDS
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.operations.tenants import delete_tenant
 from concelier_pipeline.settings import load_settings
+from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline_tests.support.api import scrape, serving
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import verdicts
@@ -44,6 +45,43 @@ def test_a_run_is_taken_back_and_stays_so(pipeline):
     assert pipeline.show("GHSA-b", mistake.id)["advisoryId"] == "GHSA-b"
     assert pipeline.run(osv("GHSA-kept"), **mirror).observed.removed == 1
     assert pipeline.faults() == {}
+
+
+def take_back(pipeline, *runs):
+    with pipeline.open() as run:
+        observe(run, mistakes=[one.id for one in runs])
+    pipeline.run(replay=True)
+    assert pipeline.faults() == {}
+    return {one["advisoryId"]: one["modifiedAt"][8:10] for one in pipeline.export("observations")}
+
+
+def copy_of(day):
+    return osv("GHSA-a", A, day=day)
+
+
+def test_what_a_feed_brought_since_the_mistake_becomes_current(pipeline):
+    pipeline.run(copy_of(1), feed="mirror")
+    mistake = pipeline.run(copy_of(9), osv("GHSA-b", day=9), osv("GHSA-c", day=9))
+    assert pipeline.run(copy_of(2), osv("GHSA-b", day=2), osv("GHSA-c", day=9), feed="mirror").observed.stale == 2
+    assert take_back(pipeline, mistake) == {"GHSA-a": "02", "GHSA-b": "02", "GHSA-c": "09"}
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_two_mistakes_in_one_record_are_both_taken_back(embedded, together):
+    embedded.run(copy_of(1))
+    first, second = embedded.run(copy_of(8)), embedded.run(copy_of(9))
+    if not together:
+        assert take_back(embedded, second) == {"GHSA-a": "08"}
+    assert take_back(embedded, first, *[second] * together) == {"GHSA-a": "01"}
+
+
+def test_what_a_mistaken_snapshot_removed_comes_back_and_is_its_feeds_again(pipeline):
+    mirror = {"feed": "mirror", "snapshot": True, "allow_removals": True}
+    pipeline.run(copy_of(1), **mirror)
+    mistake = pipeline.run(osv("GHSA-b"), **mirror)
+    assert concelier_json("take-back", mistake.id, "--dry-run") == {"ghsa:GHSA-a": "restored", "ghsa:GHSA-b": "removed"}
+    assert take_back(pipeline, mistake) == {"GHSA-a": "01"}
+    assert pipeline.run(osv("GHSA-c"), **mirror).observed.removed == 1
 
 
 def test_a_record_is_taken_back_by_its_own_id_and_an_older_copy_can_follow(embedded):
@@ -92,9 +130,11 @@ def test_old_runs_leave_dagsters_history_and_not_the_tenants(home, tmp_path):
     first = concelier_json("run", write(tmp_path / "input", GOOD))["runId"]
     second = concelier_json("run")["runId"]
     assert {first, second} <= {file.stem for file in home.glob("dagster/history/runs/*.db")}
+    (printed := home / "dagster/storage" / first / "compute_logs").mkdir(parents=True)
     (home / "concelier.toml").write_text("dagster_history_days = 0.000001")
     third = concelier_json("run")["runId"]
     assert {first, second, third} & {file.stem for file in home.glob("dagster/history/runs/*.db")} == {third}
+    assert not printed.parent.exists()
     assert Pipeline(load_settings()).show(A, first)["advisoryId"] == A
 
 
@@ -106,6 +146,7 @@ def test_metrics_tell_how_a_tenant_stands(embedded, home, tmp_path):
         metrics = scrape(server.client())
     assert 0 < metrics["concelier_feed_age_seconds", "folder:ours", "default"] < 3600
     assert metrics["concelier_feed_age_seconds", "kev", "default"] == math.inf
+    assert metrics["concelier_feed_files_set_aside", "folder:ours", "default"] == 0
     assert metrics["concelier_last_publication_timestamp_seconds", "default"] > 1.7e9
     assert metrics["concelier_open_rejections", "default"] == 1
 

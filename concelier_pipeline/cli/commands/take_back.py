@@ -8,7 +8,7 @@ from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.cli.summary import report_run
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.observe.taking_back import planned_revisions
+from concelier_pipeline.stages.observe.taking_back import plan
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()
@@ -29,12 +29,12 @@ def take_back(
     """Remove records that were read by mistake, or undo all that a run read. History keeps them."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
-        plan = {one.record: "reverted" if one.observation_id else "removed" for one in planned_revisions(store, names)}
+        effects = {undo.revision.record: undo.effect for undo in plan(store, names)}
     if not dry_run:
         report_run(
             settings, tenant, launch(settings, tenant, "pipeline", {"observations": {"take_back": names}}), as_json
         )
     elif as_json:
-        print_json(plan)
+        print_json(effects)
     else:
-        say(*first_few((f"{record} would be {how}" for record, how in plan.items()), _MOST_LISTED))
+        say(*first_few((f"{record} would be {how}" for record, how in effects.items()), _MOST_LISTED))

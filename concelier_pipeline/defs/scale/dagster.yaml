@@ -24,9 +24,12 @@ concurrency:
 run_monitoring:
   enabled: true
 retention:
+  schedule:
+    purge_after_days: 30
   sensor:
     purge_after_days:
       skipped: 1
       failure: 7
+      success: 30
 python_logs:
   python_log_level: INFO

@@ -55,6 +55,8 @@ class ListedFetch:
         self._listing = listing
         self._dates = dates = listing.dates
         self.first = not memory.listing_digest
+        # Set if a whole read brings records that are not listed.
+        self.keeps_deleted = False
         self._news = listing.digest != memory.listing_digest
         self._owes_snapshot = memory.owes_snapshot or any(name not in dates for name in (*memory.read, *memory.behind))
         self._current = download.reaches(listing.newest, listing.published)
@@ -82,11 +84,13 @@ class ListedFetch:
         wanted = set(names)
         for name in self._dates.keys() - wanted if whole else ():
             self._mark_read(name)
+        untried = wanted - self._failures.keys()
         self._failures = {name: self._failures.get(name, 0) for name in wanted}
         try:
             faults = self._save_all(save)
             most = min(max(_ALWAYS_SET_ASIDE, listing.size // 10), _MOST_SET_ASIDE, listing.size - 1)
-            if faults and len(faults) > most:
+            got_no_news = len(untried) > _ALWAYS_SET_ASIDE and untried <= faults.keys()
+            if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
             download.set_aside |= {download.address.quoted(name): cause for name, cause in faults.items()}
             if whole:
@@ -94,7 +98,7 @@ class ListedFetch:
                 download.claim_snapshot(self._current)
         finally:
             read = {} if listing.partial else self._read
-            owes_snapshot = self._owes_snapshot and not download.snapshot
+            owes_snapshot = self.keeps_deleted or (self._owes_snapshot and not download.snapshot)
             save_memory(download, Memory(read, self._behind, self._failures, listing.digest, owes_snapshot))
             download.advance(baseline=format_time(download.began) if whole else download.cursor.baseline)
         if self._behind:

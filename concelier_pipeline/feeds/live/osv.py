@@ -50,7 +50,10 @@ def fetch(download: Download) -> None:
     many = len(wanted) > max(MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE * listing.size)
     if whole := many or listed.wants_snapshot(SMALL_FEED, days_apart):
         # The archive can be older than the listing. Fetch what it lacks, or newer records would be removed.
-        newer = osv_listing.newer_than(path, _archived(_get_archives(download, folder, anyway=True)))
+        archived = _archived(_get_archives(download, folder, anyway=True))
+        newer = osv_listing.newer_than(path, archived)
+        # For the same reason it can still hold a deleted record, whose removal then takes another whole read.
+        listed.keeps_deleted = not osv_listing.lists_all(path, archived)
         listing.dates.update(newer)
         wanted = set(newer)
     listed.fetch(wanted, lambda name: download.save(listed_file(folder, name), Terms()), whole)

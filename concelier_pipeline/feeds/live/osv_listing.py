@@ -3,7 +3,7 @@
 import hashlib
 import heapq
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import TextIO
@@ -49,6 +49,13 @@ def compare(download: Download, path: Path) -> tuple[Listing, Memory]:
 def newer_than(listing: Path, had: dict[str, str]) -> dict[str, str]:
     """By file, the dates of the records that `had`, which is by id, lacks or has in an older copy."""
     return _by_name(_entries(listing, lambda record, date: record not in had or is_older(had[record], date)))
+
+
+def lists_all(listing: Path, ids: Iterable[str]) -> bool:
+    unlisted = set(ids)
+    with _open(listing) as lines:
+        unlisted.difference_update(line.strip().partition(",")[2].rpartition("/")[2] for line in lines)
+    return not unlisted
 
 
 def _changed_ids(earlier: Path, listing: Path) -> set[str]:

@@ -58,6 +58,27 @@ def test_an_archive_older_than_the_increments_removes_no_newer_record(feeds, ser
     assert ARCHIVE in service.paths()
 
 
+def test_a_deleted_record_that_the_archive_still_held_is_removed_later(feeds, service, feed):
+    publish_osv(service, RECORDS[1:], archive=False)
+    assert feeds.sync(feed) == {}
+    publish_osv(service, [*RECORDS[1:], NEW])
+    assert feeds.sync(feed) == {"added": 1, "removed": 1}
+    publish_osv(service, [*RECORDS[1:], NEW, osv("PYSEC-2099-22", day=22)])
+    service.paths()
+    assert feeds.sync(feed) == {"added": 1}
+    assert ARCHIVE not in service.paths()
+
+
+def test_a_fetch_that_gets_none_of_many_changes_fails(feeds, service):
+    many, feed = [osv(f"PYSEC-2098-{number}") for number in range(106)], f"osv:PyPI={service.url}"
+    publish_osv(service, many[:100])
+    feeds.sync(feed)
+    publish_osv(service, many)
+    for record in many[100:]:
+        del service.files[f"/PyPI/{record['id']}.json"]
+    assert "6 of 106 listed files could not be had" in feeds.refresh(feed).error
+
+
 def test_a_lagging_mirror_removes_nothing_until_it_has_caught_up(feeds, elsewhere, feed):
     mirror = f"osv:PyPI={elsewhere.url}"
     publish_osv(elsewhere, RECORDS[:-1])
