@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/installed-dev .venv/peer
-	$(BIN)/python benchmarks/pipeline.py ../shared --peer-python .venv/peer/bin/python --large --huge
+	$(BIN)/python benchmarks/pipeline.py ../shared --peer-python .venv/peer/bin/python --large --huge --world
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -32,11 +32,11 @@ def benchmark_set(corpus: Path, target: Path) -> Path:
     return _zipped(target, _members(corpus / f"{name}.zip" for name in ("ghsa", "go", "rustsec")))
 
 
-def multiplied(archives: list[Path], target: Path) -> Path:
-    """The records as they are, and nine copies with their ids rewritten."""
+def multiplied(archives: list[Path], target: Path, times: int = 10) -> Path:
+    """The records as they are, and further copies with their ids rewritten."""
     copies = (
-        (f"{copy}/{name}", _ID.sub(b"\\g<0>000%d" % copy, data) if copy else data)
-        for copy in range(10)
+        (f"{copy}/{name}", _ID.sub(b"\\g<0>%04d" % copy, data) if copy else data)
+        for copy in range(times)
         for name, data in _members(archives)
     )
     return _zipped(target, copies, level=1)

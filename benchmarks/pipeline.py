@@ -1,9 +1,10 @@
 """Times whole `concelier` processes, Dagster and checks included, beside the peer and the floor.
 
-python benchmarks/pipeline.py DATA --peer-python PYTHON [--large] [--huge]
+python benchmarks/pipeline.py DATA --peer-python PYTHON [--large] [--huge] [--world]
 
 DATA holds `corpus/full` and `yardstick`. `--large` adds ten times the benchmark set; `--huge` adds the memory
-of every command on ten times the corpus, and needs about 12 GB of disk.
+of every command on ten times the corpus, and needs about 12 GB of disk; `--world` adds 2.5 million records,
+and needs 20 GB.
 """
 
 import argparse
@@ -18,17 +19,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
-from data_sets import benchmark_set, edited_sample, multiplied
+from data_sets import benchmark_set, edited_sample, kernel_erratum, multiplied, nvd_year_file
 
 CONCELIER = str(Path(sys.executable).with_name("concelier"))
 GIGABYTE = 1000
 REPEATS = 3
+# So many copies of the benchmark set are as many records as OSV, CVE and NVD have together.
+WORLD = 96
 
 
 class Cost(NamedTuple):
     seconds: float
     output: str
+    # Of all its processes together, and of the largest.
     peak_megabytes: float = 0
+    largest_megabytes: float = 0
 
 
 def environment(home: Path) -> dict[str, str]:
@@ -47,22 +52,32 @@ def timed(home: Path, *command: object) -> Cost:
 
 def watched(home: Path, *arguments: object) -> Cost:
     """Samples the resident memory of all its processes, which takes some time from them."""
-    began, peak = time.perf_counter(), 0
+    began, peak, largest = time.perf_counter(), 0, 0
     command = [CONCELIER, *map(str, arguments)]
     with psutil.Popen(command, env=environment(home), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as main:
         while main.poll() is None:
             try:
-                peak = max(peak, sum(one.memory_info().rss for one in [main, *main.children(recursive=True)]))
+                sizes = [one.memory_info().rss for one in [main, *main.children(recursive=True)]]
             except psutil.NoSuchProcess:
                 continue
+            peak, largest = max(peak, sum(sizes)), max(largest, *sizes)
             time.sleep(0.1)
     if main.returncode:
         sys.exit(f"{command} failed")
-    return Cost(time.perf_counter() - began, "", peak / 1e6)
+    return Cost(time.perf_counter() - began, "", peak / 1e6, largest / 1e6)
 
 
 def median(home: Path, *command: object, repeats: int = REPEATS) -> float:
     return statistics.median(timed(home, *command).seconds for _ in range(repeats))
+
+
+def store_megabytes(home: Path) -> float:
+    return sum(file.stat().st_size for file in (home / "tenants").iterdir()) / 1e6
+
+
+def memory_row(work: str, cost: Cost, most: int) -> None:
+    measured = f"{cost.peak_megabytes:.0f} MB (largest process {cost.largest_megabytes:.0f}), in {cost.seconds:.0f} s"
+    row(f"memory, {work}", measured, f"under {most:,} MB", cost.peak_megabytes < most)
 
 
 def row(work: str, measured: str, target: str, met: bool) -> None:
@@ -74,7 +89,7 @@ class Bench:
         self.data, self.peer_python, self.scratch = data, peer_python, scratch
         self.records = benchmark_set(data / "corpus/full", scratch / "set.zip")
         self.home = scratch / "cold-0"
-        self.cold_seconds = 0.0
+        self.cold_seconds = self.tenfold_seconds = 0.0
 
     def yardstick(self, script: str, records: Path) -> dict[str, Any]:
         cost = timed(self.scratch, self.peer_python, self.data / "yardstick" / script, records)
@@ -88,10 +103,9 @@ class Bench:
         self.cold_seconds = seconds = statistics.median(ours)
         peer = statistics.median(one["whole_seconds"] for one in peers)
         work = f"cold run, {peers[0]['records']:,} records"
-        row(work, f"{seconds:.1f} s; peer {peer:.1f} s: {peer / seconds:.2f} times", "2 times", peer >= 2 * seconds)
-        size = sum(file.stat().st_size for file in (self.home / "tenants").iterdir()) / 1e6
-        theirs = peers[0]["db_bytes"] / 1e6
-        row("store size", f"{size:.0f} MB; peer {theirs:.0f} MB", "under twice", size < 2 * theirs)
+        row(work, f"{seconds:.1f} s; peer {peer:.1f} s: {peer / seconds:.2f} times", "3 times", peer >= 3 * seconds)
+        size, theirs = store_megabytes(self.home), peers[0]["db_bytes"] / 1e6
+        row("store size", f"{size:.0f} MB; peer {theirs:.0f} MB", "no larger", size <= theirs)
 
     def warm(self) -> None:
         floor = statistics.median(self.yardstick("floor.py", self.records)["seconds"] for _ in range(REPEATS))
@@ -105,10 +119,10 @@ class Bench:
 
     def large(self) -> None:
         records, home = multiplied([self.records], self.scratch / "tenfold.zip"), self.scratch / "large"
-        seconds = timed(home, CONCELIER, "run", records).seconds
+        self.tenfold_seconds = seconds = timed(home, CONCELIER, "run", records).seconds
         peer = self.yardstick("vdb_driver.py", records)["whole_seconds"]
         measured = f"{seconds:.0f} s; peer {peer:.0f} s: {peer / seconds:.2f} times"
-        row("cold run, ten times that set", measured, "3 times", peer >= 3 * seconds)
+        row("cold run, ten times that set", measured, "5 times", peer >= 5 * seconds)
         growth = seconds / 10 / self.cold_seconds
         row("time for each record, against the small set", f"{growth:.2f} times", "within 1.2", growth <= 1.2)
         edits = [edited_sample(self.records, self.scratch / f"edits-{n}.zip", seed=n) for n in range(REPEATS)]
@@ -121,10 +135,33 @@ class Bench:
     def memory(self, name: str, records: Path, *commands: list[object]) -> None:
         home = self.scratch / name.replace(" ", "-")
         for command in (["run", records], *commands):
-            cost = watched(home, *command)
             words = " ".join(word for word in command if isinstance(word, str))
-            measured = f"{cost.peak_megabytes:.0f} MB, in {cost.seconds:.0f} s"
-            row(f"memory, {name}: `{words}`", measured, "under 1 GB", cost.peak_megabytes < GIGABYTE)
+            memory_row(f"{name}: `{words}`", watched(home, *command), GIGABYTE)
+
+    def large_files(self) -> None:
+        year = nvd_year_file(self.data / "corpus/wider/nvd-overlap.zip", self.scratch / "year.json")
+        memory_row("a 300 MB NVD year file", watched(self.scratch / "year", "run", year), 500)
+        home, work = self.scratch / "erratum", "a CSAF erratum of 400 CVEs by 4,000 products"
+        first = watched(home, "run", kernel_erratum(self.scratch / "erratum.json"))
+        memory_row(f"{work}: `run`", first, 300)
+        memory_row(f"{work}: `show`", watched(home, "show", "CVE-2024-50001"), 300)
+        # Ten times would pass the limit on a record's values.
+        larger = watched(self.scratch / "larger", "run", kernel_erratum(self.scratch / "larger.json", cves=1200))
+        growth = larger.seconds / first.seconds, larger.peak_megabytes / first.peak_megabytes
+        row(
+            "three times that erratum",
+            "{:.1f} times the time, {:.1f} times the memory".format(*growth),
+            "linear",
+            max(growth) <= 3,
+        )
+
+    def world(self) -> None:
+        records, home = multiplied([self.records], self.scratch / "world.zip", WORLD), self.scratch / "world"
+        cost = watched(home, "run", records)
+        memory_row(f"{WORLD} times the benchmark set", cost, GIGABYTE)
+        growth = cost.seconds / WORLD / (self.tenfold_seconds / 10)
+        measured = f"{growth:.2f} times; its store has {store_megabytes(home):,.0f} MB"
+        row("its time for each record, against the tenfold set", measured, "within 1.3", growth <= 1.3)
 
 
 def main() -> None:
@@ -133,6 +170,7 @@ def main() -> None:
     parser.add_argument("--peer-python", required=True)
     parser.add_argument("--large", action="store_true")
     parser.add_argument("--huge", action="store_true")
+    parser.add_argument("--world", action="store_true")
     asked = parser.parse_args()
     corpus = asked.data / "corpus/full"
     with tempfile.TemporaryDirectory(prefix="concelier-bench-") as folder:
@@ -141,8 +179,11 @@ def main() -> None:
         bench.cold()
         bench.warm()
         bench.memory("the corpus", corpus)
-        if asked.large:
+        bench.large_files()
+        if asked.large or asked.world:
             bench.large()
+        if asked.world:
+            bench.world()
         if asked.huge:
             records = multiplied(sorted(corpus.glob("*.zip")), bench.scratch / "huge.zip")
             exports: list[list[object]] = [["export", what] for what in ("linksets", "observations")]

@@ -50,7 +50,11 @@ def test_documents_have_the_contracts_fields_and_types(pipeline, mongo_database)
 
     linkset = mongo_database.advisory_linksets.find_one(ObjectId(linkset_id("default", cve(1))))
     entry = mongo_database.advisory_linkset_cache.find_one({"tenantId": "default", "advisoryId": cve(1)})
-    for stored, exported in ((linkset, shown), (entry, cached)):
+    # Later fields are left out where they have nothing to say.
+    defaults = {"kind": "flaw", "cna": None}
+    [whole] = pipeline.export("linksets")
+    said = {name: value for name, value in whole.items() if name in linkset or value != defaults.get(name, [])}
+    for stored, exported in ((linkset, said), (entry, cached)):
         expected = exported | {"observations": ids, "createdAt": as_date(exported["createdAt"]), "builtByJobId": run.id}
         assert {name: stored[name] for name in expected} == expected
 
