@@ -63,12 +63,18 @@ def test_a_new_tenant_is_registered_and_built(pipeline, tick, instance, run_job)
 def test_an_idle_tick_reads_one_row_a_tenant(embedded, tick, monkeypatch):
     embedded.run(A)
     embedded.another().run(B)
-    read, looked_at, find = [], set(), SqliteStore.find
-    monkeypatch.setattr(SqliteStore, "find", lambda *args, **more: read.extend(rows := find(*args, **more)) or rows)
-    monkeypatch.setattr(SqliteStore, "select", lambda _, table, columns, limit: looked_at.add(table.name) or [])
+    read, select = [], SqliteStore.select
+
+    def counted(store, table, *args, **more):
+        rows = select(store, table, *args, **more)
+        read.append((table.name, len(rows)))
+        return rows
+
+    monkeypatch.setattr(SqliteStore, "select", counted)
     monkeypatch.delattr(SqliteStore, "count")
     assert (tick(), tick.message) == ([], "Nothing is waiting.")
-    assert ([row.key for row in read], looked_at) == (["state", "state"], {"watches"})
+    assert [one for one in read if one[1]] == [("documents", 1)] * 2
+    assert {table for table, _ in read} == {"documents", "watches"}
 
 
 def test_a_return_to_the_same_hashes_between_two_ticks_is_noticed(embedded, tick):
