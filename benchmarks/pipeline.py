@@ -10,6 +10,7 @@ and needs 20 GB.
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -162,6 +163,8 @@ class Bench:
         growth = cost.seconds / WORLD / (self.tenfold_seconds / 10)
         measured = f"{growth:.2f} times; its store has {store_megabytes(home):,.0f} MB"
         row("its time for each record, against the tenfold set", measured, "within 1.3", growth <= 1.3)
+        shutil.rmtree(home)
+        records.unlink()
 
 
 def main() -> None:

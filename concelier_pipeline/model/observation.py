@@ -225,4 +225,5 @@ def joined(parts: list[Statements]) -> Statements:
 
 def each_once(lists: Iterable[tuple[Affected, ...]]) -> tuple[Affected, ...]:
     """Flaws of one document share the very entries that they have in common, so identity tells, and is quick."""
-    return tuple({id(entry): entry for entries in lists for entry in entries}.values())
+    distinct_lists = {id(entries): entries for entries in lists}.values()
+    return tuple({id(entry): entry for entries in distinct_lists for entry in entries}.values())

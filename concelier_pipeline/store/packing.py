@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -101,8 +102,13 @@ def pack_observation(observation: Observation) -> bytes:
 
 
 def _with_products(pooled: _Pooled) -> Observation:
+    # Most of an erratum's flaws have the very same list.
+    @cache
+    def products_at(positions: bytes) -> tuple[Affected, ...]:
+        return tuple([pooled.products[at] for at in _positions.decode(positions)])
+
     flaws = {
-        cve: replace(part, affected=tuple([pooled.products[at] for at in _positions.decode(pooled.positions[cve])]))
+        cve: replace(part, affected=products_at(bytes(pooled.positions[cve])))
         for cve, part in pooled.without_products.by_cve.items()
     }
     return replace(pooled.without_products, by_cve=flaws)

@@ -8,13 +8,14 @@ import msgspec
 
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Table
 
-FILE_SETTINGS = ("PRAGMA page_size = 16384", "PRAGMA journal_mode = WAL")
+# Larger pages hold rows a little more tightly, but in a large store each new id rewrites a whole page of each index.
+FILE_SETTINGS = ("PRAGMA page_size = 8192", "PRAGMA journal_mode = WAL")
 SETTINGS = (
     # An event that a broker has seen must not be undone by a power cut.
     "PRAGMA synchronous = FULL",
     "PRAGMA cache_size = -65536",
     "PRAGMA temp_store = MEMORY",
-    "PRAGMA wal_autocheckpoint = 8192",
+    "PRAGMA wal_autocheckpoint = 16384",
     "PRAGMA journal_size_limit = 268435456",
     # Some builds overwrite freed pages, which doubles the writing of every queue.
     "PRAGMA secure_delete = OFF",
