@@ -76,7 +76,12 @@ def queries_about(store: Store, settings: Settings) -> dict[str, Query]:
     member, purl = one.members[0], one.normalized.purls[0]
 
     def searching(asked: Search) -> Query:
-        return lambda store: f"{search(store, asked).total:,}"
+        def with_its_page(store: Store) -> str:
+            found = search(store, asked)
+            list(found.pages())
+            return f"{found.total:,}"
+
+        return with_its_page
 
     return {
         "linkset by id": lambda store: read_through(store, one.advisory_id, None, None, {}),
