@@ -24,7 +24,7 @@ MIN_BYTES_PER_VALUE = 10
 # All that bad input raises.
 INPUT_FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 
-_LIST = msgspec.json.Decoder(list[Raw])
+entries_of = msgspec.json.Decoder(list[Raw]).decode
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
 _RAW = msgspec.json.Decoder(Raw)
 _LIST_START = re.compile(rb"\s*\[")
@@ -45,12 +45,11 @@ def read_json(name: str, data: bytes, source: str | None) -> Reading:
 
 
 def _read_list(name: str, data: bytes | Raw, source: str | None) -> Reading:
-    return read_entries(name, enumerate(map(bytes, _LIST.decode(data)), 1), source)
+    return read_entries(name, _numbered_entries(data), source)
 
 
 def read_part(name: str, data: bytes, part: Part, source: str | None) -> Reading:
-    listed = part.of != "lines"
-    entries = enumerate(map(bytes, _LIST.decode(data)), part.first) if listed else numbered_lines(data, part.first)
+    entries = numbered_lines(data, part.first) if part.of == "lines" else _numbered_entries(data, part.first)
     return read_entries(name, entries, source, in_feed=part.of == "page", beside_advisories=True)
 
 
@@ -58,6 +57,10 @@ def is_json_lines(data: bytes) -> bool:
     """Judged by several lines, since the first may be the broken one."""
     lines = [line.rstrip() for _, line in islice(numbered_lines(data), 5)]
     return len(lines) > 1 and lines[0] not in (b"[", b"{") and any(map(_is_whole_object, lines))
+
+
+def _numbered_entries(data: bytes | Raw, first: int = 1) -> Iterator[tuple[int, bytes]]:
+    return enumerate(map(bytes, entries_of(data)), first)
 
 
 def numbered_lines(data: bytes, first: int = 1) -> Iterator[tuple[int, bytes]]:
@@ -175,7 +178,7 @@ def _is_bare_envelope(members: dict[str, Raw]) -> bool:
 def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Reading:
     if not _LIST_START.match(memoryview(members["vulnerabilities"])):
         raise ValueError("`vulnerabilities` must be a list")
-    entries = _LIST.decode(members["vulnerabilities"])
+    entries = entries_of(members["vulnerabilities"])
     reading = read_entries(name, enumerate(map(bytes, entries), 1), source, in_feed=True)
     if _KEV_KEYS.isdisjoint(members):
         return reading if entries else Reading(skip=EMPTY_LIST)

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, read_json
+from concelier_pipeline.formats.json_documents import INPUT_FAULTS, entries_of, read_json
 from concelier_pipeline.model.reading import InputFile, Part, PartOf
 
 PART_BYTES = 2 << 20
@@ -23,7 +23,6 @@ _BOM = b"\xef\xbb\xbf"
 _FIRST_KEY = rb'(?=\s*\{\s*("[^"]*"))'
 _LIST_HEAD = re.compile(rb"(?:%b)?\s*\[%b" % (_BOM, _FIRST_KEY))
 _PAGE_HEAD = re.compile(rb'(?:%b)?\s*\{[^\[\]{}]*"vulnerabilities"\s*:\s*\[(?=\s*\{\s*("cve")\s*:\s*\{)' % _BOM)
-_entries = msgspec.json.Decoder(list[Raw]).decode
 
 
 class _Page(msgspec.Struct):
@@ -46,7 +45,7 @@ def parts_of(name: str, stream: IO[bytes], size: int) -> Iterator[InputFile] | N
     try:
         cuts = list(_cuts_in_list(stream, size, head) if head else _cuts_in_lines(stream, size))
         # Whether an entry that is no advisory is a fault depends on the others. Beside a whole record it is.
-        first = _entries(_data(stream, cuts[0], shape))[0] if head else start.removeprefix(_BOM).partition(b"\n")[0]
+        first = entries_of(_data(stream, cuts[0], shape))[0] if head else start.removeprefix(_BOM).partition(b"\n")[0]
         records = read_json(name, bytes(first), None).records
     except INPUT_FAULTS:
         return None
@@ -91,7 +90,7 @@ def _cuts_in_list(stream: IO[bytes], size: int, head: re.Match[bytes]) -> Iterat
         window = _read(stream, start, _LARGE * PART_BYTES // 2)
         for place in islice(between.finditer(window, PART_BYTES), _MOST_TRIES):
             try:
-                count = len(_entries(b"[%b]" % window[: place.start(1)]))
+                count = len(entries_of(b"[%b]" % window[: place.start(1)]))
             except msgspec.DecodeError:
                 continue
             yield _Cut(start, start + place.start(1), count)
@@ -103,4 +102,4 @@ def _cuts_in_list(stream: IO[bytes], size: int, head: re.Match[bytes]) -> Iterat
     document = head[0].removeprefix(_BOM) + _read(stream, start, size - start)
     is_page = head.re is _PAGE_HEAD
     last = bytes(msgspec.json.decode(document, type=_Page).vulnerabilities) if is_page else document.strip()
-    yield _Cut(start, start + len(last) - len(b"[]"), len(_entries(last)))
+    yield _Cut(start, start + len(last) - len(b"[]"), len(entries_of(last)))

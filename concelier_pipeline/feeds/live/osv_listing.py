@@ -54,7 +54,7 @@ def newer_than(listing: Path, had: dict[str, str]) -> dict[str, str]:
 def lists_all(listing: Path, ids: Iterable[str]) -> bool:
     unlisted = set(ids)
     with _open(listing) as lines:
-        unlisted.difference_update(line.strip().partition(",")[2].rpartition("/")[2] for line in lines)
+        unlisted.difference_update(map(_id_in, lines))
     return not unlisted
 
 
@@ -68,7 +68,7 @@ def _changed_ids(earlier: Path, listing: Path) -> set[str]:
         twins = added.intersection(old) | dropped.intersection(new)
         dropped -= twins
         added -= twins
-    return {_id(f"{line.strip().partition(',')[2]}.json") for line in dropped | added}
+    return set(map(_id_in, dropped | added))
 
 
 def _entries(listing: Path, wanted: Callable[[str, str], bool]) -> dict[str, tuple[str, str]]:
@@ -98,6 +98,10 @@ def _by_name(entries: dict[str, tuple[str, str]]) -> dict[str, str]:
 
 def _id(name: str) -> str:
     return name.rpartition("/")[2].removesuffix(".json")
+
+
+def _id_in(line: str) -> str:
+    return line.strip().partition(",")[2].rpartition("/")[2]
 
 
 def _chunks(listing: Path) -> Iterator[list[str]]:

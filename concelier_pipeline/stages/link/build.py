@@ -12,6 +12,7 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.text import listed
 from concelier_pipeline.snapshot.duplicates import near_duplicates
 from concelier_pipeline.snapshot.linkset_rows import build_row, is_intact, same_rows
 from concelier_pipeline.snapshot.view import View
@@ -141,7 +142,7 @@ def _row(linkset_input: LinksetInput, policy: Policy) -> LinksetRow:
             record_key(one.observation.source, one.observation.advisory_id) for one in linkset_input.observations
         )
         raise ConcelierError(
-            f"{linkset_input.key} cannot be linked ({error!r:.200}). Its records: {', '.join(records[:_MOST_NAMED])}. "
+            f"{linkset_input.key} cannot be linked ({error!r:.200}). Its records: {listed(records, _MOST_NAMED)}. "
             "`concelier take-back RECORD` sets one aside, and lets the tenant's runs go on."
         ) from error
 

@@ -89,6 +89,7 @@ def _is_large(file: InputFile) -> bool:
 
 
 def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    # A small file counts as a full share, so that the one bound also limits how many files a batch has.
     return by_size(((file, max(len(file.data), _BATCH_BYTES // _BATCH_FILES)) for file in files), _BATCH_BYTES)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from concelier_pipeline.model import tags
@@ -55,14 +54,12 @@ def _of_record(store: Store, name: str) -> list[Undo]:
     records = sorted(node.record for node in nodes if fold(name) in (fold(node.advisory_id), fold(node.record)))
     if len(records) > 1:
         raise UsageError(f"several sources have a record {name}; name one of: {', '.join(records)}")
-    return [Undo(Revision(name, None, TAKEN_BACK, last), []) for name, last in last_revisions(store, records).items()]
+    return [Undo(Revision(key, None, TAKEN_BACK, last), []) for key, last in last_revisions(store, records).items()]
 
 
 def _of_runs(store: Store, runs: set[str], records: set[str]) -> Iterator[tuple[Undo, set[str]]]:
     """Each record becomes what it would be without these runs. Gives also which of them had changed it."""
-    logs, carriers = defaultdict(list), defaultdict(list)
-    for row in sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor):
-        logs[row.record].append(row)
+    logs, carriers = _logs(store, records), defaultdict(list)
     for carrier in store.find(CARRIERS, OneOf("record", records)):
         carriers[carrier.record].append(carrier)
     ids = {row.observation_id for log in logs.values() for row in log}
@@ -106,6 +103,14 @@ class _Stored(NamedTuple):
         return not self.stub, self.modified_at or ""
 
 
+def _logs(store: Store, records: set[str]) -> dict[str, list[RevisionRow]]:
+    """By record, its revisions in order."""
+    logs = defaultdict(list)
+    for row in sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor):
+        logs[row.record].append(row)
+    return logs
+
+
 def _copy_after(row: RevisionRow) -> str | None:
     return None if row.change == "removed" else row.observation_id
 
@@ -114,8 +119,8 @@ def _standing(log: list[RevisionRow]) -> list[RevisionRow]:
     """One record's log, without what has been taken back already."""
     standing: list[RevisionRow] = []
     for row in log:
-        same = [at for at, one in enumerate(standing) if _copy_after(one) == _copy_after(row)]
-        if row.feed == TAKEN_BACK and same:
+        copy = _copy_after(row)
+        if row.feed == TAKEN_BACK and (same := [at for at, one in enumerate(standing) if _copy_after(one) == copy]):
             del standing[same[-1] + 1 :]
         else:
             standing.append(row)
@@ -134,8 +139,9 @@ def take_back(run: Run, names: Sequence[str], report: Observed) -> None:
 
 def taken_back_copies(store: Store, records: Sequence[str]) -> set[str]:
     """However late their dates, they become current again only by arriving again."""
-    log = sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: (row.record, row.cursor))
-    return {copy for _, rows in groupby(log, lambda row: row.record) for copy in _taken_back(list(rows))}
+    undone = store.select(REVISIONS, ["record"], OneOf("record", records), OneOf("feed", [TAKEN_BACK]))
+    logs = _logs(store, {record for (record,) in undone})
+    return {copy for log in logs.values() for copy in _taken_back(log)}
 
 
 def _taken_back(log: list[RevisionRow]) -> set[str]:
