@@ -2,9 +2,9 @@
 
 python benchmarks/pipeline.py DATA --peer-python PYTHON [--large] [--huge] [--world]
 
-DATA holds `corpus/full` and `yardstick`. `--large` adds ten times the benchmark set; `--huge` adds the memory
-of every command on ten times the corpus, and needs about 12 GB of disk; `--world` adds 2.5 million records,
-and needs 20 GB.
+DATA holds `corpus/full`, `corpus/wider` and `yardstick`. `--large` adds ten times the benchmark set; `--huge` adds
+the memory of every command on ten times the corpus, and needs about 12 GB of disk; `--world` adds 2.5 million
+records, and needs 20 GB.
 """
 
 import argparse
