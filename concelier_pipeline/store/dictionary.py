@@ -81,4 +81,12 @@ _LINKSETS_AND_EVENTS = (
     '{"advisory_ids":["GHSA-","CVE-202"],"event_id":"default:::","event_type":"sbom.observation.updated","observation_ids":[""],"occurred_at":"202000Z","source":"ghsa","tenant_id":"default","trace":{"change":"created","content_hash":"","revision":1,"supersedes":null},"version_range":"pkg: ECOSYSTEM: introduced 0, fixed ; pkg: SEMVER: introduced , last_affected "}'
 )
 
-DICTIONARY = _PROSE.encode() + _UPSTREAM.encode() + _OBSERVATION + _LINKSETS_AND_EVENTS.encode()
+# How often each byte, length and distance occurs in stored values, so that no value needs a table of its own.
+# It is the header that `zstd.finalize_dict` put before the text above, given 3,000 real values of each kind.
+_HEADER = bytes.fromhex(
+    "37a430ec044b76003b10b0b3491b300c832530a82008307e14052e307cfb0991d148eb464866bbbbbb026d86767c1c541aa81313e7442bbb"
+    "7ba794c928d68f1510255c8cd30200140e09c78462a17cc21d0004c048cb08070cc986650281281c8dc4711c87511004310c02411484310c"
+    "312591a22200000084cf4d7389348a7214848c5144196414209a02000000010000000400000008000000"
+)
+
+DICTIONARY = _HEADER + _PROSE.encode() + _UPSTREAM.encode() + _OBSERVATION + _LINKSETS_AND_EVENTS.encode()

@@ -41,7 +41,7 @@ class _Codecs(threading.local):
     """A zstd context is costly to make and unsafe to share between threads."""
 
     def __init__(self) -> None:
-        dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_RAWCONTENT)
+        dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_FULLDICT)
         dictionary.precompute_compress(level=3)
         self.compressor = zstandard.ZstdCompressor(dict_data=dictionary)
         # It also reads what was packed without the dictionary, as all of store format 1 was.
