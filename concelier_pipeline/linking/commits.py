@@ -23,8 +23,9 @@ class Commit(NamedTuple):
 
 
 def commit_in(url: str) -> Commit | None:
-    # Most links hold no hash at all, and that is far quicker to tell.
-    found = _HASH.search(url) and _BEFORE_HASH.search(url)
+    # Most links lack these words, and that is far quicker to tell.
+    lower = url.lower()
+    found = ("commit" in lower or "/+/" in lower or "git.kernel.org" in lower) and _BEFORE_HASH.search(url)
     return Commit(url[: found.start()], found[1].lower()) if found else None
 
 

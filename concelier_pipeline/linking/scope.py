@@ -66,7 +66,7 @@ def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> li
         specific = _specific(key, observation, in_other_linkset)
         counted = specific if observation.status == "active" else _NOTHING
         members.append(ScopedMember(observation_id, observation, bundle, in_other_linkset, specific, counted))
-    if any(member.in_other_linkset for member in members):
+    if any(member.in_other_linkset and member.observation.general.affected for member in members):
         named = {_subject(entry) for member in members for entry in member.counted.affected}
         return [_with_unnamed_packages(member, named) for member in members]
     return members

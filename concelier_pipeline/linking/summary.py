@@ -12,7 +12,7 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Severity
 from concelier_pipeline.model.severity import LOWEST_SCORE
 from concelier_pipeline.packages.cpes import cpe_keys
-from concelier_pipeline.packages.identity import variant_keys
+from concelier_pipeline.packages.identity import search_keys
 
 # Pairs grow with the square. No real flaw is rated by nearly this many scorers.
 _MOST_PAIRED_SCORERS = 30
@@ -35,9 +35,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
             found.update(tags.bundle_alias(name) for name in linked.ids if name not in (key, member_id))
         elif observation.aliases:
             found.update(tags.alias(name) for name in map(fold, observation.aliases) if name != key)
-        for entry in member.counted.affected:
-            if entry.key:
-                found.update(map(tags.package, (entry.key, *variant_keys(entry))))
+        found.update(map(tags.package, search_keys(member.counted.affected)))
         found.update(map(tags.cpe, cpe_keys(member.counted)))
     return tuple(sorted(found))
 

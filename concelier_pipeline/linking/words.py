@@ -9,7 +9,9 @@ from concelier_pipeline.linking.build import Built
 MOST_WORDS = 50_000
 _LONGEST_WORD = 48
 
-_PUNCTUATION_TO_SPACE = {code: " " for code in range(128) if not chr(code).isalnum()}
+_PUNCTUATION = bytes(code for code in range(128) if not chr(code).isalnum())
+# For UTF-8 bytes, which are several times quicker to translate than text that is not all ASCII.
+_PUNCTUATION_TO_SPACE = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 _NO_SPACES = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W_{_NO_SPACES}]+|(?=\w)[{_NO_SPACES}]")
@@ -20,13 +22,16 @@ _NUMBERED = re.compile(r"c(?:ve-[0-9]{4}|we)-[0-9]+")
 def words_in(text: str) -> set[str]:
     """Runs of letters and digits, in lower case and without accents."""
     text = text.lower()
-    words = set(text.translate(_PUNCTUATION_TO_SPACE).split())
+    words = set(text.encode(errors="replace").translate(_PUNCTUATION_TO_SPACE).decode().split())
     if not text.isascii():
         for run in [run for run in words if not run.isascii()]:
             words.remove(run)
             words.update(_WORD.findall(_without_accents(run)))
     words.update(name.replace("-", "") for name in _NUMBERED.findall(text))
-    return {word[:_LONGEST_WORD] for word in words}
+    too_long = [word for word in words if len(word) > _LONGEST_WORD]
+    words.difference_update(too_long)
+    words.update(word[:_LONGEST_WORD] for word in too_long)
+    return words
 
 
 def _without_accents(text: str) -> str:

@@ -1,7 +1,7 @@
 """Which package a record or a query means, however it is spelled."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from msgspec import Struct
@@ -83,6 +83,11 @@ def variant_keys(entry: Affected) -> Iterator[str]:
     if key.startswith("maven:"):
         yield artifact_key(key)
     yield from (binary_key(key, name) for name, _ in entry.binaries)
+
+
+def search_keys(entries: Iterable[Affected]) -> set[str]:
+    """Every key under which one of these entries is found."""
+    return {key for entry in entries if entry.key for key in (entry.key, *variant_keys(entry))}
 
 
 def lower_case_key(key: str) -> str:

@@ -17,10 +17,10 @@ from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.parallel_lines import BuildLine
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.snapshot.linksets import load_observations
+from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_documents
-from concelier_pipeline.store.tables import REVISIONS
+from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
 
 # A record that also names other ecosystems may have come with one of those, as nine of PyPI's name Maven packages.
 ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
@@ -82,8 +82,9 @@ def change_of_counts(store: Store, cursors: range) -> Counts:
         if change == "revised":
             weights[superseded] -= 1
     counts: Counter[str] = Counter()
-    for observation_id, record in load_observations(store, weights).items():
-        counts.update(dict.fromkeys(_labels(record), weights[observation_id]))
+    # They are unpacked one at a time: a batch of NVD's records would take tens of megabytes.
+    for observation_id, derived in store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", weights)):
+        counts.update(dict.fromkeys(_labels(unpack_observation(derived)), weights[observation_id]))
     return counts
 
 

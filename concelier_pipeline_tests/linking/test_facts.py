@@ -20,6 +20,8 @@ HASH = "0123456789abcdef0123456789abcdef01234567"
         (f"https://git.example.org/?p=b.git;a=commitdiff;h={HASH}", "https://git.example.org/?p=b.git"),
         (f"https://go.googlesource.com/net/+/{HASH}", "https://go.googlesource.com/net"),
         (f"https://git.kernel.org/stable/c/{HASH}", "https://git.kernel.org/stable"),
+        (f"https://git.kernel.org/linus/{HASH}", "https://git.kernel.org/linus"),
+        (f"https://github.com/a/b/Commit/{HASH.upper()}", "https://github.com/a/b"),
         (f"https://github.com/a/b/blob/{HASH}/x.c", None),
         ("https://github.com/a/b/commits/deadbeef-branch", None),
     ],

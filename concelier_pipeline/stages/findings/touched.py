@@ -8,7 +8,7 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.watch import FindingsProgress
 from concelier_pipeline.packages.cpes import cpe_keys
-from concelier_pipeline.packages.identity import variant_keys
+from concelier_pipeline.packages.identity import search_keys
 from concelier_pipeline.queries.match.candidates import outline_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get
@@ -26,13 +26,7 @@ def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) ->
         records = load_observations(store, gone).values()
         yield {tags.name(fold(name)) for record in records for name in (record.advisory_id, *record.aliases)}
         statements = [record.everything() for record in records]
-        keys = {
-            key
-            for one in statements
-            for entry in one.affected
-            if entry.key
-            for key in (entry.key, *variant_keys(entry))
-        }
+        keys = search_keys(entry for one in statements for entry in one.affected)
         yield {*map(tags.package, keys), *(tags.cpe(key) for one in statements for key in cpe_keys(one))}
     decided = store.select(DECISIONS, ["linkset"], Compare("number", ">", made.decisions))
     # A decision is logged under the key that its flaw had then.

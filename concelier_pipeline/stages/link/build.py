@@ -24,7 +24,9 @@ from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STAGED, LinksetRow, QueueRow, StagedRow
 
-BATCH = 1000
+# A worker holds all of a batch's observations unpacked, and NVD's are large.
+_BATCH = 500
+_QUEUED_AT_ONCE = 10_000
 _MOST_NAMED = 20
 
 # Linksets are published in this order. When an id moves from linkset A to B, B gains it before A loses it, so a look-up
@@ -57,7 +59,7 @@ def link(run: Run) -> int:
             state.relink_all = everything
         if everything:
             for table in (LINKSETS, STAGED):
-                for keys in key_pages(store, table, size=10 * BATCH):
+                for keys in key_pages(store, table, size=_QUEUED_AT_ONCE):
                     store.add(LINK_QUEUE, map(QueueRow, keys))
         for keys in touched_keys(run, 0 if everything else state.linked_through, state.revisions):
             store.add(LINK_QUEUE, map(QueueRow, keys))
@@ -88,7 +90,7 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
 def _drain_queue(run: Run, build: _Build) -> int:
     store = run.store
     done, total = 0, store.count(LINK_QUEUE)
-    for keys, staged, unstaged in in_parallel(run, partial(_build, build), key_pages(store, LINK_QUEUE, size=BATCH)):
+    for keys, staged, unstaged in in_parallel(run, partial(_build, build), key_pages(store, LINK_QUEUE, size=_BATCH)):
         with store.transaction():
             store.put(STAGED, staged)
             store.delete(STAGED, OneOf("key", unstaged))

@@ -18,7 +18,7 @@ from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.stages.checks.gate import BEFORE_PUBLISHING, require
 from concelier_pipeline.stages.checks.totals import recount
-from concelier_pipeline.stages.link.build import BATCH, MENDED, PHASES
+from concelier_pipeline.stages.link.build import MENDED, PHASES
 from concelier_pipeline.stages.link.coverage import coverage_to_publish
 from concelier_pipeline.stages.link.events import linkset_event
 from concelier_pipeline.stages.reports import Linked
@@ -46,6 +46,8 @@ from concelier_pipeline.store.tables import (
     LinksetRow,
     PublicationRow,
 )
+
+BATCH = 1000
 
 
 class _Page(NamedTuple):

@@ -10,7 +10,7 @@ from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.packages.cpes import cpe_keys
-from concelier_pipeline.packages.identity import variant_keys
+from concelier_pipeline.packages.identity import search_keys
 from concelier_pipeline.snapshot.view import unpack_node
 from concelier_pipeline.store.packing import pack, pack_observation
 from concelier_pipeline.store.tables import PATHS_FEED, ArrivalRow, ObservationRow
@@ -31,8 +31,7 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     found.update(tags.target(fold(name)) for name in (*observation.upstream, *observation.related))
     statements, node = observation.everything(), node_of(row_id, observation)
     found.update(map(tags.cpe, cpe_keys(statements)), map(tags.commit, node.commits), map(tags.target, node.clues))
-    entries = [entry for entry in statements.affected if entry.key]
-    found.update(tags.package(key) for entry in entries for key in (entry.key or "", *variant_keys(entry)))
+    found.update(map(tags.package, search_keys(statements.affected)))
     return ObservationRow(
         id=row_id,
         source=observation.source,
