@@ -17,10 +17,10 @@ from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.parallel_lines import BuildLine
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.store.packing import unpack_observation
+from concelier_pipeline.snapshot.linksets import each_observation
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_documents
-from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
+from concelier_pipeline.store.tables import REVISIONS
 
 # A record that also names other ecosystems may have come with one of those, as nine of PyPI's name Maven packages.
 ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
@@ -82,9 +82,8 @@ def change_of_counts(store: Store, cursors: range) -> Counts:
         if change == "revised":
             weights[superseded] -= 1
     counts: Counter[str] = Counter()
-    # They are unpacked one at a time: a batch of NVD's records would take tens of megabytes.
-    for observation_id, derived in store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", weights)):
-        counts.update(dict.fromkeys(_labels(unpack_observation(derived)), weights[observation_id]))
+    for observation_id, record in each_observation(store, weights):
+        counts.update(dict.fromkeys(_labels(record), weights[observation_id]))
     return counts
 
 

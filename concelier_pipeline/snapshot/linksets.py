@@ -29,9 +29,14 @@ def latest_rows(store: Store, keys: Collection[str]) -> dict[str, LinksetRow]:
     return published | {key: unpack_linkset_row(row) for key, row in staged.items() if row}
 
 
-def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observation]:
+def each_observation(store: Store, ids: Collection[str]) -> Iterator[tuple[str, Observation]]:
+    """With its id, unpacked one at a time: a batch of NVD's records would take tens of megabytes."""
     found = store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", ids))
-    return {observation_id: unpack_observation(derived) for observation_id, derived in found}
+    return ((observation_id, unpack_observation(derived)) for observation_id, derived in found)
+
+
+def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observation]:
+    return dict(each_observation(store, ids))
 
 
 def scoped_members(linkset: Linkset, observations: dict[str, Observation]) -> list[ScopedMember]:
