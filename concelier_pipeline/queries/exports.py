@@ -14,11 +14,11 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
-from concelier_pipeline.snapshot.view import View, record_pages
+from concelier_pipeline.snapshot.view import View, record_pages, revisions_of
 from concelier_pipeline.store.documents import linkset_document, observation_document
-from concelier_pipeline.store.protocol import Compare, OneOf, get, pages
+from concelier_pipeline.store.protocol import Compare, get, pages
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, REVISIONS, ObservationRow, RevisionRow
+from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow, RevisionRow
 
 # A stale copy lost to a later one on arrival, and so was never current.
 Standing = Literal["current", "superseded", "removed", "stale"]
@@ -47,7 +47,7 @@ def observed_through(catalog: Catalog) -> int:
 def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[Standing, list[RevisionRow]]]:
     """By observation id, where it stands and the revisions that are about it."""
     through, records = observed_through(catalog), {record_key(row.source, row.advisory_id) for row in rows}
-    log = sorted(catalog.store.find(REVISIONS, OneOf("record", records)), key=lambda revision: revision.cursor)
+    log = revisions_of(catalog.store, records)
     last, by_observation = {}, defaultdict(list)
     for revision in (revision for revision in log if revision.cursor <= through):
         last[revision.record] = revision

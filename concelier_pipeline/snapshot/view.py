@@ -16,9 +16,14 @@ from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.snapshot.duplicates import duplicates_of
 from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
-from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS
+from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, RevisionRow
 
 unpack_node = msgspec.msgpack.Decoder(Node).decode
+
+
+def revisions_of(store: Store, records: Collection[str]) -> list[RevisionRow]:
+    """All that the log has of these records, oldest first."""
+    return sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor)
 
 
 def record_pages(store: Store) -> Iterator[list[str]]:

@@ -16,6 +16,7 @@ from concelier_pipeline.queries.history.steps import Publications, Step, lineage
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, UPSTREAM, PublicationRow, RevisionRow
@@ -75,7 +76,7 @@ def _revisions(
             last_cursors |= {member.record: publication.revision for member in event.members_removed}
             last_cursors |= {member.record: inf for member in event.members_added}
         until |= {record: max(cursor, until[record]) for record, cursor in last_cursors.items()}
-    log = sorted(store.find(REVISIONS, OneOf("record", until)), key=lambda row: (row.record, row.cursor))
+    log = sorted(revisions_of(store, until), key=lambda row: row.record)
     relevant = (row for row in log if row.cursor <= until[row.record])
     return [(first, row) for row in relevant if (first := publications.of_revision(row.cursor))]
 

@@ -13,6 +13,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.stages.observe.carriers import carrier_row
 from concelier_pipeline.stages.observe.intake import clear_arrivals
 from concelier_pipeline.stages.observe.removals import apply_snapshot
@@ -26,7 +27,6 @@ from concelier_pipeline.store.tables import (
     ARRIVALS,
     CARRIERS,
     OBSERVATIONS,
-    REVISIONS,
     TAKEN_BACK,
     ArrivalRow,
     CarrierRow,
@@ -138,7 +138,7 @@ def _last_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, C
 def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _Decided:
     arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
     records = {arrival.record for arrival in arrivals}
-    log = sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor)
+    log = revisions_of(store, records)
     previous, ever_current = {row.record: row for row in log}, {row.observation_id for row in log}
     last = _last_copies(store, previous)
     current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}

@@ -9,9 +9,10 @@ from msgspec.structs import replace
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.stages.observe.events import ObservationEvents, observation_events
 from concelier_pipeline.stages.reports import Observed
-from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import SourceState, TenantState
 from concelier_pipeline.store.tables import REVISIONS, Change, RevisionRow
 
@@ -25,8 +26,7 @@ class Revision(NamedTuple):
 
 
 def last_revisions(store: Store, records: Collection[str]) -> dict[str, RevisionRow]:
-    log = store.find(REVISIONS, OneOf("record", records))
-    return {row.record: row for row in sorted(log, key=lambda row: row.cursor)}
+    return {row.record: row for row in revisions_of(store, records)}
 
 
 def _row(revision: Revision, cursor: int, at: str, run_id: str) -> RevisionRow:

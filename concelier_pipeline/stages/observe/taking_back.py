@@ -10,7 +10,7 @@ from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.snapshot.view import View, revisions_of
 from concelier_pipeline.stages.observe.carriers import carrier_row
 from concelier_pipeline.stages.observe.revisions import Revision, append, draft, last_revisions
 from concelier_pipeline.stages.reports import Observed
@@ -106,7 +106,7 @@ class _Stored(NamedTuple):
 def _logs(store: Store, records: set[str]) -> dict[str, list[RevisionRow]]:
     """By record, its revisions in order."""
     logs = defaultdict(list)
-    for row in sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor):
+    for row in revisions_of(store, records):
         logs[row.record].append(row)
     return logs
 
