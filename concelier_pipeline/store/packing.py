@@ -18,11 +18,15 @@ from concelier_pipeline.store.tables import LinksetRow
 
 Value = TypeVar("Value")
 
+LEVEL = 3
+DICTIONARY_ID = zstandard.ZstdCompressionDict(DICTIONARY).dict_id()
 _LARGE_ROW = 64 << 10
+_DAMAGED = "a stored value is damaged; on this tenant, `concelier verify` finds it and `concelier replay` mends it"
 
 
 class DamagedError(StoreError):
-    pass
+    def __init__(self, message: str = _DAMAGED) -> None:
+        super().__init__(message)
 
 
 class EarlierShapeError(NotReadyError):
@@ -42,7 +46,7 @@ class _Codecs(threading.local):
 
     def __init__(self) -> None:
         dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_FULLDICT)
-        dictionary.precompute_compress(level=3)
+        dictionary.precompute_compress(level=LEVEL)
         self.compressor = zstandard.ZstdCompressor(dict_data=dictionary)
         # It also reads what was packed without the dictionary, as all of store format 1 was.
         self.decompressor = zstandard.ZstdDecompressor(dictionary)
@@ -74,9 +78,7 @@ def decompress(data: bytes) -> bytes:
     try:
         return _codecs.decompressor.decompress(data)
     except zstandard.ZstdError:
-        raise DamagedError(
-            "a stored value is damaged; on this tenant, `concelier verify` finds it and `concelier replay` mends it"
-        ) from None
+        raise DamagedError from None
 
 
 def expanded(value: bytes) -> bytes:

@@ -15,7 +15,7 @@ from msgspec.structs import fields
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.progress import waiting_aloud
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 PAGE_SIZE = 1000
 
 Row = TypeVar("Row", bound=Struct)
@@ -39,8 +39,9 @@ class Table(Generic[Row]):
     name: str
     row: type[Row]
     indexes: tuple[tuple[str, ...], ...] = ()
-    # It holds JSON, which a database that does not compress its files may pack.
-    json_column: str | None = None
+    # Two or more columns that no query compares or sorts by. A database that does not compress its files stores them
+    # as one compressed value, in this order, so the list must never change. `tags` and `words` must be among them.
+    packed: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -49,6 +50,10 @@ class Table(Generic[Row]):
     @property
     def key(self) -> str:
         return self.columns[0]
+
+    @property
+    def is_tagged(self) -> bool:
+        return self.columns[-1] == "tags"
 
     @property
     def defaults(self) -> dict[str, Any]:

@@ -289,9 +289,13 @@ class FindingRow(TableRow, frozen=True):
 
 DOCUMENTS = Table("documents", DocumentRow)
 UPSTREAM = Table("upstream_records", UpstreamRow)
-OBSERVATIONS = Table("advisory_observations", ObservationRow)
+OBSERVATIONS = Table(
+    "advisory_observations",
+    ObservationRow,
+    packed=("advisory_id", "content_hash", "feed", "origin", "run_id", "node", "tags"),
+)
 REVISIONS = Table("revisions", RevisionRow, (("record",),))
-CARRIERS = Table("carriers", CarrierRow, (("record",),))
+CARRIERS = Table("carriers", CarrierRow, (("record",),), packed=("feed", "observation_id", "origin"))
 ARRIVALS = Table("arrivals", ArrivalRow)
 REJECTIONS = Table("rejections", RejectionRow, (("open", "file"),))
 SKIPPED = Table("skipped_files", SkippedRow)
@@ -301,21 +305,28 @@ LINKSETS = Table(
     "advisory_linksets",
     LinksetRow,
     tuple((column, "key") for column in ("published_at", "modified_at", "severity", "source", "spread")),
+    packed=("content_hash", "created_at", "built_by", "facets", "words", "tags"),
 )
-CACHE = Table("advisory_linkset_cache", CacheRow, (("name",), ("linkset",)), json_column="document")
+CACHE = Table(
+    "advisory_linkset_cache",
+    CacheRow,
+    (("name",), ("linkset",)),
+    packed=("advisory_id", "source", "created_at", "document"),
+)
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
 WATCHES = Table("watches", WatchRow, (("version",),))
 VEX_LOG = Table("vex_documents", VexRow, (("watch",),))
-MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),))
-WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)))
+MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),), packed=("summary", "tags"))
+WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)), packed=("body", "tags"))
 FINDINGS = Table("findings", FindingRow, (("part",),))
+_OF_EVENTS = ("event_id", "source", "advisory_id", "body")
 EVENTS: dict[str, Table[Event]] = {
-    OBSERVATION_UPDATED: Table("observation_events", Event, json_column="body"),
-    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), json_column="body"),
-    FINDING_UPDATED: Table("finding_events", Event, json_column="body"),
+    OBSERVATION_UPDATED: Table("observation_events", Event, packed=_OF_EVENTS),
+    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), packed=_OF_EVENTS),
+    FINDING_UPDATED: Table("finding_events", Event, packed=_OF_EVENTS),
 }
 
 TABLES: tuple[Table[Any], ...] = (

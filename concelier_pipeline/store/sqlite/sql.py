@@ -21,11 +21,14 @@ SETTINGS = (
     "PRAGMA secure_delete = OFF",
 )
 
+# The column that holds a table's packed values, and the function that searches the words among them.
+PACKED, HAS_WORDS = "packed", "has_words"
+
 _TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
 
 
-def is_tagged(table: Table[Any]) -> bool:
-    return table.columns[-1] == "tags"
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _quoted(columns: Sequence[str]) -> str:
@@ -33,11 +36,13 @@ def _quoted(columns: Sequence[str]) -> str:
 
 
 def _types(table: Table[Any]) -> dict[str, str]:
-    hints = get_type_hints(table.row)
+    """By each column that is stored, the key first."""
+    hints = get_type_hints(table.row) | ({PACKED: bytes} if table.packed else {})
     return {column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in hints.items()}
 
 
-def _literal(default: str | float | None) -> str:
+def _default(table: Table[Any], column: str) -> str:
+    default = None if column == PACKED else table.defaults[column]
     return "NULL" if default is None else repr(default)
 
 
@@ -46,20 +51,20 @@ def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str
     name, types = table.name, _types(table)
     if not present:
         # Blobs go last, so that the other columns can be read without walking past them.
-        rest = sorted(table.columns[1:], key=lambda column: types[column] == "BLOB")
+        rest = sorted(list(types)[1:], key=lambda column: types[column] == "BLOB")
         columns = [f'"{column}" {types[column]}' for column in rest]
-        if is_tagged(table):
+        if table.is_tagged:
             # Tags point at this number. Were it left implicit, a VACUUM could change it.
             columns[:0] = ["row INTEGER PRIMARY KEY", f'"{table.key}" TEXT UNIQUE']
         else:
             columns.insert(0, f'"{table.key}" {types[table.key]} PRIMARY KEY')
         yield f"CREATE TABLE {name} ({', '.join(columns)})"
-    for column in table.columns if present else ():
+    for column in types if present else ():
         if column not in present:
-            yield f'ALTER TABLE {name} ADD "{column}" {types[column]} DEFAULT {_literal(table.defaults[column])}'
+            yield f'ALTER TABLE {name} ADD "{column}" {types[column]} DEFAULT {_default(table, column)}'
     for index in table.indexes:
         yield f"CREATE INDEX IF NOT EXISTS {name}_by_{index[0]} ON {name} ({_quoted(index)})"
-    if is_tagged(table):
+    if table.is_tagged:
         yield f"CREATE TABLE IF NOT EXISTS {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
     if "words" in table.columns:
         # The words are already split and folded, and are neither ranked nor searched as phrases.
@@ -69,53 +74,51 @@ def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str
 
 def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
     """Views that let one connection read a table as if it were migrated. The file is not changed."""
-    name, lacking = table.name, [column for column in table.columns if column not in present]
+    name, lacking = table.name, [column for column in _types(table) if column not in present]
     if not present:
         yield f"CREATE TEMP VIEW {name} (row, {_quoted(lacking)}) AS SELECT 0{', NULL' * len(lacking)} WHERE 0"
         yield f"CREATE TEMP VIEW {name}_tags (tag, row) AS SELECT '', 0 WHERE 0"
     elif lacking:
-        defaults = ", ".join(f'{_literal(table.defaults[column])} AS "{column}"' for column in lacking)
+        defaults = ", ".join(f'{_default(table, column)} AS "{column}"' for column in lacking)
         yield f"CREATE TEMP VIEW {name} AS SELECT *, {defaults} FROM main.{name}"
 
 
+@cache
+def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str:
+    marks = ", ".join("?" * len(columns))
+    return f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table.name} ({_quoted(columns)}) VALUES ({marks})"
+
+
 def tagging(table: Table[Any]) -> str:
-    """Indexes the tags of the rows past a number. One statement for a batch is far cheaper than a trigger."""
+    """Takes, as JSON, the tags by row number. In their order, they touch each page of the index once."""
     return (
         f"INSERT OR IGNORE INTO {table.name}_tags "
-        f"SELECT tag.value, new.row FROM {table.name} AS new, json_each(new.tags) AS tag WHERE new.row > ?"
+        "SELECT tag.value, new.key FROM json_each(?) AS new, json_each(new.value) AS tag ORDER BY 1"
     )
+
+
+def untagging(table: Table[Any]) -> str:
+    return f"DELETE FROM {table.name}_tags WHERE tag = ? AND row = ?"
 
 
 def indexing_words(table: Table[Any]) -> str:
-    """For the rows past a number."""
-    return (
-        f"INSERT INTO {table.name}_words (rowid, words) "
-        f"SELECT row, words FROM {table.name} WHERE row > ? AND words != ''"
-    )
+    return f"INSERT INTO {table.name}_words (rowid, words) VALUES (?, ?)"
 
 
-def forgetting_words(table: Table[Any], clause: str) -> str:
+def forgetting_words(table: Table[Any]) -> str:
     """The index keeps no copy of a row's words, so it has to be told which they were."""
-    return (
-        f"INSERT INTO {table.name}_words ({table.name}_words, rowid, words) "
-        f"SELECT 'delete', row, words FROM {table.name}{clause} AND words != ''"
-    )
-
-
-def tags_of(table: Table[Any], clause: str) -> str:
-    return f"SELECT tag.value, row FROM {table.name}, json_each(tags) AS tag{clause}"
-
-
-@cache
-def insertion(table: Table[Any], replace: bool) -> str:
-    marks = ", ".join("?" * len(table.columns))
-    return (
-        f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table.name} ({_quoted(table.columns)}) VALUES ({marks})"
-    )
+    return f"INSERT INTO {table.name}_words ({table.name}_words, rowid, words) VALUES ('delete', ?, ?)"
 
 
 def _all_of(condition: HasWords) -> str:
     return " ".join(f'"{word}"' for word in condition.words)
+
+
+def _comparable(table: Table[Any], column: str) -> str:
+    # SQLite would see only nulls, and answer that nothing matches.
+    if column in table.packed:
+        raise ValueError(f"{table.name}.{column} is packed, and cannot be compared or sorted by")
+    return f'"{column}"'
 
 
 def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = False) -> tuple[str, list[Any]]:
@@ -123,8 +126,8 @@ def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = 
     parameters: list[Any] = []
     for condition in where:
         if isinstance(condition, HasWords) and condition.are_common:
-            tests += ["instr(' ' || words || ' ', ?)"] * len(condition.words)
-            parameters += [f" {word} " for word in condition.words]
+            tests.append(f"{HAS_WORDS}(words, {PACKED}, ?)")
+            parameters.append(" ".join(condition.words))
             continue
         if isinstance(condition, HasWords):
             index = f"{table.name}_words"
@@ -140,11 +143,11 @@ def where_clause(table: Table[Any], where: Sequence[Condition], ordered: bool = 
             parameters.extend(condition.values)
         else:
             test = "NOT " * isinstance(condition, NoneOf) + "IN (SELECT value FROM json_each(?))"
-            parameters.append(msgspec.json.encode(list(condition.values)).decode())
+            parameters.append(as_json(list(condition.values)))
         if condition.column == "tags":
             tests.append(f"row IN (SELECT row FROM {table.name}_tags WHERE tag {test})")
         else:
-            tests.append(f'"{condition.column}" {test}')
+            tests.append(f"{_comparable(table, condition.column)} {test}")
     return (" WHERE " + " AND ".join(tests) if tests else ""), parameters
 
 
@@ -166,7 +169,8 @@ def query(
     clause, parameters = where_clause(table, where, bool(order))
     statement = _selection(table, tuple(columns)) + clause
     if order:
-        statement += " ORDER BY " + ", ".join(f'"{by[1:]}" DESC' if by[0] == "-" else f'"{by}"' for by in order)
+        terms = (_comparable(table, by.removeprefix("-")) + " DESC" * by.startswith("-") for by in order)
+        statement += " ORDER BY " + ", ".join(terms)
     if limit is not None or skip:
         statement += " LIMIT ? OFFSET ?"
         parameters += [-1 if limit is None else limit, skip]

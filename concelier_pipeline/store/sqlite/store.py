@@ -4,18 +4,17 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-from msgspec.structs import astuple
-
+from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import BusyError, NotFoundError, StoreError
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import is_slug
-from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import (
     FORMAT_VERSION,
+    Compare,
     Condition,
     NewerFormatError,
     OneOf,
@@ -23,15 +22,15 @@ from concelier_pipeline.store.protocol import (
     StoreAddress,
     Table,
 )
-from concelier_pipeline.store.sqlite import sql
-from concelier_pipeline.store.tables import TABLES
+from concelier_pipeline.store.sqlite import compression, sql
+from concelier_pipeline.store.sqlite.rows import packed_rows, plain_rows, unpacked
+from concelier_pipeline.store.tables import LINKSETS, TABLES
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _BUSY_WAIT_MS = 120_000
-_encode_tags = msgspec.json.Encoder().encode
-_decode_tags = msgspec.json.Decoder(tuple[str, ...]).decode
+_UNINDEXED_AT_ONCE = 1000
 
 
 def _folder(home: Path) -> Path:
@@ -40,15 +39,6 @@ def _folder(home: Path) -> Path:
 
 def tenants_in(home: Path) -> list[str]:
     return sorted(file.stem for file in _folder(home).glob("*.sqlite") if is_slug(file.stem))
-
-
-def _with_json(
-    convert: Callable[[bytes], bytes], table: Table[Any], columns: Sequence[str], rows: list[tuple[Any, ...]]
-) -> list[tuple[Any, ...]]:
-    if table.json_column not in columns:
-        return rows
-    at = columns.index(table.json_column)
-    return [(*row[:at], convert(row[at]), *row[at + 1 :]) for row in rows]
 
 
 class SqliteStore:
@@ -65,6 +55,8 @@ class SqliteStore:
             self._db = sqlite3.connect(self.path, _BUSY_WAIT_MS / 1000, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._explained(error) from error
+        self._compressor = compression.Compressor(self._run)
+        self._db.create_function(sql.HAS_WORDS, 3, self._has_words)
         try:
             version = self._format_version()
             if version > FORMAT_VERSION:
@@ -104,6 +96,7 @@ class SqliteStore:
     def extend_tables(self) -> None:
         with self.transaction():
             self._define(sql.definition)
+            self._run(compression.DEFINITION)
 
     def mark_migrated(self) -> None:
         self._run(f"PRAGMA user_version = {FORMAT_VERSION}")
@@ -133,35 +126,39 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise self._explained(error) from error
 
-    def _write(self, table: Table[Row], rows: Iterable[Row], replace: bool) -> None:
-        values = list(map(astuple, rows))
-        if not values:
-            return
+    def _has_words(self, plain: str | None, packed: bytes | None, wanted: str) -> bool:
+        [(words,)] = unpacked(LINKSETS, ("words",), [(plain, packed)], self._compressor)
+        return all(f" {word} " in f" {words} " for word in wanted.split())
+
+    def _insert(self, table: Table[Row], rows: Sequence[Row], replace: bool) -> None:
         # Until a run has migrated the tenant, the release that wrote it must be able to read what is added.
-        if self.format_version == FORMAT_VERSION:
-            values = _with_json(compress, table, table.columns, values)
-        with self.transaction():
-            if not sql.is_tagged(table):
-                self._run_many(sql.insertion(table, replace), values)
-                return
-            if replace:
-                values = list({fields[0]: fields for fields in values}.values())
-                self.delete(table, OneOf(table.key, [fields[0] for fields in values]))
-            [(last_row,)] = self._run(f"SELECT coalesce(max(row), 0) FROM {table.name}")
-            encoded = ((*fields[:-1], _encode_tags(fields[-1]).decode()) for fields in values)
-            self._run_many(sql.insertion(table, replace=False), encoded)
-            self._run(sql.tagging(table), [last_row])
-            if "words" in table.columns:
-                self._run(sql.indexing_words(table), [last_row])
+        packs = table.packed and self.format_version == FORMAT_VERSION
+        columns, values = packed_rows(table, rows, self._compressor) if packs else plain_rows(table, rows)
+        self._run_many(sql.insertion(table, columns, replace), values)
+
+    def _write(self, table: Table[Row], given: Iterable[Row], replace: bool) -> None:
+        if rows := list(given):
+            with self.transaction():
+                (self._insert_and_index if table.is_tagged else self._insert)(table, rows, replace)
+
+    def _insert_and_index(self, table: Table[Any], rows: Sequence[Any], replace: bool) -> None:
+        # Of rows with one key, `put` keeps the last and `add` the first.
+        by_key = {getattr(row, table.key): row for row in (rows if replace else reversed(rows))}
+        if replace:
+            self.delete(table, OneOf(table.key, by_key))
+        [(last_row,)] = self._run(f"SELECT coalesce(max(row), 0) FROM {table.name}")
+        self._insert(table, list(by_key.values()) if replace else rows, replace=False)
+        added = self.select(table, ("row", table.key), Compare("row", ">", last_row), order=["row"])
+        self._run(sql.tagging(table), [sql.as_json({number: by_key[key].tags for number, key in added})])
+        if "words" in table.columns:
+            worded = ((number, words) for number, key in added if (words := by_key[key].words))
+            self._run_many(sql.indexing_words(table), worded)
 
     def find(
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
         found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
-        make = table.row
-        if sql.is_tagged(table):
-            return [make(*fields[:-1], _decode_tags(fields[-1])) for fields in found]
-        return [make(*fields) for fields in found]
+        return list(starmap(table.row, found))
 
     def select(
         self,
@@ -172,7 +169,10 @@ class SqliteStore:
         limit: int | None = None,
         skip: int = 0,
     ) -> list[tuple[Any, ...]]:
-        return _with_json(expanded, table, columns, self._run(*sql.query(table, columns, where, order, limit, skip)))
+        if set(columns).isdisjoint(table.packed):
+            return self._run(*sql.query(table, columns, where, order, limit, skip))
+        found = self._run(*sql.query(table, (*columns, sql.PACKED), where, order, limit, skip))
+        return unpacked(table, tuple(columns), found, self._compressor)
 
     def count(self, table: Table[Any], *where: Condition) -> int:
         return int(self._run(*sql.counting(table, where))[0][0])
@@ -184,20 +184,22 @@ class SqliteStore:
         self._write(table, rows, replace=True)
 
     def delete(self, table: Table[Any], *where: Condition) -> None:
-        clause, parameters = sql.where_clause(table, where)
         with self.transaction():
-            if not sql.is_tagged(table):
-                self._run(f"DELETE FROM {table.name}{clause}", parameters)
-            # The rows are found first, since the conditions may be on the tags that are about to go.
-            elif doomed := [row for (row,) in self._run(f"SELECT row FROM {table.name}{clause}", parameters)]:
-                clause, parameters = sql.where_clause(table, [OneOf("row", doomed)])
-                self._run_many(
-                    f"DELETE FROM {table.name}_tags WHERE tag = ? AND row = ?",
-                    self._run(sql.tags_of(table, clause), parameters),
-                )
-                if "words" in table.columns:
-                    self._run(sql.forgetting_words(table, clause), parameters)
-                self._run(f"DELETE FROM {table.name}{clause}", parameters)
+            if table.is_tagged:
+                # The rows are found first, since the conditions may be on the tags that are about to go.
+                doomed = [number for (number,) in self.select(table, ["row"], *where)]
+                for numbers in batched(doomed, _UNINDEXED_AT_ONCE):
+                    self._unindex(table, OneOf("row", numbers))
+                where = (OneOf("row", doomed),)
+            clause, parameters = sql.where_clause(table, where)
+            self._run(f"DELETE FROM {table.name}{clause}", parameters)
+
+    def _unindex(self, table: Table[Any], rows: OneOf) -> None:
+        tagged = self.select(table, ("row", "tags"), rows)
+        self._run_many(sql.untagging(table), ((tag, number) for number, tags in tagged for tag in tags))
+        if "words" in table.columns:
+            worded = self.select(table, ("row", "words"), rows, order=["row"])
+            self._run_many(sql.forgetting_words(table), ((number, words) for number, words in worded if words))
 
     @contextmanager
     def _within(self, begin: str) -> Iterator[None]:
