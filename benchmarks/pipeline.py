@@ -51,11 +51,13 @@ def timed(home: Path, *command: object) -> Cost:
     return Cost(time.perf_counter() - began, done.stdout)
 
 
-def watched(home: Path, *arguments: object) -> Cost:
+def watched(home: Path, *arguments: object, **variables: str) -> Cost:
     """Samples the resident memory of all its processes, which takes some time from them."""
     began, peak, largest = time.perf_counter(), 0, 0
     command = [CONCELIER, *map(str, arguments)]
-    with psutil.Popen(command, env=environment(home), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as main:
+    with psutil.Popen(
+        command, env=environment(home) | variables, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    ) as main:
         while main.poll() is None:
             try:
                 sizes = [one.memory_info().rss for one in [main, *main.children(recursive=True)]]
@@ -146,14 +148,16 @@ class Bench:
         first = watched(home, "run", kernel_erratum(self.scratch / "erratum.json"))
         memory_row(f"{work}: `run`", first, 300)
         memory_row(f"{work}: `show`", watched(home, "show", "CVE-2024-50001"), 300)
-        # Ten times would pass the limit on a record's values.
-        larger = watched(self.scratch / "larger", "run", kernel_erratum(self.scratch / "larger.json", cves=1200))
+        memory_row(f"{work}: `export observations`", watched(home, "export", "observations"), 300)
+        alone = watched(self.scratch / "alone", "run", self.scratch / "erratum.json", CONCELIER_WORKERS="1")
+        memory_row(f"{work}: `run` without workers", alone, 300)
+        larger = watched(self.scratch / "larger", "run", kernel_erratum(self.scratch / "larger.json", cves=4000))
         growth = larger.seconds / first.seconds, larger.peak_megabytes / first.peak_megabytes
         row(
-            "three times that erratum",
+            "ten times that erratum",
             "{:.1f} times the time, {:.1f} times the memory".format(*growth),
             "linear",
-            max(growth) <= 3,
+            max(growth) <= 10,
         )
 
     def world(self) -> None:

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
+# One document, whole or in pieces.
+JsonText = bytes | Iterator[bytes]
+
 # JSON escapes the other control codes by itself.
 _RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
 
@@ -56,10 +59,22 @@ def warn(*lines: str) -> None:
     print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
 
 
-def json_array(documents: Iterable[bytes]) -> Iterator[bytes]:
+def _pieces(document: JsonText) -> Iterable[bytes]:
+    return (document,) if isinstance(document, bytes) else document
+
+
+def json_array(documents: Iterable[JsonText]) -> Iterator[bytes]:
     yield b"["
-    yield from (b",\n" + document if count else document for count, document in enumerate(documents))
+    for count, document in enumerate(documents):
+        yield b",\n" if count else b""
+        yield from _pieces(document)
     yield b"]\n"
+
+
+def json_lines(documents: Iterable[JsonText]) -> Iterator[bytes]:
+    for document in documents:
+        yield from _pieces(document)
+        yield b"\n"
 
 
 def write_json(chunks: Iterable[bytes]) -> None:

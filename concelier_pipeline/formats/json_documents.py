@@ -12,23 +12,27 @@ import msgspec
 from msgspec import Raw
 
 from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.json_values import (
+    LIST_START,
+    MAX_VALUES,
+    OBJECT_START,
+    check_syntax,
+    check_values,
+    decode_record,
+    entries_of,
+    members_of,
+)
 from concelier_pipeline.formats.lookalikes import EMPTY_LIST, LIST_OF_IDS, describe
 from concelier_pipeline.formats.records import TOO_DEEP, read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
 from concelier_pipeline.model.reading import Catalogue, Part, Reading, Rejection
 
 MAX_BAD_ENTRIES = 100_000
-# Values are counted by their commas, before they take up memory. A file of many records may have more.
-MAX_VALUES = 5_000_000
-MIN_BYTES_PER_VALUE = 10
+# A file may have more values than one record, unless they are too short to be advisories or products' ids.
+MIN_BYTES_PER_VALUE = 7
 # All that bad input raises.
 INPUT_FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 
-entries_of = msgspec.json.Decoder(list[Raw]).decode
-_OBJECT = msgspec.json.Decoder(dict[str, Raw])
-_RAW = msgspec.json.Decoder(Raw)
-_LIST_START = re.compile(rb"\s*\[")
-_OBJECT_START = re.compile(rb"\s*\{")
 _KEV_KEYS = frozenset({"catalogVersion", "dateReleased"})
 # The key that holds the records in a reply of OSV's API, of CVE Services, and in what PowerShell saves.
 _WRAPPED_LISTS = ("vulns", "cveRecords", "value")
@@ -38,8 +42,9 @@ _FIRST_ENTRY_OF_FEED = re.compile(rb'\s*\[\s*\{\s*"(cveID"|cve"\s*:\s*\{)')
 
 def read_json(name: str, data: bytes, source: str | None) -> Reading:
     """Raises one of `INPUT_FAULTS` if the whole cannot be read."""
-    _check_values(data, max(MAX_VALUES, len(data) // MIN_BYTES_PER_VALUE))
-    if _LIST_START.match(data):
+    if len(data) > MAX_VALUES:
+        check_values(data.count(b","), max(MAX_VALUES, len(data) // MIN_BYTES_PER_VALUE))
+    if LIST_START.match(data):
         return _read_list(name, data, source)
     return _read_object(name, data, source)
 
@@ -127,8 +132,8 @@ def cause_of(error: Exception) -> str:
 
 
 def _read_object(name: str, data: bytes, source: str | None) -> Reading:
-    if b'"vulnerabilities"' in data and _OBJECT_START.match(data):
-        members = _OBJECT.decode(data)
+    if b'"vulnerabilities"' in data and OBJECT_START.match(data):
+        members = members_of(data)
         if _is_envelope(members) or _is_bare_envelope(members):
             return _read_envelope(name, members, source)
     # A wrapper is rare, so it is looked for last, unless the file is too large to pass for one record.
@@ -142,27 +147,18 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
 
 
 def _wrapped_list(data: bytes) -> Raw | None:
-    members = _OBJECT.decode(data) if _OBJECT_START.match(data) else {}
+    members = members_of(data) if OBJECT_START.match(data) else {}
     lists = (members[key] for key in _WRAPPED_LISTS if key in members)
-    return next((entries for entries in lists if _LIST_START.match(memoryview(entries))), None)
+    return next((entries for entries in lists if LIST_START.match(memoryview(entries))), None)
 
 
 def _read_record(data: bytes, source: str | None) -> Reading:
-    if len(data) > MAX_VALUES:
-        # Fails for JSON Lines, whose records are measured one by one.
-        _RAW.decode(data)
-        _check_values(data, MAX_VALUES)
-    value = JSON_DECODER.decode(data)
+    value = decode_record(data)
     if record := read_record(value, source):
         return Reading([record])
     if isinstance(value, dict) and (_KEV_KEYS.issubset(value) or value.get("format") == "NVD_CVE"):
         raise ValueError("a page inside a page" if "vulnerabilities" in value else "`vulnerabilities` is missing")
     return Reading(skip=describe(value))
-
-
-def _check_values(data: bytes, limit: int) -> None:
-    if len(data) > limit and data.count(b",") > limit:
-        raise ValueError(f"holds more than {limit:,} values, which is the limit")
 
 
 def _is_envelope(members: dict[str, Raw]) -> bool:
@@ -176,7 +172,7 @@ def _is_bare_envelope(members: dict[str, Raw]) -> bool:
 
 
 def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Reading:
-    if not _LIST_START.match(memoryview(members["vulnerabilities"])):
+    if not LIST_START.match(memoryview(members["vulnerabilities"])):
         raise ValueError("`vulnerabilities` must be a list")
     entries = entries_of(members["vulnerabilities"])
     reading = read_entries(name, enumerate(map(bytes, entries), 1), source, in_feed=True)
@@ -189,6 +185,6 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
 
 def _is_whole_object(line: bytes) -> bool:
     try:
-        return line.startswith(b"{") and bool(_RAW.decode(line))
+        return line.startswith(b"{") and bool(check_syntax(line))
     except INPUT_FAULTS:
         return False

@@ -14,6 +14,7 @@ from concelier_pipeline.formats.json_documents import (
     read_json,
     read_part,
 )
+from concelier_pipeline.formats.json_values import decode_record
 from concelier_pipeline.formats.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
 from concelier_pipeline.formats.names import (
     JSON_LINES_SUFFIXES,
@@ -23,7 +24,7 @@ from concelier_pipeline.formats.names import (
     plain_name,
 )
 from concelier_pipeline.formats.records import read_record
-from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
+from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.reading import InputFile, Reading, Rejection
 
@@ -51,7 +52,7 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
 def derive(upstream: bytes, source: str | None) -> Observation:
     """For a stored record. Raises ValueError with the cause."""
     try:
-        record = read_record(JSON_DECODER.decode(upstream), source, stored=True)
+        record = read_record(decode_record(upstream, stored=True), source, stored=True)
     except INPUT_FAULTS as error:
         raise ValueError(cause_of(error)) from error
     if record is None:

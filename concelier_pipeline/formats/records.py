@@ -16,7 +16,7 @@ from concelier_pipeline.packages.databases import ecosystems_of
 
 MAX_REPEATED_BYTES = 64 << 20
 MAX_PRODUCT_BYTES = 64 << 20
-MAX_BYTES_OF_ALL_FLAWS = 2 << 30
+MAX_BYTES_OF_ALL_FLAWS = 8 << 30
 # A smaller record is no danger, and is not measured.
 _SURELY_LINKABLE = 256 << 10
 MAX_NESTING = 128

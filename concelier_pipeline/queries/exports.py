@@ -15,10 +15,13 @@ from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
 from concelier_pipeline.snapshot.view import View, record_pages, revisions_of
-from concelier_pipeline.store.documents import linkset_document, observation_document
+from concelier_pipeline.store.documents import linkset_document, observation_json
 from concelier_pipeline.store.protocol import Compare, get, pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow, RevisionRow
+
+# Entries are read unpacked, and that of a kernel flaw can have a megabyte.
+_CACHE_PAGE = 100
 
 # A stale copy lost to a later one on arrival, and so was never current.
 Standing = Literal["current", "superseded", "removed", "stale"]
@@ -69,7 +72,7 @@ def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     return pages(catalog.store, OBSERVATIONS, *arrived)
 
 
-def all_revisions(catalog: Catalog) -> Iterator[bytes]:
+def all_revisions(catalog: Catalog) -> Iterator[Iterator[bytes]]:
     tenant, policy = catalog.store.tenant, catalog.policy
     for page in stored_observations(catalog):
         known = standings(catalog, page)
@@ -77,13 +80,14 @@ def all_revisions(catalog: Catalog) -> Iterator[bytes]:
             standing, log = known[row.id]
             revisions = [{"number": r.number, "change": r.change, "at": r.at, "runId": r.run_id} for r in log]
             added = {"standing": standing, "revisions": revisions}
-            yield canonical_json(observation_document(tenant, row, policy) | added)
+            yield observation_json(tenant, row, policy, added)
 
 
-def observations(catalog: Catalog) -> Iterator[bytes]:
+def observations(catalog: Catalog) -> Iterator[Iterator[bytes]]:
+    """Each in pieces, since one can be very large."""
     tenant, policy = catalog.store.tenant, catalog.policy
     for page in current_observations(catalog):
-        yield from (canonical_json(observation_document(tenant, row, policy)) for row in page)
+        yield from (observation_json(tenant, row, policy) for row in page)
 
 
 def linksets(catalog: Catalog) -> Iterator[bytes]:
@@ -98,7 +102,7 @@ def cache(catalog: Catalog) -> Iterator[bytes]:
         rows = (row for page in catalog.pages() for row in page)
         return (cache_entry(warm_key(store.tenant, row), row, row.created_at).document for row in rows)
     require_first_run_finished(store, load_state(store))
-    return (entry.document for page in pages(store, CACHE) for entry in page)
+    return (entry.document for page in pages(store, CACHE, size=_CACHE_PAGE) for entry in page)
 
 
 def finding_events_by(catalog: Catalog) -> int:

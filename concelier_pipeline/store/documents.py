@@ -1,11 +1,13 @@
 """Rows as the JSON documents that users see. `model/documents.py` has their shapes."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-from msgspec import UNSET, Raw
+from msgspec import UNSET, Raw, UnsetType
 from msgspec.structs import asdict, fields
 
+from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.documents import (
     ObservationDocument,
     ObservationExtras,
@@ -19,12 +21,13 @@ from concelier_pipeline.model.documents import (
     Stamps,
 )
 from concelier_pipeline.model.linkset import Linkset, Relationship
-from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.model.observation import Observation, Statements
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.shapes import shown_fields
 from concelier_pipeline.store.packing import decompress, unpack_observation
 from concelier_pipeline.store.tables import LinksetRow, ObservationRow
 
+_PIECE_BYTES = 1 << 20
 _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
 _UNSTORED_DEFAULTS = {field.encode_name: field.default for field in fields(Linkset) if not field.required}
 
@@ -35,20 +38,52 @@ def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
     return {**_UNSTORED_DEFAULTS, **_split_keys(decompress(row.body)), **msgspec.to_builtins(stamps)}
 
 
-def observation_document(
-    tenant: str, row: ObservationRow, policy: Policy, most_affected: int | None = None
-) -> dict[str, Any]:
+def observation_json(
+    tenant: str, row: ObservationRow, policy: Policy, added: Mapping[str, Any] | None = None
+) -> Iterator[bytes]:
+    """In pieces, since an erratum lists its thousands of products again for each of its flaws."""
+    observation = unpack_observation(row.derived)
+    document = canonical_json({**_without_products(tenant, row, observation, policy), **(added or {})})
+    # Only texts stand before this key, and a quote in those is escaped.
+    before, _, after = document.partition(b'"affected":[]')
+    piece, comma = before + b'"affected":[', b""
+    for cve, part in _parts(observation):
+        if part.affected:
+            listed = canonical_json(_products(cve, part))
+            piece, comma = piece + comma + listed[1:-1], b","
+        if len(piece) > _PIECE_BYTES:
+            yield piece
+            piece = b""
+    yield piece + b"]" + after
+
+
+def observation_fields(tenant: str, row: ObservationRow, policy: Policy, most_affected: int) -> dict[str, Any]:
     """If it would list more than `most_affected` products, all flaws together, it has no `affected`."""
     observation = unpack_observation(row.derived)
-    parts = [(UNSET, observation.general), *((cve or UNSET, part) for cve, part in sorted(observation.by_cve.items()))]
-    fits = most_affected is None or sum(len(part.affected) for _, part in parts) <= most_affected
+    document, parts = _without_products(tenant, row, observation, policy), _parts(observation)
+    del document["affected"]
+    if sum(len(part.affected) for _, part in parts) <= most_affected:
+        document["affected"] = [entry for cve, part in parts for entry in _products(cve, part)]
+    return document
+
+
+def _parts(observation: Observation) -> list[tuple[str | UnsetType, Statements]]:
+    return [(UNSET, observation.general), *((cve or UNSET, part) for cve, part in sorted(observation.by_cve.items()))]
+
+
+def _products(cve: str | UnsetType, part: Statements) -> list[ObservedAffected]:
+    return [ObservedAffected(**asdict(one), cve=cve) for one in part.affected]
+
+
+def _without_products(tenant: str, row: ObservationRow, observation: Observation, policy: Policy) -> dict[str, Any]:
+    parts = _parts(observation)
     extras = ObservationExtras(
         id=row.id,
         tenant_id=tenant,
         ingested_at=row.ingested_at,
         confidence=policy.confidence_of(row.source, observation.confidence),
         severities=[ObservedSeverity(**asdict(one), cve=cve) for cve, part in parts for one in part.severities],
-        affected=[ObservedAffected(**asdict(one), cve=cve) for cve, part in parts if fits for one in part.affected],
+        affected=[],
         references=list(dict.fromkeys(url for _, part in parts for url in part.references)),
         links=[ObservedLink(**asdict(one), cve=cve) for cve, part in parts for one in part.all_links()],
         weaknesses=[ObservedWeakness(**asdict(one), cve=cve) for cve, part in parts for one in part.weaknesses],
@@ -68,7 +103,4 @@ def observation_document(
         warnings=observation.warnings,
     )
     values = {field.name: getattr(observation, field.name) for field in shown_fields(Observation)}
-    document = dict(msgspec.to_builtins(ObservationDocument(**values, **asdict(extras))))
-    if not fits:
-        del document["affected"]
-    return document
+    return dict(msgspec.to_builtins(ObservationDocument(**values, **asdict(extras))))

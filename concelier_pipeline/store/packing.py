@@ -71,7 +71,8 @@ pack = msgspec.msgpack.Encoder().encode
 
 
 def compress(data: bytes) -> bytes:
-    return _codecs.compressor.compress(data)
+    # The library's result keeps a buffer as large as the input, and a copy does not.
+    return bytes(memoryview(_codecs.compressor.compress(data)))
 
 
 def decompress(data: bytes) -> bytes:

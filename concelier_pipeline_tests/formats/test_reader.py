@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from concelier_pipeline.formats import fields, json_documents, yaml_documents
+from concelier_pipeline.formats import fields, json_documents, json_values, yaml_documents
 from concelier_pipeline.formats.reader import derive, read_file
 from concelier_pipeline.model.reading import InputFile, Reading, Rejection
 from concelier_pipeline_tests.formats.samples import (
@@ -17,6 +17,7 @@ from concelier_pipeline_tests.formats.samples import (
     read,
     without,
 )
+from concelier_pipeline_tests.support.records import erratum
 
 
 def as_lines(*records):
@@ -166,11 +167,38 @@ def test_the_limit_on_ids():
     assert "the limit is 20,000" in cause(osv(aliases=[*names, "B-1"]))
 
 
-def test_the_limit_on_values_is_for_one_record(monkeypatch):
-    monkeypatch.setattr(json_documents, "MAX_VALUES", 100)
+@pytest.fixture
+def few_values(monkeypatch):
+    for module in (json_documents, json_values):
+        monkeypatch.setattr(module, "MAX_VALUES", 100)
+
+
+def test_the_limit_on_values_is_for_one_record(few_values):
     assert "more than 100 values" in cause(osv(x=["long enough to be no dense file"] * 100))
     assert "more than 100 values" in cause([0] * 200)
     assert len(read(as_lines(*[osv()] * 20)).records) == len(read([osv()] * 20).records) == 20
+
+
+def test_products_that_an_erratum_names_for_each_flaw_count_once(request):
+    record = erratum(dict.fromkeys(range(1, 11), tuple(f"kernel-part{number}" for number in range(12))))
+    [whole] = read(record).records
+    request.getfixturevalue("few_values")
+    assert whole.upstream.count(b",") > 150
+    assert read(record).records == [whole]
+    first, *_, last = json_values.decode_record(whole.upstream)["vulnerabilities"]
+    assert first["product_status"]["fixed"][0] is last["product_status"]["fixed"][0]
+
+
+@pytest.mark.parametrize("where", ["in one flaw", "over all flaws", "beside the flaws"])
+def test_values_of_an_erratum_that_differ_all_count(where, few_values):
+    record = erratum(dict.fromkeys(range(1, 11), ("kernel",)))
+    holders = {"in one flaw": record["vulnerabilities"][:1], "over all flaws": record["vulnerabilities"]}.get(
+        where, [record]
+    )
+    for at, holder in enumerate(holders):
+        holder["x"] = [f"a long text {at} {number}" for number in range(100 // len(holders))]
+    assert "more than 100 values" in cause(record)
+    assert derive(json.dumps(record).encode(), None).advisory_id == "QSA-1"
 
 
 def test_the_limits_on_bad_entries_and_on_yamls_size(monkeypatch):

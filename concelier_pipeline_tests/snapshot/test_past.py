@@ -4,6 +4,7 @@ import time
 import msgspec
 import pytest
 
+from concelier_pipeline.cli.output import json_lines
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.times import now
@@ -71,7 +72,7 @@ def answers(pipeline, as_of=None):
             found[name] = outcome(lambda asked: linkset_document("t", look_up(catalog, asked)), name.lower())
             found[f"history of {name}"] = outcome(history, store, name, as_of)
         for export in (exports.observations, exports.all_revisions, exports.linksets, exports.events):
-            found[export.__name__] = list(export(catalog))
+            found[export.__name__] = b"".join(json_lines(export(catalog)))
         found["cache"] = sorted(exports.cache(catalog))
         found["linkset events"] = list(exports.events(catalog, LINKSET_UPDATED))
         tables = TABLES | {f"all {name}": table for name, table in ALL_REVISIONS.items()}

@@ -5,6 +5,7 @@ import uuid
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from concelier_pipeline.cli.output import json_array
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.reading import InputFile
@@ -86,7 +87,8 @@ class Pipeline:
 
     def export(self, what, *arguments, as_of=None):
         with self.store() as store:
-            return [json.loads(line) for line in getattr(exports, what)(catalog_of(store, as_of), *arguments)]
+            documents = getattr(exports, what)(catalog_of(store, as_of), *arguments)
+            return json.loads(b"".join(json_array(documents)))
 
     def members(self):
         """By linkset, its members' advisory ids."""

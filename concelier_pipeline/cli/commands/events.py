@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from concelier_pipeline.bus.spool import spool_root
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
-from concelier_pipeline.cli.output import json_array, print_json, say, warn, write_json
+from concelier_pipeline.cli.output import json_array, json_lines, print_json, say, warn, write_json
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
@@ -61,7 +61,7 @@ def tail(
         while True:
             end = max(cursor, released())
             entries = map(Event.with_cursor, released_span(store, event_type.value, cursor, end))
-            write_json(json_array(entries) if as_json else (entry + b"\n" for entry in entries))
+            write_json(json_array(entries) if as_json else json_lines(entries))
             if not follow:
                 return
             cursor = end

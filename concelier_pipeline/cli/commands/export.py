@@ -8,7 +8,7 @@ from typing import IO, Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import json_array, print_json, say, warn, write_csv, write_json
+from concelier_pipeline.cli.output import JsonText, json_array, json_lines, print_json, say, warn, write_csv, write_json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
@@ -28,7 +28,7 @@ app = typer.Typer()
 
 
 # By name, what is written as whole JSON documents. The rest are tables, whose rows become JSON objects.
-_WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[bytes]]] = {
+_WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
     "observations": exports.observations,
     "linksets": exports.linksets,
     "cache": exports.cache,
@@ -46,7 +46,7 @@ class Format(StrEnum):
     parquet = "parquet"
 
 
-def _documents(catalog: Catalog, what: str, all_revisions: bool) -> Iterable[bytes]:
+def _documents(catalog: Catalog, what: str, all_revisions: bool) -> Iterable[JsonText]:
     if what in _WHOLE_DOCUMENTS:
         return exports.all_revisions(catalog) if all_revisions else _WHOLE_DOCUMENTS[what](catalog)
     columns, lines = (ALL_REVISIONS if all_revisions else TABLES)[what]
@@ -130,7 +130,7 @@ def export(
                 _write_table(out, catalog, (ALL_REVISIONS if all_revisions else TABLES)[what], form)
             else:
                 documents = _documents(catalog, what, all_revisions)
-                chunks = json_array(documents) if form is Format.json else (one + b"\n" for one in documents)
+                chunks = json_array(documents) if form is Format.json else json_lines(documents)
                 (out.writelines if output else write_json)(chunks)
         for notice in notices_about(catalog, load_state(store), of_linksets=what not in ALL_REVISIONS):
             warn(f"notice: {notice}")

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import field
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, cause_of
+from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.json_values import MAX_VALUES
 from concelier_pipeline.formats.sbom import cyclonedx, spdx
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject

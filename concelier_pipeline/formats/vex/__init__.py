@@ -5,7 +5,8 @@ from typing import Any
 
 import msgspec
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, MAX_VALUES, cause_of
+from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.json_values import MAX_VALUES
 from concelier_pipeline.formats.vex import csaf, cyclonedx, openvex
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError

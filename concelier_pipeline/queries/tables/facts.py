@@ -41,7 +41,7 @@ class LinkLine(NamedTuple):
 
 def link_lines(catalog: Catalog) -> Iterator[LinkLine]:
     """A fix commit that only a range names gets a line too, with the address of its repository."""
-    for linkset, members in with_members(catalog, each_linkset(catalog)):
+    for linkset, members in with_members(catalog):
         lines = [LinkLine(linkset.advisory_id, **asdict(link)) for member in members for link in links_of(member)]
         linked = {(line.source, line.advisory_id, line.commit) for line in lines if line.fix}
         yield from lines

@@ -161,8 +161,7 @@ class RangeLine(NamedTuple):
 
 def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
     """From the members, since a linkset's own ranges name neither their record nor their package's version order."""
-    ranged = (linkset for linkset in each_linkset(catalog) if linkset.normalized.ranges)
-    for linkset, members in with_members(catalog, ranged):
+    for linkset, members in with_members(catalog, lambda linkset: linkset.normalized.ranges):
         yield from dict.fromkeys(
             RangeLine(
                 linkset=linkset.advisory_id,

@@ -20,7 +20,7 @@ from concelier_pipeline.model.ids import linkset_id
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.shapes import is_time, shown_fields
 from concelier_pipeline.model.times import format_time
-from concelier_pipeline.store.documents import observation_document
+from concelier_pipeline.store.documents import observation_fields
 from concelier_pipeline.store.mongo.client import CODEC, Document
 from concelier_pipeline.store.mongo.layout import TENANT, Layout
 from concelier_pipeline.store.mongo.overflow import MOST_BYTES, unmovable
@@ -86,7 +86,7 @@ class _Observations(Layout[ObservationRow]):
     def document(self, tenant: str, row: ObservationRow) -> Document:
         document = {"_id": _object_id(row.id), **super().document(tenant, row)}
         try:
-            fields = _fields_of_json(canonical_json(observation_document(tenant, row, Policy(), _MOST_AFFECTED)))
+            fields = _fields_of_json(canonical_json(observation_fields(tenant, row, Policy(), _MOST_AFFECTED)))
         except DAMAGE:
             return document
         # It follows the tenant's policy, which may change after this is written.

@@ -6,14 +6,14 @@ from msgspec import Raw
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.readiness import require_restored
-from concelier_pipeline.store.documents import observation_document
+from concelier_pipeline.store.documents import observation_json
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get, get_one
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, UPSTREAM, ObservationRow
 from concelier_pipeline.web.access import CurrentTenant
 from concelier_pipeline.web.openapi import TENANT_ERRORS, returns
-from concelier_pipeline.web.responses import bytes_response, json_response
+from concelier_pipeline.web.responses import bytes_response, json_response, pieces_response
 from concelier_pipeline.web.shapes import DsseEnvelope, ObservationWithRecord, Signatures
 
 ObservationId = Annotated[str, Path(alias="observationId")]
@@ -25,12 +25,12 @@ router = APIRouter(responses=TENANT_ERRORS)
 async def get_observation(tenant: CurrentTenant, observation_id: ObservationId) -> Response:
     """One observation, current or not, with its upstream record."""
 
-    def read(store: Store) -> dict[str, Any]:
+    def read(store: Store) -> Response:
         row = _find_observation(store, observation_id)
         record = decompress(get(store, UPSTREAM, [row.id])[row.id].data)
-        return observation_document(store.tenant, row, Present(store).policy) | {"upstream": Raw(record)}
+        return pieces_response(observation_json(store.tenant, row, Present(store).policy, {"upstream": Raw(record)}))
 
-    return json_response(await tenant.read(read))
+    return await tenant.read(read)
 
 
 @router.get("/v1/lnm/observations/{observationId}/dsse", responses=returns(Signatures))

@@ -4,11 +4,18 @@ import pytest
 
 from concelier_pipeline.formats import records
 from concelier_pipeline.model import batches
+from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.tables import reading
+from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.snapshot import linkset_rows
+from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.mongo import contract
 from concelier_pipeline.store.tables import EVENTS, REJECTIONS
+from concelier_pipeline_tests.formats.samples import without
+from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.matching import verdicts
 from concelier_pipeline_tests.support.records import cve, erratum, osv, write
@@ -32,6 +39,38 @@ def test_linksets_that_are_handled_a_few_at_a_time_are_the_same(pipeline, monkey
         cve(number): "affected" for number in range(3, 8)
     }
     assert pipeline.run(full=True).linked.written == 0
+
+
+def test_an_erratum_that_is_written_in_pieces_is_one_document_at_every_door(embedded):
+    embedded.run(erratum({**dict.fromkeys(range(1, 31), KERNEL), 31: ()}), osv("GHSA-1", cve(1)))
+    with embedded.store() as store:
+        large, small = map(list, exports.observations(catalog_of(store)))
+    assert (len(large) > 2, len(small)) == (True, 1)
+    document = json.loads(b"".join(large))
+    assert canonical_json(document) == b"".join(large)
+    assert [(one["cve"], one["package"]) for one in document["affected"]] == [
+        (cve(number), f"redhat/{name}") for number in range(1, 31) for name in KERNEL
+    ]
+    assert json.loads(concelier("export", "observations").stdout.splitlines()[0]) == document
+    assert json.loads(concelier("export", "observations", "--json").stdout)[0] == document
+    with serving() as server:
+        answer = server.client().get(f"/v1/lnm/observations/{document['_id']}")
+    assert answer.headers["cache-control"] == "no-store"
+    assert without(answer.json(), "upstream") == document
+
+
+def test_large_linksets_are_read_a_few_at_a_time_and_give_the_same_tables(pipeline, monkeypatch):
+    pipeline.run(erratum(dict.fromkeys(range(1, 6), KERNEL)), osv("GHSA-1", cve(1), package="widget"))
+    with pipeline.store() as store:
+        catalog = catalog_of(store)
+        [whole], ranges = catalog.pages(), list(TABLES["ranges"].lines(catalog))
+        monkeypatch.setattr(batches.by_size, "__defaults__", (200_000,))
+        monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 200_000)
+        parted = list(catalog.pages())
+        assert max(map(len, parted)) <= 2
+        assert [row for page in parted for row in page] == whole
+        assert list(TABLES["ranges"].lines(catalog)) == ranges
+    assert len(ranges) == 6 * len(KERNEL) + 1
 
 
 @pytest.mark.parametrize(
