@@ -23,6 +23,10 @@ def count_open_rejections(store: Store) -> int:
     return store.count(REJECTIONS, OneOf("open", [OPEN]))
 
 
+def feeds_with_open_rejections(store: Store) -> set[str]:
+    return {feed for (feed,) in store.select(REJECTIONS, ["feed"], OneOf("open", [OPEN]))}
+
+
 def open_rejections(store: Store, most: int | None = None) -> list[Rejected]:
     """The latest first."""
     found = store.select(

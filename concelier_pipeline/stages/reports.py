@@ -20,6 +20,8 @@ class Observed(Report):
     stale: int = 0
     removed: int = 0
     rejected: int = 0
+    # Those of the rejected that a live feed can do without. They are among the warnings, and not in `rejections`.
+    set_aside: int = 0
     # Files that are no advisories.
     skipped: int = 0
     # Records that a replay now reads otherwise.
@@ -41,6 +43,14 @@ class Observed(Report):
     def reject(self, rows: list[RejectionRow]) -> None:
         self.rejected += len(rows)
         keep_examples(self.rejections, [f"{row.name}: {row.cause}" for row in rows])
+
+    def set_aside_with_warning(self, feed: str, rows: list[RejectionRow]) -> None:
+        self.rejected += len(rows)
+        self.set_aside += len(rows)
+        if rows:
+            self.warned += 1
+            first = f"{rows[0].name}: {rows[0].cause}"
+            self.warnings.insert(0, f"{feed}: records set aside: {len(rows):,}, such as {first}")
 
     @property
     def unchanged(self) -> int:

@@ -38,6 +38,8 @@ class FeedSnapshot(Struct):
     roots: list[str] = []
     # The base names of files that parsed, but held no advisory.
     blank_files: list[str] = []
+    # The names, or starts of names, of the files that were set aside. Their records are not removed.
+    spared: list[str] = []
 
     # From the store, when the intake is sealed.
     carried_before: int = 0
@@ -50,6 +52,7 @@ class FeedSnapshot(Struct):
         self.unreadable += other.unreadable
         self.unreadable_names = sorted({*self.unreadable_names, *other.unreadable_names})[:_MOST_NAMED]
         self.roots = sorted({*self.roots, *other.roots}) if other.roots else self.roots
+        self.spared = sorted({*self.spared, *other.spared}) if other.spared else self.spared
         self.blank_files += other.blank_files
         # Too many to keep in this row. They may be error pages, so count them as unreadable.
         if len(self.blank_files) > _MOST_BLANK_FILES:

@@ -88,7 +88,7 @@ class ListedFetch:
         self._failures = {name: self._failures.get(name, 0) for name in wanted}
         try:
             faults = self._save_all(save)
-            most = min(max(_ALWAYS_SET_ASIDE, listing.size // 10), _MOST_SET_ASIDE, listing.size - 1)
+            most = min(most_set_aside(listing.size), listing.size - 1)
             got_no_news = len(untried) > _ALWAYS_SET_ASIDE and untried <= faults.keys()
             if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
@@ -167,6 +167,10 @@ class ListedFetch:
             return False
         lag = self._lag(name)
         return lag.reads >= QUICK_READS and lag.since > format_time(self._download.began - LAST_READ_AFTER)
+
+
+def most_set_aside(files: int) -> int:
+    return min(max(_ALWAYS_SET_ASIDE, files // 10), _MOST_SET_ASIDE)
 
 
 def newest_of(dates: Iterable[str], download: Download) -> str:

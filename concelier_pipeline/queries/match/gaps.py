@@ -20,6 +20,7 @@ from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
+from concelier_pipeline.queries.unread import feeds_with_open_rejections
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
@@ -166,8 +167,13 @@ class Gaps:
 
     def unread_files(self, settings: Settings) -> Iterator[str]:
         """Such a file does not fail its feed, but what it says is missing or out of date."""
-        for feed in feed_statuses(self._catalog.store, settings) if self._catalog.is_latest else ():
-            if feed.set_aside and bears_on(feed.name, self._asked):
+        store = self._catalog.store
+        if not self._catalog.is_latest:
+            return
+        statuses = feed_statuses(store, settings)
+        lacking = feeds_with_open_rejections(store) if statuses else ()
+        for feed in statuses:
+            if (feed.set_aside or feed.name in lacking) and bears_on(feed.name, self._asked):
                 yield f"The feed {feed.name} has set files aside, so some flaws may be missing; see `concelier status`."
 
 

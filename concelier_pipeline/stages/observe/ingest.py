@@ -1,7 +1,6 @@
 """Turns a run's paths and waiting downloads into input for the observe stage."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.observe.intake import InputBatch
-from concelier_pipeline.stages.observe.spared import stored_copies
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
@@ -54,8 +52,8 @@ def ingest(run: Run, request: Request) -> Observed:
         downloads = list(_waiting(run, request))
         for folder, manifest in downloads:
             if manifest.files or manifest.folder or manifest.snapshot:
-                files = chain(folder.files(manifest), stored_copies(run.store, folder.feed, manifest.spared))
-                deliveries.append(InputBatch(files, folder.feed, manifest.snapshot))
+                batch = InputBatch(folder.files(manifest), folder.feed, manifest.snapshot, spared=manifest.spared)
+                deliveries.append(batch._replace(downloaded=not manifest.folder))
         report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)

@@ -1,7 +1,7 @@
 """Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from concelier_pipeline.model.batches import batched
@@ -9,11 +9,16 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import InputFile, Rejection
 from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.stages.observe.bad_records import BadRecords
 from concelier_pipeline.stages.observe.carriers import carrier_prefix, take_over_plain_paths
 from concelier_pipeline.stages.observe.epss_files import set_aside
 from concelier_pipeline.stages.observe.group_limit import refuse_oversized_groups
 from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all, rejection_row
-from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
+from concelier_pipeline.stages.observe.rejections import (
+    record_rejections,
+    reject_containers_without_advisories,
+    settle_earlier_rejections,
+)
 from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
 from concelier_pipeline.stages.reports import Observed
@@ -47,6 +52,9 @@ class InputBatch(NamedTuple):
     source: str | None = None
     # Its files are rejections, tried again.
     retry: bool = False
+    # A live feed brought it, but for the files with these names or starts of names, which it set aside.
+    downloaded: bool = False
+    spared: Sequence[str] = ()
 
 
 def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
@@ -66,15 +74,17 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
     """Several processes may read into one intake at once, since each only adds rows."""
     store = run.store
     if delivery.snapshot:
-        intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
+        intake.snapshots.setdefault(delivery.feed, FeedSnapshot()).include(FeedSnapshot(spared=[*delivery.spared]))
     intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
     label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
+    bad_records, read_before = BadRecords(delivery.feed), report.read
     for read in read_all(run, label, delivery.files):
         _store(store, read)
         for name, day in read.epss_days:
             if cause := set_aside(store, intake, name, day, report):
                 read.rejections.append(rejection_row(label, delivery.feed, name, now(), Rejection(name, cause)))
-        record_rejections(store, intake, read.rejections, () if delivery.retry else _files_read(read))
+        singles = bad_records.take_from(read) if delivery.downloaded else []
+        record_rejections(store, intake, read.rejections + singles, () if delivery.retry else _files_read(read))
         note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:
             intake.snapshots.setdefault(feed, FeedSnapshot()).include(
@@ -90,6 +100,11 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         report.reject(read.rejections)
         report.warn(read.warnings)
         report_progress("Reading records", report.read)
+    if delivery.downloaded:
+        whole, good = intake.snapshots[delivery.feed] if delivery.snapshot else None, report.read - read_before
+        bad_records.conclude(good, whole, report)
+        if whole and good and not whole.unreadable:
+            settle_earlier_rejections(store, intake, delivery.feed)
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:

@@ -9,6 +9,7 @@ from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.stages.observe.carriers import carrier_prefix
 from concelier_pipeline.stages.observe.revisions import Revision, append, draft, last_revisions
 from concelier_pipeline.stages.observe.rows import arrival_key
+from concelier_pipeline.stages.observe.spared import not_spared
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf, Store, pages, starting_with
@@ -83,11 +84,12 @@ def _from_files(store: Store, absent: list[CarrierRow], base_names: list[str]) -
 
 def _absent(store: Store, intake: Intake, feed: str) -> Iterator[tuple[list[CarrierRow], list[str], set[str]]]:
     """What the feed carried and this snapshot lacks; the records that no other feed carries; and those other feeds."""
-    editions = {"", intake.snapshots[feed].edition}
+    snapshot = intake.snapshots[feed]
+    editions = {"", snapshot.edition}
     for page in pages(store, CARRIERS, *starting_with("key", carrier_prefix(feed))):
         keys = [arrival_key(intake.id, c.record, feed, edition, c.observation_id) for c in page for edition in editions]
         arrived = {record for (record,) in store.select(ARRIVALS, ["record"], OneOf("key", keys))}
-        if absent := [carrier for carrier in page if carrier.record not in arrived]:
+        if absent := not_spared(store, [carrier for carrier in page if carrier.record not in arrived], snapshot.spared):
             records = [carrier.record for carrier in absent]
             others = [other for other in store.find(CARRIERS, OneOf("record", records)) if other.feed != feed]
             elsewhere = {other.record for other in others}

@@ -1,31 +1,27 @@
-"""A snapshot that had to set a file aside still has that file's records: their stored copies stand in for it."""
+"""A snapshot that had to set a file aside still has that file's records, and so must not remove them."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.stages.observe.carriers import carrier_prefix
-from concelier_pipeline.store.packing import decompress
-from concelier_pipeline.store.protocol import OneOf, Store, column_pages, starting_with
-from concelier_pipeline.store.tables import CARRIERS, OBSERVATIONS, UPSTREAM
+from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.tables import OBSERVATIONS, CarrierRow
 
 _UNSAFE = re.compile(r"[^a-z0-9+-]+")
 
 
-def stored_copies(store: Store, feed: str, spared: Collection[str]) -> Iterator[InputFile]:
+def not_spared(store: Store, absent: list[CarrierRow], spared: Collection[str]) -> list[CarrierRow]:
     """`spared` holds file names, or their starts. A record goes by its id, and by the file that it came in."""
+    if not (absent and spared):
+        return absent
     starts = set(map(_as_file_name, spared))
     lengths = set(map(len, starts))
-    if not starts:
-        return
-    for page in column_pages(store, CARRIERS, ("key", "observation_id"), *starting_with("key", carrier_prefix(feed))):
-        carried = OneOf("id", [copy for _, copy in page])
-        for copy, advisory_id, origin in store.select(OBSERVATIONS, ("id", "advisory_id", "origin"), carried):
-            names = _as_file_name(f"{advisory_id}.json"), _as_file_name(base_name(origin))
-            if any(name[:length] in starts for name in names for length in lengths):
-                (upstream,) = store.find(UPSTREAM, OneOf("id", [copy]))
-                yield InputFile(f"{feed}/stored copy of {advisory_id}.json", decompress(upstream.data))
+    carried, kept = OneOf("id", [carrier.observation_id for carrier in absent]), set()
+    for copy, advisory_id, origin in store.select(OBSERVATIONS, ("id", "advisory_id", "origin"), carried):
+        names = _as_file_name(f"{advisory_id}.json"), _as_file_name(base_name(origin))
+        if any(name[:length] in starts for name in names for length in lengths):
+            kept.add(copy)
+    return [carrier for carrier in absent if carrier.observation_id not in kept]
 
 
 def _as_file_name(text: str) -> str:
