@@ -13,6 +13,7 @@ from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.read_through import read_through, store_fills
 from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of
@@ -108,6 +109,15 @@ def test_a_tenant_of_the_first_release_opens_whole(release, any_store, tmp_path,
         assert concelier_json("run")["events"]["emitted"] == 0
         with open_store(load_settings(), "default") as store:
             assert all(one.origin for one in store.find(CARRIERS) if one.feed == "files")
+
+
+def test_a_reader_fills_the_cache_of_a_tenant_that_is_not_migrated_yet(release, tmp_path):
+    release.run("run", write(tmp_path / "in", TWELVE[0]))
+    with open_store(load_settings(), "default") as store:
+        fill = read_through(store, "GHSA-0", "ghsa", None, {}).fill
+        assert store_fills(store, [fill]) == {"stored": 1}
+        assert read_through(store, "GHSA-0", "ghsa", None, {}).fill is None
+    assert [entry["advisoryId"] for entry in release.json("export", "cache")] == [cve(100), "GHSA-0"]
 
 
 def test_a_migration_that_dies_at_any_point_is_finished_by_the_next_run(release, pipeline, tmp_path):

@@ -85,8 +85,9 @@ def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
 
 @cache
 def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str:
-    marks = ", ".join("?" * len(columns))
-    return f"INSERT OR {'REPLACE' if replace else 'IGNORE'} INTO {table.name} ({_quoted(columns)}) VALUES ({marks})"
+    """With `main`, it goes past the table's stand-in, if there is one."""
+    marks, on_conflict = ", ".join("?" * len(columns)), "REPLACE" if replace else "IGNORE"
+    return f"INSERT OR {on_conflict} INTO main.{table.name} ({_quoted(columns)}) VALUES ({marks})"
 
 
 def tagging(table: Table[Any]) -> str:

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _BUSY_WAIT_MS = 120_000
-_UNINDEXED_AT_ONCE = 1000
+# A row can have thousands of tags.
+_UNINDEXED_AT_ONCE = 100
 
 
 def _folder(home: Path) -> Path:
@@ -192,7 +193,7 @@ class SqliteStore:
                     self._unindex(table, OneOf("row", numbers))
                 where = (OneOf("row", doomed),)
             clause, parameters = sql.where_clause(table, where)
-            self._run(f"DELETE FROM {table.name}{clause}", parameters)
+            self._run(f"DELETE FROM main.{table.name}{clause}", parameters)
 
     def _unindex(self, table: Table[Any], rows: OneOf) -> None:
         tagged = self.select(table, ("row", "tags"), rows)
