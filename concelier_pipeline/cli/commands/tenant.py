@@ -47,6 +47,12 @@ def delete(
         if typer.prompt("Type the tenant's name to go on", default="", show_default=False, err=True) != name:
             raise ConcelierError("nothing was deleted")
     delete_tenant(settings, name)
+    from concelier_pipeline.defs.pruning import forget_tenant
+
+    try:
+        forget_tenant(settings, name)
+    except ConcelierError as error:
+        warn(f"notice: its partition and runs are still in Dagster's history. {error}")
     if ids := [token.id for token in TokenFile(settings.home).tokens() if name in token.tenants]:
         warn(f"notice: these tokens would also open a new tenant of that name, so revoke them: {', '.join(ids)}")
     if settings.of_tenant(name).feeds:
