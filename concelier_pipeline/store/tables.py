@@ -312,6 +312,7 @@ CACHE = Table(
     CacheRow,
     (("name",), ("linkset",)),
     packed=("advisory_id", "source", "created_at", "document"),
+    checked=True,
 )
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
@@ -324,9 +325,9 @@ WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",)
 FINDINGS = Table("findings", FindingRow, (("part",),))
 _OF_EVENTS = ("event_id", "source", "advisory_id", "body")
 EVENTS: dict[str, Table[Event]] = {
-    OBSERVATION_UPDATED: Table("observation_events", Event, packed=_OF_EVENTS),
-    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), packed=_OF_EVENTS),
-    FINDING_UPDATED: Table("finding_events", Event, packed=_OF_EVENTS),
+    OBSERVATION_UPDATED: Table("observation_events", Event, packed=_OF_EVENTS, checked=True),
+    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), packed=_OF_EVENTS, checked=True),
+    FINDING_UPDATED: Table("finding_events", Event, packed=_OF_EVENTS, checked=True),
 }
 
 TABLES: tuple[Table[Any], ...] = (

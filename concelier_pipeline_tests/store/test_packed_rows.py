@@ -4,6 +4,7 @@ import sqlite3
 from contextlib import closing, suppress
 
 import pytest
+from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event
@@ -11,7 +12,7 @@ from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf
-from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, OBSERVATIONS, TABLES
+from concelier_pipeline.store.tables import CACHE, CARRIERS, EVENTS, LINKSETS, OBSERVATIONS, TABLES
 from concelier_pipeline_tests.support.records import cve, osv
 
 LOG = EVENTS[OBSERVATION_UPDATED]
@@ -70,11 +71,12 @@ def test_a_dictionary_that_was_rolled_back_is_not_used(embedded):
     assert dictionaries(embedded) == []
 
 
-def test_a_damaged_dictionary_is_an_error_and_gives_no_wrong_rows(embedded):
+@pytest.mark.parametrize("damage", ["UPDATE dictionaries SET data = ?", "DELETE FROM dictionaries WHERE data != ?"])
+def test_a_damaged_dictionary_is_an_error_and_gives_no_wrong_rows(embedded, damage):
     with embedded.store() as store:
         store.add(LOG, events(1, 600))
     [(data,)] = in_the_file(embedded, "SELECT data FROM dictionaries")
-    in_the_file(embedded, "UPDATE dictionaries SET data = ?", data.replace(b"Herons", b"Egrets"))
+    in_the_file(embedded, damage, data.replace(b"Herons", b"Egrets"))
     with embedded.store() as store, pytest.raises(StoreError, match="restore a dump"):
         store.find(LOG)
 
@@ -124,10 +126,27 @@ def test_rows_of_an_earlier_release_are_searched_and_replaced_beside_packed_ones
     assert found(q="dams") == found(purl=["pkg:npm/otter"]) == [cve(1)]
 
 
-@pytest.mark.parametrize("table", [LOG, CACHE, LINKSETS, OBSERVATIONS], ids=lambda table: table.name)
+@pytest.mark.parametrize("table", [LOG, CACHE], ids=lambda table: table.name)
 def test_a_damaged_row_is_named_by_verify_and_mended_by_a_replay(embedded, table):
     digest = embedded.run(osv("GHSA-1", cve(1), package="heron")).digest
     in_the_file(embedded, f"UPDATE {table.name} SET packed = substr(packed, 1, 30)")
     assert embedded.faults()
     assert embedded.run(replay=True).digest == digest
     assert embedded.faults() == {}
+
+
+@pytest.mark.parametrize("table", [CARRIERS, LINKSETS, OBSERVATIONS], ids=lambda table: table.name)
+def test_a_damaged_row_that_other_data_rests_on_is_an_error(embedded, table):
+    embedded.run(osv("GHSA-1", cve(1)))
+    in_the_file(embedded, f"UPDATE {table.name} SET packed = substr(packed, 1, 20)")
+    with embedded.store() as store, pytest.raises(StoreError, match=f"a row of {table.name}.* restore a dump"):
+        store.find(table)
+
+
+def test_every_tag_goes_with_its_row(embedded):
+    embedded.run(osv("GHSA-1", cve(1)))
+    with embedded.store() as store:
+        [row] = store.find(LINKSETS)
+        store.put(LINKSETS, [replace(row, tags=("p a\0b", "12", 'p "c"'))])
+        store.delete(LINKSETS, OneOf("key", [row.key]))
+    assert in_the_file(embedded, "SELECT * FROM advisory_linksets_tags") == []

@@ -27,6 +27,13 @@ _GROWTH = 5
 Execute = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 
 
+class DamagedFileError(StoreError):
+    def __init__(self, part: str) -> None:
+        super().__init__(
+            f"the tenant's file is damaged ({part}). Move it aside, then restore a dump or read the sources again."
+        )
+
+
 class Compressor:
     """For one connection. A dictionary's id is a hash of it, so what is kept here stays true after a rollback."""
 
@@ -63,16 +70,10 @@ class Compressor:
 
     def _load(self, dictionary_id: int) -> zstandard.ZstdCompressionDict:
         found = self._execute("SELECT checksum, data FROM dictionaries WHERE id = ?", [dictionary_id])
-        if not found:
-            raise packing.DamagedError
-        [(checksum, data)] = found
         # One wrong byte here would be a wrong byte in thousands of rows.
-        if zlib.crc32(data) != checksum:
-            raise StoreError(
-                "a compression dictionary in the tenant's file is damaged. "
-                "Move the file aside, then restore a dump or read the sources again."
-            )
-        return zstandard.ZstdCompressionDict(data)
+        if not found or zlib.crc32(found[0][1]) != found[0][0]:
+            raise DamagedFileError("a compression dictionary")
+        return zstandard.ZstdCompressionDict(found[0][1])
 
     def _train(self, table: str, rows: int, values: list[bytes]) -> int:
         samples = [value[:_SAMPLE_BYTES] for value in values[:: 1 + (len(values) - 1) // _MOST_SAMPLES]]

@@ -13,7 +13,7 @@ from msgspec.structs import astuple
 
 from concelier_pipeline.store.packing import DAMAGE, expanded, pack
 from concelier_pipeline.store.protocol import Row, Table
-from concelier_pipeline.store.sqlite.compression import Compressor
+from concelier_pipeline.store.sqlite.compression import Compressor, DamagedFileError
 from concelier_pipeline.store.sqlite.sql import PACKED, as_json
 
 Values = tuple[Any, ...]
@@ -49,7 +49,8 @@ def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], c
         try:
             values = decode(compressor.decompress(row[-1]))
         except DAMAGE:
-            # The checks find and name a row with empty values, and a rebuild can then replace it.
+            if not table.checked:
+                raise DamagedFileError(f"a row of {table.name}") from None
             values = empty
         rows.append(in_order(row + values))
     return rows

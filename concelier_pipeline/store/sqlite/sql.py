@@ -24,6 +24,10 @@ SETTINGS = (
 # The column that holds a table's packed values, and the function that searches the words among them.
 PACKED, HAS_WORDS = "packed", "has_words"
 
+# Takes, as JSON, the tags by row number.
+_TAGS_OF_ROWS = (
+    "SELECT CAST(tag.value AS TEXT), CAST(one.key AS INTEGER) FROM json_each(?) AS one, json_each(one.value) AS tag"
+)
 _TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
 
 
@@ -91,15 +95,12 @@ def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str
 
 
 def tagging(table: Table[Any]) -> str:
-    """Takes, as JSON, the tags by row number. In their order, they touch each page of the index once."""
-    return (
-        f"INSERT OR IGNORE INTO {table.name}_tags "
-        "SELECT tag.value, new.key FROM json_each(?) AS new, json_each(new.value) AS tag ORDER BY 1"
-    )
+    """In their order, the tags touch each page of the index once."""
+    return f"INSERT OR IGNORE INTO {table.name}_tags {_TAGS_OF_ROWS} ORDER BY 1"
 
 
 def untagging(table: Table[Any]) -> str:
-    return f"DELETE FROM {table.name}_tags WHERE tag = ? AND row = ?"
+    return f"DELETE FROM {table.name}_tags WHERE (tag, row) IN ({_TAGS_OF_ROWS})"
 
 
 def indexing_words(table: Table[Any]) -> str:

@@ -196,8 +196,7 @@ class SqliteStore:
             self._run(f"DELETE FROM main.{table.name}{clause}", parameters)
 
     def _unindex(self, table: Table[Any], rows: OneOf) -> None:
-        tagged = self.select(table, ("row", "tags"), rows)
-        self._run_many(sql.untagging(table), ((tag, number) for number, tags in tagged for tag in tags))
+        self._run(sql.untagging(table), [sql.as_json(dict(self.select(table, ("row", "tags"), rows)))])
         if "words" in table.columns:
             worded = self.select(table, ("row", "words"), rows, order=["row"])
             self._run_many(sql.forgetting_words(table), ((number, words) for number, words in worded if words))
