@@ -17,7 +17,6 @@ from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, r
 from concelier_pipeline.stages.observe.rejections import (
     record_rejections,
     reject_containers_without_advisories,
-    settle_earlier_rejections,
 )
 from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
@@ -77,13 +76,13 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot()).include(FeedSnapshot(spared=[*delivery.spared]))
     intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
     label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
-    bad_records, read_before = BadRecords(delivery.feed), report.read
+    bad_records, read_before = BadRecords(store, label) if delivery.downloaded else None, report.read
     for read in read_all(run, label, delivery.files):
         _store(store, read)
         for name, day in read.epss_days:
             if cause := set_aside(store, intake, name, day, report):
                 read.rejections.append(rejection_row(label, delivery.feed, name, now(), Rejection(name, cause)))
-        singles = bad_records.take_from(read) if delivery.downloaded else []
+        singles = bad_records.take_from(read) if bad_records else []
         record_rejections(store, intake, read.rejections + singles, () if delivery.retry else _files_read(read))
         note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:
@@ -100,11 +99,9 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         report.reject(read.rejections)
         report.warn(read.warnings)
         report_progress("Reading records", report.read)
-    if delivery.downloaded:
-        whole, good = intake.snapshots[delivery.feed] if delivery.snapshot else None, report.read - read_before
-        bad_records.conclude(good, whole, report)
-        if whole and good and not whole.unreadable:
-            settle_earlier_rejections(store, intake, delivery.feed)
+    if bad_records:
+        whole = intake.snapshots[delivery.feed] if delivery.snapshot else None
+        bad_records.conclude(report.read - read_before, whole, report)
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:

@@ -44,13 +44,7 @@ def record_rejections(store: Store, intake: Intake, rows: list[RejectionRow], fi
         store.put(REJECTIONS, [*settled, *rows])
 
 
-def settle_earlier_rejections(store: Store, intake: Intake, feed: str) -> None:
-    """For a live feed that was just read whole. Its files change their names, so those settle nothing."""
-    unsettled = store.select(REJECTIONS, ("id", "intake"), OneOf("open", [OPEN]), OneOf("feed", [feed]))
-    _close(store, [rejection_id for rejection_id, of_intake in unsettled if of_intake != intake.id], SETTLED)
-
-
-def _close(store: Store, ids: Collection[str], outcome: int) -> None:
+def close_rejections(store: Store, ids: Collection[str], outcome: int) -> None:
     # Rows hold whole files.
     for batch in batched(sorted(ids), 20):
         store.put(REJECTIONS, [replace(row, open=outcome) for row in get(store, REJECTIONS, batch).values()])
@@ -134,5 +128,5 @@ def dismiss_rejections(store: Store, names: Sequence[str]) -> int:
         if not asked or (not found and asked != ALL):
             raise NotFoundError(f"no open rejection is named {asked!r}; see `concelier status --tenant {store.tenant}`")
         ids |= found
-    _close(store, ids, DISMISSED)
+    close_rejections(store, ids, DISMISSED)
     return len(ids)

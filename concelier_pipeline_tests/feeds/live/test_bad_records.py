@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from concelier_pipeline.model.origins import base_name
 from concelier_pipeline.queries.unread import open_rejections
 from concelier_pipeline_tests.formats.samples import cve5, nvd
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -32,7 +33,7 @@ def publish_baseline(service, moment, numbers, spoiled=None):
 
 def unread(feeds):
     with feeds.pipeline.store() as store:
-        return [one.name.rpartition("/")[2] for one in open_rejections(store)]
+        return [base_name(one.name) for one in open_rejections(store)]
 
 
 def current(feeds):
@@ -50,11 +51,12 @@ def next_day(feeds_on_any_store, service, clock):
     return refresh
 
 
-@pytest.mark.parametrize("data", [NO_CONTAINERS, b'{"cveMetadata": {', b"", b"{}"], ids=str)
+@pytest.mark.parametrize("data", [NO_CONTAINERS, b'{"cveMetadata": {', b"", b"{}", b"[]"], ids=str)
 def test_it_keeps_its_stored_copy_and_stops_no_removal(feeds_on_any_store, next_day, data):
     result = next_day(range(1, 40), {1: data})
     assert (result.changes, result.observed.held, result.observed.rejections) == ({"removed": 1}, {}, [])
     assert current(feeds_on_any_store) == {cve(number) for number in range(1, 40)}
+    assert (result.observed.set_aside, unread(feeds_on_any_store)) == (1, [f"{cve(1)}.json"])
 
 
 def test_it_is_one_open_rejection_until_the_feed_mends_it(feeds_on_any_store, next_day):
@@ -73,11 +75,11 @@ def test_it_stays_dismissed_although_each_days_archive_has_another_name(feeds_on
     assert unread(feeds_on_any_store) == []
 
 
-@pytest.mark.parametrize(("data", "rejections"), [(b"{", 6), (b"{}", 0)])
-def test_many_are_a_fault_of_the_feed(next_day, data, rejections):
+@pytest.mark.parametrize("data", [b"{", b"{}"])
+def test_many_are_a_fault_of_the_feed(next_day, data):
     result = next_day(range(1, 40), dict.fromkeys(range(1, 7), data))
     assert (result.changes, list(result.observed.held)) == ({}, ["cve"])
-    assert len(result.observed.rejections) == rejections
+    assert len(result.observed.rejections) == 6
 
 
 def test_a_broken_archive_inside_the_baseline_may_stand_for_any_record(feeds_on_any_store, service, clock, next_day):
@@ -101,6 +103,36 @@ def test_an_entry_of_a_year_file_is_set_aside_if_its_id_can_be_told(feeds, servi
     result = refresh([records[0] | fault, *records[1:-1]])
     assert (result.changes, result.observed.rejected) == (changes, 1)
     assert "CVE-2020-1000" in current(feeds)
+    assert unread(feeds) == ["nvdcve-2.0-2020.json.gz#" + ("CVE-2020-1000" if changes else "1")]
+
+
+@pytest.mark.parametrize("name", ["batch-2.json", "GHSA-batch.json"])
+def test_a_file_of_several_records_holds_the_snapshot(feeds, service, name):
+    records = [osv(f"GHSA-{number}") for number in range(40)]
+    files = {f"{record['id']}.json": as_json(record) for record in records[2:]}
+    service.files["/npm/all.zip"] = zipped(files | {"batch-1.json": as_json(records[:2])})
+    assert feeds.sync(f"osv:npm={service.url}") == {"added": 40}
+    service.files["/npm/all.zip"] = zipped(files | {name: as_json(records[:2])[:-9]})
+    service.modified += 30
+    result = feeds.refresh(f"osv:npm={service.url}")
+    assert (result.changes, list(result.observed.held)) == ({}, ["osv:npm"])
+
+
+def test_a_good_copy_settles_it_without_a_whole_read(feeds, service):
+    records = [osv(f"GHSA-{number}") for number in range(20)]
+    publish_osv(service, [*records, osv("GHSA-bad", schema_version="2.0.0"), osv("GHSA-cut")], "npm")
+    members = {name[5:]: data for name, data in service.files.items() if name.endswith(".json")}
+    service.files["/npm/all.zip"] = zipped(members | {"GHSA-cut.json": b'{"id": '})
+    assert (feeds.sync(f"osv:npm={service.url}"), unread(feeds)) == ({"added": 21}, ["GHSA-bad.json"])
+    publish_osv(service, [*records, osv("GHSA-bad", day=2), osv("GHSA-cut")], "npm", archive=False)
+    assert (feeds.sync(f"osv:npm={service.url}"), unread(feeds)) == ({"added": 1}, [])
+
+
+def test_an_older_good_copy_in_the_baseline_does_not_settle_a_bad_edit(feeds, service, clock):
+    publish_baseline(service, clock.now, range(1, 21))
+    [delta] = publish_cve(service, clock.now, delta=[])
+    service.files[delta] = zipped({f"deltaCves/{cve(1)}.json": NO_CONTAINERS})
+    assert (feeds.sync(f"cve={service.url}"), unread(feeds)) == ({"added": 20}, [f"{cve(1)}.json"])
 
 
 def test_the_run_exits_0_and_status_and_match_name_what_is_missing(service):
