@@ -22,7 +22,7 @@ def prune_history(instance: dg.DagsterInstance, settings: Settings) -> None:
 
 
 def forget_tenant(settings: Settings, tenant: str) -> None:
-    """Its partition would let a backfill make it again, and its runs name its advisories and products."""
+    """Removes its finished runs, and its partition, with which a backfill would make it again."""
     if not (settings.celery_url or dagster_home(settings).exists()):
         return
     with explaining_history_faults(settings), open_instance(settings) as instance:

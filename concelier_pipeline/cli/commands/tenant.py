@@ -7,7 +7,7 @@ from concelier_pipeline.cli.options import AsJson
 from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.errors import ConcelierError, UsageError
 from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant, listed_tenants
-from concelier_pipeline.settings import SETTINGS_FILE, load_settings
+from concelier_pipeline.settings import SETTINGS_FILE, Settings, load_settings
 from concelier_pipeline.web.tokens import TokenFile
 
 app = typer.Typer(name="tenant", help="List and delete tenants.", no_args_is_help=True)
@@ -29,6 +29,15 @@ def list_tenants(as_json: AsJson = False) -> None:
         console().print(made)
 
 
+def _forget_in_dagster(settings: Settings, name: str) -> None:
+    from concelier_pipeline.defs.pruning import forget_tenant
+
+    try:
+        forget_tenant(settings, name)
+    except Exception as error:  # The tenant is gone, whatever is wrong with Dagster.
+        warn(f"notice: its partition and runs are still in Dagster's history: {error}")
+
+
 @app.command()
 def delete(
     name: Annotated[str, typer.Argument(show_default=False)],
@@ -47,16 +56,11 @@ def delete(
         if typer.prompt("Type the tenant's name to go on", default="", show_default=False, err=True) != name:
             raise ConcelierError("nothing was deleted")
     delete_tenant(settings, name)
-    from concelier_pipeline.defs.pruning import forget_tenant
-
-    try:
-        forget_tenant(settings, name)
-    except ConcelierError as error:
-        warn(f"notice: its partition and runs are still in Dagster's history. {error}")
     if ids := [token.id for token in TokenFile(settings.home).tokens() if name in token.tenants]:
         warn(f"notice: these tokens would also open a new tenant of that name, so revoke them: {', '.join(ids)}")
     if settings.of_tenant(name).feeds:
         warn(f"notice: {SETTINGS_FILE} lists feeds for it, so the schedule will make it again.")
+    _forget_in_dagster(settings, name)
     if as_json:
         print_json({"deleted": name})
     else:
