@@ -15,8 +15,7 @@ SETTINGS = (
     "PRAGMA synchronous = FULL",
     "PRAGMA cache_size = -65536",
     "PRAGMA temp_store = MEMORY",
-    "PRAGMA wal_autocheckpoint = 16384",
-    "PRAGMA journal_size_limit = 268435456",
+    "PRAGMA journal_size_limit = 1073741824",
     # Some builds overwrite freed pages, which doubles the writing of every queue.
     "PRAGMA secure_delete = OFF",
 )
@@ -29,6 +28,11 @@ _TAGS_OF_ROWS = (
     "SELECT CAST(tag.value AS TEXT), CAST(one.key AS INTEGER) FROM json_each(?) AS one, json_each(one.value) AS tag"
 )
 _TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
+
+
+def checkpointing(pages: int) -> str:
+    """In a large store every batch changes pages all over the indexes. A longer log writes them back less often."""
+    return f"PRAGMA wal_autocheckpoint = {min(max(pages // 8, 16_384), 65_536)}"
 
 
 def as_json(value: object) -> str:

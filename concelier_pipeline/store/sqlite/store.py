@@ -215,6 +215,8 @@ class SqliteStore:
 
     @contextmanager
     def transaction(self, wait: bool = True) -> Iterator[None]:
+        if not self._db.in_transaction:
+            self._run(sql.checkpointing(self._run("PRAGMA page_count")[0][0]))
         if not wait:
             self._run("PRAGMA busy_timeout = 0")
         try:
