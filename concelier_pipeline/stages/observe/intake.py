@@ -14,10 +14,7 @@ from concelier_pipeline.stages.observe.carriers import carrier_prefix, take_over
 from concelier_pipeline.stages.observe.epss_files import set_aside
 from concelier_pipeline.stages.observe.group_limit import refuse_oversized_groups
 from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all, rejection_row
-from concelier_pipeline.stages.observe.rejections import (
-    record_rejections,
-    reject_containers_without_advisories,
-)
+from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
 from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
 from concelier_pipeline.stages.reports import Observed
@@ -51,8 +48,9 @@ class InputBatch(NamedTuple):
     source: str | None = None
     # Its files are rejections, tried again.
     retry: bool = False
-    # A live feed brought it, but for the files with these names or starts of names, which it set aside.
+    # A live feed downloaded it.
     downloaded: bool = False
+    # The names, or starts of names, of the files that it lacks because the feed set them aside.
     spared: Sequence[str] = ()
 
 
@@ -76,7 +74,8 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot()).include(FeedSnapshot(spared=[*delivery.spared]))
     intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
     label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
-    bad_records, read_before = BadRecords(store, label) if delivery.downloaded else None, report.read
+    bad_records = BadRecords(store, label) if delivery.downloaded else None
+    read_before = report.read
     for read in read_all(run, label, delivery.files):
         _store(store, read)
         for name, day in read.epss_days:

@@ -6,6 +6,7 @@ A row that an earlier release wrote has its values in the columns themselves, an
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter, itemgetter
+from types import GenericAlias
 from typing import Any, NamedTuple, get_origin, get_type_hints
 
 import msgspec
@@ -76,9 +77,12 @@ def _unpacking(table: Table[Any], columns: tuple[str, ...]) -> _Unpacking:
     # Values that nobody asked for stay encoded.
     types = tuple(hints[column] if column in columns else msgspec.Raw for column in table.packed)
     first_packed = len(columns) + 1
-    at = [first_packed + table.packed.index(one) if one in table.packed else at for at, one in enumerate(columns)]
+    places = [
+        first_packed + table.packed.index(column) if column in table.packed else place
+        for place, column in enumerate(columns)
+    ]
     return _Unpacking(
-        msgspec.msgpack.Decoder(tuple.__class_getitem__(types)).decode,
+        msgspec.msgpack.Decoder(GenericAlias(tuple, types)).decode,
         tuple((get_origin(hints[column]) or hints[column])() for column in table.packed),
-        itemgetter(*at) if len(at) > 1 else lambda row: (row[at[0]],),
+        itemgetter(*places) if len(places) > 1 else lambda row: (row[places[0]],),
     )
