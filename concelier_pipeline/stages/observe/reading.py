@@ -89,8 +89,15 @@ def _is_large(file: InputFile) -> bool:
 
 
 def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    return by_size(((file, _share_of_batch(file)) for file in files), _BATCH_BYTES)
+
+
+def _share_of_batch(file: InputFile) -> int:
+    # A part of a large file ends its batch, since about ten batches and their rows are in memory at once.
+    if file.part:
+        return _BATCH_BYTES
     # A small file counts as a full share, so that the one bound also limits how many files a batch has.
-    return by_size(((file, max(len(file.data), _BATCH_BYTES // _BATCH_FILES)) for file in files), _BATCH_BYTES)
+    return max(len(file.data), _BATCH_BYTES // _BATCH_FILES)
 
 
 def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
