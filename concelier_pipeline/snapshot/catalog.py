@@ -3,14 +3,13 @@
 from collections.abc import Collection, Iterator
 from typing import Protocol
 
-from concelier_pipeline.model.batches import by_size
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.snapshot.linksets import key_batches, leads_to
 from concelier_pipeline.snapshot.moments import Moment, moment_of
 from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished, require_restored
-from concelier_pipeline.store.protocol import OneOf, Store, column_pages, get
+from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, PUBLICATIONS, LinksetRow, PublicationRow
 
@@ -82,8 +81,7 @@ class Present:
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         self.require_linksets()
-        sizes = column_pages(self.store, LINKSETS, ("key", "size"))
-        batches = (keys for page in sizes for keys in by_size((str(key), size) for key, size in page))
+        batches = key_batches(self.store, LINKSETS)
         return (self.store.find(LINKSETS, OneOf("key", keys), order=["key"]) for keys in batches)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
+from typing import Any
 
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
@@ -10,7 +11,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.store.packing import unpack_linkset_row, unpack_observation
-from concelier_pipeline.store.protocol import OneOf, Store, get
+from concelier_pipeline.store.protocol import PAGE_SIZE, Condition, OneOf, Store, Table, column_pages, get
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, STAGED, LinksetRow
 
 
@@ -48,6 +49,12 @@ def sizes_of(store: Store, keys: Collection[str]) -> dict[str, int]:
     """By key, the bytes of the latest linkset once it is unpacked."""
     found = (store.select(table, ("key", "size"), OneOf("key", keys)) for table in (LINKSETS, STAGED))
     return dict(chain.from_iterable(found))
+
+
+def key_batches(store: Store, table: Table[Any], *where: Condition, most: int = PAGE_SIZE) -> Iterator[list[str]]:
+    """The keys of published or staged linksets in order, and fewer at a time where these are very large."""
+    for page in column_pages(store, table, ("key", "size"), *where, size=most):
+        yield from by_size((str(key), size) for key, size in page)
 
 
 def parted_by_size(store: Store, batches: Iterable[list[str]]) -> Iterator[list[str]]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.batches import by_size
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event
@@ -15,7 +14,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.linksets import leads_to
+from concelier_pipeline.snapshot.linksets import key_batches, leads_to
 from concelier_pipeline.stages.checks.gate import BEFORE_PUBLISHING, require
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.link.build import MENDED, PHASES
@@ -25,7 +24,7 @@ from concelier_pipeline.stages.reports import Linked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import unpack_linkset_row
-from concelier_pipeline.store.protocol import OneOf, Store, column_pages, get_one
+from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import (
     QUIET_RUN_PREFIX,
     QuietRun,
@@ -98,10 +97,9 @@ def publish(run: Run) -> Linked:
 def _pages(run: Run) -> Iterator[_Page]:
     cursor = load_state(run.store).linkset_events + 1
     for phase in PHASES:
-        for page in column_pages(run.store, STAGED, ("key", "size"), OneOf("phase", [phase]), size=BATCH):
-            for keys in by_size((str(key), size) for key, size in page):
-                yield _Page(keys, cursor, Stamp(now(), run.id))
-                cursor += 0 if phase == MENDED else len(keys)
+        for keys in key_batches(run.store, STAGED, OneOf("phase", [phase]), most=BATCH):
+            yield _Page(keys, cursor, Stamp(now(), run.id))
+            cursor += 0 if phase == MENDED else len(keys)
 
 
 def _prepare(store: Store, page: _Page) -> _Prepared:

@@ -52,8 +52,10 @@ def ingest(run: Run, request: Request) -> Observed:
         downloads = list(_waiting(run, request))
         for folder, manifest in downloads:
             if manifest.files or manifest.folder or manifest.snapshot:
-                batch = InputBatch(folder.files(manifest), folder.feed, manifest.snapshot, spared=manifest.spared)
-                deliveries.append(batch._replace(downloaded=not manifest.folder))
+                files, downloaded = folder.files(manifest), not manifest.folder
+                deliveries.append(
+                    InputBatch(files, folder.feed, manifest.snapshot, downloaded=downloaded, spared=manifest.spared)
+                )
         report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)

@@ -14,6 +14,7 @@ from concelier_pipeline.model.reading import InputFile, Record
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.rejections import close_rejections
 from concelier_pipeline.stages.observe.revisions import last_revisions
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.observe.taking_back import taken_back_copies
@@ -21,7 +22,7 @@ from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress
-from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, get, key_pages, pages
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, NoneOf, OneOf, Store, get, key_pages, pages
 from concelier_pipeline.store.state import Intake, editing_state, load_state
 from concelier_pipeline.store.tables import (
     ARRIVALS,
@@ -104,10 +105,10 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
     mended = _reread_rejections(run, intake, report)
     seal_intake(run, intake, report)
     finish_intake(run, report)
-    for ids in batched(mended, 20):
+    for ids in batched(mended, PAGE_SIZE):
         # One that this intake refused again stays open.
-        rows = store.find(REJECTIONS, OneOf("id", ids))
-        store.put(REJECTIONS, [replace(row, open=SETTLED) for row in rows if row.intake != intake.id])
+        earlier = store.select(REJECTIONS, ["id"], OneOf("id", ids), NoneOf("intake", [intake.id]))
+        close_rejections(store, [rejection_id for (rejection_id,) in earlier], SETTLED)
     with editing_state(store) as state:
         state.reader_version = READER_VERSION
 

@@ -35,7 +35,7 @@ class Layout(Generic[Row]):
         }
         # Each ends in the key, so that rows which tie come in one order.
         indexed = [(table.key,), *(tuple(dict.fromkeys((*index, table.key))) for index in table.indexes)]
-        if "tags" in table.columns:
+        if table.is_tagged:
             # With the other indexed columns in it, a search by tag is filtered and counted from the index alone.
             indexed.append(("tags", *(index[0] for index in indexed)))
         self.indexes = {index[0]: [(TENANT, 1), *self.sort(index)] for index in indexed}

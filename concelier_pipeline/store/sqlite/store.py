@@ -196,10 +196,11 @@ class SqliteStore:
             self._run(f"DELETE FROM main.{table.name}{clause}", parameters)
 
     def _unindex(self, table: Table[Any], rows: OneOf) -> None:
-        self._run(sql.untagging(table), [sql.as_json(dict(self.select(table, ("row", "tags"), rows)))])
-        if "words" in table.columns:
-            worded = self.select(table, ("row", "words"), rows, order=["row"])
-            self._run_many(sql.forgetting_words(table), ((number, words) for number, words in worded if words))
+        has_words = "words" in table.columns
+        found = self.select(table, ("row", "tags", "words") if has_words else ("row", "tags"), rows, order=["row"])
+        self._run(sql.untagging(table), [sql.as_json({number: tags for number, tags, *_ in found})])
+        if has_words:
+            self._run_many(sql.forgetting_words(table), ((number, words) for number, _, words in found if words))
 
     @contextmanager
     def _within(self, begin: str) -> Iterator[None]:
