@@ -1,5 +1,6 @@
 """How the embedded store keeps a table's `packed` columns."""
 
+import pickle
 import sqlite3
 from contextlib import closing, suppress
 
@@ -139,8 +140,10 @@ def test_a_damaged_row_is_named_by_verify_and_mended_by_a_replay(embedded, table
 def test_a_damaged_row_that_other_data_rests_on_is_an_error(embedded, table):
     embedded.run(osv("GHSA-1", cve(1)))
     in_the_file(embedded, f"UPDATE {table.name} SET packed = substr(packed, 1, 20)")
-    with embedded.store() as store, pytest.raises(StoreError, match=f"a row of {table.name}.* restore a dump"):
+    with embedded.store() as store, pytest.raises(StoreError, match=f"a row of {table.name}.* restore a dump") as error:
         store.find(table)
+    # As a worker process hands it back.
+    assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)
 
 
 def test_every_tag_goes_with_its_row(embedded):

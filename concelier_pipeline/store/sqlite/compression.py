@@ -27,11 +27,10 @@ _GROWTH = 5
 Execute = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 
 
-class DamagedFileError(StoreError):
-    def __init__(self, part: str) -> None:
-        super().__init__(
-            f"the tenant's file is damaged ({part}). Move it aside, then restore a dump or read the sources again."
-        )
+def damaged_file(part: str) -> StoreError:
+    return StoreError(
+        f"the tenant's file is damaged ({part}). Move it aside, then restore a dump or read the sources again."
+    )
 
 
 class Compressor:
@@ -72,7 +71,7 @@ class Compressor:
         found = self._execute("SELECT checksum, data FROM dictionaries WHERE id = ?", [dictionary_id])
         # One wrong byte here would be a wrong byte in thousands of rows.
         if not found or zlib.crc32(found[0][1]) != found[0][0]:
-            raise DamagedFileError("a compression dictionary")
+            raise damaged_file("a compression dictionary")
         return zstandard.ZstdCompressionDict(found[0][1])
 
     def _train(self, table: str, rows: int, values: list[bytes]) -> int:

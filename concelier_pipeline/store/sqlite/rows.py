@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from concelier_pipeline.store.packing import DAMAGE, expanded, pack
 from concelier_pipeline.store.protocol import Row, Table
-from concelier_pipeline.store.sqlite.compression import Compressor, DamagedFileError
+from concelier_pipeline.store.sqlite.compression import Compressor, damaged_file
 from concelier_pipeline.store.sqlite.sql import PACKED, as_json
 
 Values = tuple[Any, ...]
@@ -51,7 +51,7 @@ def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], c
             values = decode(compressor.decompress(row[-1]))
         except DAMAGE:
             if not table.checked:
-                raise DamagedFileError(f"a row of {table.name}") from None
+                raise damaged_file(f"a row of {table.name}") from None
             values = empty
         rows.append(in_order(row + values))
     return rows
