@@ -15,7 +15,7 @@ from msgspec.structs import fields
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.progress import waiting_aloud
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 PAGE_SIZE = 1000
 
 Row = TypeVar("Row", bound=Struct)

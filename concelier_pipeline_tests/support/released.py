@@ -13,6 +13,8 @@ from concelier_pipeline_tests.support.paths import CHECKOUT
 
 # Store format 1, dump format 1.
 FIRST_RELEASE = "b691ab3"
+# Store format 5, dump format 3.
+SECOND_RELEASE = "a8ed3c6"
 
 
 class Release:
