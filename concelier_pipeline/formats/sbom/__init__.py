@@ -1,5 +1,6 @@
 """The components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
@@ -11,8 +12,9 @@ from msgspec import field
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.json_values import MAX_VALUES
 from concelier_pipeline.formats.sbom import cyclonedx, spdx
-from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpes_of
-from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject
+from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpe_component_of, cpes_of
+from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
+from concelier_pipeline.formats.sbom.ownership import Owners, owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
@@ -49,9 +51,17 @@ class Sbom(NamedTuple):
     by_cpe: tuple[CpeComponent, ...] = ()
     # The CPEs of all the other components, which tell what those run on.
     platforms: tuple[Cpe, ...] = ()
-    # Each entry that can be matched, with what it is matched as.
-    entries: tuple[tuple[Component | CpeComponent, SbomEntry], ...] = ()
+    entries: Entries = {}
     structure: Structure = Structure()
+    # Maps a language package to the deb, rpm or apk packages that installed its files. They are among `components`.
+    owners: Owners = {}
+
+    def cpe_component(self, component: Component) -> CpeComponent | None:
+        """Returns the CPEs that the SBOM gives beside a purl, for use where no database covers the purl.
+
+        They are parsed only now, since Syft guesses dozens for every component.
+        """
+        return cpe_component_of(component.purl, self.entries.get(component, ()))
 
 
 class _Document(SbomObject):
@@ -88,7 +98,7 @@ def read_sbom(data: bytes, name: str) -> Sbom:
         listed = list(islice(entries, MAX_COMPONENTS + 1))
         if sum(len(one.purls) or 1 for one in listed) > MAX_COMPONENTS:
             raise ValueError(f"it has more than {MAX_COMPONENTS:,} components, which is the limit")
-        return _sorted_out(listed)._replace(structure=structure)
+        return _sbom_of(listed, structure)
     except msgspec.ValidationError as error:
         raise UsageError(f"{name}: not {_FORMATS}: {error}. {MAKE_ONE}") from None
     except INPUT_FAULTS as error:
@@ -126,21 +136,24 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
     )
 
 
-def _sorted_out(listed: list[SbomEntry]) -> Sbom:
+def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
+    choice, not_packages = CpeChoice(listed), 0
+    # A system that is matched by its CPE, such as FreeRTOS, is not the one that the packages were built for.
     systems = {
-        f"{one.name}-{one.version}" for one in listed if one.kind == "operating-system" and one.name and one.version
+        f"{entry.name}-{entry.version}"
+        for entry in listed
+        if entry.kind == "operating-system" and entry.name and entry.version and not choice.component(entry)
     }
     # In an SBOM of several images, nothing says which package is of which.
     system = {OPERATING_SYSTEM: systems.pop()} if len(systems) == 1 else {}
     components: dict[Component, None] = {}
     unusable: dict[Unusable, None] = {}
     by_cpe: dict[CpeComponent, None] = {}
-    entries: list[tuple[Component | CpeComponent, SbomEntry]] = []
-    choice, not_packages = CpeChoice(listed), 0
+    entries: dict[Component | CpeComponent, list[SbomEntry]] = defaultdict(list)
     for count, one in enumerate(listed, 1):
         if product := choice.component(one):
             by_cpe[product] = None
-            entries.append((product, one))
+            entries[product].append(one)
             # A repository may also be a GitHub Action, which advisories do name by purl.
             if not any("pkg:github/" in purl for purl in filter(None, one.purls)):
                 continue
@@ -155,13 +168,16 @@ def _sorted_out(listed: list[SbomEntry]) -> Sbom:
             try:
                 component = _component(purl, version, one.name or "", system | one.hints)
                 components[component] = None
-                entries.append((component, one))
+                entries[component].append(one)
             except UsageError as error:
                 unusable[Unusable(label, str(error), True)] = None
     if not (components or unusable or by_cpe):
         raise ValueError("it lists no components that are packages, so there is nothing to check")
     platforms = tuple(cpe for one in listed for cpe in cpes_of(one)) if by_cpe else ()
-    return Sbom(tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms, tuple(entries))
+    owners = owners_of(entries, structure.installs)
+    return Sbom(
+        tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms, dict(entries), structure, owners
+    )
 
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:

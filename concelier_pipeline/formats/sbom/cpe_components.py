@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.packages.cpe_query import DEB_OR_RPM_BUILD, CpeComponent, is_of_distribution, with_a_part
@@ -28,16 +28,36 @@ def _leading_numbers(version: str) -> str:
 
 
 def cpes_of(entry: SbomEntry) -> dict[Cpe, str]:
-    """Each with its text. One that has no version takes its component's, as does that of a distribution's build."""
+    """Returns each CPE with its text. The vendor may be `*`, as Yocto writes it where a recipe names none.
+
+    A CPE that has no version takes its component's, and so does the CPE of a distribution's build.
+    """
     found: dict[Cpe, str] = {}
     version = entry.known_version or next((purl.version for purl in _purls(entry) if purl.version), "")
     for text in filter(None, entry.cpes):
-        if (cpe := parse_cpe(text)) and ANY not in cpe[1:3]:
+        if (cpe := parse_cpe(text)) and cpe.product != ANY:
             lacks_one = cpe.version == ANY or (cpe.version == NA and cpe.part != "h")
             takes_it = version and (lacks_one or DEB_OR_RPM_BUILD.search(version))
             versioned = cpe._replace(version=version.lower()) if takes_it else cpe
             found |= dict.fromkeys(with_a_part(versioned), text if versioned == cpe else f"{text} {version}")
-    return found
+    with_vendor = {cpe.product for cpe in found if cpe.vendor != ANY}
+    return {cpe: text for cpe, text in found.items() if cpe.vendor != ANY or cpe.product not in with_vendor}
+
+
+def cpe_component_of(purl: str, entries: Sequence[SbomEntry]) -> CpeComponent | None:
+    """Joins the CPEs of the entries that list one purl. A distribution's package has none, because of backports."""
+    if any(map(_is_distribution_package, entries)):
+        return None
+    cpes = tuple(dict.fromkeys(cpe for entry in entries for cpe in cpes_of(entry)))
+    return CpeComponent(purl, cpes) if cpes else None
+
+
+def _is_distribution_package(entry: SbomEntry) -> bool:
+    return entry.of_distribution or any(purl.type in DISTRIBUTION_TYPES for purl in _purls(entry))
+
+
+def _words(*texts: str) -> set[str]:
+    return set(re.findall("[a-z]+", " ".join(texts).lower())) - {"linux", "os"}
 
 
 class CpeChoice:
@@ -46,12 +66,14 @@ class CpeChoice:
     def __init__(self, listed: Sequence[SbomEntry]) -> None:
         # By the numbers that their versions start with, the distribution's packages as a name and a version.
         self._installed: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for entry in listed if any(any(one.cpes) for one in listed) else ():
-            purls = _purls(entry)
-            if entry.of_distribution or any(purl.type in DISTRIBUTION_TYPES for purl in purls):
-                version = without_epoch(entry.known_version)
-                names = [entry.name, entry.hints.get("upstream"), *(purl.qualifiers.get("upstream") for purl in purls)]
-                self._installed[_leading_numbers(version)].update((name.lower(), version) for name in names if name)
+        # What the purls of those packages call their distribution, such as `redhat` and `rhel-9.4`.
+        self._distributions: set[str] = set()
+        for entry in filter(_is_distribution_package, listed if any(any(entry.cpes) for entry in listed) else ()):
+            purls, version = _purls(entry), without_epoch(entry.known_version)
+            names = [entry.name, entry.hints.get("upstream"), *(purl.qualifiers.get("upstream") for purl in purls)]
+            self._installed[_leading_numbers(version)].update((name.lower(), version) for name in names if name)
+            for purl in purls:
+                self._distributions.update((purl.path.rpartition("/")[0], purl.qualifiers.get("distro", "")))
 
     def component(self, entry: SbomEntry) -> CpeComponent | None:
         if not any(entry.cpes) or entry.of_distribution or ACTION in entry.hints:
@@ -61,13 +83,26 @@ class CpeChoice:
             return None
         if not (cpes := cpes_of(entry)) or any(self._is_installed(entry.name, cpe.version) for cpe in cpes):
             return None
-        # The system of an image is checked through its packages. A kernel may have been built apart from those.
-        is_checked_by_packages = self._installed and all(cpe.product != "linux_kernel" for cpe in cpes)
-        if entry.kind == "operating-system" and (is_checked_by_packages or any(map(is_of_distribution, cpes))):
+        is_system = entry.kind == "operating-system"
+        if is_system and (any(map(is_of_distribution, cpes)) or self._is_checked_by_packages(entry, cpes)):
             return None
         purl = next(filter(None, entry.purls), None)
         label = purl if purl and "@" in purl and types == {"generic"} else next(iter(cpes.values()))
-        return CpeComponent(label, tuple(cpes), is_package=entry.is_versioned_library and not purl)
+        # Syft gives a generic purl and guessed CPEs to any program that it meets, so those fail no gate if they are not
+        # checked. A system and a build recipe, which Yocto gives the vendor `*`, are no guesses.
+        is_stated = is_system or any(cpe.vendor == ANY for cpe in cpes)
+        is_package = (entry.is_versioned_library and not purl) or (
+            is_stated and any(cpe.version != ANY for cpe in cpes)
+        )
+        return CpeComponent(label, tuple(cpes), is_package)
+
+    def _is_checked_by_packages(self, system: SbomEntry, cpes: Iterable[Cpe]) -> bool:
+        """Tells whether the SBOM's packages belong to this system, as they never do to a kernel or to FreeRTOS."""
+        if not self._installed or any(cpe.product == "linux_kernel" for cpe in cpes):
+            return False
+        distributions = _words(*self._distributions)
+        names = _words(system.name or "", *(f"{cpe.vendor} {cpe.product}" for cpe in cpes))
+        return not distributions or not distributions.isdisjoint(names)
 
     def _is_installed(self, name: str | None, version: str) -> bool:
         """Syft lists a package's programs too, as `pkg:generic`: `postgresql` 11.15 beside the deb `postgresql-11`."""

@@ -1,5 +1,6 @@
 """CycloneDX, as JSON or XML."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _TRIVY, _SYFT = "aquasecurity:trivy:", "syft:metadata:"
+# Syft's property, which Red Hat renames. Trivy's paths are not read, since Trivy leaves out what a distribution owns.
+_LOCATION = re.compile(r"\w+:location:\d+:path")
 _DISTRIBUTION_TYPES = frozenset({"deb", "rpm", "apk", "alpm", "portage"})
 _SYFT_TYPES = {"go-module": GO_MODULE, "github-action": ACTION, "github-action-workflow": ACTION}
 
@@ -39,6 +42,11 @@ class CycloneDxComponent(SbomObject):
     @property
     def ref(self) -> str:
         return self.reference if isinstance(self.reference, str) else self.purl or ""
+
+    @property
+    def paths(self) -> list[str]:
+        located = (stated for stated in self.properties or () if stated.name and stated.name.endswith(":path"))
+        return [str(stated.value) for stated in located if _LOCATION.fullmatch(stated.name or "")]
 
     def values_of(self, name: str) -> list[str]:
         return [one.value for one in self.properties or () if one.name == name and isinstance(one.value, str)]
@@ -73,6 +81,7 @@ def entry_of(one: CycloneDxComponent) -> SbomEntry:
         of_distribution,
         one.ref,
         text_only(one.group),
+        one.paths,
     )
 
 
@@ -80,7 +89,8 @@ def contents(
     metadata: Metadata | None, components: list[CycloneDxComponent], dependencies: object, serial: object
 ) -> tuple[Iterator[SbomEntry], Structure]:
     subjects = [metadata.component] if metadata and metadata.component else []
-    links = [(one.ref, part.ref) for one in _walk(subjects + components) for part in one.components or ()]
+    nested = tuple((whole.ref, part.ref) for whole in _walk(subjects + components) for part in whole.components or ())
+    links = list(nested)
     # They play no part in finding flaws, so a fault in them does not refuse the SBOM.
     with suppress(msgspec.ValidationError):
         needs = msgspec.convert(dependencies or [], list[_Dependency])
@@ -88,7 +98,8 @@ def contents(
     number = serial.lower().removeprefix("urn:uuid:") if isinstance(serial, str) else None
     # What the SBOM describes is mostly the user's own work, so it needs no purl.
     own = [part for one in subjects for part in ([one] if _is_listed(one) else one.components or ())]
-    return map(entry_of, _walk(own + components)), Structure(tuple(map(entry_of, subjects)), tuple(links), number)
+    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested)
+    return map(entry_of, _walk(own + components)), structure
 
 
 def _is_listed(subject: CycloneDxComponent) -> bool:

@@ -1,9 +1,12 @@
 """What CycloneDX and SPDX both give of a component."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from concelier_pipeline.packages.cpe_query import CpeComponent
+from concelier_pipeline.packages.query import Component
 
 
 class SbomObject(Struct, rename="camel"):
@@ -24,6 +27,8 @@ class SbomEntry(NamedTuple):
     # By which the document refers to it.
     ref: str = ""
     group: str | None = None
+    # The files in which the tool found the component.
+    paths: Sequence[str] = ()
 
     @property
     def full_name(self) -> str | None:
@@ -37,6 +42,10 @@ class SbomEntry(NamedTuple):
     @property
     def is_versioned_library(self) -> bool:
         return bool(self.known_version) and self.kind in ("library", "framework")
+
+
+# Maps each component that can be matched to the entries that list it. An SBOM may list one package in several places.
+Entries = Mapping[Component | CpeComponent, Sequence[SbomEntry]]
 
 
 def text_only(version: object) -> str | None:

@@ -16,6 +16,8 @@ from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
 _FOUND_BY_SYFT = "acquired package info from"
 _IN_PACKAGE_DATABASE = re.compile(rf"{_FOUND_BY_SYFT} (?:DPKG|RPM|APK|ALPM|portage) DB|built package from:")
+_FOUND_IN_FILES = re.compile(rf"{_FOUND_BY_SYFT} [^:]*: (.+)")
+_OWNERSHIP = "ownership-by-file-overlap"
 _MODULE_LABEL = "Modularitylabel: "
 _KINDS = {"operatingsystem": "operating-system"}
 
@@ -54,6 +56,7 @@ class SpdxRelationship(SbomObject):
     spdx_element_id: str | None = None
     relationship_type: str | None = None
     related_spdx_element: str | None = None
+    comment: str | None = None
 
 
 class _Identifier(SbomObject):
@@ -84,6 +87,10 @@ def _hints(source_info: str | None) -> dict[str, str]:
     return {ACTION if "GitHub Action" in (source_info or "") else SOURCE_NAMED: "yes"}
 
 
+def _paths(source_info: str | None) -> list[str]:
+    return found[1].split(", ") if (found := _FOUND_IN_FILES.match(source_info or "")) else []
+
+
 def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationship]) -> Iterator[SbomEntry]:
     by_id = {package.id: package for package in packages}
     sources = {
@@ -112,18 +119,21 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
             package.cpes,
             of_distribution,
             package.id,
+            paths=_paths(package.source_info),
         )
 
 
 def structure_of(entries: list[SbomEntry], relationships: list[SpdxRelationship], describes: object) -> Structure:
-    """CONTAINS tells nothing here, since an image contains all its packages, whichever program needs them."""
+    """Reads the relationships. CONTAINS is no link, since an image contains a package whichever program needs it."""
     pairs = defaultdict(list)
     for one in relationships:
-        pairs[one.relationship_type].append((one.spdx_element_id or "", one.related_spdx_element or ""))
+        kind = _OWNERSHIP if (one.comment or "").startswith(_OWNERSHIP) else one.relationship_type
+        pairs[kind].append((one.spdx_element_id or "", one.related_spdx_element or ""))
     described = [ref for _, ref in pairs["DESCRIBES"]] + (describes if isinstance(describes, list) else [])
     links = [*pairs["DEPENDS_ON"], *((whole, part) for part, whole in pairs["DEPENDENCY_OF"])]
     subjects = set(map(str, described))
-    return Structure(tuple(entry for entry in entries if entry.ref in subjects), tuple(links))
+    installs = (*pairs[_OWNERSHIP], *pairs["CONTAINS"], *((whole, part) for part, whole in pairs["CONTAINED_BY"]))
+    return Structure(tuple(entry for entry in entries if entry.ref in subjects), tuple(links), None, installs)
 
 
 def _as_source(package: SpdxPackage | None) -> str | None:

@@ -1,4 +1,4 @@
-"""What an SBOM is of, and which component needs which. Only VEX statements ask for this."""
+"""What an SBOM describes, and how its components are related."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -13,6 +13,8 @@ class Structure(NamedTuple):
     links: tuple[tuple[str, str], ...] = ()
     # CycloneDX's, without `urn:uuid:`.
     serial: str | None = None
+    # As references: a component, and one whose files it holds. A mere dependency is not among these.
+    installs: tuple[tuple[str, str], ...] = ()
 
     def only_through(self, products: Collection[str]) -> set[str]:
         """These, and what is there only because they need it. What something else needs too is not theirs alone."""

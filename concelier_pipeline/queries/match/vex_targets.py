@@ -35,8 +35,8 @@ class Parts:
         self._subjects += [("", identity_of(stated_product(product)))] if product else []
         # An SBOM may list one package in several places, each with a reference of its own.
         self._places: dict[_Matched, list[tuple[str, Identity]]] = defaultdict(list)
-        for component, entry in sbom.entries:
-            self._places[component].append((entry.ref, _as_matched(component, _identity(entry))))
+        for component, entries in sbom.entries.items():
+            self._places[component] = [(entry.ref, _as_matched(component, _identity(entry))) for entry in entries]
         typed: list[_Matched] = [] if sbom.entries else [*sbom.components, *sbom.by_cpe]
         for component in typed:
             self._places[component].append(("", _as_matched(component, Identity())))
