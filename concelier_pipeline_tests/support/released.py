@@ -1,11 +1,9 @@
 """The code of a released commit, taken from git, so that tests can meet what it stored."""
 
-import io
 import json
 import os
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
@@ -22,8 +20,9 @@ class Release:
         archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True)
         if archive.returncode:
             pytest.skip(f"this copy of the project lacks the commit {commit}")
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-            files.extractall(folder, filter="tar")
+        # Python's `tarfile` wants a `filter` from 3.12 on, and refuses one before 3.11.4.
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["tar", "-xf", "-"], input=archive.stdout, cwd=folder, check=True)
         self.folder = folder
 
     def run(self, *arguments, status=0):
