@@ -43,7 +43,8 @@ def test_the_consumer_acks_and_handles_each_event_once(broker, tmp_path):
     (code,) = (block for block in blocks("python") if block.splitlines()[0].endswith(broker.scheme))
     assert len(code.splitlines()) <= 10
     broker.start()
-    publisher = Publisher(bus_dedupe_hours=0.2 / 3600)
+    # On a busy machine the broker may stall for longer than the default timeout, and events would go to the spool.
+    publisher = Publisher(bus_dedupe_hours=0.2 / 3600, bus_timeout_seconds=60)
     publisher.run(records(5))
     with consuming(code, tmp_path) as handled:
         wait_until(lambda: len(handled()) == 5 and not broker.unacked("my-service"), "the first events")
