@@ -187,11 +187,13 @@ OBSERVATIONS_BY_READER = {
     2: "e3e9ad47d08888fa",
     3: "6eec27794de8616d",
     4: "b1b5de7fc79c9018",
+    5: "881cdedc38829759",
 }
 LINKSETS_BY_READER_AND_RULES = {
     (2, 1): "ba9c3ab892a994ad",
     (3, 2): "7598ecc928382b5a",
     (4, 3): "d00935d444fe0c5b",
+    (5, 4): "d00935d444fe0c5b",
 }
 
 

@@ -1,8 +1,9 @@
 """NVD's `configurations`, and CVE 5's `cpeApplicability`, which has the same shape."""
 
 from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.ranges.cpe import BOUNDS, cpe_interval
 from concelier_pipeline.model.observation import Configuration, CpeMatch, CpeNode
-from concelier_pipeline.packages.cpes import BOUNDS, parse_cpe
+from concelier_pipeline.packages.cpes import parse_cpe
 
 
 def read_configurations(fields: Fields, parent: Json, key: str) -> list[Configuration]:
@@ -23,7 +24,8 @@ def _node(fields: Fields, stated: Json) -> CpeNode:
         criteria = fields.text(match, "criteria")
         if criteria and parse_cpe(criteria):
             bounds = {key: text for key in BOUNDS if key in match and (text := fields.text(match, key))}
-            matches.append(CpeMatch(criteria, match.get("vulnerable") is not False, bounds))
+            interval = cpe_interval(bounds) if bounds else None
+            matches.append(CpeMatch(criteria, match.get("vulnerable") is not False, bounds, interval))
         else:
             fields.drop("criteria", criteria, "a CPE 2.3 name")
     return CpeNode(tuple(matches), *_logic(stated))

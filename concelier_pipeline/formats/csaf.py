@@ -18,14 +18,15 @@ from concelier_pipeline.formats.fields import (
     required_text,
 )
 from concelier_pipeline.formats.links import read_links
+from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.interval import ProductStatus
 from concelier_pipeline.model.observation import (
     NO_CVE,
     Affected,
     Observation,
-    ProductStatus,
     Range,
     Severity,
     Statements,
@@ -198,7 +199,8 @@ def _affected(
     affected = []
     for group, ids in groups.items():
         if (same := (group, tuple(ids))) not in entries:
-            entries[same] = _as_red_hat_means_it(_entry(group, [products[product_id] for product_id in ids]))
+            entry = _entry(group, [products[product_id] for product_id in ids])
+            entries[same] = list(map(with_intervals, _as_red_hat_means_it(entry)))
         affected += entries[same]
     return affected
 

@@ -13,6 +13,8 @@ from concelier_pipeline.formats.fields import (
     required_cve,
 )
 from concelier_pipeline.formats.links import read_links
+from concelier_pipeline.formats.ranges import with_intervals
+from concelier_pipeline.formats.ranges.cve5 import STATUSES
 from concelier_pipeline.formats.severities import from_cvss_object, worded
 from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import (
@@ -21,7 +23,6 @@ from concelier_pipeline.model.observation import (
     Exploitation,
     Link,
     Observation,
-    ProductStatus,
     Range,
     Severity,
     Statements,
@@ -31,7 +32,6 @@ from concelier_pipeline.model.observation import (
 from concelier_pipeline.packages.identity import identify, identify_collection
 
 _SYSTEMS: dict[str, System] = {"cvssV4_0": "cvssv4", "cvssV3_1": "cvssv3", "cvssV3_0": "cvssv3", "cvssV2_0": "cvssv2"}
-_STATUSES: dict[str | None, ProductStatus] = {"affected": "affected", "unaffected": "unaffected", "unknown": "unknown"}
 _ENDS = ("lessThan", "lessThanOrEqual")
 _VERSION_KEYS = ("version", "status", "versionType", *_ENDS)
 # Where CNAs put a severity word in the free-form `other` metric.
@@ -136,11 +136,11 @@ def _product(fields: Fields, product: Json) -> Affected | None:
     vendor = _known(fields.line(product, "vendor"))
     faults = fields.faults
     ranges = tuple(span for stated in fields.children(product, "versions") if (span := _range(fields, stated, repo)))
-    default_status = _STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
+    default_status = STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
     # MITRE writes "n/a" throughout where it names no product.
     if not (name or package or cpes or any(_known(span.events[0]["version"]) for span in ranges)):
         return None
-    return Affected(
+    entry = Affected(
         package=name,
         purl=package.purl if package else None,
         key=package.key if package else None,
@@ -150,7 +150,9 @@ def _product(fields: Fields, product: Json) -> Affected | None:
         default_status=default_status if fields.faults == faults else "unknown",
         vendor=vendor,
         repo=repo,
+        partly_read=fields.faults != faults,
     )
+    return with_intervals(entry)
 
 
 def _known(text: str | None) -> str | None:
@@ -169,8 +171,8 @@ def _range(fields: Fields, stated: Json, repo: str | None) -> Range | None:
         or "version" not in entry
         # Without its end, a range would pass for one version.
         or (not any(key in entry for key in _ENDS) and any(stated.get(key) is not None for key in _ENDS))
-        or entry.get("status") not in _STATUSES
-        or any("at" not in change or change.get("status") not in _STATUSES for change in changes)
+        or entry.get("status") not in STATUSES
+        or any("at" not in change or change.get("status") not in STATUSES for change in changes)
     ):
         fields.warn("versions: dropped an entry that lacks a version, its end or a known status")
         return None

@@ -107,7 +107,7 @@ def _affected(fields: Fields, entry: Json) -> Affected:
     # One slip needs one warning.
     for slip in slips if fields.faults == faults else ():
         fields.warn(f"affected: {slip}")
-    return replace(read, default_status="unknown") if slips else read
+    return replace(read, default_status="unknown", partly_read=True) if slips else read
 
 
 def _severity(fields: Fields, stated: Json) -> list[Severity]:

@@ -56,11 +56,10 @@ def entry_slips(stated: Json, entry: Affected) -> list[str]:
     if entry.key and not entry.ranges:
         unordered = [version for version in entry.versions if not any(map(str.isdigit, version))]
         slips += [f"{quoted(version)} is no version" for version in unordered]
-    for span in entry.ranges:
-        if span.type != "GIT" and [word for event in span.events for word in event][:1] == ["introduced"]:
-            start, *later = (sort_key(scheme, version) for event in span.events for version in event.values())
-            if len(later) == 1 and start is not None and later[0] is not None and later[0] < start:
-                slips.append("a range ends below its start")
+    for interval in entry.intervals:
+        start, end = (sort_key(scheme, bound) if bound else None for bound in (interval.start, interval.end))
+        if interval.order != "commit" and start is not None and end is not None and end < start:
+            slips.append("a range ends below its start")
     return slips
 
 

@@ -8,6 +8,7 @@ from concelier_pipeline.formats import cve5, ssvc
 from concelier_pipeline.formats.configurations import read_configurations
 from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
 from concelier_pipeline.formats.links import read_links
+from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.formats.severities import from_cvss_object
 from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
@@ -120,10 +121,11 @@ def _configured_products(configurations: list[Configuration]) -> list[Affected]:
 
 def _product(name: str, matches: list[tuple[CpeMatch, Cpe]]) -> Affected:
     bounds = dict.fromkeys(tuple(match.bounds.items()) for match, _ in matches)
-    return Affected(
+    entry = Affected(
         package=name,
         cpes=tuple(dict.fromkeys(match.criteria for match, _ in matches)),
         versions=tuple(dict.fromkeys(cpe.version for _, cpe in matches if cpe.version not in (ANY, NA))),
         ranges=tuple(Range("CPE", (dict(pairs),)) for pairs in bounds if pairs),
         default_status="unknown",
     )
+    return with_intervals(entry)

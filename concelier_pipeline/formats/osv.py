@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
 from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
 from concelier_pipeline.formats.links import read_links
+from concelier_pipeline.formats.ranges import with_intervals
+from concelier_pipeline.formats.ranges.go import CUSTOM_RANGE
 from concelier_pipeline.formats.severities import scored, worded
 from concelier_pipeline.formats.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
@@ -16,7 +18,7 @@ from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, identify, k
 
 STUB_KEYS = frozenset({"id", "modified", "published", "aliases", "schema_version"})
 
-_OWN_KEYS = frozenset({"modified", "affected", "aliases", "schema_version", "details"})
+_OWN_KEYS = frozenset({"modified", "affected", "aliases", "schema_version", "details", "affects"})
 _PREFIXED_ID = re.compile(r"\s*[a-z_]{0,20}[A-Z]\w*-")
 _SYSTEMS: dict[str | None, System] = {"CVSS_V2": "cvssv2", "CVSS_V3": "cvssv3", "CVSS_V4": "cvssv4"}
 _RANGE_TYPES = ("SEMVER", "ECOSYSTEM", "GIT")
@@ -60,7 +62,7 @@ def read(record: Json, source: str | None) -> Observation:
     affected = []
     links = read_links(fields, fields.items(record, "references"), "type")
     summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
-    for stated in fields.children(record, "affected"):
+    for stated in fields.children(record, "affected") or _early_entries(fields, record):
         entry = read_affected(fields, stated, fields.child(stated, "package"))
         if of_package := _severities(fields, stated, relays):
             entry = replace(entry, severities=tuple(dict.fromkeys(of_package)))
@@ -99,6 +101,21 @@ def read(record: Json, source: str | None) -> Observation:
     )
 
 
+def _early_entries(fields: Fields, record: Json) -> list[Json]:
+    """Rewrites OSV's early shape, in which a record has one `package` and one `affects`, as an entry of `affected`."""
+    if "package" not in record and "affects" not in record:
+        return []
+    affects = fields.child(record, "affects")
+    ranges = []
+    for stated in fields.children(affects, "ranges"):
+        # An early range has its bounds as keys of its own, and leaves `introduced` out to mean "from the start".
+        events = [{"introduced": stated.get("introduced") or "0"}]
+        events += [{"fixed": stated["fixed"]}] if stated.get("fixed") else []
+        ranges.append({"events": events} | stated)
+    extras = {key: record[key] for key in ("package", "ecosystem_specific") if key in record}
+    return [extras | {"ranges": ranges, "versions": affects.get("versions")}]
+
+
 def _weaknesses(fields: Fields, record: Json, extras: Json) -> list[Weakness]:
     """OSV has no field for them. GitHub, curl and the malware notices each have a key of their own."""
     named = [*fields.items(extras, "cwe_ids"), *fields.items(extras, "CWE")]
@@ -128,9 +145,11 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
     if package and not ranges:
         versions = _single_versions(fields, versions)
     # If part of the entry could not be read, its other versions cannot be called unaffected.
-    whole = fields.faults == faults and (versions or ranges)
+    partly_read = fields.faults != faults
+    if ecosystem == "Go" and "ecosystem_specific" in entry:
+        ranges += _custom_ranges(fields, fields.child(entry, "ecosystem_specific"))
     extras = fields.child(entry, "database_specific")
-    return Affected(
+    read = Affected(
         ecosystem,
         name,
         package.purl if package else None,
@@ -138,9 +157,16 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
         package.release if package else "",
         versions=versions,
         ranges=ranges,
-        default_status="unaffected" if whole else "unknown",
+        default_status="unaffected" if (versions or ranges) and not partly_read else "unknown",
         last_known_affected=fields.text(extras, "last_known_affected_version_range") if extras else None,
+        partly_read=partly_read,
     )
+    return with_intervals(read)
+
+
+def _custom_ranges(fields: Fields, extras: Json) -> tuple[Range, ...]:
+    read = (_range(fields, stated) for stated in fields.children(extras, "custom_ranges"))
+    return tuple(replace(custom, type=CUSTOM_RANGE) for custom in read if custom)
 
 
 def _single_versions(fields: Fields, listed: tuple[str, ...]) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ from concelier_pipeline.formats.fields import Json
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.databases import DATABASES
 from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, ecosystem_of
+from concelier_pipeline.packages.interval_spans import bound_key
 from concelier_pipeline.packages.releases import ROLLING, stated_base
-from concelier_pipeline.packages.statements import named_versions, timeline_of
+from concelier_pipeline.packages.statements import spelled_versions, timeline_of
 from concelier_pipeline.packages.timeline import AFTER, Cut, Says
-from concelier_pipeline.packages.versions import scheme_of, sort_key
+from concelier_pipeline.packages.versions import scheme_of
 
 _BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
 # By distribution, how OSV spells a release, where that is not the bare number.
@@ -23,7 +24,10 @@ class NotExpressibleError(ValueError):
 
 
 def entry_of(entries: Sequence[Affected]) -> Json | None:
-    """For one package and release. None if no version is affected. Raises NotExpressibleError."""
+    """Returns the entry for one package and release, or None if no version is known to be affected.
+
+    Raises NotExpressibleError if OSV has no name for the package's ecosystem.
+    """
     if all(one.status == "unaffected" and one.default_status != "affected" for one in entries):
         return None
     stated = _as_stated(entries) or _from_timeline(entries)
@@ -32,6 +36,14 @@ def entry_of(entries: Sequence[Affected]) -> Json | None:
     last_known = next(filter(None, (one.last_known_affected for one in entries)), None)
     extras = {"database_specific": {"last_known_affected_version_range": last_known}} if last_known else {}
     return {"package": package_of(entries[0]), **stated, **extras}
+
+
+def why_incomplete(entries: Sequence[Affected]) -> str | None:
+    """Tells why some versions are unknown, which OSV cannot say. The entry then has only the affected versions."""
+    if _as_stated(entries):
+        return None
+    states = timeline_of(scheme_of(entries[0].key or ""), entries).states
+    return next((state.reason for state in states if state.says == Says.UNKNOWN), None)
 
 
 def package_of(entry: Affected) -> Json:
@@ -80,20 +92,22 @@ def _as_stated(entries: Sequence[Affected]) -> Json | None:
 def _from_timeline(entries: Sequence[Affected]) -> Json:
     scheme = scheme_of(entries[0].key or "")
     spans = timeline_of(scheme, entries).spans()
-    if doubt := next((span.state.reason for span in spans if span.state.says == Says.UNKNOWN), None):
-        raise NotExpressibleError(doubt)
-    keyed = [(key, text) for _, text in named_versions(entries) if (key := sort_key(scheme, text)) is not None]
+    keyed = [(key, text) for text in spelled_versions(entries) if (key := bound_key(scheme, text)) is not None]
 
     def text_at(cut: Cut) -> str:
-        if (text := next((text for key, text in keyed if key == cut[0]), None)) is None:
-            raise NotExpressibleError("a range ends in a wildcard")
+        text = next(text for key, text in keyed if key == cut[0])
+        if text.endswith(".*"):
+            # OSV has no wildcard, so `2.*` becomes a version above every real 2.x.
+            numbers = text.split(".")[:-1]
+            text = ".".join([*numbers, *["999999"] * max(1, 3 - len(numbers))])
         return text.removeprefix("v") if scheme == "golang" else text
 
     def events(low: Cut | None, high: Cut | None) -> Iterator[Json]:
         # OSV cannot start just above a version, so that version is included.
         yield {"introduced": text_at(low) if low else "0"}
         if high:
-            yield {"last_affected" if high[1] == AFTER else "fixed": text_at(high)}
+            is_last = high[1] == AFTER or text_at(high).endswith(".999999")
+            yield {"last_affected" if is_last else "fixed": text_at(high)}
 
     ranges, versions = [], []
     for low, high, _ in (span for span in spans if span.state.says == Says.AFFECTED):

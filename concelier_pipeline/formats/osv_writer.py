@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from concelier_pipeline.formats import osv_shape
 from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of
+from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of, why_incomplete
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.observation import Affected, Observation, Statements
 from concelier_pipeline.packages.identity import identify
@@ -94,8 +94,10 @@ def _entries(stated: object, read: tuple[Affected, ...], is_osv: bool) -> tuple[
     for (key, _), of_package in by_package(unfit).items():
         try:
             entries += filter(None, [entry_of(of_package)])
-        except NotExpressibleError as cause:
-            left_out.append((of_package[0].purl or key, str(cause)))
+            cause = why_incomplete(of_package)
+        except NotExpressibleError as error:
+            cause = str(error)
+        left_out += [(of_package[0].purl or key, cause)] if cause else []
     return entries, list(dict.fromkeys(left_out))
 
 

@@ -30,7 +30,7 @@ from concelier_pipeline.model.severity import BANDS, bands_of, highest_band
 from concelier_pipeline.packages.databases import ecosystems_of
 
 # Raise this when the same observations would give other linksets: every store then rebuilds at its next run.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 
 class LinkedObservation(NamedTuple):

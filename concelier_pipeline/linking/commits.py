@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from concelier_pipeline.model.observation import Link, Range, Statements
+from concelier_pipeline.model.observation import Link, Statements
 
 _FIX_TYPES = frozenset({"fix", "patch"})
 _HASH = re.compile(r"[0-9a-f]{7,64}")
@@ -39,14 +39,7 @@ def fix_commits(statements: Statements, converted: bool) -> Iterator[tuple[str, 
         if is_fix(link) and (commit := commit_in(link.url)):
             yield link.author, commit
     for entry in () if converted else statements.affected:
-        for span in entry.ranges:
-            yield from (("", Commit(span.repo, end)) for end in _ends(span) if _HASH.fullmatch(end))
-
-
-def _ends(span: Range) -> list[str]:
-    if span.type == "GIT":
-        return [event["fixed"] for event in span.events if "fixed" in event]
-    if span.type == "CVE5" and span.events[0].get("versionType") == "git" and span.events[0]["status"] == "affected":
-        changes = (change["at"] for change in span.events[1:] if change["status"] == "unaffected")
-        return [span.events[0].get("lessThan", ""), *changes]
-    return []
+        for interval in entry.intervals:
+            is_fix_commit = interval.order == "commit" and interval.status == "affected" and not interval.includes_end
+            if is_fix_commit and interval.names_fix and interval.end and _HASH.fullmatch(interval.end):
+                yield "", Commit(entry.ranges[interval.range_number].repo, interval.end)

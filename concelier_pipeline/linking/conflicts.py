@@ -19,6 +19,7 @@ from concelier_pipeline.packages.disputes import find_disputes
 from concelier_pipeline.packages.errata import is_erratum
 from concelier_pipeline.packages.narrowness import without_spelled_out_versions
 from concelier_pipeline.packages.paired_disputes import disputed_fixes
+from concelier_pipeline.packages.products import Product
 from concelier_pipeline.packages.statements import by_package
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
@@ -118,7 +119,7 @@ def _ranges(scene: Scene) -> Iterator[StatedValue]:
 
 def _of_pair(pair: Paired) -> Iterator[StatedValue]:
     """One calls a version the fix, and the other calls it affected."""
-    for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product.intervals, pair.entries):
+    for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product, pair.entries):
         value, verdicts = DisputedVersion(pair.purl, version), ("affected", "unaffected")
         yield StatedValue(
             pair.member,
@@ -126,7 +127,7 @@ def _of_pair(pair: Paired) -> Iterator[StatedValue]:
             pair.product.author,
             verdicts[is_fixed_in_product],
             product=pair.product.name,
-            ranges=pair.product.intervals,
+            ranges=_bounds_of(pair.product),
         )
         for member, entries in pair.speakers:
             says = AffectedVersions(scheme_of(pair.package_key), entries).says(version).says
@@ -154,6 +155,12 @@ def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
             for member, entries in (one for source in sources for one in naming[source, dispute.key, dispute.release]):
                 if dispute.verdict_of(entries) == verdict:
                     yield StatedValue(member, version, verdict=verdict, ranges=_ranges_of(entries))
+
+
+def _bounds_of(product: Product) -> object:
+    """Returns what a claim's `ranges_hash` is made from. Stored decisions hold that hash, so its shape must stay."""
+    bounds = ((part.start, part.end, part.includes_start, part.includes_end) for part in product.intervals)
+    return tuple(dict.fromkeys(bounds))
 
 
 def _ranges_of(entries: list[Affected]) -> object:

@@ -9,6 +9,7 @@ from concelier_pipeline.linking.membership import Node
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.packages.statements import fixed_versions
 
 DUPLICATE = "duplicate"
 
@@ -32,9 +33,7 @@ class Side(NamedTuple):
 
     def fixes(self, package_key: str) -> set[str]:
         entries = (entry for record in self.records for entry in record.general.affected if entry.key == package_key)
-        return {
-            event["fixed"] for entry in entries for span in entry.ranges for event in span.events if "fixed" in event
-        }
+        return fixed_versions(entries)
 
 
 def duplicates(suspect: Side, candidates: Sequence[Side]) -> Iterator[tuple[str, Relationship]]:

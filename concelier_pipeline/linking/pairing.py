@@ -121,7 +121,8 @@ def _evidence(product: Product, key: str, speakers: Speakers, is_only_package: b
 def _shared_versions(product: Product, speakers: Speakers) -> list[str]:
     named = named_versions(entry for _, entries in speakers for entry in entries)
     bounds = {version.removeprefix("v").removesuffix("+incompatible") for role, version in named if role != "listed"}
-    return sorted(bounds.intersection(bound for one in product.intervals or () for bound in one[:2]) - {"0"})
+    of_product = (bound for interval in product.intervals for bound in (interval.start, interval.end))
+    return sorted(bounds.intersection(of_product) - {"0"})
 
 
 def _plain(name: str) -> str:

@@ -33,10 +33,6 @@ class Decision(WritesEveryKey, frozen=True):
     def followed(self) -> list[Claim]:
         return [one for one in self.claims if one.source == self.prefer and self.scorer in (None, one.scorer)]
 
-    def was_made_on(self, source: str, advisory_id: str) -> bool:
-        """It overrules no record that nobody looked at."""
-        return any((one.source, one.advisory_id) == (source, advisory_id) for one in self.claims)
-
     @property
     def in_words(self) -> str:
         if not self.prefer:

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import UNSET, Struct, UnsetType, defstruct, field
 
 from concelier_pipeline.model.linkset import Linkset, Relationship
-from concelier_pipeline.model.observation import Affected, Exploitation, Link, Observation, Severity, Weakness
+from concelier_pipeline.model.observation import Exploitation, Link, Observation, Severity, StatedAffected, Weakness
 from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown, shown_fields
 
 # The fields of a linkset that the contract puts in its cache entry, besides those of the entry's key.
@@ -20,7 +20,7 @@ class ObservedSeverity(Severity, frozen=True):
     cve: str | UnsetType = UNSET
 
 
-class ObservedAffected(Affected, frozen=True):
+class ObservedAffected(StatedAffected, frozen=True):
     cve: str | UnsetType = UNSET
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from concelier_pipeline.model.interval import Interval, ProductStatus
 from concelier_pipeline.model.shapes import OmitsDefaults, Time, shown
 
 # Raise this whenever a stored record would now give another observation. Each tenant then reads its records again.
-READER_VERSION = 4
+READER_VERSION = 5
 
 Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm"]
 Status = Literal["active", "withdrawn", "rejected"]
 System = Literal["cvssv2", "cvssv3", "cvssv4", "label"]
-ProductStatus = Literal["affected", "fixed", "unaffected", "unknown"]
 
 # The key in `Observation.by_cve` for a CSAF document's flaws that have no CVE.
 NO_CVE = ""
@@ -36,9 +36,12 @@ class Severity(OmitsDefaults, frozen=True):
 
 
 class Range(OmitsDefaults, frozen=True):
-    """One range in its format's own words. By `type`, `events` holds:
+    """One range in its format's own words, which is kept for display. Its meaning is in `Affected.intervals`.
+
+    By `type`, `events` holds:
 
     - `SEMVER`, `ECOSYSTEM`, `GIT`: OSV's events, such as `{"introduced": "1.0"}`.
+    - `GO_CUSTOM`: the same, from the `custom_ranges` of Go's database.
     - `CVE5`: one `versions[]` entry (`version`, `status`, `versionType`, `lessThan`, `lessThanOrEqual`),
       then its changes (`at`, `status`).
     - `CPE`: one item with NVD's bounds (`versionStartIncluding` and so on).
@@ -50,8 +53,8 @@ class Range(OmitsDefaults, frozen=True):
     repo: str | None = None
 
 
-class Affected(OmitsDefaults, frozen=True):
-    """What a record says of one package or product."""
+class StatedAffected(OmitsDefaults, frozen=True):
+    """What a record says of one package or product, as users see it in the observation's document."""
 
     ecosystem: str | None = None
     package: str | None = None
@@ -82,12 +85,23 @@ class Affected(OmitsDefaults, frozen=True):
     repo: str | None = None
 
 
+class Affected(StatedAffected, frozen=True):
+    """The same, with the reader's interpretation of its ranges."""
+
+    # The first interval that holds a version decides it. Each range gives at least one.
+    intervals: tuple[Interval, ...] = ()
+    # The reader had to drop part of the statement, so the versions that the rest leaves out are unknown.
+    partly_read: bool = False
+
+
 class CpeMatch(OmitsDefaults, frozen=True):
     criteria: str
     # False for a platform, which has to be there but is not at fault.
     vulnerable: bool = True
     # NVD's own keys, such as `versionEndExcluding`.
     bounds: dict[str, str] = {}
+    # What those bounds mean. None if there are none.
+    interval: Interval | None = None
 
 
 class CpeNode(OmitsDefaults, frozen=True):

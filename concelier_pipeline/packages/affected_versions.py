@@ -5,9 +5,16 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.statements import STATES, EntryVersions, named_versions, read_entries
-from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, VersionState, unknown
-from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key
+from concelier_pipeline.packages.statements import (
+    STATES,
+    EntryVersions,
+    fixed_versions,
+    named_versions,
+    read_entries,
+    timeline_of,
+)
+from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, Timeline, VersionState, unknown
+from concelier_pipeline.packages.versions import UNORDERED, in_order, sort_key, unordered_version
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
 _LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}
@@ -31,7 +38,7 @@ class AffectedVersions:
         self._entries = entries
         self._by_scheme: dict[str, list[EntryVersions]] = {}
         self._declares_semver = scheme not in _SEMVER_SCHEMES and any(
-            each.type == "SEMVER" for entry in entries for each in entry.ranges
+            interval.order == "semver" for entry in entries for interval in entry.intervals
         )
         named = set(named_versions(entries)) if scheme in _LAST_BUILD else set()
         self._epochs = sorted({text.partition(":")[0] for _, text in named if ":" in text})[:_MAX_EPOCHS]
@@ -39,7 +46,11 @@ class AffectedVersions:
 
     @cached_property
     def fixed(self) -> tuple[str, ...]:
-        return in_order(self._scheme, {text for role, text in named_versions(self._entries) if role == "fixed"})
+        return in_order(self._scheme, fixed_versions(self._entries))
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return timeline_of(self._scheme, self._entries)
 
     def says(self, version: str, epoch_known: bool = True) -> VersionState:
         if not epoch_known and ":" not in version and len(self._epochs) == 1:
@@ -57,7 +68,8 @@ class AffectedVersions:
         for other, doubt in self._other_readings(version):
             if other.says != state.says:
                 return unknown(doubt)
-        return state
+        # Only the whole timeline tells whether an unsaid version comes after a fix.
+        return self._timeline.at(sort_key(self._scheme, version)) if state == SILENT and self.fixed else state
 
     def _other_readings(self, version: str) -> Iterator[tuple[VersionState, str]]:
         scheme = self._scheme
@@ -84,16 +96,24 @@ class AffectedVersions:
 
     def _at(self, scheme: str, version: str, side: int = AT) -> VersionState:
         if (key := sort_key(scheme, version)) is None:
-            listed = [STATES[one.status] for one in self._entries if version in one.versions or _holds_all(one)]
-            return max(listed, default=unknown(f"the version {version[:80]!r} cannot be ordered"))
+            named = (state for entry in self._entries for state in _states_without_order(entry, version))
+            return max(named, default=unknown(unordered_version(version)))
         if scheme not in self._by_scheme:
             self._by_scheme[scheme] = read_entries(scheme, self._entries)
         return max([entry.at(key, side) for entry in self._by_scheme[scheme]], default=SILENT)
 
 
-def _holds_all(entry: Affected) -> bool:
-    """Every version is affected, as of malware, so no order is needed."""
-    if not entry.ranges and not entry.versions:
-        return entry.default_status == entry.status == "affected"
-    endless = (each.type != "GIT" and each.events == ({"introduced": "0"},) for each in entry.ranges)
-    return any(endless) and not entry.last_known_affected
+def _states_without_order(entry: Affected, version: str) -> Iterator[VersionState]:
+    """Yields what the entry says of a version that has no place in the order.
+
+    It may name that very text, or call every version affected, as a malware notice does.
+    """
+    if version in entry.versions:
+        yield STATES[entry.status]
+    if not entry.ranges and not entry.versions and entry.default_status == entry.status == "affected":
+        yield AFFECTED
+    for interval in entry.intervals:
+        if interval.status == "affected" and interval.order != "commit" and not interval.doubt:
+            is_named = interval.is_single_version and interval.start == version
+            if is_named or not (interval.start or interval.end):
+                yield AFFECTED

@@ -1,7 +1,6 @@
 """The versions in CPEs: their order, and the two ways to write an update."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 
 from concelier_pipeline.packages.cpes import ANY, NA, Cpe
@@ -37,13 +36,6 @@ def version_order(version: str) -> _Order | None:
             else:
                 order.append((_AFTER_RELEASE if word else _RELEASE, 0, word))
     return tuple(order)
-
-
-def in_cpe_order(versions: Iterable[str], above: str | None = None) -> list[str]:
-    """Without those that have no place in the order."""
-    least = version_order(above or "") or ()
-    orders = {version: order for version in sorted(versions) if (order := version_order(version)) and order > least}
-    return sorted(orders, key=orders.__getitem__)
 
 
 def split_update(version: str) -> tuple[str, str | None]:

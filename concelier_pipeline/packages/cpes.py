@@ -7,7 +7,6 @@ from urllib.parse import unquote
 
 from concelier_pipeline.model.observation import Statements
 
-BOUNDS = ("versionStartIncluding", "versionStartExcluding", "versionEndIncluding", "versionEndExcluding")
 # Any value, and "does not apply".
 ANY, NA = "*", "-"
 MAX_CPE_LENGTH = 1000
@@ -36,6 +35,11 @@ class Cpe(NamedTuple):
     def key(self) -> str:
         """Equal for all versions and editions of one product."""
         return f"{self.part}:{self.vendor}:{self.product}"
+
+    @property
+    def has_wildcard_version(self) -> bool:
+        """Tells whether the version is a pattern such as `1.*`."""
+        return self.version != ANY and ("*" in self.version or "?" in self.version)
 
 
 def is_cpe(text: str) -> bool:

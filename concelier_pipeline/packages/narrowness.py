@@ -37,8 +37,12 @@ def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]
 
 def without_enumeration(entry: Affected) -> Affected:
     """Beside an OSV range, `versions` only spells it out, and a source should not rank by whether it does."""
-    spelled_out = entry.versions and any(each.type in ("SEMVER", "ECOSYSTEM") for each in entry.ranges)
+    spelled_out = entry.versions and entry.default_status != "unknown" and _has_version_range(entry)
     return replace(entry, versions=()) if spelled_out else entry
+
+
+def _has_version_range(entry: Affected) -> bool:
+    return any(interval.order != "commit" for interval in entry.intervals)
 
 
 def without_spelled_out_versions(entry: Affected) -> Affected:

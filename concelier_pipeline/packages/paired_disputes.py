@@ -10,45 +10,34 @@ from itertools import chain
 
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.disputed_versions import fits_go_module
-from concelier_pipeline.packages.products import Interval
-from concelier_pipeline.packages.statements import merged, named_versions, timeline_of
-from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, BEFORE, UNAFFECTED, Span, Timeline, VersionState
+from concelier_pipeline.packages.products import Product
+from concelier_pipeline.packages.statements import fixed_versions, merged, named_versions, timeline_of
+from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, PAST_FIX, UNAFFECTED, Says, Timeline, VersionState
 from concelier_pipeline.packages.versions import in_order, scheme_of, sort_key
 
 _NUMBERS = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9})*)")
 _GO_COMMIT = re.compile(r"[0-9]{14}-[0-9a-f]{12}")
 
 
-def product_line(scheme: str, intervals: Sequence[Interval]) -> Timeline | None:
-    """None unless the package's version order takes every bound."""
-    spans = []
-    for start, end, includes_start, includes_end in intervals:
-        low, high = (sort_key(scheme, text) if text else None for text in (start, end))
-        if (start and low is None) or (end and high is None):
-            return None
-        first = None if low is None else (low, BEFORE if includes_start else AFTER)
-        spans.append(Span(first, None if high is None else (high, AFTER if includes_end else BEFORE), AFFECTED))
-    return Timeline(spans)
-
-
 def disputed_fixes(
-    package_key: str, intervals: Sequence[Interval] | None, by_source: Sequence[Sequence[Sequence[Affected]]]
+    package_key: str, product: Product, by_source: Sequence[Sequence[Sequence[Affected]]]
 ) -> list[tuple[str, bool]]:
     """Each side's newest disputed fix, and whether that side is the product. `by_source` has each record's entries."""
     scheme = scheme_of(package_key)
-    # With no end, it only means that no fix was known when the record was written.
-    if not intervals or not all(one.end for one in intervals) or not (product := product_line(scheme, intervals)):
+    line = timeline_of(scheme, product.entries)
+    # A range with no end only means that no fix was known when the record was written.
+    if line.states[-1].says >= Says.UNKNOWN:
         return []
-    product_ends = [one.end for one in intervals if one.end]
-    product_fixes = [one.end for one in intervals if one.end and not one.includes_end]
+    product_ends = [interval.end for interval in product.intervals if interval.end]
+    product_fixes = sorted(fixed_versions(product.entries).intersection(product_ends))
     found = []
     for records in by_source:
         package = merged([timeline_of(scheme, entries) for entries in records])
         named = list(named_versions(chain.from_iterable(records)))
         package_fixes = [text for role, text in named if role == "fixed" and _at(scheme, package, text) == UNAFFECTED]
         package_ends = [text for role, text in named if role != "listed"]
-        found += [(fix, True) for fix in _contested(scheme, product_fixes, product, package, package_ends)]
-        found += [(fix, False) for fix in _contested(scheme, package_fixes, package, product, product_ends)]
+        found += [(fix, True) for fix in _contested(scheme, product_fixes, line, package, package_ends)]
+        found += [(fix, False) for fix in _contested(scheme, package_fixes, package, line, product_ends)]
     by_side = [
         in_order(scheme, {fix for fix, its_side in found if its_side == side and _can_exist(package_key, fix)})
         for side in (False, True)
@@ -67,7 +56,7 @@ def _at(scheme: str, line: Timeline, version: str) -> VersionState | None:
 
 def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, their_ends: list[str]) -> Iterator[str]:
     for fix in fixes:
-        if _at(scheme, ours, fix) == AFFECTED or _at(scheme, theirs, fix) != AFFECTED:
+        if _at(scheme, ours, fix) not in (UNAFFECTED, PAST_FIX) or _at(scheme, theirs, fix) != AFFECTED:
             continue
         place = sort_key(scheme, fix), AT
         high = next(span.high for span in theirs.spans() if span.high is None or place < span.high)

@@ -1,16 +1,17 @@
-"""What one observation's entries for one package and release say, whatever their format."""
+"""What one record's entries for one package say along its line of versions, whatever the record's format."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from concelier_pipeline.model.observation import Affected, Range
-from concelier_pipeline.packages.cve_ranges import cve_spans
-from concelier_pipeline.packages.osv_ranges import osv_spans
-from concelier_pipeline.packages.text_ranges import constraints, text_spans
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.interval_spans import span_of
 from concelier_pipeline.packages.timeline import (
     AFFECTED,
     AT,
+    BEFORE,
+    PAST_FIX,
     SILENT,
     UNAFFECTED,
+    Says,
     Span,
     Timeline,
     VersionState,
@@ -26,15 +27,15 @@ STATES = {
     "affected": AFFECTED,
     "fixed": UNAFFECTED,
     "unaffected": UNAFFECTED,
-    "unknown": unknown("the source is still investigating"),
+    "unknown": unknown("the source states that it does not know"),
 }
-_DAMAGED = unknown("part of the source's statement could not be read")
-_BY_COMMIT = unknown("the range is given by git commits alone")
+_PARTLY_READ = unknown("part of the source's statement could not be read")
 _NO_VERSIONS = unknown("the source names the package but no versions")
+_READ_BY_EARLIER_RELEASE = unknown("an earlier release read this record; `concelier run` reads it again")
 
 
 def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affected]]:
-    """By key and release. Products that are no package are left out."""
+    """Groups the entries by package key and release. Products that are no package are left out."""
     groups: dict[tuple[str, str], list[Affected]] = {}
     for entry in entries:
         if entry.key:
@@ -43,7 +44,7 @@ def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affect
 
 
 class EntryVersions:
-    """One entry. To ask it about a version costs far less than to lay out its timeline."""
+    """One entry in one version order. To ask it about a version costs far less than to lay out its timeline."""
 
     __slots__ = ("_listed", "_scheme", "_spans", "_state", "_versions")
 
@@ -70,76 +71,81 @@ class EntryVersions:
 
 
 def read_entries(scheme: str, entries: Sequence[Affected]) -> list[EntryVersions]:
-    # Beside a range of versions, a range of commits only says the same in other terms.
-    has_version_range = any(not _by_commit(each) for entry in entries for each in entry.ranges)
+    has_version_range = any(
+        interval.order != "commit" and not (interval.is_single_version and interval.start_word == interval.end_word)
+        for entry in entries
+        for interval in entry.intervals
+    )
     return [EntryVersions(scheme, entry, has_version_range) for entry in entries]
 
 
 def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
-    return merged([entry.timeline() for entry in read_entries(scheme, entries)])
+    """Lays out what one record's entries say together."""
+    line = merged([entry.timeline() for entry in read_entries(scheme, entries)])
+    return _with_fixes_carried_on(scheme, line, entries) if SILENT in line.states[1:] else line
 
 
 def merged(lines: Sequence[Timeline]) -> Timeline:
     return lines[0] if len(lines) == 1 else strongest(span for line in lines for span in line.spans())
 
 
-def _by_commit(version_range: Range) -> bool:
-    return version_range.type == "GIT"
+def _with_fixes_carried_on(scheme: str, line: Timeline, entries: Sequence[Affected]) -> Timeline:
+    """Marks the unsaid versions from each fix up to the next versions that are or may be affected.
 
-
-def _default(entry: Affected) -> VersionState:
-    if entry.default_status != "unknown":
-        return STATES[entry.default_status]
-    # OSV lists all that is affected, so there the rest is open only where the reader had to drop something.
-    is_osv = entry.ecosystem or any(each.type not in ("CVE5", "CSAF") for each in entry.ranges)
-    return _DAMAGED if is_osv else SILENT
+    Most CVE records say only that versions below 1.5 are affected, and leave all others unsaid. If each such record
+    made version 9.0 unknown, a product's newest release would have as many findings as its oldest.
+    """
+    named = (interval.fix for entry in entries for interval in entry.intervals)
+    fixes = [(key, BEFORE) for fix in named if fix and (key := sort_key(scheme, fix)) is not None]
+    spans, follows_flaw, follows_fix = [], False, False
+    for span in line.spans():
+        if span.state.says >= Says.UNKNOWN:
+            follows_flaw, follows_fix = True, False
+        elif follows_flaw and span.low in fixes:
+            follows_fix = True
+        spans.append(span._replace(state=PAST_FIX) if follows_fix and span.state == SILENT else span)
+    return Timeline(spans)
 
 
 def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
-    """All but the listed versions, which come before these."""
-    state, default = STATES[entry.status], _default(entry)
-    if not entry.versions and not entry.ranges:
-        if entry.default_status != "unknown":
-            return [everywhere(default)]
-        return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
-    spans = []
-    for each in entry.ranges:
-        if each.type in ("SEMVER", "ECOSYSTEM"):
-            spans += osv_spans(scheme, each, state, entry.last_known_affected)
-        elif each.type == "CSAF":
-            spans += [span for item in each.events for span in text_spans(scheme, item.get("range", ""), state)]
-        elif each.type not in ("CVE5", "GIT"):
-            spans.append(everywhere(unknown(f"a range of type {each.type[:80]!r} cannot be evaluated")))
-        elif _by_commit(each) and not has_version_range:
-            spans.append(everywhere(_BY_COMMIT))
-    # What can be evaluated comes before what cannot.
-    spans.sort(key=lambda span: span.state != state)
-    if cve_ranges := [each for each in entry.ranges if each.type == "CVE5"]:
-        spans += cve_spans(scheme, cve_ranges)
-    return [*spans, everywhere(default)]
+    """Returns the entry's spans, of which the first that holds a version decides. Listed versions come before them."""
+    if not entry.intervals:
+        if entry.ranges:
+            return [everywhere(_READ_BY_EARLIER_RELEASE)]
+        if not entry.versions and entry.default_status == "unknown":
+            return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
+    # Beside a range of versions, a range of commits only says the same in other terms.
+    intervals = [interval for interval in entry.intervals if interval.order != "commit" or not has_version_range]
+    spans = [span for interval in intervals if (span := span_of(scheme, interval, STATES[interval.status]))]
+    if len(spans) > 1 and len({interval.status for interval in intervals}) == 1:
+        # The intervals all say the same, so one that cannot be evaluated casts no doubt on those that can.
+        spans.sort(key=lambda span: span.state.says == Says.UNKNOWN)
+    if entry.partly_read:
+        return [*spans, everywhere(_PARTLY_READ)]
+    return [*spans, everywhere(SILENT if entry.default_status == "unknown" else STATES[entry.default_status])]
 
 
 def named_versions(entries: Iterable[Affected]) -> Iterator[tuple[str, str]]:
-    """Each version that the entries name, after its role: `fixed`, `listed` or `bound`."""
+    """Yields each version that the entries name, after its role: `fixed`, `listed` or `bound`."""
     for entry in entries:
         role = "fixed" if entry.status == "fixed" else "listed"
         yield from ((role, version) for version in entry.versions)
-        for each in entry.ranges:
-            if each.type == "CVE5":
-                yield from _cve_versions(each)
-            elif each.type == "CSAF":
-                yield from (("bound", text) for item in each.events for _, text in constraints(item.get("range", "")))
-            elif not _by_commit(each):
-                for event in each.events:
-                    yield from (("fixed" if kind == "fixed" else "bound", text) for kind, text in event.items())
+        for interval in entry.intervals:
+            fix = interval.fix
+            for bound in (interval.start, interval.end) if interval.order != "commit" else ():
+                if bound and "*" not in bound:
+                    yield "fixed" if bound == fix else "bound", bound
 
 
-def _cve_versions(cve_range: Range) -> Iterator[tuple[str, str]]:
-    for item in cve_range.events:
-        if item.get("versionType") == "git":
-            return
-        # A fix ends an affected range, or is where an unaffected stretch begins.
-        fixes = {"affected": "lessThan", "unaffected": "at" if "at" in item else "version"}.get(item.get("status", ""))
-        for field in ("version", "lessThan", "lessThanOrEqual", "at"):
-            if (text := item.get(field, "").strip()) not in ("", "0") and "*" not in text:
-                yield "fixed" if field == fixes else "bound", text
+def spelled_versions(entries: Sequence[Affected]) -> list[str]:
+    """Returns the text of every place at which the entries' timeline can be cut, wildcards such as `2.*` included."""
+    bounds = (bound for entry in entries for part in entry.intervals for bound in (part.start, part.end) if bound)
+    return [*bounds, *(version for entry in entries for version in entry.versions)]
+
+
+def fixed_versions(entries: Iterable[Affected]) -> set[str]:
+    fixes: set[str] = set()
+    for entry in entries:
+        fixes.update(entry.versions if entry.status == "fixed" else ())
+        fixes.update(fix for interval in entry.intervals if (fix := interval.fix))
+    return fixes

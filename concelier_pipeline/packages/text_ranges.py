@@ -1,34 +1,23 @@
-"""Ranges written as text: `vers:npm/>=1.0|<2.0`, or loosely `>= 1.0, < 2.0`."""
+"""Reads a range that is written as text: `vers:npm/>=1.0|<2.0`, or loosely `>= 1.0, < 2.0`."""
 
 import re
 from urllib.parse import unquote
 
-from concelier_pipeline.packages.timeline import (
-    AFTER,
-    BEFORE,
-    SILENT,
-    Cut,
-    Span,
-    Timeline,
-    VersionState,
-    everywhere,
-    only,
-    unknown,
-)
+from msgspec.structs import replace
+
+from concelier_pipeline.model.interval import Interval
+from concelier_pipeline.packages.interval_spans import span_of, unreadable
+from concelier_pipeline.packages.timeline import AFTER, AT, BEFORE, Span, VersionState
 from concelier_pipeline.packages.versions import sort_key
 
 _CONSTRAINT = re.compile(r"(<=|>=|!=|<|>|=)?([^<>=! ]+)")
 _SEPARATOR = re.compile(r"[|,]|(?<=[^<>=!|,])(?=[<>])")
 _PADDED_SIGN = re.compile(r" ?([<>=!|,]) ?")
-_SIDES = {">=": BEFORE, ">": AFTER, "<": BEFORE, "<=": AFTER}
-
-
-def unreadable(text: str) -> VersionState:
-    return unknown(f"the source's version {text[:80]!r} cannot be ordered")
+_SIDES = {">=": BEFORE, ">": AFTER, "<": BEFORE, "<=": AFTER, "=": AT, "!=": AT}
 
 
 def constraints(text: str) -> list[tuple[str, str]]:
-    """Operators with their versions. Empty if the text is anything else."""
+    """Splits the text into operators with their versions. The list is empty if the text is anything else."""
     text = _PADDED_SIGN.sub(r"\1", " ".join(text.split()))
     if text.startswith("vers:"):
         text = text.partition("/")[2]
@@ -36,26 +25,40 @@ def constraints(text: str) -> list[tuple[str, str]]:
     return [(part[1] or "=", unquote(part[2])) for part in found if part] if all(found) else []
 
 
-def text_spans(scheme: str, text: str, state: VersionState) -> list[Span]:
+def text_intervals(scheme: str, text: str) -> list[Interval]:
+    """Returns the intervals that the text describes. Text that cannot be read gives one interval, with a doubt."""
     parts = constraints(text)
     if parts == [("=", "*")]:
-        return [everywhere(state)]
-    parsed = [(sort_key(scheme, version), operator) for operator, version in parts]
-    if not parsed or any(version is None for version, _ in parsed):
-        return [everywhere(unreadable(text))]
+        return [Interval(text=text)]
+    cannot_be_read = [Interval(doubt=unreadable(text).reason, text=text)]
+    keyed = [(sort_key(scheme, version), _SIDES[sign], sign[0] == ">", sign, version) for sign, version in parts]
+    if not keyed or any(key is None for key, *_ in keyed):
+        return cannot_be_read
+    ordered = [(sign, version) for *_, sign, version in sorted(keyed)]
 
-    excluded = [only(version, SILENT) for version, operator in parsed if operator == "!="]
-    spans = [only(version, state) for version, operator in parsed if operator == "="]
-    bounds = sorted(((version, _SIDES[sign]), sign[0] == ">") for version, sign in parsed if sign in _SIDES)
-    low: Cut | None = None
-    for index, (cut, opens) in enumerate(bounds):
-        # Two lower or two upper bounds in a row leave open which versions are meant.
-        if index and opens == bounds[index - 1][1]:
-            return [everywhere(unreadable(text))]
-        if opens:
-            low = cut
+    # The text starts inside an interval if its lowest bound is an upper one, or if it only excludes versions.
+    bounds = [sign for sign, _ in ordered if sign[0] in "<>"]
+    starts_inside = bounds[0][0] == "<" if bounds else all(sign == "!=" for sign, _ in ordered)
+    current = Interval(text=text) if starts_inside else None
+    intervals = []
+    for sign, version in ordered:
+        if sign == "=":
+            intervals.append(Interval(version, version, sign, sign, includes_end=True, text=text))
+        elif sign == "!=":
+            if current:
+                intervals.append(replace(current, end=version, end_word=sign, names_fix=False))
+                current = Interval(version, start_word=sign, includes_start=False, text=text)
+        elif sign[0] == ">" and not current:
+            current = Interval(version, start_word=sign, includes_start=sign == ">=", text=text)
+        elif sign[0] == "<" and current:
+            intervals.append(replace(current, end=version, end_word=sign, includes_end=sign == "<="))
+            current = None
         else:
-            spans.append(Span(low, cut, state))
-    if (bounds and bounds[-1][1]) or not spans:
-        spans.append(Span(low, None, state))
-    return [span for span in Timeline(excluded + spans).spans() if span.state != SILENT] or [everywhere(SILENT)]
+            # Two lower or two upper bounds in a row leave open which versions are meant.
+            return cannot_be_read
+    return [*intervals, current] if current else intervals
+
+
+def text_spans(scheme: str, text: str, state: VersionState) -> list[Span]:
+    """Places the text's intervals on the line of versions, with this state."""
+    return [span for interval in text_intervals(scheme, text) if (span := span_of(scheme, interval, state))]

@@ -25,6 +25,8 @@ class VersionState(NamedTuple):
 AFFECTED = VersionState(Says.AFFECTED)
 UNAFFECTED = VersionState(Says.UNAFFECTED)
 SILENT = VersionState(Says.NOTHING, "the source says nothing of this version")
+# The source says nothing of this version either, but it is no finding, since it comes after the source's fix.
+PAST_FIX = VersionState(Says.NOTHING, "the source names an earlier version as the fix, and says nothing of this one")
 
 
 def unknown(reason: str) -> VersionState:

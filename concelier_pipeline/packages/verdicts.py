@@ -10,13 +10,14 @@ from msgspec import Struct
 
 from concelier_pipeline.model.observation import Affected, Severity
 from concelier_pipeline.packages.affected_versions import AffectedVersions
+from concelier_pipeline.packages.cpe_configurations import NO_VERSION as NO_CPE_VERSION
 from concelier_pipeline.packages.disputed_versions import fits_go_module
 from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
 from concelier_pipeline.packages.parallel_lines import BuildLine, Fit, KnownLines, Rank, fit_of, nearness
 from concelier_pipeline.packages.query import Lookup, PackageQuery
 from concelier_pipeline.packages.releases import stated_base
-from concelier_pipeline.packages.timeline import SILENT, Says, VersionState, unknown
-from concelier_pipeline.packages.versions import in_order, scheme_of
+from concelier_pipeline.packages.timeline import PAST_FIX, SILENT, Says, VersionState, unknown
+from concelier_pipeline.packages.versions import CPE_SCHEME, in_order, scheme_of
 
 Verdict = Literal["affected", "unaffected", "unknown"]
 
@@ -47,6 +48,19 @@ class Judgement(Struct, frozen=True, gc=False):
     closeness: tuple[int, int] = (0, 0)
     # It may be about another package or line, so its fixes are no upgrades.
     doubtful: bool = False
+    # It is silent, but names an earlier version as the fix.
+    past_fix: bool = False
+
+    @property
+    def gravity(self) -> int:
+        """Orders the judgements of one record, as `Says` orders its statements."""
+        if self.silent:
+            return -1 if self.past_fix else 0
+        return ("unaffected", "unknown", "affected").index(self.verdict) + 1
+
+
+def verdict_for(state: VersionState) -> Verdict:
+    return _VERDICTS.get(state.says, "unknown")
 
 
 class _Spoken(NamedTuple):
@@ -59,8 +73,9 @@ class _Spoken(NamedTuple):
 class PackageStatement:
     """One observation's entries for one package key. Keep it: each line is compiled once, when first asked for."""
 
-    def __init__(self, entries: Sequence[Affected]) -> None:
-        self._key = (entries[0].key if entries else None) or ""
+    def __init__(self, entries: Sequence[Affected], key: str = "") -> None:
+        """A product's `key` must be given. A package's is in its entries."""
+        self._key = key or (entries[0].key if entries else None) or ""
         self._kind, self._scheme = key_type(self._key), scheme_of(self._key)
         self._entries = entries
         self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
@@ -94,6 +109,9 @@ class PackageStatement:
         applying = [_EVERYWHERE] * (general is not None) + [one.line for one in spoken]
         speaking = {one.line.release: one.state for one in spoken if one.state.says != Says.NOTHING}
         state = max(general or SILENT, _agreed(spoken))
+        if state.says == Says.NOTHING:
+            unsaid = [*filter(None, [general]), *(one.state for one in spoken)]
+            state = PAST_FIX if set(unsaid) == {PAST_FIX} else SILENT
         entries = [entry for line in applying for entry in lines[line]]
         # A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions.
         if not applying or (state.says == Says.NOTHING and all(self._is_aside(entry, lookup) for entry in entries)):
@@ -105,7 +123,7 @@ class PackageStatement:
         closest = spoken[0] if asked and spoken and state != general else None
         is_marked = closest and closest.fit.rank >= Rank.MARKED
         return Judgement(
-            _VERDICTS.get(state.says, "unknown"),
+            verdict_for(state),
             self._fixed(applying),
             state.reason or None,
             lookup.version,
@@ -116,6 +134,7 @@ class PackageStatement:
             line=closest.fit.name if closest else "",
             closeness=closest.closeness if closest else (0, 0),
             doubtful=bool(doubt),
+            past_fix=state == PAST_FIX,
         )
 
     def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
@@ -139,7 +158,9 @@ class PackageStatement:
         return closest
 
     def _says(self, line: BuildLine, lookup: Lookup) -> VersionState:
-        return self._statement(line).says(lookup.version, lookup.epoch_known) if lookup.version else _NO_VERSION
+        if not lookup.version:
+            return NO_CPE_VERSION if self._scheme == CPE_SCHEME else _NO_VERSION
+        return self._statement(line).says(lookup.version, lookup.epoch_known)
 
     @staticmethod
     def _is_aside(entry: Affected, lookup: Lookup) -> bool:
@@ -161,8 +182,8 @@ class PackageStatement:
 
 def _erratum_fix(entry: Affected) -> str:
     """The fix, if all that the entry says is that every earlier build is affected."""
-    events = [event for span in entry.ranges for event in span.events]
-    return events[1].get("fixed", "") if len(events) == 2 and events[0].get("introduced") == "0" else ""
+    is_one_interval = len(entry.intervals) == 1 and not entry.intervals[0].start
+    return (entry.intervals[0].fix or "") if is_one_interval else ""
 
 
 def _agreed(spoken: list[_Spoken]) -> VersionState:

@@ -6,11 +6,15 @@ from functools import cache, cmp_to_key, lru_cache
 from typing import Any
 
 from concelier_pipeline.packages import sort_keys
+from concelier_pipeline.packages.cpe_versions import version_order
 from concelier_pipeline.packages.identity import key_type
 
 MAX_VERSION_LENGTH = 128
 # The scheme of an ecosystem with no known order. Only ranges that declare themselves SemVer are evaluated there.
 UNORDERED = "unordered"
+# The scheme of a product that is no package, and also the type in its key. No purl type has a space.
+CPE_SCHEME = "cpe name"
+DISTRIBUTION_SCHEMES = ("apk", "deb", "rpm")
 
 # Compares with any other of its scheme. Equal ones need not hash alike.
 SortKey = Any
@@ -73,6 +77,7 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     "apk": sort_keys.apk,
     "bitnami": sort_keys.bitnami,
     "composer": sort_keys.composer,
+    CPE_SCHEME: version_order,
     "deb": _deb,
     "dotted": sort_keys.dotted,
     "gem": _gem,
@@ -113,6 +118,11 @@ def _parsed(scheme: str, version: str) -> SortKey | None:
         return _SCHEMES[scheme](version)
     except ValueError:
         return None
+
+
+def unordered_version(version: str) -> str:
+    """Returns the reason that is given where a queried version has no place in its order."""
+    return f"the version {version[:80]!r} cannot be ordered"
 
 
 def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:

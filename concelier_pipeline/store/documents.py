@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, UnsetType
-from msgspec.structs import asdict, fields
+from msgspec.structs import asdict, astuple, fields
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.documents import (
@@ -21,13 +21,15 @@ from concelier_pipeline.model.documents import (
     Stamps,
 )
 from concelier_pipeline.model.linkset import Linkset, Relationship
-from concelier_pipeline.model.observation import Observation, Statements
+from concelier_pipeline.model.observation import Observation, StatedAffected, Statements
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.shapes import shown_fields
 from concelier_pipeline.store.packing import decompress, unpack_observation
 from concelier_pipeline.store.tables import LinksetRow, ObservationRow
 
 _PIECE_BYTES = 1 << 20
+# An entry's later fields are the reader's interpretation, which documents leave out.
+_STATED = StatedAffected.__struct_fields__
 _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
 _UNSTORED_DEFAULTS = {field.encode_name: field.default for field in fields(Linkset) if not field.required}
 
@@ -72,7 +74,7 @@ def _parts(observation: Observation) -> list[tuple[str | UnsetType, Statements]]
 
 
 def _products(cve: str | UnsetType, part: Statements) -> list[ObservedAffected]:
-    return [ObservedAffected(**asdict(one), cve=cve) for one in part.affected]
+    return [ObservedAffected(**dict(zip(_STATED, astuple(entry), strict=False)), cve=cve) for entry in part.affected]
 
 
 def _without_products(tenant: str, row: ObservationRow, observation: Observation, policy: Policy) -> dict[str, Any]:

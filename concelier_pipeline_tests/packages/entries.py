@@ -1,5 +1,6 @@
 """Short ways to write what a record says."""
 
+from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.packages.parallel_lines import KnownLines
 from concelier_pipeline.packages.query import parse_query
@@ -8,7 +9,9 @@ from concelier_pipeline.packages.verdicts import PackageStatement
 
 def entry(purl, *ranges, versions=(), **fields):
     package = parse_query(purl).package
-    return Affected(purl=package.purl, key=package.key, ranges=ranges, versions=tuple(versions), **fields)
+    return with_intervals(
+        Affected(purl=package.purl, key=package.key, ranges=ranges, versions=tuple(versions), **fields)
+    )
 
 
 def osv(events, type="ECOSYSTEM"):

@@ -22,7 +22,7 @@ odd_text = st.lists(st.sampled_from(PIECES), max_size=6).map("".join).map("1".__
 odd_ranges = st.one_of(
     st.builds(
         Range,
-        st.sampled_from(["ECOSYSTEM", "SEMVER", "GIT", "CPE", "CVE5", "CSAF"]),
+        st.sampled_from(["ECOSYSTEM", "SEMVER", "GIT", "GO_CUSTOM"]),
         st.lists(
             st.dictionaries(st.sampled_from(["introduced", "fixed", "last_affected", "limit"]), odd_text, max_size=2),
             max_size=3,

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline_tests.packages.entries import ask, below, csaf, cve, entry, judge, osv, verdicts
@@ -56,8 +57,49 @@ def test_no_version_on_either_side_is_unknown():
     assert verdicts([entry(PYPI, default_status="unknown")], "1") == "?"
 
 
-def test_a_damaged_osv_statement_clears_nothing():
-    assert verdicts([below(PYPI, "2", default_status="unknown")], "1 2") == "A?"
+def test_a_damaged_statement_clears_nothing():
+    assert verdicts([below(PYPI, "2", default_status="unknown", partly_read=True)], "1 2") == "A?"
+
+
+def test_ranges_that_an_earlier_release_read_clear_nothing():
+    assert verdicts([replace(below(PYPI, "2"), intervals=())], "1 2") == "??"
+
+
+@pytest.mark.parametrize(
+    ("ranges", "after_a_fix"),
+    [
+        ([cve("2", lessThan="3")], "3 4 5 6"),
+        ([cve("2", lessThanOrEqual="3")], ""),
+        ([cve("2", lessThan="2.*")], ""),
+        ([cve("2", lessThan="3"), cve("5")], "3 4"),
+        ([cve("2", lessThanOrEqual="3"), cve("5", "unaffected")], "6"),
+        ([cve("1", "unaffected", lessThan="2"), cve("6")], ""),
+    ],
+)
+def test_an_unsaid_version_is_marked_from_a_fix_up_to_the_next_affected_one(ranges, after_a_fix):
+    for entries in ([ranges], [[stated] for stated in ranges]):
+        said = [entry(NPM, *of_entry, default_status="unknown") for of_entry in entries]
+        assert [version for version in "123456" if ask(said, version).past_fix] == after_a_fix.split()
+
+
+@pytest.mark.parametrize(
+    ("standard", "custom", "versions", "expected"),
+    [
+        ("introduced=0", "introduced=0 fixed=0.7.22", "0.7.21 0.7.22", "A-"),
+        ("introduced=0", "introduced=6.0.0 fixed=6.2.0 introduced=7.0.0 fixed=7.1.0", "0.0.0-1 6.1 6.2 7.0 8", "AA-A-"),
+        ("introduced=1.5.0", "introduced=0 fixed=1.6.0", "1.4.0 1.5.0 1.6.0", "-A-"),
+        (
+            "introduced=0 fixed=0.17.7",
+            "introduced=0 fixed=17.0.7 introduced=18.0.0 fixed=18.0.5",
+            "0.17.7 18.0.1",
+            "-A",
+        ),
+        ("introduced=0 fixed=3.1.3", "introduced=2.6.1", "3.0.0 3.1.3", "A-"),
+        ("introduced=0", "introduced=0 fixed=RELEASE.2024", "9.0.0", "A"),
+    ],
+)
+def test_the_custom_range_of_a_go_record_completes_its_standard_one(standard, custom, versions, expected):
+    assert verdicts([entry(GO, osv(standard, "SEMVER"), osv(custom, "GO_CUSTOM"))], versions) == expected
 
 
 def test_fixed_versions_come_in_order():
@@ -139,14 +181,24 @@ def test_a_source_package_is_judged_by_its_own_version():
         ([cve("1.5", "unaffected"), cve("1", lessThan="2")], "unaffected", "1.4 1.5", "A-"),
         ([cve("1", lessThan="9", changes=[("5", "affected"), ("3", "unaffected")])], "unknown", "2 3 5 9", "A-A."),
         ([cve("1", "unknown", lessThan="2")], "unaffected", "1 2", "?-"),
-        ([cve("1", lessThan="2", versionType="custom")], "unaffected", "1 3", "??"),
+        ([cve("1", lessThan="2", versionType="custom")], "unaffected", "1 3", "A-"),
+        ([cve("1", lessThan="2", versionType="date")], "unaffected", "1 3", "??"),
+        ([cve("1-1", lessThan="2-1", versionType="rpm")], "unaffected", "3", "?"),
+        ([cve("3", lessThan="2")], "unaffected", "1 4", "??"),
+        ([cve("1", lessThan="2.x")], "unaffected", "0.5 2.5", "-?"),
+        (
+            [cve("1", lessThan="*", changes=[("2.5", "unaffected"), ("3.2", "unaffected")])],
+            "unaffected",
+            "2.4 2.9 3.1 3.2 4",
+            "A-?--",
+        ),
         ([cve("1", lessThan="2", versionType="git")], "unaffected", "3", "?"),
-        ([cve("n/a", lessThan="2")], "unaffected", "1 2", "?-"),
+        ([cve("n/a", lessThan="2")], "unaffected", "1 2", "A-"),
         ([cve("1", lessThan="< 2")], "unaffected", "0.5 3", "-?"),
-        ([cve("2", lessThan="2")], "unaffected", "1 2", "?-"),
+        ([cve("2", lessThan="2")], "unaffected", "1 2", "A-"),
         ([cve(">= 1.0, < 2.0")], "unaffected", "0.5 1.5 2.0", "-A-"),
         ([cve("6.7.0-8.6.3")], "unaffected", "7.0.0", "?"),
-        ([cve("< 3.3.5"), cve("< 4.2.0")], "unaffected", "3.3.5 4.2.0", "?-"),
+        ([cve("< 3.3.5"), cve("< 4.2.0")], "unaffected", "3.0.0 3.3.5 4.2.0", "A?-"),
         ([cve("0")], "unaffected", "7.0.0", "?"),
     ],
 )

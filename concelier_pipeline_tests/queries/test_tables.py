@@ -3,9 +3,9 @@ import io
 
 import pytest
 
+from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
-from concelier_pipeline.queries.tables.intervals import intervals
 from concelier_pipeline_tests.support.records import osv
 
 
@@ -16,12 +16,12 @@ def events(text):
 @pytest.mark.parametrize(
     ("kind", "given", "expected"),
     [
-        ("SEMVER", events("introduced=0"), [("0", None)]),
-        ("SEMVER", events("introduced=0 fixed=1.0.0 introduced=2.0.0"), [("0", "1.0.0"), ("2.0.0", None)]),
+        ("SEMVER", events("introduced=0"), [(None, None)]),
+        ("SEMVER", events("introduced=0 fixed=1.0.0 introduced=2.0.0"), [(None, "1.0.0"), ("2.0.0", None)]),
         (
             "SEMVER",
             events("introduced=1.9.0 introduced=0 fixed=1.10.0 fixed=1.9.0"),
-            [("0", "1.9.0"), ("1.9.0", "1.10.0")],
+            [(None, "1.9.0"), ("1.9.0", "1.10.0")],
         ),
         ("SEMVER", events("last_affected=1.0.0 introduced=1.0.0"), [("1.0.0", "1.0.0")]),
         ("GIT", events("introduced=aa fixed=cc fixed=bb"), [("aa", "cc"), ("aa", "bb")]),
@@ -29,15 +29,15 @@ def events(text):
         (
             "CVE5",
             [{"version": "1", "lessThan": "3", "status": "affected"}, {"at": "2", "status": "unaffected"}],
-            [("1", "3"), ("2", "3")],
+            [("1", "2"), ("2", "3")],
         ),
         ("CPE", [{"versionEndIncluding": "4"}], [(None, "4")]),
-        ("CSAF", [{"range": "<5"}], [(None, None)]),
+        ("CSAF", [{"range": "<5"}], [(None, "5")]),
     ],
 )
 def test_a_range_is_cut_into_intervals(kind, given, expected):
-    found = intervals(Affected(key="npm:widget"), Range(kind, tuple(given)))
-    assert [(one.start[0], one.end[0]) for one in found] == expected
+    found = with_intervals(Affected(key="npm:widget", ranges=(Range(kind, tuple(given)),))).intervals
+    assert [(interval.start, interval.end) for interval in found] == expected
 
 
 @pytest.mark.parametrize(

@@ -87,8 +87,10 @@ def test_red_hats_products_are_asked_for_as_its_records_name_them(tenant, ask, e
     assert ids(ask("query", named(f"0:2-1.{build}", "heron", ecosystem))) == ["RHSA-x"]
 
 
-def test_a_followed_record_that_osv_cannot_express_displaces_no_other(tenant, ask, common_home):
-    spans = [{"version": start, "lessThan": end} for start, end in (("0", "1.0.0"), ("4.0.0", "4.*"))]
+def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(tenant, ask, common_home):
+    spans = [
+        {"version": start, "lessThan": end} for start, end in (("0", "1.0.0"), ("4.0.0", "4.*"), ("6.0.0", "soon"))
+    ]
     stated = cve_record(A, *(span | {"versionType": "semver", "status": "affected"} for span in spans))
     stated["containers"]["cna"]["affected"][0]["defaultStatus"] = "unaffected"
     tenant.run(RECORDS[0], stated)

@@ -1,4 +1,4 @@
-"""The linksets that speak of a package, with each member's claim, kept between queries."""
+"""The linksets that speak of a package or product, with each member's claim, kept between queries."""
 
 import threading
 from collections import OrderedDict, defaultdict
@@ -10,23 +10,31 @@ from msgspec.structs import replace
 
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import is_cve
+from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.linkset import Member, Place, Relationship
-from concelier_pipeline.model.observation import Affected, Observation, Range, Severity
+from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.databases import is_of_database
 from concelier_pipeline.packages.errata import fixes_no_flaw, flaws_behind, is_erratum
 from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys
 from concelier_pipeline.packages.parallel_lines import KnownLines
+from concelier_pipeline.packages.product_verdicts import ProductStatement, cpe_key_in, product_key, statements_about
 from concelier_pipeline.packages.verdicts import PackageStatement
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.packing import pack, unpack, unpack_observation
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS, LinksetRow
 
+_LINKSETS_AT_ONCE = 500
 # Weights are rough bytes.
 MAX_KEPT_WEIGHT = 128_000_000
 _PACKAGE_WEIGHT, _LINKSET_WEIGHT, _WEIGHT_PER_BYTE = 1000, 4000, 12
+
+
+Statement = PackageStatement | ProductStatement
 
 
 class _Reason(WritesEveryKey, frozen=True):
@@ -51,7 +59,7 @@ class Speaker(msgspec.Struct, frozen=True, gc=False):
 
     place: Place
     title: str | None
-    claim: PackageStatement
+    claim: Statement
     # It is one of the records of the ecosystem's own database.
     of_database: bool
     erratum: bool
@@ -70,6 +78,10 @@ class Candidate(msgspec.Struct, frozen=True, gc=False):
     # For a linkset that is under no CVE: the ids of the flaws that it passes on or fixes.
     behind: tuple[str, ...]
     weight: int
+
+
+# Each record's statements about one package or product, in order of precedence.
+_Stated = list[tuple[Place, ScopedMember, Statements]]
 
 
 class Candidates(NamedTuple):
@@ -132,34 +144,44 @@ def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Ha
     return found
 
 
+def index_tag(key: str) -> str:
+    """Returns the tag of the observations and linksets that name this package or product."""
+    return tags.cpe(cpe_key) if (cpe_key := cpe_key_in(key)) else tags.package(key)
+
+
 def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Candidate]]:
-    found = defaultdict(list)
-    if outlines := {row.key: outline_of(row) for row in catalog.about([tags.package(key) for key in package_keys])}:
+    found, wanted = defaultdict(list), list(map(index_tag, package_keys))
+    # A package's advisories often repeat one another's ranges, which are then compiled and judged once.
+    alike: dict[tuple[str | None, bytes], Statement] = {}
+    for rows in batched(catalog.about(wanted), _LINKSETS_AT_ONCE):
+        outlines = {row.key: outline_of(row) for row in rows}
         # Members that do not name the package play no part, and some are very large.
-        members = OneOf("id", {member.observation_id for one in outlines.values() for member in one.members})
-        naming = OneOf("tags", [tags.package(key) for key in package_keys])
-        rows = catalog.store.select(OBSERVATIONS, ("id", "derived"), members, naming)
-        observations = {observation_id: unpack_observation(derived) for observation_id, derived in rows}
-        # A package's advisories often repeat one another's ranges, which are then compiled and judged once.
-        alike: dict[bytes, PackageStatement] = {}
+        members = OneOf("id", {member.observation_id for outline in outlines.values() for member in outline.members})
+        stored = catalog.store.select(OBSERVATIONS, ("id", "derived"), members, OneOf("tags", wanted))
+        observations = {observation_id: unpack_observation(derived) for observation_id, derived in stored}
         for key, outline in outlines.items():
             for package_key, stated in _statements(key, outline, observations, package_keys).items():
-                speakers, weight = [], _LINKSET_WEIGHT
-                for place, member, entries in stated:
-                    if (packed := pack(entries)) not in alike:
-                        alike[packed] = PackageStatement(entries)
-                        weight += _WEIGHT_PER_BYTE * len(packed)
-                    speakers.append(_speaker(place, member, alike[packed], ecosystem_of(package_key)))
-                own_flaw = is_cve(key) or outline.covers
-                behind = (
-                    {} if own_flaw else {name: None for _, one, _ in stated for name in flaws_behind(one.observation)}
-                )
-                package = min(entries[0].purl or package_key for _, _, entries in stated)
-                found[package_key].append(Candidate(key, outline, package, speakers, tuple(behind), weight))
+                found[package_key].append(_candidate(key, outline, package_key, stated, alike))
     return found
 
 
-def _speaker(place: Place, member: ScopedMember, claim: PackageStatement, ecosystem: str) -> Speaker:
+def _candidate(
+    key: str, outline: Outline, package_key: str, stated: _Stated, alike: dict[tuple[str | None, bytes], Statement]
+) -> Candidate:
+    speakers, weight, cpe_key = [], _LINKSET_WEIGHT, cpe_key_in(package_key)
+    for place, member, statements in stated:
+        if (cpe_key, packed := pack(statements)) not in alike:
+            claim = ProductStatement(cpe_key, statements) if cpe_key else PackageStatement(statements.affected)
+            alike[cpe_key, packed] = claim
+            weight += _WEIGHT_PER_BYTE * len(packed)
+        speakers.append(_speaker(place, member, alike[cpe_key, packed], ecosystem_of(package_key)))
+    is_own_flaw = is_cve(key) or outline.covers
+    behind = () if is_own_flaw else (name for _, member, _ in stated for name in flaws_behind(member.observation))
+    names = (f"cpe:2.3:{cpe_key}" if cpe_key else about.affected[0].purl or package_key for *_, about in stated)
+    return Candidate(key, outline, min(names), speakers, tuple(dict.fromkeys(behind)), weight)
+
+
+def _speaker(place: Place, member: ScopedMember, claim: Statement, ecosystem: str) -> Speaker:
     record = member.observation
     of_database = is_of_database(record, ecosystem)
     words: tuple[Severity, ...] = ()
@@ -171,15 +193,16 @@ def _speaker(place: Place, member: ScopedMember, claim: PackageStatement, ecosys
 
 def _statements(
     key: str, outline: Outline, observations: dict[str, Observation], package_keys: set[str]
-) -> dict[str, list[tuple[Place, ScopedMember, list[Affected]]]]:
-    """By package, each record's entries that count in this linkset, in order of precedence."""
+) -> dict[str, _Stated]:
+    """Returns, by package or product, what each record says of it in this linkset."""
     members = [
         (m.observation_id, record, m.bundle)
         for m in outline.members
         if (record := observations.get(m.observation_id)) and not fixes_no_flaw(record)
     ]
     scoped = {(one.observation.source, one.observation.advisory_id): one for one in scope(key, members)}
-    by_package = defaultdict(list)
+    by_package: dict[str, _Stated] = defaultdict(list)
+    asks_for_products = any(map(cpe_key_in, package_keys))
     for place in outline.precedence:
         if member := scoped.get((place.source, place.advisory_id)):
             entries = defaultdict(list)
@@ -187,7 +210,10 @@ def _statements(
                 for package_key in package_keys.intersection((entry.key, *variant_keys(entry))):
                     entries[package_key].append(_as_found_under(package_key, entry))
             for package_key, of_package in entries.items():
-                by_package[package_key].append((place, member, of_package))
+                by_package[package_key].append((place, member, Statements(affected=tuple(of_package))))
+            for cpe_key in cpe_keys(member.counted) if asks_for_products else ():
+                if product_key(cpe_key) in package_keys and (about := statements_about(member.counted, cpe_key)):
+                    by_package[product_key(cpe_key)].append((place, member, about))
     return by_package
 
 
@@ -196,9 +222,7 @@ def _as_found_under(package_key: str, entry: Affected) -> Affected:
     if not entry.binaries:
         return entry
     version = next((built for name, built in entry.binaries if binary_key(entry.key or "", name) == package_key), None)
-    fixes = [event["fixed"] for span in entry.ranges for event in span.events if "fixed" in event]
+    fixes = [fix for interval in entry.intervals if (fix := interval.fix)]
     if version and len(fixes) == 1 and fixes[0] != version:
-        return replace(
-            entry, binaries=(), versions=(), ranges=(Range("ECOSYSTEM", ({"introduced": "0"}, {"fixed": version})),)
-        )
+        return replace(entry, binaries=(), versions=(), intervals=(Interval(end=version),))
     return replace(entry, binaries=())

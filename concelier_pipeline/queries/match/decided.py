@@ -1,12 +1,14 @@
-"""Findings, once the tenant's decisions are followed."""
+"""What a tenant's decisions on one flaw do. A match, the OSV protocol and the OSV mirror all ask here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
+from typing import Literal
 
 from msgspec.structs import replace
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.severity import BANDS, band_of_score
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -14,52 +16,89 @@ from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, s
 from concelier_pipeline.store.protocol import PAGE_SIZE
 
 
-def standing_decisions(catalog: Catalog, findings: Collection[Finding]) -> dict[str, dict[str, Decision]]:
-    """By the key of the flaw, and then by reason."""
+class StandingDecisions:
+    """The standing decisions on one flaw."""
+
+    def __init__(self, decisions: Iterable[Decision]) -> None:
+        self._by_reason = standing(decisions)
+
+    @property
+    def withdrawal(self) -> Decision | None:
+        """Returns the decision to follow a source that has withdrawn or rejected the flaw, if there is one."""
+        decision = self._by_reason.get("status-disagree")
+        statuses = {claim.value for claim in decision.followed} if decision else set()
+        return decision if statuses and "active" not in statuses else None
+
+    def followed_claims(self, package: str, release: str) -> list[Claim]:
+        """Returns what the followed source claimed in the dispute over this package's range, if it was a side."""
+        decision = self._by_reason.get("range-disagree")
+        return [claim for claim in decision.followed if _is_about(claim, package, release)] if decision else []
+
+    def overrules(self, source: str, advisory_id: str, package: str, release: str) -> bool:
+        """Tells whether another source is followed in place of this record, for this package and release.
+
+        A decision covers only what its author saw. One that was made on Debian 11 overrules nothing in Debian 12, and
+        it overrules no record that was not a side of the dispute.
+        """
+        if not self.followed_claims(package, release):
+            return False
+        decision = self._by_reason["range-disagree"]
+        sides = {(claim.source, claim.advisory_id) for claim in decision.claims if _is_about(claim, package, release)}
+        return source != decision.prefer and (source, advisory_id) in sides
+
+    def applied_to(self, finding: Finding, release: str) -> tuple[Finding, bool]:
+        """Returns the finding as decided, and whether it is cleared. Its claims all stay as they are."""
+        verdict = self._verdict(finding, release)
+        on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
+        bands = (_band(finding, decision) for decision in on_ratings if decision)
+        finding = replace(
+            finding,
+            verdict=finding.verdict if verdict is None or verdict == "unaffected" else verdict,
+            band=next(filter(None, bands), finding.band),
+            decisions=tuple(self._by_reason.values()),
+        )
+        return finding, verdict == "unaffected" or self.withdrawal is not None
+
+    def _verdict(self, finding: Finding, release: str) -> Literal["affected", "unknown", "unaffected"] | None:
+        """Returns the verdict once the overruled records are left out, or None if the decision does not change it."""
+        followed = {claim.source for claim in self.followed_claims(finding.package, release)}
+        speaking = [claim for claim in finding.claims if not claim.silent]
+        preferred = [claim for claim in speaking if claim.source in followed]
+        if any(claim.verdict == "affected" for claim in preferred):
+            return "affected"
+        clears = preferred and all(claim.verdict == "unaffected" and not claim.limited_to for claim in preferred)
+        remaining = {
+            claim.verdict
+            for claim in speaking
+            if not self.overrules(claim.source, claim.advisory_id, finding.package, release)
+        }
+        if not clears or "affected" in remaining:
+            return None
+        return "unknown" if "unknown" in remaining else "unaffected"
+
+
+def _is_about(claim: Claim, package: str, release: str) -> bool:
+    """Tells whether a claim is about this package, in this release or in all. A release's variants count as it."""
+    disputed = claim.disputed_version
+    if not disputed or disputed.package.lower() != package.lower():
+        return False
+    return disputed.release == release or disputed.release.partition(":")[0] in ("", release)
+
+
+def standing_decisions(catalog: Catalog, findings: Collection[Finding]) -> dict[str, StandingDecisions]:
+    """Returns the decisions on the flaws of these findings, by the key of the flaw."""
     keys = {fold(finding.advisory_id) for finding in findings if finding.conflicts}
     return {
-        key: standing(decisions)
+        key: StandingDecisions(decisions)
         for batch in (batched(keys, PAGE_SIZE) if keys and has_decisions(catalog) else ())
         for key, decisions in decisions_of(catalog, catalog.rows(batch).values()).items()
     }
 
 
-def followed(finding: Finding, by_reason: Mapping[str, Decision]) -> tuple[Finding, bool]:
-    """The finding, and whether it is cleared. Its claims all stay as they are."""
-    on_range, on_status = by_reason.get("range-disagree"), by_reason.get("status-disagree")
-    verdict = _verdict(finding, on_range) if on_range else None
-    bands = (
-        _band(finding, by_reason[reason]) for reason in ("severity-disagree", "cvss-disagree") if reason in by_reason
-    )
-    finding = replace(
-        finding,
-        verdict="affected" if verdict == "affected" else finding.verdict,
-        band=next(filter(None, bands), finding.band),
-        decisions=tuple(by_reason.values()),
-    )
-    statuses = {claim.value for claim in on_status.followed} if on_status else set()
-    return finding, verdict == "unaffected" or bool(statuses and "active" not in statuses)
-
-
-def _verdict(finding: Finding, decision: Decision) -> str | None:
-    """Only for the packages that were in dispute, and where the source does speak of this version."""
-    disputed = {version.package.lower() for claim in decision.claims if (version := claim.disputed_version)}
-    if finding.package.lower() not in disputed:
-        return None
-    claims = [claim for claim in finding.claims if claim.source == decision.prefer and not claim.silent]
-    if any(claim.verdict == "affected" for claim in claims):
-        return "affected"
-    clears = claims and all(claim.verdict == "unaffected" and not claim.limited_to for claim in claims)
-    doubting = (claim for claim in finding.claims if claim.verdict != "unaffected" and not claim.silent)
-    return (
-        "unaffected" if clears and all(decision.was_made_on(one.source, one.advisory_id) for one in doubting) else None
-    )
-
-
 def _band(finding: Finding, decision: Decision) -> str | None:
     """A distribution's rating of its own build stands, unless it was one of the sides."""
     sides = {claim.source for claim in decision.claims}
-    if any(one.decides and one.source not in sides for one in finding.severities):
+    if any(severity.decides and severity.source not in sides for severity in finding.severities):
         return None
     claims = decision.followed
     words = [claim.value for claim in claims if claim.basis == "word"]

@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.packages.product_verdicts import ProductQuery
 from concelier_pipeline.packages.query import GUESSED_GROUP, PackageQuery
 from concelier_pipeline.packages.versions import next_above, scheme_of
 from concelier_pipeline.queries.match.candidates import Candidates, Outline
@@ -61,9 +62,10 @@ def _finding(
     severities = severities_of(judged, outlines)
     errata = (one.speaker for one in judged if one.speaker.erratum and one.judgement.verdict != "unaffected")
     scheme = scheme_of(query.package.key)
+    named_as = max(judged, key=lambda one: one.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
     return Finding(
         purl=purl,
-        package=judged[0].candidate.package,
+        package=named_as.candidate.package,
         advisory_id=linkset.advisory_id if linkset else flaw,
         title=_title(linkset, judged),
         verdict=verdict,
@@ -73,7 +75,8 @@ def _finding(
         known_exploited=any(outline.known_exploited for outline in outlines),
         errata=tuple(sorted({speaker.place.advisory_id for speaker in errata})),
         conflicts=tuple([conflict.reason for conflict in linkset.conflicts]) if linkset else (),
-        cve_status=cve_status_of(linkset) if linkset and is_cve(flaw) else None,
+        cve_status=_cve_status(linkset) if linkset and is_cve(flaw) else None,
+        matched_by="cpe" if isinstance(query, ProductQuery) else "purl",
     )
 
 
@@ -100,7 +103,7 @@ def _claim(scheme: str, judged: Judged) -> MatchClaim:
     )
 
 
-def cve_status_of(outline: Outline) -> Literal["rejected", "disputed"] | None:
+def _cve_status(outline: Outline) -> Literal["rejected", "disputed"] | None:
     records = [member for member in outline.members if fold(member.advisory_id) == outline.advisory_id]
     if any(member.status == "rejected" for member in records):
         return "rejected"

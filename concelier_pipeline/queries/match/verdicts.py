@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.packages.parallel_lines import Rank
+from concelier_pipeline.packages.product_verdicts import ProductQuery
 from concelier_pipeline.packages.query import PackageQuery
-from concelier_pipeline.packages.verdicts import Judgement, PackageStatement
-from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker
+from concelier_pipeline.packages.verdicts import Judgement
+from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker, Statement
 from concelier_pipeline.queries.match.report import FindingVerdict
 
 # Major and minor version. Sharing less than that does not suggest that two builds are of one line.
@@ -38,19 +39,25 @@ class Judge:
     """For one query. Records often repeat one another's ranges, which are then judged once."""
 
     def __init__(self, query: PackageQuery, by_key: Mapping[str, Candidates]) -> None:
-        self._query = query
+        self._query, self._gravest_decides = query, isinstance(query, ProductQuery)
         self._lookups = {lookup.key: (lookup, by_key[lookup.key].lines) for lookup in query.lookups}
-        self._known: dict[tuple[PackageStatement, str], Judgement | None] = {}
+        self._known: dict[tuple[Statement, str], Judgement | None] = {}
 
     def judged(self, statements: Sequence[Mention]) -> list[Judged]:
-        """One for each record that speaks of the build. The statements are in the order of the query's look-ups."""
+        """Returns a judgement for each record that speaks of the build.
+
+        The statements are in the order of the query's look-ups. Of a package's look-ups, the first that a record
+        speaks of decides. A component's CPEs are all guesses, so there the record's gravest verdict decides.
+        """
         by_record: dict[tuple[str, str], Judged] = {}
         for key, candidate, speaker in statements:
             record = speaker.place.source, speaker.place.advisory_id
-            if key in self._lookups and (record not in by_record or by_record[record].judgement.silent):
+            earlier = by_record[record].judgement if record in by_record else None
+            if key in self._lookups and (not earlier or earlier.silent or self._gravest_decides):
                 if (speaker.claim, key) not in self._known:
                     self._known[speaker.claim, key] = speaker.claim.judge(self._query, *self._lookups[key])
-                if judgement := self._known[speaker.claim, key]:
+                judgement = self._known[speaker.claim, key]
+                if judgement and (not earlier or judgement.gravity > earlier.gravity):
                     by_record[record] = Judged(candidate, speaker, judgement)
         judged = list(by_record.values())
         return _without_other_lines(judged) if len(judged) > 1 and self._query.package.release else judged
@@ -103,7 +110,8 @@ def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
             of_errata = [one.judgement for one in judged if one.speaker.erratum]
             clearing = [one for one in clearing if not any(one is other for other in of_errata)]
         return "disputed" if all(_is_answered(one, clearing) for one in accusing) else "affected"
-    if doubting or not all(_is_answered(one.judgement, clearing) for one in judged if one.judgement.silent):
+    unsaid = (one.judgement for one in judged if one.judgement.silent and not one.judgement.past_fix)
+    if doubting or not all(_is_answered(judgement, clearing) for judgement in unsaid):
         return "unknown"
     return None
 

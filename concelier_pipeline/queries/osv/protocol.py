@@ -17,6 +17,7 @@ from concelier_pipeline.packages.purls import join_purl, with_version
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.packages.releases import ecosystem_release
 from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.gaps import NO_VERSION
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding
@@ -35,14 +36,14 @@ class NotCoveredError(UsageError):
     """An empty answer would read as clean."""
 
 
-class _Package(Struct):
+class QueriedPackage(Struct):
     name: str = ""
     ecosystem: str = ""
     purl: str = ""
 
 
 class Query(Struct):
-    package: _Package | None = None
+    package: QueriedPackage | None = None
     version: str = ""
     commit: str = ""
     page_token: str = ""
@@ -51,7 +52,7 @@ class Query(Struct):
 
     @property
     def purl(self) -> str:
-        package = self.package or _Package()
+        package = self.package or QueriedPackage()
         if self.commit:
             raise NotCoveredError("this server knows no git history, and so cannot answer for a commit")
         if package.purl and (package.name or package.ecosystem):
@@ -78,9 +79,13 @@ def _purl_of(ecosystem: str, name: str) -> str:
 
 
 def _accusers(finding: Finding) -> list[tuple[str, str]]:
-    """A record that cannot tell counts too, as it does for `--fail-on`."""
+    """Returns the records that a finding rests on. One that cannot tell counts too, as it does for `--fail-on`."""
     claims = [claim for claim in (*finding.claims, *finding.bundles) if claim.verdict != "unaffected"]
-    return [(one.source, one.advisory_id) for one in [one for one in claims if not one.silent] or claims]
+    records = [(claim.source, claim.advisory_id) for claim in [claim for claim in claims if not claim.silent] or claims]
+    if not finding.decisions:
+        return records
+    in_force, release = StandingDecisions(finding.decisions), parse_query(finding.purl).package.release
+    return [record for record in records if not in_force.overrules(*record, finding.package, release)] or records
 
 
 def _answered(served: Served) -> Json:
@@ -116,11 +121,7 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
     found = []
     for query, purl in zip(queries, purls, strict=True):
         after, records = query.page_token or query.pageToken, (served[one] for one in wanted[purl])
-        # A record that a decision has emptied no longer accuses anything.
-        speaking = (
-            one for one in records if one["affected"] or "concelier_decisions" not in one.get("database_specific", ())
-        )
-        found.append(sorted((one for one in speaking if one["id"] > after), key=lambda one: one["id"]))
+        found.append(sorted((record for record in records if record["id"] > after), key=lambda record: record["id"]))
     return found
 
 

@@ -8,7 +8,6 @@ from concelier_pipeline.model.severity import band_of_score
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.packages.databases import ecosystem_name
 from concelier_pipeline.queries.tables.columns import Words
-from concelier_pipeline.queries.tables.intervals import intervals
 from concelier_pipeline.queries.tables.reading import each_linkset, with_members
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.epss import epss_of
@@ -170,20 +169,20 @@ def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
                 purl=entry.purl,
                 package=entry.package or next(iter(entry.cpes), None),
                 release=entry.release or None,
-                type=span.type,
-                repo=span.repo,
-                status=status,
-                start=start,
-                start_kind=start_kind,
-                end=end,
-                end_kind=end_kind,
-                text=text,
+                type=entry.ranges[interval.range_number].type,
+                repo=entry.ranges[interval.range_number].repo,
+                status=interval.status,
+                # A bound that has a word but no version is open, which OSV and CVE 5 spell `0` and `*`.
+                start=interval.start or ("0" if interval.start_word and not interval.doubt else None),
+                start_kind=interval.start_word,
+                end=interval.end or ("*" if interval.end_word and not interval.doubt else None),
+                end_kind=interval.end_word,
+                text=interval.text,
                 ecosystem=ecosystem_name(entry),
             )
             for member in members
             for entry in member.counted.affected
-            for span in entry.ranges
-            for status, (start, start_kind), (end, end_kind), text in intervals(entry, span)
+            for interval in entry.intervals
         )
 
 

@@ -1,4 +1,4 @@
-"""Reads a range conflict between a product and a package back against its members, by plain comparisons."""
+"""Reads a range conflict between a product and a package back against its members, without the rule that raised it."""
 
 from collections.abc import Mapping
 
@@ -6,7 +6,8 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.claim_values import DisputedVersion
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.packages.affected_versions import AffectedVersions
-from concelier_pipeline.packages.products import Interval, products_of
+from concelier_pipeline.packages.products import Product, products_of
+from concelier_pipeline.packages.statements import fixed_versions, timeline_of
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of, sort_key
 
@@ -33,18 +34,13 @@ def _verdicts(member: ScopedMember, claim: Claim, key: str, version: str) -> set
         entries = [entry for entry in member.specific.affected if entry.key == key and not entry.release]
         return {_SIDES.get(AffectedVersions(scheme, entries).says(version).says)}
     products = (one for one in products_of(member.specific) if one.name == claim.product)
-    return {_verdict(scheme, product.intervals or (), version) for product in products}
+    return {_verdict(scheme, product, version) for product in products}
 
 
-def _verdict(scheme: str, intervals: tuple[Interval, ...], version: str) -> str | None:
+def _verdict(scheme: str, product: Product, version: str) -> str | None:
     """A product clears only the very version that it names as a fix."""
-    asked, is_fix = sort_key(scheme, version), False
-    for interval in intervals:
-        start, end = (sort_key(scheme, text) if text else None for text in interval[:2])
-        if asked is None or end is None:
-            return None
-        is_past_start = start is None or start < asked or (start == asked and interval.includes_start)
-        if is_past_start and (asked < end or (asked == end and interval.includes_end)):
-            return "affected"
-        is_fix |= asked == end
-    return "unaffected" if is_fix else None
+    if (asked := sort_key(scheme, version)) is None:
+        return None
+    says = timeline_of(scheme, product.entries).at(asked).says
+    is_fix = any(sort_key(scheme, fix) == asked for fix in fixed_versions(product.entries))
+    return "affected" if says == Says.AFFECTED else "unaffected" if is_fix and says != Says.UNKNOWN else None

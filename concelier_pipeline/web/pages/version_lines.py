@@ -12,19 +12,27 @@ from concelier_pipeline.linking.pairing import Paired, pairs_of
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.narrowness import without_enumeration
-from concelier_pipeline.packages.paired_disputes import product_line
-from concelier_pipeline.packages.products import Interval, Product, products_of
-from concelier_pipeline.packages.statements import by_package, named_versions, timeline_of
-from concelier_pipeline.packages.timeline import AFTER, AT, SILENT, UNAFFECTED, Cut, Says, Span, Timeline, cut_up
-from concelier_pipeline.packages.versions import scheme_of, sort_key
+from concelier_pipeline.packages.interval_spans import bound_key
+from concelier_pipeline.packages.products import Product, products_of
+from concelier_pipeline.packages.statements import by_package, spelled_versions, timeline_of
+from concelier_pipeline.packages.timeline import (
+    AFTER,
+    AT,
+    PAST_FIX,
+    SILENT,
+    Cut,
+    Says,
+    Span,
+    Timeline,
+    VersionState,
+    cut_up,
+)
+from concelier_pipeline.packages.versions import CPE_SCHEME, scheme_of, sort_key
 
 MOST_DRAWN = 12
 # A line with more pieces than this cannot be read. Its ranges are then given in words.
 _MOST_PIECES = 24
 _FEW_VERSIONS = 4
-# A product has no order of its own, and this one takes any version.
-_PRODUCT_ORDER = "maven"
 _WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
 
 
@@ -81,7 +89,7 @@ def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
         if len(drawings) == MOST_DRAWN:
             break
         disputed = witnesses.get((names[key, release], release), [])
-        speakers = [_of_package(key, member, entries, disputed) for member, entries in packages[key, release]]
+        speakers = [_of_package(key, member, entries) for member, entries in packages[key, release]]
         paired = (pair for pair in pairs if (pair.package_key, "") == (key, release))
         speakers += filter(None, (_of_product(scheme_of(key), pair.member, pair.product, disputed) for pair in paired))
         if drawing := _drawing(scheme_of(key), names[key, release], release, speakers, disputed):
@@ -98,16 +106,9 @@ def _few(versions: Sequence[str], disputed: list[str]) -> list[str]:
     return [one for one in versions if len(versions) <= _FEW_VERSIONS or one in kept]
 
 
-def _of_package(key: str, member: ScopedMember, entries: list[Affected], disputed: list[str]) -> Speaker:
-    # A listed version may lie outside the ranges, and be the very one in dispute.
-    plain = [
-        replace(one, versions=(*without_enumeration(one).versions, *(v for v in disputed if v in one.versions)))
-        for one in entries
-    ]
-    versions = [version for _, version in named_versions(plain)]
-    return Speaker(
-        member.observation.source, member.observation.advisory_id, timeline_of(scheme_of(key), plain), versions
-    )
+def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> Speaker:
+    record = member.observation
+    return Speaker(record.source, record.advisory_id, timeline_of(scheme_of(key), entries), spelled_versions(entries))
 
 
 def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> Iterator[Drawing]:
@@ -117,40 +118,46 @@ def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> I
     for member in (one for one in members if one.observation.format in ("cve5", "nvd")):
         unkeyed = replace(member.counted, affected=tuple(entry for entry in member.counted.affected if not entry.key))
         for product in products_of(unkeyed):
-            has_range = any(one.start != one.end for one in product.intervals or ())
+            has_range = any(interval.start != interval.end for interval in product.intervals)
             if has_range and (member.observation_id, product.name) not in paired:
                 by_name[re.sub(r"[\W_]+", " ", product.name.lower())].append((member, product))
     for same in by_name.values() if len(by_name) <= MOST_DRAWN else ():
-        speakers = [one for member, product in same if (one := _of_product(_PRODUCT_ORDER, member, product, []))]
-        if drawing := _drawing(_PRODUCT_ORDER, same[0][1].name, "", speakers, []):
+        speakers = [one for member, product in same if (one := _of_product(CPE_SCHEME, member, product, []))]
+        if drawing := _drawing(CPE_SCHEME, same[0][1].name, "", speakers, []):
             yield drawing
 
 
 def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> Speaker | None:
-    """A product says nothing of the versions that it leaves out, but for those from a fix to its next range."""
-    stated = product.intervals or ()
-    single = [one.end for one in stated if one.end and one.start == one.end]
-    kept = _few(single, disputed)
-    intervals: list[Interval] = [one for one in stated if one.start != one.end or not one.end or one.end in kept]
-    if not intervals or not (affected := product_line(scheme, intervals)):
+    entries, name = list(product.entries), product.name + f", by {product.author}" * bool(product.author)
+    single = [str(interval.start) for interval in product.intervals if interval.is_single_version]
+    if left_out := set(single).difference(_few(single, disputed)):
+        name += f", some of its {len(single):,} listed versions"
+        entries = [_without_single_versions(entry, left_out) for entry in entries]
+    line = timeline_of(scheme, entries)
+    if all(state.says == Says.UNKNOWN for state in line.states):
         return None
-    spans = [
-        span._replace(state=UNAFFECTED) if span.state == SILENT and span.low and span.low[1] != AFTER else span
-        for span in affected.spans()
-    ]
-    name = product.name + f", by {product.author}" * bool(product.author)
-    name += f", some of its {len(single):,} listed versions" * (len(kept) < len(single))
-    versions = [version for one in intervals for version in (one.start, one.end) if version]
-    return Speaker(member.observation.source, name, Timeline(spans), versions, is_product=True)
+    if left_out:
+        # Any of the pieces that are not drawn as affected may hold one of the versions that were left out.
+        line = Timeline([span for span in line.spans() if span.state.says >= Says.UNKNOWN])
+    return Speaker(member.observation.source, name, line, spelled_versions(entries), is_product=True)
+
+
+def _without_single_versions(entry: Affected, versions: set[str]) -> Affected:
+    kept = (part for part in entry.intervals if not (part.is_single_version and part.start in versions))
+    return replace(entry, ranges=(), intervals=tuple(kept), default_status="unaffected")
+
+
+def _word_for(state: VersionState) -> str:
+    return "past-fix" if state == PAST_FIX else _WORDS[state.says]
 
 
 def _drawing(scheme: str, package: str, release: str, speakers: list[Speaker], disputed: list[str]) -> Drawing | None:
     cuts, _ = cut_up([span for speaker in speakers for span in speaker.line.spans()])
     if len(cuts) >= _MOST_PIECES or all(state.says == Says.UNKNOWN for one in speakers for state in one.line.states):
         return None
-    keyed = [(sort_key(scheme, text), text) for speaker in speakers for text in speaker.versions]
+    keyed = [(bound_key(scheme, text), text) for speaker in speakers for text in speaker.versions]
     rows = [
-        (speaker, [_WORDS[state.says] for state in (speaker.line.states[0], *(speaker.line.at(*cut) for cut in cuts))])
+        (speaker, [_word_for(state) for state in (speaker.line.states[0], *(speaker.line.at(*cut) for cut in cuts))])
         for speaker in speakers
     ]
     places = [(key, AT) for text in disputed if (key := sort_key(scheme, text)) is not None]
@@ -167,7 +174,7 @@ def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
     if cut is None:
         return ""
     text = next((text for key, text in keyed if key is not None and key == cut[0]), "…")
-    return f"> {text}" if cut[1] == AFTER else text
+    return f"> {text}" if cut[1] == AFTER or "*" in text else text
 
 
 def _is_contested(rows: list[tuple[Speaker, list[str]]], piece: int) -> bool:

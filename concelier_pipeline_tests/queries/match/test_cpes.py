@@ -5,7 +5,8 @@ import json
 import pytest
 
 from concelier_pipeline import Advisories, UsageError
-from concelier_pipeline.packages.cpe_versions import in_cpe_order, version_order
+from concelier_pipeline.packages.cpe_versions import version_order
+from concelier_pipeline.packages.versions import CPE_SCHEME, in_order
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import CRITICAL, cpe_match, cve, cve_record, nvd_record
@@ -42,7 +43,7 @@ def verdict(*asked, as_of=None, **options):
         (cpe_match("a:quill:pad", EndIncluding="1.2"), {"1.2p1": "affected", "1.2:p1": "affected"}),
         (cpe_match("a:quill:pad", EndExcluding="1.2-h3"), {"1.2-h2": "affected", "1.2-h3": None, "1.2:h4": None}),
         (cpe_match("a:quill:pad", StartIncluding="2.3", EndExcluding="2.3b4"), {"2.3b3": "affected", "2.2": None}),
-        (cpe_match("a:quill:pad", StartIncluding="3", EndExcluding="2"), {"1": "unknown", "2.5": "unknown", "4": None}),
+        (cpe_match("a:quill:pad", StartIncluding="3", EndExcluding="2"), dict.fromkeys(("1", "2.5", "4"), "unknown")),
         (cpe_match("a:quill:pad:1.*"), {"1.5": "affected", "2.1": None}),
         (
             cpe_match("a:quill:pad:*:*:*:*:*:wordpress"),
@@ -58,7 +59,7 @@ def test_one_criterion(embedded, match, answers):
 
 def test_the_order_of_versions():
     ordered = ["0.9.8zh", "1.0.0a1", "1.0-beta2", "1.0rc1", "1.0", "1.0a", "1.0.0k", "1.0p1", "1.0.1", "v1.10"]
-    assert in_cpe_order(reversed(ordered)) == ordered
+    assert list(in_order(CPE_SCHEME, set(ordered))) == ordered
     assert version_order("5.2.0.RELEASE") == version_order("5.2")
 
 

@@ -62,7 +62,7 @@ def test_what_cannot_be_evaluated_is_never_cleared(embedded):
     embedded.run(widget("GHSA-1", ONE), cve_record(ONE, custom))
     assert verdicts(embedded, at("1.0.0")) == {ONE: "affected"}
     found = finding(embedded, at("3.0.0"))
-    assert (found.verdict, found.claims[1].reason) == ("unknown", "a range of type 'custom' cannot be evaluated")
+    assert (found.verdict, found.claims[1].reason) == ("unknown", "the source's version 'b' cannot be ordered")
 
 
 def test_silence_neither_clears_nor_disputes(embedded):
