@@ -96,7 +96,7 @@ def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(
     tenant.run(RECORDS[0], stated)
     Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="cve", why="Backported.")
     assert ask("vulns/GHSA-a")["affected"] == RECORDS[0]["affected"]
-    assert [one["package"]["name"] for one in ask("query", named("4.1.0"))["vulns"][0]["affected"]] == ["widget"]
+    assert ids(ask("query", named("4.1.0"))) == [A]
 
 
 def test_pages_give_each_record_once(pipeline, monkeypatch):
