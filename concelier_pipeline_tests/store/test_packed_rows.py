@@ -12,7 +12,7 @@ from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf
+from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import CACHE, CARRIERS, EVENTS, LINKSETS, OBSERVATIONS, TABLES
 from concelier_pipeline_tests.support.records import cve, osv
 
@@ -119,7 +119,7 @@ def test_rows_of_an_earlier_release_are_searched_and_replaced_beside_packed_ones
 
     embedded.run(*(osv(f"GHSA-{n}", cve(n), package="heron", summary="Nests fall") for n in (1, 2)))
     with embedded.store() as store:
-        store.format_version = FORMAT_VERSION - 1
+        store.format_version = 1
         store.put(LINKSETS, store.find(LINKSETS, OneOf("key", [cve(1)])))
     assert found(q="nests") == found(purl=["pkg:npm/heron"]) == [cve(1), cve(2)]
     embedded.run(osv("GHSA-1", cve(1), package="otter", summary="Dams leak", day=2))

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _BUSY_WAIT_MS = 120_000
+_FIRST_PACKED_FORMAT = 5
 # A row can have thousands of tags.
 _UNINDEXED_AT_ONCE = 100
 
@@ -133,7 +134,7 @@ class SqliteStore:
 
     def _insert(self, table: Table[Row], rows: Sequence[Row], replace: bool) -> None:
         # Until a run has migrated the tenant, the release that wrote it must be able to read what is added.
-        packs = table.packed and self.format_version == FORMAT_VERSION
+        packs = table.packed and self.format_version >= _FIRST_PACKED_FORMAT
         columns, values = packed_rows(table, rows, self._compressor) if packs else plain_rows(table, rows)
         self._run_many(sql.insertion(table, columns, replace), values)
 
