@@ -18,9 +18,14 @@ class Software(NamedTuple):
     # CycloneDX can instead point into an SBOM: at a `bom-ref` of the one with this serial number, if it gives one.
     ref: str | None = None
     serial: str | None = None
+    # The hash of a container image, as `sha256:…`, where it is given apart from the name.
+    digest: str | None = None
+    # The module stream of an RPM, such as `nodejs:20`. The empty text means a build outside all streams.
+    stream: str | None = None
 
     def __str__(self) -> str:
-        return self.purl or self.cpe or " ".join(filter(None, (self.name, self.version))) or self.ref or "nothing"
+        name = " ".join(filter(None, (self.name, self.version)))
+        return self.purl or self.cpe or name or self.ref or self.digest or "nothing"
 
 
 class Target(NamedTuple):
@@ -46,6 +51,11 @@ class VexNote(WritesEveryKey, frozen=True):
     expires_at: Time
     # The file's name.
     document: str
+    # The words of an expiry whose date cannot be read. Such a statement clears nothing.
+    unreadable_expiry: str | None = None
+
+    def clears_at(self, at: str) -> bool:
+        return self.status in CLEARING and not self.unreadable_expiry and not self.has_expired(at)
 
     def has_expired(self, at: str) -> bool:
         return bool(self.expires_at and self.expires_at <= at)
@@ -53,6 +63,7 @@ class VexNote(WritesEveryKey, frozen=True):
     @property
     def in_words(self) -> str:
         until = f", until {self.expires_at[:10]}" if self.expires_at else ""
+        until += ", with an expiry that cannot be read" if self.unreadable_expiry else ""
         reasons = "; ".join(filter(None, (self.justification, self.why))) or "no reason given"
         return f"VEX: {self.status.replace('_', ' ')}, by {self.author}{until}: {reasons}"
 
@@ -62,3 +73,11 @@ class VexStatement(NamedTuple):
     flaws: tuple[str, ...]
     targets: tuple[Target, ...]
     note: VexNote
+    # When the statement was last edited, where the format keeps that apart from the date that it was made.
+    edited_at: str | None = None
+    # Its document lists the present state, and no history, so that entries on one flaw and target have to agree.
+    must_agree: bool = False
+    # False for an entry that nobody has triaged. That only contradicts the other entries of its own document.
+    is_triaged: bool = True
+    # Its document came with a signature, which nothing here checks.
+    is_signed: bool = False

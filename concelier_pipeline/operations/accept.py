@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from concelier_pipeline.formats.json_documents import INPUT_FAULTS
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
@@ -93,7 +94,11 @@ def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any],
     document = {"@context": openvex.CONTEXT, "@id": uuid.uuid4().urn, "author": author, "timestamp": at, "version": 0}
     if earlier:
         read_vex(earlier, name)
-        document = msgspec.json.decode(decode_text(earlier))
+        try:
+            document = msgspec.json.decode(decode_text(earlier))
+        except INPUT_FAULTS:
+            # The file was read above, so it is gzipped or holds several attestations.
+            document = {}
         if "statements" not in document or document.get("@context") != openvex.CONTEXT:
             raise UsageError(f"{name} is not plain OpenVEX 0.2, so nothing can be added to it. Name another file.")
     number = document.get("version")

@@ -7,15 +7,16 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.vex import Software
 from concelier_pipeline.packages.cpes import ANY, Cpe, is_cpe, parse_cpe
 from concelier_pipeline.packages.identity import purl_version
-from concelier_pipeline.packages.purls import split_purl
+from concelier_pipeline.packages.images import Image, image_of, is_same_image
+from concelier_pipeline.packages.purls import is_purl, split_purl
 from concelier_pipeline.packages.query import PackageQuery, parse_query
 from concelier_pipeline.packages.spellings import Hints
 from concelier_pipeline.packages.text_ranges import text_spans
 from concelier_pipeline.packages.timeline import AFFECTED, Timeline
 from concelier_pipeline.packages.versions import UNORDERED, scheme_of, sort_key
 
-# These are compared as the release and the version, or only tell how one tool found the package.
-_NO_PART_OF_THE_NAME = frozenset({"distro", "epoch", "upstream", "package-id"})
+# These are compared as the release, the version and the stream, or only tell how one tool found the package.
+_NO_PART_OF_THE_NAME = frozenset({"distro", "epoch", "rpmmod", "modularitylabel", "upstream", "package-id"})
 # Tools differ on whether they write these, so only another value counts against a match.
 _OFTEN_LEFT_OUT = frozenset({"arch", "type"})
 
@@ -28,11 +29,16 @@ class Identity(NamedTuple):
     cpes: tuple[Cpe, ...] = ()
     name: str | None = None
     version: str | None = None
+    # If it is a container image, all of its names.
+    images: tuple[Image, ...] = ()
 
 
 def identity_of(software: Software) -> Identity:
     cpes = filter(None, [parse_cpe(software.cpe or "")])
-    return Identity(software.purl, (), tuple(cpes), software.name, software.version)
+    # A plain `shop` may be anything, while `shop:2` and `acme/shop` are written as images are.
+    may_be_image = software.purl or not {":", "/"}.isdisjoint(f"{software.name}{software.version}")
+    images = filter(None, [image_of(software) if may_be_image else None])
+    return Identity(software.purl, (), tuple(cpes), software.name, software.version, tuple(images))
 
 
 @lru_cache(maxsize=1 << 14)
@@ -45,7 +51,7 @@ def _query(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
 
 def stated_product(text: str) -> Software:
     """A purl, a CPE, or a name that may end in `@VERSION`."""
-    if text.lower().startswith("pkg:") or is_cpe(text):
+    if is_purl(text) or is_cpe(text):
         return Software(cpe=text) if is_cpe(text) else Software(purl=text)
     name, _, version = text.rpartition("@") if "@" in text[1:] and "://" not in text else (text, "", "")
     return Software(name=name, version=version or None)
@@ -57,15 +63,30 @@ def package_key(identity: Identity) -> str | None:
 
 def keys_of(identity: Identity) -> set[str]:
     """What is named and what is given can be the same only if they share one of these."""
-    keys = package_key(identity), (identity.name or "").lower(), *(cpe.product for cpe in identity.cpes)
+    keys = [package_key(identity), (identity.name or "").lower(), *(cpe.product for cpe in identity.cpes)]
+    keys += [_generic_as_name(Software(identity.purl)).name]
+    keys += [key for image in identity.images for key in (image.name, image.digest)]
     return set(filter(None, keys))
 
 
 def names(software: Software, versions: str | None, given: Identity) -> bool:
+    """Tells whether a statement about `software`, at `versions` if it gives any, means the `given` software."""
+    if given.images or not given.purl:
+        software = _generic_as_name(software)
+    elif not software.purl and not given.name:
+        named = _generic_as_name(Software(given.purl))
+        given = given._replace(name=named.name, version=named.version)
+    if given.images and (image := image_of(software)) and (software.purl or not software.cpe):
+        labels = [label for name in given.images for label in (name.tag, name.digest)]
+        if is_same_image(image, given.images):
+            return any(_is_among(UNORDERED, label, versions) for label in labels)
+        # A plain name may still be that of the program which an attested image holds.
+        if software.purl or image.digest:
+            return False
     if software.purl and (query := _query(given.purl, given.hints)):
         scheme, version = scheme_of(query.package.key), query.version or given.version
         limits = versions, None if purl_version(software.purl) else software.version
-        is_named = _is_same_package(software.purl, given.purl or "", query)
+        is_named = _is_same_package(software.purl, given.purl or "", query) and _is_same_stream(software, query)
         return is_named and all(_is_among(scheme, version, limit) for limit in limits)
     if (wanted := parse_cpe(software.cpe or "")) and given.cpes:
         limits = versions, software.version if wanted.version == ANY else None
@@ -73,6 +94,27 @@ def names(software: Software, versions: str | None, given: Identity) -> bool:
         return any(all(_is_among(UNORDERED, cpe.version, limit) for limit in limits) for cpe in same)
     is_same_name = bool(software.name) and str(software.name).lower() == (given.name or "").lower()
     return is_same_name and all(_is_among(UNORDERED, given.version, one) for one in (software.version, versions))
+
+
+def _generic_as_name(software: Software) -> Software:
+    """Grype calls what it scanned `pkg:generic/NAME@VERSION`, while Syft's SBOM gives only the name and the version."""
+    if not (query := _query(software.purl)) or (parts := split_purl(software.purl or "")).type != "generic":
+        return software
+    if parts.qualifiers or parts.subpath:
+        return software
+    return software._replace(purl=None, name=parts.path.lower(), version=query.version or software.version)
+
+
+def _is_same_stream(software: Software, given: PackageQuery) -> bool:
+    """A version names one build, so its stream only must not differ. Without a version, the stream must be known."""
+    wanted = _query(software.purl)
+    stream = (wanted and wanted.stream) or software.stream
+    if stream is None:
+        return True
+    if wanted and wanted.version:
+        return not (stream and given.stream) or stream == given.stream
+    is_in_unknown_stream = not given.stream and ".module" in (given.version or "")
+    return stream == given.stream and not is_in_unknown_stream
 
 
 def _is_same_package(purl: str, given_purl: str, given: PackageQuery) -> bool:

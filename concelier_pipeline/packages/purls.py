@@ -18,6 +18,10 @@ class Purl(Struct, frozen=True):
     subpath: str = ""
 
 
+def is_purl(text: str) -> bool:
+    return text.lower().startswith("pkg:")
+
+
 def split_purl(text: str) -> Purl:
     """Raises ValueError with the cause."""
     if len(text) > MAX_PURL_LENGTH:

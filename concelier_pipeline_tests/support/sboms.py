@@ -1,5 +1,6 @@
 """Small SBOMs and VEX documents."""
 
+import base64
 import json
 
 
@@ -32,3 +33,18 @@ def openvex(*statements):
 def saved(path, document):
     path.write_text(json.dumps(document, indent=1))
     return path
+
+
+def in_toto(predicate, *subjects):
+    """Each subject is a name and the hexadecimal SHA-256."""
+    named = [{"name": name, "digest": {"sha256": digest}} for name, digest in subjects]
+    return {"_type": "https://in-toto.io/Statement/v1", "subject": named, "predicate": predicate}
+
+
+def dsse(payload, encode=base64.b64encode):
+    encoded = encode(json.dumps(payload).encode()).decode()
+    return {"payloadType": "application/vnd.in-toto+json", "payload": encoded, "signatures": [{"sig": "AAAA"}]}
+
+
+def sigstore(payload):
+    return {"mediaType": "application/vnd.dev.sigstore.bundle.v0.3+json", "dsseEnvelope": dsse(payload)}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _TRIVY, _SYFT = "aquasecurity:trivy:", "syft:metadata:"
 # Syft's property, which Red Hat renames. Trivy's paths are not read, since Trivy leaves out what a distribution owns.
 _LOCATION = re.compile(r"\w+:location:\d+:path")
+_IMAGE_NAMES = tuple(f"{_TRIVY}{key}" for key in ("RepoTag", "RepoDigest", "ImageID"))
 _DISTRIBUTION_TYPES = frozenset({"deb", "rpm", "apk", "alpm", "portage"})
 _SYFT_TYPES = {"go-module": GO_MODULE, "github-action": ACTION, "github-action-workflow": ACTION}
 
@@ -82,6 +83,7 @@ def entry_of(one: CycloneDxComponent) -> SbomEntry:
         one.ref,
         text_only(one.group),
         one.paths,
+        [name for key in _IMAGE_NAMES for name in one.values_of(key)] if one.type == "container" else (),
     )
 
 

@@ -29,6 +29,8 @@ class SbomEntry(NamedTuple):
     group: str | None = None
     # The files in which the tool found the component.
     paths: Sequence[str] = ()
+    # The further tags and digests of a container image.
+    image_names: Sequence[str] = ()
 
     @property
     def full_name(self) -> str | None:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry
+from concelier_pipeline.model.vex import Software
 
 
 class Structure(NamedTuple):
@@ -15,6 +16,8 @@ class Structure(NamedTuple):
     serial: str | None = None
     # As references: a component, and one whose files it holds. A mere dependency is not among these.
     installs: tuple[tuple[str, str], ...] = ()
+    # The subjects of the attestation that the SBOM came in.
+    attested: tuple[Software, ...] = ()
 
     def only_through(self, products: Collection[str]) -> set[str]:
         """These, and what is there only because they need it. What something else needs too is not theirs alone."""

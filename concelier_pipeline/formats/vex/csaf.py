@@ -77,4 +77,6 @@ def _software(product: Product) -> Software:
     if purl and (product.key or "").startswith(RED_HAT_RPM) and product.release.isdecimal():
         purl += f"{'&' if '?' in purl else '?'}distro={product.release}"
     version = " ".join(filter(None, (product.version or product.version_range, product.patch_level)))
-    return Software(purl, product.cpe, product.name, version or None)
+    # Red Hat lists each module stream as a product of its own, so a plain `nodejs` says nothing of `nodejs:20`.
+    stream = (product.stream or "") if (product.key or "").startswith("rpm:") else None
+    return Software(purl, product.cpe, product.name, version or None, stream=stream)

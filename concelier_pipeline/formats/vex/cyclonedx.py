@@ -64,6 +64,13 @@ class _Metadata(SbomObject):
     supplier: _Named | None = None
     manufacturer: _Named | None = None
     component: CycloneDxComponent | None = None
+    tools: object = None
+
+    @property
+    def is_by_trivy(self) -> bool:
+        """CycloneDX 1.5 moved the list of tools into `components`."""
+        tools = self.tools.get("components") if isinstance(self.tools, dict) else self.tools
+        return isinstance(tools, list) and any(isinstance(tool, dict) and tool.get("name") == "trivy" for tool in tools)
 
 
 class _Document(SbomObject):
@@ -82,31 +89,38 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
         one = waiting.pop()
         by_ref[str(one.reference)] = _software(one)
         waiting += one.components or ()
-    # A scanner's report has `vulnerabilities` too, but without a state they are nobody's judgment.
-    judged = (one for one in document.vulnerabilities if one.analysis and one.analysis.state)
-    return [statement for one in judged for statement in _statements(one, metadata, by_ref, name)]
+    statements = [entry for flaw in document.vulnerabilities for entry in _statements(flaw, metadata, by_ref, name)]
+    # A scanner's report has `vulnerabilities` too. Entries with no state matter only beside one that would clear.
+    has_clearing = any(statement.note.status in CLEARING for statement in statements)
+    return [statement for statement in statements if statement.is_triaged or has_clearing]
 
 
 def _statements(
     flaw: _Vulnerability, metadata: _Metadata, by_ref: dict[str, Software], name: str
 ) -> Iterator[VexStatement]:
     analysis, subject = flaw.analysis or _Analysis(), _software(metadata.component) if metadata.component else None
+    state = _STATUSES[analysis.state or "in_triage"]
     by_status: dict[VexStatus, list[Target]] = defaultdict(list)
     for affects in flaw.affects or ():
         software = by_ref.get(affects.ref) or _elsewhere(affects.ref)
         within = None if software == subject else subject
         for versions in affects.versions or [_Versions()]:
-            status = _STATUSES[versions.status or analysis.state or ""]
+            # Trivy marks every version that it finds as `affected`, and takes only the state for a judgment.
+            has_own_status = analysis.state and not (versions.status == "affected" and metadata.is_by_trivy)
+            status = _STATUSES[versions.status] if versions.status and has_own_status else state
             by_status[status].append(Target(software, within, versions.version or versions.range))
+    # If the versions contradict a state that clears, the state is kept too, so that the report can tell why it failed.
+    if not by_status or (state in CLEARING and by_status.keys().isdisjoint(CLEARING)):
+        by_status[state] = [target for targets in by_status.values() for target in targets]
     people = (*(metadata.authors or ()), metadata.supplier, metadata.manufacturer)
-    author = next((one.name for one in people if one and one.name), "an unnamed author")
+    author = next((person.name for person in people if person and person.name), "an unnamed author")
     at = analysis.last_updated or analysis.first_issued or metadata.timestamp
-    names = tuple(filter(None, (flaw.id, *(one.id for one in flaw.references or ()))))
-    # Of two statements with one date the later counts, so those that clear come first.
-    in_order = sorted(by_status.items(), key=lambda pair: pair[0] not in CLEARING)
-    for status, targets in in_order or [(_STATUSES[analysis.state or ""], [])]:
-        note = VexNote(status, author, analysis.detail or "", analysis.justification, at and parse_time(at), None, name)
-        yield VexStatement(names, tuple(targets), note)
+    why = analysis.detail or ("" if analysis.state else "One of the document's entries on this flaw is not triaged.")
+    names = tuple(filter(None, (flaw.id, *(reference.id for reference in flaw.references or ()))))
+    for status, targets in by_status.items():
+        made_at = parse_time(at) if at and analysis.state else None
+        note = VexNote(status, author, why, analysis.justification, made_at, None, name)
+        yield VexStatement(names, tuple(targets), note, must_agree=True, is_triaged=bool(analysis.state))
 
 
 def _software(component: CycloneDxComponent) -> Software:

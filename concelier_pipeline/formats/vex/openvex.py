@@ -1,21 +1,23 @@
 """OpenVEX 0.2, and the plain strings of its first drafts."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
 
+from concelier_pipeline.formats.vex.expiry import expiry_in
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
 from concelier_pipeline.packages.cpes import is_cpe
 from concelier_pipeline.packages.identity import purl_version
 from concelier_pipeline.packages.naming import stated_product
+from concelier_pipeline.packages.purls import is_purl
 
 CONTEXT = "https://openvex.dev/ns/v0.2.0"
 # OpenVEX has no field for a statement's own author or its expiry, and allows no further fields.
-_AUTHOR = re.compile(r"By (.+)\. Expires ")
-_EXPIRY = re.compile(r"(?i)\bexpir(?:es|y):?(?: on| at)? (\d{4}-\d\d-\d\d(?:T\d[\d:.]*\d(?:Z|[+-]\d\d:\d\d)?)?)")
+_AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
 
 
 class _Component(Struct, forbid_unknown_fields=True):
@@ -29,8 +31,16 @@ class _Component(Struct, forbid_unknown_fields=True):
 
 
 class _Vulnerability(Struct):
-    name: str
+    name: str | None = None
     aliases: list[str] | None = None
+    id: str = field(default="", name="@id")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The specification demands `name`. Some tools give only `@id`: the flaw's id, or a link that ends in it."""
+        if self.name is None and not self.id:
+            raise ValueError("a statement's `vulnerability` has no `name`")
+        return self.name or re.split("[/=]", self.id.rstrip("/"))[-1], *(self.aliases or ())
 
 
 class _Statement(Struct):
@@ -56,35 +66,46 @@ def status_notes(author: str, expires_at: str) -> str:
     return f"By {author}. Expires {expires_at[:19]}Z."
 
 
-def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
+def statements_of(stated: dict[str, Any], name: str, subjects: Sequence[Software]) -> list[VexStatement]:
+    """A statement that names no products is about `subjects`, which are those of the attestation around it."""
     document = msgspec.convert(stated, _Document)
-    return [_statement(one, document, name) for one in document.statements or ()]
+    return [_statement(statement, document, name, subjects) for statement in document.statements or ()]
 
 
-def _statement(one: _Statement, document: _Document, name: str) -> VexStatement:
-    flaw = _Vulnerability(one.vulnerability) if isinstance(one.vulnerability, str) else one.vulnerability
-    author, expiry = _AUTHOR.match(one.status_notes or ""), _EXPIRY.search(one.status_notes or "")
-    at = one.last_updated or one.timestamp or document.timestamp
+def _statement(stated: _Statement, document: _Document, name: str, subjects: Sequence[Software]) -> VexStatement:
+    flaw = _Vulnerability(stated.vulnerability) if isinstance(stated.vulnerability, str) else stated.vulnerability
+    notes = stated.status_notes or ""
+    author = _AUTHOR.match(notes)
+    expiry = expiry_in(notes[author.end() :] if author else notes)
+    at = stated.timestamp or document.timestamp or stated.last_updated
     note = VexNote(
-        status=one.status,
+        status=stated.status,
         author=(author and author[1]) or document.author or "an unnamed author",
-        why=one.impact_statement or one.action_statement or one.status_notes or "",
-        justification=one.justification,
+        why=stated.impact_statement or stated.action_statement or notes,
+        justification=stated.justification,
         at=parse_time(at) if at else None,
-        expires_at=parse_time(expiry[1]) if expiry else None,
+        expires_at=expiry.at,
         document=name,
+        unreadable_expiry=expiry.unreadable,
     )
+    products = [
+        (_software(product), product.subcomponents if isinstance(product, _Component) else None)
+        for product in stated.products or ()
+    ]
     targets = []
-    for product in one.products or ():
-        parts = (product.subcomponents if isinstance(product, _Component) else None) or one.subcomponents
-        whole = _software(product)
+    for whole, own_parts in products or [(subject, None) for subject in subjects]:
+        parts = own_parts or stated.subcomponents
         targets += [Target(_software(part), whole) for part in parts] if parts else [Target(whole)]
-    return VexStatement((flaw.name, *(flaw.aliases or ())), tuple(targets), note)
+    edited_at = parse_time(stated.last_updated) if stated.last_updated else None
+    return VexStatement(flaw.names, tuple(targets), note, edited_at)
 
 
 def _software(component: _Component | str) -> Software:
-    names = [component] if isinstance(component, str) else [*component.identifiers.values(), component.id]
-    purls = [name for name in names if name.lower().startswith("pkg:")]
+    component = _Component(component) if isinstance(component, str) else component
+    names = [*component.identifiers.values(), component.id]
     # Where it is named twice, the narrower name counts.
-    purl, cpe = max(purls, key=lambda one: bool(purl_version(one)), default=None), next(filter(is_cpe, names), None)
-    return Software(purl, cpe) if purl or cpe else stated_product(names[-1])
+    purl = max(filter(is_purl, names), key=lambda name: bool(purl_version(name)), default=None)
+    cpe = next(filter(is_cpe, names), None)
+    software = Software(purl, cpe) if purl or cpe else stated_product(component.id)
+    sha256 = component.hashes.get("sha-256") if isinstance(component.hashes, dict) else None
+    return software._replace(digest=f"sha256:{sha256}") if sha256 else software

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
-from concelier_pipeline.model.text import first_few
+from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
 from concelier_pipeline.packages.query import Component
@@ -19,7 +19,9 @@ from concelier_pipeline.queries.match.vex_targets import Parts
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
 
-_MOST_TARGETS_SHOWN = 5
+_MOST_SHOWN = 5
+# Times are compared as text, and this text comes after all of them.
+_END_OF_TIME = "~"
 
 
 class Vex(NamedTuple):
@@ -36,14 +38,17 @@ class VexJudge:
 
     def __init__(self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom]) -> None:
         self._statements, self._at = vex.statements, time_of(catalog)
+        self._as_of = catalog.moment.at if catalog.moment else None
         self._lists = [Parts(sbom, vex.product) for sbom in lists] if vex.statements else []
         self._by_flaw: dict[str, list[int]] = defaultdict(list)
         for number, statement in enumerate(vex.statements):
-            for name in _flaws_meant(catalog, statement):
+            for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):
                 self._by_flaw[name].append(number)
         # Those whose flaw was found, and of them those that name a component that has it.
         self._relevant: set[int] = set()
         self._used: set[int] = set()
+        # Those that would clear a finding, but for a statement of the same date or an entry of the same document.
+        self._contradicted: set[int] = set()
 
     def judged(self, asked: Asked, outcome: Outcome) -> Outcome:
         def heard(finding: Finding) -> tuple[Finding, bool]:
@@ -64,43 +69,103 @@ class VexJudge:
         self._relevant |= about_flaw
         lists, component = (self._lists, asked) if isinstance(asked, Component) else ([self._lists[asked[0]]], asked[1])
         notes = []
-        for parts in (parts for parts in lists if component in parts):
-            applying = [number for number in about_flaw if parts.is_named(component, self._statements[number].targets)]
-            self._used.update(applying)
-            latest = max(applying, key=self._recency, default=None)
-            notes.append(None if latest is None else self._statements[latest].note)
-        # A component of several SBOMs stays a finding unless it is cleared in each.
-        standing = [one for one in notes if not one or one.status not in CLEARING or one.has_expired(self._at)]
-        return (standing or notes)[0], not standing
+        for parts in lists:
+            for place in parts.places_of(component):
+                applying = [number for number in about_flaw if parts.is_named(place, self._statements[number].targets)]
+                self._used.update(applying)
+                notes.append(self._deciding_note(sorted(applying)))
+        # A component that is listed in several places, or several SBOMs, stays a finding unless it is cleared in each.
+        standing = [note for note in notes if not note or not note.clears_at(self._at)]
+        if standing:
+            return next(filter(None, standing), None), False
+        return min(filter(None, notes), key=lambda note: note.expires_at or _END_OF_TIME), True
 
-    def _recency(self, number: int) -> tuple[str, int]:
-        """With no date, or a future one, its place is unknown. It then comes last only if it keeps the finding."""
-        note = self._statements[number].note
-        if note.at and note.at <= latest_sane_date(now()):
-            return note.at, number
-        return "" if note.status in CLEARING else "9", number
+    def _deciding_note(self, applying: list[int]) -> VexNote | None:
+        """Returns the note of the latest statement. If several share that date, any that keeps the finding wins."""
+        dates = {number: self._date(number) for number in applying if self._statements[number].is_triaged}
+        latest_date = max(dates.values(), default=None)
+        latest = [number for number, date in dates.items() if date == latest_date]
+        clearing = [number for number in latest if self._statements[number].note.status in CLEARING]
+        keeping = [number for number in latest if number not in clearing] or self._dissenting(clearing, applying)
+        if keeping:
+            self._contradicted.update(clearing)
+            # The gravest is shown, so that the order of the entries changes nothing.
+            notes = [self._statements[number].note for number in keeping]
+            return min(notes, key=lambda note: (note.status != "affected", note.why))
+        notes = [self._statements[number].note for number in clearing]
+        return min(notes, key=lambda note: (not note.unreadable_expiry, note.expires_at or _END_OF_TIME), default=None)
+
+    def _dissenting(self, clearing: list[int], applying: list[int]) -> list[int]:
+        """Returns the entries that keep the finding, and share a document and a target with an entry that clears it.
+
+        Dependency-Track writes one entry for each component that has the flaw, but points all at the whole project.
+        The date of one such entry says nothing about the others.
+        """
+        cleared = {
+            (statement.note.document, target.software)
+            for statement in (self._statements[number] for number in clearing)
+            if statement.must_agree
+            for target in statement.targets
+        }
+        return [
+            number
+            for number in applying
+            if (statement := self._statements[number]).note.status not in CLEARING
+            and any((statement.note.document, target.software) in cleared for target in statement.targets)
+        ]
+
+    def _date(self, number: int) -> str:
+        """Returns the date by which a statement is ordered. Any doubt about the date is settled towards the finding.
+
+        So a later edit counts for `affected`, but not for `not_affected`. Likewise a statement with no date, or a
+        future one, comes last if it keeps the finding, and first if it clears it.
+        """
+        statement = self._statements[number]
+        clears = statement.note.status in CLEARING
+        at = statement.note.at if clears else max(statement.note.at or "", statement.edited_at or "")
+        if at and at <= latest_sane_date(now()):
+            return at
+        return "" if clears else _END_OF_TIME
+
+    def _is_too_late(self, statement: VexStatement) -> bool:
+        """Tells whether it was made after the moment asked about. One edited since then may not have cleared then."""
+        dates = statement.note.at, statement.edited_at if statement.note.status in CLEARING else None
+        return any(date and self._as_of and date > self._as_of for date in dates)
 
     @property
     def notices(self) -> Iterator[str]:
         """Call it after judging."""
+        if signed := dict.fromkeys(statement.note.document for statement in self._statements if statement.is_signed):
+            yield f"The signature on this VEX was not checked: {listed(signed, _MOST_SHOWN)}."
         if any(parts.took_link_to_other_sbom for parts in self._lists):
             yield "A VEX statement links to an SBOM with another serial number. It was applied by its purl."
 
     def unused(self) -> tuple[UnusedVex, ...]:
         """Call it after judging."""
-        unused = []
-        for number, (flaws, targets, note) in enumerate(self._statements):
-            if number not in self._used:
-                cause = (
-                    "it names another product or version" if number in self._relevant else "no finding has that flaw"
-                )
-            elif note.has_expired(self._at):
-                cause = "it has expired"
-            else:
-                continue
-            products = tuple(first_few(map(str, targets), _MOST_TARGETS_SHOWN))
-            unused.append(UnusedVex(note.document, flaws[0] if flaws else "no flaw", products, cause))
-        return tuple(unused)
+        return tuple(
+            UnusedVex(
+                statement.note.document,
+                statement.flaws[0] if statement.flaws else "no flaw",
+                tuple(first_few(map(str, statement.targets), _MOST_SHOWN)),
+                cause,
+            )
+            for number, statement in enumerate(self._statements)
+            if statement.is_triaged and (cause := self._why_unused(number))
+        )
+
+    def _why_unused(self, number: int) -> str | None:
+        statement = self._statements[number]
+        if self._is_too_late(statement):
+            return "it is dated after the moment that was asked about"
+        if number not in self._used:
+            return "it names another product or version" if number in self._relevant else "no finding has that flaw"
+        if words := statement.note.unreadable_expiry:
+            return f"its expiry cannot be read: {words!r}; write it as `Expires 2030-01-31`"
+        if statement.note.has_expired(self._at):
+            return "it has expired"
+        if number in self._contradicted:
+            return "a statement of the same date, or an entry of the same document, keeps the finding"
+        return None
 
 
 def _flaws_meant(catalog: Catalog, statement: VexStatement) -> set[str]:

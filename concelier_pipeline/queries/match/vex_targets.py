@@ -1,23 +1,45 @@
 """Whether a VEX statement's targets include one component of one SBOM."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.formats.sbom.cpe_components import cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry
+from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.vex import Software, Target
 from concelier_pipeline.packages.cpe_query import CpeComponent
+from concelier_pipeline.packages.images import image_of
 from concelier_pipeline.packages.naming import Identity, identity_of, keys_of, names, package_key, stated_product
 from concelier_pipeline.packages.query import Component
 
 _Matched = Component | CpeComponent
+# One listing of a component in an SBOM: the reference that it has there, and all that is known of it.
+Place = tuple[str, Identity]
 
 
 def _identity(entry: SbomEntry) -> Identity:
-    return Identity(
-        next(filter(None, entry.purls), None), (), tuple(cpes_of(entry)), entry.full_name, entry.known_version
-    )
+    purl = next(filter(None, entry.purls), None)
+    image_names = [Software(purl)] if purl and purl.lower().startswith(("pkg:oci/", "pkg:docker/")) else []
+    if image_names or entry.kind == "container":
+        image_names.append(Software(name=entry.full_name, version=entry.known_version))
+        image_names += [Software(name=name) for name in entry.image_names]
+    images = [image for image in map(image_of, image_names) if image]
+    # Beside a purl that gives the registry, a name such as `shop` is only short, and does not mean Docker Hub.
+    if purl and images and images[0].repository and len(images) > 1 and images[1].name == images[0].name:
+        images[1] = images[1]._replace(repository=images[0].repository)
+    return Identity(purl, (), tuple(cpes_of(entry)), entry.full_name, entry.known_version, tuple(images))
+
+
+def _subjects(structure: Structure) -> list[Place]:
+    """Returns what the SBOM describes. An attestation about one digest gives that further names."""
+    subjects = [(entry.ref, _identity(entry)) for entry in structure.subjects]
+    digests = {software.digest for software in structure.attested}
+    if len(digests) != 1 or None in digests or len(subjects) > 1:
+        return subjects
+    ref, identity = subjects[0] if subjects else ("", identity_of(structure.attested[0]))
+    images = (*identity.images, *filter(None, map(image_of, structure.attested)))
+    return [(ref, identity._replace(images=images))]
 
 
 def _as_matched(component: _Matched, known: Identity) -> Identity:
@@ -31,10 +53,10 @@ class Parts:
 
     def __init__(self, sbom: Sbom, product: str | None) -> None:
         self._structure = sbom.structure
-        self._subjects = [(entry.ref, _identity(entry)) for entry in sbom.structure.subjects]
+        self._subjects = _subjects(sbom.structure)
         self._subjects += [("", identity_of(stated_product(product)))] if product else []
         # An SBOM may list one package in several places, each with a reference of its own.
-        self._places: dict[_Matched, list[tuple[str, Identity]]] = defaultdict(list)
+        self._places: dict[_Matched, list[Place]] = defaultdict(list)
         for component, entries in sbom.entries.items():
             self._places[component] = [(entry.ref, _as_matched(component, _identity(entry))) for entry in entries]
         typed: list[_Matched] = [] if sbom.entries else [*sbom.components, *sbom.by_cpe]
@@ -47,11 +69,11 @@ class Parts:
         self._inside: dict[tuple[Software, str | None], set[str] | None] = {}
         self.took_link_to_other_sbom = False
 
-    def __contains__(self, component: _Matched) -> bool:
-        return component in self._places
+    def places_of(self, component: _Matched) -> Sequence[Place]:
+        return self._places.get(component, ())
 
-    def is_named(self, component: _Matched, targets: Iterable[Target]) -> bool:
-        return all(any(self._holds(target, *place) for target in targets) for place in self._places[component])
+    def is_named(self, place: Place, targets: Iterable[Target]) -> bool:
+        return any(self._holds(target, *place) for target in targets)
 
     def _holds(self, target: Target, ref: str, identity: Identity) -> bool:
         software, within, versions = target

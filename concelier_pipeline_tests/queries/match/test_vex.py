@@ -9,25 +9,7 @@ from concelier_pipeline_tests.support.matching import distro, product_statuses
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.records import CRITICAL, cpe_match, cve, nvd_record, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
-
-A, WIDGET, SHOP, TOOL = cve(1), "pkg:npm/widget@1.0.0", "pkg:npm/shop@3.0.0", "pkg:npm/tool@1.0.0"
-OF_SHOP = cyclonedx(WIDGET, subject={"name": "shop", "version": "3.0.0", "purl": SHOP}, serialNumber="urn:uuid:aaaa")
-
-
-@pytest.fixture
-def judge(embedded, tmp_path):
-    embedded.run(osv("GHSA-a", A, package="widget", vector=CRITICAL), osv("GO-1", A))
-
-    def judged(*documents, sbom=OF_SHOP, **options):
-        files = [saved(tmp_path / f"vex{number}.json", one) for number, one in enumerate(documents)]
-        return Advisories().match_report(sbom=saved(tmp_path / "bom.json", sbom), vex=files, **options)
-
-    return judged
-
-
-def is_cleared(report):
-    assert len(report["findings"]) + len(report["suppressed"]) == 1
-    return bool(report["suppressed"])
+from concelier_pipeline_tests.support.vex import OF_SHOP, SHOP, TOOL, WIDGET, A, is_cleared
 
 
 @pytest.mark.parametrize(
@@ -50,7 +32,9 @@ def is_cleared(report):
         (statement(A, WIDGET) | {"vulnerability": {"name": cve(2), "aliases": ["GHSA-a"]}}, "no finding"),
         (statement(A, WIDGET, status_notes="Expires 2020-01-01."), "expired"),
         (statement(A, WIDGET, status_notes="It expires on 2020-01-01, so ask again"), "expired"),
-        (statement(A, WIDGET, status_notes="Expires 30 days after the release"), None),
+        (statement(A, WIDGET, status_notes="Expires 30 days after the release"), "cannot be read"),
+        (statement(A, WIDGET, status_notes="Expires 2020/01/31"), "expired"),
+        (statement(A, WIDGET) | {"vulnerability": {"@id": f"https://nvd.example/vuln/{A}"}}, None),
         (statement(A, "shop@3.0.0", WIDGET), None),
         (
             statement(A, "", products=[{"@id": "pkg:npm/widget@2.0.0", "identifiers": {"purl": "pkg:npm/widget"}}]),
@@ -68,7 +52,8 @@ def test_the_latest_statement_counts_in_whichever_file(judge):
     later = statement(A, SHOP, status="affected", timestamp="2025-02-01T01:00:00.123456789+01:00")
     report = judge(openvex(later), openvex(statement(A, WIDGET)))
     assert (is_cleared(report), report["findings"][0]["vex"]["status"]) == (False, "affected")
-    assert is_cleared(judge(openvex(statement(A, WIDGET, status="under_investigation"), statement(A, WIDGET))))
+    cleared_later = statement(A, WIDGET, timestamp="2025-03-01")
+    assert is_cleared(judge(openvex(cleared_later), openvex(later)))
 
 
 def test_a_statement_with_no_sound_date_overrules_only_towards_a_finding(judge):
@@ -196,6 +181,7 @@ def test_a_distributions_release_an_erratum_and_a_cpe(embedded, tmp_path):
         (openvex(statement(A, WIDGET, status="ignored")), r"statements\[0\].status"),
         (openvex(statement(A, WIDGET, timestamp="yesterday")), "(?i)yesterday"),
         (openvex(statement(A, "", products=[{"@id": SHOP, "subComponents": []}])), "subComponents"),
+        (openvex(statement(A, WIDGET) | {"vulnerability": {}}), "has no `name`"),
         (OF_SHOP, "--sbom"),
         ({"id": "GHSA-a"}, "not OpenVEX"),
     ],
