@@ -5,8 +5,10 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
+from concelier_pipeline.formats.json_documents import is_json_lines
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.formats.vex import read_vex
+from concelier_pipeline.formats.wrappers import gunzipped
 from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.web.bodies import parse_struct
@@ -56,8 +58,22 @@ class Given(NamedTuple):
         return Vex([one for name, data in self.documents.items() for one in read_vex(data or b"", name)], self.product)
 
 
+def _keys_of(body: bytes) -> _Keys:
+    """XML, and attestations that stand one on each line, can only be an SBOM."""
+    try:
+        return _Keys() if _XML_START.match(body) else parse_struct(body, _Keys)
+    except UsageError:
+        if is_json_lines(body):
+            return _Keys()
+        raise
+
+
 def parse_packages(body: bytes) -> Given:
-    keys = _Keys() if _XML_START.match(body) else parse_struct(body, _Keys)
+    try:
+        body = gunzipped(body, MAX_BODY_BYTES)
+    except ValueError as error:
+        raise UsageError(f"the body: {error}") from None
+    keys = _keys_of(body)
     if keys.purls is UNSET and keys.vex is UNSET and keys.product is UNSET:
         return Given([], body, {}, None)
     given = parse_struct(body, _Wrapper)
@@ -69,7 +85,7 @@ def parse_packages(body: bytes) -> Given:
 
 
 def sbom_within_limit(data: bytes, name: str) -> Sbom:
-    sbom = read_sbom(data, name)
+    sbom = read_sbom(data, name, MAX_BODY_BYTES)
     if len(sbom.components) + len(sbom.by_cpe) > MAX_PURLS:
         raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; `concelier match --sbom` takes more")
     return sbom

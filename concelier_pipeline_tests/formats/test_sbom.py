@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from concelier_pipeline.formats import sbom
+from concelier_pipeline.formats import sbom, wrappers
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.model.errors import UsageError
 
@@ -121,8 +121,9 @@ def test_a_refusal_names_the_file_and_the_cause(content, cause):
 
 @pytest.mark.parametrize(("limit", "enough"), [("MAX_SBOM_BYTES", 1000), ("MAX_VALUES", 20), ("MAX_COMPONENTS", 4)])
 def test_limits(monkeypatch, limit, enough):
-    monkeypatch.setattr(sbom, limit, enough)
+    module = wrappers if limit == "MAX_VALUES" else sbom
+    monkeypatch.setattr(module, limit, enough)
     assert read(CYCLONEDX)[0]
-    monkeypatch.setattr(sbom, limit, 3)
+    monkeypatch.setattr(module, limit, 3)
     with pytest.raises(UsageError, match="which is the limit"):
         read(CYCLONEDX)

@@ -1,5 +1,6 @@
 """The pages in a real Chromium."""
 
+import gzip
 import json
 
 import pytest
@@ -12,7 +13,7 @@ from concelier_pipeline_tests.support.browser import browser_page
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, cve_record, kev, osv
-from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
+from concelier_pipeline_tests.support.sboms import cyclonedx, dsse, openvex, saved, statement
 
 A = cve(1)
 RECORDS = (
@@ -83,8 +84,13 @@ def test_search_and_the_cases_that_find_nothing(page, tenant, front):
 def test_a_dropped_sbom_has_an_address_and_links_its_findings(page, tenant, front, tmp_path):
     tenant.run(*RECORDS)
     sbom = {"bomFormat": "CycloneDX", "components": [{"purl": "pkg:npm/widget@1.0.0"}]}
-    for text, words in (("{}", "not a CycloneDX"), (json.dumps(sbom), "Findings: 1")):
-        (tmp_path / "bom.json").write_text(text)
+    signed = gzip.compress(json.dumps(dsse(sbom)).encode())
+    for data, words in (
+        (b"{}", "not a CycloneDX"),
+        (signed, "The signature on the SBOM was not checked."),
+        (json.dumps(sbom).encode(), "Findings: 1"),
+    ):
+        (tmp_path / "bom.json").write_bytes(data)
         page.goto(front + "check")
         page.locator("input[name=sbom]").set_input_files(tmp_path / "bom.json")
         page.get_by_role("button", name="Check the SBOM").click()

@@ -1,7 +1,10 @@
+import gzip
+import json
+
 from concelier_pipeline_tests.support.api import problem, serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import cve, osv
-from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, statement
+from concelier_pipeline_tests.support.sboms import cyclonedx, dsse, in_toto, openvex, sigstore, statement
 
 WIDGET, SHOP = "pkg:npm/widget@1.0.0", "/v1/watches/shop"
 FLAW, VEX = osv("GHSA-a", cve(1), package="widget"), openvex(statement(cve(1), "pkg:npm/shop", WIDGET))
@@ -14,6 +17,22 @@ def test_a_match_takes_vex(tenant, client):
         assert client.post("/v1/lnm/match", json=packages | {"vex": [VEX], "product": "pkg:npm/shop"}).json()[
             "suppressed"
         ]
+
+
+def test_a_body_may_be_gzipped_and_signed(tenant, client):
+    tenant.run(FLAW)
+    signed = sigstore(in_toto(cyclonedx(WIDGET)))
+    attestations = f"{json.dumps(sigstore(in_toto({'buildType': 'make'})))}\n{json.dumps(signed)}\n".encode()
+    for body in (gzip.compress(json.dumps(signed).encode()), attestations, gzip.compress(attestations)):
+        client.put(SHOP, content=body).raise_for_status()
+        for report in (client.post("/v1/lnm/match", content=body).json(), client.get(SHOP).json()):
+            assert len(report["findings"]) == 1
+            assert "The signature on the SBOM was not checked." in report["notices"]
+    client.put(SHOP, json={"vex": {"ours": dsse(in_toto(VEX))}, "product": "pkg:npm/shop"}).raise_for_status()
+    report = client.get(SHOP).json()
+    assert (len(report["suppressed"]), report["notices"][-1]) == (1, "The signature on this VEX was not checked: ours.")
+    too_large = client.post("/v1/lnm/match", content=gzip.compress(b" " * (33 << 20)))
+    assert (too_large.status_code, "unpacks to more than 32 MiB" in too_large.text) == (400, True)
 
 
 def test_adding_changing_and_removing_a_watch(tenant, client):

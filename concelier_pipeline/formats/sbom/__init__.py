@@ -1,5 +1,6 @@
 """The components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
@@ -10,13 +11,12 @@ import msgspec
 from msgspec import field
 
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
-from concelier_pipeline.formats.json_values import MAX_VALUES
-from concelier_pipeline.formats.sbom import cyclonedx, spdx
+from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpe_component_of, cpes_of
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
 from concelier_pipeline.formats.sbom.ownership import Owners, owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
-from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.formats.wrappers import unwrap
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.cpe_query import CpeComponent
 from concelier_pipeline.packages.cpes import Cpe
@@ -31,6 +31,9 @@ MAKE_ONE = (
     "To check a lockfile or a folder, make an SBOM of it: syft scan PATH -o cyclonedx-json | concelier match --sbom -"
 )
 _FORMATS = "a CycloneDX or SPDX document"
+_KEYS_OF_SBOMS = ("components", "spdxVersion", "@graph")
+# Microsoft's sbom-tool writes a Go module's checksum from go.sum where the purl's version belongs.
+_GO_CHECKSUM = re.compile(r"(?<=.)@h1(?::|%3A)[^?#]*", re.IGNORECASE)
 _NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "data", "cryptographic-asset"})
 
 
@@ -55,6 +58,8 @@ class Sbom(NamedTuple):
     structure: Structure = Structure()
     # Maps a language package to the deb, rpm or apk packages that installed its files. They are among `components`.
     owners: Owners = {}
+    # It came with a signature, which nothing here checks.
+    is_signed: bool = False
 
     def cpe_component(self, component: Component) -> CpeComponent | None:
         """Returns the CPEs that the SBOM gives beside a purl, for use where no database covers the purl.
@@ -74,10 +79,7 @@ class _Document(SbomObject):
     document_describes: Any = None
     packages: Any = None
     relationships: list[spdx.SpdxRelationship] | None = None
-    graph: list[spdx.SpdxElement] | None = field(default=None, name="@graph")
-    # GitHub's API and in-toto attestations wrap the document.
-    sbom: "_Document | None" = None
-    predicate: "_Document | None" = None
+    graph: list[spdx3.SpdxElement] | None = field(default=None, name="@graph")
 
 
 def sbom_bytes(path: Path) -> bytes:
@@ -91,14 +93,17 @@ def read_sbom_file(path: Path) -> Sbom:
     return read_sbom(sbom_bytes(path), str(path))
 
 
-def read_sbom(data: bytes, name: str) -> Sbom:
-    """Raises UsageError, with the file's name and the cause."""
+def read_sbom(data: bytes, name: str, most_bytes: int | None = None) -> Sbom:
+    """Raises UsageError, with the file's name and the cause. `most_bytes` lowers the limit on its unpacked size."""
     try:
-        entries, structure = _contents(data)
+        document, *others = unwrap(data, most_bytes or MAX_SBOM_BYTES, _KEYS_OF_SBOMS)
+        if others:
+            raise ValueError(f"it holds {len(others) + 1} SBOMs, one on each line; give each as a file of its own")
+        entries, structure = _contents(document.data)
         listed = list(islice(entries, MAX_COMPONENTS + 1))
         if sum(len(one.purls) or 1 for one in listed) > MAX_COMPONENTS:
             raise ValueError(f"it has more than {MAX_COMPONENTS:,} components, which is the limit")
-        return _sbom_of(listed, structure)
+        return _sbom_of(listed, structure._replace(attested=document.subjects))._replace(is_signed=document.is_signed)
     except msgspec.ValidationError as error:
         raise UsageError(f"{name}: not {_FORMATS}: {error}. {MAKE_ONE}") from None
     except INPUT_FAULTS as error:
@@ -106,34 +111,27 @@ def read_sbom(data: bytes, name: str) -> Sbom:
 
 
 def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
-    if len(data) > MAX_SBOM_BYTES:
-        raise ValueError(f"it is larger than {MAX_SBOM_BYTES >> 20} MiB, which is the limit")
-    text = decode_text(data).lstrip()
-    if text.count("<" if text.startswith("<") else ",") > MAX_VALUES:
-        raise ValueError(f"it holds more than {MAX_VALUES:,} values, which is the limit")
-    if not text:
+    if not data:
         raise ValueError("it is empty")
-    if text.startswith("<"):
-        return cyclonedx.from_xml(text)
-    if not text.startswith("{"):
+    if data.startswith(b"<"):
+        return cyclonedx.from_xml(data.decode())
+    if not data.startswith(b"{"):
         raise ValueError(f"not {_FORMATS}; convert YAML and tag-value to JSON first. {MAKE_ONE}")
-    document = msgspec.json.decode(text, type=_Document)
-    document = document.sbom or document.predicate or document
+    document = msgspec.json.decode(data, type=_Document)
     if document.bom_format == "CycloneDX":
         metadata = msgspec.convert(document.metadata, cyclonedx.Metadata | None)
         return cyclonedx.contents(metadata, document.components or [], document.dependencies, document.serial_number)
     if document.spdx_version:
-        packages, relationships = (
-            msgspec.convert(document.packages or [], list[spdx.SpdxPackage]),
-            document.relationships,
+        packages = msgspec.convert(document.packages or [], list[spdx.SpdxPackage])
+        relationships = document.relationships or []
+    elif document.graph is not None:
+        packages, relationships = list(spdx3.packages_of(document.graph)), list(spdx3.relationships_of(document.graph))
+    else:
+        raise ValueError(
+            f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`. {MAKE_ONE}"
         )
-        entries = list(islice(spdx.packages_of(packages, relationships or []), MAX_COMPONENTS + 1))
-        return entries, spdx.structure_of(entries, relationships or [], document.document_describes)
-    if document.graph is not None:
-        return spdx.elements_of(document.graph), Structure()
-    raise ValueError(
-        f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`. {MAKE_ONE}"
-    )
+    entries = list(islice(spdx.packages_of(packages, relationships), MAX_COMPONENTS + 1))
+    return entries, spdx.structure_of(entries, relationships, document.document_describes)
 
 
 def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
@@ -182,6 +180,8 @@ def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:
     """Raises UsageError for a purl that cannot be asked about."""
+    if version:
+        purl = _GO_CHECKSUM.sub("", purl)
     if version and not parse_query(purl, tuple(hints.items())).version:
         purl = with_version(purl, version)
     parse_query(purl, tuple(hints.items()))

@@ -1,4 +1,4 @@
-"""SPDX 2 and 3, as JSON."""
+"""SPDX 2, as JSON."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _MODULE_LABEL = "Modularitylabel: "
 _KINDS = {"operatingsystem": "operating-system"}
 
 
-class _Reference(SbomObject):
+class SpdxReference(SbomObject):
     reference_type: str = ""
     reference_locator: str | None = None
 
@@ -37,7 +37,7 @@ class SpdxPackage(SbomObject):
     version_info: str | float | None = None
     primary_package_purpose: str | None = None
     source_info: str | None = None
-    external_refs: list[_Reference] | None = None
+    external_refs: list[SpdxReference] | None = None
     annotations: list[_Annotation] | None = None
     attribution_texts: list[str] | None = None
 
@@ -57,21 +57,6 @@ class SpdxRelationship(SbomObject):
     relationship_type: str | None = None
     related_spdx_element: str | None = None
     comment: str | None = None
-
-
-class _Identifier(SbomObject):
-    external_identifier_type: str = ""
-    identifier: str | None = None
-
-
-class SpdxElement(SbomObject):
-    type: str = ""
-    name: str | None = None
-    version: str | None = field(default=None, name="software_packageVersion")
-    purl: str | None = field(default=None, name="software_packageUrl")
-    purpose: str | None = field(default=None, name="software_primaryPurpose")
-    source_info: str | None = field(default=None, name="software_sourceInfo")
-    external_identifier: list[_Identifier] | None = None
 
 
 def _kind(purpose: str | None) -> str:
@@ -143,15 +128,3 @@ def _as_source(package: SpdxPackage | None) -> str | None:
             if (parts := split_purl(purl)).type in ("deb", "apk", "rpm"):
                 return "@".join(filter(None, (parts.path.rpartition("/")[2], parts.version)))
     return None
-
-
-def elements_of(graph: list[SpdxElement]) -> Iterator[SbomEntry]:
-    for element in graph:
-        identifiers = element.external_identifier or ()
-        named = (one for one in identifiers if one.external_identifier_type == "packageUrl")
-        purls = [element.purl, *(one.identifier for one in named)]
-        if element.type.endswith("Package") or any(purls):
-            cpes = [one.identifier for one in identifiers if one.external_identifier_type.startswith("cpe2")]
-            kind, hints = _kind(element.purpose), _hints(element.source_info)
-            of_distribution = bool(_IN_PACKAGE_DATABASE.match(element.source_info or ""))
-            yield SbomEntry(element.name, element.version, purls, kind, hints, cpes, of_distribution)

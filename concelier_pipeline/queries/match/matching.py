@@ -75,6 +75,7 @@ def match(
                 *notices_about(catalog, load_state(catalog.store)),
                 *assessment.gaps.notices,
                 *assessment.gaps.unread_files(settings),
+                *["The signature on the SBOM was not checked."] * any(sbom.is_signed for sbom in sboms),
                 *judge.notices,
             ),
             suppressed=tuple(
