@@ -19,7 +19,7 @@ PAGE = (CHECKOUT / "docs/python.md").read_text()
 
 @pytest.fixture
 def advisories(pipeline):
-    pipeline.run(
+    pipeline.run_whole(
         osv("GHSA-a", cve(1), vector=CRITICAL, package="widget", published="9999-01-01T00:00:00Z"),
         osv(cve(1), vector=HIGH),
         osv("PYSEC-1", cve(1), package="widget", span=("0", "1.0.0")),

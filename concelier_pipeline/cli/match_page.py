@@ -162,10 +162,10 @@ def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
 def _basis(one: Coverage) -> str:
     place = " ".join(filter(None, (one.ecosystem, one.release)))
     held = f"{_count(one.records, 'record')} from {', '.join(one.sources)}" if one.records else "no records"
-    extent = {"whole": "", "part": "; only part of its database", "declared": "; covered on the tenant's own word"}
-    return (
-        f"Checked {place} against {held}" + (f", the newest of {one.newest}" if one.newest else "") + extent[one.extent]
-    )
+    held += f", the newest of {one.newest}" if one.newest else ""
+    if one.extent == "part":
+        return f"Compared {place} with {held}, which may be only part of its database"
+    return f"Checked {place} against {held}" + "; covered on the tenant's own word" * (one.extent == "declared")
 
 
 def _lines(report: MatchReport) -> Iterator[list[Segment]]:

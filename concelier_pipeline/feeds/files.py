@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from concelier_pipeline.feeds import limits
 from concelier_pipeline.feeds.archives import unpack, unreadable
 from concelier_pipeline.feeds.selection import UNWALKED, UNWALKED_FOLDERS, Choice, choose, skipped_by_name
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.reading import InputFile, Skip
 
@@ -28,6 +29,12 @@ def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
             yield replace(file, root=root)
         if not file:
             yield InputFile(root, skip=Skip("it holds no files", harmless=True), root=root)
+
+
+def with_mirror_summaries(paths: Sequence[Path]) -> list[Path]:
+    """Adds the summary of each mirror that a path is a part of, as `mirror/PyPI/all.zip` is."""
+    folders = {folder for path in paths for folder in path.parents[:3]}
+    return [*paths, *sorted(filter(os.path.isfile, (folder / MIRROR_SUMMARY for folder in folders)))]
 
 
 def _walk(root: str) -> Iterator[InputFile]:

@@ -7,6 +7,8 @@ from msgspec import Struct
 from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.observation import Observation
 
+EMPTY_FILE = "the file is empty"
+
 
 class Skip(Struct, frozen=True):
     """Why a file gave no advisory, although nothing is broken in it."""

@@ -24,6 +24,7 @@ def why_a_run_is_due(state: TenantState, policy: Policy, epss: EpssState) -> str
         "a build is unpublished": state.building or state.build != state.published_build,
         "the cache is not filled": state.cached_through < state.linkset_events,
         "events are unreleased": released != (state.published_through, state.linkset_events, state.finding_events),
+        "coverage changed": state.coverage_changed,
         "a day of EPSS is waiting": epss.waiting,
     }
     return next((reason for reason, holds in reasons.items() if holds), None)

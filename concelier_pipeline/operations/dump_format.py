@@ -29,7 +29,7 @@ from concelier_pipeline.store.tables import (
     WATCHES,
 )
 
-DUMP_FORMAT = 3
+DUMP_FORMAT = 4
 MANIFEST = "manifest.json"
 RECORDS = "upstream_records.jsonl"
 

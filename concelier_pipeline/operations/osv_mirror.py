@@ -4,34 +4,28 @@ import shutil
 import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock
 
 from concelier_pipeline.formats.fields import Json
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.files import make_home
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY, MirrorCoverage
 from concelier_pipeline.model.licences import credit_for
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.model.times import parse_time
+from concelier_pipeline.operations.mirror_folder import SCANNER_FOLDERS, replacing_mirror
 from concelier_pipeline.packages.databases import id_prefix
 from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
-from concelier_pipeline.queries.match.gaps import extent_of
+from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
 from concelier_pipeline.queries.osv.records import served_records
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.snapshot.catalog import Catalog
 
-_SUMMARY = "concelier-export.json"
-_OTHER_FILES = {_SUMMARY, "ecosystems.txt", "modified_id.csv", "left-out.csv", "LICENSES.txt"}
-# OSV-Scanner looks in the first up to release 2.4, and in the second from then on.
-_SCANNER_FOLDERS = ("osv-scanner", "osv-scalibr")
 _LINKSETS_AT_ONCE = 200
 _MOST_NAME_BYTES = 250
 
@@ -57,18 +51,17 @@ class Mirror(WritesEveryKey, frozen=True):
 def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) -> Mirror:
     """Call it inside `store.snapshot()`."""
     require_advisories(catalog)
-    with _replacing(folder.resolve(), catalog.store.address.home) as draft:
+    with replacing_mirror(folder.resolve(), catalog.store.address.home) as draft:
         listings, credits, left_out = _write_records(catalog, draft)
         for name, listing in listings.items():
             _write_archive(draft / name, sorted(osv_id for _, osv_id in listing))
             _write_listing(draft / name, listing)
         _write_listing(draft, [(date, f"{name}/{one}") for name, listing in listings.items() for date, one in listing])
         names = sorted(listings)
-        not_covered = [
-            name for name in names if extent_of(catalog, *ecosystem_named(name)) not in ("whole", "declared")
-        ]
+        extents = Extents(catalog)
+        not_covered = [name for name in names if not extents.is_covered(*ecosystem_named(name))]
         for name in sorted(set(names) - set(not_covered)) if for_osv_scanner else ():
-            for scanner in _SCANNER_FOLDERS:
+            for scanner in SCANNER_FOLDERS:
                 (draft / scanner / name).mkdir(parents=True)
                 shutil.copyfile(draft / name / "all.zip", draft / scanner / name / "all.zip")
         not_covered = [name for name in not_covered if name not in ("GIT", "[EMPTY]")]
@@ -76,7 +69,9 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
         (draft / "ecosystems.txt").write_text("".join(f"{name}\n" for name in names))
         (draft / "left-out.csv").write_bytes("".join(csv_chunks(("id", "package", "cause"), sorted(left_out))).encode())
         (draft / "LICENSES.txt").write_bytes(_licences(credits).encode())
-        (draft / _SUMMARY).write_bytes(msgspec.json.format(canonical_json(mirror)) + b"\n")
+        coverage = MirrorCoverage(tuple(place for place in extents.holdings if extents.is_covered(*place)))
+        summary = msgspec.to_builtins(mirror) | msgspec.to_builtins(coverage)
+        (draft / MIRROR_SUMMARY).write_bytes(msgspec.json.format(canonical_json(summary)) + b"\n")
     return mirror
 
 
@@ -133,36 +128,3 @@ def _licences(credits: Counter[tuple[str, str]]) -> str:
         f"\n{name}\n  Records: {count:,}\n  Licence: {terms}\n" for (name, terms), count in sorted(credits.items())
     )
     return introduction + "".join(entries)
-
-
-@contextmanager
-def _replacing(folder: Path, home: Path) -> Iterator[Path]:
-    """The folder is whole or absent at every moment. What a killed export left behind goes at the next."""
-    draft, old = (folder.with_name(f".{folder.name}.{word}") for word in ("draft", "old"))
-    with FileLock(make_home(home) / "export.lock"):
-        _require_replaceable(folder)
-        for leftover in (draft, old):
-            shutil.rmtree(leftover, ignore_errors=True)
-        draft.mkdir(parents=True)
-        try:
-            if folder.exists():
-                shutil.copymode(folder, draft)
-            yield draft
-            if folder.exists():
-                folder.rename(old)
-            draft.rename(folder)
-        finally:
-            for leftover in (draft, old) if folder.exists() else (draft,):
-                shutil.rmtree(leftover, ignore_errors=True)
-
-
-def _require_replaceable(folder: Path) -> None:
-    if not folder.exists():
-        return
-    ours: set[str] = set()
-    if (folder / _SUMMARY).is_file():
-        ours = {*_OTHER_FILES, *_SCANNER_FOLDERS, *(folder / "ecosystems.txt").read_text().splitlines()}
-    if not folder.is_dir() or folder.is_mount() or folder == Path.cwd():
-        raise UsageError(f"{folder} cannot be replaced as a whole. Name a new folder, such as one inside it.")
-    if others := sorted({one.name for one in folder.iterdir()} - ours):
-        raise UsageError(f"{folder} holds {others[0]}, which is no part of an earlier export. Name another folder.")

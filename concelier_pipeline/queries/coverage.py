@@ -1,38 +1,39 @@
-"""Which ecosystems and releases a tenant holds a real advisory database for.
+"""Which ecosystems and releases a tenant holds a whole advisory database for.
 
-A few records that happen to name npm packages do not make it safe to call an npm package clean. So records are
-counted by ecosystem, and each publication keeps the result.
+To find no record of a package means something only if the tenant holds all of its ecosystem's database. No number of
+records proves that. So a database is whole only if a feed or a snapshot vouches for it, and each publication keeps
+the result.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Literal
 
 from msgspec import Struct
 
+from concelier_pipeline.model.coverage import CPE, Contents, FeedHolding, Place
 from concelier_pipeline.model.epss import EPSS_FEED
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.parallel_lines import BuildLine
-from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.snapshot.linksets import each_observation
 from concelier_pipeline.store.protocol import OneOf, Store
-from concelier_pipeline.store.state import load_documents
+from concelier_pipeline.store.state import COVERAGE_PREFIX, FeedCoverage, load_documents
 from concelier_pipeline.store.tables import REVISIONS
 
-# A record that also names other ecosystems may have come with one of those, as nine of PyPI's name Maven packages.
+# A record's role in an ecosystem. A database's record that also names other ecosystems may have come with one of
+# those, as nine of PyPI's name Maven packages.
 ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
 # Each pair publishes one set of records.
 _SAME_PUBLISHER = {"apk/chainguard": "apk/wolfi", "rpm/opensuse": "rpm/suse"}
-_LEAST_RECORDS_OF_RELEASE = 20
-# It stands where an ecosystem would, for the records that name products by CPE.
-CPE = "cpe"
-# NVD has some 300,000. People often fetch a year or two of them.
-_LEAST_NVD_RECORDS = 200_000
+# See `_are_strays`. NVD has some 300,000 records.
+_LEAST_RECORDS_OF_RELEASE, _LEAST_NVD_RECORDS, _LEAST_SHARE = 20, 200_000, 0.2
+# A snapshot of fewer records than this was picked by hand, and so has no strays.
+_HAND_PICKED = 20
 
-# The number of current records by ecosystem, release, source, one of the three kinds above and day, with tabs between.
+# The number of current records by ecosystem, release, source, role and day, with tabs between.
 Counts = dict[str, int]
 
 
@@ -41,7 +42,7 @@ class Holding(Struct, frozen=True):
 
     ecosystem: str
     release: str
-    # `part` is some of a database's records, too few to be all of it.
+    # `part` means that the tenant has some of a database's records, and that nothing vouches for the rest.
     extent: Literal["whole", "part", "strays"]
     sources: tuple[str, ...]
     records: int
@@ -49,31 +50,33 @@ class Holding(Struct, frozen=True):
     newest: str | None
 
 
-def _labels(record: Observation) -> Iterator[str]:
+def _roles(record: Observation) -> Iterator[tuple[str, str, str]]:
+    """Yields each ecosystem and release that an active record names, with the record's role there."""
     if record.status != "active":
         return
-    # The empty release stands for the whole ecosystem.
     places = set()
     for entry in record.everything().affected:
         if entry.key:
             ecosystem, base = ecosystem_of(entry.key), entry.release.partition(":")[0]
             is_release = "/" in ecosystem and BuildLine(entry.release, base).is_main
             places |= {(ecosystem, ""), (ecosystem, base if is_release else "")}
-    day = (record.modified_at or record.published_at or "")[:10]
     if cpe_keys(record.general):
         # Only NVD sets out to give every product's flaws.
-        yield "\t".join((CPE, "", record.source, ONLY_THIS if record.format == "nvd" else NO_DATABASE, day))
+        yield CPE, "", ONLY_THIS if record.format == "nvd" else NO_DATABASE
     publishers = {_SAME_PUBLISHER.get(ecosystem, ecosystem) for ecosystem, _ in places}
-    kind = ONLY_THIS if len(publishers) == 1 or record.format == "csaf" else ALSO_OTHERS
+    role = ONLY_THIS if len(publishers) == 1 or record.format == "csaf" else ALSO_OTHERS
     for ecosystem, release in places:
-        if "\t" not in ecosystem:
-            yield "\t".join(
-                (ecosystem, release, record.source, kind if is_of_database(record, ecosystem) else NO_DATABASE, day)
-            )
+        if "\t" not in ecosystem + release:
+            yield ecosystem, release, role if is_of_database(record, ecosystem) else NO_DATABASE
+
+
+def contents_of(records: Iterable[Observation]) -> Contents:
+    active = [record for record in records if record.status == "active"]
+    return Contents(len(active), dict(Counter("\t".join(role) for record in active for role in _roles(record))))
 
 
 def change_of_counts(store: Store, cursors: range) -> Counts:
-    """What these revisions add and take away."""
+    """Counts what these revisions add and take away."""
     weights: Counter[str] = Counter()
     for change, observation_id, superseded in store.select(
         REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors)
@@ -83,14 +86,18 @@ def change_of_counts(store: Store, cursors: range) -> Counts:
             weights[superseded] -= 1
     counts: Counter[str] = Counter()
     for observation_id, record in each_observation(store, weights):
-        counts.update(dict.fromkeys(_labels(record), weights[observation_id]))
+        day = (record.modified_at or record.published_at or "")[:10]
+        for ecosystem, release, role in _roles(record):
+            counts["\t".join((ecosystem, release, record.source, role, day))] += weights[observation_id]
     return counts
 
 
-def feed_ecosystems(feed: str) -> Collection[str] | None:
-    """The ecosystems whose database a feed brings. None for a feed that is not tied to any."""
+def ecosystems_by_name(feed: str) -> Collection[str] | None:
+    """Returns the ecosystems whose database a live feed of this name brings, or None if its name does not tell."""
     if feed == EPSS_FEED:
         return ()
+    if feed == "nvd":
+        return [CPE]
     if feed == "osv":
         return DATABASES.keys()
     if feed.startswith("osv:"):
@@ -98,30 +105,59 @@ def feed_ecosystems(feed: str) -> Collection[str] | None:
     return ["rpm/redhat"] if feed in ("csaf:redhat", "csaf:redhat-vex") else None
 
 
-def holdings_of(store: Store, counts: Counts) -> list[Holding]:
-    fetches = load_documents(store, FETCH_PREFIX, FetchState)
-    fetched = {one for feed, state in fetches.items() if state.last_success for one in feed_ecosystems(feed) or ()}
-    by_kind: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+def vouched_places(store: Store) -> set[Place]:
+    """Returns the places for which some feed or snapshot has brought the whole database."""
+    feeds = load_documents(store, COVERAGE_PREFIX, FeedCoverage)
+    return {place for feed, coverage in feeds.items() for place in _vouched_by(feed, coverage.holding)}
+
+
+def _vouched_by(feed: str, holding: FeedHolding) -> Iterator[Place]:
+    """Yields the places that a feed is a database for. `osv:PyPI` is none for Maven, whatever its records name."""
+    by_name, counts = ecosystems_by_name(feed) if holding.live else None, Counter(holding.contents.counts)
+    for label in counts if holding.complete else ():
+        ecosystem, release, role = label.split("\t")
+        of_ecosystem = counts[f"{ecosystem}\t\t{ONLY_THIS}"]
+        if role == NO_DATABASE or not of_ecosystem:
+            continue
+        if by_name is not None:
+            is_database = ecosystem in by_name
+        else:
+            of_release = sum(counts[f"{ecosystem}\t{release}\t{role}"] for role in (ONLY_THIS, ALSO_OTHERS))
+            least = _LEAST_NVD_RECORDS if ecosystem == CPE else DATABASES[ecosystem].least_records
+            is_database = not (
+                _are_strays(of_ecosystem, least, holding.contents.records)
+                or _are_strays(of_release, _LEAST_RECORDS_OF_RELEASE, of_ecosystem)
+            )
+        if is_database and (holding.limit is None or (ecosystem, release) in holding.limit):
+            yield ecosystem, release
+
+
+def _are_strays(count: int, least: int, among: int) -> bool:
+    """Tells whether some of a snapshot's records are too few, and too small a share, to be what the user vouched for.
+
+    A snapshot of three PyPI records is the user's whole PyPI database. Three npm records among 3,000 for PyPI are not
+    npm's. So a count can only deny that a database is whole, and never prove it.
+    """
+    return among >= _HAND_PICKED and count < least and count < among * _LEAST_SHARE
+
+
+def holdings_of(counts: Counts, vouched: Collection[Place]) -> list[Holding]:
+    by_role: dict[Place, Counter[str]] = defaultdict(Counter)
     sources = defaultdict(set)
     # A fresh malware notice or in-house record must not make an old database look fresh, so those days are kept apart.
     newest: dict[tuple[str, str, bool], str] = defaultdict(str)
     for label, count in counts.items():
-        ecosystem, release, source, kind, day = label.split("\t")
-        by_kind[ecosystem, release][kind] += count
+        ecosystem, release, source, role, day = label.split("\t")
+        by_role[ecosystem, release][role] += count
         sources[ecosystem, release].add(source)
-        dated = ecosystem, release, kind != NO_DATABASE
+        dated = ecosystem, release, role != NO_DATABASE
         newest[dated] = max(newest[dated], day)
     holdings = []
-    for (ecosystem, release), kinds in sorted(by_kind.items()):
-        in_all, here = by_kind[ecosystem, ""][ONLY_THIS], kinds[ONLY_THIS] + kinds[ALSO_OTHERS]
+    for (ecosystem, release), roles in sorted(by_role.items()):
+        of_database = roles[ONLY_THIS] + roles[ALSO_OTHERS]
         extent: Literal["whole", "part", "strays"] = "strays"
-        if in_all and ecosystem == CPE:
-            extent = (
-                "whole" if in_all >= _LEAST_NVD_RECORDS or fetches.get("nvd", FetchState()).last_success else "part"
-            )
-        elif in_all and here:
-            enough = in_all >= DATABASES[ecosystem].least_records and (not release or here >= _LEAST_RECORDS_OF_RELEASE)
-            extent = "whole" if enough or ecosystem in fetched else "part"
-        names, day = tuple(sorted(sources[ecosystem, release])), newest[ecosystem, release, bool(here)]
-        holdings.append(Holding(ecosystem, release, extent, names, kinds.total(), day or None))
+        if of_database and by_role[ecosystem, ""][ONLY_THIS]:
+            extent = "whole" if (ecosystem, release) in vouched else "part"
+        names, day = tuple(sorted(sources[ecosystem, release])), newest[ecosystem, release, bool(of_database)]
+        holdings.append(Holding(ecosystem, release, extent, names, roles.total(), day or None))
     return holdings

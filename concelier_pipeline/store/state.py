@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.coverage import Contents, FeedHolding, Place
 from concelier_pipeline.model.digest import EMPTY_SUM, digest_of
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.store.protocol import Store, get_one, starting_with
@@ -79,6 +80,32 @@ class Container(Struct):
         self.example = min(filter(None, (self.example, other.example)), default="")
 
 
+class FeedRead(Struct):
+    """Says what one intake read of a feed or a snapshot. Plain paths have none, since they vouch for nothing."""
+
+    live: bool = False
+    # It is all of the feed at once, and replaces what was known of the feed.
+    snapshot: bool = False
+    # With the reads before it, it is all of the feed. A fetch that failed part way is not.
+    finished: bool = False
+    # The live feed was read from its beginning, and not from a cursor.
+    from_start: bool = False
+    # An archive, folder or file in it could not be opened, so any number of records may be missing.
+    broken: bool = False
+    contents: Contents = field(default_factory=Contents)
+    limit: tuple[Place, ...] | None = None
+
+    def include(self, other: "FeedRead") -> None:
+        self.live |= other.live
+        self.snapshot |= other.snapshot
+        self.finished |= other.finished
+        self.from_start |= other.from_start
+        self.broken |= other.broken
+        self.contents.add(other.contents)
+        if other.limit is not None:
+            self.limit = tuple(place for place in other.limit if self.limit is None or place in self.limit)
+
+
 class Intake(Struct):
     """One run's input. Until it is sealed nothing has been chosen, and a later run may discard it."""
 
@@ -92,12 +119,15 @@ class Intake(Struct):
     # Until it is sealed: the feeds that it read, and by path the folders and archives.
     feeds: list[str] = []
     containers: dict[str, Container] = {}
+    reads: dict[str, FeedRead] = {}
 
     def include_findings(self, other: "Intake") -> None:
         """Adds what another process found as it read its share of the input."""
         self.feeds = sorted({*self.feeds, *other.feeds})
         for feed, snapshot in other.snapshots.items():
             self.snapshots.setdefault(feed, FeedSnapshot()).include(snapshot)
+        for feed, read in other.reads.items():
+            self.reads.setdefault(feed, FeedRead()).include(read)
         for path, container in other.containers.items():
             self.containers.setdefault(path, Container(container.feed)).include(container)
 
@@ -112,6 +142,8 @@ class TenantState(Struct):
     sources: dict[str, SourceState] = {}
     reader_version: int = 0
     intake: Intake | None = None
+    # What the feeds vouch for, or what is unread, has changed since the last publication.
+    coverage_changed: bool = False
 
     # The staged build: what it is built from, and a number that rises whenever it changes.
     linked_through: int = 0
@@ -147,6 +179,10 @@ class TenantState(Struct):
     def digest(self) -> str:
         return digest_of(self.linkset_sum)
 
+    def is_behind(self, revision: int) -> bool:
+        """Tells whether the tenant has accepted input that a view at this revision lacks."""
+        return revision < self.revisions or bool(self.intake and self.intake.sealed)
+
 
 class FeedState(Struct):
     """What is known of a feed's snapshots."""
@@ -157,6 +193,19 @@ class FeedState(Struct):
     held: str | None = None
     # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int] = {}
+
+
+class FeedCoverage(Struct):
+    """Keeps what the tenant holds of a feed, and what it held before, so that the last read can be taken back."""
+
+    holding: FeedHolding = FeedHolding()
+    # The last run that read any of its records, and the holding before that run.
+    last_run: str = ""
+    before_last_run: FeedHolding = FeedHolding()
+    # Every ecosystem that its records have ever named. Input of this feed that cannot be read may concern them all.
+    ecosystems: list[str] = []
+    # A run was taken back or a first read was broken, so the live feed's cursor does not tell what the tenant holds.
+    must_start_over: bool = False
 
 
 class QuietRun(Struct):
@@ -190,6 +239,7 @@ def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[D
 
 STATE_KEY = "state"
 FEED_PREFIX = "feed/"
+COVERAGE_PREFIX = "coverage/"
 QUIET_RUN_PREFIX = "run/"
 
 

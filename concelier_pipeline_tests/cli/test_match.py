@@ -11,7 +11,7 @@ WIDGET = "pkg:npm/widget@2.0.0"
 
 @pytest.fixture
 def first_run(embedded):
-    return embedded.run(
+    return embedded.run_whole(
         osv("GHSA-1", cve(1), package="widget", vector=MEDIUM),
         osv("ACME-1", cve(1), package="widget", span=("0", "3.0.0")),
         osv("GHSA-2", cve(2), package="widget", span=("0", "2.1.0"), vector=HIGH),
@@ -48,7 +48,7 @@ def test_the_table_of_an_sbom_puts_the_gravest_first_and_keeps_text_as_text(firs
         "  1: it has no purl",
         r"    [red]odd\x1b[2J\nNo findings",
         "",
-        "Checked npm against 4 records from acme, ghsa, the newest of 2025-01-01; only part of its database",
+        "Checked npm against 4 records from acme, ghsa, the newest of 2025-01-01",
         "2 findings (1 affected, 1 disputed, 1 known exploited); 1 package checked, 1 not checked.",
     ]
 

@@ -78,7 +78,7 @@ def test_every_record_fits_osvs_schema(embedded, tmp_path):
 
 def test_it_credits_each_source_and_names_what_it_lacks(embedded, tmp_path):
     by_commit = cve_record(A, {"version": "0", "lessThan": "a" * 40, "versionType": "git", "status": "affected"})
-    embedded.run(*database("PYSEC", "PyPI"), osv("GHSA-a", package="widget"), by_commit)
+    embedded.run_whole(*database("PYSEC", "PyPI"), osv("GHSA-a", package="widget"), by_commit)
     summary = concelier_json("export", "osv", "-o", tmp_path / "mirror", "--osv-scanner")
     assert summary == {"records": 101, "ecosystems": {"PyPI": 100, "npm": 1}, "notCovered": ["npm"], "leftOut": 1}
     written = files(tmp_path / "mirror")
@@ -116,3 +116,17 @@ def test_it_is_whole_or_as_it_was_and_replaces_nothing_else(embedded, tmp_path, 
     for other in (folder, tmp_path):
         with pytest.raises(UsageError, match="no part of an earlier export"):
             Advisories().export_osv(other)
+
+
+@pytest.mark.parametrize("mine", ["npm/notes.txt", "npm/ACME-9.json", "npm/old/all.zip", "osv-scanner/Go/all.zip"])
+def test_a_file_of_the_users_in_a_subfolder_is_never_deleted(embedded, tmp_path, mine):
+    folder = tmp_path / "mirror"
+    embedded.run_whole(osv("GHSA-a", package="widget"))
+    for _ in range(2):
+        Advisories().export_osv(folder, osv_scanner=True)
+    (folder / mine).parent.mkdir(exist_ok=True)
+    (folder / mine).write_text("mine")
+    before = files(folder)
+    with pytest.raises(UsageError, match="no part of an earlier export"):
+        Advisories().export_osv(folder)
+    assert files(folder) == before

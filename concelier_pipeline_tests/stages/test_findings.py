@@ -56,7 +56,7 @@ def due(pipeline):
 
 
 def test_each_change_has_one_event_that_says_why(pipeline, watch):
-    pipeline.run(osv("GHSA-other", package="other"))
+    pipeline.run_whole(osv("GHSA-other", package="other"))
     watch("shop", WIDGET)
     assert (due(pipeline), news(pipeline)) == ("a watch changed", [])
     assert news(pipeline, FLAW | {"aliases": []}) == ["opened advisory"]
@@ -153,7 +153,7 @@ def test_lost_coverage_is_never_a_clean_product(embedded, watch):
     watch("shop", "pkg:pypi/p1@1.0", "pkg:pypi/ink@1.0")
     assert sorted(news(embedded, FLAW, **whole)) == ["closed coverage", "opened coverage", "opened coverage"]
     assert Advisories().findings().query("watch == 'clean'").state.tolist() == ["open", "unchecked"]
-    assert sorted(news(embedded, *database("PYSEC", "PyPI"))) == [
+    assert sorted(news(embedded, *database("PYSEC", "PyPI"), FLAW, **whole)) == [
         "closed coverage",
         "closed coverage",
         "opened advisory",
@@ -161,7 +161,7 @@ def test_lost_coverage_is_never_a_clean_product(embedded, watch):
 
 
 def test_a_feed_that_goes_stale_is_lost_coverage(embedded, watch, home):
-    embedded.run(*database("PYSEC", "PyPI"))
+    embedded.run_whole(*database("PYSEC", "PyPI"))
     watch("clean", "pkg:pypi/quill@1.0")
     embedded.run()
     (home / "concelier.toml").write_text('[tenants.default]\nfeeds = ["osv:PyPI=mirror"]')
@@ -253,7 +253,7 @@ def test_the_check_finds_a_stored_finding_that_is_wrong_and_a_full_run_mends_it(
 def test_the_commands_the_past_and_a_dump(pipeline, tmp_path, monkeypatch):
     sbom = saved(tmp_path / "bom.json", cyclonedx(WIDGET, "pkg:pypi/quill@1.0"))
     assert "is new" in concelier("watch", "add", "shop", sbom).stderr
-    first = pipeline.run(FLAW)
+    first = pipeline.run_whole(FLAW)
     [listed] = concelier_json("watch", "list")
     assert (listed["open"], sum(listed["unchecked"].values()), listed["pending"]) == (1, 1, False)
     concelier("watch", "add", "shop", sbom)

@@ -95,7 +95,7 @@ def product_statuses(statuses_by_cve):
 
 
 def database(prefix, ecosystem, **fields):
-    """Enough records to pass for a real one. They are about the packages `p0` to `p99`, each fixed in 2.0."""
+    """Makes a database to give to `run_whole`. Its records are about the packages `p0` to `p99`, each fixed in 2.0."""
     return [distro(f"{prefix}-{n}", ecosystem, f"p{n}", "2.0", **fields) for n in range(100)]
 
 

@@ -76,6 +76,10 @@ class Pipeline:
             digest=digest,
         )
 
+    def run_whole(self, *inputs, **options):
+        """Reads the inputs as a snapshot, so that they count as a whole database and its packages are checked."""
+        return self.run(*inputs, feed="database", snapshot=True, **options)
+
     def state(self):
         with self.store() as store:
             return load_state(store)

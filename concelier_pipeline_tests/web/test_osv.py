@@ -41,7 +41,7 @@ def ids(answer):
 
 def test_each_source_answers_with_its_own_record(tenant, ask):
     stated = cve_record(A, {"version": "0", "lessThan": "1.5.0", "versionType": "semver", "status": "affected"})
-    tenant.run(*RECORDS, stated, osv(A), distro("DSA-1-1", "Debian:12", "heron", "2-1", upstream=[A]))
+    tenant.run_whole(*RECORDS, stated, osv(A), distro("DSA-1-1", "Debian:12", "heron", "2-1", upstream=[A]))
     assert ask("query", named("2.0.0")) == {"vulns": [RECORDS[1]]}
     assert ids(ask("query", {"package": {"purl": "pkg:npm/widget@1.0.0"}})) == ["GHSA-a", "GO-1", f"x_cve-{A}"]
     assert len(ids(ask("query", named()))) == 3
@@ -60,7 +60,6 @@ def test_each_source_answers_with_its_own_record(tenant, ask):
     ("body", "code", "words"),
     [
         (named("1.0", "quill", "PyPI"), 9, "no advisory database for pypi"),
-        (named("1.0", "other"), 9, "only a few"),
         ({"package": {"purl": "pkg:generic/quill@1.0"}}, 9, "pkg:generic"),
         ({"package": {"purl": "pkg:oci/quill"}}, 9, "pkg:oci"),
         ({"commit": "a" * 40}, 9, "commit"),
@@ -71,7 +70,7 @@ def test_each_source_answers_with_its_own_record(tenant, ask):
     ],
 )
 def test_what_cannot_be_answered_is_an_error(tenant, ask, body, code, words):
-    tenant.run(*RECORDS)
+    tenant.run_whole(*RECORDS)
     for answer in (ask("query", body), ask("querybatch", {"queries": [named("1.0.0"), body]})):
         assert (answer["code"], words in answer["message"]) == (code, True)
 
@@ -81,7 +80,7 @@ def test_what_cannot_be_answered_is_an_error(tenant, ask, body, code, words):
     [("Red Hat:openshift:4.14::el8", "rhaos4.14.el8"), ("Red Hat:rhel_aus:8.2::appstream", "el8_2")],
 )
 def test_red_hats_products_are_asked_for_as_its_records_name_them(tenant, ask, ecosystem, build):
-    tenant.run(
+    tenant.run_whole(
         *database("RHSA", "Red Hat:enterprise_linux:8::baseos"), distro("RHSA-x", ecosystem, "heron", f"0:2-2.{build}")
     )
     assert ids(ask("query", named(f"0:2-1.{build}", "heron", ecosystem))) == ["RHSA-x"]
@@ -93,15 +92,21 @@ def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(
     ]
     stated = cve_record(A, *(span | {"versionType": "semver", "status": "affected"} for span in spans))
     stated["containers"]["cna"]["affected"][0]["defaultStatus"] = "unaffected"
-    tenant.run(RECORDS[0], stated)
+    tenant.run_whole(RECORDS[0], stated)
     Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="cve", why="Backported.")
     assert ask("vulns/GHSA-a")["affected"] == RECORDS[0]["affected"]
     assert ids(ask("query", named("4.1.0"))) == [A]
 
 
+def test_plain_files_answer_no_query_and_the_error_names_the_command(tenant, ask):
+    tenant.run(*RECORDS)
+    answer = ask("query", named("9.0.0"))
+    assert (answer["code"], "--snapshot NAME" in answer["message"]) == (9, True)
+
+
 def test_pages_give_each_record_once(pipeline, monkeypatch):
     monkeypatch.setattr(protocol, "PAGE_RECORDS", 2)
-    pipeline.run(*(osv(f"GHSA-{number}", package="widget") for number in range(5)))
+    pipeline.run_whole(*(osv(f"GHSA-{number}", package="widget") for number in range(5)))
     pages, package = [{}], {"purl": "pkg:npm/widget@1.0.0"}
     with pipeline.store() as store:
         while len(pages) == 1 or "next_page_token" in pages[-1]:
@@ -113,7 +118,7 @@ def test_pages_give_each_record_once(pipeline, monkeypatch):
 
 
 def test_decisions_apply(tenant, ask, common_home):
-    tenant.run(*RECORDS)
+    tenant.run_whole(*RECORDS)
     advisories = Advisories(tenant.tenant, common_home)
     advisories.decide(A, "range-disagree", prefer="ghsa", why="Backported.")
     overruled = ask("vulns/GO-1")
@@ -131,7 +136,7 @@ def test_pip_audit_reports_what_match_does(pipeline, tmp_path):
     native = samples.lnm(
         advisoryId="ACME-1", aliases=[cve(3)], affected=[{"purl": "pkg:pypi/ink", "versions": ["1.0"]}]
     )
-    pipeline.run(*database("GHSA", "PyPI"), distro("GHSA-q", "PyPI", "Quill_Pad", "2.0", A), odd, native)
+    pipeline.run_whole(*database("GHSA", "PyPI"), distro("GHSA-q", "PyPI", "Quill_Pad", "2.0", A), odd, native)
     pins = {"quill-pad": "1.0", "ink": "1.0", "p1": "1.9", "p2": "2.0", "clean": "1.0"}
     (requirements := tmp_path / "requirements.txt").write_text("".join(f"{name}=={pins[name]}\n" for name in pins))
     token = concelier("token", "create").stdout.strip()

@@ -63,7 +63,7 @@ def test_match_now_and_in_the_past(tenant, client):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_match_takes_an_sbom(tenant, client, encoding):
-    tenant.run(WIDGET)
+    tenant.run_whole(WIDGET)
     components = [{"name": "widget", "purl": "pkg:npm/widget@1.0.0"}, {"name": "nameless", "version": "1"}]
     body = json.dumps({"bomFormat": "CycloneDX", "components": components}).encode(encoding)
     report = client.post("/v1/lnm/match", content=body).json()

@@ -30,6 +30,7 @@ class FeedAddress:
         self.folder = self.url.join(".") if self.is_file else httpx.URL(str(self.url).rstrip("/") + "/")
         self.digest = sha256_hex(str(self.url).rstrip("/").encode())[:16]
         self.has_credentials = bool(given.userinfo or given.query)
+        self.parameter_names = frozenset(given.params)
         self._query = given.query
         self._login = base64.b64encode(f"{given.username}:{given.password}".encode()).decode() if given.userinfo else ""
         secrets = [key, self._login, given.username, given.password, given.query.decode()]

@@ -16,6 +16,8 @@ class Cursor(Struct, frozen=True):
     through: str = ""
     # NVD's year files that were set aside.
     owed_years: tuple[int, ...] = ()
+    # NVD's API was asked for only some of its records.
+    filtered: bool = False
     # By a digest of a file's URL, the headers that ask for it only if it has changed.
     conditions: dict[str, dict[str, str]] = {}
     # The folder with the feed's listings as they were last read.

@@ -18,6 +18,7 @@ from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.download_folder import MEMORY
 from concelier_pipeline.feeds.live.errors import MissingError
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.coverage import MirrorCoverage
 from concelier_pipeline.model.times import format_time
 
 
@@ -52,6 +53,7 @@ class Download:
     snapshot: bool = False
     left_out: dict[str, list[str]] = field(default_factory=dict)
     spared: list[str] = field(default_factory=list)
+    mirror: MirrorCoverage | None = None
     # By name, why each bad file was not read. They do not fail the feed, and the next fetch asks for them again.
     set_aside: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -61,6 +63,7 @@ class Download:
     advanced: bool = False
 
     def __post_init__(self) -> None:
+        self.from_start = self.cursor == self.cursor.rewound(self.cursor.address)
         self._numbers = count()
         self._added: dict[str, str] = {}
         self._conditions = dict(self.cursor.conditions)

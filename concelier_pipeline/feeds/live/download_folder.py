@@ -14,8 +14,9 @@ from filelock import FileLock
 from msgspec import Struct
 from msgspec.structs import replace
 
-from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.files import iter_files, with_mirror_summaries
 from concelier_pipeline.feeds.live.cursor import Cursor
+from concelier_pipeline.model.coverage import MirrorCoverage
 from concelier_pipeline.model.reading import InputFile
 
 MEMORY = "memory"
@@ -41,6 +42,10 @@ class DownloadManifest(Struct, frozen=True):
     left_out: dict[str, list[str]] = {}
     # The names, or starts of names, of the files that a snapshot lacks because they were set aside.
     spared: list[str] = []
+    # It began with no cursor.
+    from_start: bool = False
+    # Given if the address is known to have only some of the feed.
+    mirror: MirrorCoverage | None = None
 
 
 class FeedFolder:
@@ -85,7 +90,7 @@ class FeedFolder:
 
     def files(self, manifest: DownloadManifest) -> Iterator[InputFile]:
         if manifest.folder:
-            yield from iter_files([Path(manifest.folder)])
+            yield from iter_files(with_mirror_summaries([Path(manifest.folder)]))
         for stored, name in manifest.files.items():
             left_out = set(manifest.left_out.get(stored, ()))
             for file in iter_files([self._taken / stored]):

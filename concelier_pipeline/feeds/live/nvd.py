@@ -1,13 +1,16 @@
 """NVD: its year files at first, then the API for what has changed since."""
 
+import re
 from datetime import datetime, timedelta
 
 import httpx
+from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError, PassingError
 from concelier_pipeline.feeds.live.nvd_api import Api
 from concelier_pipeline.feeds.live.nvd_files import folder_of_years, get_file, get_owed_years, get_years, owe_years
+from concelier_pipeline.model.coverage import MirrorCoverage
 from concelier_pipeline.model.times import format_time
 
 API_PATH, FILES_PATH = "rest/json/cves/2.0", "feeds/json/cve/2.0/"
@@ -19,6 +22,11 @@ BASELINE_EVERY_DAYS = 30
 _MODIFIED_SPAN = timedelta(days=7)
 # It is made every two hours. One that is older than this is no stand-in for the API.
 _MODIFIED_AGE = timedelta(days=1)
+# The API's parameters that leave records out. Any other parameter in a base URL may be a mirror's credential.
+_FILTER = re.compile(
+    r"(cpe|cve|cvss|cwe|has|keyword|version|vuln)\w+|\w+(Start|End)Date|isVulnerable|sourceIdentifier|virtualMatchString",
+    re.IGNORECASE,
+)
 
 
 def default_base(_: str) -> str:
@@ -40,6 +48,12 @@ def endpoints(base: httpx.URL) -> tuple[list[httpx.URL], httpx.URL | None]:
 def fetch(download: Download) -> None:
     folders, url = endpoints(download.address.url)
     whole = download.forced or download.days_since_baseline() >= (1 if download.held else BASELINE_EVERY_DAYS)
+    if filtered := any(map(_FILTER.fullmatch, download.address.parameter_names)):
+        download.mirror = MirrorCoverage()
+        download.warnings.append("its address asks for only some records, so it does not cover CPEs")
+    whole = whole or (download.cursor.filtered and not filtered)
+    if filtered:
+        download.cursor = replace(download.cursor, filtered=True)
     api, no_api = Api(download, url) if url else None, ""
     # A base that names neither the files nor the API may lack either.
     if api and len(folders) > 1:
@@ -64,7 +78,7 @@ def fetch(download: Download) -> None:
     current = download.reaches(reached)
     if whole:
         download.claim_snapshot(current)
-    download.advance()
+    download.advance(filtered=filtered)
 
 
 def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> bool:

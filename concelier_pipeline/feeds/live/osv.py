@@ -16,7 +16,9 @@ from concelier_pipeline.feeds.live.download import ARCHIVE, Download, published_
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
 from concelier_pipeline.feeds.live.listed import ListedFetch, is_older, newest_of
 from concelier_pipeline.feeds.live.listed_memory import forget_memory
+from concelier_pipeline.formats.mirror_summary import read_mirror_summary
 from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.times import format_time, parse_time
 
 # Past this many changes, and past this share of the feed, the archive is quicker than a request for each.
@@ -37,6 +39,10 @@ def default_base(_: str) -> str:
 def fetch(download: Download) -> None:
     folder = download.address.file(f"{download.argument}/") if download.argument else download.address.folder
     path = None
+    if download.address.folder != default_base(""):
+        with suppress(MissingError):
+            summary = download.save(download.address.file(MIRROR_SUMMARY), Terms())
+            download.mirror = read_mirror_summary(summary.read_bytes())
     with suppress(MissingError):
         path = download.listing(folder.join("modified_id.csv"), Terms(osv_listing.check))
     if not path or download.lost:

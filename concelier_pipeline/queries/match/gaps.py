@@ -1,13 +1,9 @@
 """What a match could not check, and what the rest of it rests on."""
 
 import shlex
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
 
-import msgspec
-
-from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.model.coverage import CPE, Place
 from concelier_pipeline.packages.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
 from concelier_pipeline.packages.cpes import ANY, NA
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
@@ -15,50 +11,42 @@ from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
 from concelier_pipeline.packages.query import PackageQuery
 from concelier_pipeline.packages.releases import ROLLING
 from concelier_pipeline.packages.spellings import is_ubuntu_kernel
-from concelier_pipeline.queries.coverage import CPE, Holding, change_of_counts, feed_ecosystems, holdings_of
+from concelier_pipeline.queries.coverage import Holding, ecosystems_by_name
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
+from concelier_pipeline.queries.published_coverage import holdings
 from concelier_pipeline.queries.unread import feeds_with_open_rejections
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.store.state import added_counts
-
-Place = tuple[str, str]
 
 NO_VERSION = "the purl has no version"
 _ADD_SOURCE = "add upstream=NAME to the purl"
-# By store and revision, the coverage of publications that an earlier release made without one.
-_counted_late: dict[object, str] = {}
 
 
-@lru_cache(maxsize=32)
-def _decoded(coverage: str) -> dict[Place, Holding]:
-    return {(one.ecosystem, one.release): one for one in msgspec.json.decode(coverage, type=list[Holding])}
+class Extents:
+    """Tells how far a tenant covers each ecosystem and release."""
 
+    def __init__(self, catalog: Catalog) -> None:
+        self.holdings = holdings(catalog)
+        self._declared = set(map(ecosystem_named, catalog.policy.covers))
 
-def holdings(catalog: Catalog) -> dict[Place, Holding]:
-    store, publication = catalog.store, catalog.last_publication()
-    if publication.coverage:
-        return _decoded(publication.coverage)
-    if (key := (store.address, publication)) not in _counted_late:
-        counts: Counter[str] = Counter()
-        for cursors in cursor_spans(0, publication.revision):
-            counts.update(change_of_counts(store, cursors))
-        _counted_late[key] = msgspec.json.encode(holdings_of(store, added_counts({}, counts))).decode()
-    return _decoded(_counted_late[key])
+    def is_declared(self, ecosystem: str, release: str) -> bool:
+        return not self._declared.isdisjoint([(ecosystem, ""), (ecosystem, release)])
 
+    def of(self, ecosystem: str, release: str) -> Extent | None:
+        """Returns None where the tenant holds nothing of the database."""
+        held = self.holdings.get((ecosystem, release))
+        if held and held.extent == "whole":
+            return "whole"
+        if self.is_declared(ecosystem, release):
+            return "declared"
+        return "part" if held and held.extent == "part" else None
 
-def extent_of(catalog: Catalog, ecosystem: str, release: str) -> Extent | None:
-    """How far the tenant covers it. None for not at all."""
-    held = holdings(catalog).get((ecosystem, release))
-    if held and held.extent == "whole":
-        return "whole"
-    if not {(ecosystem, ""), (ecosystem, release)}.isdisjoint(map(ecosystem_named, catalog.policy.covers)):
-        return "declared"
-    return "part" if held and held.extent == "part" else None
+    def is_covered(self, ecosystem: str, release: str) -> bool:
+        return self.of(ecosystem, release) in ("whole", "declared")
 
 
 class Gaps:
@@ -67,26 +55,21 @@ class Gaps:
     def __init__(self, catalog: Catalog, has_records: Callable[[list[str]], bool]) -> None:
         self._catalog = catalog
         self._has_records = has_records
-        self._holdings = holdings(catalog)
-        self._declared = set(map(ecosystem_named, catalog.policy.covers))
+        self._extents = Extents(catalog)
         self._asked: set[str] = set()
         self._taken_for_sources: list[str] = []
         self._used: dict[Place, Coverage] = {}
 
     @property
     def coverage(self) -> tuple[Coverage, ...]:
-        """Of the ecosystems and releases in which a package was checked."""
+        """Lists the ecosystems and releases whose records a package was compared with."""
         return tuple(self._used[place] for place in sorted(self._used))
 
     @property
     def notices(self) -> Iterator[str]:
         """Why a package that counts as checked may still have flaws that were not found."""
-        for one in self.coverage:
-            if one.extent == "part":
-                place = "CPEs, which is NVD" if one.ecosystem == CPE else f"{one.ecosystem} {one.release or ''}".strip()
-                yield f"The tenant holds only part of the database for {place}, so its packages may have more flaws."
-            if one.ecosystem == CPE:
-                yield "Many CVEs have no CPE yet, recent ones above all, and a match by CPE cannot find those."
+        if (CPE, "") in self._used:
+            yield "Many CVEs have no CPE yet, recent ones above all, and a match by CPE cannot find those."
         if names := self._taken_for_sources:
             yield (
                 f"Taken for source packages, of which no record speaks: {len(names):,}, such as {names[0]}. "
@@ -103,14 +86,11 @@ class Gaps:
         if ecosystem == "github" and (is_known_action or (query.version and not listed_in.is_sbom)):
             ecosystem = "githubactions"
         self._asked.add(ecosystem)
-        held = self._holdings.get((ecosystem, release))
-        declared = not self._declared.isdisjoint([(ecosystem, ""), (ecosystem, release)])
-        of_database = (speaker for one in linksets for speaker in one.speakers if speaker.of_database)
-        named = any(not release or line.base in ("", release) for one in of_database for line in one.claim.lines)
-        if ecosystem in NO_ECOSYSTEM and not declared:
-            return Unchecked(purl, f"no advisory database covers pkg:{ecosystem}", False)
-        if reason := None if declared else self._why_not_covered(ecosystem, release, held, named):
-            return Unchecked(purl, reason, True)
+        if not self._extents.is_declared(ecosystem, release):
+            if ecosystem in NO_ECOSYSTEM:
+                return Unchecked(purl, f"no advisory database covers pkg:{ecosystem}", False)
+            if reason := self._why_not_covered(ecosystem, release):
+                return Unchecked(purl, reason, True)
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
             return Unchecked(purl, NO_VERSION, False)
@@ -119,47 +99,64 @@ class Gaps:
             return Unchecked(purl, f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}", True)
         if lacks_source == "maybe":
             self._taken_for_sources.append(purl.partition("?")[0])
-        held = held or Holding(ecosystem, release, "strays", (), 0, None)
-        extent: Extent = "whole" if held.extent == "whole" else "declared" if declared else "part"
-        self._used[ecosystem, release] = Coverage(
-            ecosystem, release or None, held.sources, held.records, held.newest, extent
-        )
+        self._note_use(ecosystem, release)
         return None
 
     def unchecked_cpe(self, component: CpeComponent, is_named: bool) -> Unchecked | None:
-        label, held, declared = component.label, self._holdings.get((CPE, "")), (CPE, "") in self._declared
+        label, extent = component.label, self._extents.of(CPE, "")
         if any(map(is_of_distribution, component.cpes)):
             return Unchecked(label, DISTRIBUTION_BY_CPE, component.is_package)
-        if not declared and (not held or held.extent == "strays"):
-            fetch = f"`concelier run --feed nvd --tenant {self._catalog.store.tenant}`"
-            return Unchecked(label, f"the tenant holds none of NVD's CPEs; add them with {fetch}", component.is_package)
-        if not (is_named or declared):
+        self._asked.add(CPE)
+        if not extent:
+            reason = f"the tenant holds none of NVD's CPEs; add them with {self._run('--feed nvd')}"
+            return Unchecked(label, reason, component.is_package)
+        if extent == "part":
+            self._note_use(CPE, "")
+            # A record names the product, so it is known software, and the missing records may well be about it.
+            return Unchecked(label, self._not_vouched_for("NVD", "nvd"), component.is_package or is_named)
+        if not (is_named or self._extents.is_declared(CPE, "")):
             reason = "no record names this vendor and product, so NVD may spell them otherwise"
             return Unchecked(label, reason, component.is_package)
         if all(cpe.version == ANY or (cpe.version == NA and cpe.part != "h") for cpe in component.cpes):
             return Unchecked(label, "the CPE has no version", False)
-        held = held or Holding(CPE, "", "strays", (), 0, None)
-        extent: Extent = "whole" if held.extent == "whole" else "declared" if declared else "part"
-        self._used[CPE, ""] = Coverage(CPE, None, held.sources, held.records, held.newest, extent)
+        self._note_use(CPE, "")
         return None
 
-    def _why_not_covered(self, ecosystem: str, release: str, held: Holding | None, named: bool) -> str | None:
+    def _note_use(self, ecosystem: str, release: str) -> None:
+        held = self._extents.holdings.get((ecosystem, release)) or Holding(ecosystem, release, "strays", (), 0, None)
+        extent = self._extents.of(ecosystem, release) or "part"
+        self._used[ecosystem, release] = Coverage(
+            ecosystem, release or None, held.sources, held.records, held.newest, extent
+        )
+
+    def _why_not_covered(self, ecosystem: str, release: str) -> str | None:
         if ecosystem not in DATABASES:
             return (
                 f"no advisory database is known for {ecosystem}; if your own records cover it, list it under `covers`"
             )
-        name, overall = DATABASES[ecosystem].osv_name, self._holdings.get((ecosystem, ""))
-        fetch = f"`concelier run --feed {shlex.quote(f'osv:{name}')} --tenant {self._catalog.store.tenant}`"
-        if not overall or overall.extent == "strays":
+        name, extent = DATABASES[ecosystem].osv_name, self._extents.of(ecosystem, release)
+        feed = shlex.quote(f"osv:{name}")
+        fetch = self._run(f"--feed {feed}")
+        if not self._extents.of(ecosystem, ""):
             return f"the tenant holds no advisory database for {ecosystem}; add it with {fetch}"
         if "/" in ecosystem and not release and ecosystem.partition("/")[2] not in ROLLING:
             return f"the release of {name} is not named; add distro=RELEASE to the purl"
-        if not held or held.extent == "strays":
+        if not extent:
             return f"the tenant holds no advisories for {name} {release}; if there are any, {fetch} adds them"
-        if held.extent == "part" and not named:
-            what = f"{name} {release}".strip() + f" ({held.records:,})"
-            return f"the tenant holds only a few of the advisories for {what}; add the rest with {fetch}"
+        if extent == "part":
+            self._note_use(ecosystem, release)
+            return self._not_vouched_for(f"{name} {release}".strip(), feed)
         return None
+
+    def _not_vouched_for(self, database: str, feed: str) -> str:
+        fetch, vouch = self._run(f"--feed {feed}"), self._run("PATH --snapshot NAME")
+        return (
+            f"the tenant may hold only part of the database for {database}; fetch it with {fetch}, "
+            f"or if your files are all of it, read them with {vouch}"
+        )
+
+    def _run(self, arguments: str) -> str:
+        return f"`concelier run {arguments} --tenant {self._catalog.store.tenant}`"
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
         stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
@@ -184,4 +181,5 @@ def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
 
 
 def bears_on(feed: str, ecosystems: set[str]) -> bool:
-    return (its_own := feed_ecosystems(feed)) is None or not ecosystems.isdisjoint(its_own)
+    # NVD also rates the flaws of every ecosystem's packages.
+    return feed == "nvd" or (its_own := ecosystems_by_name(feed)) is None or not ecosystems.isdisjoint(its_own)

@@ -109,7 +109,7 @@ class Coverage(WritesEveryKey, frozen=True):
     records: int
     # The day on which the latest record was changed.
     newest: str | None
-    # `part` checks only the packages that its records name; `declared` is on the tenant's own word.
+    # `part` gives findings but checks no package; `declared` is on the tenant's own word.
     extent: Extent
 
 

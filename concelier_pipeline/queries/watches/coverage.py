@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.coverage import CPE
 from concelier_pipeline.packages.databases import NO_ECOSYSTEM
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.queries.coverage import CPE
-from concelier_pipeline.queries.match.gaps import bears_on, extent_of, holdings, stale_feeds
+from concelier_pipeline.queries.match.gaps import Extents, bears_on, stale_feeds
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
@@ -30,18 +30,19 @@ def places_of(sbom: Sbom) -> set[str]:
 class CoverageLevels:
     def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._catalog, self._stale = catalog, stale_feeds(catalog.store, settings)
+        self._extents = Extents(catalog)
 
     @property
     def fingerprint(self) -> str:
         """It changes whenever a level may have."""
-        extents = [(*place, one.extent) for place, one in holdings(self._catalog).items()]
+        extents = [(*place, one.extent) for place, one in self._extents.holdings.items()]
         return sha256_hex(canonical_json([extents, self._catalog.policy.covers, self._stale]))[:16]
 
     def of(self, places: Iterable[str]) -> dict[str, int]:
         return {place: self._level(*place.partition(":")[::2]) for place in sorted(places)}
 
     def _level(self, ecosystem: str, release: str) -> int:
-        extent = extent_of(self._catalog, ecosystem, release)
+        extent = self._extents.of(ecosystem, release)
         if extent in (None, "part"):
             return _PART if extent else _NONE
         return _STALE if any(bears_on(feed.name, {ecosystem}) for feed in self._stale) else _WHOLE

@@ -17,7 +17,14 @@ from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.state import FEED_PREFIX, FeedState, editing_document, load_document
+from concelier_pipeline.store.state import (
+    COVERAGE_PREFIX,
+    FEED_PREFIX,
+    FeedCoverage,
+    FeedState,
+    editing_document,
+    load_document,
+)
 
 if TYPE_CHECKING:
     from concelier_pipeline.feeds.live.download import Download
@@ -109,6 +116,8 @@ def _fetch_feed(
             allow_removals=allow_removals,
             left_out=download.left_out,
             spared=download.spared if download.snapshot else [],
+            from_start=download.from_start,
+            mirror=download.mirror,
         )
         folder.offer(manifest)
     return download.set_aside
@@ -126,7 +135,9 @@ def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, state: FetchState, allo
     progress("asking", 0, None)
     key = (run.settings.nvd_api_key or "").strip()
     address = FeedAddress(base_of(spec), key)
-    cursor = state.cursor if state.cursor.address == address.digest else state.cursor.rewound(address.digest)
+    must_start_over = load_document(run.store, COVERAGE_PREFIX + spec.name, FeedCoverage).must_start_over
+    continues = state.cursor.address == address.digest and not must_start_over
+    cursor = state.cursor if continues else state.cursor.rewound(address.digest)
     folder.begin(cursor)
     held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
     client, is_new = Client(address, progress), not (state.downloads or state.last_success)

@@ -6,11 +6,13 @@ from msgspec import Struct
 
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.queries.coverage import Counts, change_of_counts, holdings_of
+from concelier_pipeline.queries.coverage import Counts, change_of_counts, holdings_of, vouched_places
+from concelier_pipeline.queries.published_coverage import PublishedCoverage, decode_coverage
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.state import TenantState, added_counts, load_document
-from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
+from concelier_pipeline.store.tables import DOCUMENTS, PUBLICATIONS, DocumentRow
 
 COUNTS_KEY = "coverage"
 
@@ -32,4 +34,10 @@ def coverage_to_publish(run: Run, state: TenantState) -> str:
     counted = _Counted(state.linked_through, versions, added_counts(start.counts, change))
     if counted != known:
         store.put(DOCUMENTS, [DocumentRow(COUNTS_KEY, canonical_json(counted))])
-    return canonical_json(holdings_of(store, counted.counts)).decode()
+    vouched = vouched_places(store)
+    if state.is_behind(state.linked_through):
+        # The feeds vouch for records that this build does not have yet, so nothing becomes whole with it.
+        last = get_one(store, PUBLICATIONS, state.publications)
+        earlier = (decode_coverage(last.coverage) if last else None) or PublishedCoverage()
+        vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}
+    return canonical_json(PublishedCoverage(tuple(holdings_of(counted.counts, vouched)))).decode()

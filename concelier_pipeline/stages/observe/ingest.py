@@ -1,20 +1,21 @@
 """Turns a run's paths and waiting downloads into input for the observe stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from concelier_pipeline.feeds.files import iter_files
+from concelier_pipeline.feeds.files import iter_files, with_mirror_summaries
 from concelier_pipeline.feeds.live.download_folder import DownloadManifest, FeedFolder, feed_folders
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.state import editing_document, load_document
+from concelier_pipeline.store.state import FeedRead, editing_document, load_document
 from concelier_pipeline.store.tables import PATHS_FEED
 
 
@@ -41,27 +42,40 @@ class Request(NamedTuple):
                 raise UsageError(f"a snapshot needs paths, and a name other than {PATHS_FEED!r}")
         return self
 
+    def files(self) -> Iterator[InputFile]:
+        paths = [path.absolute() for path in self.paths]
+        return iter_files(with_mirror_summaries(paths) if self.snapshot else paths)
+
+    def delivery(self, files: Iterable[InputFile]) -> InputBatch:
+        return InputBatch(files, self.snapshot or PATHS_FEED, bool(self.snapshot), self.source)
+
 
 def ingest(run: Run, request: Request) -> Observed:
     """Reads the request's paths, and any downloads that are waiting. Their cursors move once they are stored."""
-    deliveries = []
-    if request.checked().paths:
-        files = iter_files([path.absolute() for path in request.paths])
-        deliveries.append(InputBatch(files, request.snapshot or PATHS_FEED, bool(request.snapshot), request.source))
+    deliveries = [request.delivery(request.files())] if request.checked().paths else []
     with run.lease():
         downloads = list(_waiting(run, request))
-        for folder, manifest in downloads:
-            if manifest.files or manifest.folder or manifest.snapshot:
-                files, downloaded = folder.files(manifest), not manifest.folder
-                deliveries.append(
-                    InputBatch(files, folder.feed, manifest.snapshot, downloaded=downloaded, spared=manifest.spared)
-                )
+        deliveries += [_delivery(folder, manifest) for folder, manifest in downloads]
         report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)
             folder.release(manifest.cursor.memory)
         note_snapshot(run, request)
     return report
+
+
+def _delivery(folder: FeedFolder, manifest: DownloadManifest) -> InputBatch:
+    fetched = FeedRead(
+        live=True,
+        snapshot=manifest.snapshot,
+        finished=manifest.succeeded,
+        from_start=manifest.from_start,
+        limit=manifest.mirror.covered if manifest.mirror else None,
+    )
+    files, downloaded = folder.files(manifest), not manifest.folder
+    return InputBatch(
+        files, folder.feed, manifest.snapshot, downloaded=downloaded, spared=manifest.spared, fetched=fetched
+    )
 
 
 def note_snapshot(run: Run, request: Request) -> None:

@@ -17,11 +17,13 @@ from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, r
 from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
 from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
+from concelier_pipeline.stages.observe.vouching import record_reads
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
 from concelier_pipeline.store.state import (
     FEED_PREFIX,
+    FeedRead,
     FeedSnapshot,
     FeedState,
     Intake,
@@ -52,6 +54,8 @@ class InputBatch(NamedTuple):
     downloaded: bool = False
     # The names, or starts of names, of the files that it lacks because the feed set them aside.
     spared: Sequence[str] = ()
+    # What a live feed says of this download.
+    fetched: FeedRead | None = None
 
 
 def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
@@ -72,12 +76,19 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
     store = run.store
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot()).include(FeedSnapshot(spared=[*delivery.spared]))
-    intake.feeds = sorted({*intake.feeds, delivery.feed}) if not delivery.retry else intake.feeds
+    feed_read = None
+    if delivery.snapshot or delivery.fetched:
+        feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
+        feed_read.include(delivery.fetched or FeedRead(snapshot=True))
     label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
     bad_records = BadRecords(store, label) if delivery.downloaded else None
     read_before = report.read
     for read in read_all(run, label, delivery.files):
         _store(store, read)
+        intake.feeds = intake.feeds if delivery.retry else sorted({*intake.feeds, delivery.feed})
+        if feed_read:
+            for share in read.shares:
+                feed_read.include(share)
         for name, day in read.epss_days:
             if cause := set_aside(store, intake, name, day, report):
                 read.rejections.append(rejection_row(label, delivery.feed, name, now(), Rejection(name, cause)))
@@ -122,6 +133,8 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
     with editing_state(store) as state:
         if not state.intake or state.intake.id != intake.id:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
+        state.coverage_changed |= record_reads(store, intake)
+        intake.reads = {}
         state.intake = intake
 
 

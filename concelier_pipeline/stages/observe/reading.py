@@ -7,21 +7,26 @@ from itertools import groupby
 from typing import NamedTuple
 
 from concelier_pipeline.formats import epss
+from concelier_pipeline.formats.mirror_summary import read_mirror_summary
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched, by_size
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.reading import InputFile, Reading, Rejection
+from concelier_pipeline.model.reading import EMPTY_FILE, InputFile, Reading, Rejection
 from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.queries.coverage import contents_of
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.state import FeedRead
 from concelier_pipeline.store.tables import (
     OBSERVATIONS,
     OPEN,
+    PATHS_FEED,
     ArrivalRow,
     ObservationRow,
     RejectionRow,
@@ -64,6 +69,8 @@ class ReadResult:
     blank_files: list[str] = field(default_factory=list)
     # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
     roots_with_advisories: list[str] = field(default_factory=list)
+    # What the files tell of their feed's coverage.
+    shares: list[FeedRead] = field(default_factory=list)
 
     def include(self, other: "ReadResult") -> "ReadResult":
         for name, value in vars(other).items():
@@ -104,14 +111,22 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
     read = ReadResult(names=[file.name for file in files])
     at = now()
     roots = set()
+    observations = []
     for file in files:
+        if base_name(file.name) == MIRROR_SUMMARY:
+            read.shares.append(FeedRead(limit=read_mirror_summary(file.data).covered))
+            continue
         reading = read_file(file, label.source)
+        observations += [record.observation for record in reading.records]
         if reading.skip:
             read.skipped.append(InputFile(file.name, skip=reading.skip, root=file.root))
             read.blank_files += [base_name(file.name)] if file.data else []
         else:
             roots.add(file.root)
             _include(read, label, store.tenant, file.name, at, reading)
+    if label.feed != PATHS_FEED:
+        broken = any(file.error and file.error != EMPTY_FILE for file in files)
+        read.shares.append(FeedRead(broken=broken, contents=contents_of(observations)))
     read.roots_with_advisories = sorted(roots - {""})
     # Records that are stored already need not be sent to the writing process.
     ids = OneOf("id", [row.id for row, _ in read.observations])

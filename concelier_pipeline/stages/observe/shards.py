@@ -12,12 +12,11 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.ingest import Request, ingest, note_snapshot
-from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.intake import begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import Intake, load_state
-from concelier_pipeline.store.tables import PATHS_FEED
 
 # A smaller input is read in less time than other workers need to start.
 LARGE_FILES = 5000
@@ -64,13 +63,12 @@ def read_shard(run: Run, plan: Split, number: int) -> Share:
     intake = Intake(plan.intake.id, plan.intake.run_id, plan.intake.began_at)
 
     def own_files() -> Iterator[InputFile]:
-        for file in iter_files(request.paths):
+        for file in request.files():
             seen.update(ascii((file.name, file.error, len(file.data), zlib.crc32(file.data))).encode())
             if zlib.crc32(ascii(file.name).encode()) % plan.shards == number:
                 yield file
 
-    delivery = InputBatch(own_files(), request.snapshot or PATHS_FEED, bool(request.snapshot), request.source)
-    read_delivery(run, intake, delivery, report)
+    read_delivery(run, intake, request.delivery(own_files()), report)
     return Share(intake, report, seen.hexdigest())
 
 

@@ -7,7 +7,8 @@ from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, r
 from concelier_pipeline.stages.observe.mend_events import mend_events
 from concelier_pipeline.stages.observe.rejections import dismiss_rejections
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
-from concelier_pipeline.stages.observe.taking_back import take_back
+from concelier_pipeline.stages.observe.taking_back import plan, take_back
+from concelier_pipeline.stages.observe.vouching import adopt_earlier_feeds, take_back_reads
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 
@@ -26,10 +27,14 @@ def observe(
         # First of all, since nothing else can read observations that an earlier release stored in another shape.
         to_choose_again = rederive_if_due(run, report, asked=replay)
         finish_intake(run, report)
+        adopt_earlier_feeds(run)
         if dismiss:
             report.dismissed = dismiss_rejections(run.store, dismiss)
         if to_choose_again is not None:
             finish_replay(run, to_choose_again, report)
+        # Coverage goes before the records do, so that a kill between the two cannot leave it claiming too much.
+        if mistakes and plan(run.store, mistakes):
+            take_back_reads(run.store, [name.strip() for name in mistakes])
         take_back(run, mistakes, report)
         if run.full:
             mend_events(run)

@@ -9,7 +9,7 @@ from concelier_pipeline_tests.support.vex import OF_SHOP, A
 @pytest.fixture
 def judge(embedded, tmp_path):
     """Gives a function that matches an SBOM with VEX documents, in a tenant where `widget` has one flaw."""
-    embedded.run(osv("GHSA-a", A, package="widget", vector=CRITICAL), osv("GO-1", A))
+    embedded.run_whole(osv("GHSA-a", A, package="widget", vector=CRITICAL), osv("GO-1", A))
 
     def judged(*documents, sbom=OF_SHOP, as_of=None, **options):
         files = [saved(tmp_path / f"vex{number}.json", document) for number, document in enumerate(documents)]

@@ -13,7 +13,7 @@ def test_every_case_that_has_a_table_of_purls(embedded):
     assert len(cases) >= 16
     for case in cases:
         tenant = embedded.another()
-        tenant.run(case / "advisories")
+        tenant.run_whole(case / "advisories")
         for purl, right in ROW.findall((case / "expected.md").read_text()):
             answer = report(tenant, purl)
             found = {one.verdict for one in answer.findings}

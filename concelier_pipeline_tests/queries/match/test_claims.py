@@ -54,7 +54,7 @@ def test_a_library_inside_a_product_is_found_with_that_product_and_its_fix(embed
 
 def test_a_vendors_purl_with_no_version_means_every_build_of_that_release_alone(embedded):
     el8, el9 = ((f"cpe:/o:redhat:enterprise_linux:{n}", "pkg:rpm/redhat/heron?arch=src") for n in (8, 9))
-    embedded.run(product_statuses({ONE: {"known_not_affected": [el8], "known_affected": [el9]}}))
+    embedded.run_whole(product_statuses({ONE: {"known_not_affected": [el8], "known_affected": [el9]}}))
     assert affected_among(embedded, "pkg:rpm/redhat/heron", "1-1.el8 1-1.el9 7-1.el9") == "1-1.el9 7-1.el9"
     assert report(embedded, "pkg:rpm/redhat/heron@1-1.el8").checked == 1
 

@@ -114,7 +114,7 @@ def test_the_version_in_a_listed_products_cpe_clears_no_other(embedded):
     ],
 )
 def test_what_cannot_be_checked_is_not_clean(embedded, asked, reason):
-    embedded.run(nvd_record(1, BELOW_2, cpe_match("o:debian:debian_linux:11.0")))
+    embedded.run_whole(nvd_record(1, BELOW_2, cpe_match("o:debian:debian_linux:11.0")))
     assert reason in concelier("match", asked, "--fail-on", "low", status=3).stdout
 
 

@@ -74,7 +74,7 @@ def test_a_mild_word_does_not_hide_a_grave_score(embedded):
 
 def test_a_finding_tells_of_conflicts_and_of_a_rejected_or_disputed_cve(embedded):
     tagged = samples.nvd(id=TWO, cveTags=[{"tags": ["disputed"]}], metrics={})
-    embedded.run(
+    embedded.run_whole(
         osv("GHSA-1", ONE, package="widget"),
         cve_record(ONE, state="REJECTED"),
         osv("GHSA-2", TWO, package="widget"),

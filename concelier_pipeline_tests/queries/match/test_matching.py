@@ -151,7 +151,7 @@ def test_related_counts_for_errata_alone(embedded):
 
 def test_what_could_not_be_checked_is_listed(embedded):
     statement = vendor_statement("pkg:oci/named@1", CVE_2099_0002="known_affected")
-    embedded.run(widget("GHSA-1", ONE), statement, *database("GHSA-n", "npm"))
+    embedded.run_whole(widget("GHSA-1", ONE), statement, *database("GHSA-n", "npm"))
     uncovered = ["pkg:oci/other@1", "pkg:rpm/fedora/quill@1-1", "pkg:npm/widget", "pkg:npm/clean", "pkg:oci/named@1"]
     answer = report(embedded, *uncovered, "pkg:npm/clean@1.0.0")
     assert [one.component for one in answer.unchecked] == uncovered
@@ -183,7 +183,7 @@ def test_a_tenant_that_has_published_nothing_is_no_clean_bill(pipeline):
 
 
 def test_a_package_of_an_ecosystem_that_the_tenant_lacks_is_not_passed_as_clean(pipeline):
-    pipeline.run(*database("GHSA-n", "npm"))
+    pipeline.run_whole(*database("GHSA-n", "npm"))
     answer = report(pipeline, "pkg:npm/clean@1.0.0", "pkg:pypi/clean@1.0")
     assert [(one.component, "pypi" in one.reason) for one in answer.unchecked] == [("pkg:pypi/clean@1.0", True)]
     assert answer.checked == 1

@@ -21,7 +21,7 @@ RECORDS = {
 @pytest.fixture(scope="module")
 def birds(tmp_path_factory):
     tenant = Pipeline(Settings(tmp_path_factory.mktemp("birds")))
-    tenant.run([osv(name, affected=[stated]) for name, stated in RECORDS.items()])
+    tenant.run_whole([osv(name, affected=[stated]) for name, stated in RECORDS.items()])
     return tenant
 
 

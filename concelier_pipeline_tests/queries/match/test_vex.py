@@ -207,7 +207,7 @@ def test_accepting_a_finding_turns_the_gate_green_until_it_expires(judge, tmp_pa
 
 
 def test_sarif_has_what_code_scanning_needs(embedded, tmp_path):
-    embedded.run(osv("GHSA-a", A, package="widget", vector=CRITICAL, summary="See [this](x) {0}"))
+    embedded.run_whole(osv("GHSA-a", A, package="widget", vector=CRITICAL, summary="See [this](x) {0}"))
     sbom = saved(tmp_path / "bom.json", cyclonedx(WIDGET, "pkg:npm/widget@1.5.0", "pkg:pypi/quill@1.0"))
     vex = saved(tmp_path / "vex.json", openvex(statement(A, WIDGET)))
     options = ["--sbom", sbom, "--vex", vex, "--format", "sarif", "--fail-on", "high"]
