@@ -16,7 +16,7 @@ from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
-from concelier_pipeline.queries.published_coverage import holdings
+from concelier_pipeline.queries.published_coverage import decode_coverage
 from concelier_pipeline.queries.unread import feeds_with_open_rejections
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -24,13 +24,15 @@ from concelier_pipeline.store.protocol import Store
 
 NO_VERSION = "the purl has no version"
 _ADD_SOURCE = "add upstream=NAME to the purl"
+_NOT_RECORDED = "an earlier release published these advisories, and did not record which databases were whole"
 
 
 class Extents:
     """Tells how far a tenant covers each ecosystem and release."""
 
     def __init__(self, catalog: Catalog) -> None:
-        self.holdings = holdings(catalog)
+        self.published = decode_coverage(catalog.last_publication().coverage)
+        self.holdings = {(holding.ecosystem, holding.release): holding for holding in self.published.holdings}
         self._declared = set(map(ecosystem_named, catalog.policy.covers))
 
     def is_declared(self, ecosystem: str, release: str) -> bool:
@@ -56,6 +58,7 @@ class Gaps:
         self._catalog = catalog
         self._has_records = has_records
         self._extents = Extents(catalog)
+        self._is_recorded = self._extents.published.is_recorded
         self._asked: set[str] = set()
         self._taken_for_sources: list[str] = []
         self._used: dict[Place, Coverage] = {}
@@ -109,7 +112,7 @@ class Gaps:
         self._asked.add(CPE)
         if not extent:
             reason = f"the tenant holds none of NVD's CPEs; add them with {self._run('--feed nvd')}"
-            return Unchecked(label, reason, component.is_package)
+            return Unchecked(label, reason if self._is_recorded else _NOT_RECORDED, component.is_package or is_named)
         if extent == "part":
             self._note_use(CPE, "")
             # A record names the product, so it is known software, and the missing records may well be about it.
@@ -134,6 +137,8 @@ class Gaps:
             return (
                 f"no advisory database is known for {ecosystem}; if your own records cover it, list it under `covers`"
             )
+        if not self._is_recorded:
+            return _NOT_RECORDED
         name, extent = DATABASES[ecosystem].osv_name, self._extents.of(ecosystem, release)
         feed = shlex.quote(f"osv:{name}")
         fetch = self._run(f"--feed {feed}")

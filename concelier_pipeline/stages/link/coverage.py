@@ -38,6 +38,6 @@ def coverage_to_publish(run: Run, state: TenantState) -> str:
     if state.is_behind(state.linked_through):
         # The feeds vouch for records that this build does not have yet, so nothing becomes whole with it.
         last = get_one(store, PUBLICATIONS, state.publications)
-        earlier = (decode_coverage(last.coverage) if last else None) or PublishedCoverage()
+        earlier = decode_coverage(last.coverage) if last else PublishedCoverage()
         vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}
     return canonical_json(PublishedCoverage(tuple(holdings_of(counted.counts, vouched)))).decode()

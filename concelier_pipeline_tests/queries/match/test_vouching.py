@@ -104,12 +104,14 @@ def test_a_mirror_is_as_whole_as_the_tenant_that_wrote_it(embedded, tmp_path, is
 def test_a_tenant_of_the_second_release_is_upgraded_in_one_step(any_store, tmp_path):
     release, folder = Release(SECOND_RELEASE, tmp_path / "release"), write(tmp_path / "pypi", *PYPI)
     release.run("run", folder, "--tenant", "plain")
-    release.run("run", folder, "--snapshot", "pypa", "--tenant", "snapshot")
+    earlier = release.json("run", folder, "--snapshot", "pypa", "--tenant", "snapshot")["runId"]
     release.run("match", CLEAN, "--fail-on", "low", "--tenant", "plain")
 
-    concelier("match", CLEAN, "--fail-on", "low", "--tenant", "plain", status=3)
+    assert "`concelier run --tenant plain`" in concelier("match", CLEAN, "--tenant", "plain", status=1).stderr
     upgraded = concelier_json("run", folder, "--snapshot", "pypa", "--tenant", "plain")
     assert upgraded["observations"]["unchanged"] == len(PYPI)
     concelier("run", "--tenant", "snapshot")
     for tenant in ("plain", "snapshot"):
         concelier("match", CLEAN, "--fail-on", "low", "--tenant", tenant)
+    past = concelier("match", CLEAN, "--fail-on", "low", "--tenant", "snapshot", "--as-of", earlier, status=3)
+    assert "did not record which databases were whole" in past.stderr
