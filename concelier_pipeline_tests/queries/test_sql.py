@@ -103,6 +103,15 @@ def test_the_command_gives_rows_as_json_csv_and_a_table(embedded):
     ("condition", "bands"),
     [
         ("band >= 'high'", ["high", "critical"]),
+        ("band >= ('high')", ["high", "critical"]),
+        ("band >= /* or worse */ $$high$$", ["high", "critical"]),
+        ("band >= 'high'::band", ["high", "critical"]),
+        ("band >= lower('HIGH')::band", ["high", "critical"]),
+        ("NOT band < 'high' AND linkset >= 'A'", ["high", "critical"]),
+        ("band NOT BETWEEN 'none' AND 'medium'", ["high", "critical"]),
+        ("coalesce(band, 'none') >= 'high'", ["high", "critical"]),
+        ("greatest(band, 'high') = 'high'", ["medium", "high"]),
+        ("length(band) > 4", ["medium", "critical"]),
         ("'high' > band", ["medium"]),
         ("band BETWEEN 'medium' AND 'high'", ["medium", "high"]),
         ("band = (SELECT max(band) FROM linksets)", ["critical"]),
@@ -112,6 +121,34 @@ def test_the_command_gives_rows_as_json_csv_and_a_table(embedded):
 def test_bands_compare_by_gravity(embedded, condition, bands):
     embedded.run(*(osv(f"GHSA-{number}", vector=vector) for number, vector in enumerate((HIGH, CRITICAL, MEDIUM))))
     assert Advisories().sql(f"SELECT band FROM linksets WHERE {condition} ORDER BY band").band.tolist() == bands
+
+
+def test_a_band_is_never_ordered_as_text(embedded):
+    embedded.run(osv("GHSA-a", vector=CRITICAL))
+    conditions = [
+        "band >= lower('HIGH')",
+        "band >= 'HIGH'",
+        "band >= 'hi' || 'gh'",
+        "band >= (SELECT 'high')",
+        "band >= ANY (SELECT 'high')",
+        "band >= ALL (['high'])",
+        "band BETWEEN 'high' AND 'worst'",
+        "band::VARCHAR >= 'high'",
+        "upper(band) >= 'HIGH'",
+        "coalesce(band, 'unrated') >= 'high'",
+        "(band, 1) >= ('high', 1)",
+        "least(band, lower('HIGH')) = 'high'",
+    ]
+    for query in [
+        *(f"FROM linksets WHERE {condition}" for condition in conditions),
+        "FROM linksets JOIN (VALUES ('high')) AS limits(lowest) ON band >= lowest",
+        "FROM query($$FROM linksets WHERE band >= 'high'$$)",
+        "PIVOT (FROM linksets WHERE band >= 'high') ON kind USING count(*)",
+    ]:
+        with pytest.raises(UsageError, match="band"):
+            pytest.fail(f"{query} gave {Advisories().sql(query)}")
+    pivot = "PIVOT (SELECT kind FROM linksets WHERE band >= 'high') ON kind IN ('flaw') USING count(*)"
+    assert Advisories().sql(pivot).flaw[0] == 1
 
 
 def test_intervals_are_printed_and_a_date_that_cannot_be_is_refused(embedded):

@@ -12,6 +12,7 @@ import duckdb
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import is_band
+from concelier_pipeline.queries.tables.band_order import relation_with_ordered_bands
 from concelier_pipeline.queries.tables.frames import arrow_schema
 from concelier_pipeline.queries.tables.parquet import parquet_files
 from concelier_pipeline.queries.tables.tidy import TABLES
@@ -24,11 +25,6 @@ _LOCKS = (
     "SET enable_progress_bar = false",
     "SET enable_external_access = false",
     "SET lock_configuration = true",
-)
-_BAND = f"'(?:{'|'.join(BANDS)})'"
-# Any other quoted text is matched too, so that nothing inside it is changed.
-_ORDERED_BAND = re.compile(
-    rf"([<>]=?\s*{_BAND}|{_BAND}(?=\s*[<>])|(?i:between)\s*{_BAND}\s*(?i:and)\s*{_BAND})|'[^']*'"
 )
 
 
@@ -46,7 +42,7 @@ def querying(catalog: Catalog, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
             database.execute("SET allowed_paths = ?", [paths])
             for statement in _LOCKS:
                 database.execute(statement)
-            yield database.sql(_with_typed_bands(query))
+            yield relation_with_ordered_bands(database, query, files)
     except duckdb.Error as error:
         tables = [f"The tables are: {', '.join(TABLES)}"] * ("Table with name" in str(error))
         raise UsageError(*str(error).splitlines(), *tables) from None
@@ -61,11 +57,6 @@ def _check_reads_only(database: duckdb.DuckDBPyConnection, query: str) -> None:
             database.extract_statements(f"FROM (\n{statements[0].query.rstrip().rstrip(';')}\n)")
         except duckdb.ParserException:
             raise UsageError("SQL is read-only: use SELECT, PIVOT, DESCRIBE, SUMMARIZE or SHOW") from None
-
-
-def _with_typed_bands(query: str) -> str:
-    """DuckDB would compare a band with plain text by the alphabet, in which `low` is above `high`."""
-    return _ORDERED_BAND.sub(lambda found: re.sub(_BAND, r"\g<0>::band", found[0]) if found[1] else found[0], query)
 
 
 def _define_tables(database: duckdb.DuckDBPyConnection, files: Mapping[str, Path]) -> None:
