@@ -16,8 +16,10 @@ if TYPE_CHECKING:
 # One document, whole or in pieces.
 JsonText = bytes | Iterator[bytes]
 
-# JSON escapes the other control codes by itself.
-_RAW_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]")
+# JSON escapes the first 32 control codes by itself. These are the others, and the marks that reorder a line.
+_RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+# A tab or a line break in a CSV cell is data, and does a terminal no harm.
+_RAW_IN_CSV = re.compile(r"\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def text(words: object, style: str = "") -> "Text":
@@ -77,17 +79,22 @@ def json_lines(documents: Iterable[JsonText]) -> Iterator[bytes]:
         yield b"\n"
 
 
+def _escaped_json(chunk: bytes) -> bytes:
+    if chunk.isascii() and b"\x7f" not in chunk:
+        return chunk
+    return _RAW_IN_JSON.sub(lambda code: b"\\u%04x" % ord(code[0].decode()), chunk)
+
+
 def write_json(chunks: Iterable[bytes]) -> None:
-    out = sys.stdout.buffer
-    if out.isatty():
-        chunks = (_RAW_CONTROLS.sub(lambda code: b"\\u00%02x" % code[0][-1], chunk) for chunk in chunks)
-    out.writelines(chunks)
-    out.flush()
+    """Prints JSON with its control codes escaped. A pipe gets the same, since it often ends at a terminal or a log."""
+    sys.stdout.buffer.writelines(map(_escaped_json, chunks))
+    sys.stdout.buffer.flush()
 
 
 def write_csv(out: IO[bytes], chunks: Iterable[str]) -> None:
-    if out.isatty():
-        chunks = ("\n".join(map(printable, chunk.split("\r\n"))) for chunk in chunks)
+    """Writes CSV. On standard output, control codes are spelled out; a named file gets them as they are."""
+    if out is sys.stdout.buffer:
+        chunks = (_RAW_IN_CSV.sub(lambda code: printable(code[0]), chunk) for chunk in chunks)
     out.writelines(chunk.encode() for chunk in chunks)
 
 
