@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.files import make_home, written_whole
+from concelier_pipeline.model.files import edit_lock, make_home, written_whole
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.policy import Confidence, Policy, Rank
 
@@ -105,19 +105,23 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
     """Adds a policy to the settings file, unless that already speaks of the tenant. Tells whether it now holds."""
     if settings.policy(tenant) == policy or tenant in settings.tenants:
         return settings.policy(tenant) == policy
-    file = settings.home / SETTINGS_FILE
-    lines = [decode_text(file.read_bytes())] if file.exists() else []
-    if policy.covers:
-        lines += [f'[tenants."{tenant}"]', f"covers = {msgspec.json.encode(policy.covers).decode()}", ""]
-    for table, values in (("ranks", policy.ranks), ("confidence", policy.confidence)):
-        lines += [f'[tenants."{tenant}".{table}]', *(f'"{source}" = {value}' for source, value in values.items()), ""]
-    text = "\n".join(lines)
-    try:
-        tomllib.loads(text)
-    except ValueError:
-        # It gives its tenants as an inline table, which nothing can be added to.
-        return False
-    make_home(settings.home)
-    with written_whole(file.resolve()) as out:
-        out.write(text.encode())
+    file = (make_home(settings.home) / SETTINGS_FILE).resolve()
+    with edit_lock(file):
+        lines = [decode_text(file.read_bytes())] if file.exists() else []
+        if policy.covers:
+            lines += [f'[tenants."{tenant}"]', f"covers = {msgspec.json.encode(policy.covers).decode()}", ""]
+        for table, values in (("ranks", policy.ranks), ("confidence", policy.confidence)):
+            lines += [
+                f'[tenants."{tenant}".{table}]',
+                *(f'"{source}" = {value}' for source, value in values.items()),
+                "",
+            ]
+        text = "\n".join(lines)
+        try:
+            tomllib.loads(text)
+        except ValueError:
+            # It gives its tenants as an inline table, which nothing can be added to.
+            return False
+        with written_whole(file) as out:
+            out.write(text.encode())
     return True

@@ -1,3 +1,4 @@
+import fcntl
 import os
 import secrets
 import sys
@@ -32,6 +33,20 @@ def make_folder(home: Path, folder: Path) -> None:
     """For a folder in the home."""
     make_home(home)
     folder.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def edit_lock(path: Path) -> Iterator[None]:
+    """Makes other editors of a user's file wait, so that each reads what the one before it wrote.
+
+    It locks the folder, because `written_whole` replaces the file, and a lock file would litter the user's repository.
+    """
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 @contextmanager

@@ -10,12 +10,12 @@ from concelier_pipeline.formats.json_documents import INPUT_FAULTS
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.model.files import edit_lock, output_file, path_text, written_whole
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgments import checked_expiry, signed
-from concelier_pipeline.operations.watch import put_watch
+from concelier_pipeline.operations.watch import ACCEPTED, put_watch
 from concelier_pipeline.packages.cpes import ANY, is_cpe, parse_cpe
 from concelier_pipeline.packages.naming import identity_of, names, stated_product
 from concelier_pipeline.packages.query import parse_query
@@ -34,8 +34,6 @@ _JUSTIFICATIONS = (
     "vulnerable_code_cannot_be_controlled_by_adversary",
     "inline_mitigations_already_exist",
 )
-# The name of a watch's own document.
-ACCEPTED = "accepted.openvex.json"
 
 
 class Acceptance(NamedTuple):
@@ -114,14 +112,14 @@ def _require_cleared(statement: dict[str, Any], report: MatchReport) -> None:
 
 def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Path) -> dict[str, Any]:
     """Gives the statement."""
-    with store.snapshot():
-        statement = _statement(catalog_of(store), asked, match(catalog_of(store), settings, [asked.component]))
     file = output_file(path)
-    document = _with_statement(vex_bytes(file) if file.exists() else None, path_text(path), statement, asked.author)
-    vex = Vex(read_vex(document, path_text(path)), asked.product)
-    _require_cleared(statement, match(catalog_of(store), settings, [asked.component], vex=vex))
-    with written_whole(file) as out:
-        out.write(document)
+    with edit_lock(file), store.snapshot():
+        statement = _statement(catalog_of(store), asked, match(catalog_of(store), settings, [asked.component]))
+        document = _with_statement(vex_bytes(file) if file.exists() else None, path_text(path), statement, asked.author)
+        vex = Vex(read_vex(document, path_text(path)), asked.product)
+        _require_cleared(statement, match(catalog_of(store), settings, [asked.component], vex=vex))
+        with written_whole(file) as out:
+            out.write(document)
     return statement
 
 

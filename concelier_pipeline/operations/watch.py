@@ -20,6 +20,8 @@ from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, VEX_LOG, WATCHES, DocumentRow, VexRow, WatchRow
 
 MOST_COMPONENTS, MOST_VEX_DOCUMENTS = 20_000, 100
+# The name of the VEX document that `accept --watch` writes.
+ACCEPTED = "accepted.openvex.json"
 
 # By name. None withdraws the document of that name.
 VexChanges = Mapping[str, bytes | None]
@@ -35,9 +37,18 @@ def vex_files(paths: Iterable[Path]) -> VexChanges:
 
 
 def put_watch(
-    store: Store, name: str, sbom: bytes | None, vex: VexChanges, author: str, product: str | None = None
+    store: Store,
+    name: str,
+    sbom: bytes | None,
+    vex: VexChanges,
+    author: str,
+    product: str | None = None,
+    replace_vex: bool = False,
 ) -> None:
-    """What is not given stays as it is: the SBOM, the product, and VEX documents of other names."""
+    """Adds or changes a watch. What is not given stays as it is: the SBOM, the product, and other VEX documents.
+
+    `replace_vex` withdraws those other documents, except the one that `accept` wrote.
+    """
     checked_slug(name, "watch")
     if sbom is not None:
         read = read_sbom(sbom, "the SBOM")
@@ -57,6 +68,8 @@ def put_watch(
         new = replace(old, product=old.product if product is None else product)
         if sbom is not None and sbom != decompress(old.sbom):
             new = replace(new, sbom=compress(sbom))
+        if replace_vex:
+            vex = {**{other: None for other in vex_documents(store, name) if other != ACCEPTED}, **vex}
         if _log_vex(store, name, vex, author) or new != old:
             _save(store, new)
 

@@ -42,7 +42,7 @@ class _Wrapper(Struct, forbid_unknown_fields=True):
 
     purls: Annotated[list[str], Meta(min_length=1, max_length=MAX_PURLS)] | UnsetType = UNSET
     sbom: Raw | UnsetType = UNSET
-    vex: list[Raw] | dict[str, Raw] = []
+    vex: list[Raw] | dict[str, Raw] = {}
     product: str | None = None
 
 
@@ -52,6 +52,8 @@ class Given(NamedTuple):
     # By name. None withdraws a watch's document.
     documents: dict[str, bytes | None]
     product: str | None
+    # True where `vex` is a list. For a watch, a list replaces its documents.
+    is_list: bool = False
 
     @property
     def vex(self) -> Vex:
@@ -81,7 +83,8 @@ def parse_packages(body: bytes) -> Given:
         raise UsageError("give `purls` or `sbom`, and not both")
     named = given.vex if isinstance(given.vex, dict) else {f"vex-{n}": one for n, one in enumerate(given.vex, 1)}
     documents = {name: None if bytes(one) == b"null" else bytes(one) for name, one in named.items()}
-    return Given(given.purls or [], None if given.sbom is UNSET else bytes(given.sbom), documents, given.product)
+    sbom = None if given.sbom is UNSET else bytes(given.sbom)
+    return Given(given.purls or [], sbom, documents, given.product, isinstance(given.vex, list))
 
 
 def sbom_within_limit(data: bytes, name: str) -> Sbom:
