@@ -44,7 +44,7 @@ COMMON_ERRORS = (
     | _error(414, "The query string is too long.")
     | _error(503, "The store cannot be read, or the tenant's first run or a restore has not finished.")
 )
-UNAUTHORIZED = _error(401, "Tokens are set up, and the request has no valid one.")
+UNAUTHORIZED = _error(401, "The request needs a token, and has no valid one.")
 TENANT_ERRORS = (
     UNAUTHORIZED
     | _error(404, "No such tenant, or nothing under that id.")
@@ -69,7 +69,7 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
     for operations in document["paths"].values():
         for operation in operations.values():
             operation["responses"].pop("422", None)
-            if "security" in operation:
+            if operation.get("security") == [{"token": []}]:
                 # In OpenAPI an empty entry means "or no token", which holds for a loopback server that has none.
                 operation["security"].append({})
     return document

@@ -10,6 +10,7 @@ from fastapi import Depends, FastAPI, Request
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.web.cache_writer import CacheWriter
 from concelier_pipeline.web.counts import RequestCounts
+from concelier_pipeline.web.sign_in_link import sign_in_secret_hash
 from concelier_pipeline.web.store_pool import StorePool
 from concelier_pipeline.web.tokens import TokenFile
 
@@ -19,6 +20,7 @@ class WorkerState:
         self.settings = settings
         self.on_loopback = on_loopback
         self.token_file = TokenFile(settings.home)
+        self.sign_in_secret_hash = sign_in_secret_hash()
         self.stores = StorePool(settings)
         self.counts = RequestCounts(settings.home)
         self.cache_writer = CacheWriter(self.stores, self.counts)

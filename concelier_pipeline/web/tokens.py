@@ -26,8 +26,16 @@ class Token(Struct, frozen=True, rename="camel"):
     created_at: str
     # The secret has 256 random bits and cannot be guessed, so it needs no slow password hash.
     sha256: str
-    # It may also make and withdraw decisions, under its name.
+    # It may also make decisions and change watches, under its name.
     may_write: bool = False
+
+
+def new_secret() -> str:
+    return _PREFIX + secrets.token_urlsafe(32)
+
+
+def hash_of_secret(secret: str) -> str:
+    return sha256_hex(secret.encode())
 
 
 class TokenFile:
@@ -55,9 +63,9 @@ class TokenFile:
 
     def create(self, tenants: list[str], name: str, may_write: bool = False) -> tuple[Token, str]:
         """The token's record, and its secret."""
-        secret = _PREFIX + secrets.token_urlsafe(32)
+        secret = new_secret()
         allowed = tuple(sorted({checked_slug(tenant, "tenant") for tenant in tenants}))
-        token = Token(secrets.token_hex(6), name, allowed, now(), sha256_hex(secret.encode()), may_write)
+        token = Token(secrets.token_hex(6), name, allowed, now(), hash_of_secret(secret), may_write)
         with self._editing() as tokens:
             tokens.append(token)
         return token, secret

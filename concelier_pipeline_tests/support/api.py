@@ -1,6 +1,7 @@
 """`concelier serve` in a process of its own, on a free port."""
 
 import os
+import re
 import subprocess
 from contextlib import contextmanager
 from tempfile import TemporaryFile
@@ -13,11 +14,20 @@ from concelier_pipeline_tests.support.servers import free_port, listening, wait_
 
 
 class Server:
-    def __init__(self, process, port):
+    def __init__(self, process, port, printed):
         self.process = process
         self.port = port
         self.url = f"http://127.0.0.1:{port}"
+        self.printed = printed
         self._clients = []
+
+    @property
+    def sign_in_link(self):
+        return re.search(r"http://\S+/sign-in\S+", self.printed())[0]
+
+    def owner(self, tenant="default"):
+        """Returns a client that sends the token of the sign-in link."""
+        return self.client(tenant, self.sign_in_link.partition("token=")[2])
 
     def client(self, tenant="default", token=None):
         headers = {"X-Stella-Tenant": tenant} if tenant else {}
@@ -38,13 +48,14 @@ class Server:
 def serving(*options, **variables):
     port = free_port()
     command = [*CONCELIER, "serve", "--port", str(port), *options]
-    with TemporaryFile("w+") as output:
+    with TemporaryFile("a+") as output:
 
         def printed():
             output.seek(0)
             return output.read()
 
-        server = Server(subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | variables), port)
+        process = subprocess.Popen(command, stdout=output, stderr=output, env=os.environ | variables)
+        server = Server(process, port, printed)
         try:
             wait_until(lambda: server.process.poll() is not None or listening(port), "the server")
             assert server.process.poll() is None, printed()

@@ -32,3 +32,8 @@ def tenant(common_home):
 @pytest.fixture
 def client(common_server, tenant):
     return common_server.client(tenant.tenant)
+
+
+@pytest.fixture
+def owner(common_server, tenant):
+    return common_server.owner(tenant.tenant)

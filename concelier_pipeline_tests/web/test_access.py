@@ -29,7 +29,7 @@ def test_the_tenant_must_be_named_and_is_never_created(common_server, tenant):
         ("Acme", (409, "tenant_invalid")),
         ("absent", (404, "tenant_not_found")),
     ]:
-        assert {problem(response) for response in every_route(common_server.client(name), "tenant")} == {expected}
+        assert {problem(response) for response in every_route(common_server.owner(name), "tenant")} == {expected}
     assert "absent" not in list_tenants(tenant.settings)
 
 

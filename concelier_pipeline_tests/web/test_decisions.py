@@ -8,23 +8,23 @@ SUBJECT = {"advisoryId": "GO-1", "reason": "severity-disagree", "why": "Needs a 
 RULING = SUBJECT | {"prefer": "go"}
 
 
-def test_deciding_and_withdrawing(tenant, client):
+def test_deciding_and_withdrawing(tenant, owner):
     tenant.run(*RECORDS)
-    tag = client.get(f"/v1/lnm/linksets/{cve(1)}?includeObservations=true").headers["etag"]
-    assert client.post(ROUTE, json=RULING).json()["decisions"][0]["advisoryId"] == cve(1)
-    assert client.get(f"/v1/lnm/linksets/{cve(1)}?includeObservations=true").headers["etag"] != tag
-    assert client.get("/v1/lnm/linksets?decision=decided").json()["total"] == 1
-    client.post(f"{ROUTE}/withdrawals", json=SUBJECT)
-    assert client.post(ROUTE, json=RULING | {"advisoryId": None, "search": {"source": "go"}}).status_code == 200
-    assert [one["state"] for one in client.get(ROUTE).json()["items"]] == ["withdrawn", "standing"]
-    assert len(linkset(client, cve(1), includeObservations=True)["decisions"]) == 2
+    tag = owner.get(f"/v1/lnm/linksets/{cve(1)}?includeObservations=true").headers["etag"]
+    assert owner.post(ROUTE, json=RULING).json()["decisions"][0]["advisoryId"] == cve(1)
+    assert owner.get(f"/v1/lnm/linksets/{cve(1)}?includeObservations=true").headers["etag"] != tag
+    assert owner.get("/v1/lnm/linksets?decision=decided").json()["total"] == 1
+    owner.post(f"{ROUTE}/withdrawals", json=SUBJECT)
+    assert owner.post(ROUTE, json=RULING | {"advisoryId": None, "search": {"source": "go"}}).status_code == 200
+    assert [one["state"] for one in owner.get(ROUTE).json()["items"]] == ["withdrawn", "standing"]
+    assert len(linkset(owner, cve(1), includeObservations=True)["decisions"]) == 2
 
 
-def test_another_site_cannot_decide_on_a_server_without_tokens(tenant, client):
+def test_another_site_cannot_decide(tenant, owner):
     tenant.run(*RECORDS)
     for headers in ({"Origin": "https://example.org"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"}):
-        assert problem(client.post(ROUTE, json=RULING, headers=headers)) == (403, "cross_site")
-    assert client.get(ROUTE).json() == {"items": []}
+        assert problem(owner.post(ROUTE, json=RULING, headers=headers)) == (403, "cross_site")
+    assert owner.get(ROUTE).json() == {"items": []}
 
 
 def test_only_a_token_made_for_it_writes_and_it_is_the_author(embedded):

@@ -19,16 +19,16 @@ from concelier_pipeline_tests.support.sboms import cyclonedx
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
 
 
-def test_real_answers_of_every_route_have_the_described_shape(tenant, client, tmp_path):
+def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp_path):
     generate_keys(tmp_path / "key")
     tenant.settings = replace(tenant.settings, signing_key=tmp_path / "key")
     tenant.run(*(record() for record in EVERY_FORMAT), kev([1]), osv("GHSA-1", cve(1), package="widget"))
-    document = client.get("/openapi.json").json()
+    document = owner.get("/openapi.json").json()
     checked = set()
 
     def answer(path, value="", body=None, method=None, **parameters):
         method = method or ("post" if body else "get")
-        response = client.request(
+        response = owner.request(
             method, path.partition("{")[0] + value + path.partition("}")[2], params=parameters, json=body
         )
         assert response.status_code == 200, response.text

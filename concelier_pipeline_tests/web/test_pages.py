@@ -31,7 +31,8 @@ def page():
 
 
 @pytest.fixture
-def front(tenant, common_server):
+def front(page, tenant, common_server):
+    page.request.get(common_server.sign_in_link, max_redirects=0)
     return f"{common_server.url}/t/{tenant.tenant}/"
 
 
@@ -149,15 +150,15 @@ def test_all_of_a_search_is_decided_at_once(page, tenant, front):
     expect(page.locator(".decision.standing")).to_have_count(2)
 
 
-def test_a_form_from_elsewhere_changes_nothing(tenant, client, front):
+def test_a_form_from_elsewhere_changes_nothing(tenant, owner, front):
     tenant.run(*RECORDS)
     form = {"advisoryId": A, "reason": "range-disagree", "choice": "acknowledge", "why": "x", "author": "x"}
-    assert client.post(f"{front}decide", data=form).status_code == 403
-    form["formKey"] = client.get(front).cookies.get("concelier_form") or client.cookies["concelier_form"]
-    assert client.post(f"{front}decide", data=form, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
-    assert client.post(f"{front}decide", data=form | {"formKey": "other"}).status_code == 403
+    assert owner.post(f"{front}decide", data=form).status_code == 403
+    form["formKey"] = owner.get(front).cookies.get("concelier_form") or owner.cookies["concelier_form"]
+    assert owner.post(f"{front}decide", data=form, headers={"Origin": "http://127.0.0.1:1"}).status_code == 403
+    assert owner.post(f"{front}decide", data=form | {"formKey": "other"}).status_code == 403
     assert tenant.show(A)["decisions"] == []
-    assert client.post(f"{front}decide", data=form).status_code == 303
+    assert owner.post(f"{front}decide", data=form).status_code == 303
 
 
 def hostile(value, key=""):
@@ -190,6 +191,29 @@ def test_hostile_text_in_every_field_stays_text(page, tenant, front, common_home
         assert response.headers["content-security-policy"].startswith("default-src 'none'")
         assert "onerror" in page.content() or path in flaws + records, path
         assert page.locator("img, script, [onerror], a[href^='javascript' i]").count() == 0, path
+
+
+def test_a_visitor_reads_advisories_and_needs_the_printed_link_for_more(page, tenant, common_server, front, tmp_path):
+    tenant.run(*RECORDS)
+    page.context.clear_cookies()
+    page.goto(front + "check")
+    page.locator("input[name=sbom]").set_input_files(saved(tmp_path / "bom.json", cyclonedx("pkg:npm/widget@1.0.0")))
+    page.get_by_role("button", name="Check the SBOM").click()
+    expect(page.locator("main")).to_contain_text("Your files were not kept")
+    assert not (tenant.settings.home / "uploads" / tenant.tenant).exists()
+    page.get_by_role("link", name=A).click()
+    expect(page.get_by_text("Decide", exact=True)).to_have_count(0)
+    page.get_by_role("link", name="Sign in to decide").click()
+    page.get_by_label("Token").fill(common_server.sign_in_link.partition("token=")[2])
+    page.get_by_role("button", name="Sign in").click()
+    expect(page.locator("#range-disagree").get_by_text("Decide", exact=True)).to_be_visible()
+
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_role("link", name="Sign in", exact=True)).to_be_visible()
+    assert page.goto(front + "watches").status == 401
+    page.goto(common_server.sign_in_link)
+    assert "token" not in page.url
+    assert page.goto(front + "watches").status == 200
 
 
 def test_with_tokens_a_person_signs_in_and_sees_only_their_tenants(page, embedded):

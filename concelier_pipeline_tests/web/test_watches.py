@@ -1,6 +1,7 @@
 import gzip
 import json
 
+from concelier_pipeline.operations.watch import ACCEPTED
 from concelier_pipeline_tests.support.api import problem, serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import cve, osv
@@ -19,37 +20,54 @@ def test_a_match_takes_vex(tenant, client):
         ]
 
 
-def test_a_body_may_be_gzipped_and_signed(tenant, client):
+def test_a_body_may_be_gzipped_and_signed(tenant, owner):
     tenant.run(FLAW)
     signed = sigstore(in_toto(cyclonedx(WIDGET)))
     attestations = f"{json.dumps(sigstore(in_toto({'buildType': 'make'})))}\n{json.dumps(signed)}\n".encode()
     for body in (gzip.compress(json.dumps(signed).encode()), attestations, gzip.compress(attestations)):
-        client.put(SHOP, content=body).raise_for_status()
-        for report in (client.post("/v1/lnm/match", content=body).json(), client.get(SHOP).json()):
+        owner.put(SHOP, content=body).raise_for_status()
+        for report in (owner.post("/v1/lnm/match", content=body).json(), owner.get(SHOP).json()):
             assert len(report["findings"]) == 1
             assert "The signature on the SBOM was not checked." in report["notices"]
-    client.put(SHOP, json={"vex": {"ours": dsse(in_toto(VEX))}, "product": "pkg:npm/shop"}).raise_for_status()
-    report = client.get(SHOP).json()
+    owner.put(SHOP, json={"vex": {"ours": dsse(in_toto(VEX))}, "product": "pkg:npm/shop"}).raise_for_status()
+    report = owner.get(SHOP).json()
     assert (len(report["suppressed"]), report["notices"][-1]) == (1, "The signature on this VEX was not checked: ours.")
-    too_large = client.post("/v1/lnm/match", content=gzip.compress(b" " * (33 << 20)))
+    too_large = owner.post("/v1/lnm/match", content=gzip.compress(b" " * (33 << 20)))
     assert (too_large.status_code, "unpacks to more than 32 MiB" in too_large.text) == (400, True)
 
 
-def test_adding_changing_and_removing_a_watch(tenant, client):
+def test_a_list_of_vex_replaces_the_last_but_not_what_was_accepted(tenant, owner):
     tenant.run(FLAW)
-    assert problem(client.put(SHOP, json={"vex": [VEX]})) == (404, "not_found")
-    assert problem(client.put(SHOP, json=cyclonedx(WIDGET), headers={"Origin": "null"})) == (403, "cross_site")
-    client.put(SHOP, json=cyclonedx(WIDGET)).raise_for_status()
+    other = openvex(statement(cve(2), WIDGET))
+
+    def documents_after(**body):
+        owner.put(SHOP, json=body).raise_for_status()
+        return sorted(owner.get("/v1/watches").json()["items"][0]["vex"])
+
+    assert documents_after(sbom=cyclonedx(WIDGET), vex=[other, VEX], product="pkg:npm/shop") == ["vex-1", "vex-2"]
+    assert documents_after(product="pkg:npm/shop") == ["vex-1", "vex-2"]
+    assert not owner.get(SHOP).json()["findings"]
+    assert documents_after(vex=[other]) == ["vex-1"]
+    assert owner.get(SHOP).json()["findings"]
+    assert documents_after(vex={"named": other, ACCEPTED: other}) == [ACCEPTED, "named", "vex-1"]
+    assert documents_after(vex=[]) == [ACCEPTED]
+
+
+def test_adding_changing_and_removing_a_watch(tenant, owner):
+    tenant.run(FLAW)
+    assert problem(owner.put(SHOP, json={"vex": [VEX]})) == (404, "not_found")
+    assert problem(owner.put(SHOP, json=cyclonedx(WIDGET), headers={"Origin": "null"})) == (403, "cross_site")
+    owner.put(SHOP, json=cyclonedx(WIDGET)).raise_for_status()
     tenant.run()
-    client.put(SHOP, json={"vex": {"ours": VEX}, "product": "pkg:npm/shop"})
-    assert client.get(SHOP).json()["suppressed"]
-    [listed] = client.get("/v1/watches").json()["items"]
+    owner.put(SHOP, json={"vex": {"ours": VEX}, "product": "pkg:npm/shop"})
+    assert owner.get(SHOP).json()["suppressed"]
+    [listed] = owner.get("/v1/watches").json()["items"]
     assert (listed["open"], listed["pending"], listed["vex"]) == (1, True, ["ours"])
-    client.put(SHOP, json={"vex": {"ours": None}})
-    assert client.get(SHOP).json()["findings"]
-    client.delete(SHOP)
+    owner.put(SHOP, json={"vex": {"ours": None}})
+    assert owner.get(SHOP).json()["findings"]
+    owner.delete(SHOP)
     tenant.run()
-    events = client.get("/v1/events", params={"type": "sbom.finding.updated"}).json()["items"]
+    events = owner.get("/v1/events", params={"type": "sbom.finding.updated"}).json()["items"]
     assert [one["event"]["why"] for one in events] == ["sbom", "unwatched"]
 
 

@@ -10,6 +10,7 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.store.opening import list_tenants
 from concelier_pipeline.web.addresses import is_loopback
+from concelier_pipeline.web.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
 from concelier_pipeline.web.tokens import TokenFile
 
 app = typer.Typer()
@@ -52,12 +53,14 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with exporting_metrics(settings), listen(host, port) as listener:
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        link = sign_in_link(url, create_sign_in_secret(settings.home))
         if as_json:
-            print_json({"url": url, "tokensRequired": tokens is not None})
+            print_json({"url": url, "tokensRequired": tokens is not None, "signInUrl": link})
         else:
             bearer = "" if tokens is None else ' -H "Authorization: Bearer $TOKEN"'
             say(
                 f"Serving on {url}. Open it in a browser, or try:",
                 f"  curl -H 'X-Stella-Tenant: {tenant}'{bearer} {url}/v1/lnm/linksets",
+                *(sign_in_instructions(link) if link else []),
             )
         run_server(listener, on_loopback, workers)

@@ -31,7 +31,7 @@ def create(
     ] = None,
     name: Annotated[str, typer.Option(help="What it is for.")] = "",
     write: Annotated[
-        bool, typer.Option("--write", help="It may also make decisions, which then bear its --name.")
+        bool, typer.Option("--write", help="It may also make decisions and change watches, under its --name.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -75,4 +75,7 @@ def revoke(
         return
     say(f"Revoked token {token.id}.")
     if not file.tokens():
-        warn(f"No token is left, so every request is refused. To serve on loopback without any, delete {file.path}")
+        warn(
+            "No token is left, and requests still need one. "
+            f"To let anyone on this machine read advisories again, delete {file.path}"
+        )

@@ -7,6 +7,7 @@ from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.web.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
 
 app = typer.Typer()
 
@@ -33,11 +34,16 @@ def ui(
     for name in tenants if tenants or inbox_names(settings) else [DEFAULT_TENANT]:
         make_folder(settings.home, inbox / name)
 
+    secret = create_sign_in_secret(settings.home)
+
     def announce(url: str, pages: str) -> None:
+        link = sign_in_link(pages, secret)
         if as_json:
-            print_json({"url": url, "pagesUrl": pages, "inbox": str(inbox)})
+            print_json({"url": url, "pagesUrl": pages, "signInUrl": link, "inbox": str(inbox)})
         else:
             say(f"Dagster's UI is at {url}, and the flaws' pages at {pages}")
             say(f"Files dropped in {inbox / 'TENANT'} are ingested. Ctrl-C stops it all.")
+            if link:
+                say(*sign_in_instructions(link))
 
     serve(settings, port, pages_port, announce)

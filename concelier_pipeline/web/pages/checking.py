@@ -26,15 +26,25 @@ router = APIRouter()
 def _page(
     request: Request, reader: TenantReader, typed: str = "", report: MatchReport | None = None, fault: str | None = None
 ) -> Response:
-    values = {"tenant": reader.name, "typed": typed, "report": report, "fault": fault}
-    values["as_of"] = request.query_params.get("asOf")
-    return page(request, "check", 400 if fault else 200, **values)
+    return page(
+        request,
+        "check",
+        400 if fault else 200,
+        tenant=reader.name,
+        typed=typed,
+        report=report,
+        fault=fault,
+        as_of=request.query_params.get("asOf") if request.method == "GET" else None,
+        not_kept=request.method == "POST",
+    )
 
 
 @router.get("/t/{tenant}/check")
 async def check(
     request: Request, reader: VisitedTenant, packages: str = "", sbom: str = "", vex: str = "", as_of: AsOf = None
 ) -> Response:
+    if sbom or vex:
+        reader.require_token()
     return await reader.read(partial(_check, request, reader, packages, sbom, vex, as_of))
 
 
@@ -57,20 +67,24 @@ def _check(
 
 @router.post("/t/{tenant}/check")
 async def upload_sbom(request: Request, reader: VisitedTenant) -> Response:
+    """Keeps the files, and leads to their findings. Without a token, it shows the findings and keeps nothing."""
     form = await read_form(request, MAX_BODY_BYTES)
-    name, data = next(iter((await files_of(form, "sbom")).items()), ("the SBOM", b""))
-    documents = await files_of(form, "vex")
+    sbom_name, sbom_data = next(iter((await files_of(form, "sbom")).items()), ("the SBOM", b""))
+    vex_file = next(iter((await files_of(form, "vex")).items()), None)
+    settings, uploader = reader.worker.settings, reader.caller.id
 
-    def keep(_: Store) -> Response:
+    def answer(store: Store) -> Response:
         try:
-            sbom_within_limit(data, name)
-            for document_name, document in documents.items():
-                read_vex(document, document_name)
+            sbom = sbom_within_limit(sbom_data, sbom_name)
+            statements = read_vex(vex_file[1], vex_file[0]) if vex_file else []
+            if uploader is None:
+                report = match(catalog_of(store), settings, [], [sbom], MAX_ANSWER_BYTES, Vex(statements))
+                return _page(request, reader, report=report)
         except UsageError as error:
             return _page(request, reader, fault=str(error))
-        kept = partial(uploads.keep, reader.worker.settings.home, reader.name)
-        query = urlencode({"sbom": kept(data), "vex": list(map(kept, list(documents.values())[:1]))}, doseq=True)
-        return see_other(f"{tenant_path(reader.name)}check?{query}")
+        keep = partial(uploads.keep, settings.home, reader.name, uploader)
+        names = {"sbom": keep(sbom_data)} | ({"vex": keep(vex_file[1])} if vex_file else {})
+        return see_other(f"{tenant_path(reader.name)}check?{urlencode(names)}")
 
-    # Through the store, so that nothing is kept for a tenant that does not exist.
-    return await reader.read(keep)
+    # This goes through the store, so that nothing is kept for a tenant that does not exist.
+    return await reader.read(answer)

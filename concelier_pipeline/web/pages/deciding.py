@@ -14,7 +14,7 @@ from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
 from concelier_pipeline.web.access import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
-from concelier_pipeline.web.pages.visitors import VisitedTenant, read_form, text_of
+from concelier_pipeline.web.pages.visitors import SignedInTenant, VisitedTenant, read_form, text_of
 
 _PAGE_SIZE = 100
 
@@ -37,7 +37,7 @@ def _ruling(reader: TenantReader, form: FormData) -> decide.Ruling:
 
 
 @router.post("/t/{tenant}/decide")
-async def decide_one(request: Request, reader: VisitedTenant) -> Response:
+async def decide_one(request: Request, reader: SignedInTenant) -> Response:
     form = await read_form(request)
     name, ruling = text_of(form, "advisoryId"), _ruling(reader, form)
     await reader.write(partial(decide.decide, names=[name], ruling=ruling, seen=text_of(form, "seen")))
@@ -45,7 +45,7 @@ async def decide_one(request: Request, reader: VisitedTenant) -> Response:
 
 
 @router.post("/t/{tenant}/decide-all")
-async def decide_all(request: Request, reader: VisitedTenant) -> Response:
+async def decide_all(request: Request, reader: SignedInTenant) -> Response:
     form = await read_form(request)
     asked, expected = search_of_pairs(parse_qsl(text_of(form, "filters"))), text_of(form, "expected")
     if not (expected.isdecimal() and len(expected) < 10):
@@ -57,7 +57,7 @@ async def decide_all(request: Request, reader: VisitedTenant) -> Response:
 
 
 @router.post("/t/{tenant}/withdraw")
-async def withdraw(request: Request, reader: VisitedTenant) -> Response:
+async def withdraw(request: Request, reader: SignedInTenant) -> Response:
     form = await read_form(request)
     name, reason, author = text_of(form, "advisoryId"), text_of(form, "reason"), reader.author(text_of(form, "author"))
     await reader.write(lambda store: decide.withdraw(store, [name], reason, text_of(form, "why"), author))

@@ -18,7 +18,7 @@ from concelier_pipeline.queries.range_text import entry_text
 from concelier_pipeline.queries.sides import disputed_pairings, sides_of
 from concelier_pipeline.web.errors import Problem
 
-FORM_COOKIE, TOKEN_COOKIE = "concelier_form", "concelier_token"
+FORM_COOKIE = "concelier_form"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; "
@@ -81,9 +81,25 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+def token_cookie(request: Request) -> str:
+    """Returns the cookie's name. A browser shares cookies between ports, and each server has its own sign-in link."""
+    return f"concelier_token_{request.scope['server'][1]}"
+
+
+def _page_after_sign_in(request: Request) -> str:
+    address: bytes = request.scope["raw_path"] + b"?" + request.scope["query_string"]
+    return address.decode("latin-1").rstrip("?") if request.method == "GET" else "/"
+
+
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     form_key = request.cookies.get(FORM_COOKIE) or secrets.token_urlsafe(24)
-    common = {"tenant": None, "as_of": None, "form_key": form_key, "signed_in": TOKEN_COOKIE in request.cookies}
+    common = {
+        "tenant": None,
+        "as_of": None,
+        "form_key": form_key,
+        "signed_in": getattr(request.state, "signed_in", False),
+        "next": _page_after_sign_in(request),
+    }
     html = _templates().get_template(f"{template}.html").render(common | values)
     response = Response(html.encode(errors="replace"), status, HEADERS, "text/html")
     if form_key != request.cookies.get(FORM_COOKIE):
@@ -102,8 +118,7 @@ def is_page(request: Request) -> bool:
 
 def error_page(request: Request, status: int, problem: Problem, headers: Mapping[str, str] | None) -> Response:
     if status == 401:
-        wanted = request.scope["raw_path"] + b"?" + request.scope["query_string"] if request.method == "GET" else b"/"
-        response = page(request, "sign_in", status, next=wanted.decode("latin-1").rstrip("?"), failed=False)
+        response = page(request, "sign_in", status, fault=None)
     else:
         # It is named only to someone who may read it.
         tenant = None if problem.error.startswith(("tenant", "host")) else request.path_params.get("tenant")

@@ -16,21 +16,25 @@ def _folder(home: Path, tenant: str) -> Path:
     return home / "uploads" / tenant
 
 
-def keep(home: Path, tenant: str, data: bytes) -> str:
-    """Gives its name."""
-    folder, name = _folder(home, tenant), sha256_hex(data)[:32]
+def keep(home: Path, tenant: str, uploader: str, data: bytes) -> str:
+    """Stores a file and returns its name. Only the same uploader's oldest files make room for it."""
+    folder, name = _folder(home, tenant) / uploader, sha256_hex(data)[:32]
     make_folder(home, folder)
     with written_whole(folder / name, mode=0o600) as file:
         file.write(compress(data))
     # Another worker may be removing the same.
     with suppress(FileNotFoundError):
-        for old in sorted(folder.glob("[0-9a-f]*"), key=lambda one: one.stat().st_mtime_ns)[:-MOST_KEPT]:
+        for old in sorted(folder.glob("[0-9a-f]*"), key=lambda path: path.stat().st_mtime_ns)[:-MOST_KEPT]:
             old.unlink()
     return name
 
 
 def kept(home: Path, tenant: str, name: str) -> bytes:
-    with suppress(FileNotFoundError):
-        if re.fullmatch("[0-9a-f]{32}", name):
-            return decompress((_folder(home, tenant) / name).read_bytes())
-    raise NotFoundError(f"that file is not here; only the last {MOST_KEPT} are kept. Drop it on the page again.")
+    """Returns the file of this name, whoever uploaded it. Release 0.2 kept files in the tenant's folder itself."""
+    if re.fullmatch("[0-9a-f]{32}", name):
+        for path in _folder(home, tenant).glob(f"**/{name}"):
+            with suppress(FileNotFoundError):
+                return decompress(path.read_bytes())
+    raise NotFoundError(
+        f"that file is not here; only each token's last {MOST_KEPT} are kept. Drop it on the page again."
+    )

@@ -9,31 +9,39 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.web.access import TenantReader, find_token, reader_of, refuse_other_sites, tokens_or_check_host
+from concelier_pipeline.web.access import TenantReader, reader_of, refuse_other_sites
 from concelier_pipeline.web.bodies import read_body
+from concelier_pipeline.web.callers import Caller, bearer_secret, identify
 from concelier_pipeline.web.errors import ApiError
-from concelier_pipeline.web.pages.rendering import FORM_COOKIE, TOKEN_COOKIE
-from concelier_pipeline.web.tokens import Token
+from concelier_pipeline.web.pages.rendering import FORM_COOKIE, token_cookie
 
 _MAX_FORM_BYTES = 1 << 20
 
 
-async def _visitor(request: Request) -> Token | None:
+async def _visitor(request: Request) -> Caller:
     """Only the pages take the cookie, so no other site can make a browser call the API with it."""
-    if (tokens := tokens_or_check_host(request)) is None:
-        return None
-    cookie = request.cookies.get(TOKEN_COOKIE)
-    return find_token(f"Bearer {cookie}" if cookie else request.headers.get("authorization", ""), tokens)
+    caller = identify(request, request.cookies.get(token_cookie(request)) or bearer_secret(request))
+    request.state.signed_in = caller.has_token
+    return caller
 
 
-Visitor = Annotated[Token | None, Depends(_visitor)]
+Visitor = Annotated[Caller, Depends(_visitor)]
 
 
-async def _visited_tenant(request: Request, token: Visitor, tenant: str) -> TenantReader:
-    return reader_of(request, token, tenant)
+async def _visited_tenant(request: Request, caller: Visitor, tenant: str) -> TenantReader:
+    return reader_of(request, caller, tenant)
 
 
 VisitedTenant = Annotated[TenantReader, Depends(_visited_tenant)]
+
+
+async def _signed_in_tenant(reader: VisitedTenant) -> TenantReader:
+    reader.require_token()
+    return reader
+
+
+# This is for pages that write, or that show watches.
+SignedInTenant = Annotated[TenantReader, Depends(_signed_in_tenant)]
 
 
 async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> FormData:

@@ -12,19 +12,19 @@ from concelier_pipeline.queries.watches.stored import match_watch, vex_documents
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
-from concelier_pipeline.web.pages.visitors import VisitedTenant, files_of, read_form, text_of
+from concelier_pipeline.web.pages.visitors import SignedInTenant, files_of, read_form, text_of
 from concelier_pipeline.web.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES
 
 router = APIRouter()
 
 
 @router.get("/t/{tenant}/watches")
-async def watches(request: Request, reader: VisitedTenant) -> Response:
+async def watches(request: Request, reader: SignedInTenant) -> Response:
     return page(request, "watches", tenant=reader.name, reader=reader, watches=await reader.read(listed_watches))
 
 
 @router.get("/t/{tenant}/watches/{name}")
-async def watch(request: Request, reader: VisitedTenant, name: str) -> Response:
+async def watch(request: Request, reader: SignedInTenant, name: str) -> Response:
     return await reader.read(partial(_watch, request, reader, name))
 
 
@@ -43,8 +43,8 @@ def _watch(request: Request, reader: TenantReader, name: str, store: Store) -> R
 
 
 @router.post("/t/{tenant}/watches")
-async def save_watch(request: Request, reader: VisitedTenant) -> Response:
-    form, author = await read_form(request, MAX_BODY_BYTES), reader.author(None)
+async def save_watch(request: Request, reader: SignedInTenant) -> Response:
+    form, author = await read_form(request, MAX_BODY_BYTES), reader.author()
     name, sboms, documents = text_of(form, "name"), await files_of(form, "sbom"), await files_of(form, "vex")
     withdrawn = dict.fromkeys(filter(None, [text_of(form, "withdraw")]))
     if text_of(form, "remove"):

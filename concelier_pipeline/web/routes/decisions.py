@@ -11,7 +11,7 @@ from concelier_pipeline.queries.search.filters import checked_search
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access import CurrentTenant
+from concelier_pipeline.web.access import CurrentTenant, TenantWithToken
 from concelier_pipeline.web.bodies import body_to_write
 from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
 from concelier_pipeline.web.parameters import AsOf
@@ -25,7 +25,7 @@ class DecisionLog(Struct):
 
 
 class WithdrawalRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
-    """`author` counts only on a server without tokens."""
+    """`author` counts only with the token of the sign-in link."""
 
     advisory_id: str
     reason: str
@@ -63,7 +63,7 @@ async def list_decisions(tenant: CurrentTenant, as_of: AsOf = None) -> Response:
     responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
     openapi_extra=json_body(schema_reference(DecisionRequest)),
 )
-async def make_decisions(request: Request, tenant: CurrentTenant) -> Response:
+async def make_decisions(request: Request, tenant: TenantWithToken) -> Response:
     """Decides one conflict, or every open one that a search finds."""
     body = await body_to_write(request, tenant, DecisionRequest)
     author = tenant.author(body.author)
@@ -82,7 +82,7 @@ async def make_decisions(request: Request, tenant: CurrentTenant) -> Response:
     responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
     openapi_extra=json_body(schema_reference(WithdrawalRequest)),
 )
-async def withdraw_decision(request: Request, tenant: CurrentTenant) -> Response:
+async def withdraw_decision(request: Request, tenant: TenantWithToken) -> Response:
     """Withdraws the decision on one conflict. It stays in the log."""
     body = await body_to_write(request, tenant, WithdrawalRequest)
     author = tenant.author(body.author)

@@ -9,7 +9,7 @@ from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from concelier_pipeline.store.opening import list_tenants
-from concelier_pipeline.web.access import PUBLIC, CurrentToken
+from concelier_pipeline.web.access import PUBLIC, CurrentCaller
 from concelier_pipeline.web.metrics import read_metrics, read_run_counts, skipping_if_unreadable
 from concelier_pipeline.web.openapi import UNAUTHORIZED, returns
 from concelier_pipeline.web.prometheus import prometheus_text
@@ -37,10 +37,11 @@ async def ready(worker: CurrentWorker) -> Response:
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses=UNAUTHORIZED)
-async def metrics(token: CurrentToken, worker: CurrentWorker) -> Response:
+async def metrics(caller: CurrentCaller, worker: CurrentWorker) -> Response:
     """Prometheus metrics of the caller's tenants."""
     by_tenant = {}
-    for tenant in token.tenants if token else await asyncio.to_thread(list_tenants, worker.settings):
+    tenants = await asyncio.to_thread(list_tenants, worker.settings) if caller.tenants is None else caller.tenants
+    for tenant in tenants:
         with skipping_if_unreadable(tenant):
             by_tenant[tenant] = await worker.stores.read(tenant, partial(read_run_counts, worker.settings))
     worker.counts.save()

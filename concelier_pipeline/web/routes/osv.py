@@ -10,8 +10,9 @@ from msgspec import Struct
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.snapshot.catalog import catalog_of
-from concelier_pipeline.web.access import TenantReader, find_token, reader_of, tokens_or_check_host
+from concelier_pipeline.web.access import TenantReader, reader_of
 from concelier_pipeline.web.bodies import parse_struct, read_body
+from concelier_pipeline.web.callers import bearer_secret, identify
 from concelier_pipeline.web.errors import Problem
 from concelier_pipeline.web.responses import json_response
 
@@ -30,13 +31,13 @@ class _Batch(Struct):
 
 async def _tenant_in_path(request: Request, tenant: str) -> TenantReader:
     """The token may also be the password in the URL, or the user's name where there is no password."""
-    tokens, authorization = tokens_or_check_host(request), request.headers.get("authorization", "")
-    scheme, _, credentials = authorization.partition(" ")
+    secret = bearer_secret(request)
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
             user, _, password = base64.b64decode(credentials).decode().partition(":")
-            authorization = f"Bearer {password or user}"
-    return reader_of(request, None if tokens is None else find_token(authorization, tokens), tenant)
+            secret = (password or user).strip()
+    return reader_of(request, identify(request, secret), tenant)
 
 
 _Tenant = Annotated[TenantReader, Depends(_tenant_in_path)]
