@@ -88,8 +88,7 @@ def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> Any:
         try:
             report = link_and_publish(run)
         except CheckFailedError as error:
-            # The checks' own steps come after this one, and will be skipped.
-            yield from checks.evaluations(error, context.asset_key, run.store.tenant)
+            yield from checks.report_failed_gate(context, error)
             raise
         changed, links = changed_linksets(run.store, run.id), page_links(run.settings, run.store.tenant)
         shown = metadata.of_linksets(report, load_state(run.store), overview(run.store, tally_before), changed, links)
@@ -110,11 +109,16 @@ def findings(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.Mate
         return materialized(report, metadata.of_findings(report, run.store, changed_findings(run.store, run.id), links))
 
 
-def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:
+def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> Any:
     """One event for each change, released once its linkset and cache entry are stored."""
     with concelier.run(context) as run:
-        report = emit(run)
-        return materialized(report, metadata.of_events(report, load_state(run.store)))
+        try:
+            report = emit(run)
+        except CheckFailedError as error:
+            yield from checks.report_failed_gate(context, error)
+            raise
+        shown = metadata.of_events(report, load_state(run.store))
+    yield materialized(report, shown)
 
 
 def epss(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.MaterializeResult[Any]:

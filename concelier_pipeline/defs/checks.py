@@ -8,6 +8,7 @@ import msgspec
 
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.names import Names
+from concelier_pipeline.defs.shown_checks import keep_failure_in_view, keep_result_in_view, latest_materialization
 from concelier_pipeline.defs.tenant_checks import ERROR, WARN, CheckResult, tenant_check
 from concelier_pipeline.queries.unread import count_open_rejections, open_rejections
 from concelier_pipeline.stages.checks import gate
@@ -33,11 +34,18 @@ def _described(check: gate.Check, result: Checked, tenant: str) -> CheckResult:
     )
 
 
-def evaluations(error: gate.CheckFailedError, asset: dg.AssetKey, tenant: str) -> Iterator[dg.AssetCheckEvaluation]:
-    """For the `linksets` asset to report the checks that stopped it."""
-    for check, result in error.results.items():
-        if check in gate.OF_LINKSETS:
-            yield _described(check, result, tenant).for_tenant(dg.AssetCheckKey(asset, check.name), tenant, ERROR)
+def report_failed_gate(
+    context: dg.AssetExecutionContext, error: gate.CheckFailedError
+) -> Iterator[dg.AssetCheckEvaluation]:
+    """Yields the results of the checks that stopped an asset. The checks' own steps may not run after that."""
+    names, tenant = Names(tuple(context.asset_key.path[:-1])), context.partition_key
+    for asset, check in _BLOCKING:
+        if check in error.results:
+            key = dg.AssetCheckKey(names.asset(asset), check.name)
+            result = _described(check, error.results[check], tenant)
+            yield result.for_tenant(context.instance, key, tenant, ERROR)
+            keep_result_in_view(context.instance, key, tenant, context.run.run_id)
+            keep_failure_in_view(context.instance, key)
 
 
 def _gate(check: gate.Check, asset: dg.AssetKey, run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
@@ -49,10 +57,9 @@ def _result_in_this_run(
     check: gate.Check, asset: dg.AssetKey, run: Run, instance: dg.DagsterInstance
 ) -> Checked | None:
     """The `linksets` asset runs its checks before it publishes, and they need not run twice."""
-    latest = dg.AssetRecordsFilter(asset, asset_partitions=[run.store.tenant])
-    for record in instance.fetch_materializations(latest, limit=1).records:
-        if record.run_id == run.id and record.asset_materialization:
-            return msgspec.convert(record.asset_materialization.metadata["report"].value, Linked).checks[check.name]
+    record = latest_materialization(instance, asset, run.store.tenant)
+    if record and record.run_id == run.id and record.asset_materialization:
+        return msgspec.convert(record.asset_materialization.metadata["report"].value, Linked).checks[check.name]
     return None
 
 

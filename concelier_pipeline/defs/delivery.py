@@ -11,6 +11,7 @@ from concelier_pipeline.defs.killed_runs import UNFINISHED
 from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
+from concelier_pipeline.defs.shown_checks import report_without_run
 from concelier_pipeline.defs.tenant_checks import WARN, CheckResult, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.operations.resend import Flushed, flush, tenants_to_flush
@@ -121,9 +122,10 @@ def _tick(context: dg.SensorEvaluationContext, settings: Settings, names: Names)
         tenant: status for tenant, status in statuses.items() if tenant in warned and not status.trouble(tenant)
     }
     key = dg.AssetCheckKey(names.asset("emitted_events"), CHECK)
+    for tenant, status in recovered.items():
+        report_without_run(context.instance, _result(tenant, status).for_tenant(context.instance, key, tenant, WARN))
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,
-        asset_events=[_result(tenant, status).for_tenant(key, tenant, WARN) for tenant, status in recovered.items()],
         cursor=json.dumps([tenant for tenant, status in statuses.items() if status.trouble(tenant)]),
     )

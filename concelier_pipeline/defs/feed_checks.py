@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import dagster as dg
 import msgspec
@@ -11,6 +10,7 @@ from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.no_feeds import nothing_to_fetch
 from concelier_pipeline.defs.resources import TENANTS, Concelier
+from concelier_pipeline.defs.shown_checks import report_without_run
 from concelier_pipeline.defs.tenant_checks import ERROR, CheckResult, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses, named_faults
@@ -84,10 +84,15 @@ def freshness_sensor(names: Names) -> dg.SensorDefinition:
 
 def _freshness(context: dg.SensorEvaluationContext, settings: Settings, feeds: dg.AssetKey) -> dg.SensorResult:
     reported = msgspec.json.decode(context.cursor or "{}", type=dict[str, str | None])
-    tenants = sorted({*tenants_with_feeds(settings), *(tenant for tenant, cause in reported.items() if cause)})
-    context.instance.add_dynamic_partitions(str(TENANTS.name), tenants)
+    context.instance.add_dynamic_partitions(str(TENANTS.name), tenants_with_feeds(settings))
     partitions = context.instance.get_dynamic_partitions(str(TENANTS.name))
-    events: list[Any] = [*nothing_to_fetch(context.instance, settings, partitions, feeds)]
+    # A deleted tenant has no partition, and is forgotten here.
+    reported = {tenant: cause for tenant, cause in reported.items() if tenant in partitions}
+    # A tenant that failed and has since dropped its feeds is checked once more, so that its failure is lifted.
+    tenants = sorted({*tenants_with_feeds(settings), *(tenant for tenant, cause in reported.items() if cause)})
+    for materialization in nothing_to_fetch(context.instance, settings, partitions, feeds):
+        context.instance.report_runless_asset_event(materialization)
+    check = dg.AssetCheckKey(feeds, FRESH)
     for tenant in tenants:
         try:
             with open_store(settings, tenant) as store:
@@ -96,5 +101,5 @@ def _freshness(context: dg.SensorEvaluationContext, settings: Settings, feeds: d
             result = CheckResult(False, literal(str(error)), {})
         if reported.get(tenant) != result.description:
             reported[tenant] = result.description
-            events.append(result.for_tenant(dg.AssetCheckKey(feeds, FRESH), tenant, ERROR))
-    return dg.SensorResult(asset_events=events, cursor=msgspec.json.encode(reported).decode())
+            report_without_run(context.instance, result.for_tenant(context.instance, check, tenant, ERROR))
+    return dg.SensorResult(cursor=msgspec.json.encode(reported).decode())

@@ -6,6 +6,7 @@ from concelier_pipeline.defs import delivery
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline_tests.bus.publisher import Publisher, records
+from concelier_pipeline_tests.support.dagster_runs import results_without_run
 
 
 @pytest.fixture
@@ -49,10 +50,10 @@ def test_an_outage_warns_and_launches_nothing_until_the_broker_takes_events(brok
     assert defs.resolve_job_def("flush_events").execute_in_process(instance=instance).success
     publisher.assert_delivered_once(broker)
 
-    (lifted,) = tick().asset_events
+    tick()
+    (lifted,) = results_without_run(instance)
     assert (lifted.asset_check_key, lifted.partition, lifted.passed) == (warning.asset_check_key, "default", True)
-    idle = tick()
-    assert (idle.skip_message, idle.asset_events) == ("No events wait.", [])
+    assert (tick().skip_message, results_without_run(instance)) == ("No events wait.", [lifted])
 
 
 def test_the_sensor_leaves_events_to_a_run_or_flush_that_is_under_way(broker, instance, tick):

@@ -11,6 +11,7 @@ from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.dagster_runs import execute_all
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, osv, write
 
@@ -45,11 +46,7 @@ def test_checks_with_no_partition_run_on_every_tenant(embedded, instance, run_jo
     embedded.run(osv("GO-1"))
     run_job("pipeline")
     Pipeline(embedded.settings, "acme").run(InputFile("cut.json", b"{"))
-    job = defs.resolve_implicit_global_asset_job_def()
-    only_checks = job.get_subset(
-        asset_selection=set(), asset_check_selection=set(job.asset_layer.asset_graph.asset_check_keys)
-    )
-    result = only_checks.execute_in_process(instance=instance)
+    result = execute_all(instance)
     verdicts = {(one.check_name, one.partition): one.passed for one in result.get_asset_check_evaluations()}
     assert {key for key, passed in verdicts.items() if not passed} == {("no_open_rejections", "acme")}
     assert verdicts["determinism", "acme"] == verdicts["determinism", "default"] is True
@@ -74,8 +71,8 @@ def test_a_tenant_without_feeds_has_no_missing_upstream(instance, home):
     concelier("run", "--demo")
     assert instance.get_materialized_partitions(dg.AssetKey("feeds")) == {"default"}
     instance.add_dynamic_partitions("tenant", ["added", "fed"])
-    result = freshness_sensor(Names())(dg.build_sensor_context(instance, resources={"concelier": Concelier()}))
-    assert [one.partition for one in result.asset_events if isinstance(one, dg.AssetMaterialization)] == ["added"]
+    freshness_sensor(Names())(dg.build_sensor_context(instance, resources={"concelier": Concelier()}))
+    assert instance.get_materialized_partitions(dg.AssetKey("feeds")) == {"default", "added"}
 
 
 def large_run(instance, tmp_path):

@@ -11,6 +11,7 @@ from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.support.command import concelier, concelier_json
+from concelier_pipeline_tests.support.dagster_runs import results_without_run
 from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json, publish_osv
 from concelier_pipeline_tests.support.records import kev, osv, write
 
@@ -103,7 +104,7 @@ def test_freshness_fails_without_any_run(home, service, feeds):
         for hours in (24, 1e-9, 1e-9, 24):
             configure(home, feed, top=f"feed_max_age_hours = {hours}")
             context = dg.build_sensor_context(instance, cursor=cursor, resources={"concelier": Concelier()})
-            result = freshness_sensor(Names())(context)
-            cursor = result.cursor
-            verdicts.append([(one.check_name, one.partition, one.passed) for one in result.asset_events])
-    assert verdicts == [[], [("feeds_fresh", "default", False)], [], [("feeds_fresh", "default", True)]]
+            cursor = freshness_sensor(Names())(context).cursor
+            verdicts.append([(one.check_name, one.partition, one.passed) for one in results_without_run(instance)])
+    stale, fresh = ("feeds_fresh", "default", False), ("feeds_fresh", "default", True)
+    assert verdicts == [[], [stale], [stale], [stale, fresh]]
