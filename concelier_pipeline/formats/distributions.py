@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.fields import Fields, Json
 from concelier_pipeline.formats.severities import worded
 from concelier_pipeline.model.observation import Affected, Severity
+from concelier_pipeline.packages.releases import without_azure_tag
 
 # Their titles start with the rating, as in "Important: kernel security update".
 _RATED_IN_TITLE = ("ALSA-", "ALBA-", "ALEA-", "RLSA-", "RXSA-")
@@ -29,12 +30,22 @@ def with_distribution_facts(fields: Fields, stated: Json, entry: Affected, summa
     extras = fields.child(stated, "ecosystem_specific")
     ratings = (*worded(extras.get("urgency")), *worded(extras.get("ubuntu_priority")))
     modular = any(".module" in event.get("fixed", "") for span in entry.ranges for event in span.events)
+    if (entry.key or "").startswith("rpm:azure-linux/"):
+        entry = _without_azure_tags(entry)
     return replace(
         entry,
         severities=(*entry.severities, *ratings),
         streams=tuple(dict.fromkeys(_STREAM.findall(summary[:1000]))) if modular else (),
-        binaries=_binaries(extras) if (entry.key or "").startswith("deb:") else (),
+        binaries=_binaries(extras) if (entry.key or "").startswith(("deb:", "rpm:suse/", "rpm:opensuse/")) else (),
     )
+
+
+def _without_azure_tags(entry: Affected) -> Affected:
+    def plain(bound: str | None) -> str | None:
+        return bound and without_azure_tag(bound)
+
+    intervals = (replace(part, start=plain(part.start), end=plain(part.end)) for part in entry.intervals)
+    return replace(entry, intervals=tuple(intervals), versions=tuple(map(without_azure_tag, entry.versions)))
 
 
 def _binaries(extras: Json) -> tuple[tuple[str, str], ...]:
@@ -42,7 +53,7 @@ def _binaries(extras: Json) -> tuple[tuple[str, str], ...]:
     listed = extras.get("binaries")
     for one in listed if isinstance(listed, list) else ():
         if isinstance(one, dict):
-            # Earlier records have one object of names and versions.
+            # SUSE's records, and Ubuntu's earlier ones, have one object of names and versions.
             found |= {str(one["binary_name"]): one.get("binary_version", "")} if "binary_name" in one else one
     usable = ((name, version) for name, version in found.items() if isinstance(version, str))
     return tuple(sorted(pair for pair in usable if not pair[0].endswith(_NEVER_INSTALLED)))

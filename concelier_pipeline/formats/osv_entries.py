@@ -60,6 +60,8 @@ def _ecosystem(entry: Affected) -> str:
     if suffix or "/" not in ecosystem or ecosystem.partition("/")[2] in ROLLING:
         return f"{name}:{suffix}".rstrip(":")
     base, *variant = entry.release.split(":")
+    if base == "hummingbird":
+        return "Red Hat:hummingbird:1"
     if name == "Red Hat" and variant:
         return f"{name}:{':'.join(variant[:2])}::{':'.join(variant[2:])}".rstrip(":")
     if not (base := stated_base(ecosystem.partition("/")[0], entry.release, list(entry.versions))):

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.rebuilds import rebuild_of
 from concelier_pipeline.packages.statements import (
     STATES,
     EntryVersions,
     fixed_versions,
     named_versions,
     read_entries,
+    spelled_versions,
     timeline_of,
 )
 from concelier_pipeline.packages.timeline import AFFECTED, AFTER, AT, SILENT, Says, Timeline, VersionState, unknown
@@ -53,6 +55,9 @@ class AffectedVersions:
         return timeline_of(self._scheme, self._entries)
 
     def says(self, version: str, epoch_known: bool = True) -> VersionState:
+        # A rebuild has the flaws of the version that was rebuilt, unless the record tells the two apart.
+        if (rebuild := rebuild_of(version)) and not any(map(rebuild_of, spelled_versions(self._entries))):
+            version = rebuild.upstream_version
         if not epoch_known and ":" not in version and len(self._epochs) == 1:
             version = f"{self._epochs[0]}:{version}"
         if self._scheme == "actions" and (tag := _MOVING_TAG.fullmatch(version)):

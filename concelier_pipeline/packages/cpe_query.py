@@ -8,9 +8,11 @@ from concelier_pipeline.packages.cpes import ANY, Cpe, parse_cpe
 
 # They mend flaws without changing the upstream version, which is all that a CPE's range knows.
 _DISTRIBUTION_VENDORS = frozenset(
-    {"almalinux", "alpine", "alpinelinux", "amazon", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
+    {"almalinux", "alpinelinux", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
     | {"opensuse", "redhat", "resf", "rocky", "rockylinux", "suse", "wolfi"}
 )
+# These also make systems that are no Linux distribution: FreeRTOS, Solaris, the firmware of Alpine's car radios.
+_MIXED_VENDORS = frozenset({"alpine", "amazon", "oracle"})
 DEB_OR_RPM_BUILD = re.compile(r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]")
 _DISTRIBUTION_BUILD = re.compile(rf"{DEB_OR_RPM_BUILD.pattern}|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:")
 DISTRIBUTION_BY_CPE = "it is a distribution, or a distribution's build, and a CPE would miss its backports; use purls"
@@ -37,5 +39,6 @@ def with_a_part(cpe: Cpe) -> list[Cpe]:
 
 
 def is_of_distribution(cpe: Cpe) -> bool:
-    is_distribution = cpe.vendor in _DISTRIBUTION_VENDORS or (cpe.vendor, cpe.product) == ("oracle", "linux")
+    is_linux = "linux" in cpe.product or cpe.product == cpe.vendor
+    is_distribution = cpe.vendor in _DISTRIBUTION_VENDORS or (cpe.vendor in _MIXED_VENDORS and is_linux)
     return (cpe.part == "o" and is_distribution) or bool(_DISTRIBUTION_BUILD.search(cpe.version))

@@ -16,6 +16,8 @@ class Database(NamedTuple):
     least_records: int = 100
     # Whether its records name a distribution's source packages alone, and not the binaries built from them.
     by_source: bool = False
+    # Its errata name every binary, but the publisher's other records, such as VEX, may name only the source package.
+    others_by_source: bool = False
 
 
 _SMALL = 5
@@ -39,6 +41,10 @@ DATABASES = {
     "cran": Database("CRAN", ("rsec",), _SMALL),
     "julia": Database("Julia", ("jlsec",), _SMALL),
     "opam": Database("opam", ("osec",), _SMALL),
+    # These vendors' rebuilds of other ecosystems' packages.
+    "echo": Database("Echo", ("echo",)),
+    "root": Database("Root", ("root",)),
+    "tuxcare": Database("TuxCare", ("clsa",)),
     # OSV's export used to give Debian's and Alpine's records under the CVE's own id.
     "deb/debian": Database("Debian", ("debian", "dsa", "dla", "dtsa", "cve"), by_source=True),
     "apk/alpine": Database("Alpine", ("alpine", "cve"), by_source=True),
@@ -46,13 +52,15 @@ DATABASES = {
     "deb/echo": Database("Echo", ("echo",), by_source=True),
     "apk/wolfi": Database("Wolfi", ("cga",), by_source=True),
     "apk/chainguard": Database("Chainguard", ("cga",), by_source=True),
-    "apk/minimos": Database("MinimOS", ("mini",)),
+    "apk/minimos": Database("MinimOS", ("mini",), by_source=True),
     "apk/alpaquita": Database("Alpaquita", ("bell",), by_source=True),
-    "rpm/redhat": Database("Red Hat", ("rhsa", "rhba", "rhea")),
+    "apk/bellsoft-hardened-containers": Database("BellSoft Hardened Containers", ("bell",), by_source=True),
+    "apk/cleanstart": Database("CleanStart", ("cleanstart",), by_source=True),
+    "rpm/redhat": Database("Red Hat", ("rhsa", "rhba", "rhea"), others_by_source=True),
     "rpm/almalinux": Database("AlmaLinux", ("alsa", "alba", "alea")),
     "rpm/rocky-linux": Database("Rocky Linux", ("rlsa", "rxsa", "rlba", "rlea"), by_source=True),
-    "rpm/suse": Database("SUSE", ("suse", "opensuse")),
-    "rpm/opensuse": Database("openSUSE", ("suse", "opensuse")),
+    "rpm/suse": Database("SUSE", ("suse", "opensuse"), by_source=True),
+    "rpm/opensuse": Database("openSUSE", ("suse", "opensuse"), by_source=True),
     "rpm/mageia": Database("Mageia", ("mgasa",), by_source=True),
     "rpm/openeuler": Database("openEuler", ("oesa",), by_source=True),
     "rpm/azure-linux": Database("Azure Linux", ("azl",), by_source=True),

@@ -5,8 +5,11 @@ import re
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.packages.databases import DATABASES, id_prefix
+from concelier_pipeline.packages.rebuilds import REBUILDERS
 
-_DISTRIBUTION_PREFIXES = {prefix for name, one in DATABASES.items() if "/" in name for prefix in one.prefixes} - {"cve"}
+_DISTRIBUTION_PREFIXES = {
+    prefix for name, database in DATABASES.items() if "/" in name or name in REBUILDERS for prefix in database.prefixes
+} - {"cve"}
 # Bug-fix and enhancement errata.
 _ROUTINE_PREFIXES = {"alba", "alea", "rhba", "rhea", "rlba", "rlea"}
 # Debian's have the same prefixes as its security errata.

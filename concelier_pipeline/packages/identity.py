@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.purls import MAX_PURL_LENGTH, Purl, join_purl, split_purl, tidy_path
+from concelier_pipeline.packages.rebuilds import REBUILDERS, rebuild_key
 from concelier_pipeline.packages.releases import base_release, ecosystem_release
 
 # OSV ecosystem, in lower case, to purl type and namespace.
@@ -18,7 +19,8 @@ _ECOSYSTEMS = {
     "oss-fuzz": "generic", "github actions": "githubactions",
     "debian": "deb/debian", "ubuntu": "deb/ubuntu", "echo": "deb/echo",
     "alpine": "apk/alpine", "wolfi": "apk/wolfi", "chainguard": "apk/chainguard", "minimos": "apk/minimos",
-    "alpaquita": "apk/alpaquita",
+    "alpaquita": "apk/alpaquita", "bellsoft hardened containers": "apk/bellsoft-hardened-containers",
+    "cleanstart": "apk/cleanstart",
     "red hat": "rpm/redhat", "almalinux": "rpm/almalinux", "rocky linux": "rpm/rocky-linux", "suse": "rpm/suse",
     "opensuse": "rpm/opensuse", "mageia": "rpm/mageia", "openeuler": "rpm/openeuler", "azure linux": "rpm/azure-linux",
 }  # fmt: skip
@@ -27,6 +29,7 @@ _OTHER_NAMES = {
     "pip": "pypi", "python": "pypi", "golang": "go", "cargo": "crates.io", "rust": "crates.io", "crates": "crates.io",
     "gem": "rubygems", "ruby": "rubygems", "composer": "packagist", "erlang": "hex", "swift": "swifturl",
     "conan": "conancenter", "actions": "github actions", "redhat": "red hat", "rhel": "red hat",
+    "clnstrt": "cleanstart",
 }  # fmt: skip
 OSV_ECOSYSTEMS = (
     "AlmaLinux", "Alpaquita", "Alpine", "Android", "Azure Linux", "BellSoft Hardened Containers", "Bioconductor",
@@ -41,6 +44,7 @@ _DISTRIBUTIONS = {
     "opensuse-leap": "opensuse", "opensuse.leap": "opensuse", "opensuse-tumbleweed": "opensuse",
     "azurelinux": "azure-linux", "mariner": "azure-linux", "cbl-mariner": "azure-linux",
     "redhatlinux": "redhat", "sled": "suse", "slem": "suse", "sles_sap": "suse", "suse linux enterprise server": "suse",
+    "hummingbird": "redhat", "clnstrt": "cleanstart",
 }  # fmt: skip
 # A word of a registry's host name, to its purl type.
 _REGISTRIES = {
@@ -105,9 +109,17 @@ def binary_key(source_key: str, name: str) -> str:
 def ecosystem_named(name: str) -> tuple[str, str]:
     """The ecosystem and release that a person means by `npm`, `PyPI`, `Debian:12` or `deb/debian:12`."""
     family = ecosystem_family(name)
+    if rebuilt := rebuilt_ecosystem(name):
+        return family, ecosystem_named(rebuilt)[0]
     kind, _, namespace = _ECOSYSTEMS.get(family, family).partition("/")
     distribution = distribution_named(namespace)
     return f"{kind}/{distribution}".rstrip("/"), base_release(distribution, name.partition(":")[2])
+
+
+def rebuilt_ecosystem(ecosystem: str) -> str:
+    """Returns `PyPI` for `Echo:PyPI` and `Debian:12` for `Root:Debian:12`. For other ecosystems it is empty."""
+    suffix = ecosystem.partition(":")[2]
+    return suffix if ecosystem_family(ecosystem) in REBUILDERS and ecosystem_family(suffix) in _ECOSYSTEMS else ""
 
 
 def ecosystem_family(ecosystem: str) -> str:
@@ -123,7 +135,9 @@ def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Packa
     name = (name or "").strip()
     if len(name) + len(suffix) > MAX_PURL_LENGTH:
         return None
-    # `Echo:PyPI` is Echo's own rebuild of a PyPI package, and no Debian package of that name.
+    if rebuilt_ecosystem(ecosystem or "") and (plain := identify(suffix, name, None)):
+        return Package(None, rebuild_key(family, plain.key), ecosystem_named(suffix)[1])
+    # Any other vendor's builds of another ecosystem's packages are kept apart from the plain ones too.
     if ecosystem_family(suffix) in _ECOSYSTEMS and family != "packagist" and name:
         return Package(None, f"{family.replace(' ', '-')}:{suffix.lower()}/{name}", "")
     if family in _ECOSYSTEMS and (path := tidy_path(name.removeprefix("https://"))):

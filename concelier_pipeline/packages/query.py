@@ -21,7 +21,8 @@ from concelier_pipeline.packages.identity import (
     with_epoch,
 )
 from concelier_pipeline.packages.purls import Purl, split_purl
-from concelier_pipeline.packages.releases import tagged_release
+from concelier_pipeline.packages.rebuilds import rebuild_key, rebuild_of, without_root_prefix
+from concelier_pipeline.packages.releases import tagged_release, without_azure_tag
 from concelier_pipeline.packages.spellings import (
     GO_MODULE,
     SOURCE_NAMED,
@@ -45,6 +46,11 @@ _GO_MAJOR = re.compile(r"v?(\d+)\.")
 _MINOR_RELEASE = re.compile(r"\d+\.(\d+)")
 # Real subpaths and groups have a few steps, and each is looked up.
 _MOST_STEPS = 8
+# Their records leave the epoch out, or give every package the epoch 0.
+_WITHOUT_EPOCHS = frozenset({"azure-linux", "mageia", "openeuler", "opensuse", "suse"})
+# OSV has ecosystems for some packages that tools list under another's purl type.
+_ALSO_FILED_UNDER = {"cran": "bioconductor", "hackage": "ghc"}
+_KUBERNETES_LIBRARY = re.compile(r"v?0\.(\d\d\..*)")
 
 
 class Component(Struct, frozen=True, gc=False):
@@ -57,7 +63,7 @@ class Component(Struct, frozen=True, gc=False):
 class Lookup(Struct, frozen=True, gc=False):
     key: str
     version: str | None
-    role: Literal["own", "source", "guess"] = "own"
+    role: Literal["own", "source", "guess", "rebuild"] = "own"
     # For a guess: why the records under this key may be about another package.
     doubt: str = ""
     # False where the version lacks its epoch whatever that is, as in a source RPM's name.
@@ -78,6 +84,8 @@ class PackageQuery(Struct, frozen=True, gc=False):
     stream: str = ""
     # It comes from a tool that lists source packages as components of their own.
     sources_listed: bool = False
+    # The vendor, such as `echo`, whose rebuild of the package it is.
+    rebuilder: str = ""
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -108,12 +116,33 @@ def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
             raise ValueError(f"no {parts.type} package can have the name {parts.path[:100]!r}")
     except ValueError as cause:
         raise UsageError(f"{purl[:200]!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
+    return _with_rebuilds(_plain_query(parts))
+
+
+def _with_rebuilds(query: PackageQuery) -> PackageQuery:
+    """For a vendor's rebuild, adds the package that was rebuilt, and the vendor's records about it."""
+    rebuild = rebuild_of(query.version or "")
+    if not rebuild and without_root_prefix(query.package.key) == query.package.key:
+        return query
+    vendor = rebuild.vendor if rebuild else "root"
+    certain = [lookup for lookup in query.lookups if lookup.role != "guess"]
+    upstream = [replace(lookup, key=without_root_prefix(lookup.key)) for lookup in query.lookups]
+    rebuilt = [replace(lookup, key=rebuild_key(vendor, lookup.key), role="rebuild") for lookup in certain]
+    by_key: dict[str, Lookup] = {}
+    for lookup in (*query.lookups, *upstream, *rebuilt):
+        by_key.setdefault(lookup.key, lookup)
+    return replace(query, lookups=tuple(by_key.values()), rebuilder=vendor)
+
+
+def _plain_query(parts: Purl) -> PackageQuery:
     if parts.type in DISTRIBUTION_TYPES:
         return _distribution_query(parts)
     if parts.type == "golang":
         return _go_query(parts)
     package, version = purl_package(parts), parts.version
     lookups = [Lookup(package.key, version), *_other_spellings(package.key, version)]
+    if other_type := _ALSO_FILED_UNDER.get(parts.type):
+        lookups.append(Lookup(f"{other_type}:{parts.path}", version))
     if parts.type in ("github", "githubactions"):
         # An action may lie in a folder of its repository, and advisories name either.
         paths = "/".join(filter(None, (parts.path, parts.subpath))), "/".join(parts.path.split("/")[:2])
@@ -141,12 +170,13 @@ def _distribution_query(parts: Purl) -> PackageQuery:
     distribution = package.key.partition(":")[2].partition("/")[0]
     if not package.release and version and distribution != "ubuntu":
         package = replace(package, release=tagged_release(parts.type, version))
-    # openEuler's records leave the epoch out.
-    if version and distribution == "openeuler":
-        version = without_epoch(version)
-    epoch_known = WITHOUT_EPOCH not in qualifiers and distribution != "openeuler"
-    lookups = [Lookup(package.key, version, epoch_known=epoch_known)]
     name, _, source_version = qualifiers.get("upstream", "").partition("@")
+    if distribution == "azure-linux":
+        version, source_version = version and without_azure_tag(version), without_azure_tag(source_version)
+    if version and distribution in _WITHOUT_EPOCHS:
+        version = without_epoch(version)
+    epoch_known = WITHOUT_EPOCH not in qualifiers and distribution not in _WITHOUT_EPOCHS
+    lookups = [Lookup(package.key, version, epoch_known=epoch_known)]
     if parts.type == "deb" and name.startswith("linux-signed"):
         # It only adds a signature to a kernel, and has no records of its own.
         name, source_version = name.replace("-signed", "") if distribution == "ubuntu" else "linux", ""
@@ -155,11 +185,11 @@ def _distribution_query(parts: Purl) -> PackageQuery:
         # These distributions file flaws under the source package, whose version may differ from the binary's.
         lookups.insert(0, Lookup(key, source_version or version, "source", epoch_known=epoch_known))
         lookups = lookups[:1] if key == package.key else lookups
-        if distribution == "ubuntu" and not name:
-            lookups.append(Lookup(binary_key(key, package.key.rpartition("/")[2]), version, epoch_known=epoch_known))
     elif key != package.key:
         # A subpackage may have its own epoch and version, so what a record says of it comes first.
         lookups.append(Lookup(key, without_epoch(source_version or version or "") or None, "source", epoch_known=False))
+    if distribution in ("ubuntu", "suse", "opensuse") and not name:
+        lookups.append(Lookup(binary_key(key, package.key.rpartition("/")[2]), version, epoch_known=epoch_known))
     lookups += _other_spellings(package.key, version)
     minor = _MINOR_RELEASE.search(qualifiers.get("distro", ""))
     stream = ":".join(qualifiers.get("rpmmod", "").split(":")[:2])
@@ -196,4 +226,14 @@ def _go_query(parts: Purl) -> PackageQuery:
         lookups.append(
             Lookup(f"{package.key}/{suffix}", version, "guess", f"the purl's path lacks the /{suffix} of this module")
         )
+    if package.key.startswith("golang:k8s.io/"):
+        lookups.append(_kubernetes_lookup(package.key.removeprefix("golang:"), version))
     return PackageQuery(package, version, tuple(lookups))
+
+
+def _kubernetes_lookup(module: str, version: str | None) -> Lookup:
+    """Kubernetes' own records give the versions of its releases. Release 1.28.3 tags its libraries as v0.28.3."""
+    if module != "k8s.io/ingress-nginx" and (library := _KUBERNETES_LIBRARY.fullmatch(version or "")):
+        doubt = f"the record gives Kubernetes releases, and this module is probably of release 1.{library[1]}"
+        return Lookup(f"kubernetes:{module}", f"1.{library[1]}", "guess", doubt)
+    return Lookup(f"kubernetes:{module}", version)

@@ -18,16 +18,22 @@ _CODENAMES = {
     },
     "alpine": {"edge": "edge"},
     "opensuse": {"tumbleweed": "tumbleweed"},
+    "alpaquita": {"stream": "stream"},
+    "bellsoft-hardened-containers": {"stream": "stream"},
+    # Red Hat's hardened images are one rolling release. The number in `hummingbird-20251124` is only a date.
+    "redhat": {"hummingbird": "hummingbird"},
 }  # fmt: skip
 # These count a point release (Debian 12.4, AlmaLinux 9.3) as its major one.
 _BY_MAJOR = {"debian", "redhat", "almalinux", "rocky-linux", "centos", "oracle", "fedora", "mageia", "azure-linux"}
-ROLLING = {"wolfi", "chainguard", "minimos", "echo"}
+ROLLING = {"wolfi", "chainguard", "minimos", "echo", "cleanstart"}
 
 _WORDS = re.compile(r"[a-z]+")
 _NUMBER = re.compile(r"(\d+)(?:(?:\.| sp)(\d+))?")
-_RPM_TAG = re.compile(r"[.+_](?:el|fc|mga|azl)(\d+)")
+_RPM_TAG = re.compile(r"[.+_](?:el|fc|mga|azl|cm)(\d+)")
+_HUMMINGBIRD_TAG = re.compile(r"\.hum\d")
+_AZURE_TAG = re.compile(r"\.(?:azl|cm)\d+$")
 _DEBIAN_TAG = re.compile(r"[+~]deb(\d+)u\d")
-_BASE = re.compile(r"[\d.]+|sid|edge|tumbleweed")
+_BASE = re.compile(r"[\d.]+|sid|edge|tumbleweed|stream|hummingbird")
 _PLATFORM = re.compile(r"enterprise[ _]linux\D{0,80}(\d+)")
 
 
@@ -51,7 +57,7 @@ def ecosystem_release(distribution: str, suffix: str) -> str:
     parts = [part for part in suffix.lower().split(":") if part and part != "lts"]
     if not parts or distribution in ROLLING:
         return ""
-    if distribution == "redhat" and parts[0] != "enterprise_linux":
+    if distribution == "redhat" and parts[0] not in ("enterprise_linux", "hummingbird"):
         # A layered product's number is its own; the release it runs on comes last, as `el8`.
         is_extension = parts[0].startswith(("rhel_", "enterprise_linux")) and not re.fullmatch(r"el\d+", parts[-1])
         runs_on = parts[1:2] if is_extension else parts[2:]
@@ -67,9 +73,16 @@ def ecosystem_release(distribution: str, suffix: str) -> str:
 
 def tagged_release(kind: str, version: str) -> str:
     """The release that a version was built for, where it says so: `1.2-3.el9`, `1.2-3+deb12u1`."""
+    if kind == "rpm" and _HUMMINGBIRD_TAG.search(version):
+        return "hummingbird"
     pattern = {"rpm": _RPM_TAG, "deb": _DEBIAN_TAG}.get(kind)
     tags = set(pattern.findall(version)) if pattern else set()
     return tags.pop() if len(tags) == 1 else ""
+
+
+def without_azure_tag(version: str) -> str:
+    """Azure Linux's builds end in `.azl3`, and its records mostly leave that out, so both are compared without it."""
+    return _AZURE_TAG.sub("", version)
 
 
 def stated_base(kind: str, release: str, versions: list[str]) -> str:

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from concelier_pipeline.packages.rebuilds import rebuild_of
+
 Key = tuple[Any, ...]
 
 _SEMVER = re.compile(r"[vV]?(\d+(?:\.\d+)*)(?:-([\w.-]+))?(?:\+([\w.-]+))?")
@@ -28,7 +30,12 @@ def _identifiers(text: str | None) -> Key:
 
 
 def semver(text: str) -> Key:
-    """Real records also write `v1.2`, `17.03.0-ce` and `1.0.25.1`, which strict parsers refuse."""
+    """Real records also write `v1.2`, `17.03.0-ce` and `1.0.25.1`, which strict parsers refuse.
+
+    A vendor's rebuilds come just after the version that was rebuilt: `1.2.3`, `1.2.3-root.io.1`, `1.2.3-root.io.2`.
+    """
+    if ("+" in text or "root" in text or "tuxcare" in text) and (rebuild := rebuild_of(text)):
+        return *semver(rebuild.upstream_version), rebuild.number
     numbers, prerelease, _ = _match(_SEMVER, text).groups()
     if prerelease and "." not in numbers:
         raise ValueError(f"{text} may be a date")
@@ -46,7 +53,7 @@ def nuget(text: str) -> Key:
 
 
 def pub(text: str) -> Key:
-    return *semver(text), _identifiers(text.partition("+")[2])
+    return semver(text)[:3], _identifiers(text.partition("+")[2])
 
 
 def bitnami(text: str) -> Key:

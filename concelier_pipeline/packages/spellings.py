@@ -21,7 +21,7 @@ GO_MODULE = "=go module"
 ACTION = "=action"
 
 _TYPE_OF_DISTRIBUTION = {name.partition("/")[2]: name.partition("/")[0] for name in DATABASES if "/" in name}
-_DISTRO = re.compile(r"([a-z][a-z._ -]*?)(?:-\d.*)?")
+_DISTRO = re.compile(r"([a-z][a-z._ -]*?)(?:-\d.*|-stream)?")
 _GEM_PLATFORM = re.compile(
     r"-(java|jruby|dalvik|dotnet|universal|x86|x64|i[3-6]86|aarch64|arm|ppc|powerpc|s390|sparc|riscv|mswin|mingw).*"
 )

@@ -14,7 +14,8 @@ from concelier_pipeline.packages.cpe_configurations import NO_VERSION as NO_CPE_
 from concelier_pipeline.packages.disputed_versions import fits_go_module
 from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
 from concelier_pipeline.packages.parallel_lines import BuildLine, Fit, KnownLines, Rank, fit_of, nearness
-from concelier_pipeline.packages.query import Lookup, PackageQuery
+from concelier_pipeline.packages.query import Lookup, PackageQuery, without_epoch
+from concelier_pipeline.packages.rebuilds import rebuild_of, upstream_key
 from concelier_pipeline.packages.releases import stated_base
 from concelier_pipeline.packages.timeline import PAST_FIX, SILENT, Says, VersionState, unknown
 from concelier_pipeline.packages.versions import CPE_SCHEME, in_order, scheme_of
@@ -50,6 +51,8 @@ class Judgement(Struct, frozen=True, gc=False):
     doubtful: bool = False
     # It is silent, but names an earlier version as the fix.
     past_fix: bool = False
+    # The vendor who rebuilt the package says that this rebuild has the fix.
+    is_backport: bool = False
 
     @property
     def gravity(self) -> int:
@@ -76,7 +79,7 @@ class PackageStatement:
     def __init__(self, entries: Sequence[Affected], key: str = "") -> None:
         """A product's `key` must be given. A package's is in its entries."""
         self._key = key or (entries[0].key if entries else None) or ""
-        self._kind, self._scheme = key_type(self._key), scheme_of(self._key)
+        self._kind, self._scheme = key_type(upstream_key(self._key)), scheme_of(self._key)
         self._entries = entries
         self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
         self._statements: dict[BuildLine, AffectedVersions] = {}
@@ -88,8 +91,8 @@ class PackageStatement:
             fix = _erratum_fix(entry) if self._kind == "rpm" and entry.release else ""
             groups[entry.release, entry.streams, fix.rpartition("-")[0] + ".module" * (".module" in fix)].append(entry)
         lines: dict[BuildLine, list[Affected]] = {}
-        for (release, streams, upstream_version), group in sorted(groups.items()):
-            fixes = in_order(self._scheme, set(map(_erratum_fix, group))) if upstream_version else ()
+        for (release, streams, fixed_upstream), group in sorted(groups.items()):
+            fixes = in_order(self._scheme, set(map(_erratum_fix, group))) if fixed_upstream else ()
             versions = fixes or [version for entry in group for version in entry.versions[:1]]
             base = (
                 stated_base(self._kind, release, list(versions)) if release and self._kind in DISTRIBUTION_TYPES else ""
@@ -116,6 +119,10 @@ class PackageStatement:
         # A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions.
         if not applying or (state.says == Says.NOTHING and all(self._is_aside(entry, lookup) for entry in entries)):
             return None
+        fixed = self._fixed(applying)
+        is_backport = lookup.role == "rebuild" and state.says == Says.UNAFFECTED
+        if is_backport and not _has_backport(lookup.version or "", fixed):
+            return None
         doubt = lookup.doubt or next((one.fit.doubt for one in spoken if one.fit.doubt and state != general), "")
         if doubt and state.says == Says.AFFECTED:
             state = unknown(doubt)
@@ -124,7 +131,7 @@ class PackageStatement:
         is_marked = closest and closest.fit.rank >= Rank.MARKED
         return Judgement(
             verdict_for(state),
-            self._fixed(applying),
+            fixed,
             state.reason or None,
             lookup.version,
             silent=state.says == Says.NOTHING,
@@ -135,6 +142,7 @@ class PackageStatement:
             closeness=closest.closeness if closest else (0, 0),
             doubtful=bool(doubt),
             past_fix=state == PAST_FIX,
+            is_backport=is_backport,
         )
 
     def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
@@ -178,6 +186,15 @@ class PackageStatement:
         if len(lines) == 1:
             return self._statement(lines[0]).fixed
         return in_order(self._scheme, {version for line in lines for version in self._statement(line).fixed})
+
+
+def _has_backport(version: str, fixed: Sequence[str]) -> bool:
+    """A fix in `2.0+echo.1` is in `2.0+echo.2` too. It says nothing of `2.1+echo.1`, which is built from 2.1."""
+    own = rebuild_of(version)
+    return own is not None and any(
+        without_epoch(fix.upstream_version) == without_epoch(own.upstream_version) and fix.number <= own.number
+        for fix in filter(None, map(rebuild_of, fixed))
+    )
 
 
 def _erratum_fix(entry: Affected) -> str:

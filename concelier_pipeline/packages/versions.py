@@ -8,6 +8,7 @@ from typing import Any
 from concelier_pipeline.packages import sort_keys
 from concelier_pipeline.packages.cpe_versions import version_order
 from concelier_pipeline.packages.identity import key_type
+from concelier_pipeline.packages.rebuilds import upstream_key
 
 MAX_VERSION_LENGTH = 128
 # The scheme of an ecosystem with no known order. Only ranges that declare themselves SemVer are evaluated there.
@@ -93,14 +94,15 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     UNORDERED: sort_keys.semver,
 }
 _BORROWED = {
-    **dict.fromkeys(["npm", "cargo", "hex", "swift", "julia"], "semver"),
+    **dict.fromkeys(["npm", "cargo", "hex", "swift", "julia", "kubernetes"], "semver"),
     "githubactions": "actions",
+    "opam": "deb",
     **dict.fromkeys(["hackage", "ghc", "cran", "bioconductor"], "dotted"),
 }
 
 
 def scheme_of(package_key: str) -> str:
-    kind = key_type(package_key)
+    kind = key_type(upstream_key(package_key))
     return kind if kind in _SCHEMES else _BORROWED.get(kind, UNORDERED)
 
 

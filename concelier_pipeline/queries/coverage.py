@@ -27,7 +27,12 @@ from concelier_pipeline.store.tables import REVISIONS
 # those, as nine of PyPI's name Maven packages.
 ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
 # Each pair publishes one set of records.
-_SAME_PUBLISHER = {"apk/chainguard": "apk/wolfi", "rpm/opensuse": "rpm/suse"}
+_SAME_PUBLISHER = {
+    "apk/chainguard": "apk/wolfi",
+    "apk/bellsoft-hardened-containers": "apk/alpaquita",
+    "echo": "deb/echo",
+    "rpm/opensuse": "rpm/suse",
+}
 # See `_are_strays`. NVD has some 300,000 records.
 _LEAST_RECORDS_OF_RELEASE, _LEAST_NVD_RECORDS, _LEAST_SHARE = 20, 200_000, 0.2
 # A snapshot of fewer records than this was picked by hand, and so has no strays.

@@ -97,7 +97,10 @@ class Gaps:
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
             return Unchecked(purl, NO_VERSION, False)
-        lacks_source = "no" if linksets else listed_in.lacks_source(query, self._has_records)
+        if query.rebuilder and (reason := self._why_rebuild_not_covered(query.rebuilder, ecosystem)):
+            return Unchecked(purl, reason, True)
+        held = self._extents.holdings.get((ecosystem, release))
+        lacks_source = listed_in.lacks_source(query, bool(linksets), held.sources if held else (), self._has_records)
         if lacks_source == "likely" or (is_ubuntu_kernel(query.package.key) and not query.source_named):
             return Unchecked(purl, f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}", True)
         if lacks_source == "maybe":
@@ -152,6 +155,11 @@ class Gaps:
             self._note_use(ecosystem, release)
             return self._not_vouched_for(f"{name} {release}".strip(), feed)
         return None
+
+    def _why_rebuild_not_covered(self, vendor: str, ecosystem: str) -> str | None:
+        """A rebuild can have flaws of its own, which only the vendor's database lists."""
+        reason = None if self._extents.is_declared(vendor, ecosystem) else self._why_not_covered(vendor, "")
+        return reason and f"it is a rebuild by {DATABASES[vendor].osv_name}, and {reason}"
 
     def _not_vouched_for(self, database: str, feed: str) -> str:
         fetch, vouch = self._run(f"--feed {feed}"), self._run("PATH --snapshot NAME")

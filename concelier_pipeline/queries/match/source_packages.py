@@ -28,11 +28,18 @@ class PurlList:
         self._naming = {ecosystem_of(one.package.key) for one in queries if one.source_named or one.sources_listed}
 
     def lacks_source(
-        self, query: PackageQuery, has_records: Callable[[list[str]], bool]
+        self, query: PackageQuery, is_named: bool, sources: Collection[str], has_records: Callable[[list[str]], bool]
     ) -> Literal["no", "maybe", "likely"]:
-        """For a package that no record names. `has_records` tells whether any of some package keys has one."""
+        """Tells whether the package may be a binary whose flaws are filed under a source package that is not named.
+
+        `is_named` says that some record names the package, and `sources` are those of the tenant's records on its
+        distribution. `has_records` tells whether any of some package keys has a record.
+        """
         ecosystem = ecosystem_of(query.package.key)
-        if not (ecosystem in DATABASES and DATABASES[ecosystem].by_source) or query.source_named:
+        if not (database := DATABASES.get(ecosystem)) or query.source_named:
+            return "no"
+        has_others = database.others_by_source and not set(sources) <= set(database.prefixes)
+        if not (has_others or (database.by_source and not is_named)):
             return "no"
         # A tool that names sources leaves them out only where they have the package's own name.
         if self.is_sbom and ecosystem in self._naming:
@@ -43,4 +50,6 @@ class PurlList:
         ):
             return "likely"
         shorter = [f"{start}/{name[: end.start()]}" for end in _END_OF_SOURCE.finditer(name)]
-        return "likely" if shorter and has_records(shorter[:_MOST_TRIED]) else "maybe"
+        if shorter and has_records(shorter[:_MOST_TRIED]):
+            return "likely"
+        return "no" if is_named else "maybe"

@@ -92,6 +92,9 @@ def _is_tie(closeness: tuple[int, int], rival: tuple[int, int]) -> bool:
 
 def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
     """None where all that speak agree that the version is not affected."""
+    if backported := {one.candidate.package for one in judged if one.judgement.is_backport}:
+        # Upstream's records know nothing of the fix, so only the rebuilder's own records count.
+        judged = [one for one in judged if one.candidate.package in backported]
     accusing = [one.judgement for one in judged if one.judgement.verdict == "affected"]
     if len(accusing) == len(judged):
         return "affected" if judged else None

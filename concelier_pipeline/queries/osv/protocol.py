@@ -12,7 +12,7 @@ from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named, rebuilt_ecosystem
 from concelier_pipeline.packages.purls import join_purl, with_version
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.packages.releases import ecosystem_release
@@ -66,6 +66,7 @@ class Query(Struct):
 def _purl_of(ecosystem: str, name: str) -> str:
     if not name or ecosystem.partition(":")[0] not in OSV_ECOSYSTEMS:
         raise UsageError(f"give a package's name and one of OSV's ecosystems, not {ecosystem[:100]!r}")
+    ecosystem = rebuilt_ecosystem(ecosystem) or ecosystem
     place, suffix = ecosystem_named(ecosystem)[0], ecosystem.partition(":")[2]
     kind, _, distribution = place.replace(" ", "-").partition("/")
     if not distribution:

@@ -25,6 +25,8 @@ def test_every_case_that_has_a_table_of_purls(embedded):
             elif right.startswith("checked"):
                 # Malware notices alone are no database, so there the package is clean of them but not checked.
                 assert (found, answer.checked) == (set(), case.name != "malicious-package-records"), purl
+            elif right.startswith(("no finding", "not `affected`")):
+                assert not found, purl
             elif right.startswith("not called affected"):
                 assert found <= {"unknown"}, purl
             else:
