@@ -10,11 +10,12 @@ from concelier_pipeline.cli.launch import Finished
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.queries.problems import held_feeds
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.fetch.stage import FeedFetched, Fetched
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.state import FEED_PREFIX, FeedState, TenantState, load_document, load_state
+from concelier_pipeline.store.state import TenantState, load_state
 
 _COUNTS = ("added", "revised", "unchanged", "stale", "removed", "rejected", "skipped", "rederived")
 # NVD's terms ask for it.
@@ -64,7 +65,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     with open_store(settings, tenant) as store:
         summary = _summary(finished, observed, load_state(store))
         # A snapshot stays held while its feed has nothing new.
-        held = {name: cause for name in fetched if (cause := load_document(store, FEED_PREFIX + name, FeedState).held)}
+        held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}
     problems = _listed("rejected", observed.rejections, observed.rejected - observed.set_aside)
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
     problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]

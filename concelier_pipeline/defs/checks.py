@@ -10,7 +10,7 @@ from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.shown_checks import keep_failure_in_view, keep_result_in_view, latest_materialization
 from concelier_pipeline.defs.tenant_checks import ERROR, WARN, CheckResult, tenant_check
-from concelier_pipeline.queries.unread import count_open_rejections, open_rejections
+from concelier_pipeline.queries.problems import count_open_rejections, open_problems
 from concelier_pipeline.stages.checks import gate
 from concelier_pipeline.stages.checks.scope import Scope
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Checked, Linked
@@ -71,7 +71,8 @@ def _findings(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
 def _rejections(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     if not (count := count_open_rejections(run.store)):
         return CheckResult(True, None, {"open rejections": 0})
-    latest = [(literal(one.name), literal(one.cause), one.at[:10]) for one in open_rejections(run.store, MOST_EXAMPLES)]
+    rejections = open_problems(run.store, "rejected", MOST_EXAMPLES)
+    latest = [(literal(problem.name), literal(problem.cause), (problem.at or "")[:10]) for problem in rejections]
     named = "; ".join(f"{name}: {cause}" for name, cause, _ in latest[:_NAMED_IN_DESCRIPTION])
     more = f"; and {count - _NAMED_IN_DESCRIPTION:,} more" if count > _NAMED_IN_DESCRIPTION else ""
     advice = f"Mend and read them again, or close them with `concelier dismiss --tenant {run.store.tenant} NAME`."

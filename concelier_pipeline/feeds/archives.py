@@ -26,7 +26,8 @@ from concelier_pipeline.feeds.selection import (
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.json_parts import parts_of
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
-from concelier_pipeline.model.reading import InputFile, Skip
+from concelier_pipeline.model.problems import EMPTY_FILE, skipped
+from concelier_pipeline.model.reading import InputFile, unopened
 
 # The `zstandard` package takes a stream that is cut short for a whole one.
 if sys.version_info >= (3, 14):
@@ -47,7 +48,7 @@ _PACKED = (*_ZIP, *_DECOMPRESSORS)
 _TAR_MAGIC_AT = 257
 _HEAD = 512
 _SMALL_MEMBER = limits.MIB
-_UNRECOGNISED = Skip("it starts like no JSON record, EPSS file or archive")
+_UNRECOGNISED = skipped("it starts like no JSON record, EPSS file or archive")
 _FAULTS = (
     EOFError,
     OSError,
@@ -73,11 +74,11 @@ def unpack(name: str, stream: IO[bytes], size: int, choice: Choice) -> Iterator[
 
 def unreadable(name: str, error: Exception) -> InputFile:
     if isinstance(error, OSError) and error.strerror:
-        return InputFile(name, error=f"cannot be read: {error.strerror}")
+        return unopened(name, f"cannot be read: {error.strerror}")
     if isinstance(error, ValueError | ExpansionError):
-        return InputFile(name, error=str(error))
+        return unopened(name, str(error))
     detail = "it ends too soon" if isinstance(error, struct.error | EOFError) else error
-    return InputFile(name, error=f"broken or truncated archive: {detail}")
+    return unopened(name, f"broken or truncated archive: {detail}")
 
 
 class _Unpacker:
@@ -89,7 +90,7 @@ class _Unpacker:
         head = _head(stream)
         if _is_plain(head):
             skip = choice is Choice.READ_IF_RECOGNISED and not (starts_like_json(head) or epss.recognises(head))
-            yield from [InputFile(name, skip=_UNRECOGNISED)] if skip else _read_plain(name, stream)
+            yield from [InputFile(name, problem=_UNRECOGNISED)] if skip else _read_plain(name, stream)
         elif depth >= limits.MAX_ARCHIVE_DEPTH:
             raise ValueError(f"archives are nested more than {limits.MAX_ARCHIVE_DEPTH} deep, which is the limit")
         elif _is_tar(head):
@@ -113,13 +114,13 @@ class _Unpacker:
         self._budget.spend(limits.MEMBER_COST)
         name = f"{archive}!{path}"
         if len(path) > limits.MAX_MEMBER_NAME:
-            yield InputFile(f"{archive}!{path[:100]}…", error=f"its name passes {limits.MAX_MEMBER_NAME:,} characters")
+            yield unopened(f"{archive}!{path[:100]}…", f"its name passes {limits.MAX_MEMBER_NAME:,} characters")
         elif folder := unwalked_folder(path):
             if self._skipped_folder != (skipped := f"{archive}!{folder}"):
                 self._skipped_folder = skipped
-                yield InputFile(skipped, skip=UNWALKED)
+                yield InputFile(skipped, problem=UNWALKED)
         elif (choice := choose(path)) is Choice.SKIP:
-            yield InputFile(name, skip=skipped_by_name(path))
+            yield InputFile(name, problem=skipped_by_name(path))
         else:
             try:
                 yield from read(name, choice, *where)
@@ -143,7 +144,7 @@ class _Unpacker:
         self, name: str, choice: Choice, member: tarfile.TarInfo, content: IO[bytes] | None, depth: int
     ) -> Iterable[InputFile]:
         if content is None:
-            return [InputFile(name, skip=Skip("it is a link or a device in a tar"))]
+            return [InputFile(name, problem=skipped("it is a link or a device in a tar"))]
         # The tar's bytes already count against the expansion limit. A sparse member's holes do not yet.
         return self.contents(name, streamed(content.read, self._budget if member.issparse() else None), choice, depth)
 
@@ -168,9 +169,9 @@ def _plain(name: str, data: bytes) -> InputFile:
     plain = plain_name(name)
     # An empty JSON Lines file is a valid list of no records. Any other empty file is most likely a failed download.
     if not data and not plain.endswith(JSON_LINES_SUFFIXES):
-        return InputFile(name, error="the file is empty")
+        return unopened(name, EMPTY_FILE)
     if plain.endswith(ARCHIVE_SUFFIXES) and not starts_like_json(data[:_HEAD]):
-        return InputFile(name, error="not a zip or tar archive, despite its name")
+        return unopened(name, "not a zip or tar archive, despite its name")
     return InputFile(name, data)
 
 

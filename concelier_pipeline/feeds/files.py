@@ -16,9 +16,10 @@ from concelier_pipeline.feeds.archives import unpack, unreadable
 from concelier_pipeline.feeds.selection import UNWALKED, UNWALKED_FOLDERS, Choice, choose, skipped_by_name
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.files import path_text
-from concelier_pipeline.model.reading import InputFile, Skip
+from concelier_pipeline.model.problems import doubtful, harmless, skipped
+from concelier_pipeline.model.reading import InputFile
 
-_DEAD_LINK = Skip("it is a link that leads nowhere, and may have led to advisories", doubtful=True)
+_DEAD_LINK = doubtful("it is a link that leads nowhere, and may have led to advisories")
 
 
 def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
@@ -28,7 +29,7 @@ def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
         for file in _walk(path) if os.path.isdir(path) else _read(path, Choice.READ):
             yield replace(file, root=root)
         if not file:
-            yield InputFile(root, skip=Skip("it holds no files", harmless=True), root=root)
+            yield InputFile(root, problem=harmless("it holds no files"), root=root)
 
 
 def with_mirror_summaries(paths: Sequence[Path]) -> list[Path]:
@@ -44,7 +45,7 @@ def _walk(root: str) -> Iterator[InputFile]:
     while folders:
         folder = folders.pop()
         if os.path.basename(folder) in UNWALKED_FOLDERS:
-            yield InputFile(path_text(folder), skip=UNWALKED)
+            yield InputFile(path_text(folder), problem=UNWALKED)
             continue
         try:
             status = os.stat(folder)
@@ -68,14 +69,18 @@ def _visit(path: str, folders: list[str]) -> Iterable[InputFile]:
             return [unreadable(path_text(path), error)]
         # Whatever its name, it may have led to a folder, as on a disk that is not mounted.
         by_name = skipped_by_name(path)
-        return [InputFile(path_text(path), skip=by_name if by_name.harmless else _DEAD_LINK)]
+        return [InputFile(path_text(path), problem=by_name if by_name.kind == "harmless" else _DEAD_LINK)]
     if stat.S_ISDIR(mode):
         folders.append(path)
         return []
     if choice is Choice.SKIP:
-        return [InputFile(path_text(path), skip=skipped_by_name(path))]
+        return [InputFile(path_text(path), problem=skipped_by_name(path))]
     # Opening a pipe would wait for ever.
-    return _read(path, choice) if stat.S_ISREG(mode) else [InputFile(path_text(path), skip=Skip("it is no plain file"))]
+    return (
+        _read(path, choice)
+        if stat.S_ISREG(mode)
+        else [InputFile(path_text(path), problem=skipped("it is no plain file"))]
+    )
 
 
 def _read(path: str, choice: Choice) -> Iterator[InputFile]:

@@ -5,12 +5,12 @@ from enum import Enum, auto
 
 from concelier_pipeline.formats.lookalikes import GO_INDEX, PROJECT_FILE
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_go_index, is_project_file, plain_name
-from concelier_pipeline.model.reading import Skip
+from concelier_pipeline.model.problems import InputProblem, harmless, skipped
 
 UNWALKED_FOLDERS = (".git", ".concelier", "__MACOSX")
 
 _READ_SUFFIXES = (*DATA_SUFFIXES, *ARCHIVE_SUFFIXES)
-UNWALKED = Skip("folders of this name are not read", harmless=True)
+UNWALKED = harmless("folders of this name are not read")
 _JSON_RECORDS = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _IN_UNWALKED = re.compile(rf"(?:^|[/\\])(?:{'|'.join(map(re.escape, UNWALKED_FOLDERS))})[/\\]")
 
@@ -34,14 +34,14 @@ def choose(path: str) -> Choice:
     return Choice.SKIP
 
 
-def skipped_by_name(path: str) -> Skip:
+def skipped_by_name(path: str) -> InputProblem:
     if is_project_file(path):
         return PROJECT_FILE
     if is_go_index(path):
         return GO_INDEX
     if re.search(r"(^|[/\\!])\.[^/\\!]*$", path):
-        return Skip("it is a hidden file, and no advisory file by its name", harmless=True)
-    return Skip("its name is not that of a JSON, JSON Lines or YAML file, or of an archive")
+        return harmless("it is a hidden file, and no advisory file by its name")
+    return skipped("its name is not that of a JSON, JSON Lines or YAML file, or of an archive")
 
 
 def starts_like_json(head: bytes) -> bool:

@@ -25,7 +25,8 @@ from concelier_pipeline.formats.json_values import (
 from concelier_pipeline.formats.lookalikes import EMPTY_LIST, LIST_OF_IDS, describe
 from concelier_pipeline.formats.records import TOO_DEEP, read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
-from concelier_pipeline.model.reading import Catalogue, Part, Reading, Rejection
+from concelier_pipeline.model.problems import rejected
+from concelier_pipeline.model.reading import Catalogue, Part, Reading
 
 MAX_BAD_ENTRIES = 100_000
 # A file may have more values than one record, unless they are too short to be advisories or products' ids.
@@ -90,18 +91,16 @@ def read_entries(
         try:
             found = _read_record(data, source) if in_feed else _read_object(part, data, source)
         except INPUT_FAULTS as error:
-            found = Reading(rejections=[Rejection(part, cause_of(error), data)])
+            found = Reading(rejections=[rejected(part, cause_of(error), data)])
         if found.catalogue:
-            found = Reading(
-                rejections=[Rejection(part, "a KEV catalogue is a snapshot, and must be a file of its own")]
-            )
+            found = Reading(rejections=[rejected(part, "a KEV catalogue is a snapshot, and must be a file of its own")])
         if found.skip:
             # An empty entry must not make the whole list pass for an empty one.
-            if not first_skip or first_skip.harmless:
+            if not first_skip or first_skip.kind == "harmless":
                 first_skip = found.skip
             # In saved replies joined into one file, an empty one is no fault.
-            if not found.skip.harmless:
-                reading.rejections.append(Rejection(part, found.skip.cause, data))
+            if found.skip.kind != "harmless":
+                reading.rejections.append(rejected(part, found.skip.cause, data))
         else:
             holds_advisories = True
             reading.records.extend(found.records)

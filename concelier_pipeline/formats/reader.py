@@ -26,7 +26,8 @@ from concelier_pipeline.formats.names import (
 from concelier_pipeline.formats.records import read_record
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.model.reading import InputFile, Reading, Rejection
+from concelier_pipeline.model.problems import EMPTY_FILE, rejected
+from concelier_pipeline.model.reading import InputFile, Reading
 
 _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
 
@@ -34,17 +35,17 @@ _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
 def read_file(file: InputFile, source: str | None = None) -> Reading:
     """Never raises: whatever cannot be read is a rejection. `source` overrides the records' own."""
     if file.error:
-        return Reading(rejections=[Rejection(file.name, file.error, file.data)])
+        return _rejected(file, file.error)
     try:
         if file.part:
             return read_part(file.name, file.data, file.part, source)
-        reading = Reading(skip=file.skip) if file.skip else _read(file.name, file.data, source)
+        reading = Reading(skip=file.problem) if file.problem else _read(file.name, file.data, source)
     except INPUT_FAULTS as error:
         return Reading(skip=PROJECT_FILE) if is_project_file(file.name) else _rejected(file, cause_of(error))
     # A fault in a reader must not stop a run. The bytes are kept, so a later reader can try again.
     except Exception as error:
         return _rejected(file, f"the reader failed: {error!r:.200}")
-    if reading.skip and not reading.skip.harmless and file.named_by_user:
+    if reading.skip and reading.skip.kind != "harmless" and file.named_by_user:
         return _rejected(file, reading.skip.cause)
     return reading
 
@@ -61,7 +62,7 @@ def derive(upstream: bytes, source: str | None) -> Observation:
 
 
 def _rejected(file: InputFile, cause: str) -> Reading:
-    return Reading(rejections=[Rejection(file.name, cause, file.data)])
+    return Reading(rejections=[rejected(file.name, cause, file.data)])
 
 
 def _read(name: str, data: bytes, source: str | None) -> Reading:
@@ -97,7 +98,7 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
 def _blank(name: str) -> Reading:
     if plain_name(name).endswith(JSON_LINES_SUFFIXES):
         return Reading(skip=NO_LINES)
-    raise ValueError("the file is empty")
+    raise ValueError(EMPTY_FILE)
 
 
 def _read_yaml(name: str, data: bytes, source: str | None) -> Reading:

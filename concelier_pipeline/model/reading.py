@@ -6,19 +6,7 @@ from msgspec import Struct
 
 from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.observation import Observation
-
-EMPTY_FILE = "the file is empty"
-
-
-class Skip(Struct, frozen=True):
-    """Why a file gave no advisory, although nothing is broken in it."""
-
-    cause: str
-    # Such as a README or an empty list. Any other file is rejected if the user asked for it by name.
-    harmless: bool = False
-    # It may stand where advisories should be, as a dead link may. It gets a warning, and a snapshot removes nothing.
-    doubtful: bool = False
-
+from concelier_pipeline.model.problems import InputProblem, rejected
 
 # JSON Lines, a JSON list, or NVD's page or year file.
 PartOf = Literal["lines", "list", "page"]
@@ -38,15 +26,24 @@ class InputFile(Struct, frozen=True):
     # For people: a path, or `archive.zip!member.json`.
     name: str
     data: bytes = b""
-    error: str | None = None
-    skip: Skip | None = None
+    problem: InputProblem | None = None
     # The path that the user gave: this file, or the folder or archive that holds it.
     root: str = ""
     part: Part | None = None
 
     @property
+    def error(self) -> str | None:
+        """Returns why the file could not be opened, if it could not."""
+        return self.problem.cause if self.problem and not self.problem.is_skip else None
+
+    @property
     def named_by_user(self) -> bool:
         return self.name == self.root
+
+
+def unopened(name: str, cause: str) -> InputFile:
+    """Stands for a file whose bytes could not be had."""
+    return InputFile(name, problem=rejected(name, cause))
 
 
 class Record(Struct, frozen=True):
@@ -56,16 +53,6 @@ class Record(Struct, frozen=True):
     observation: Observation
     # Where its source was overridden, the one that it would have had.
     own_source: str = ""
-
-
-class Rejection(Struct, frozen=True):
-    """A record or file that could not be read. `data` is what a later replay tries again."""
-
-    name: str
-    cause: str
-    data: bytes = b""
-    # Where the record got far enough to tell.
-    source: str | None = None
 
 
 class Catalogue(Struct, frozen=True):
@@ -79,8 +66,8 @@ class Reading(Struct, frozen=True):
     """All that one file held."""
 
     records: list[Record] = []
-    rejections: list[Rejection] = []
+    rejections: list[InputProblem] = []
     catalogue: Catalogue | None = None
     epss: EpssDay | None = None
     # Given where it has none of the above.
-    skip: Skip | None = None
+    skip: InputProblem | None = None

@@ -52,5 +52,7 @@ class FindingsProgress(Struct):
     decisions: int = 0
     watches: int = 0
     coverage: str = ""
+    # By ecosystem, a hash of the unread input that concerns it.
+    unread: dict[str, str] = {}
     # The versions of the readers and the rules.
     code: tuple[int, int] = (0, 0)

@@ -1,18 +1,17 @@
 """How a tenant stands: what it holds, what it refused, and what waits to be built or sent."""
 
-from collections import Counter
-
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.operations.due_work import why_a_run_is_due
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
-from concelier_pipeline.queries.unread import Rejected, Skipped, open_rejections, skipped_files
+from concelier_pipeline.queries.problems import open_problems, open_rejections_by_source, skipped_files
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Report
 from concelier_pipeline.store.epss import load_epss_state
-from concelier_pipeline.store.protocol import OneOf, Store, get_one
+from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import SourceState, load_state
-from concelier_pipeline.store.tables import OPEN, PUBLICATIONS, REJECTIONS, SKIPPED, STAGED
+from concelier_pipeline.store.tables import PUBLICATIONS, SKIPPED, STAGED
 
 # Stands for the source of a file too broken to name its own. No slug can look like it.
 UNKNOWN_SOURCE = "(unknown)"
@@ -23,6 +22,18 @@ class SourceStatus(Report):
     records: int
     last_arrival: str | None
     rejected: int
+
+
+class ListedProblem(Report):
+    name: str
+    cause: str
+    feed: str
+    # Null for a skipped file.
+    at: str | None
+
+
+def _listed(problems: list[InputProblem]) -> list[ListedProblem]:
+    return [ListedProblem(problem.name, problem.cause, problem.feed, problem.at) for problem in problems]
 
 
 class Waiting(Report):
@@ -39,10 +50,12 @@ class Status(Report):
     linksets: int
     published_at: str | None
     sources: list[SourceStatus]
-    rejections: list[Rejected]
+    rejections: list[ListedProblem]
+    # Skipped files that may stand where advisories should be, such as a saved API error.
+    doubtful: list[ListedProblem]
     # Files that held no advisory when their feed was last read. The list is empty unless it was asked for.
     skipped_count: int
-    skipped: list[Skipped]
+    skipped: list[ListedProblem]
     waiting: Waiting
     feeds: list[FeedStatus]
     delivery: DeliveryStatus
@@ -54,18 +67,22 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
     state = load_state(store)
     last = get_one(store, PUBLICATIONS, state.publications)
     epss = load_epss_state(store)
-    unsettled = OneOf("open", [OPEN])
-    rejected = Counter(source or UNKNOWN_SOURCE for (source,) in store.select(REJECTIONS, ["source"], unsettled))
+    rejected = {source or UNKNOWN_SOURCE: count for source, count in open_rejections_by_source(store).items()}
     sources = dict.fromkeys(rejected, SourceState()) | state.sources
+    most = None if every_rejection else MOST_EXAMPLES
     return Status(
         store.tenant,
         state.digest,
         state.tally.get("linksets", 0),
         last.at if last else None,
-        [SourceStatus(name, one.records, one.last_arrival, rejected[name]) for name, one in sorted(sources.items())],
-        open_rejections(store, None if every_rejection else MOST_EXAMPLES),
+        [
+            SourceStatus(name, one.records, one.last_arrival, rejected.get(name, 0))
+            for name, one in sorted(sources.items())
+        ],
+        _listed(open_problems(store, "rejected", most)),
+        _listed(open_problems(store, "skipped", most)),
         store.count(SKIPPED),
-        skipped_files(store) if with_skipped else [],
+        _listed(skipped_files(store)) if with_skipped else [],
         Waiting(
             "a restore is unfinished"
             if state.restoring

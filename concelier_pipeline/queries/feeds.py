@@ -7,6 +7,7 @@ from msgspec import Struct
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.spec import listed_feeds
 from concelier_pipeline.model.times import format_time
+from concelier_pipeline.queries.problems import held_feeds, open_problems
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import FEED_PREFIX, FeedState, load_documents
@@ -22,7 +23,6 @@ class FetchState(Struct):
     last_attempt: str | None = None
     last_success: str | None = None
     last_error: str | None = None
-    set_aside: dict[str, str] = {}
 
 
 class FeedStatus(Struct, frozen=True, rename="camel"):
@@ -65,6 +65,7 @@ def feed_statuses(store: Store, settings: Settings) -> list[FeedStatus]:
     listed = listed_feeds(settings, store.tenant)
     fetches = load_documents(store, FETCH_PREFIX, FetchState)
     snapshots = load_documents(store, FEED_PREFIX, FeedState)
+    held, unfetched = held_feeds(store), open_problems(store, "unfetched")
     too_old = format_time(datetime.now(UTC) - timedelta(hours=min(settings.feed_max_age_hours, 1e6)))
     statuses = []
     for name in sorted({*listed, *fetches, *snapshots}):
@@ -82,10 +83,10 @@ def feed_statuses(store: Store, settings: Settings) -> list[FeedStatus]:
                     attempt,
                     success,
                     error,
-                    snapshot.held,
+                    held.get(name),
                     stale,
                     snapshot.allowed_removals,
-                    fetched.set_aside,
+                    {file.name: file.cause for file in unfetched if file.feed == name},
                 )
             )
     return statuses

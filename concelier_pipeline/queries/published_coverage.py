@@ -6,10 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.queries.coverage import Holding
+from concelier_pipeline.queries.unread_packages import UnreadInput
 
 
 class PublishedCoverage(Struct, frozen=True):
     holdings: tuple[Holding, ...] = ()
+    unread: tuple[UnreadInput, ...] = ()
     # False for a publication of release 0.2.0 or earlier, which took any large number of records for a whole database.
     is_recorded: bool = True
 

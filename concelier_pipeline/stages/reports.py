@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from concelier_pipeline.store.tables import RejectionRow
+from concelier_pipeline.store.tables import ProblemRow
 
 # A report names this many cases, and counts the rest.
 MOST_EXAMPLES = 20
@@ -40,11 +40,11 @@ class Observed(Report):
         self.warned += len(warnings)
         keep_examples(self.warnings, warnings)
 
-    def reject(self, rows: list[RejectionRow]) -> None:
+    def reject(self, rows: list[ProblemRow]) -> None:
         self.rejected += len(rows)
         keep_examples(self.rejections, [f"{row.name}: {row.cause}" for row in rows])
 
-    def set_aside_with_warning(self, feed: str, rows: list[RejectionRow]) -> None:
+    def set_aside_with_warning(self, feed: str, rows: list[ProblemRow]) -> None:
         self.rejected += len(rows)
         self.set_aside += len(rows)
         if rows:

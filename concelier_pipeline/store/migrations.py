@@ -5,12 +5,19 @@ default is not good enough. What is derived from upstream records needs none eit
 """
 
 from collections.abc import Callable
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.problems import ProblemKind
 from concelier_pipeline.model.progress import notify, report_progress
+from concelier_pipeline.model.times import now
+from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, pages, starting_with, write_lease
-from concelier_pipeline.store.tables import CARRIERS, OBSERVATIONS, PATHS_FEED
+from concelier_pipeline.store.state import FEED_PREFIX, STATE_KEY
+from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, OBSERVATIONS, OPEN, PATHS_FEED, PROBLEMS, ProblemRow
 
 
 def _give_carriers_their_origin(store: Store) -> None:
@@ -26,8 +33,34 @@ def _give_carriers_their_origin(store: Store) -> None:
         report_progress("Migrating the store", done)
 
 
+def _gather_input_problems(store: Store) -> None:
+    """Format 5 keeps unfetched files, held snapshots and an unfinished snapshot's gaps in documents of their own."""
+    rows = []
+    for feed, fetched in _documents(store, "fetch/"):
+        rows += [_problem("unfetched", feed, name, cause) for name, cause in fetched.get("set_aside", {}).items()]
+    for feed, known in _documents(store, FEED_PREFIX):
+        rows += [_problem("held", feed, feed, known["held"])] if known.get("held") else []
+    for _, state in _documents(store, STATE_KEY):
+        intake = state.get("intake") or {}
+        for feed, snapshot in intake.get("snapshots", {}).items():
+            if any(map(snapshot.get, ("unreadable", "spared", "blank_files"))):
+                cause = "a run of an earlier release was killed before it had applied this snapshot"
+                rows.append(replace(_problem("skipped", feed, feed, cause), intake=intake["id"]))
+    store.add(PROBLEMS, rows)
+
+
+def _documents(store: Store, prefix: str) -> list[tuple[str, dict[str, Any]]]:
+    rows = store.find(DOCUMENTS, *starting_with("key", prefix))
+    return [(row.key.removeprefix(prefix), msgspec.json.decode(row.value)) for row in rows]
+
+
+def _problem(kind: ProblemKind, feed: str, name: str, cause: str) -> ProblemRow:
+    problem_id = sha256_hex(f"{feed}\t{None}\t{name}\t".encode())[:24]
+    return ProblemRow(problem_id, name, name, cause, None, feed, None, now(), "", OPEN, compress(b""), kind)
+
+
 # By the format that it leads to. A killed migration starts over, so each must be safe to run on its own result.
-_CONVERSIONS: dict[int, Callable[[Store], None]] = {2: _give_carriers_their_origin}
+_CONVERSIONS: dict[int, Callable[[Store], None]] = {2: _give_carriers_their_origin, 6: _gather_input_problems}
 
 
 def convert_rows(store: Store, written_in_format: int) -> None:

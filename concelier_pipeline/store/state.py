@@ -17,9 +17,6 @@ from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
 
 Document = TypeVar("Document", bound=Struct)
 
-_MOST_BLANK_FILES = 10_000
-_MOST_NAMED = 3
-
 
 class SourceState(Struct):
     records: int = 0
@@ -32,15 +29,8 @@ class FeedSnapshot(Struct):
     # The dates of its newest catalogue, and of its newest complete one.
     edition: str = ""
     whole_edition: str = ""
-    # How many files or records could not be read, and the names of the first few.
-    unreadable: int = 0
-    unreadable_names: list[str] = []
     # The folders and archives that it was read from, if the user gave them.
     roots: list[str] = []
-    # The base names of files that parsed, but held no advisory.
-    blank_files: list[str] = []
-    # The names, or starts of names, of the files that were set aside. Their records are not removed.
-    spared: list[str] = []
 
     # From the store, when the intake is sealed.
     carried_before: int = 0
@@ -50,19 +40,7 @@ class FeedSnapshot(Struct):
     def include(self, other: "FeedSnapshot") -> None:
         self.edition = max(self.edition, other.edition)
         self.whole_edition = max(self.whole_edition, other.whole_edition)
-        self.unreadable += other.unreadable
-        self.unreadable_names = sorted({*self.unreadable_names, *other.unreadable_names})[:_MOST_NAMED]
         self.roots = sorted({*self.roots, *other.roots}) if other.roots else self.roots
-        self.spared = sorted({*self.spared, *other.spared}) if other.spared else self.spared
-        self.blank_files += other.blank_files
-        # Too many to keep in this row. They may be error pages, so count them as unreadable.
-        if len(self.blank_files) > _MOST_BLANK_FILES:
-            self.unreadable, self.blank_files = self.unreadable + len(self.blank_files), []
-
-
-def unreadable(names: list[str]) -> FeedSnapshot:
-    """To be included in the snapshot that these files or records are of."""
-    return FeedSnapshot(unreadable=len(names), unreadable_names=names)
 
 
 class Container(Struct):
@@ -120,10 +98,17 @@ class Intake(Struct):
     feeds: list[str] = []
     containers: dict[str, Container] = {}
     reads: dict[str, FeedRead] = {}
+    has_problems: bool = False
+    # The ids of earlier problems whose file or record has come again, and of its own that a newer copy has replaced.
+    mended: list[str] = []
+    superseded: list[str] = []
 
     def include_findings(self, other: "Intake") -> None:
         """Adds what another process found as it read its share of the input."""
         self.feeds = sorted({*self.feeds, *other.feeds})
+        self.has_problems |= other.has_problems
+        self.mended += other.mended
+        self.superseded += other.superseded
         for feed, snapshot in other.snapshots.items():
             self.snapshots.setdefault(feed, FeedSnapshot()).include(snapshot)
         for feed, read in other.reads.items():
@@ -189,8 +174,6 @@ class FeedState(Struct):
 
     edition: str = ""
     whole_edition: str = ""
-    # Why its last snapshot removed nothing.
-    held: str | None = None
     # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int] = {}
 

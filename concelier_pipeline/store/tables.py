@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED, Event
+from concelier_pipeline.model.problems import ProblemKind
 from concelier_pipeline.store.protocol import Table
 
 Change = Literal["created", "revised", "removed", "restored"]
@@ -13,7 +14,7 @@ Change = Literal["created", "revised", "removed", "restored"]
 PATHS_FEED = "files"
 # In place of a feed, in a revision that a person made to undo a mistake. No feed can have this name.
 TAKEN_BACK = "taken back"
-# A rejection is settled once a replay has read it, or its file has come again without the fault.
+# A problem is settled once a replay has read it, or its file has come again without the fault.
 SETTLED, OPEN, DISMISSED = 0, 1, 2
 
 
@@ -103,7 +104,9 @@ class ArrivalRow(TableRow, frozen=True):
     own_source: str = ""
 
 
-class RejectionRow(TableRow, frozen=True):
+class ProblemRow(TableRow, frozen=True):
+    """Stores an `InputProblem` that a person or a later run has to deal with."""
+
     id: str
     file: str
     name: str
@@ -117,6 +120,12 @@ class RejectionRow(TableRow, frozen=True):
     # OPEN, SETTLED or DISMISSED.
     open: int
     data: bytes
+    kind: ProblemKind = "rejected"
+    blocks_removals: int = 1
+    # One id on each line.
+    records: str = ""
+    # The `Clues`, as JSON.
+    clues: str = "{}"
 
 
 class SkippedRow(TableRow, frozen=True):
@@ -297,7 +306,7 @@ OBSERVATIONS = Table(
 REVISIONS = Table("revisions", RevisionRow, (("record",),))
 CARRIERS = Table("carriers", CarrierRow, (("record",),), packed=("feed", "observation_id", "origin"))
 ARRIVALS = Table("arrivals", ArrivalRow)
-REJECTIONS = Table("rejections", RejectionRow, (("open", "file"),))
+PROBLEMS = Table("rejections", ProblemRow, (("open", "file"),))
 SKIPPED = Table("skipped_files", SkippedRow)
 LINK_QUEUE = Table("link_queue", QueueRow)
 STAGED = Table("staged_linksets", StagedRow, (("phase", "key"),))
@@ -337,7 +346,7 @@ TABLES: tuple[Table[Any], ...] = (
     REVISIONS,
     CARRIERS,
     ARRIVALS,
-    REJECTIONS,
+    PROBLEMS,
     SKIPPED,
     LINK_QUEUE,
     STAGED,

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from concelier_pipeline.model.errors import NotFoundError, StoreError
 from concelier_pipeline.queries.delivery import event_counts
 from concelier_pipeline.queries.feeds import feed_statuses
-from concelier_pipeline.queries.unread import count_open_rejections
+from concelier_pipeline.queries.problems import count_open_rejections
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_state

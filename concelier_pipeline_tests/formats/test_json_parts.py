@@ -9,7 +9,7 @@ from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.formats import json_parts
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.store.tables import REJECTIONS, SETTLED
+from concelier_pipeline.store.tables import PROBLEMS, SETTLED
 from concelier_pipeline_tests.formats.samples import kev, kev_catalogue, nvd, nvd_page, osv
 from concelier_pipeline_tests.support.records import cve
 
@@ -74,4 +74,4 @@ def test_a_snapshot_in_parts_removes_only_what_it_lacks_and_settles_its_rejectio
     second = pipeline.run(path, feed="years", snapshot=True).observed
     assert (second.removed, second.rejected) == (1, 0)
     with pipeline.store() as store:
-        assert [row.open for row in store.find(REJECTIONS)] == [SETTLED]
+        assert [row.open for row in store.find(PROBLEMS)] == [SETTLED]

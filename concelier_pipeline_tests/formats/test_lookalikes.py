@@ -57,7 +57,7 @@ def test_the_go_index_and_an_advisory_in_markdown_are_rejected_when_named():
 )
 def test_an_empty_list_or_a_readme_is_only_named(name, content):
     reading = named(content, name)
-    assert (reading.rejections, reading.skip.harmless) == ([], True)
+    assert (reading.rejections, reading.skip.kind) == ([], "harmless")
 
 
 @pytest.mark.parametrize(

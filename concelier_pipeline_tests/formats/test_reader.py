@@ -5,7 +5,8 @@ import yaml
 
 from concelier_pipeline.formats import fields, json_documents, json_values, yaml_documents
 from concelier_pipeline.formats.reader import derive, read_file
-from concelier_pipeline.model.reading import InputFile, Reading, Rejection
+from concelier_pipeline.model.problems import rejected
+from concelier_pipeline.model.reading import InputFile, Reading, unopened
 from concelier_pipeline_tests.formats.samples import (
     EVERY_FORMAT,
     cause,
@@ -115,7 +116,7 @@ def test_a_file_that_does_not_parse_is_kept_with_its_cause(name, data, words):
 
 
 def test_an_unreadable_file_is_a_rejection():
-    assert read_file(InputFile("a.zip", error="broken")) == Reading(rejections=[Rejection("a.zip", "broken")])
+    assert read_file(unopened("a.zip", "broken")) == Reading(rejections=[rejected("a.zip", "broken")])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from concelier_pipeline.stages.observe import group_limit
-from concelier_pipeline.store.tables import REJECTIONS
+from concelier_pipeline.store.tables import PROBLEMS
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 
 
@@ -94,4 +94,4 @@ def test_input_that_would_make_a_group_too_large_is_rejected_and_the_rest_goes_o
     pipeline.run(replay=True)
     assert len(pipeline.members()["GO-0"]) == 11
     with pipeline.store() as store:
-        assert not any(row.open for row in store.find(REJECTIONS))
+        assert not any(row.open for row in store.find(PROBLEMS))

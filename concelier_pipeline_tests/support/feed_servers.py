@@ -17,6 +17,8 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import zstandard
 
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY
+
 NVD_API = "/rest/json/cves/2.0"
 NVD_FILES = "/feeds/json/cve/2.0"
 KEV_FILE = "/known_exploited_vulnerabilities.json"
@@ -60,9 +62,9 @@ class Service:
         self._server.server_close()
 
     def paths(self):
-        """Those asked for since the last call."""
+        """Returns the paths asked for since the last call, without the summary that is asked of every OSV mirror."""
         asked, self.asked, self.statuses = self.asked, [], []
-        return [one.path for one in asked]
+        return [request.path for request in asked if request.path != f"/{MIRROR_SUMMARY}"]
 
     def copy_to(self, folder):
         for path, data in self.files.items():

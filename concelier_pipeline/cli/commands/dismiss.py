@@ -7,7 +7,7 @@ from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.output import print_json, say
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.observe.rejections import ALL
+from concelier_pipeline.stages.observe.problems import ALL
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()
@@ -23,13 +23,13 @@ def dismiss(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Close rejections that you will not mend. Their bytes stay in the store."""
+    """Accept that some input stays unread, so that its packages count as checked again. Its bytes stay stored."""
     if bool(names) == every:
         raise UsageError("name the rejections to dismiss, or give --all")
     settings = load_settings()
-    # Opening it first keeps a mistyped name from making a tenant. As a run, it also clears the warning in the UI.
+    # Opening it first keeps a mistyped name from making a tenant. The run publishes what now counts as checked.
     with open_store(settings, tenant):
-        finished = launch(settings, tenant, "ingest", {"observations": {"dismiss": names or [ALL]}})
+        finished = launch(settings, tenant, "pipeline", {"observations": {"dismiss": names or [ALL]}})
     count = finished.reports["observations"]["dismissed"]
     if as_json:
         print_json({"dismissed": count})

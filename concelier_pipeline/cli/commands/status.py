@@ -42,7 +42,9 @@ def _lines(status: Status) -> Iterator[str]:
     yield from (f"rejected: {rejection.name}: {rejection.cause}" for rejection in status.rejections)
     if more := sum(source.rejected for source in status.sources) - len(status.rejections):
         yield f"rejected: and {more:,} more, which --all-rejections lists"
-    if status.rejections:
+    yield from (f"doubtful: {file.name}: {file.cause}" for file in status.doubtful)
+    if status.rejections or status.doubtful or any(feed.set_aside for feed in status.feeds):
+        yield "The packages that this input may concern count as not checked."
         yield f"Mend and read these again, or close them with `concelier dismiss --tenant {status.tenant} NAME`."
     yield from (f"skipped: {file.name}: {file.cause}" for file in status.skipped)
     if status.skipped_count and not status.skipped:

@@ -18,6 +18,7 @@ from concelier_pipeline.feeds.live.listed import ListedFetch, Listing, is_older,
 from concelier_pipeline.feeds.live.listed_memory import load_memory
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.times import format_time
 
 _CISA = "https://raw.githubusercontent.com/cisagov/CSAF/develop/csaf_files"
@@ -76,7 +77,7 @@ def _get_archives(download: Download, listings: Listings, listed: ListedFetch) -
             elif listed.first:
                 raise FeedError(error.cause, archive.link) from None
             else:
-                download.set_aside[archive.link] = error.cause
+                download.unfetched.append(InputProblem("unfetched", error.cause, archive.link))
                 return listed.unread, False
     return wanted, True
 

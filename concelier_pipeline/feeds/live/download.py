@@ -19,6 +19,7 @@ from concelier_pipeline.feeds.live.download_folder import MEMORY
 from concelier_pipeline.feeds.live.errors import MissingError
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.coverage import MirrorCoverage
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.times import format_time
 
 
@@ -52,10 +53,9 @@ class Download:
     folder: str | None = None
     snapshot: bool = False
     left_out: dict[str, list[str]] = field(default_factory=dict)
-    spared: list[str] = field(default_factory=list)
     mirror: MirrorCoverage | None = None
-    # By name, why each bad file was not read. They do not fail the feed, and the next fetch asks for them again.
-    set_aside: dict[str, str] = field(default_factory=dict)
+    # The files that could not be had. They do not fail the feed, and the next fetch asks for them again.
+    unfetched: list[InputProblem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     # Why listings that were there last time could not be had. There is then no snapshot, and the fetch has failed.
     lost: list[str] = field(default_factory=list)

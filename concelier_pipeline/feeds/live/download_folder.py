@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from concelier_pipeline.feeds.files import iter_files, with_mirror_summaries
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.model.coverage import MirrorCoverage
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.reading import InputFile
 
 MEMORY = "memory"
@@ -38,10 +39,10 @@ class DownloadManifest(Struct, frozen=True):
     # False if the fetch failed further on.
     succeeded: bool
     allow_removals: bool
+    # It has no default, so that a download of an earlier release, which lacks it, is fetched again.
+    unfetched: list[InputProblem]
     # By an archive's name in the folder, the members that are not to be read.
     left_out: dict[str, list[str]] = {}
-    # The names, or starts of names, of the files that a snapshot lacks because they were set aside.
-    spared: list[str] = []
     # It began with no cursor.
     from_start: bool = False
     # Given if the address is known to have only some of the feed.

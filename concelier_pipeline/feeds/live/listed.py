@@ -13,9 +13,10 @@ from typing import NamedTuple
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, FileError
 from concelier_pipeline.feeds.live.listed_memory import Lag, Memory, save_memory
+from concelier_pipeline.feeds.live.record_files import record_in_file
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.origins import base_name
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import format_time, parse_time
 
@@ -88,13 +89,15 @@ class ListedFetch:
         self._failures = {name: self._failures.get(name, 0) for name in wanted}
         try:
             faults = self._save_all(save)
-            most = min(most_set_aside(listing.size), listing.size - 1)
+            most = min(most_bad_files(listing.size), listing.size - 1)
             got_no_news = len(untried) > _ALWAYS_SET_ASIDE and untried <= faults.keys()
             if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
-            download.set_aside |= {download.address.quoted(name): cause for name, cause in faults.items()}
+            download.unfetched += [
+                InputProblem("unfetched", cause, download.address.quoted(name), records=(record_in_file(name),))
+                for name, cause in faults.items()
+            ]
             if whole:
-                download.spared = sorted(map(base_name, faults))
                 download.claim_snapshot(self._current)
         finally:
             read = {} if listing.partial else self._read
@@ -169,7 +172,7 @@ class ListedFetch:
         return lag.reads >= QUICK_READS and lag.since > format_time(self._download.began - LAST_READ_AFTER)
 
 
-def most_set_aside(files: int) -> int:
+def most_bad_files(files: int) -> int:
     return min(max(_ALWAYS_SET_ASIDE, files // 10), _MOST_SET_ASIDE)
 
 

@@ -11,6 +11,7 @@ import httpx
 from concelier_pipeline.feeds.live.client import Terms
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.times import format_time, parse_time
 
 # The first file also holds the CVEs of the years before it.
@@ -61,10 +62,15 @@ def get_owed_years(download: Download, folders: list[httpx.URL]) -> None:
 
 def owe_years(download: Download, faults: dict[int, FeedError]) -> None:
     """These years, and no others, are set aside until the next fetch."""
-    download.set_aside = {_name(str(year)): error.cause for year, error in faults.items()}
-    years = [*faults, *range(FIRST_CVE_YEAR, FIRST_YEAR)] if FIRST_YEAR in faults else faults
-    download.spared = [f"CVE-{year}-" for year in years]
+    download.unfetched = [
+        InputProblem("unfetched", error.cause, _name(str(year)), records=_records_of(year))
+        for year, error in faults.items()
+    ]
     download.advance(owed_years=tuple(faults))
+
+
+def _records_of(year: int) -> tuple[str, ...]:
+    return tuple(f"CVE-{held}-*" for held in range(FIRST_CVE_YEAR if year == FIRST_YEAR else year, year + 1))
 
 
 def get_file(download: Download, files: httpx.URL, name: str, anyway: bool) -> str:

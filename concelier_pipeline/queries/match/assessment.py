@@ -95,7 +95,7 @@ class Assessment:
     def _unchecked(self, asked: Asked, by_key: Mapping[str, Candidates]) -> Unchecked | None:
         query = self._queries[asked]
         if not isinstance(asked, Component):
-            return self.gaps.unchecked_cpe(asked[1], any(by_key[key].linksets for key in query.keys))
+            return self.gaps.unchecked_cpe(asked[1], query.keys, any(by_key[key].linksets for key in query.keys))
         reasons = (self.gaps.unchecked(asked.purl, query, by_key, purls) for purls in self._listed_in[asked])
         return next(filter(None, reasons), None)
 

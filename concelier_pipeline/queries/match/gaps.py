@@ -1,7 +1,7 @@
 """What a match could not check, and what the rest of it rests on."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from concelier_pipeline.model.coverage import CPE, Place
 from concelier_pipeline.packages.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
@@ -13,11 +13,11 @@ from concelier_pipeline.packages.releases import ROLLING
 from concelier_pipeline.packages.spellings import is_ubuntu_kernel
 from concelier_pipeline.queries.coverage import Holding, ecosystems_by_name
 from concelier_pipeline.queries.feeds import feed_statuses
-from concelier_pipeline.queries.match.candidates import Candidates
+from concelier_pipeline.queries.match.candidates import Candidates, index_tag
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.queries.published_coverage import decode_coverage
-from concelier_pipeline.queries.unread import feeds_with_open_rejections
+from concelier_pipeline.queries.unread_packages import UnreadInput, UnreadPackages
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
@@ -33,6 +33,7 @@ class Extents:
     def __init__(self, catalog: Catalog) -> None:
         self.published = decode_coverage(catalog.last_publication().coverage)
         self.holdings = {(holding.ecosystem, holding.release): holding for holding in self.published.holdings}
+        self.unread = UnreadPackages(self.published.unread)
         self._declared = set(map(ecosystem_named, catalog.policy.covers))
 
     def is_declared(self, ecosystem: str, release: str) -> bool:
@@ -48,7 +49,8 @@ class Extents:
         return "part" if held and held.extent == "part" else None
 
     def is_covered(self, ecosystem: str, release: str) -> bool:
-        return self.of(ecosystem, release) in ("whole", "declared")
+        """Tells whether every package there counts as checked, so that others may rely on a copy of the records."""
+        return self.of(ecosystem, release) in ("whole", "declared") and not self.unread.touches(ecosystem)
 
 
 class Gaps:
@@ -62,6 +64,8 @@ class Gaps:
         self._asked: set[str] = set()
         self._taken_for_sources: list[str] = []
         self._used: dict[Place, Coverage] = {}
+        # By ecosystem, why unread input has left one of the packages unchecked.
+        self.unread_reasons: dict[str, str] = {}
 
     @property
     def coverage(self) -> tuple[Coverage, ...]:
@@ -89,11 +93,14 @@ class Gaps:
         if ecosystem == "github" and (is_known_action or (query.version and not listed_in.is_sbom)):
             ecosystem = "githubactions"
         self._asked.add(ecosystem)
+        unread = self._extents.unread.naming(map(index_tag, query.keys))
         if not self._extents.is_declared(ecosystem, release):
-            if ecosystem in NO_ECOSYSTEM:
+            if ecosystem in NO_ECOSYSTEM and not unread:
                 return Unchecked(purl, f"no advisory database covers pkg:{ecosystem}", False)
-            if reason := self._why_not_covered(ecosystem, release):
+            if ecosystem not in NO_ECOSYSTEM and (reason := self._why_not_covered(ecosystem, release)):
                 return Unchecked(purl, reason, True)
+        if unread := unread or self._extents.unread.about_all_of(ecosystem):
+            return Unchecked(purl, self._not_read(ecosystem, unread), True)
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
             return Unchecked(purl, NO_VERSION, False)
@@ -108,11 +115,13 @@ class Gaps:
         self._note_use(ecosystem, release)
         return None
 
-    def unchecked_cpe(self, component: CpeComponent, is_named: bool) -> Unchecked | None:
+    def unchecked_cpe(self, component: CpeComponent, keys: Iterable[str], is_named: bool) -> Unchecked | None:
         label, extent = component.label, self._extents.of(CPE, "")
         if any(map(is_of_distribution, component.cpes)):
             return Unchecked(label, DISTRIBUTION_BY_CPE, component.is_package)
         self._asked.add(CPE)
+        if unread := self._extents.unread.naming(map(index_tag, keys)):
+            return Unchecked(label, self._not_read(CPE, unread), True)
         if not extent:
             reason = f"the tenant holds none of NVD's CPEs; add them with {self._run('--feed nvd')}"
             return Unchecked(label, reason if self._is_recorded else _NOT_RECORDED, component.is_package or is_named)
@@ -120,6 +129,8 @@ class Gaps:
             self._note_use(CPE, "")
             # A record names the product, so it is known software, and the missing records may well be about it.
             return Unchecked(label, self._not_vouched_for("NVD", "nvd"), component.is_package or is_named)
+        if unread := self._extents.unread.about_all_of(CPE):
+            return Unchecked(label, self._not_read(CPE, unread), component.is_package or is_named)
         if not (is_named or self._extents.is_declared(CPE, "")):
             reason = "no record names this vendor and product, so NVD may spell them otherwise"
             return Unchecked(label, reason, component.is_package)
@@ -168,23 +179,24 @@ class Gaps:
             f"or if your files are all of it, read them with {vouch}"
         )
 
+    def _not_read(self, ecosystem: str, unread: UnreadInput) -> str:
+        if unread.is_held:
+            reason = f"the last snapshot of {unread.name} may be incomplete ({unread.cause})"
+        else:
+            dismiss = f"`concelier dismiss {shlex.quote(unread.name)} --tenant {self._catalog.store.tenant}`"
+            reason = (
+                f"input that may concern it was not read ({unread.name}: {unread.cause}); "
+                f"read a good copy, or accept the gap with {dismiss}"
+            )
+        self.unread_reasons.setdefault(ecosystem, reason)
+        return reason
+
     def _run(self, arguments: str) -> str:
         return f"`concelier run {arguments} --tenant {self._catalog.store.tenant}`"
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
         stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
         return tuple(feed for feed in stale if bears_on(feed.name, self._asked))
-
-    def unread_files(self, settings: Settings) -> Iterator[str]:
-        """Such a file does not fail its feed, but what it says is missing or out of date."""
-        store = self._catalog.store
-        if not self._catalog.is_latest:
-            return
-        statuses = feed_statuses(store, settings)
-        lacking = feeds_with_open_rejections(store) if statuses else ()
-        for feed in statuses:
-            if (feed.set_aside or feed.name in lacking) and bears_on(feed.name, self._asked):
-                yield f"The feed {feed.name} has set files aside, so some flaws may be missing; see `concelier status`."
 
 
 def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:

@@ -74,7 +74,6 @@ def match(
             notices=(
                 *notices_about(catalog, load_state(catalog.store)),
                 *assessment.gaps.notices,
-                *assessment.gaps.unread_files(settings),
                 *["The signature on the SBOM was not checked."] * any(sbom.is_signed for sbom in sboms),
                 *judge.notices,
             ),

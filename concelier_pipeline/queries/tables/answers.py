@@ -4,12 +4,10 @@ from collections.abc import Iterator
 from itertools import repeat
 from typing import NamedTuple
 
-from msgspec.structs import asdict
-
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.problems import open_problems, skipped_files
 from concelier_pipeline.queries.tables.columns import Words
-from concelier_pipeline.queries.unread import open_rejections, skipped_files
 from concelier_pipeline.store.protocol import Store
 
 
@@ -22,8 +20,8 @@ class UnreadLine(NamedTuple):
 
 
 def unread_lines(store: Store) -> Iterator[UnreadLine]:
-    yield from (UnreadLine(outcome="rejected", **asdict(one)) for one in open_rejections(store))
-    yield from (UnreadLine(outcome="skipped", **asdict(one)) for one in skipped_files(store))
+    for problem in (*open_problems(store, "rejected"), *open_problems(store, "unfetched"), *skipped_files(store)):
+        yield UnreadLine(problem.kind, problem.name, problem.cause, problem.feed, problem.at)
 
 
 class MatchLine(NamedTuple):

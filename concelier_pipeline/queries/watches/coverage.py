@@ -1,5 +1,6 @@
 """How well a tenant covers each ecosystem of a watch, as a level that can fall."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from concelier_pipeline.formats.sbom import Sbom
@@ -37,6 +38,15 @@ class CoverageLevels:
         """It changes whenever a level may have."""
         extents = [(*place, one.extent) for place, one in self._extents.holdings.items()]
         return sha256_hex(canonical_json([extents, self._catalog.policy.covers, self._stale]))[:16]
+
+    @property
+    def unread(self) -> dict[str, str]:
+        """Returns, by ecosystem, a hash of the unread input that concerns it."""
+        by_ecosystem = defaultdict(list)
+        for unread in self._extents.published.unread:
+            for ecosystem in unread.touched_ecosystems:
+                by_ecosystem[ecosystem].append(unread)
+        return {ecosystem: sha256_hex(canonical_json(inputs))[:16] for ecosystem, inputs in by_ecosystem.items()}
 
     def of(self, places: Iterable[str]) -> dict[str, int]:
         return {place: self._level(*place.partition(":")[::2]) for place in sorted(places)}

@@ -30,12 +30,14 @@ def progress_made(store: Store) -> FindingsProgress:
 def progress_due(catalog: Present, settings: Settings) -> FindingsProgress:
     store, state = catalog.store, catalog.state
     last_decision = store.select(DECISIONS, ["number"], order=["-number"], limit=1)
+    levels = CoverageLevels(catalog, settings) if state.publications else None
     return FindingsProgress(
         linkset_events=state.linkset_events,
         revision=state.published_through,
         decisions=last_decision[0][0] if last_decision else 0,
         watches=watch_version(store),
-        coverage=CoverageLevels(catalog, settings).fingerprint if state.publications else "",
+        coverage=levels.fingerprint if levels else "",
+        unread=levels.unread if levels else {},
         code=(READER_VERSION, RULES_VERSION),
     )
 
@@ -51,7 +53,7 @@ def why_findings_are_due(store: Store, settings: Settings) -> str | None:
     reasons = {
         "a watch changed": made.watches != due.watches,
         "a decision was made or withdrawn": made.decisions != due.decisions,
-        "coverage changed": made.coverage != due.coverage,
+        "coverage changed": (made.coverage, made.unread) != (due.coverage, due.unread),
         "findings are behind the linksets": made != due,
         "a VEX statement or a decision expired": store.count(MATCHED_WATCHES, *expired)
         or store.count(WATCHED_PACKAGES, *expired),

@@ -15,13 +15,12 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import report_progress, waiting_aloud
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
+from concelier_pipeline.queries.problems import held_feeds
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import (
     COVERAGE_PREFIX,
-    FEED_PREFIX,
     FeedCoverage,
-    FeedState,
     editing_document,
     load_document,
 )
@@ -63,11 +62,10 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
     for spec in specs:
         report.feeds[spec.name] = fetched = FeedFetched()
         folder = FeedFolder(run.settings.home, run.store.tenant, spec.name)
-        set_aside: dict[str, str] = {}
         try:
             with waiting_aloud(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
                 try:
-                    set_aside = _fetch_feed(run, spec, folder, allow_removals, fetched)
+                    _fetch_feed(run, spec, folder, allow_removals, fetched)
                 finally:
                     folder.abandon()
         except TimeoutError:
@@ -76,15 +74,10 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
             fetched.error = str(error)
         with editing_document(run.store, FETCH_PREFIX + spec.name, FetchState) as state:
             state.last_attempt, state.last_error = now(), fetched.error
-            # A fetch that failed may not have got as far as the files that were set aside before.
-            state.set_aside = state.set_aside | set_aside if fetched.error else set_aside
     return report
 
 
-def _fetch_feed(
-    run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched
-) -> dict[str, str]:
-    """Gives the files that were set aside."""
+def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:
     state = load_document(run.store, FETCH_PREFIX + spec.name, FetchState)
     download = _begin(run, spec, folder, state, allow_removals)
     with closing(download.client):
@@ -102,7 +95,9 @@ def _fetch_feed(
         )
     if download.advanced:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
-        fetched.warnings += [f"set aside: {fault}" for fault in named_faults(download.set_aside)]
+        fetched.warnings += [
+            f"set aside: {fault}" for fault in named_faults({file.name: file.cause for file in download.unfetched})
+        ]
         fetched.bytes = size_of(folder.draft, download.files)
         manifest = DownloadManifest(
             fetched_at=format_time(download.began),
@@ -115,12 +110,11 @@ def _fetch_feed(
             succeeded=not fetched.error,
             allow_removals=allow_removals,
             left_out=download.left_out,
-            spared=download.spared if download.snapshot else [],
+            unfetched=download.unfetched,
             from_start=download.from_start,
             mirror=download.mirror,
         )
         folder.offer(manifest)
-    return download.set_aside
 
 
 def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, state: FetchState, allow_removals: bool) -> "Download":
@@ -139,7 +133,7 @@ def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, state: FetchState, allo
     continues = state.cursor.address == address.digest and not must_start_over
     cursor = state.cursor if continues else state.cursor.rewound(address.digest)
     folder.begin(cursor)
-    held = bool(load_document(run.store, FEED_PREFIX + spec.name, FeedState).held)
+    held = spec.name in held_feeds(run.store)
     client, is_new = Client(address, progress), not (state.downloads or state.last_success)
     return Download(spec.argument, address, client, folder.draft, cursor, progress, held, allow_removals, key, is_new)
 

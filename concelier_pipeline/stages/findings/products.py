@@ -70,7 +70,8 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     earlier = decode_summary(matched.summary) if matched else WatchSummary()
     summary = _summary(watch, assessment, levels.of(places_of(watch.sbom)), earlier)
     lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
-    findings += [WatchedFinding(place, None, "unchecked", reason=SHORTFALLS[level]) for place, level in lost.items()]
+    shortfalls = assessment.gaps.unread_reasons | {place: SHORTFALLS[level] for place, level in lost.items()}
+    findings += [WatchedFinding(place, None, "unchecked", reason=reason) for place, reason in shortfalls.items()]
 
     has = set(map(tags.watched_package, packages))
     for product in watch.sbom.by_cpe:

@@ -12,6 +12,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.watch import FindingsProgress
 from concelier_pipeline.queries.match.assessment import Assessment
+from concelier_pipeline.queries.unread_packages import EVERY_ECOSYSTEM
 from concelier_pipeline.queries.watches.coverage import CoverageLevels
 from concelier_pipeline.queries.watches.findings import decode_summary
 from concelier_pipeline.queries.watches.progress import (
@@ -87,6 +88,8 @@ def _outdated(
     packages = {key for (key,) in store.select(WATCHED_PACKAGES, ["key"], *expired)}
     if made.coverage != due.coverage:
         products.update(_with_other_coverage(store, levels))
+    if ecosystems := {ecosystem for ecosystem, _ in made.unread.items() ^ due.unread.items()}:
+        products.update(_with_packages_of(store, ecosystems))
     for touched in touched_tags(store, made, due):
         products.update(name for (name,) in store.select(MATCHED_WATCHES, ["name"], OneOf("tags", touched)))
         packages.update(key for (key,) in store.select(WATCHED_PACKAGES, ["key"], OneOf("tags", touched)))
@@ -96,3 +99,12 @@ def _outdated(
 def _with_other_coverage(store: Store, levels: CoverageLevels) -> list[str]:
     summaries = store.select(MATCHED_WATCHES, ("name", "summary"))
     return [name for name, summary in summaries if levels.of(had := decode_summary(summary).coverage) != had]
+
+
+def _with_packages_of(store: Store, ecosystems: set[str]) -> list[str]:
+    return [
+        name
+        for name, summary in store.select(MATCHED_WATCHES, ("name", "summary"))
+        if EVERY_ECOSYSTEM in ecosystems
+        or any(place.partition(":")[0] in ecosystems for place in decode_summary(summary).coverage)
+    ]

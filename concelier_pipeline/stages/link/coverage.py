@@ -8,6 +8,7 @@ from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.queries.coverage import Counts, change_of_counts, holdings_of, vouched_places
 from concelier_pipeline.queries.published_coverage import PublishedCoverage, decode_coverage
+from concelier_pipeline.queries.unread_packages import unread_inputs
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import get_one
@@ -34,10 +35,11 @@ def coverage_to_publish(run: Run, state: TenantState) -> str:
     counted = _Counted(state.linked_through, versions, added_counts(start.counts, change))
     if counted != known:
         store.put(DOCUMENTS, [DocumentRow(COUNTS_KEY, canonical_json(counted))])
-    vouched = vouched_places(store)
+    vouched, unread = vouched_places(store), unread_inputs(store)
     if state.is_behind(state.linked_through):
-        # The feeds vouch for records that this build does not have yet, so nothing becomes whole with it.
+        # The feeds vouch for records that this build does not have yet, so nothing becomes whole or read with it.
         last = get_one(store, PUBLICATIONS, state.publications)
         earlier = decode_coverage(last.coverage) if last else PublishedCoverage()
         vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}
-    return canonical_json(PublishedCoverage(tuple(holdings_of(counted.counts, vouched)))).decode()
+        unread = tuple(dict.fromkeys((*earlier.unread, *unread)))
+    return canonical_json(PublishedCoverage(tuple(holdings_of(counted.counts, vouched)), unread)).decode()

@@ -1,4 +1,4 @@
-"""EPSS files come in with all other input. The newest whole one is set aside for the `epss` asset."""
+"""EPSS files come in with all other input. The newest whole one is kept for the `epss` asset."""
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.epss import EpssDay
@@ -13,7 +13,7 @@ _FEW = 20
 _MOST_LOST_SHARE = 0.02
 
 
-def set_aside(store: Store, intake: Intake, name: str, day: EpssDay, report: Observed) -> str | None:
+def offer_epss_day(store: Store, intake: Intake, name: str, day: EpssDay, report: Observed) -> str | None:
     """Gives the cause if the file is to be rejected."""
     if day.date > latest_sane_date(intake.began_at):
         return f"EPSS file: its day, {day.date}, is in the future"

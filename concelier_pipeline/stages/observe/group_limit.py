@@ -7,7 +7,7 @@ from concelier_pipeline.linking.membership import Graph, Node
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.snapshot.view import View, unpack_node
-from concelier_pipeline.stages.observe.rejections import reject_arrivals
+from concelier_pipeline.stages.observe.problems import reject_arrivals
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, pages, starting_with
 from concelier_pipeline.store.state import Intake, load_state

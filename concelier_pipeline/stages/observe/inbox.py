@@ -11,7 +11,7 @@ from pathlib import Path
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.selection import Choice, choose, skipped_by_name
 from concelier_pipeline.model.files import path_text, written_whole
-from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.reading import InputFile, unopened
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.observe.inbox_folder import Drop, inbox_root, is_being_written, ready_drops
@@ -20,7 +20,7 @@ from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
-from concelier_pipeline.store.tables import DISMISSED, OPEN, REJECTIONS
+from concelier_pipeline.store.tables import DISMISSED, OPEN, PROBLEMS
 
 DONE_FOLDER = ".done"
 
@@ -52,9 +52,9 @@ def _unread(drop: Drop) -> InputFile | None:
     name = path_text(drop.path)
     # Whoever may drop files must not get to read, through a link, whatever this process can.
     if not stat.S_ISREG(drop.status.st_mode):
-        return InputFile(name, error="it is not a plain file; links are not followed")
+        return unopened(name, "it is not a plain file; links are not followed")
     if choose(drop.path.name) is Choice.SKIP:
-        return InputFile(name, skip=skipped_by_name(name), root=name)
+        return InputFile(name, problem=skipped_by_name(name), root=name)
     return None
 
 
@@ -68,8 +68,8 @@ def _containers(name: str) -> Iterator[str]:
 def _causes(store: Store, since: str, paths: list[Path]) -> dict[Path, list[str]]:
     by_name = {path_text(path): path for path in paths}
     causes = defaultdict(list)
-    fresh = OneOf("open", [OPEN, DISMISSED]), Compare("at", ">=", since)
-    for file, name, cause in store.select(REJECTIONS, ("file", "name", "cause"), *fresh):
+    fresh = OneOf("open", [OPEN, DISMISSED]), OneOf("kind", ["rejected"]), Compare("at", ">=", since)
+    for file, name, cause in store.select(PROBLEMS, ("file", "name", "cause"), *fresh):
         if path := next(filter(None, map(by_name.get, _containers(file))), None):
             causes[path].append(f"{name.removeprefix(path_text(path.parent) + os.sep)}: {cause}")
     return dict(causes)

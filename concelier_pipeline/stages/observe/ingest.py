@@ -74,7 +74,7 @@ def _delivery(folder: FeedFolder, manifest: DownloadManifest) -> InputBatch:
     )
     files, downloaded = folder.files(manifest), not manifest.folder
     return InputBatch(
-        files, folder.feed, manifest.snapshot, downloaded=downloaded, spared=manifest.spared, fetched=fetched
+        files, folder.feed, manifest.snapshot, downloaded=downloaded, unfetched=manifest.unfetched, fetched=fetched
     )
 
 

@@ -5,17 +5,24 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.epss import EPSS_FEED
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.problems import InputProblem, rejected
 from concelier_pipeline.model.progress import report_progress
-from concelier_pipeline.model.reading import InputFile, Rejection
+from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observe.bad_records import BadRecords
 from concelier_pipeline.stages.observe.carriers import carrier_prefix, take_over_plain_paths
-from concelier_pipeline.stages.observe.epss_files import set_aside
+from concelier_pipeline.stages.observe.epss_files import offer_epss_day
 from concelier_pipeline.stages.observe.group_limit import refuse_oversized_groups
-from concelier_pipeline.stages.observe.reading import ReadContext, ReadResult, read_all, rejection_row
-from concelier_pipeline.stages.observe.rejections import record_rejections, reject_containers_without_advisories
-from concelier_pipeline.stages.observe.skipped import forget_earlier_skips, note_skipped
+from concelier_pipeline.stages.observe.problems import note_files_read, record_problems, settle_problems
+from concelier_pipeline.stages.observe.reading import ReadResult, read_all
+from concelier_pipeline.stages.observe.rows import ReadContext, problem_row
+from concelier_pipeline.stages.observe.skipped import (
+    forget_earlier_skips,
+    note_skipped,
+    reject_containers_without_advisories,
+)
 from concelier_pipeline.stages.observe.source_clashes import refuse_source_clashes
 from concelier_pipeline.stages.observe.vouching import record_reads
 from concelier_pipeline.stages.reports import Observed
@@ -29,7 +36,6 @@ from concelier_pipeline.store.state import (
     Intake,
     editing_document,
     editing_state,
-    unreadable,
 )
 from concelier_pipeline.store.tables import (
     ARRIVALS,
@@ -52,8 +58,8 @@ class InputBatch(NamedTuple):
     retry: bool = False
     # A live feed downloaded it.
     downloaded: bool = False
-    # The names, or starts of names, of the files that it lacks because the feed set them aside.
-    spared: Sequence[str] = ()
+    # The files that the live feed could not get.
+    unfetched: Sequence[InputProblem] = ()
     # What a live feed says of this download.
     fetched: FeedRead | None = None
 
@@ -75,13 +81,14 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
     """Several processes may read into one intake at once, since each only adds rows."""
     store = run.store
     if delivery.snapshot:
-        intake.snapshots.setdefault(delivery.feed, FeedSnapshot()).include(FeedSnapshot(spared=[*delivery.spared]))
+        intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
     feed_read = None
     if delivery.snapshot or delivery.fetched:
         feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
         feed_read.include(delivery.fetched or FeedRead(snapshot=True))
-    label = ReadContext(intake.id, run.id, delivery.feed, delivery.source)
-    bad_records = BadRecords(store, label) if delivery.downloaded else None
+    label = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
+    record_problems(store, intake, [problem_row(label, file.name, now(), file) for file in delivery.unfetched])
+    bad_records = BadRecords(store, delivery.feed) if delivery.downloaded else None
     read_before = report.read
     for read in read_all(run, label, delivery.files):
         _store(store, read)
@@ -90,28 +97,26 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
             for share in read.shares:
                 feed_read.include(share)
         for name, day in read.epss_days:
-            if cause := set_aside(store, intake, name, day, report):
-                read.rejections.append(rejection_row(label, delivery.feed, name, now(), Rejection(name, cause)))
-        singles = bad_records.take_from(read) if bad_records else []
-        record_rejections(store, intake, read.rejections + singles, () if delivery.retry else _files_read(read))
+            if cause := offer_epss_day(store, intake, name, day, report):
+                read.problems.append(problem_row(label._replace(feed=EPSS_FEED), name, now(), rejected(name, cause)))
+        if bad_records:
+            bad_records.include(read)
+        note_files_read(store, intake, () if delivery.retry else _files_read(read))
+        record_problems(store, intake, read.problems)
         note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:
             intake.snapshots.setdefault(feed, FeedSnapshot()).include(
                 FeedSnapshot(edition, edition if complete else "")
             )
         if delivery.snapshot:
-            snapshot = intake.snapshots[delivery.feed]
-            snapshot.include(unreadable([row.name for row in read.rejections if row.feed == delivery.feed]))
-            snapshot.include(unreadable([file.name for file in read.skipped if file.skip and file.skip.doubtful]))
             roots = {*read.roots_with_advisories, *(file.root for file in read.skipped)} - {""}
-            snapshot.include(FeedSnapshot(blank_files=read.blank_files, roots=sorted(roots)))
+            intake.snapshots[delivery.feed].include(FeedSnapshot(roots=sorted(roots)))
         report.read += len(read.arrivals)
-        report.reject(read.rejections)
+        report.reject([row for row in read.problems if row.kind == "rejected" and not row.records])
         report.warn(read.warnings)
         report_progress("Reading records", report.read)
     if bad_records:
-        whole = intake.snapshots[delivery.feed] if delivery.snapshot else None
-        bad_records.conclude(report.read - read_before, whole, report)
+        bad_records.conclude(intake, report.read - read_before, delivery.snapshot, report)
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
@@ -133,8 +138,8 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
     with editing_state(store) as state:
         if not state.intake or state.intake.id != intake.id:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
-        state.coverage_changed |= record_reads(store, intake)
-        intake.reads = {}
+        state.coverage_changed |= record_reads(store, intake) | settle_problems(store, intake) | intake.has_problems
+        intake.reads, intake.mended, intake.superseded = {}, [], []
         state.intake = intake
 
 

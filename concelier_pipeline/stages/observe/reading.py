@@ -4,20 +4,22 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import groupby
-from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from concelier_pipeline.feeds.live.record_files import with_its_record
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.mirror_summary import read_mirror_summary
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched, by_size
-from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY
-from concelier_pipeline.model.epss import EpssDay
+from concelier_pipeline.model.epss import EPSS_FEED, EpssDay
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.reading import EMPTY_FILE, InputFile, Reading, Rejection
+from concelier_pipeline.model.problems import EMPTY_FILE, InputProblem
+from concelier_pipeline.model.reading import InputFile, Reading
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.queries.coverage import contents_of
-from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
+from concelier_pipeline.stages.observe.rows import Arrived, ReadContext, arrival_row, observation_row, problem_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import compress
@@ -25,11 +27,10 @@ from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import FeedRead
 from concelier_pipeline.store.tables import (
     OBSERVATIONS,
-    OPEN,
     PATHS_FEED,
     ArrivalRow,
     ObservationRow,
-    RejectionRow,
+    ProblemRow,
     UpstreamRow,
 )
 
@@ -45,18 +46,12 @@ _LARGE_FILE = 16 << 20
 _BATCHES_A_COMMIT = 4
 
 
-class ReadContext(NamedTuple):
-    intake: str
-    run_id: str
-    feed: str
-    source: str | None
-
-
 @dataclass
 class ReadResult:
     observations: list[tuple[ObservationRow, UpstreamRow]] = field(default_factory=list)
     arrivals: list[ArrivalRow] = field(default_factory=list)
-    rejections: list[RejectionRow] = field(default_factory=list)
+    # The rejections, and the skipped files that may stand where advisories should be.
+    problems: list[ProblemRow] = field(default_factory=list)
     # The feed, date and completeness of each catalogue.
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
     # Each with its file's name.
@@ -65,8 +60,6 @@ class ReadResult:
     warnings: list[str] = field(default_factory=list)
     # Without their bytes, and each with its cause.
     skipped: list[InputFile] = field(default_factory=list)
-    # The base names of those that were opened.
-    blank_files: list[str] = field(default_factory=list)
     # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
     roots_with_advisories: list[str] = field(default_factory=list)
     # What the files tell of their feed's coverage.
@@ -118,12 +111,15 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
             continue
         reading = read_file(file, label.source)
         observations += [record.observation for record in reading.records]
-        if reading.skip:
-            read.skipped.append(InputFile(file.name, skip=reading.skip, root=file.root))
-            read.blank_files += [base_name(file.name)] if file.data else []
-        else:
+        for problem in _problems(label, file, reading):
+            if problem.is_skip:
+                read.skipped.append(InputFile(file.name, problem=problem, root=file.root))
+            if problem.blocks_removals or problem.records:
+                context = label._replace(feed=_feed_of(label, file, reading))
+                read.problems.append(problem_row(context, file.name, at, problem, _ends_its_file(problem, file)))
+        if not reading.skip:
             roots.add(file.root)
-            _include(read, label, store.tenant, file.name, at, reading)
+            _include(read, label, store.tenant, file, at, reading)
     if label.feed != PATHS_FEED:
         broken = any(file.error and file.error != EMPTY_FILE for file in files)
         read.shares.append(FeedRead(broken=broken, contents=contents_of(observations)))
@@ -135,10 +131,26 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
     return read
 
 
-def _include(read: ReadResult, label: ReadContext, tenant: str, name: str, at: str, reading: Reading) -> None:
-    feed, edition, latest = label.feed, "", latest_sane_date(at)
+def _problems(label: ReadContext, file: InputFile, reading: Reading) -> list[InputProblem]:
+    problems = [replace(reading.skip, name=file.name)] if reading.skip else reading.rejections
+    return [with_its_record(label.feed, file.name, problem) for problem in problems] if label.downloaded else problems
+
+
+def _ends_its_file(problem: InputProblem, file: InputFile) -> bool:
+    """Tells whether the problem is with a last line that has no line end, as in a file that was cut short."""
+    return problem.name != file.name and not problem.data.endswith(b"\n") and file.data.endswith(problem.data)
+
+
+def _feed_of(label: ReadContext, file: InputFile, reading: Reading) -> str:
+    """KEV's catalogues and EPSS's files belong to those feeds, however they come."""
+    if reading.catalogue:
+        return f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
+    return EPSS_FEED if not reading.records and epss.recognises(file.data) else label.feed
+
+
+def _include(read: ReadResult, label: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading) -> None:
+    name, feed, edition, latest = file.name, _feed_of(label, file, reading), "", latest_sane_date(at)
     if catalogue := reading.catalogue:
-        feed = f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
         edition = catalogue.released_at or _UNDATED
         read.catalogues.append((feed, edition, catalogue.complete))
         if edition > latest:
@@ -151,25 +163,8 @@ def _include(read: ReadResult, label: ReadContext, tenant: str, name: str, at: s
         if row.modified_at and row.modified_at > latest:
             read.warnings.append(_misdated(row.advisory_id, row.modified_at))
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
-    read.rejections += [rejection_row(label, feed, name, at, refused) for refused in reading.rejections]
     if reading.epss:
         read.epss_days.append((name, reading.epss))
-
-
-def rejection_row(label: ReadContext, feed: str, file: str, at: str, refused: Rejection) -> RejectionRow:
-    return RejectionRow(
-        id=sha256_hex(f"{feed}\t{label.source}\t{refused.name}\t".encode() + refused.data)[:24],
-        file=file,
-        name=refused.name,
-        cause=refused.cause,
-        source=label.source or refused.source,
-        feed=feed,
-        source_override=label.source,
-        at=at,
-        intake=label.intake,
-        open=OPEN,
-        data=compress(refused.data),
-    )
 
 
 def _misdated(name: str, date: str) -> str:

@@ -14,7 +14,7 @@ from concelier_pipeline.model.reading import InputFile, Record
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
-from concelier_pipeline.stages.observe.rejections import close_rejections
+from concelier_pipeline.stages.observe.problems import close_problems, complete_problem
 from concelier_pipeline.stages.observe.revisions import last_revisions
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.observe.taking_back import taken_back_copies
@@ -29,11 +29,11 @@ from concelier_pipeline.store.tables import (
     OBSERVATIONS,
     OPEN,
     PATHS_FEED,
-    REJECTIONS,
+    PROBLEMS,
     SETTLED,
     UPSTREAM,
     ObservationRow,
-    RejectionRow,
+    ProblemRow,
     UpstreamRow,
 )
 
@@ -107,8 +107,8 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
     finish_intake(run, report)
     for ids in batched(mended, PAGE_SIZE):
         # One that this intake refused again stays open.
-        earlier = store.select(REJECTIONS, ["id"], OneOf("id", ids), NoneOf("intake", [intake.id]))
-        close_rejections(store, [rejection_id for (rejection_id,) in earlier], SETTLED)
+        earlier = store.select(PROBLEMS, ["id"], OneOf("id", ids), NoneOf("intake", [intake.id]))
+        close_problems(store, [rejection_id for (rejection_id,) in earlier], SETTLED)
     with editing_state(store) as state:
         state.reader_version = READER_VERSION
 
@@ -141,9 +141,10 @@ def _is_misdated(row: ObservationRow) -> bool:
 def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
     """Gives the rejections that now read whole, to be closed once their records are chosen."""
     mended: list[str] = []
-    for page in pages(run.store, REJECTIONS, size=20):
+    for page in pages(run.store, PROBLEMS, size=20):
         # A feed's settled file was replaced by a later one. A plain path may have been reused for other records.
         for row in (row for row in page if row.open == OPEN or (row.open == SETTLED and row.feed == PATHS_FEED)):
+            complete_problem(run.store, row)
             reading = read_file(InputFile(row.name, decompress(row.data)), row.source_override)
             if files := [InputFile(row.name, r.upstream) for r in reading.records if not _overtaken(run.store, r, row)]:
                 read_delivery(run, intake, InputBatch(files, row.feed, source=row.source_override, retry=True), report)
@@ -152,7 +153,7 @@ def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
     return mended
 
 
-def _overtaken(store: Store, record: Record, rejection: RejectionRow) -> bool:
+def _overtaken(store: Store, record: Record, rejection: ProblemRow) -> bool:
     """Whether the record has since been removed or got a newer copy. The rejected copy must not undo that."""
     observation = record.observation
     for last in last_revisions(store, [record_key(observation.source, observation.advisory_id)]).values():

@@ -3,17 +3,30 @@
 import zlib
 from typing import NamedTuple
 
+from concelier_pipeline.feeds.live.record_files import as_in_file_name
+from concelier_pipeline.formats.clues import clues_in
 from concelier_pipeline.linking.membership import node_of
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.identity import search_keys
 from concelier_pipeline.snapshot.view import unpack_node
-from concelier_pipeline.store.packing import pack, pack_observation
-from concelier_pipeline.store.tables import PATHS_FEED, ArrivalRow, ObservationRow
+from concelier_pipeline.store.packing import compress, pack, pack_observation
+from concelier_pipeline.store.tables import OPEN, PATHS_FEED, ArrivalRow, ObservationRow, ProblemRow
+
+
+class ReadContext(NamedTuple):
+    intake: str
+    run_id: str
+    feed: str
+    # The source that the user gave with `--source`.
+    source: str | None
+    # A live feed downloaded the files, and so knows which record each of them holds.
+    downloaded: bool = False
 
 
 class Arrived(NamedTuple):
@@ -79,4 +92,30 @@ def arrival_row(
         stub=row.stub,
         origin=origin,
         own_source=own_source,
+    )
+
+
+def problem_row(
+    context: ReadContext, file: str, at: str, problem: InputProblem, ends_its_file: bool = False
+) -> ProblemRow:
+    """The same problem with the same bytes always gets the same id, so a dismissal holds when it is met again."""
+    # An archive's name may have the day in it, so a bad record in one goes by its own id.
+    is_bad_record = problem.kind == "rejected" and problem.records
+    identity = as_in_file_name(f"{problem.records[0]}.json") if is_bad_record else f"{context.source}\t{problem.name}"
+    return ProblemRow(
+        id=sha256_hex(f"{context.feed}\t{identity}\t".encode() + problem.data)[:24],
+        file=file,
+        name=problem.name,
+        cause=problem.cause,
+        source=context.source or problem.source,
+        feed=context.feed,
+        source_override=context.source,
+        at=at,
+        intake=context.intake,
+        open=OPEN,
+        data=compress(problem.data),
+        kind=problem.kind,
+        blocks_removals=int(problem.blocks_removals),
+        records="\n".join(problem.records),
+        clues=canonical_json(clues_in(problem, ends_its_file)).decode(),
     )

@@ -6,7 +6,7 @@ for two copies of one record, and only the later would be kept.
 
 from concelier_pipeline.formats.reader import derive
 from concelier_pipeline.snapshot.view import View
-from concelier_pipeline.stages.observe.rejections import reject_arrivals
+from concelier_pipeline.stages.observe.problems import reject_arrivals
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import Compare, Store, get, pages, starting_with

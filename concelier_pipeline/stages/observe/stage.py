@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.mend_events import mend_events
-from concelier_pipeline.stages.observe.rejections import dismiss_rejections
+from concelier_pipeline.stages.observe.problems import dismiss_problems
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
 from concelier_pipeline.stages.observe.taking_back import plan, take_back
 from concelier_pipeline.stages.observe.vouching import adopt_earlier_feeds, take_back_reads
@@ -29,7 +29,7 @@ def observe(
         finish_intake(run, report)
         adopt_earlier_feeds(run)
         if dismiss:
-            report.dismissed = dismiss_rejections(run.store, dismiss)
+            report.dismissed = dismiss_problems(run.store, dismiss)
         if to_choose_again is not None:
             finish_replay(run, to_choose_again, report)
         # Coverage goes before the records do, so that a kill between the two cannot leave it claiming too much.

@@ -11,9 +11,9 @@ from concelier_pipeline.model.linkset import KINDS
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.overview import Overview
+from concelier_pipeline.queries.problems import count_open_rejections
 from concelier_pipeline.queries.search.filters import Search, search_of_pairs
 from concelier_pipeline.queries.search.finding import Found, search
-from concelier_pipeline.queries.unread import count_open_rejections
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_day, epss_of

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.queries.unread import open_rejections
+from concelier_pipeline.queries.problems import open_problems
 from concelier_pipeline_tests.formats.samples import cve5, nvd
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.feed_servers import (
@@ -33,7 +33,7 @@ def publish_baseline(service, moment, numbers, spoiled=None):
 
 def unread(feeds):
     with feeds.pipeline.store() as store:
-        return [base_name(one.name) for one in open_rejections(store)]
+        return [base_name(one.name) for one in open_problems(store, "rejected")]
 
 
 def current(feeds):
@@ -142,6 +142,5 @@ def test_the_run_exits_0_and_status_and_match_name_what_is_missing(service):
     assert (ran["observations"]["added"], ran["observations"]["rejected"], ran["problems"]) == (20, 1, [])
     assert "GHSA-20.json: OSV record: `schema_version`" in ran["warnings"][0]
     assert "GHSA-20.json" in concelier("status").stdout
-    notice = "The feed osv:npm has set files aside, so some flaws may be missing; see `concelier status`."
-    assert notice in concelier_json("match", "pkg:npm/other@1.0.0")["notices"]
-    assert notice not in concelier_json("match", "pkg:pypi/other@1.0.0")["notices"]
+    [gap] = concelier_json("match", "pkg:npm/other@1.0.0", "pkg:npm/widget@3.0.0")["unchecked"]
+    assert (gap["component"], "GHSA-20.json" in gap["reason"]) == ("pkg:npm/widget@3.0.0", True)

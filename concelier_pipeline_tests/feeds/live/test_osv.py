@@ -25,7 +25,7 @@ def feed(feeds, service):
 
 def test_only_what_changed_is_fetched_whatever_its_date(feeds, service, feed):
     assert feeds.sync(feed) == {}
-    assert service.statuses == [304]
+    assert service.statuses == [404, 304]
     service.paths()
     publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=25), osv("ALSA-2099:7", day=1)])
     assert feeds.sync(feed) == {"added": 1, "revised": 1}

@@ -13,7 +13,7 @@ from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.snapshot import linkset_rows
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.mongo import contract
-from concelier_pipeline.store.tables import EVENTS, REJECTIONS
+from concelier_pipeline.store.tables import EVENTS, PROBLEMS
 from concelier_pipeline_tests.formats.samples import without
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier
@@ -82,7 +82,7 @@ def test_a_record_too_large_to_link_is_set_aside_by_name(limit, cause, pipeline,
     (path := tmp_path / "kernel.json").write_text(json.dumps(erratum(dict.fromkeys(range(1, 31), KERNEL))))
     pipeline.run(path, osv("GHSA-1", cve(1)))
     with pipeline.store() as store:
-        [rejection] = store.find(REJECTIONS)
+        [rejection] = store.find(PROBLEMS)
     assert rejection.name == str(path)
     assert "too large to link" in rejection.cause
     assert cause in rejection.cause

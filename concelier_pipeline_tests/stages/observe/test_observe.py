@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.stages.observe import choose
-from concelier_pipeline.store.tables import OBSERVATIONS, REJECTIONS
+from concelier_pipeline.store.tables import OBSERVATIONS, PROBLEMS
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 
@@ -82,9 +82,9 @@ def test_a_bad_file_is_kept_with_its_cause_until_it_comes_again_whole(pipeline):
     assert (ran.observed.added, ran.observed.rejected, ran.observed.skipped) == (1, 1, 1)
     assert ran.observed.rejections[0].startswith("a.json: ")
     with pipeline.store() as store:
-        assert [row.open for row in store.find(REJECTIONS)] == [1]
+        assert [row.open for row in store.find(PROBLEMS)] == [1]
         pipeline.run(InputFile("a.json", whole))
-        assert [row.open for row in store.find(REJECTIONS)] == [0]
+        assert [row.open for row in store.find(PROBLEMS)] == [0]
 
 
 def test_a_source_override_makes_another_record(pipeline):

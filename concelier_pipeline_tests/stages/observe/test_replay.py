@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.linking import conflicts
 from concelier_pipeline.model.observation import READER_VERSION
-from concelier_pipeline.model.reading import Reading, Record, Rejection
+from concelier_pipeline.model.problems import rejected
+from concelier_pipeline.model.reading import Reading, Record
 from concelier_pipeline.stages.link import build as link
 from concelier_pipeline.stages.observe import reading, replay
-from concelier_pipeline.store.tables import REJECTIONS
+from concelier_pipeline.store.tables import PROBLEMS
 from concelier_pipeline_tests.support.records import cve, osv
 
 A = cve(1)
@@ -42,17 +43,17 @@ def test_a_replay_links_by_the_mended_reading_and_emits_no_observation_event(pip
 
 
 def test_a_replay_reads_what_was_rejected(pipeline):
-    with faulty_reader(lambda file, _: Reading(rejections=[Rejection(file.name, "a fault of ours", file.data)])):
+    with faulty_reader(lambda file, _: Reading(rejections=[rejected(file.name, "a fault of ours", file.data)])):
         pipeline.run(osv("GO-1"), source="mirror")
     ran = pipeline.run(replay=True)
     assert (ran.observed.added, ran.emitted.emitted) == (1, 1)
     assert pipeline.show("GO-1")["source"] == "mirror"
     with pipeline.store() as store:
-        assert [row.open for row in store.find(REJECTIONS)] == [0]
+        assert [row.open for row in store.find(PROBLEMS)] == [0]
 
 
 def test_a_rejected_copy_read_late_does_not_displace_the_edit_that_followed_it(pipeline):
-    with faulty_reader(lambda file, _: Reading(rejections=[Rejection(file.name, "a fault of ours", file.data)])):
+    with faulty_reader(lambda file, _: Reading(rejections=[rejected(file.name, "a fault of ours", file.data)])):
         pipeline.run([osv("GO-1", summary="first"), osv("GO-2")])
     # The same file name, with other content.
     pipeline.run(osv("GO-1", summary="edited"))

@@ -8,7 +8,7 @@ import zstandard
 
 from concelier_pipeline import Advisories
 from concelier_pipeline.model.errors import NotFoundError
-from concelier_pipeline.queries.unread import open_rejections, skipped_files
+from concelier_pipeline.queries.problems import open_problems, skipped_files
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline_tests.formats import samples
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -25,7 +25,7 @@ def as_lines(records):
 
 def rejected(pipeline):
     with pipeline.store() as store:
-        return {one.name.rpartition("/")[2]: one.cause for one in open_rejections(store)}
+        return {one.name.rpartition("/")[2]: one.cause for one in open_problems(store, "rejected")}
 
 
 def skipped(pipeline):

@@ -1,0 +1,59 @@
+"""Tells which record a bad file or entry in a live feed's download stands for."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from concelier_pipeline.model.origins import base_name
+from concelier_pipeline.model.problems import InputProblem
+
+# By kind of feed, the names in its archives of the files that hold one record, and are named after it.
+_RECORD_FILES = {
+    "osv": re.compile(r"[a-z_]*[A-Z]\w*-.+\.json"),
+    "cve": re.compile(r"CVE-[0-9]{4}-[0-9]+\.json"),
+    "csaf": re.compile(r".+\.json"),
+}
+_NVD_ID = re.compile(rb'"id"\s*:\s*"(CVE-[0-9]{4}-[0-9]{4,19})"')
+_UNSAFE = re.compile(r"[^a-z0-9+-]+")
+
+
+def with_its_record(feed: str, file: str, problem: InputProblem) -> InputProblem:
+    """Names the record, where the problem is known to be with just one. Such a problem does not block removals.
+
+    A record's file that holds no advisory is rejected, and not skipped.
+    """
+    kind, is_entry = feed.partition(":")[0], problem.name != file
+    if is_entry and kind == "nvd" and (found := _NVD_ID.search(problem.data)):
+        record = found[1].decode()
+        return replace(problem, name=f"{file}#{record}", records=(record,), blocks_removals=False)
+    is_record_file = "!" in file and kind in _RECORD_FILES and _RECORD_FILES[kind].fullmatch(base_name(file))
+    if is_entry or not is_record_file or problem.data.lstrip().startswith(b"["):
+        return problem
+    return replace(problem, kind="rejected", records=(record_in_file(file),), blocks_removals=False)
+
+
+def record_in_file(name: str) -> str:
+    """Returns the id of the record that a feed keeps in a file of this name."""
+    return base_name(name).removesuffix(".json")
+
+
+def as_in_file_name(advisory_id: str) -> str:
+    """Spells an id as CSAF does in a file's name, so that an id and a file's name can be compared."""
+    return _UNSAFE.sub("_", advisory_id.lower())
+
+
+class UnreadRecords:
+    """Tells whether a record is among those that some problems stand for."""
+
+    def __init__(self, problems: Iterable[InputProblem]) -> None:
+        records = {record for problem in problems for record in problem.records}
+        self._ids = {as_in_file_name(record) for record in records if not record.endswith("*")}
+        self._prefixes = tuple(as_in_file_name(record[:-1]) for record in records if record.endswith("*"))
+
+    def __bool__(self) -> bool:
+        return bool(self._ids or self._prefixes)
+
+    def has(self, advisory_id: str) -> bool:
+        spelled = as_in_file_name(advisory_id)
+        return spelled in self._ids or spelled.startswith(self._prefixes)
