@@ -1,15 +1,16 @@
 """What a record of any format says of its packages, as entries of OSV's `affected`."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 from urllib.parse import unquote
 
 from concelier_pipeline.formats import osv_shape
 from concelier_pipeline.formats.fields import Json
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.databases import DATABASES
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, ecosystem_of
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_family, ecosystem_of, identify
 from concelier_pipeline.packages.interval_spans import bound_key
-from concelier_pipeline.packages.releases import ROLLING, stated_base
+from concelier_pipeline.packages.releases import ROLLING, codename_of, stated_base
 from concelier_pipeline.packages.statements import spelled_versions, timeline_of
 from concelier_pipeline.packages.timeline import AFTER, Cut, Says
 from concelier_pipeline.packages.versions import scheme_of
@@ -17,6 +18,7 @@ from concelier_pipeline.packages.versions import scheme_of
 _BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
 # By distribution, how OSV spells a release, where that is not the bare number.
 _RELEASES = {"Alpine": "v{}", "Red Hat": "enterprise_linux:{}"}
+_SOURCE_PURLS = frozenset({"Alpaquita", "Alpine", "BellSoft Hardened Containers", "Debian"})
 
 
 class NotExpressibleError(ValueError):
@@ -48,7 +50,24 @@ def why_incomplete(entries: Sequence[Affected]) -> str | None:
 
 def package_of(entry: Affected) -> Json:
     """Raises NotExpressibleError."""
-    return {"ecosystem": _ecosystem(entry), "name": _name(entry)} | ({"purl": entry.purl} if entry.purl else {})
+    package = {"ecosystem": _ecosystem(entry), "name": _name(entry)}
+    return package | ({"purl": purl} if (purl := purl_of(**package) or entry.purl) else {})
+
+
+def purl_of(ecosystem: str, name: str) -> str | None:
+    """Returns the purl that OSV.dev gives a package. A vendor's rebuild has none, or it would pass for the original."""
+    if not (package := identify(ecosystem, name, None)) or not package.purl:
+        return None
+    family = ecosystem.partition(":")[0]
+    qualifiers = ["arch=source"] if family in _SOURCE_PURLS else []
+    if family == "Debian" and (release := package.release.partition(":")[0]):
+        qualifiers.append(f"distro={codename_of('debian', release)}")
+    return f"{package.purl}?{'&'.join(qualifiers)}" if qualifiers else package.purl
+
+
+def git_ranges_last(ranges: list[Any]) -> list[Any]:
+    """OSV-Scanner stops reading an entry's ranges at the first one of commits."""
+    return sorted(ranges, key=lambda stated: isinstance(stated, dict) and stated.get("type") == "GIT")
 
 
 def _ecosystem(entry: Affected) -> str:
@@ -66,6 +85,9 @@ def _ecosystem(entry: Affected) -> str:
         return f"{name}:{':'.join(variant[:2])}::{':'.join(variant[2:])}".rstrip(":")
     if not (base := stated_base(ecosystem.partition("/")[0], entry.release, list(entry.versions))):
         return name
+    if name == "Red Hat" and base.isdecimal() and int(base[:9]) >= 8:
+        # OSV-Scanner asks for every package of the system under the name in /etc/os-release, and compares it exactly.
+        return f"Red Hat:enterprise_linux:{base}::baseos"
     is_long_term = name == "Ubuntu" and base.endswith(".04") and base[-4:-3] in "02468"
     return f"{name}:{_RELEASES.get(name, '{}').format(base)}" + ":LTS" * is_long_term
 
@@ -88,7 +110,7 @@ def _as_stated(entries: Sequence[Affected]) -> Json | None:
     ]
     versions = [version for one in entries for version in one.versions]
     is_osv = osv_shape.fits(ranges, list[osv_shape.Range])
-    return _without_empty({"ranges": ranges, "versions": versions}) if is_osv else None
+    return _without_empty({"ranges": git_ranges_last(ranges), "versions": versions}) if is_osv else None
 
 
 def _from_timeline(entries: Sequence[Affected]) -> Json:

@@ -6,12 +6,20 @@ from urllib.parse import quote
 
 from concelier_pipeline.formats import osv_shape
 from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of, why_incomplete
+from concelier_pipeline.formats.osv_entries import (
+    NotExpressibleError,
+    entry_of,
+    git_ranges_last,
+    purl_of,
+    why_incomplete,
+)
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.observation import Affected, Observation, Statements
-from concelier_pipeline.packages.identity import identify
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, identify
 from concelier_pipeline.packages.statements import by_package
 
+# OSV.dev's folder for the records that name no package.
+NO_ECOSYSTEM_FOLDER = "[EMPTY]"
 _SEVERITY_TYPES = {"cvssv2": "CVSS_V2", "cvssv3": "CVSS_V3", "cvssv4": "CVSS_V4"}
 _REFERENCE_TYPES = {"fix": "FIX", "patch": "FIX", "advisory": "ADVISORY", "vendor-advisory": "ADVISORY"}
 _UNSAFE = re.compile(r"[^A-Za-z0-9._~:/?@!$&'()*+,;=%-]|%(?![0-9A-Fa-f]{2})")
@@ -24,8 +32,36 @@ class Written(NamedTuple):
     left_out: list[tuple[str, str]]
 
 
-def as_osv(observation: Observation, upstream: Json | None, osv_id: str, arrived_at: str) -> Written:
-    """`upstream` is the record itself, if that is OSV."""
+def is_served(observation: Observation) -> bool:
+    """A record of another format is converted only if it names a package."""
+    return observation.format == "osv" or any(entry.key for entry in observation.everything().affected)
+
+
+def folders_of(observation: Observation) -> set[str]:
+    """Returns the folders of a mirror that the record belongs in, whichever of its entries OSV can express."""
+    folders = set(observation.ecosystems).intersection(OSV_ECOSYSTEMS)
+    if observation.format != "osv":
+        return folders
+    has_commits_alone = any(
+        entry.ecosystem in (None, "GIT") and not entry.key for entry in observation.general.affected
+    )
+    return folders | {"GIT"} if has_commits_alone else folders or {NO_ECOSYSTEM_FOLDER}
+
+
+def as_removed(osv_id: str, at: str) -> Json:
+    """Returns the notice that replaces a record. It repeats nothing of the record, which may have been a mistake."""
+    return {
+        "schema_version": osv_shape.SCHEMA_VERSION,
+        "id": osv_id,
+        "modified": at,
+        "withdrawn": at,
+        "summary": "This record was removed.",
+        "affected": [],
+    }
+
+
+def as_osv(observation: Observation, upstream: Json | None, osv_id: str, published_at: str) -> Written:
+    """`upstream` is the record itself, if that is OSV. `published_at` is when the tenant published this copy."""
     stated, everything = upstream or {}, observation.everything()
     record = {name: stated[name] for name, shape in osv_shape.FIELDS.items() if osv_shape.fits(stated.get(name), shape)}
     if missing := [name for name in osv_shape.FIELDS if name not in record and (stated.get(name) or not upstream)]:
@@ -36,11 +72,11 @@ def as_osv(observation: Observation, upstream: Json | None, osv_id: str, arrived
         record["database_specific"] = others | record.get("database_specific", {})
     if "references" in record:
         record["references"] = [one | {"url": uri} for one in record["references"] if (uri := _as_uri(one["url"]))]
-    record.setdefault("modified", observation.published_at or arrived_at)
     if observation.status == "active":
         record.pop("withdrawn", None)
     else:
-        record.setdefault("withdrawn", record["modified"])
+        record.setdefault("withdrawn", record.get("modified") or observation.published_at or published_at)
+    record["modified"] = published_at
     if osv_id != observation.advisory_id:
         record["aliases"] = list(dict.fromkeys([observation.advisory_id, *record.get("aliases", ())]))
     entries, left_out = _entries(stated.get("affected"), everything.affected, bool(upstream))
@@ -102,20 +138,24 @@ def _entries(stated: object, read: tuple[Affected, ...], is_osv: bool) -> tuple[
 
 
 def _mended(entry: Json) -> Json:
-    """As OSV.dev does, PyPI's names are normalised: pip-audit finds no fix under any other spelling."""
     mended = {name: value for name, value in entry.items() if value is not None}
     package, ranges = mended.get("package"), mended.get("ranges")
-    if (
-        isinstance(package, dict)
-        and package.get("ecosystem") == "PyPI"
-        and isinstance(name := package.get("name"), str)
-    ):
-        mended["package"] = package | {
-            "name": known.key.partition(":")[2] if (known := identify("PyPI", name, None)) else name
-        }
+    if isinstance(package, dict) and all(isinstance(package.get(key), str) for key in ("ecosystem", "name")):
+        mended["package"] = _mended_package(package)
     if isinstance(ranges, list):
         # Commits play no part for a package, and are often cut short, which the schema forbids.
         is_git = [isinstance(one, dict) and one.get("type") == "GIT" for one in ranges]
         kept = [one for one, git in zip(ranges, is_git, strict=True) if not git or osv_shape.fits(one, osv_shape.Range)]
-        mended["ranges"] = kept if kept or mended.get("versions") or not package else ranges
+        mended["ranges"] = git_ranges_last(kept if kept or mended.get("versions") or not package else ranges)
     return mended
+
+
+def _mended_package(package: Json) -> Json:
+    """Does as OSV.dev does, since clients rely on it.
+
+    pip-audit finds no fix unless a PyPI name is normalised, and Dependency-Track skips a package that has no purl.
+    """
+    if package["ecosystem"] == "PyPI" and (known := identify("PyPI", package["name"], None)):
+        package = package | {"name": known.key.partition(":")[2]}
+    purl = package.get("purl") or purl_of(package["ecosystem"], package["name"])
+    return package | {"purl": purl} if purl else package

@@ -3,31 +3,34 @@
 import shutil
 import zipfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 
 from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.osv_writer import NO_ECOSYSTEM_FOLDER, folders_of
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY, MirrorCoverage
 from concelier_pipeline.model.licences import credit_for
-from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.shapes import WritesEveryKey
-from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.operations.mirror_folder import SCANNER_FOLDERS, replacing_mirror
 from concelier_pipeline.packages.databases import id_prefix
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
+from concelier_pipeline.packages.identity import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
+from concelier_pipeline.queries.osv.former import Former, all_former_records
 from concelier_pipeline.queries.osv.records import served_records
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.snapshot.catalog import Catalog
 
 _LINKSETS_AT_ONCE = 200
 _MOST_NAME_BYTES = 250
+
+# By ecosystem, the date and the id of each record.
+_Listings = dict[str, list[tuple[str, str]]]
 
 
 class Mirror(WritesEveryKey, frozen=True):
@@ -38,6 +41,8 @@ class Mirror(WritesEveryKey, frozen=True):
     not_covered: list[str]
     # How many statements about a package OSV cannot express.
     left_out: int
+    # How many records that earlier exports may have held are gone, and stand as withdrawn.
+    removed: int
 
     @property
     def notices(self) -> Iterator[str]:
@@ -52,7 +57,9 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
     """Call it inside `store.snapshot()`."""
     require_advisories(catalog)
     with replacing_mirror(folder.resolve(), catalog.store.address.home) as draft:
-        listings, credits, left_out = _write_records(catalog, draft)
+        formers = {former.osv_id: former for former in all_former_records(catalog)}
+        listings, credits, left_out = _write_records(catalog, draft, formers)
+        removed = _write_removals(draft, formers.values(), listings)
         for name, listing in listings.items():
             _write_archive(draft / name, sorted(osv_id for _, osv_id in listing))
             _write_listing(draft / name, listing)
@@ -64,8 +71,9 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
             for scanner in SCANNER_FOLDERS:
                 (draft / scanner / name).mkdir(parents=True)
                 shutil.copyfile(draft / name / "all.zip", draft / scanner / name / "all.zip")
-        not_covered = [name for name in not_covered if name not in ("GIT", "[EMPTY]")]
-        mirror = Mirror(credits.total(), {name: len(listings[name]) for name in names}, not_covered, len(left_out))
+        not_covered = [name for name in not_covered if name not in ("GIT", NO_ECOSYSTEM_FOLDER)]
+        sizes = {name: len(listings[name]) for name in names}
+        mirror = Mirror(credits.total(), sizes, not_covered, len(left_out), removed)
         (draft / "ecosystems.txt").write_text("".join(f"{name}\n" for name in names))
         (draft / "left-out.csv").write_bytes("".join(csv_chunks(("id", "package", "cause"), sorted(left_out))).encode())
         (draft / "LICENSES.txt").write_bytes(_licences(credits).encode())
@@ -76,33 +84,46 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
 
 
 def _write_records(
-    catalog: Catalog, draft: Path
-) -> tuple[dict[str, list[tuple[str, str]]], Counter[tuple[str, str]], list[tuple[str, str, str]]]:
-    """Gives each ecosystem's dates and ids, the number of records under each credit, and what is left out."""
-    listings: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    catalog: Catalog, draft: Path, formers: Mapping[str, Former]
+) -> tuple[_Listings, Counter[tuple[str, str]], list[tuple[str, str, str]]]:
+    """Returns each ecosystem's listing, the number of records under each credit, and what is left out."""
+    listings: _Listings = defaultdict(list)
     credits: Counter[tuple[str, str]] = Counter()
     left_out = []
     for rows in (rows for page in catalog.pages() for rows in batched(page, _LINKSETS_AT_ONCE)):
         for observation, record, unsaid in served_records(catalog, rows):
-            osv_id, text = record["id"], canonical_json(record)
+            osv_id = record["id"]
             if len(osv_id) > _MOST_NAME_BYTES:
                 unsaid = [("all", "the id is too long for a file's name")]
             elif record["affected"] or observation.format == "osv" or not unsaid:
                 credits[credit_for(id_prefix(observation) if observation.format == "osv" else observation.source)] += 1
-                for name in _ecosystems(record, observation):
-                    if not listings[name]:
-                        (draft / name).mkdir()
-                    (draft / name / f"{osv_id}.json").write_bytes(text)
-                    listings[name].append((parse_time(record["modified"]), osv_id))
+                # A record stays in a folder that an edit or a decision took it out of, to replace a reader's copy.
+                folders = folders_of(observation) | (formers[osv_id].folders if osv_id in formers else set())
+                packages = (entry["package"] for entry in record["affected"] if "package" in entry)
+                folders |= {package["ecosystem"].partition(":")[0] for package in packages}
+                _write_record(draft, record, folders or {NO_ECOSYSTEM_FOLDER}, listings)
             left_out += [(osv_id, *one) for one in unsaid]
         report_progress("Writing records", credits.total())
     return listings, credits, left_out
 
 
-def _ecosystems(record: Json, observation: Observation) -> set[str]:
-    """A record that a decision has emptied stays in its folder, so that a reader's earlier copy is replaced."""
-    named = {entry.get("package", {}).get("ecosystem", "GIT").partition(":")[0] for entry in record["affected"]}
-    return named | set(observation.ecosystems).intersection(OSV_ECOSYSTEMS) or {"[EMPTY]"}
+def _write_removals(draft: Path, formers: Iterable[Former], listings: _Listings) -> int:
+    """Returns how many there are."""
+    count = 0
+    for osv_id, folders, removal in formers:
+        if removal and folders and len(osv_id) <= _MOST_NAME_BYTES:
+            _write_record(draft, removal, folders, listings)
+            count += 1
+    return count
+
+
+def _write_record(draft: Path, record: Json, folders: set[str], listings: _Listings) -> None:
+    text = canonical_json(record)
+    for name in folders:
+        if not listings[name]:
+            (draft / name).mkdir()
+        (draft / name / f"{record['id']}.json").write_bytes(text)
+        listings[name].append((record["modified"], record["id"]))
 
 
 def _write_archive(folder: Path, ids: list[str]) -> None:

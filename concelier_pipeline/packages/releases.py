@@ -52,6 +52,12 @@ def base_release(distribution: str, text: str) -> str:
     return major if minor is None or distribution in _BY_MAJOR else f"{major}.{minor}"
 
 
+def codename_of(distribution: str, release: str) -> str:
+    """Returns `bookworm` for Debian's 12, and the release itself where it has no other name."""
+    names = _CODENAMES.get(distribution, {})
+    return release if release in names else next((name for name in names if names[name] == release), release)
+
+
 def ecosystem_release(distribution: str, suffix: str) -> str:
     """The release in what follows the first colon of an OSV ecosystem."""
     parts = [part for part in suffix.lower().split(":") if part and part != "lts"]

@@ -39,17 +39,25 @@ def ids(answer):
     return [one["id"] for one in answer.get("vulns", ())]
 
 
+def as_published(record):
+    """Takes out what the server adds to a source's record: the tenant's date, and each package's purl."""
+    affected = [stated | {"package": stated["package"] | {"purl": None}} for stated in record.get("affected", ())]
+    return record | {"modified": None, "affected": affected}
+
+
 def test_each_source_answers_with_its_own_record(tenant, ask):
     stated = cve_record(A, {"version": "0", "lessThan": "1.5.0", "versionType": "semver", "status": "affected"})
     tenant.run_whole(*RECORDS, stated, osv(A), distro("DSA-1-1", "Debian:12", "heron", "2-1", upstream=[A]))
-    assert ask("query", named("2.0.0")) == {"vulns": [RECORDS[1]]}
+    [found] = ask("query", named("2.0.0"))["vulns"]
+    assert as_published(found) == as_published(RECORDS[1])
     assert ids(ask("query", {"package": {"purl": "pkg:npm/widget@1.0.0"}})) == ["GHSA-a", "GO-1", f"x_cve-{A}"]
     assert len(ids(ask("query", named()))) == 3
     assert ids(ask("query", named("1-1", "heron", "Debian:12"))) == ["DSA-1-1"]
     assert ask("querybatch", {"queries": [named("2-1", "heron", "Debian:12"), named("2.0.0")]}) == {
-        "results": [{}, {"vulns": [{"id": "GO-1", "modified": RECORDS[1]["modified"]}]}]
+        "results": [{}, {"vulns": [{"id": "GO-1", "modified": found["modified"]}]}]
     }
-    assert (ask("vulns/GHSA-a"), ask(f"vulns/{A}")) == (RECORDS[0], osv(A))
+    for record in (RECORDS[0], osv(A)):
+        assert as_published(ask(f"vulns/{record['id']}")) == as_published(record)
     converted = ask(f"vulns/x_cve-{A}")
     assert converted["aliases"] == [A]
     assert converted["affected"][0]["ranges"][0]["events"] == [{"introduced": "0"}, {"fixed": "1.5.0"}]
@@ -63,6 +71,7 @@ def test_each_source_answers_with_its_own_record(tenant, ask):
         ({"package": {"purl": "pkg:generic/quill@1.0"}}, 9, "pkg:generic"),
         ({"package": {"purl": "pkg:oci/quill"}}, 9, "pkg:oci"),
         ({"commit": "a" * 40}, 9, "commit"),
+        (named("v1.0", "https://example.org/quill.git", "GIT"), 9, "tag"),
         (named("1.0", ecosystem="NPM"), 3, "ecosystems"),
         ({"package": {"purl": "pkg:npm/widget@1.0.0"}, "version": "1.0.0"}, 3, "both"),
         ({"package": {"purl": "pkg:npm/widget", "name": "widget"}}, 3, "both"),
@@ -94,8 +103,40 @@ def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(
     stated["containers"]["cna"]["affected"][0]["defaultStatus"] = "unaffected"
     tenant.run_whole(RECORDS[0], stated)
     Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="cve", why="Backported.")
-    assert ask("vulns/GHSA-a")["affected"] == RECORDS[0]["affected"]
+    assert as_published(ask("vulns/GHSA-a"))["affected"] == as_published(RECORDS[0])["affected"]
     assert ids(ask("query", named("4.1.0"))) == [A]
+
+
+def test_a_distribution_with_no_release_is_answered_from_all_its_releases(tenant, ask):
+    records = distro("DSA-1", "Debian:11", "heron", "1-2"), distro("DSA-2", "Debian:12", "heron", "2-2")
+    tenant.run(*records)
+    assert "as in Debian:12" in ask("query", named("1-1", "heron", "Debian"))["message"]
+    tenant.run_whole(*records)
+    by_purl = {"package": {"purl": "pkg:deb/debian/heron@1-1?arch=source"}}
+    queries = [by_purl, *(named(version, "heron", "Debian") for version in ("1-1", "2-1", "2-2", ""))]
+    both = ["DSA-1", "DSA-2"]
+    assert list(map(ids, ask("querybatch", {"queries": queries})["results"])) == [both, both, ["DSA-2"], [], both]
+
+
+def test_a_rebuild_is_asked_for_under_its_vendors_ecosystem(tenant, ask):
+    tenant.run_whole(*RECORDS, distro("ECHO-1", "Echo:npm", "widget", "9.0.0+echo.2"))
+    [found] = ask("query", named("9.0.0+echo.1", ecosystem="Echo:npm"))["vulns"]
+    assert found["affected"][0]["package"] == {"ecosystem": "Echo:npm", "name": "widget"}
+
+
+def test_a_null_field_is_one_that_is_left_out(tenant, ask):
+    tenant.run_whole(*RECORDS)
+    package = {"name": None, "ecosystem": None, "purl": "pkg:npm/widget@2.0.0"}
+    assert ids(ask("query", {"package": package, "version": None, "commit": None, "page_token": None})) == ["GO-1"]
+    assert ask("querybatch", {"queries": None}) == {}
+
+
+def test_a_removed_record_is_withdrawn(tenant, ask):
+    tenant.run_whole(*RECORDS)
+    tenant.run_whole(RECORDS[0], allow_removals=True)
+    assert "withdrawn" not in ask("vulns/GHSA-a")
+    removed = ask("vulns/GO-1")
+    assert (removed["affected"], removed["withdrawn"]) == ([], removed["modified"])
 
 
 def test_plain_files_answer_no_query_and_the_error_names_the_command(tenant, ask):
@@ -126,7 +167,7 @@ def test_decisions_apply(tenant, ask, common_home):
     assert ids(ask("query", named("1.0.0"))) == ["GHSA-a"]
     advisories.withdraw(A, "range-disagree", why="It was not.")
     [restored] = ask("query", named("2.0.0"))["vulns"]
-    assert restored["affected"] == RECORDS[1]["affected"]
+    assert as_published(restored) == as_published(RECORDS[1])
     assert restored["modified"] > overruled["modified"] > RECORDS[1]["modified"]
 
 

@@ -23,6 +23,7 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
 
 NO_VERSION = "the purl has no version"
+ADD_RELEASE = "add distro=RELEASE to the purl"
 _ADD_SOURCE = "add upstream=NAME to the purl"
 _NOT_RECORDED = "an earlier release published these advisories, and did not record which databases were whole"
 
@@ -159,7 +160,7 @@ class Gaps:
         if not self._extents.of(ecosystem, ""):
             return f"the tenant holds no advisory database for {ecosystem}; add it with {fetch}"
         if "/" in ecosystem and not release and ecosystem.partition("/")[2] not in ROLLING:
-            return f"the release of {name} is not named; add distro=RELEASE to the purl"
+            return f"the release of {name} is not named; {ADD_RELEASE}"
         if not extent:
             return f"the tenant holds no advisories for {name} {release}; if there are any, {fetch} adds them"
         if extent == "part":

@@ -12,15 +12,16 @@ from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named, rebuilt_ecosystem
+from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named, ecosystem_of, rebuilt_ecosystem
 from concelier_pipeline.packages.purls import join_purl, with_version
 from concelier_pipeline.packages.query import parse_query
 from concelier_pipeline.packages.releases import ecosystem_release
 from concelier_pipeline.packages.versions import sort_key
 from concelier_pipeline.queries.match.decided import StandingDecisions
-from concelier_pipeline.queries.match.gaps import NO_VERSION
-from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Extents
+from concelier_pipeline.queries.match.matching import match, require_advisories
 from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.queries.osv.former import former_records
 from concelier_pipeline.queries.osv.records import Served, homes_of, served_records
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -36,28 +37,29 @@ class NotCoveredError(UsageError):
     """An empty answer would read as clean."""
 
 
+# In protobuf's JSON, any field may be null, which means that it is left out.
 class QueriedPackage(Struct):
-    name: str = ""
-    ecosystem: str = ""
-    purl: str = ""
+    name: str | None = None
+    ecosystem: str | None = None
+    purl: str | None = None
 
 
 class Query(Struct):
     package: QueriedPackage | None = None
-    version: str = ""
-    commit: str = ""
-    page_token: str = ""
+    version: str | None = None
+    commit: str | None = None
+    page_token: str | None = None
     # OSV.dev takes both spellings.
-    pageToken: str = ""
+    pageToken: str | None = None
 
     @property
     def purl(self) -> str:
         package = self.package or QueriedPackage()
-        if self.commit:
-            raise NotCoveredError("this server knows no git history, and so cannot answer for a commit")
+        if self.commit or package.ecosystem == "GIT":
+            raise NotCoveredError("this server knows no git history, and so cannot answer for a commit or a tag")
         if package.purl and (package.name or package.ecosystem):
             raise UsageError("give a purl, or a name and an ecosystem, but not both")
-        purl = package.purl or _purl_of(package.ecosystem, package.name)
+        purl = package.purl or _purl_of(package.ecosystem or "", package.name or "")
         if parse_query(purl).version and self.version:
             raise UsageError("the version is given both in the purl and beside it")
         return with_version(purl, self.version) if self.version else purl
@@ -77,6 +79,22 @@ def _purl_of(ecosystem: str, name: str) -> str:
         release = variant[1]
     # In OSV, a distribution's package goes by the name that its flaws are filed under.
     return f"{join_purl(kind, f'{distribution}/{name}')}?upstream={quote(name, safe='')}&distro={quote(release)}"
+
+
+def _in_each_release(purl: str, extents: Extents) -> dict[str, bool]:
+    """Returns the purls to match, each with whether it must be checked.
+
+    OSV.dev answers a query that names no release of a distribution from all releases. So do we, if the tenant covers
+    the distribution. A release of which it has only some records then adds those, and fails no query.
+    """
+    package = parse_query(purl).package
+    ecosystem = ecosystem_of(package.key)
+    if package.release or "/" not in ecosystem or not extents.is_covered(ecosystem, ""):
+        return {purl: True}
+    start = f"{purl.partition('#')[0]}{'&' if '?' in purl else '?'}distro={ecosystem.partition('/')[2]}-"
+    releases = [release for held, release in extents.holdings if held == ecosystem and release]
+    purls = {start + quote(release): extents.is_covered(ecosystem, release) for release in releases}
+    return purls if any(purls.values()) else {purl: True}
 
 
 def _accusers(finding: Finding) -> list[tuple[str, str]]:
@@ -105,11 +123,17 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
         raise UsageError(f"a batch has at most {MOST_QUERIES:,} queries")
     purls = [query.purl for query in queries]
     try:
-        report = match(catalog, settings, purls, most_bytes=_MOST_FINDING_BYTES)
+        require_advisories(catalog)
     except NotFoundError as error:
         raise NotCoveredError(*error.args) from None
-    if gaps := [one for one in report.unchecked if one.reason != NO_VERSION]:
-        raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {gaps[0].reason}")
+    extents = Extents(catalog)
+    meant = {purl: _in_each_release(purl, extents) for purl in purls}
+    matched = list(dict.fromkeys(purl for of_query in meant.values() for purl in of_query))
+    needed = {purl for of_query in meant.values() for purl, must_be_checked in of_query.items() if must_be_checked}
+    report = match(catalog, settings, matched, most_bytes=_MOST_FINDING_BYTES)
+    if gaps := [gap for gap in report.unchecked if gap.reason != NO_VERSION and gap.component in needed]:
+        reason = gaps[0].reason.replace(ADD_RELEASE, f"name it after the ecosystem, as in Debian:12, or {ADD_RELEASE}")
+        raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {reason}")
     wanted = defaultdict(set)
     for finding in report.findings:
         wanted[finding.purl].update(_accusers(finding))
@@ -121,7 +145,8 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
     }
     found = []
     for query, purl in zip(queries, purls, strict=True):
-        after, records = query.page_token or query.pageToken, (served[one] for one in wanted[purl])
+        after = query.page_token or query.pageToken or ""
+        records = (served[record] for record in set().union(*(wanted[asked] for asked in meant[purl])))
         found.append(sorted((record for record in records if record["id"] > after), key=lambda record: record["id"]))
     return found
 
@@ -167,9 +192,10 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     """As at OSV.dev, letter case counts and an alias is not followed."""
     name, sources = unquote(osv_id), load_state(catalog.store).sources
     names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
-    rows = homes_of(catalog, list(filter(is_advisory_id, names)))
-    records = list(map(_answered, served_records(catalog, rows)))
-    if found := next((record for record in records if unquote(record["id"]) == name), None):
+    advisory_ids = list(filter(is_advisory_id, names))
+    records = list(map(_answered, served_records(catalog, homes_of(catalog, advisory_ids))))
+    removals = [former.removal for former in former_records(catalog, advisory_ids) if former.removal]
+    if found := next((record for record in (*records, *removals) if unquote(record["id"]) == name), None):
         return found
     others = f"; the same flaw is in: {', '.join(sorted(one['id'] for one in records)[:20])}" * bool(records)
     raise NotFoundError(f"no record has the id {osv_id[:300]!r}{others}")

@@ -26,7 +26,7 @@ router = APIRouter(prefix=PREFIX + "{tenant}/v1")
 
 
 class _Batch(Struct):
-    queries: list[protocol.Query] = []
+    queries: list[protocol.Query] | None = None
 
 
 async def _tenant_in_path(request: Request, tenant: str) -> TenantReader:
@@ -51,7 +51,8 @@ async def osv_query(request: Request, reader: _Tenant) -> Response:
 
 @router.post("/querybatch")
 async def osv_query_batch(request: Request, reader: _Tenant) -> Response:
-    queries, settings = parse_struct(await read_body(request, _MAX_BODY_BYTES), _Batch).queries, reader.worker.settings
+    queries = parse_struct(await read_body(request, _MAX_BODY_BYTES), _Batch).queries or []
+    settings = reader.worker.settings
     return json_response(await reader.read(lambda store: protocol.query_batch(catalog_of(store), settings, queries)))
 
 
