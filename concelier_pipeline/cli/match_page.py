@@ -10,8 +10,8 @@ from rich.style import Style
 
 from concelier_pipeline.cli.conflict_lines import BAND_STYLES, decision_line
 from concelier_pipeline.cli.output import console, warn
-from concelier_pipeline.model.text import first_few, percent, printable
-from concelier_pipeline.queries.match.report import Coverage, Finding, MatchClaim, MatchReport, UnusedVex
+from concelier_pipeline.model.text import first_few, listed, percent, printable
+from concelier_pipeline.queries.match.report import Finding, MatchClaim, MatchReport, UnusedVex, Upgrade
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
@@ -30,7 +30,8 @@ def _count(number: int, noun: str) -> str:
 
 def _fixes(finding: Finding) -> str:
     """Each record's first fix above the version asked about. The JSON has them all."""
-    return ", ".join(dict.fromkeys(claim.next_fix for claim in finding.claims if claim.next_fix)) or "-"
+    claims = finding.owner_claims or finding.claims
+    return ", ".join(dict.fromkeys(claim.next_fix for claim in claims if claim.next_fix)) or "-"
 
 
 def _remarks(finding: Finding) -> str:
@@ -57,14 +58,15 @@ def _says(claim: MatchClaim) -> str:
     return verdict + "".join(f" ({note})" for note in notes if note)
 
 
-def _who(finding: Finding) -> list[str]:
+def _who(finding: Finding, with_verdict: bool = False) -> list[str]:
     sides: dict[str, dict[str, None]] = {}
     records = Counter(claim.source for claim in finding.claims)
     for claim in finding.claims:
         sides.setdefault(_says(claim), {})[claim.source if records[claim.source] == 1 else claim.advisory_id] = None
     for claim in finding.bundles:
         sides.setdefault("affected by this or another flaw that it bundles", {})[claim.advisory_id] = None
-    return [", ".join(names) + f": {says}" * (list(sides) != ["affected"]) for says, names in sides.items()]
+    with_verdict = with_verdict or list(sides) != ["affected"]
+    return [", ".join(names) + f": {says}" * with_verdict for says, names in sides.items()]
 
 
 def _rows(finding: Finding) -> Iterator[list[Segment]]:
@@ -87,10 +89,11 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
 
 
 def _judgments(finding: Finding) -> list[str]:
-    return [*map(decision_line, finding.decisions), *([finding.vex.in_words] if finding.vex else [])]
+    remarks = finding.packaging, finding.vex.in_words if finding.vex else None
+    return [*map(decision_line, finding.decisions), *filter(None, remarks)]
 
 
-def _table(groups: list[list[Finding]], targets: dict[str, str | None]) -> Iterator[list[Segment]]:
+def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
     """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
     headings = [_cell(heading, "dim") for heading in _HEADINGS]
     blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
@@ -103,9 +106,8 @@ def _table(groups: list[list[Finding]], targets: dict[str, str | None]) -> Itera
                 Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)
             )
             yield [Segment("  "), *chain.from_iterable(zip(cells, gaps, strict=True)), last]
-        if group[0].purl in targets:
-            to = targets[group[0].purl]
-            yield [_cell(f"  Upgrade to {to}" if to else "  No known version is free of flaws.", "bold")]
+        if upgrade := upgrades.get(group[0].purl):
+            yield [_cell(f"  {upgrade.in_words}", "bold")]
         yield []
 
 
@@ -130,9 +132,14 @@ def _summary(report: MatchReport) -> Segment:
 
 def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     yield [_cell("Suppressed", "bold")]
+    # All of the kernel's flaws in a package of headers have one reason, and share their lines.
+    alike: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for finding in findings:
-        yield [_cell(f"  {finding.advisory_id} in {finding.purl}")]
-        yield from ([_cell(f"    {line}", "dim")] for line in _judgments(finding))
+        upstream = [f"Upstream: {'; '.join(_who(finding, with_verdict=True))}"] if finding.owner_claims else []
+        alike.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
+    for (purl, reasons), flaws in alike.items():
+        yield [_cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
+        yield from ([_cell(f"    {line}", "dim")] for line in reasons)
     yield []
 
 
@@ -159,15 +166,6 @@ def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
     yield []
 
 
-def _basis(one: Coverage) -> str:
-    place = " ".join(filter(None, (one.ecosystem, one.release)))
-    held = f"{_count(one.records, 'record')} from {', '.join(one.sources)}" if one.records else "no records"
-    held += f", the newest of {one.newest}" if one.newest else ""
-    if one.extent == "part":
-        return f"Compared {place} with {held}, which may be only part of its database"
-    return f"Checked {place} against {held}" + "; covered on the tenant's own word" * (one.extent == "declared")
-
-
 def _lines(report: MatchReport) -> Iterator[list[Segment]]:
     yield from _table(report.by_package(), report.upgrade_of)
     if report.suppressed:
@@ -176,7 +174,7 @@ def _lines(report: MatchReport) -> Iterator[list[Segment]]:
         yield from _unused(report.unused_vex)
     if report.unchecked:
         yield from _unchecked(report)
-    yield from ([_cell(_basis(one), "dim")] for one in report.coverage)
+    yield from ([_cell(one.in_words, "dim")] for one in report.coverage)
     yield [_summary(report)]
 
 

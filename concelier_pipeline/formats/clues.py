@@ -13,7 +13,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.origins import base_name
 from concelier_pipeline.model.problems import Clues, InputProblem
-from concelier_pipeline.packages.cpes import parse_cpe
+from concelier_pipeline.packages.cpes import index_keys
 from concelier_pipeline.packages.identity import Package, identify, identify_collection, search_keys
 
 # Input that is larger than this, or names more packages, counts as being about all of its feed's ecosystems.
@@ -39,7 +39,7 @@ def clues_in(problem: InputProblem, ends_its_file: bool = False) -> Clues:
         return Clues()
     text = data.decode(json.detect_encoding(data), errors="replace").replace("\\/", "/")
     packages = list(islice(_packages(text), _MOST_PACKAGES + 1))
-    cpes = {cpe.key for name in _CPE.findall(text) if (cpe := parse_cpe(name.replace("\\\\", "\\")))}
+    cpes = index_keys(name.replace("\\\\", "\\") for name in _CPE.findall(text))
     if len(packages) + len(cpes) > _MOST_PACKAGES:
         return Clues()
     keys = search_keys(Affected(key=package.key) for package in packages if package)

@@ -22,7 +22,7 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     # The ids of the records that speak of the package.
     records: tuple[str, ...] = ()
     decisions: tuple[int, ...] = ()
-    suppressed_by: Literal["decision", "vex"] | None = None
+    suppressed_by: Literal["decision", "vex", "packaging"] | None = None
     # Of what suppresses it. For an unchecked ecosystem, `reason` is the cause.
     author: str | None = None
     reason: str | None = None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.cpes import ANY, Cpe, parse_cpe
+from concelier_pipeline.packages.query import Component
 
 # They mend flaws without changing the upstream version, which is all that a CPE's range knows.
 _DISTRIBUTION_VENDORS = frozenset(
@@ -25,12 +26,14 @@ class CpeComponent(NamedTuple):
     cpes: tuple[Cpe, ...]
     # Whether it fails `--fail-on` if it cannot be checked.
     is_package: bool = True
+    # Its purl, if that is of a type such as `conan` or `yocto`, which no public database covers.
+    package: Component | None = None
 
 
 def cpe_argument(text: str) -> CpeComponent:
     cpe = parse_cpe(text)
-    if not cpe or ANY in cpe[1:3]:
-        raise UsageError(f"{text[:200]!r} is not a CPE with a vendor and a product, such as cpe:2.3:a:haxx:curl:8.1.0")
+    if not cpe or cpe.product == ANY:
+        raise UsageError(f"{text[:200]!r} is not a CPE that names a product, such as cpe:2.3:a:haxx:curl:8.1.0")
     return CpeComponent(text, tuple(with_a_part(cpe)))
 
 

@@ -1,6 +1,7 @@
 """CPE names, in the spellings of CPE 2.3 and 2.2."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import unquote
@@ -35,6 +36,11 @@ class Cpe(NamedTuple):
     def key(self) -> str:
         """Equal for all versions and editions of one product."""
         return f"{self.part}:{self.vendor}:{self.product}"
+
+    @property
+    def any_vendor_key(self) -> str:
+        """The product is also indexed under this key, for a CPE that does not name the vendor."""
+        return f"{self.part}:{ANY}:{self.product}"
 
     @property
     def has_wildcard_version(self) -> bool:
@@ -73,7 +79,11 @@ def _of_uri(values: list[str]) -> list[str]:
 
 
 def cpe_keys(statements: Statements) -> set[str]:
-    """Of the products that are said to be at fault, and so not of their platforms."""
+    """Returns the index keys of the products that are said to be at fault, and so not those of their platforms."""
     names = {name for entry in statements.affected for name in entry.cpes}
     names.update(match.criteria for one in statements.configurations for match in one.vulnerable)
-    return {cpe.key for name in names if (cpe := parse_cpe(name))}
+    return index_keys(names)
+
+
+def index_keys(names: Iterable[str]) -> set[str]:
+    return {key for name in names if (cpe := parse_cpe(name)) for key in (cpe.key, cpe.any_vendor_key)}

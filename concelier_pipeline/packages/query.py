@@ -58,6 +58,8 @@ class Component(Struct, frozen=True, gc=False):
 
     purl: str
     hints: Hints = ()
+    # The deb, rpm or apk packages that installed its files.
+    owners: tuple["Component", ...] = ()
 
 
 class Lookup(Struct, frozen=True, gc=False):

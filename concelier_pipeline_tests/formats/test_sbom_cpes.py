@@ -23,11 +23,15 @@ def keys(component):
         ("pkg:yocto/core/snipetls@3.0.11", ANY_VENDOR, ["a:*:snipetls", "o:*:snipetls", "h:*:snipetls"]),
         ("pkg:conan/snipetls@3.0.11", None, None),
         ("pkg:deb/debian/snipetls@3.0.11-1", SNIPE, None),
+        ("pkg:npm/snipetls@3.0.11", SNIPE, None),
     ],
 )
 def test_the_cpes_beside_a_purl_are_kept(purl, cpe, expected):
     sbom = read({"purl": purl, "cpe": cpe})
-    assert (keys(sbom.cpe_component(sbom.components[0])), sbom.by_cpe) == (expected, ())
+    assert [(product.package.purl, keys(product)) for product in sbom.by_cpe] == (
+        [(purl, expected)] if expected else []
+    )
+    assert [component.purl for component in sbom.purl_components] == [purl]
 
 
 @pytest.mark.parametrize("purl", [None, "pkg:generic/snipetls@3.0.11"])

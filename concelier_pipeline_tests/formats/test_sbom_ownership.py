@@ -16,7 +16,7 @@ NPM_PATH, TAR_PATH = "/usr/lib/node_modules/npm/package.json", "/usr/lib/node_mo
 
 def owners(document):
     sbom = read_sbom(json.dumps(document).encode(), "bom.json")
-    return {owned.purl: [owner.purl for owner in found] for owned, found in sbom.owners.items()}
+    return {owned.purl: [owner.purl for owner in owned.owners] for owned in sbom.components if owned.owners}
 
 
 def cyclonedx(*packages, **fields):

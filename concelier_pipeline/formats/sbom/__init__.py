@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpe_component_of, cpes_of
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
-from concelier_pipeline.formats.sbom.ownership import Owners, owners_of
+from concelier_pipeline.formats.sbom.ownership import owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.formats.wrappers import unwrap
 from concelier_pipeline.model.errors import UsageError
@@ -56,17 +57,13 @@ class Sbom(NamedTuple):
     platforms: tuple[Cpe, ...] = ()
     entries: Entries = {}
     structure: Structure = Structure()
-    # Maps a language package to the deb, rpm or apk packages that installed its files. They are among `components`.
-    owners: Owners = {}
     # It came with a signature, which nothing here checks.
     is_signed: bool = False
 
-    def cpe_component(self, component: Component) -> CpeComponent | None:
-        """Returns the CPEs that the SBOM gives beside a purl, for use where no database covers the purl.
-
-        They are parsed only now, since Syft guesses dozens for every component.
-        """
-        return cpe_component_of(component.purl, self.entries.get(component, ()))
+    @property
+    def purl_components(self) -> list[Component]:
+        """Returns every purl that is looked up, including those that have CPEs beside them."""
+        return [*self.components, *(product.package for product in self.by_cpe if product.package)]
 
 
 class _Document(SbomObject):
@@ -171,11 +168,25 @@ def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
                 unusable[Unusable(label, str(error), True)] = None
     if not (components or unusable or by_cpe):
         raise ValueError("it lists no components that are packages, so there is nothing to check")
-    platforms = tuple(cpe for one in listed for cpe in cpes_of(one)) if by_cpe else ()
     owners = owners_of(entries, structure.installs)
+    # Each component is now asked about together with its owners, or with its CPEs.
+    asked = {component: _as_asked(component, owners.get(component, ()), entries[component]) for component in components}
+    products = (*by_cpe, *(product for product in asked.values() if isinstance(product, CpeComponent)))
     return Sbom(
-        tuple(components), tuple(unusable), not_packages, tuple(by_cpe), platforms, dict(entries), structure, owners
+        components=tuple(component for component in asked.values() if isinstance(component, Component)),
+        unusable=tuple(unusable),
+        not_packages=not_packages,
+        by_cpe=products,
+        platforms=tuple(cpe for entry in listed for cpe in cpes_of(entry)) if products else (),
+        entries={asked[key] if isinstance(key, Component) else key: found for key, found in entries.items()},
+        structure=structure,
     )
+
+
+def _as_asked(
+    component: Component, owners: tuple[Component, ...], entries: list[SbomEntry]
+) -> Component | CpeComponent:
+    return replace(component, owners=owners) if owners else cpe_component_of(component, entries) or component
 
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:

@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.packages.cpe_query import DEB_OR_RPM_BUILD, CpeComponent, is_of_distribution, with_a_part
 from concelier_pipeline.packages.cpes import ANY, NA, Cpe, parse_cpe
-from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES
+from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
+from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
 from concelier_pipeline.packages.purls import Purl, split_purl
-from concelier_pipeline.packages.query import without_epoch
+from concelier_pipeline.packages.query import Component, parse_query, without_epoch
 from concelier_pipeline.packages.spellings import ACTION
 
 # These tell where the code is kept, and name no package.
 _NO_REGISTRY = frozenset({"generic", "github", "gitlab", "bitbucket"})
+# Most purls start with one of these, and then need not be parsed to tell that a database covers them.
+_COVERED_PURLS = tuple(f"pkg:{ecosystem}/" for ecosystem in DATABASES)
 
 
 def _purls(entry: SbomEntry) -> list[Purl]:
@@ -44,12 +47,18 @@ def cpes_of(entry: SbomEntry) -> dict[Cpe, str]:
     return {cpe: text for cpe, text in found.items() if cpe.vendor != ANY or cpe.product not in with_vendor}
 
 
-def cpe_component_of(purl: str, entries: Sequence[SbomEntry]) -> CpeComponent | None:
-    """Joins the CPEs of the entries that list one purl. A distribution's package has none, because of backports."""
-    if any(map(_is_distribution_package, entries)):
+def cpe_component_of(component: Component, entries: Sequence[SbomEntry]) -> CpeComponent | None:
+    """Returns the CPEs beside a purl of a type that no database covers, such as `pkg:yocto` or `pkg:conan`.
+
+    A distribution's package has none, because a CPE would miss its backports.
+    """
+    if not any(any(entry.cpes) for entry in entries) or component.purl.startswith(_COVERED_PURLS):
+        return None
+    purl_type = key_type(parse_query(component.purl, component.hints).package.key)
+    if purl_type in (*DATABASES, *DISTRIBUTION_TYPES, *NO_ECOSYSTEM) or any(map(_is_distribution_package, entries)):
         return None
     cpes = tuple(dict.fromkeys(cpe for entry in entries for cpe in cpes_of(entry)))
-    return CpeComponent(purl, cpes) if cpes else None
+    return CpeComponent(component.purl, cpes, package=component) if cpes else None
 
 
 def _is_distribution_package(entry: SbomEntry) -> bool:

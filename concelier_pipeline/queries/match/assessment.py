@@ -14,12 +14,13 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.packages.cpe_query import CpeComponent, is_of_distribution
 from concelier_pipeline.packages.product_verdicts import product_query, surroundings_of
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
-from concelier_pipeline.queries.match.candidates import Candidates, candidates_of
+from concelier_pipeline.queries.match.candidates import Candidates, candidates_of, with_vendors
 from concelier_pipeline.queries.match.decided import StandingDecisions, standing_decisions
-from concelier_pipeline.queries.match.findings import assess, statements_by_flaw
+from concelier_pipeline.queries.match.findings import assess, clearing_claims, statements_by_flaw
 from concelier_pipeline.queries.match.gaps import Gaps
 from concelier_pipeline.queries.match.origins import Origins
-from concelier_pipeline.queries.match.report import Finding, Unchecked, Upgrade
+from concelier_pipeline.queries.match.packaging import Owner, as_owned, holds_only_kernel_headers, in_kernel_headers
+from concelier_pipeline.queries.match.report import Finding, MatchClaim, Unchecked, Upgrade
 from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.queries.match.verdicts import ByFlaw
 from concelier_pipeline.snapshot.catalog import Catalog, Present
@@ -48,18 +49,26 @@ class Assessment:
         self.gaps = Gaps(catalog, self._has_records)
         self._queries: dict[Asked, PackageQuery] = {}
         self._listed_in: dict[Component, list[PurlList]] = defaultdict(list)
+        # What the distribution clears in each package that installed another.
+        self._clearing: dict[Asked, dict[str, tuple[MatchClaim, ...]]] = {}
         self._add_purls([typed, *sboms])
         self._add_cpes([typed, *sboms])
-        # In the order in which they were asked.
-        self.outcomes: dict[Asked, Outcome] = self._assessed()
-        self._follow_decisions()
+        outcomes = self._decided(self._assessed())
+        # An owner, and a purl that has CPEs beside it, are judged even if no list has them as a component.
+        listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
+        listed += [asked for asked in self._queries if not isinstance(asked, Component)]
+        # They are in the order in which they were asked.
+        self.outcomes: dict[Asked, Outcome] = {asked: self._completed(asked, outcomes) for asked in listed}
 
     def _has_records(self, keys: list[str]) -> bool:
         return any(one.linksets for one in candidates_of(self._catalog, keys, self._cache_key).values())
 
     def _add_purls(self, lists: list[Sbom]) -> None:
         for number, sbom in enumerate(lists):
-            parsed = {component: parse_query(component.purl, component.hints) for component in sbom.components}
+            owners = [owner for component in sbom.components for owner in component.owners]
+            components = dict.fromkeys((*sbom.purl_components, *owners))
+            self._clearing |= {owner: {} for owner in owners}
+            parsed = {component: parse_query(component.purl, component.hints) for component in components}
             purls = PurlList(parsed.values(), is_sbom=number > 0)
             for component, query in parsed.items():
                 self._queries[component] = query
@@ -71,7 +80,7 @@ class Assessment:
             products = (*lists[0].by_cpe, *sbom.by_cpe)
             around = surroundings_of([*sbom.platforms, *(cpe for product in products for cpe in product.cpes)])
             for product in sbom.by_cpe:
-                query = product_query(product.cpes, around)
+                query = product_query(with_vendors(self._catalog, product.cpes), around)
                 # A CPE knows nothing of a distribution's backports, so its records are not consulted.
                 is_consulted = not any(map(is_of_distribution, product.cpes))
                 self._queries[number, product] = query if is_consulted else replace(query, lookups=())
@@ -90,7 +99,9 @@ class Assessment:
                 findings, upgrade = assess(label, query, by_flaw[query.keys], by_key, origins)
                 outcomes[asked] = Outcome(label, findings, [], upgrade, self._unchecked(asked, by_key))
                 self._count(findings)
-        return {asked: outcomes[asked] for asked in queries}
+                if asked in self._clearing:
+                    self._clearing[asked] = clearing_claims(query, by_flaw[query.keys], by_key)
+        return outcomes
 
     def _unchecked(self, asked: Asked, by_key: Mapping[str, Candidates]) -> Unchecked | None:
         query = self._queries[asked]
@@ -107,26 +118,69 @@ class Assessment:
                     f"the findings pass {self._most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
                 )
 
-    def _follow_decisions(self) -> None:
-        everything = [finding for outcome in self.outcomes.values() for finding in outcome.findings]
+    def _decided(self, outcomes: dict[Asked, Outcome]) -> dict[Asked, Outcome]:
+        everything = [finding for outcome in outcomes.values() for finding in outcome.findings]
         by_flaw, undecided = standing_decisions(self._catalog, everything), StandingDecisions(())
-        for asked, outcome in self.outcomes.items() if by_flaw else ():
+        for asked, outcome in outcomes.items() if by_flaw else ():
             release = self._queries[asked].package.release
             decided = [
                 by_flaw.get(fold(finding.advisory_id), undecided).applied_to(finding, release)
                 for finding in outcome.findings
             ]
-            self.outcomes[asked] = sorted_out(outcome, decided)
+            outcomes[asked] = with_suppressed(outcome, decided)
+        return outcomes
+
+    def _completed(self, asked: Asked, outcomes: Mapping[Asked, Outcome]) -> Outcome:
+        """Applies what the SBOM tells about a component besides its own purl or CPEs."""
+        outcome = outcomes[asked]
+        if not isinstance(asked, Component):
+            if not (package := asked[1].package):
+                return outcome
+            # Where the tenant's own records are declared to cover the purl's type, the purl is the more exact.
+            needs_cpes = self.gaps.lacks_database(self._queries[package])
+            return _joined(outcomes[package], outcome) if needs_cpes else outcomes[package]
+        if outcome.findings and asked.owners:
+            owners = [self._owner(owner, outcomes[owner]) for owner in asked.owners]
+            # The language's own tools must not replace a distribution's files, so only the owner is told to upgrade.
+            return with_suppressed(
+                outcome._replace(upgrade=None), [as_owned(found, owners) for found in outcome.findings]
+            )
+        if outcome.findings and holds_only_kernel_headers(self._queries[asked]):
+            return with_suppressed(outcome, list(map(in_kernel_headers, outcome.findings)))
+        return outcome
+
+    def _owner(self, owner: Component, outcome: Outcome) -> Owner:
+        query, findings = self._queries[owner], {fold(finding.advisory_id): finding for finding in outcome.findings}
+        name = f"{query.package.key.rpartition('/')[2]} {query.version or ''}".strip()
+        return Owner(name, self.gaps.is_covered(query), findings, self._clearing[owner])
 
 
-def sorted_out(outcome: Outcome, judged: list[tuple[Finding, bool]]) -> Outcome:
-    """`judged` has each of its findings, and whether that is cleared."""
+def _joined(by_purl: Outcome, by_cpe: Outcome) -> Outcome:
+    """Joins the answers for a purl that no public database covers, and for the CPEs beside it."""
+    by_gravity = sorted((*by_purl.findings, *by_cpe.findings), key=lambda finding: finding.gravity)
+    findings = {fold(finding.advisory_id): finding for finding in by_gravity}
+    suppressed = (*by_purl.suppressed, *by_cpe.suppressed)
+    # Each way knows only its own records' flaws, so neither can advise on an upgrade for both.
+    upgrade = None if by_purl.findings and by_cpe.findings else by_purl.upgrade or by_cpe.upgrade
+    return Outcome(
+        by_purl.label,
+        [findings[flaw] for flaw in sorted(findings)],
+        [finding for finding in suppressed if fold(finding.advisory_id) not in findings],
+        upgrade,
+        by_cpe.unchecked,
+    )
+
+
+def with_suppressed(outcome: Outcome, judged: list[tuple[Finding, bool]]) -> Outcome:
+    """Moves the cleared findings to `suppressed`. `judged` has each open finding, and whether it is cleared."""
     findings = [finding for finding, is_cleared in judged if not is_cleared]
     suppressed = [*outcome.suppressed, *(finding for finding, is_cleared in judged if is_cleared)]
-    needs_upgrade = not suppressed or any(finding.verdict != "unknown" for finding in findings)
-    return outcome._replace(
-        findings=findings, suppressed=suppressed, upgrade=outcome.upgrade if needs_upgrade else None
-    )
+    upgrade = outcome.upgrade
+    if upgrade and suppressed:
+        is_needed = any(finding.verdict != "unknown" for finding in findings)
+        still_open = tuple(finding.advisory_id for finding in findings)
+        upgrade = upgrade.without({finding.advisory_id for finding in suppressed}, still_open) if is_needed else None
+    return outcome._replace(findings=findings, suppressed=suppressed, upgrade=upgrade)
 
 
 def _cache_key(catalog: Catalog) -> Hashable:

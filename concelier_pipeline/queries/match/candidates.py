@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -16,7 +16,7 @@ from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.linkset import Member, Place, Relationship
 from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements
 from concelier_pipeline.model.shapes import WritesEveryKey
-from concelier_pipeline.packages.cpes import cpe_keys
+from concelier_pipeline.packages.cpes import ANY, Cpe, cpe_keys
 from concelier_pipeline.packages.databases import is_of_database
 from concelier_pipeline.packages.errata import fixes_no_flaw, flaws_behind, is_erratum
 from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys
@@ -147,6 +147,18 @@ def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Ha
 def index_tag(key: str) -> str:
     """Returns the tag of the observations and linksets that name this package or product."""
     return tags.cpe(cpe_key) if (cpe_key := cpe_key_in(key)) else tags.package(key)
+
+
+def with_vendors(catalog: Catalog, cpes: Sequence[Cpe]) -> list[Cpe]:
+    """Replaces a CPE whose vendor is `*` by one for each vendor that has a product of its name in some record."""
+    wanted = {tags.cpe(cpe.key) for cpe in cpes if cpe.vendor == ANY}
+    known = sorted({tag for row in (catalog.about(wanted) if wanted else ()) for tag in row.tags})
+    found = [cpe for cpe in cpes if cpe.vendor != ANY]
+    for cpe in (cpe for cpe in cpes if cpe.vendor == ANY):
+        start, end = tags.cpe(f"{cpe.part}:"), f":{cpe.product}"
+        vendors = (tag[len(start) : -len(end)] for tag in known if tag.startswith(start) and tag.endswith(end))
+        found += [cpe._replace(vendor=vendor) for vendor in vendors]
+    return found or list(cpes)
 
 
 def _load(catalog: Catalog, package_keys: set[str]) -> defaultdict[str, list[Candidate]]:

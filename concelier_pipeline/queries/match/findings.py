@@ -1,7 +1,7 @@
 """One package's findings, one for each flaw."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Literal
 
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from concelier_pipeline.queries.match.candidates import Candidates, Outline
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, Upgrade
 from concelier_pipeline.queries.match.severity import band_of, severities_of
-from concelier_pipeline.queries.match.upgrades import lowest_upgrade
+from concelier_pipeline.queries.match.upgrades import UpgradeSearch
 from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, Mention, verdict_of
 
 
@@ -44,11 +44,43 @@ def assess(
     origins.named(flaw for flaw in verdicts if all(one.candidate.key != flaw for one in judged[flaw]))
     found = {flaw: _finding(purl, query, flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()}
     for flaw in sorted(verdicts):
-        if covers := judged[flaw][0].candidate.key == flaw and judged[flaw][0].candidate.outline.covers:
-            _give_way(found, flaw, [fold(name) for name in covers if fold(name) in by_flaw])
-    accused = [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]
-    upgrade = Upgrade(purl, lowest_upgrade(query, by_flaw, by_key, judged, accused)) if accused else None
-    return [found[flaw] for flaw in sorted(found)], upgrade
+        if covered := _covered_by(flaw, judged[flaw], by_flaw):
+            _give_way(found, flaw, covered, judged[flaw])
+    findings = [found[flaw] for flaw in sorted(found)]
+    if not (accused := [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]):
+        return findings, None
+    search = UpgradeSearch(query, by_flaw, by_key, judged, accused)
+    if not (version := search.best_version()):
+        return findings, Upgrade(purl, None, (), tuple(finding.advisory_id for finding in findings))
+    remaining = _flaws_found({flaw: search.judged_at(version, flaw) for flaw in by_flaw}, by_flaw)
+    fixes = tuple(found[flaw].advisory_id for flaw in sorted(found) if flaw not in remaining)
+    return findings, Upgrade(purl, version, fixes, tuple(remaining.values()))
+
+
+def clearing_claims(
+    query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates]
+) -> dict[str, tuple[MatchClaim, ...]]:
+    """Returns, by flaw, the records of the package's own database that say that this version does not have it."""
+    judge, scheme, found = Judge(query, by_key), scheme_of(query.package.key), {}
+    for flaw, statements in by_flaw.items():
+        judged = judge.judged(statements)
+        clearing = (said for said in judged if said.speaker.of_database and said.judgement.verdict == "unaffected")
+        claims = tuple(_claim(scheme, said) for said in clearing if not said.judgement.limited_to)
+        if claims and not verdict_of(judged):
+            found[flaw] = claims
+    return found
+
+
+def _flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[str, str]:
+    """Returns the ids of the flaws that would be findings, by their keys, without building those findings."""
+    found = {}
+    for flaw in sorted(flaw for flaw, of_flaw in judged.items() if verdict_of(of_flaw)):
+        own_linksets = (said.candidate.outline for said in judged[flaw] if said.candidate.key == flaw)
+        found[flaw] = next((outline.advisory_id for outline in own_linksets), flaw)
+    for flaw in list(found):
+        if _gives_way(judged[flaw], _covered_by(flaw, judged[flaw], by_flaw), found):
+            del found[flaw]
+    return found
 
 
 def _finding(
@@ -110,11 +142,22 @@ def _cve_status(outline: Outline) -> Literal["rejected", "disputed"] | None:
     return "disputed" if any("disputed" in (member.tags or ()) for member in records) else None
 
 
-def _give_way(found: dict[str, Finding], key: str, covered: list[str]) -> None:
+def _covered_by(flaw: str, judged: list[Judged], by_flaw: ByFlaw) -> list[str]:
+    """For a bundle's own linkset, returns those of the package's other flaws that the bundle covers."""
+    candidate = judged[0].candidate
+    return [fold(name) for name in candidate.outline.covers if fold(name) in by_flaw] if candidate.key == flaw else []
+
+
+def _gives_way(judged: list[Judged], covered: list[str], found: Container[str]) -> bool:
     """A bundle's own linkset gives a finding only where none of the linksets that it covers does."""
+    return bool(covered) and (any(flaw in found for flaw in covered) or all(said.judgement.silent for said in judged))
+
+
+def _give_way(found: dict[str, Finding], key: str, covered: list[str], judged: list[Judged]) -> None:
+    """Hands what a bundle says on to the findings of the flaws that it covers."""
     bundle = found[key]
     standing = [other for other in covered if other in found]
-    if standing or (covered and all(claim.silent for claim in bundle.claims)):
+    if _gives_way(judged, covered, found):
         del found[key]
     if bundle.verdict == "affected" and all(found[other].verdict == "unknown" for other in standing):
         for other in standing:

@@ -140,6 +140,17 @@ class Gaps:
         self._note_use(CPE, "")
         return None
 
+    def is_covered(self, query: PackageQuery) -> bool:
+        """Tells whether the tenant has all that the package's own database says about it."""
+        ecosystem, unread = ecosystem_of(query.package.key), self._extents.unread
+        is_whole = self._extents.of(ecosystem, query.package.release) in ("whole", "declared")
+        return is_whole and not (unread.naming(map(index_tag, query.keys)) or unread.about_all_of(ecosystem))
+
+    def lacks_database(self, query: PackageQuery) -> bool:
+        """Tells whether the want of any database for its type is all that keeps a purl from being checked."""
+        is_declared = self._extents.is_declared(ecosystem_of(query.package.key), "")
+        return not (is_declared or self._extents.unread.naming(map(index_tag, query.keys)))
+
     def _note_use(self, ecosystem: str, release: str) -> None:
         held = self._extents.holdings.get((ecosystem, release)) or Holding(ecosystem, release, "strays", (), 0, None)
         extent = self._extents.of(ecosystem, release) or "part"

@@ -1,5 +1,6 @@
 """The answer to "am I affected, and who says so?"."""
 
+from collections.abc import Collection
 from itertools import groupby
 from typing import Literal, get_args
 
@@ -8,11 +9,14 @@ from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.packages.verdicts import Verdict
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]
 Extent = Literal["whole", "part", "declared"]
+
+_MOST_NAMED = 3
 
 
 class MatchClaim(WritesEveryKey, frozen=True):
@@ -76,6 +80,11 @@ class Finding(WritesEveryKey, frozen=True):
     decisions: tuple[Decision, ...] = ()
     # The latest VEX statement on it.
     vex: VexNote | None = None
+    # In words, what the distribution's packaging means for the finding: another package installed this one, or it
+    # holds only kernel headers.
+    packaging: str | None = None
+    # What the distribution's records say of the package that installed this one.
+    owner_claims: tuple[MatchClaim, ...] = ()
 
     @property
     def threat(self) -> tuple[bool, float]:
@@ -112,11 +121,38 @@ class Coverage(WritesEveryKey, frozen=True):
     # `part` gives findings but checks no package; `declared` is on the tenant's own word.
     extent: Extent
 
+    @property
+    def in_words(self) -> str:
+        place = " ".join(filter(None, (self.ecosystem, self.release)))
+        held = f"{self.records:,} record{'s' * (self.records != 1)} from {', '.join(self.sources)}"
+        held = held + f", the newest of {self.newest}" * bool(self.newest) if self.records else "no records"
+        if self.extent == "part":
+            return f"Compared {place} with {held}, which may be only part of its database"
+        return f"Checked {place} against {held}" + "; covered on the tenant's own word" * (self.extent == "declared")
+
 
 class Upgrade(WritesEveryKey, frozen=True):
     purl: str
-    # The lowest known version above it that no source calls affected; None if there is none.
+    # The lowest known version that fixes all the flaws that can be fixed. None if no known version fixes any.
     to: str | None
+    # The ids of the findings that it ends, and of those that the package has at that version.
+    fixes: tuple[str, ...]
+    remaining: tuple[str, ...]
+
+    @property
+    def in_words(self) -> str:
+        if not self.to:
+            return "No known version fixes any of these."
+        if not self.remaining:
+            return f"Upgrade to {self.to}"
+        left = f"{len(self.remaining):,} remain{'s' * (len(self.remaining) == 1)} there"
+        return f"Upgrade to {self.to}, which fixes {len(self.fixes):,}; {left}: {listed(self.remaining, _MOST_NAMED)}"
+
+    def without(self, suppressed: Collection[str], still_open: tuple[str, ...]) -> "Upgrade":
+        """Leaves out the findings that have been cleared. An upgrade that fixes only those is no advice."""
+        if fixes := tuple(flaw for flaw in self.fixes if flaw not in suppressed):
+            return Upgrade(self.purl, self.to, fixes, tuple(flaw for flaw in self.remaining if flaw not in suppressed))
+        return Upgrade(self.purl, None, (), still_open)
 
 
 class StaleFeed(WritesEveryKey, frozen=True):
@@ -147,14 +183,18 @@ class MatchReport(WritesEveryKey, frozen=True):
     stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may be incomplete.
     notices: tuple[str, ...]
-    # Findings that a decision or a VEX statement has cleared. They trip no gate.
+    # Findings that a decision, a VEX statement or the distribution's packaging has cleared. They trip no gate.
     suppressed: tuple[Finding, ...] = ()
     # The VEX statements that apply to no finding.
     unused_vex: tuple[UnusedVex, ...] = ()
 
     @property
-    def upgrade_of(self) -> dict[str, str | None]:
-        return {upgrade.purl: upgrade.to for upgrade in self.upgrades}
+    def upgrade_of(self) -> dict[str, Upgrade]:
+        return {upgrade.purl: upgrade for upgrade in self.upgrades}
+
+    def fixing_versions(self) -> dict[tuple[str, str], str | None]:
+        """Returns the advised version, by the purl and the flaw of each finding that it fixes."""
+        return {(upgrade.purl, flaw): upgrade.to for upgrade in self.upgrades for flaw in upgrade.fixes}
 
     def by_package(self) -> list[list[Finding]]:
         """For a person: each purl's findings, and the purls, with the gravest first."""

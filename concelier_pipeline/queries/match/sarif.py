@@ -85,6 +85,7 @@ def _of_finding(finding: Finding, upgrade: str | None, location: Json) -> Json:
     says = listed((f"{claim.source}: {claim.verdict}" for claim in finding.claims), 6, "; ")
     words = f"{unquote(_short(finding.purl))} and {finding.advisory_id}: {finding.verdict} ({says})."
     words += " It is known to be exploited." * finding.known_exploited + f" Upgrade to {upgrade}." * bool(upgrade)
+    words += f" {finding.packaging}" * bool(finding.packaging)
     return _result(
         finding.advisory_id, _LEVELS.get(finding.band or "", "warning"), _short(finding.purl), words, location
     )
@@ -102,7 +103,7 @@ def _gaps(report: MatchReport) -> Iterator[tuple[str, str, bool]]:
 
 def sarif_of(report: MatchReport, places: Sequence[Place]) -> Json:
     """Suppressed findings are left out, since GitHub would open alerts for them all the same."""
-    locations, upgrades, gaps = _locations(places), report.upgrade_of, list(_gaps(report))
+    locations, upgrades, gaps = _locations(places), report.fixing_versions(), list(_gaps(report))
     # GitHub shows no notification on an alert list, and an empty list would read as clean.
     results = [_result(_NOT_CHECKED, "warning", about, words, locations[""]) for about, words, fails in gaps if fails]
     rules = [
@@ -115,7 +116,7 @@ def sarif_of(report: MatchReport, places: Sequence[Place]) -> Json:
     by_flaw = defaultdict(list)
     for one in findings[:room]:
         by_flaw[one.advisory_id].append(one)
-        results.append(_of_finding(one, upgrades.get(one.purl), locations[_short(one.purl)]))
+        results.append(_of_finding(one, upgrades.get((one.purl, one.advisory_id)), locations[_short(one.purl)]))
     notes = [*(words for _, words, _ in gaps), *report.notices]
     notes += [f"The VEX statement on {one.advisory_id} is unused: {one.cause}." for one in report.unused_vex]
     driver = {

@@ -1,63 +1,98 @@
-"""The lowest version of a package that no source calls affected."""
+"""Finds the lowest version of a package that fixes all of its flaws that can be fixed."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from concelier_pipeline.packages.query import PackageQuery, without_epoch
-from concelier_pipeline.packages.versions import in_order, scheme_of, sort_key
+from concelier_pipeline.packages.versions import in_order, next_above, scheme_of, sort_key
 from concelier_pipeline.queries.match.candidates import Candidates
+from concelier_pipeline.queries.match.report import FindingVerdict
 from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, verdict_of
 
 
-def lowest_upgrade(
-    query: PackageQuery,
-    by_flaw: ByFlaw,
-    by_key: Mapping[str, Candidates],
-    judged: Mapping[str, list[Judged]],
-    accused: Sequence[str],
-) -> str | None:
-    """Any version that a record names as a fix will do, unless it has flaws of its own."""
-    # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
-    accusers = [one.judgement for flaw in accused for one in judged[flaw] if one.judgement.verdict == "affected"]
-    [(version, _)] = Counter(one.version or "" for one in accusers).most_common(1)
-    same_numbering = [
-        one.judgement
-        for of_flaw in judged.values()
-        for one in of_flaw
-        if without_epoch(one.judgement.version or "") == without_epoch(version)
-    ]
-    fixes = {fix for one in same_numbering if not one.doubtful for fix in one.fixed}
-    order = [*accused, *(by_flaw.keys() - set(accused))]
-    search = partial(_first_without_flaws, query, version, by_flaw, by_key, order)
-    # Where the purl may mean another package too, a version that is also free of that one's flaws is the better advice.
-    if guesses := {lookup.doubt for lookup in query.lookups if lookup.doubt and by_key[lookup.key].linksets}:
-        return search({fix for one in same_numbering for fix in one.fixed}, guesses) or search(fixes, set())
-    return search(fixes, set())
+class UpgradeSearch:
+    """Tries the versions that the package's records name as fixes. `accused` lists the flaws that it has now."""
 
+    def __init__(
+        self,
+        query: PackageQuery,
+        by_flaw: ByFlaw,
+        by_key: Mapping[str, Candidates],
+        judged: Mapping[str, list[Judged]],
+        accused: Sequence[str],
+    ) -> None:
+        self._query, self._by_flaw, self._by_key, self._accused = query, by_flaw, by_key, accused
+        self._judged_now, self._scheme = judged, scheme_of(query.package.key)
+        # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
+        judgements = (said.judgement for flaw in accused for said in judged[flaw])
+        versions = Counter(judgement.version or "" for judgement in judgements if judgement.verdict == "affected")
+        [(self._version, _)] = versions.most_common(1)
+        self._order = [*accused, *(by_flaw.keys() - set(accused))]
+        self._judges: dict[str, Judge] = {}
 
-def _first_without_flaws(
-    query: PackageQuery,
-    version: str,
-    by_flaw: ByFlaw,
-    by_key: Mapping[str, Candidates],
-    order: list[str],
-    fixes: set[str],
-    doubts_that_count: set[str],
-) -> str | None:
-    def has_flaw(judged: list[Judged]) -> bool:
-        doubted = doubts_that_count and any(one.judgement.reason in doubts_that_count for one in judged)
-        return bool(doubted) or verdict_of(judged) in ("affected", "disputed")
+    def best_version(self) -> str | None:
+        """Returns None if no known version fixes any of the flaws."""
+        fixes = self._fixes_above(with_doubtful=False)
+        # Where the purl may mean another package too, a version that is also free of that one's flaws is better advice.
+        doubts = {lookup.doubt for lookup in self._query.lookups if lookup.doubt and self._has_records(lookup.key)}
+        if doubts and (found := self._first_within((), self._fixes_above(with_doubtful=True), doubts)):
+            return found
+        attempts = (self._first_within(tolerated, fixes) for tolerated in self._flaws_to_tolerate(fixes))
+        return next(filter(None, attempts), None)
 
-    scheme = scheme_of(query.package.key)
-    if (current := sort_key(scheme, version)) is None:
-        return None
-    for fix in in_order(scheme, fixes):
-        if (key := sort_key(scheme, fix)) is not None and key > current:
-            judge = Judge(query.upgraded(version, fix), by_key)
-            at = next((at for at, flaw in enumerate(order) if has_flaw(judge.judged(by_flaw[flaw]))), None)
+    def judged_at(self, version: str, flaw: str) -> list[Judged]:
+        """Judges a flaw at another version. A record that numbers the package differently keeps its present verdict."""
+        if version not in self._judges:
+            self._judges[version] = Judge(self._query.upgraded(self._version, version), self._by_key)
+        judge = self._judges[version]
+        judged = judge.judged(self._by_flaw[flaw])
+        return judged if judged or judge.asks_about(self._by_flaw[flaw]) else self._judged_now[flaw]
+
+    def _has_records(self, key: str) -> bool:
+        return bool(self._by_key[key].linksets)
+
+    def _fixes_above(self, with_doubtful: bool) -> list[str]:
+        fixes = {
+            fix
+            for of_flaw in self._judged_now.values()
+            for _, _, judgement in of_flaw
+            if without_epoch(judgement.version or "") == without_epoch(self._version)
+            and (with_doubtful or not judgement.doubtful)
+            for fix in judgement.fixed
+        }
+        if (current := sort_key(self._scheme, self._version)) is None:
+            return []
+        keys = ((fix, sort_key(self._scheme, fix)) for fix in in_order(self._scheme, fixes))
+        return [fix for fix, key in keys if key is not None and key > current]
+
+    def _flaws_to_tolerate(self, fixes: list[str]) -> Iterator[set[str]]:
+        """Yields ever larger sets of flaws that the advised version may have, beginning with none."""
+        yield set()
+        if fixes:
+            in_newest = {flaw for flaw in self._order if _accuses(verdict_of(self.judged_at(fixes[-1], flaw)))}
+            lasting = in_newest.intersection(self._accused)
+            # An older branch may have a fix that the newest version lacks.
+            without_fix = {flaw for flaw in lasting if not self._has_fix(flaw)}
+            distinct = {len(flaws): flaws for flaws in (without_fix, lasting, in_newest) if flaws}
+            yield from (flaws for flaws in distinct.values() if not flaws.issuperset(self._accused))
+
+    def _has_fix(self, flaw: str) -> bool:
+        return any(next_above(self._scheme, self._version, said.judgement.fixed) for said in self._judged_now[flaw])
+
+    def _first_within(self, tolerated: Collection[str], fixes: list[str], doubts: Collection[str] = ()) -> str | None:
+        def has_flaw(judged: list[Judged]) -> bool:
+            is_doubted = bool(doubts) and any(said.judgement.reason in doubts for said in judged)
+            return is_doubted or _accuses(verdict_of(judged))
+
+        order = [flaw for flaw in self._order if flaw not in tolerated]
+        for fix in fixes:
+            at = next((at for at, flaw in enumerate(order) if has_flaw(self.judged_at(fix, flaw))), None)
             if at is None:
                 return fix
             # The flaw that ruled out one version mostly rules out the next too, so it is asked first.
             order = order[at:] + order[:at]
-    return None
+        return None
+
+
+def _accuses(verdict: FindingVerdict | None) -> bool:
+    return verdict in ("affected", "disputed")

@@ -43,6 +43,10 @@ class Judge:
         self._lookups = {lookup.key: (lookup, by_key[lookup.key].lines) for lookup in query.lookups}
         self._known: dict[tuple[Statement, str], Judgement | None] = {}
 
+    def asks_about(self, statements: Sequence[Mention]) -> bool:
+        """Tells whether any of the statements was found under one of this query's keys."""
+        return any(statement.key in self._lookups for statement in statements)
+
     def judged(self, statements: Sequence[Mention]) -> list[Judged]:
         """Returns a judgement for each record that speaks of the build.
 

@@ -13,7 +13,7 @@ from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
 from concelier_pipeline.packages.query import Component
-from concelier_pipeline.queries.match.assessment import Asked, Outcome, sorted_out
+from concelier_pipeline.queries.match.assessment import Asked, Outcome, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
 from concelier_pipeline.queries.match.vex_targets import Parts
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -58,7 +58,7 @@ class VexJudge:
         if not self._statements:
             return outcome
         already = outcome._replace(suppressed=[heard(finding)[0] for finding in outcome.suppressed])
-        return sorted_out(already, list(map(heard, outcome.findings)))
+        return with_suppressed(already, list(map(heard, outcome.findings)))
 
     def note_on(self, asked: Asked, flaw: str, records: Iterable[str]) -> tuple[VexNote | None, bool]:
         """The statement that counts, and whether it clears the finding. `records` are the ids behind that."""

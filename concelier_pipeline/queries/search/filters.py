@@ -132,8 +132,8 @@ def _keys_of(purl: str) -> list[str]:
 
 
 def _cpe_tag(cpe: str) -> str:
-    if not (parsed := parse_cpe(cpe)) or ANY in parsed[:3]:
-        raise UsageError(f"{cpe[:200]!r} is not a CPE with a vendor and a product, such as cpe:2.3:a:apache:log4j")
+    if not (parsed := parse_cpe(cpe)) or ANY in (parsed.part, parsed.product):
+        raise UsageError(f"{cpe[:200]!r} is not a CPE with a part and a product, such as cpe:2.3:a:apache:log4j")
     return tags.cpe(parsed.key)
 
 

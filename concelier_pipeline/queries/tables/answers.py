@@ -45,10 +45,11 @@ class MatchLine(NamedTuple):
     matched_by: str | None = None
     # Of each standing decision and any VEX statement: who made it, and why.
     decided: Words = ()
+    packaging: str | None = None
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
-    upgrades = report.upgrade_of
+    upgrades = report.fixing_versions()
     for one, is_suppressed in [*zip(report.findings, repeat(False)), *zip(report.suppressed, repeat(True))]:
         for claim in one.claims:
             yield MatchLine(
@@ -66,10 +67,11 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 errata=one.errata,
                 conflicts=one.conflicts,
                 cve_status=one.cve_status,
-                upgrade=upgrades.get(one.purl),
+                upgrade=upgrades.get((one.purl, one.advisory_id)),
                 epss=one.epss.score if one.epss else None,
                 epss_percentile=one.epss.percentile if one.epss else None,
                 matched_by=one.matched_by,
                 decided=(*(f"{by.author}: {by.why}" for by in one.decisions), *([one.vex.in_words] if one.vex else [])),
+                packaging=one.packaging,
             )
     yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)

@@ -23,7 +23,7 @@ SHORTFALLS = {
 
 def places_of(sbom: Sbom) -> set[str]:
     """Each as an ecosystem, and after a colon any release."""
-    packages = (parse_query(one.purl, one.hints).package for one in sbom.components)
+    packages = (parse_query(one.purl, one.hints).package for one in sbom.purl_components)
     places = {(ecosystem_of(package.key), package.release) for package in packages} | {(CPE, "") for _ in sbom.by_cpe}
     return {f"{ecosystem}:{release}".rstrip(":") for ecosystem, release in places if ecosystem not in NO_ECOSYSTEM}
 

@@ -25,9 +25,11 @@ decode_summary = msgspec.json.Decoder(WatchSummary).decode
 _VERDICTS = ("unchecked", "unknown", "disputed", "affected")
 
 
-def as_watched(finding: Finding, is_decided_away: bool = False) -> WatchedFinding:
+def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
+    """`is_suppressed` is for a finding that a decision or the packaging has cleared. VEX is applied later."""
+    packaging = finding.packaging if is_suppressed else None
     clearing = (one for one in finding.decisions if one.prefer and one.reason in ("range-disagree", "status-disagree"))
-    decision = next(clearing, None) if is_decided_away else None
+    decision = next(clearing, None) if is_suppressed and not packaging else None
     return WatchedFinding(
         purl=finding.purl,
         advisory_id=finding.advisory_id,
@@ -35,12 +37,12 @@ def as_watched(finding: Finding, is_decided_away: bool = False) -> WatchedFindin
         title=finding.title,
         band=finding.band,
         known_exploited=finding.known_exploited,
-        fixed_in=tuple(sorted({claim.next_fix for claim in finding.claims if claim.next_fix})),
+        fixed_in=tuple(sorted({claim.next_fix for claim in finding.owner_claims or finding.claims if claim.next_fix})),
         records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
         decisions=tuple(one.id for one in finding.decisions),
-        suppressed_by="decision" if decision else None,
+        suppressed_by="decision" if decision else "packaging" if packaging else None,
         author=decision.author if decision else None,
-        reason=decision.why if decision else None,
+        reason=decision.why if decision else packaging,
         expires_at=min((one.expires_at for one in finding.decisions if one.expires_at), default=None),
     )
 

@@ -37,14 +37,18 @@ def packages_of(components: Iterable[Component]) -> dict[str, tuple[Component, .
 
 
 def watched_findings(outcome: Outcome) -> tuple[WatchedFinding, ...]:
-    return *map(as_watched, outcome.findings), *(as_watched(one, is_decided_away=True) for one in outcome.suppressed)
+    return *map(as_watched, outcome.findings), *(as_watched(one, is_suppressed=True) for one in outcome.suppressed)
+
+
+def package_tags(components: Iterable[Component]) -> set[str]:
+    return {tags.package(key) for component in components for key in parse_query(component.purl, component.hints).keys}
 
 
 def flaw_tags(outcome: Outcome) -> set[str]:
     """A finding also rests on linksets that do not name the package, such as that of the CVE behind an erratum."""
     findings = (*outcome.findings, *outcome.suppressed)
     ids = [finding.advisory_id for finding in findings]
-    ids += [claim.advisory_id for finding in findings for claim in finding.claims]
+    ids += [claim.advisory_id for finding in findings for claim in (*finding.claims, *finding.owner_claims)]
     ids += [severity.advisory_id for finding in findings for severity in finding.severities]
     return {tags.name(fold(name)) for name in ids}
 
@@ -58,7 +62,7 @@ def save_packages(store: Store, packages: Mapping[str, Sequence[Component]], out
     stored, rows = get(store, WATCHED_PACKAGES, packages), []
     for key, components in packages.items():
         new = WatchedPackage(tuple(components), tuple(watched_findings(outcomes[one]) for one in components))
-        rests_on = {tags.package(name) for one in components for name in parse_query(one.purl, one.hints).keys}
+        rests_on = package_tags(looked_up for one in components for looked_up in (one, *one.owners))
         rests_on = rests_on.union(*(flaw_tags(outcomes[one]) for one in components))
         old = stored.get(key)
         untold = bool(old and (old.untold or _without_titles(decode_package(old.body)) != _without_titles(new)))

@@ -23,6 +23,7 @@ from concelier_pipeline.stages.findings.packages import (
     decode_package,
     flaw_tags,
     next_expiry,
+    package_tags,
     packages_of,
     save_packages,
     watched_findings,
@@ -76,6 +77,7 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     has = set(map(tags.watched_package, packages))
     for product in watch.sbom.by_cpe:
         has.update(flaw_tags(outcomes[1, product]), (tags.cpe(cpe.key) for cpe in product.cpes))
+        has.update(package_tags([product.package] if product.package else []))
     # Which flaw a statement is about changes with the aliases of the ids that it names.
     has.update(
         tags.name(fold(flaw.strip()))

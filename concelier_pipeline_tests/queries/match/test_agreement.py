@@ -96,7 +96,7 @@ def test_a_purl_and_a_cpe_get_the_same_answer_from_one_record(embedded, seed):
     answers = report(embedded, *cpes, *cpes.values())
     found = {finding.purl: (finding.verdict, finding.claims) for finding in answers.findings}
     assert {asked: found.get(asked) for asked in cpes} == {asked: found.get(cpe) for asked, cpe in cpes.items()}
-    upgrades = answers.upgrade_of
+    upgrades = {upgrade.purl: (upgrade.to, upgrade.fixes, upgrade.remaining) for upgrade in answers.upgrades}
     assert {asked: upgrades.get(asked) for asked in cpes} == {asked: upgrades.get(cpe) for asked, cpe in cpes.items()}
     assert {found.get(asked, [None])[0] for asked in cpes} == {"affected", "unknown", None}
 

@@ -89,7 +89,7 @@ def test_cve_records_are_heard_and_may_dispute_nvd(pipeline):
         ("disputed", "cpe", "critical"),
         ("affected", "cpe", None),
     ]
-    assert report["upgrades"] == [{"purl": f"{PAD}:2.1", "to": "3.0"}]
+    assert report["upgrades"] == [{"purl": f"{PAD}:2.1", "to": "3.0", "fixes": [cve(1), cve(2)], "remaining": []}]
     assert verdict(f"{PAD}:2.1", as_of=first.id) == "disputed"
 
 
@@ -118,11 +118,11 @@ def test_what_cannot_be_checked_is_not_clean(embedded, asked, reason):
     assert reason in concelier("match", asked, "--fail-on", "low", status=3).stdout
 
 
-def test_without_nvd_nothing_is_checked_and_a_cpe_needs_its_vendor(embedded):
+def test_without_nvd_nothing_is_checked_and_a_cpe_needs_its_product(embedded):
     embedded.run(cve_record(1, cpeApplicability=[{"nodes": [{"cpeMatch": [BELOW_2]}]}]))
     assert "--feed nvd" in concelier("match", f"{PAD}:3.0", "--fail-on", "low", status=3).stdout
     assert "matched by CPE" in concelier("match", f"{PAD}:1.0", "--fail-on", "low", status=4).stdout
-    for wrong in ("cpe:2.3:a:*:pad:1.0", "cpe:2.3:a:quill", "cpe:pad"):
+    for wrong in ("cpe:2.3:a:quill:*:1.0", "cpe:2.3:a:quill", "cpe:pad"):
         with pytest.raises(UsageError):
             verdict(wrong)
 

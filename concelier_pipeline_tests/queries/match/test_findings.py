@@ -1,5 +1,7 @@
 """One finding for each flaw, with all that a reader needs to act on it."""
 
+import random
+
 import pytest
 
 from concelier_pipeline import Advisories
@@ -88,19 +90,41 @@ def test_a_finding_tells_of_conflicts_and_of_a_rejected_or_disputed_cve(embedded
 
 
 @pytest.mark.parametrize(
-    ("spans", "upgrade"),
+    ("spans", "upgrade", "remaining"),
     [
-        ([("0", "1.1.0"), ("0", "1.2.0")], "1.2.0"),
+        ([("0", "1.1.0"), ("0", "1.2.0")], "1.2.0", []),
         # The highest fix of today's findings has a flaw of its own.
-        ([("0", "1.1.0"), ("1.1.0", "1.3.0"), ("2.0.0", "2.1.0")], "1.3.0"),
-        ([("0", "1.1.0"), ("0",)], None),
-        ([("0", "1.1.0"), ("1.2.0",)], "1.1.0"),
+        ([("0", "1.1.0"), ("1.1.0", "1.3.0"), ("2.0.0", "2.1.0")], "1.3.0", []),
+        ([("0", "1.1.0"), ("1.2.0",)], "1.1.0", []),
+        # One flaw has no fix.
+        ([("0", "1.1.0"), ("0",), ("0", "1.2.0"), ("2.0.0", "2.1.0")], "1.2.0", [1]),
+        # Every fixed version has a flaw that today's version lacks.
+        ([("0", "1.1.0"), ("1.1.0",)], "1.1.0", [1]),
+        ([("0",), ("2.0.0", "2.1.0")], None, [0]),
     ],
 )
-def test_the_upgrade_is_the_lowest_version_that_no_source_calls_affected(embedded, spans, upgrade):
+def test_the_upgrade_is_the_lowest_version_that_fixes_all_that_can_be_fixed(embedded, spans, upgrade, remaining):
     embedded.run([osv(f"GHSA-{n}", package="widget", span=span) for n, span in enumerate(spans)])
-    found = report(embedded, "pkg:npm/widget@1.0.0", "pkg:npm/other@1.0.0")
-    assert [(one.purl, one.to) for one in found.upgrades] == [("pkg:npm/widget@1.0.0", upgrade)]
+    [advice] = report(embedded, "pkg:npm/widget@1.0.0", "pkg:npm/other@1.0.0").upgrades
+    assert (advice.to, advice.remaining) == (upgrade, tuple(f"GHSA-{n}" for n in remaining))
+
+
+def test_what_an_upgrade_leaves_is_what_a_match_of_that_version_finds(embedded):
+    chance, versions = random.Random(26), [f"{major}.{minor}.0" for major in (1, 2) for minor in range(4)]
+    records = []
+    for number in range(160):
+        span = sorted(chance.sample(versions, 2))[: chance.choice((1, 2, 2, 2))]
+        records.append(osv(f"GHSA-{number}", cve(number - number % 2), package=f"p{number // 8}", span=span))
+    embedded.run(records)
+    purls = [f"pkg:npm/p{package}@{version}" for package in range(20) for version in versions]
+    found, flaws = report(embedded, *purls), {purl: set() for purl in purls}
+    for each in found.findings:
+        flaws[each.purl].add(each.advisory_id)
+    assert len({(bool(advice.to), bool(advice.remaining)) for advice in found.upgrades}) == 3
+    for advice in found.upgrades:
+        there = flaws[f"{advice.purl.partition('@')[0]}@{advice.to}" if advice.to else advice.purl]
+        assert (set(advice.remaining), set(advice.fixes)) == (there, flaws[advice.purl] - there)
+        assert bool(advice.to) == bool(advice.fixes)
 
 
 def test_an_upgrade_heeds_every_source_and_stays_in_its_stream(embedded):
