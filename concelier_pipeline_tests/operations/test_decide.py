@@ -72,6 +72,17 @@ def test_it_clears_no_claim_that_it_was_not_made_on(embedded):
         assert states(embedded) == [state]
 
 
+def test_it_covers_only_the_release_that_was_disputed(embedded):
+    def record(name, fix_in_11, **fields):
+        affected = [matching.entry("Debian:11", "heron", fix_in_11), matching.entry("Debian:12", "heron", "5-1")]
+        return osv(name, A, affected=affected[: fields.get("releases", 2)])
+
+    embedded.run(record("ACME-1", "2-1", releases=1), record("DSA-1", "3-1"))
+    decide(prefer="acme")
+    assert verdicts(embedded, "pkg:deb/debian/heron@2-1?distro=debian-11") == {}
+    assert verdicts(embedded, "pkg:deb/debian/heron@2-1?distro=debian-12") == {A: "affected"}
+
+
 def test_a_new_side_reopens_it(embedded):
     embedded.run(ghsa(), go())
     decide(SEVERITY, prefer="go")
