@@ -4,7 +4,7 @@ import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 
@@ -66,6 +66,14 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
             instance.get_runs(limit=1)
         unfinished.unlink(missing_ok=True)
     return instance
+
+
+def erase_free_pages(settings: Settings) -> None:
+    """Rewrites the SQLite files that runs share, since SQLite leaves a deleted row's bytes in its file."""
+    for name in ("history/runs.db", "history/runs/index.db", "history/runs/.db", "schedules/schedules.db"):
+        if (file := dagster_home(settings) / name).exists():
+            with closing(sqlite3.connect(file, timeout=60)) as database:
+                database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def _copy_settings(shipped: str, config: Path) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 import dagster as dg
 from filelock import FileLock, Timeout
 
-_UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
-UNFINISHED = [dg.DagsterRunStatus.QUEUED, *_UNDER_WAY]
+UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
+UNFINISHED = [dg.DagsterRunStatus.QUEUED, *UNDER_WAY]
 # Stands in for the run id where Dagster chooses that itself.
 LAUNCH_TAG = "concelier/launch"
 
@@ -22,7 +22,7 @@ def _guard(instance: dg.DagsterInstance) -> FileLock:
     return FileLock(_folder(instance).with_suffix(".lock"))
 
 
-def _close(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
+def close_run(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
     if run and not run.is_finished:
         instance.report_run_failed(
             run, "Its process was stopped. Nothing stored is lost; the next run goes on from it."
@@ -51,12 +51,5 @@ def close_killed_runs(instance: dg.DagsterInstance) -> None:
         for path in list(_folder(instance).glob("*")):
             with suppress(Timeout), FileLock(path, timeout=0):
                 tagged = instance.get_runs(dg.RunsFilter(tags={LAUNCH_TAG: path.name}))
-                _close(instance, tagged[0] if tagged else instance.get_run_by_id(path.name))
+                close_run(instance, tagged[0] if tagged else instance.get_run_by_id(path.name))
                 path.unlink()
-
-
-def close_daemon_runs(instance: dg.DagsterInstance) -> None:
-    """For when no daemon is running, and so none of the runs that one launched."""
-    for run in instance.get_runs(dg.RunsFilter(statuses=_UNDER_WAY)):
-        if run.remote_job_origin:
-            _close(instance, run)

@@ -56,6 +56,7 @@ def _reconcile(
     find_work: Callable[[Settings, str], Work | None],
 ) -> dg.SensorResult:
     history = msgspec.json.decode(context.cursor or "{}", type=dict[str, Tries])
+    history = {name: tries for name, tries in history.items() if name in names}
     busy = _busy_tenants(context.instance)
     tenants, requests, notes = [], [], []
     for name in names:

@@ -10,10 +10,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
+import dagster as dg
 from filelock import FileLock
 
 from concelier_pipeline.defs.instance import dagster_home, open_instance
-from concelier_pipeline.defs.killed_runs import close_daemon_runs, close_killed_runs
+from concelier_pipeline.defs.killed_runs import UNDER_WAY, close_killed_runs, close_run
+from concelier_pipeline.defs.own_runs import own_runs
 from concelier_pipeline.defs.page_links import HOST, last_port, remember_port
 from concelier_pipeline.defs.pruning import prune_history
 from concelier_pipeline.model.errors import ConcelierError
@@ -50,12 +52,19 @@ def run_daemon(settings: Settings, announce: Callable[[], None]) -> None:
         _supervise(settings, [["-c", _DAGSTER_DAEMON, "run", *_DAGSTER_OPTIONS]], [], announce)
 
 
+def _close_daemon_runs(instance: dg.DagsterInstance) -> None:
+    """Fails our runs that a daemon launched. Call it only while no daemon is running, and so none of its runs."""
+    for run in own_runs(instance, statuses=UNDER_WAY):
+        if run.remote_job_origin:
+            close_run(instance, run)
+
+
 def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], announce: Callable[[], None]) -> None:
     """Returns after Ctrl-C, SIGTERM or a hang-up, once every process that it started has ended."""
     # Report a wrong setting here in one line, and not in the UI as a code location that fails to load.
     import_module(_DEFINITIONS)
     with open_instance(settings) as instance:
-        close_daemon_runs(instance)
+        _close_daemon_runs(instance)
         stops: list[int] = []
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda number, _: stops.append(number))
@@ -69,7 +78,7 @@ def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], 
                     prune_history(instance, settings)
                     next_pruning += _PRUNE_SECONDS
                 time.sleep(_POLL_SECONDS)
-        close_daemon_runs(instance)
+        _close_daemon_runs(instance)
     if not stops:
         raise ConcelierError("a web server or the daemon stopped by itself; its messages are above")
 

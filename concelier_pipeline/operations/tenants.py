@@ -39,7 +39,7 @@ def listed_tenants(settings: Settings) -> list[ListedTenant]:
 
 
 def delete_tenant(settings: Settings, name: str) -> None:
-    """With all that the home holds of it but its inbox, which is people's own files."""
+    """Deletes the tenant's files in the home, and then its store. Its inbox holds people's own files, and stays."""
     home = settings.home
     with open_store(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
         # A run that waits for the lease still has the store open, and must not write into what is gone.

@@ -92,6 +92,12 @@ def read_counts(home: Path, tenants: Collection[str]) -> dict[str, dict[str, flo
     return totals
 
 
+def forget_counts(home: Path, tenant: str) -> None:
+    if (home / COUNTS_FILE).exists():
+        with _opened(home) as db, db:
+            db.execute("DELETE FROM counts WHERE tenant = ?", [tenant])
+
+
 @contextmanager
 def _opened(home: Path) -> Iterator[sqlite3.Connection]:
     path = home / COUNTS_FILE

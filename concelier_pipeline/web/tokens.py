@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json, decode_text, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError, NotFoundError
@@ -78,6 +79,15 @@ class TokenFile:
                     return token
             # The message leaves out the id, in case the user passed the secret by mistake.
             raise NotFoundError("no token has that id; `concelier token list` shows the ids")
+
+    def forget_tenant(self, tenant: str) -> bool:
+        """Takes a tenant out of every token, and revokes those that had no other. Tells whether any had it."""
+        if not any(tenant in token.tenants for token in self.tokens()):
+            return False
+        with self._editing() as tokens:
+            narrowed = [replace(token, tenants=tuple(sorted(set(token.tenants) - {tenant}))) for token in tokens]
+            tokens[:] = [token for token in narrowed if token.tenants]
+        return True
 
     @contextmanager
     def _editing(self) -> Iterator[list[Token]]:

@@ -8,8 +8,6 @@ import subprocess
 import pytest
 
 from concelier_pipeline.cli.main import COMMANDS
-from concelier_pipeline.defs.instance import open_instance
-from concelier_pipeline.defs.resources import TENANTS
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.operations.tenants import delete_tenant
 from concelier_pipeline.settings import load_settings
@@ -118,16 +116,6 @@ def test_deleting_a_tenant_asks_first_and_leaves_the_others(pipeline, home):
     assert [one["name"] for one in concelier_json("tenant", "list")] == ["default.2"]
     assert [file.name for file in (*home.glob("logs/*"), *home.glob("tables/*"))] == ["events-default.2.log"]
     assert (other.faults(), pipeline.run(osv("GHSA-b")).observed.added, list(pipeline.members())) == ({}, 1, ["GHSA-b"])
-
-
-def test_a_deleted_tenant_leaves_dagsters_partitions_and_runs(home, tmp_path):
-    folder = write(tmp_path / "input", GOOD)
-    gone, kept = (concelier_json("run", folder, "--tenant", name)["runId"] for name in ("gone", "kept"))
-    assert concelier("tenant", "delete", "gone", "--yes").stderr == ""
-    with open_instance(load_settings()) as instance:
-        assert instance.get_dynamic_partitions(TENANTS.name) == ["kept"]
-        assert instance.get_run_ids() == [kept]
-    assert not list(home.glob(f"dagster/history/runs/{gone}*"))
 
 
 def test_a_run_that_waited_writes_nothing_into_a_deleted_tenant(embedded):

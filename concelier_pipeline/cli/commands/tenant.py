@@ -3,11 +3,13 @@ from typing import Annotated
 
 import typer
 
-from concelier_pipeline.cli.options import AsJson
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.errors import ConcelierError, UsageError
+from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant, listed_tenants
 from concelier_pipeline.settings import SETTINGS_FILE, Settings, load_settings
+from concelier_pipeline.store.opening import UnknownTenantError
 from concelier_pipeline.web.tokens import TokenFile
 
 app = typer.Typer(name="tenant", help="List and delete tenants.", no_args_is_help=True)
@@ -29,13 +31,33 @@ def list_tenants(as_json: AsJson = False) -> None:
         console().print(made)
 
 
-def _forget_in_dagster(settings: Settings, name: str) -> None:
-    from concelier_pipeline.defs.pruning import forget_tenant
-
+def _confirm(settings: Settings, name: str) -> None:
+    if not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask at; add --yes")
     try:
-        forget_tenant(settings, name)
-    except Exception as error:  # The tenant is gone, whatever is wrong with Dagster.
-        warn(f"notice: its partition and runs are still in Dagster's history: {error}")
+        records = f"{listed_tenant(settings, name).records:,} records"
+        warn(f"This deletes {records} for good, with all history, decisions, watches and unsent events.")
+    except UnknownTenantError:
+        warn("This tenant has no store. This deletes whatever else is left of it.")
+    if typer.prompt("Type the tenant's name to go on", default="", show_default=False, err=True) != name:
+        raise ConcelierError("nothing was deleted")
+
+
+def _delete_from_home(settings: Settings, name: str) -> bool:
+    """Tells whether anything was found. Each step can be repeated, so a second command finishes a killed one."""
+    from concelier_pipeline.stages.observe.inbox_folder import inbox_names, retire_inbox
+    from concelier_pipeline.web.counts import forget_counts
+
+    # The tokens and the inbox go first, since they would outlast a store that is gone.
+    found = TokenFile(settings.home).forget_tenant(name) | (name in inbox_names(settings))
+    if moved := retire_inbox(settings, name):
+        warn(f"notice: the files of its inbox are now in {moved}")
+    forget_counts(settings.home, name)
+    try:
+        delete_tenant(settings, name)
+    except UnknownTenantError:
+        return found
+    return True
 
 
 @app.command()
@@ -44,24 +66,25 @@ def delete(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Delete a tenant for good: its records, history, events, decisions and watches."""
-    settings = load_settings()
-    tenant = listed_tenant(settings, name)
+    """Delete a tenant for good: its records, history, events, decisions, watches and tokens."""
+    from concelier_pipeline.defs.forgetting import forget_tenant
+
+    settings, fault = load_settings(), None
+    checked_slug(name, "tenant")
     if not yes:
-        if not sys.stdin.isatty():
-            raise UsageError("there is no terminal to ask at; add --yes")
-        warn(
-            f"This deletes {tenant.records:,} records for good, with all history, decisions, watches and unsent events."
-        )
-        if typer.prompt("Type the tenant's name to go on", default="", show_default=False, err=True) != name:
-            raise ConcelierError("nothing was deleted")
-    delete_tenant(settings, name)
-    if ids := [token.id for token in TokenFile(settings.home).tokens() if name in token.tenants]:
-        warn(f"notice: these tokens would also open a new tenant of that name, so revoke them: {', '.join(ids)}")
+        _confirm(settings, name)
+    found = _delete_from_home(settings, name)
+    try:
+        found |= forget_tenant(settings, name)
+    except Exception as error:  # The tenant's store is gone, whatever is wrong with Dagster.
+        fault = error
+        warn(f"warning: {name} is still in Dagster's history: {error}", "Run this command again to finish.")
+    if not (found or fault):
+        raise UnknownTenantError(name)
     if settings.of_tenant(name).feeds:
         warn(f"notice: {SETTINGS_FILE} lists feeds for it, so the schedule will make it again.")
-    _forget_in_dagster(settings, name)
     if as_json:
         print_json({"deleted": name})
     else:
         say(f"Deleted {name}.")
+    raise typer.Exit(DONE_WITH_PROBLEMS if fault else 0)

@@ -48,6 +48,17 @@ def inbox_names(settings: Settings) -> list[str]:
     return sorted(path.name for path in inbox_root(settings).glob("[!.]*") if path.is_dir())
 
 
+def retire_inbox(settings: Settings, tenant: str) -> Path | None:
+    """Moves a tenant's inbox to a name that the sensor passes over. Returns where its files now are, if it had any."""
+    folder = inbox_root(settings) / tenant
+    if not folder.exists():
+        return None
+    if not folder.is_symlink() and not any(folder.iterdir()):
+        folder.rmdir()
+        return None
+    return folder.rename(folder.with_name(f".deleted-{tenant}-{time.time_ns()}"))
+
+
 def ready_drops(settings: Settings, tenant: str) -> list[Drop]:
     """The files that are completely written, except rejected ones that have not changed since."""
     quiet_since = time.time() - QUIET_SECONDS

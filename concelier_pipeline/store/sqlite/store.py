@@ -112,6 +112,11 @@ class SqliteStore:
             return StoreError(
                 f"{self.path} is damaged ({error}). Move it aside, then restore a dump or read the sources again."
             )
+        if str(error).startswith(("no such module", "no such table: json_each")):
+            return StoreError(
+                f"this Python's SQLite ({sqlite3.sqlite_version}) lacks FTS5 or JSON, which the store needs: {error}. "
+                "Use a Python from python.org, Homebrew or your distribution."
+            )
         if code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
             return StoreError(f"{self.path}: {error}. It and its folder must be writable, even for reading.")
         return StoreError(f"{self.path}: {error}. What was stored before is intact; mend the cause and run again.")
