@@ -18,6 +18,7 @@ from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.databases import DATABASES, is_of_database
 from concelier_pipeline.packages.identity import ecosystem_of
 from concelier_pipeline.packages.parallel_lines import BuildLine
+from concelier_pipeline.packages.rebuilds import REBUILDERS, upstream_key
 from concelier_pipeline.snapshot.linksets import each_observation
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import COVERAGE_PREFIX, FeedCoverage, load_documents
@@ -65,6 +66,9 @@ def _roles(record: Observation) -> Iterator[tuple[str, str, str]]:
             ecosystem, base = ecosystem_of(entry.key), entry.release.partition(":")[0]
             is_release = "/" in ecosystem and BuildLine(entry.release, base).is_main
             places |= {(ecosystem, ""), (ecosystem, base if is_release else "")}
+            if ecosystem in REBUILDERS:
+                # The ecosystem that a vendor rebuilds is counted as a release is, as in `Echo:PyPI`.
+                places.add((ecosystem, ecosystem_of(upstream_key(entry.key))))
     if cpe_keys(record.general):
         # Only NVD sets out to give every product's flaws.
         yield CPE, "", ONLY_THIS if record.format == "nvd" else NO_DATABASE

@@ -14,6 +14,7 @@ from concelier_pipeline.defs.sensor_work import unpublished_work
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.schemas import schema_of
+from concelier_pipeline.model.times import now
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.findings.stage import update_findings
@@ -158,6 +159,18 @@ def test_lost_coverage_is_never_a_clean_product(embedded, watch):
         "closed coverage",
         "opened advisory",
     ]
+
+
+def test_a_watched_rebuild_follows_the_coverage_of_its_vendor(embedded, watch):
+    def checked_after(ecosystem):
+        record = distro("ECHO-1", ecosystem, "other", "1.0", modified=now())
+        embedded.run(record, feed="echo", snapshot=True, allow_removals=True)
+        return concelier_json("watch", "list")[0]["checked"]
+
+    embedded.run_whole(*database("PYSEC", "PyPI"))
+    watch("shop", "pkg:pypi/quill@1.0%2Becho.1")
+    assert [checked_after(ecosystem) for ecosystem in ("Echo:npm", "Echo:PyPI", "Echo:npm")] == [0, 1, 0]
+    assert Advisories().findings().state.tolist() == ["open", "unchecked"]
 
 
 def test_a_feed_that_goes_stale_is_lost_coverage(embedded, watch, home):

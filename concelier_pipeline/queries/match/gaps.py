@@ -105,7 +105,7 @@ class Gaps:
         if not query.version:
             # Any flaw that the package has comes as an `unknown` finding.
             return Unchecked(purl, NO_VERSION, False)
-        if query.rebuilder and (reason := self._why_rebuild_not_covered(query.rebuilder, ecosystem)):
+        if query.rebuilder and (reason := self._why_rebuild_not_checked(query.rebuilder, ecosystem)):
             return Unchecked(purl, reason, True)
         held = self._extents.holdings.get((ecosystem, release))
         lacks_source = listed_in.lacks_source(query, bool(linksets), held.sources if held else (), self._has_records)
@@ -179,9 +179,14 @@ class Gaps:
             return self._not_vouched_for(f"{name} {release}".strip(), feed)
         return None
 
-    def _why_rebuild_not_covered(self, vendor: str, ecosystem: str) -> str | None:
+    def _why_rebuild_not_checked(self, vendor: str, ecosystem: str) -> str | None:
         """A rebuild can have flaws of its own, which only the vendor's database lists."""
-        reason = None if self._extents.is_declared(vendor, ecosystem) else self._why_not_covered(vendor, "")
+        self._asked.add(vendor)
+        reason = None if self._extents.is_declared(vendor, ecosystem) else self._why_not_covered(vendor, ecosystem)
+        if not reason and (unread := self._extents.unread.about_all_of(vendor)):
+            reason = self._not_read(vendor, unread)
+        if not reason:
+            self._note_use(vendor, ecosystem)
         return reason and f"it is a rebuild by {DATABASES[vendor].osv_name}, and {reason}"
 
     def _not_vouched_for(self, database: str, feed: str) -> str:

@@ -23,8 +23,10 @@ SHORTFALLS = {
 
 def places_of(sbom: Sbom) -> set[str]:
     """Each as an ecosystem, and after a colon any release."""
-    packages = (parse_query(one.purl, one.hints).package for one in sbom.purl_components)
-    places = {(ecosystem_of(package.key), package.release) for package in packages} | {(CPE, "") for _ in sbom.by_cpe}
+    queries = [parse_query(component.purl, component.hints) for component in sbom.purl_components]
+    places = {(ecosystem_of(query.package.key), query.package.release) for query in queries}
+    places |= {(query.rebuilder, ecosystem_of(query.package.key)) for query in queries if query.rebuilder}
+    places |= {(CPE, "") for _ in sbom.by_cpe}
     return {f"{ecosystem}:{release}".rstrip(":") for ecosystem, release in places if ecosystem not in NO_ECOSYSTEM}
 
 
