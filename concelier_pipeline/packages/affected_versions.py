@@ -115,7 +115,7 @@ def _states_without_order(entry: Affected, version: str) -> Iterator[VersionStat
     """
     if version in entry.versions:
         yield STATES[entry.status]
-    if not entry.ranges and not entry.versions and entry.default_status == entry.status == "affected":
+    if not entry.intervals and not entry.versions and entry.default_status == entry.status == "affected":
         yield AFFECTED
     for interval in entry.intervals:
         if interval.status == "affected" and interval.order != "commit" and not interval.doubt:

@@ -1,6 +1,6 @@
 """Whether a CPE meets one of NVD's `configurations`, or of CVE 5's `cpeApplicability`."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from concelier_pipeline.model.interval import Interval
@@ -25,8 +25,8 @@ _HOLDS, _FAILS = AFFECTED, UNAFFECTED
 NO_VERSION = unknown("the CPE has no version")
 _UNREADABLE = unknown("the source names the product, but its versions cannot be read")
 
-# By `Cpe.key`, all else that is known to be there.
-Surroundings = MutableMapping[str, list[Cpe]]
+# Takes a `Cpe.key`, and returns that product's CPEs among all else that is known to be there.
+Surroundings = Callable[[str], Sequence[Cpe]]
 
 
 def _truth(holds: bool) -> VersionState:
@@ -98,7 +98,7 @@ def _is_present(match: CpeMatch, surroundings: Surroundings) -> VersionState:
     if not (wanted := parse_cpe(match.criteria)):
         return _UNREADABLE
     absent = unknown(f"it holds only together with {wanted.vendor}:{wanted.product}, which is not among the CPEs given")
-    return max((_fits(match, wanted, given) for given in surroundings.get(wanted.key, ())), default=absent)
+    return max((_fits(match, wanted, given) for given in surroundings(wanted.key)), default=absent)
 
 
 def _negated(state: VersionState) -> VersionState:

@@ -1,6 +1,5 @@
 """What one record says of a product that is asked about by its CPE."""
 
-from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -29,11 +28,11 @@ def cpe_key_in(key: str) -> str | None:
     return key.removeprefix(_KEY_START) if key.startswith(_KEY_START) else None
 
 
-class ProductQuery(PackageQuery, frozen=True, gc=False):
+class ProductQuery(PackageQuery, frozen=True, gc=False, kw_only=True):
     """One component's CPEs. An SBOM tool guesses them, so a record may know the component under any of them."""
 
-    cpes: tuple[Cpe, ...] = ()
-    surroundings: Surroundings = {}
+    cpes: tuple[Cpe, ...]
+    surroundings: Surroundings
 
     def upgraded(self, old: str, new: str) -> "ProductQuery":
         return product_query([cpe._replace(version=new.lower(), update=ANY) for cpe in self.cpes], self.surroundings)
@@ -43,13 +42,6 @@ def product_query(cpes: Sequence[Cpe], surroundings: Surroundings) -> ProductQue
     lookups = tuple({cpe.key: Lookup(product_key(cpe.key), _version_of(cpe)) for cpe in cpes}.values())
     package = Package(None, lookups[0].key, "")
     return ProductQuery(package, lookups[0].version, lookups, cpes=tuple(cpes), surroundings=surroundings)
-
-
-def surroundings_of(cpes: Iterable[Cpe]) -> Surroundings:
-    by_key = defaultdict(list)
-    for cpe in cpes:
-        by_key[cpe.key].append(cpe)
-    return by_key
 
 
 def _version_of(cpe: Cpe) -> str | None:
@@ -99,7 +91,9 @@ class ProductStatement:
         return max(filter(None, judgements), key=lambda judgement: judgement.gravity, default=None)
 
     def _by_configurations(self, asked: Cpe, query: ProductQuery) -> Judgement:
-        surroundings = ChainMap({asked.key: [asked]}, query.surroundings)
+        def surroundings(cpe_key: str) -> Sequence[Cpe]:
+            return [asked] if cpe_key == asked.key else query.surroundings(cpe_key)
+
         found = [pair for stated in self._configurations for pair in configuration_states(stated, asked, surroundings)]
         state = max(state for state, _ in found)
         fixes = in_order(CPE_SCHEME, {fix for _, fixes in found for fix in fixes})

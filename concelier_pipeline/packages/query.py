@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal
 
 from msgspec import Struct
@@ -108,6 +109,8 @@ def without_epoch(version: str) -> str:
     return rest if colon and epoch.isdigit() else version
 
 
+# An SBOM's reader checks each purl, and the match then asks for the same ones.
+@lru_cache(maxsize=1 << 12)
 def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
     try:
         # An argument that is not valid text cannot be looked up.

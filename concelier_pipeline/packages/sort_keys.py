@@ -149,3 +149,43 @@ def apk(text: str) -> Key:
             raise ValueError(text)
         key.append((_APK_SUFFIXES[word], *map(int, number)))
     return *key, (_END, int(revision or 0))
+
+
+_DEB = re.compile(r"(?:(\d+):)?(\d[A-Za-z0-9.+~-]*)")
+_DEB_RUN = re.compile(r"(\D*)(\d*)")
+# In dpkg's order `~` comes before the end of the text, which is "\1" here, and letters come before other characters.
+_DEB_CHARACTERS = str.maketrans({"~": "\0", "+": "{", "-": "|", ".": "}"})
+_DEB_END = ("\1", 0)
+
+
+def deb(text: str) -> Key:
+    """Orders versions as dpkg does. A key is many times quicker than a library's comparison of two versions."""
+    epoch, rest = _match(_DEB, text).groups()
+    upstream, _, revision = rest.rpartition("-") if "-" in rest else (rest, "", "")
+    return int(epoch or 0), _deb_part(upstream), _deb_part(revision)
+
+
+def _deb_part(text: str) -> Key:
+    runs = _DEB_RUN.findall(text)[:-1] or [("", "")]
+    return *((word.translate(_DEB_CHARACTERS) + "\1", int(number or 0)) for word, number in runs), _DEB_END
+
+
+_RPM = re.compile(r"(?:(\d+):)?([\w.+~^-]*\d[\w.+~^-]*)(?<!-)")
+_RPM_SEGMENT = re.compile(r"\d+|[a-zA-Z]+|[~^]")
+# In RPM's order `~` comes before the end of the text, and `^` just after it. Numbers come after letters.
+_TILDE, _END, _CARET, _LETTERS, _NUMBER = range(5)
+_RPM_MARKS = {"~": (_TILDE,), "^": (_CARET,)}
+
+
+def rpm(text: str) -> Key:
+    """Orders versions as `rpmvercmp` does."""
+    epoch, rest = _match(_RPM, text).groups()
+    version, _, release = rest.partition("-")
+    return int(epoch or 0), _rpm_part(version), _rpm_part(release)
+
+
+def _rpm_part(text: str) -> Key:
+    segments = _RPM_SEGMENT.findall(text)
+    return *((_NUMBER, int(part)) if part.isdigit() else _RPM_MARKS.get(part, (_LETTERS, part)) for part in segments), (
+        _END,
+    )

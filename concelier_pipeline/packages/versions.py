@@ -21,7 +21,6 @@ DISTRIBUTION_SCHEMES = ("apk", "deb", "rpm")
 SortKey = Any
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-_EPOCH_VERSION_RELEASE = re.compile(r"(?:\d+:)?[\w.+~^-]*\d[\w.+~^-]*")
 
 
 def _pypi(text: str) -> SortKey:
@@ -34,7 +33,7 @@ def _gem(text: str) -> SortKey:
     from univers.gem import GemVersion
 
     GemVersion(text)  # type: ignore[no-untyped-call]
-    return _univers_order("gem")(text)
+    return _gem_order()(text)
 
 
 def _older_maven(text: str) -> SortKey:
@@ -45,32 +44,15 @@ def _older_maven(text: str) -> SortKey:
 
 
 @cache
-def _univers_order(scheme: str) -> Callable[[str], SortKey]:
-    """These comparisons are slow, and records of one package ask for the same ones again and again."""
-    from univers import debian, gem, rpm
+def _gem_order() -> Callable[[str], SortKey]:
+    """The comparison is slow, and the records of one package ask for the same ones again and again."""
+    from univers.gem import GemVersion
 
-    def compare_gems(left: str, right: str) -> Any:
-        return gem.GemVersion(left).__cmp__(gem.GemVersion(right))  # type: ignore[no-untyped-call]
+    @lru_cache(maxsize=1 << 14)
+    def compare(left: str, right: str) -> Any:
+        return GemVersion(left).__cmp__(GemVersion(right))  # type: ignore[no-untyped-call]
 
-    comparisons: dict[str, Callable[[str, str], int]] = {
-        "deb": debian.compare_versions,
-        "gem": compare_gems,
-        "rpm": rpm.compare_rpm_versions,
-    }
-    return cmp_to_key(lru_cache(maxsize=1 << 14)(comparisons[scheme]))
-
-
-def _deb(text: str) -> SortKey:
-    from univers.debian import Version
-
-    Version.from_string(text)  # type: ignore[no-untyped-call]
-    return _univers_order("deb")(text)
-
-
-def _rpm(text: str) -> SortKey:
-    if not _EPOCH_VERSION_RELEASE.fullmatch(text) or text.endswith("-"):
-        raise ValueError(text)
-    return _univers_order("rpm")(text)
+    return cmp_to_key(compare)
 
 
 _SCHEMES: dict[str, Callable[[str], SortKey]] = {
@@ -79,7 +61,7 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     "bitnami": sort_keys.bitnami,
     "composer": sort_keys.composer,
     CPE_SCHEME: version_order,
-    "deb": _deb,
+    "deb": sort_keys.deb,
     "dotted": sort_keys.dotted,
     "gem": _gem,
     "golang": sort_keys.golang,
@@ -89,7 +71,7 @@ _SCHEMES: dict[str, Callable[[str], SortKey]] = {
     "php": sort_keys.php,
     "pub": sort_keys.pub,
     "pypi": _pypi,
-    "rpm": _rpm,
+    "rpm": sort_keys.rpm,
     "semver": sort_keys.semver,
     UNORDERED: sort_keys.semver,
 }

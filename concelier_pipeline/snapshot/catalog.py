@@ -38,8 +38,11 @@ class Catalog(Protocol):
 
     def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]: ...
 
-    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
-        """By the tags of packages or CPEs, the linksets in which a statement about one of them counts."""
+    def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
+        """Returns the key and the packed `MatchIndex` of each of these linksets that exists."""
+
+    def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
+        """Does the same for the linksets that have one of these tags of packages or CPEs."""
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         """Every linkset, in the order of their keys."""
@@ -75,9 +78,13 @@ class Present:
         self.require_linksets()
         return get(self.store, LINKSETS, keys)
 
-    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
+    def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
         self.require_linksets()
-        return self.store.find(LINKSETS, OneOf("tags", wanted))
+        return self.store.select(LINKSETS, ("key", "match_index"), OneOf("key", keys))
+
+    def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
+        self.require_linksets()
+        return self.store.select(LINKSETS, ("key", "match_index"), OneOf("tags", wanted))
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         self.require_linksets()

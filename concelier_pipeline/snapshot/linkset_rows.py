@@ -5,11 +5,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.linking.build import LinksetInput, build
+from concelier_pipeline.linking.match_index import match_index_of
 from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of, tags_of
 from concelier_pipeline.linking.words import words_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.store.packing import DAMAGE, compress, decompress
+from concelier_pipeline.store.packing import DAMAGE, compress, decompress, expanded, pack_match_index
 from concelier_pipeline.store.tables import LinksetRow
 
 
@@ -41,6 +42,7 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         body=compress(body),
         size=len(body),
         words=words_of(built),
+        match_index=pack_match_index(match_index_of(built)),
         tags=tags_of(built),
     )
 
@@ -56,7 +58,14 @@ def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:
     """Ignores when and by which run. Bodies are compared by hash, since zstd releases may pack them differently."""
     if stored is None or built is None:
         return stored is built
+    # A large index is compressed too.
+    same_index = expanded(built.match_index or b"") == expanded(stored.match_index or b"")
     restamped = replace(
-        built, created_at=stored.created_at, built_by=stored.built_by, body=stored.body, size=stored.size
+        built,
+        created_at=stored.created_at,
+        built_by=stored.built_by,
+        body=stored.body,
+        size=stored.size,
+        match_index=stored.match_index if same_index else built.match_index,
     )
     return restamped == stored and (built.body == stored.body or is_intact(stored))

@@ -47,10 +47,13 @@ class Past:
         linkset_inputs = View(self.store, self.revision).linkset_inputs(keys)
         return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback)) for one in linkset_inputs}
 
-    def about(self, wanted: Collection[str]) -> list[LinksetRow]:
+    def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
+        return [(row.key, row.match_index) for row in self.rows(keys).values()]
+
+    def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
         view = View(self.store, self.revision)
         rows = self.rows(view.graph.keys_of(view.tagged(wanted))).values()
-        return [row for row in rows if not set(wanted).isdisjoint(row.tags)]
+        return [(row.key, row.match_index) for row in rows if not set(wanted).isdisjoint(row.tags)]
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         # The events' index has the keys in order, so that they need not all be held and sorted.

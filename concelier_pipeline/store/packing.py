@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.errors import NotReadyError, StoreError
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.match_index import FlawOutline, MatchIndex, OutlineOnly
 from concelier_pipeline.model.observation import Affected, Observation, each_once
 from concelier_pipeline.store.dictionary import DICTIONARY
 from concelier_pipeline.store.tables import LinksetRow
@@ -20,7 +21,7 @@ Value = TypeVar("Value")
 
 LEVEL = 3
 DICTIONARY_ID = zstandard.ZstdCompressionDict(DICTIONARY).dict_id()
-_LARGE_ROW = 64 << 10
+_LARGE_ROW, _LARGE_INDEX = 64 << 10, 4 << 10
 _DAMAGED = "a stored value is damaged; on this tenant, `concelier verify` finds it and `concelier replay` mends it"
 
 
@@ -65,6 +66,8 @@ _codecs = _Codecs()
 _observations = msgspec.msgpack.Decoder(Observation | _Pooled)
 _positions = msgspec.msgpack.Decoder(list[int])
 _linkset_rows = msgspec.msgpack.Decoder(LinksetRow)
+_match_indexes = msgspec.msgpack.Decoder(MatchIndex)
+_outlines = msgspec.msgpack.Decoder(OutlineOnly)
 _linksets = msgspec.json.Decoder(Linkset)
 
 pack = msgspec.msgpack.Encoder().encode
@@ -137,6 +140,26 @@ def unpack_observation(derived: bytes) -> Observation:
 
 def unpack_linkset(body: bytes) -> Linkset:
     return unpack(_linksets.decode, body)
+
+
+def pack_match_index(index: MatchIndex) -> bytes:
+    """A store compresses whole rows or files, so only a large index is worth compressing by itself."""
+    packed = pack(index)
+    return compress(packed) if len(packed) > _LARGE_INDEX else packed
+
+
+def unpack_match_index(packed: bytes | None) -> MatchIndex:
+    return _match_indexes.decode(_stored_index(packed))
+
+
+def unpack_flaw_outline(packed: bytes | None) -> FlawOutline:
+    return _outlines.decode(_stored_index(packed)).outline
+
+
+def _stored_index(packed: bytes | None) -> bytes:
+    if packed is None:
+        raise EarlierShapeError
+    return decompress(packed) if packed.startswith(zstandard.FRAME_HEADER) else packed
 
 
 def pack_linkset_row(row: LinksetRow) -> bytes:

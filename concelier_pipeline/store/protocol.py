@@ -40,7 +40,7 @@ class Table(Generic[Row]):
     row: type[Row]
     indexes: tuple[tuple[str, ...], ...] = ()
     # Two or more columns that no query compares or sorts by. A database that does not compress its files stores them
-    # as one compressed value, in this order, so the list must never change. `tags` and `words` must be among them.
+    # as one compressed value, in this order, so a new column goes last. `tags` and `words` must be among them.
     packed: tuple[str, ...] = ()
     # The checks name a row of it whose packed values are lost, so such a row may be read as empty and is no error.
     checked: bool = False

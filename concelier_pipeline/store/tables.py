@@ -162,6 +162,8 @@ class LinksetRow(TableRow, frozen=True):
     size: int = 0
     # What a search by text finds it by. Empty if an earlier release built it.
     words: str = ""
+    # The encoded `MatchIndex`. None if an earlier release built the linkset.
+    match_index: bytes | None = None
     tags: tuple[str, ...] = ()
 
 
@@ -314,7 +316,7 @@ LINKSETS = Table(
     "advisory_linksets",
     LinksetRow,
     tuple((column, "key") for column in ("published_at", "modified_at", "severity", "source", "spread")),
-    packed=("content_hash", "created_at", "built_by", "facets", "words", "tags"),
+    packed=("content_hash", "created_at", "built_by", "facets", "words", "tags", "match_index"),
 )
 CACHE = Table(
     "advisory_linkset_cache",

@@ -1,8 +1,11 @@
+import random
 import re
 from itertools import pairwise
 from urllib.parse import quote
 
 import pytest
+import univers.debian
+import univers.rpm
 
 from concelier_pipeline.packages.versions import MAX_VERSION_LENGTH, in_order, scheme_of, sort_key
 from concelier_pipeline_tests.packages.entries import ask, entry, osv
@@ -89,3 +92,19 @@ def _compare(left, right):
     if left is None or right is None:
         return None
     return "<" if left < right else ">" if left > right else "="
+
+
+@pytest.mark.parametrize(
+    ("scheme", "compare"), [("deb", univers.debian.compare_versions), ("rpm", univers.rpm.compare_rpm_versions)]
+)
+def test_the_distributions_orders_agree_with_a_librarys(scheme, compare):
+    chance = random.Random(scheme)
+    pieces = ["0", "1", "01", "10", "2", ".", ".", "-", "~", "+", "a", "b", "Z", "rc", *["^", "_"] * (scheme == "rpm")]
+
+    def version():
+        return chance.choice(["", "", "0:", "1:"]) + "1" + "".join(chance.choices(pieces, k=chance.randrange(5)))
+
+    pairs = [(version(), version()) for _ in range(5000)]
+    for left, right in (pair for pair in pairs if not any(text.endswith("-") for text in pair)):
+        ours, theirs = sort_key(scheme, left), sort_key(scheme, right)
+        assert (ours > theirs) - (ours < theirs) == compare(left, right), (left, right)

@@ -13,14 +13,13 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
-from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, cpe_component_of, cpes_of
+from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, Platforms, cpe_component_of
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
 from concelier_pipeline.formats.sbom.ownership import owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.formats.wrappers import unwrap
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.cpe_query import CpeComponent
-from concelier_pipeline.packages.cpes import Cpe
 from concelier_pipeline.packages.purls import split_purl, with_version
 from concelier_pipeline.packages.query import Component, parse_query
 from concelier_pipeline.packages.spellings import GO_MODULE, NAME, OPERATING_SYSTEM
@@ -54,7 +53,7 @@ class Sbom(NamedTuple):
     not_packages: int
     by_cpe: tuple[CpeComponent, ...] = ()
     # The CPEs of all the other components, which tell what those run on.
-    platforms: tuple[Cpe, ...] = ()
+    platforms: Platforms = Platforms(())
     entries: Entries = {}
     structure: Structure = Structure()
     # It came with a signature, which nothing here checks.
@@ -177,7 +176,7 @@ def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
         unusable=tuple(unusable),
         not_packages=not_packages,
         by_cpe=products,
-        platforms=tuple(cpe for entry in listed for cpe in cpes_of(entry)) if products else (),
+        platforms=Platforms(listed),
         entries={asked[key] if isinstance(key, Component) else key: found for key, found in entries.items()},
         structure=structure,
     )

@@ -3,6 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from urllib.parse import unquote
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.packages.cpe_query import DEB_OR_RPM_BUILD, CpeComponent, is_of_distribution, with_a_part
@@ -15,6 +17,7 @@ from concelier_pipeline.packages.spellings import ACTION
 
 # These tell where the code is kept, and name no package.
 _NO_REGISTRY = frozenset({"generic", "github", "gitlab", "bitbucket"})
+_WORD = re.compile(r"[a-z0-9]{2,}")
 # Most purls start with one of these, and then need not be parsed to tell that a database covers them.
 _COVERED_PURLS = tuple(f"pkg:{ecosystem}/" for ecosystem in DATABASES)
 
@@ -45,6 +48,29 @@ def cpes_of(entry: SbomEntry) -> dict[Cpe, str]:
             found |= dict.fromkeys(with_a_part(versioned), text if versioned == cpe else f"{text} {version}")
     with_vendor = {cpe.product for cpe in found if cpe.vendor != ANY}
     return {cpe: text for cpe, text in found.items() if cpe.vendor != ANY or cpe.product not in with_vendor}
+
+
+class Platforms:
+    """Finds an SBOM's CPEs by product. Syft guesses dozens for every component, so only those asked for are parsed."""
+
+    def __init__(self, listed: Sequence[SbomEntry]) -> None:
+        self._listed = listed
+        self._by_key: dict[str, list[Cpe]] = {}
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[SbomEntry]]:
+        found = defaultdict(list)
+        for entry in self._listed:
+            for word in set(_WORD.findall(unquote(" ".join(filter(None, entry.cpes))).lower())):
+                found[word].append(entry)
+        return found
+
+    def of_product(self, cpe_key: str) -> list[Cpe]:
+        if cpe_key not in self._by_key:
+            words = _WORD.findall(cpe_key)
+            entries = min((self._by_word.get(word, []) for word in words), key=len) if words else self._listed
+            self._by_key[cpe_key] = [cpe for entry in entries for cpe in cpes_of(entry) if cpe.key == cpe_key]
+        return self._by_key[cpe_key]
 
 
 def cpe_component_of(component: Component, entries: Sequence[SbomEntry]) -> CpeComponent | None:

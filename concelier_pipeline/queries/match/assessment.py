@@ -11,8 +11,10 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import TooLargeError
 from concelier_pipeline.model.ids import fold
+from concelier_pipeline.packages.cpe_configurations import Surroundings
 from concelier_pipeline.packages.cpe_query import CpeComponent, is_of_distribution
-from concelier_pipeline.packages.product_verdicts import product_query, surroundings_of
+from concelier_pipeline.packages.cpes import Cpe
+from concelier_pipeline.packages.product_verdicts import product_query
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import Candidates, candidates_of, with_vendors
 from concelier_pipeline.queries.match.decided import StandingDecisions, standing_decisions
@@ -77,8 +79,8 @@ class Assessment:
     def _add_cpes(self, lists: list[Sbom]) -> None:
         for number, sbom in enumerate(lists):
             # CPEs that are typed beside an SBOM tell what it runs on.
-            products = (*lists[0].by_cpe, *sbom.by_cpe)
-            around = surroundings_of([*sbom.platforms, *(cpe for product in products for cpe in product.cpes)])
+            stated = [cpe for product in (*lists[0].by_cpe, *sbom.by_cpe) for cpe in product.cpes]
+            around = _surroundings(stated, sbom)
             for product in sbom.by_cpe:
                 query = product_query(with_vendors(self._catalog, product.cpes), around)
                 # A CPE knows nothing of a distribution's backports, so its records are not consulted.
@@ -153,6 +155,13 @@ class Assessment:
         query, findings = self._queries[owner], {fold(finding.advisory_id): finding for finding in outcome.findings}
         name = f"{query.package.key.rpartition('/')[2]} {query.version or ''}".strip()
         return Owner(name, self.gaps.is_covered(query), findings, self._clearing[owner])
+
+
+def _surroundings(stated: list[Cpe], sbom: Sbom) -> Surroundings:
+    by_key = defaultdict(list)
+    for cpe in stated:
+        by_key[cpe.key].append(cpe)
+    return lambda cpe_key: [*by_key.get(cpe_key, ()), *sbom.platforms.of_product(cpe_key)]
 
 
 def _joined(by_purl: Outcome, by_cpe: Outcome) -> Outcome:

@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from typing import Literal
 
 from msgspec.structs import replace
 
-from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.match_index import FlawOutline
 from concelier_pipeline.packages.product_verdicts import ProductQuery
 from concelier_pipeline.packages.query import GUESSED_GROUP, PackageQuery
 from concelier_pipeline.packages.versions import next_above, scheme_of
-from concelier_pipeline.queries.match.candidates import Candidates, Outline
+from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, Upgrade
 from concelier_pipeline.queries.match.severity import band_of, severities_of
@@ -92,7 +92,7 @@ def _finding(
     outlines = [*origins.lineage([linkset] if linkset else []), *(one.candidate.outline for one in judged)]
     outlines = list({outline.advisory_id: outline for outline in outlines}.values())
     severities = severities_of(judged, outlines)
-    errata = (one.speaker for one in judged if one.speaker.erratum and one.judgement.verdict != "unaffected")
+    errata = (one.speaker for one in judged if one.speaker.record.is_erratum and one.judgement.verdict != "unaffected")
     scheme = scheme_of(query.package.key)
     named_as = max(judged, key=lambda one: one.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
     return Finding(
@@ -105,22 +105,29 @@ def _finding(
         severities=tuple(severities),
         band=band_of(severities),
         known_exploited=any(outline.known_exploited for outline in outlines),
-        errata=tuple(sorted({speaker.place.advisory_id for speaker in errata})),
-        conflicts=tuple([conflict.reason for conflict in linkset.conflicts]) if linkset else (),
-        cve_status=_cve_status(linkset) if linkset and is_cve(flaw) else None,
+        errata=tuple(sorted({speaker.record.advisory_id for speaker in errata})),
+        conflicts=linkset.conflicts if linkset else (),
+        cve_status=linkset.cve_status if linkset else None,
         matched_by="cpe" if isinstance(query, ProductQuery) else "purl",
     )
 
 
-def _title(linkset: Outline | None, judged: list[Judged]) -> str | None:
+def _title(linkset: FlawOutline | None, judged: list[Judged]) -> str | None:
     """An erratum's title, such as "curl security update", comes last, since it does not tell the flaw."""
-    titles = filter(None, [linkset.title if linkset else None, *(one.speaker.title for one in judged)])
-    of_errata = {one.speaker.title for one in judged if one.speaker.erratum}
+    records = [said.speaker.record for said in judged]
+    if linkset and linkset.title and not any(record.is_erratum for record in records):
+        return linkset.title
+    own = [
+        said.candidate.outline.title if record.title == "" else record.title
+        for said, record in zip(judged, records, strict=True)
+    ]
+    of_errata = {title for title, record in zip(own, records, strict=True) if record.is_erratum}
+    titles = filter(None, [linkset.title if linkset else None, *own])
     return min(titles, key=lambda title: title in of_errata, default=None)
 
 
 def _claim(scheme: str, judged: Judged) -> MatchClaim:
-    place, judgement = judged.speaker.place, judged.judgement
+    place, judgement = judged.speaker.record, judged.judgement
     return MatchClaim(
         source=place.source,
         advisory_id=place.advisory_id,
@@ -133,13 +140,6 @@ def _claim(scheme: str, judged: Judged) -> MatchClaim:
         case_folded=judgement.case_folded,
         decided_by=place.decided_by,
     )
-
-
-def _cve_status(outline: Outline) -> Literal["rejected", "disputed"] | None:
-    records = [member for member in outline.members if fold(member.advisory_id) == outline.advisory_id]
-    if any(member.status == "rejected" for member in records):
-        return "rejected"
-    return "disputed" if any("disputed" in (member.tags or ()) for member in records) else None
 
 
 def _covered_by(flaw: str, judged: list[Judged], by_flaw: ByFlaw) -> list[str]:

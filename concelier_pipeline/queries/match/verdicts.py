@@ -55,7 +55,7 @@ class Judge:
         """
         by_record: dict[tuple[str, str], Judged] = {}
         for key, candidate, speaker in statements:
-            record = speaker.place.source, speaker.place.advisory_id
+            record = speaker.record.source, speaker.record.advisory_id
             earlier = by_record[record].judgement if record in by_record else None
             if key in self._lookups and (not earlier or earlier.silent or self._gravest_decides):
                 if (speaker.claim, key) not in self._known:
@@ -104,17 +104,19 @@ def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
         return "affected" if judged else None
     # A source clears a version only if none of its records calls it affected or cannot be evaluated.
     doubting = {
-        one.speaker.place.source for one in judged if one.judgement.verdict != "unaffected" and not one.judgement.silent
+        one.speaker.record.source
+        for one in judged
+        if one.judgement.verdict != "unaffected" and not one.judgement.silent
     }
     clearing = [
         one.judgement
         for one in judged
-        if one.judgement.verdict == "unaffected" and one.speaker.place.source not in doubting
+        if one.judgement.verdict == "unaffected" and one.speaker.record.source not in doubting
     ]
     if accusing:
         # A distribution's erratum that a build already has does not dispute its record of a flaw that was fixed later.
         if any(one.speaker.of_database and one.judgement.verdict == "affected" for one in judged):
-            of_errata = [one.judgement for one in judged if one.speaker.erratum]
+            of_errata = [one.judgement for one in judged if one.speaker.record.is_erratum]
             clearing = [one for one in clearing if not any(one is other for other in of_errata)]
         return "disputed" if all(_is_answered(one, clearing) for one in accusing) else "affected"
     unsaid = (one.judgement for one in judged if one.judgement.silent and not one.judgement.past_fix)

@@ -9,13 +9,12 @@ from concelier_pipeline.formats.fields import Json
 from concelier_pipeline.formats.osv_writer import as_osv, is_served
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.queries.match.candidates import outline_of
 from concelier_pipeline.queries.osv.decided import decided
 from concelier_pipeline.queries.osv.ids import id_uses
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.linksets import load_observations
-from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.packing import decompress, unpack_linkset
 from concelier_pipeline.store.protocol import get
 from concelier_pipeline.store.tables import UPSTREAM, LinksetRow
 
@@ -34,7 +33,7 @@ def served_records(
     homes = {
         member.observation_id: row
         for row in rows
-        for member in outline_of(row).members
+        for member in unpack_linkset(row.body).members
         if (not member.bundle or fold(member.advisory_id) == row.key)
         and (only is None or record_key(member.source, member.advisory_id) in only)
     }

@@ -9,8 +9,8 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.watch import FindingsProgress
 from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.identity import search_keys
-from concelier_pipeline.queries.match.candidates import outline_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
+from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get
 from concelier_pipeline.store.tables import DECISIONS, EVENTS, LINKSETS, REVISIONS
 
@@ -38,6 +38,6 @@ def _of_linksets(store: Store, keys: set[str]) -> set[str]:
     for row in get(store, LINKSETS, keys).values():
         found.update(tag for tag in row.tags if tag[0] in (tags.Kind.PACKAGE, tags.Kind.CPE))
         # An advisory that passes this flaw on has not changed itself, but its findings take from this linkset.
-        inbound = (edge.source for edge in outline_of(row).relationships if edge.type == "upstream")
+        inbound = (edge.source for edge in unpack_linkset(row.body).relationships if edge.type == "upstream")
         names.update(tags.names_in(row.tags), map(fold, inbound))
     return found.union(map(tags.name, names))

@@ -6,7 +6,6 @@ A row that an earlier release wrote has its values in the columns themselves, an
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter, itemgetter
-from types import GenericAlias
 from typing import Any, NamedTuple, get_origin, get_type_hints
 
 import msgspec
@@ -76,13 +75,22 @@ def _unpacking(table: Table[Any], columns: tuple[str, ...]) -> _Unpacking:
     hints = get_type_hints(table.row)
     # Values that nobody asked for stay encoded.
     types = tuple(hints[column] if column in columns else msgspec.Raw for column in table.packed)
+    # A row of an earlier release lacks the values that have been added at the end since.
+    defaults = [table.defaults.get(column) for column in table.packed]
+    shape = msgspec.defstruct(
+        "Packed", list(zip(table.packed, types, defaults, strict=True)), array_like=True, gc=False
+    )
+    decode = msgspec.msgpack.Decoder(shape).decode
     first_packed = len(columns) + 1
     places = [
         first_packed + table.packed.index(column) if column in table.packed else place
         for place, column in enumerate(columns)
     ]
     return _Unpacking(
-        msgspec.msgpack.Decoder(GenericAlias(tuple, types)).decode,
-        tuple((get_origin(hints[column]) or hints[column])() for column in table.packed),
+        lambda packed: astuple(decode(packed)),
+        tuple(
+            table.defaults[column] if column in table.defaults else (get_origin(hints[column]) or hints[column])()
+            for column in table.packed
+        ),
         itemgetter(*places) if len(places) > 1 else lambda row: (row[places[0]],),
     )

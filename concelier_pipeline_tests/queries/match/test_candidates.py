@@ -2,11 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from cachetools import LRUCache
 from msgspec.structs import replace
 
 from concelier_pipeline.queries.match import candidates
-from concelier_pipeline.queries.match.candidates import kept
 from concelier_pipeline.store.packing import pack_observation, unpack_observation
+from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline_tests.support.matching import finding, report, verdicts
 from concelier_pipeline_tests.support.records import cve, kev, osv
@@ -39,20 +40,29 @@ def test_a_replay_is_seen_even_where_the_linkset_stays_the_same(pipeline):
         said = unpack_observation(row.derived)
         misread = replace(said.general, affected=(replace(said.general.affected[0], default_status="affected"),))
         store.put(OBSERVATIONS, [replace(row, derived=pack_observation(replace(said, general=misread)))])
+    pipeline.run(full=True)
     assert verdicts(pipeline, PURL) == AFFECTED
     assert pipeline.run(replay=True).digest == first.digest
     assert verdicts(pipeline, PURL) == {}
+
+
+def test_a_match_reads_no_observation(pipeline):
+    pipeline.run(widget("3.0.0"))
+    with pipeline.store() as store:
+        store.delete(OBSERVATIONS, OneOf("source", ["ghsa"]))
+    assert verdicts(pipeline, PURL) == AFFECTED
 
 
 def test_tenants_and_threads_stay_apart_within_the_bound(embedded, monkeypatch):
     other = embedded.another()
     embedded.run(widget("3.0.0"))
     other.run(widget("2.0.0"))
-    monkeypatch.setattr(candidates, "MAX_KEPT_WEIGHT", 20_000)
+    kept = LRUCache(20_000, getsizeof=candidates.kept.getsizeof)
+    monkeypatch.setattr(candidates, "kept", kept)
 
     def count(number):
         return len(report((embedded, other)[number % 2], PURL, f"pkg:npm/clean{number}@1.0.0").findings)
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(count, range(80))) == [1, 0] * 40
-    assert 0 < kept.weight <= 20_000
+    assert 0 < kept.currsize <= 20_000
