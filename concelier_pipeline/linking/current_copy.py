@@ -1,7 +1,9 @@
-"""Which copy of a record is current."""
+"""Which copy of a record is current. A run, a take-back and a replay all ask here."""
 
-from collections.abc import Container, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from concelier_pipeline.model.times import latest_sane_date
 
 
 class Copy(NamedTuple):
@@ -21,6 +23,25 @@ class Copy(NamedTuple):
     @property
     def recency(self) -> tuple[bool, bool, str]:
         return self.full, self.sanely_dated, self.modified_at
+
+
+def copy_of(
+    observation_id: str, content_hash: str, status: str, modified_at: str | None, stub: int, arrived_at: str, feed: str
+) -> Copy:
+    date = modified_at or ""
+    is_sane = date <= arrived_at or date <= latest_sane_date(arrived_at)
+    return Copy(not stub, is_sane, date, status != "active", content_hash, observation_id, feed)
+
+
+def best_of_feed(copies: Iterable[tuple[str, Copy]]) -> Copy:
+    """Returns the copy that a feed offers. Each comes with its catalogue's date, if any, and the newest one counts."""
+    return max(copies)[1]
+
+
+def choose_first(offers: Sequence[Copy], removed: Copy | None = None) -> Copy:
+    """Chooses for a record that has no current copy. If the copy that was removed is newer than all, it comes back."""
+    best = max(offers)
+    return removed._replace(feed=best.feed) if removed and removed.recency > best.recency else best
 
 
 def choose(
@@ -45,3 +66,25 @@ def choose(
             # Sources edit without changing the date. So if the current copy's own feed brings another, that one wins.
             superseded |= offer.feed == current.feed or last == current.observation_id
     return max(contenders if superseded else [current, *contenders])
+
+
+# chosen:  the copy became current.
+# lost:    the copy arrived, and never became current.
+# imposed: a removal or a take-back made it current, or left the record with none.
+Outcome = Literal["chosen", "lost", "imposed"]
+
+
+def choose_again(history: Iterable[tuple[Outcome, Copy | None]]) -> Copy | None:
+    """Goes through a record's history with today's reading of its copies, and returns the one that should be current.
+
+    A choice stands unless the copies' dates now speak against it, since the history does not say how ties were broken.
+    """
+    current: Copy | None = None
+    for outcome, copy in history:
+        if outcome == "imposed" or not (current and copy):
+            current = current if outcome == "lost" else copy
+        elif outcome == "chosen":
+            current = choose(current, [copy], {copy.feed: current.observation_id}, ever_current=())
+        elif copy.recency > current.recency:
+            current = copy
+    return current

@@ -81,6 +81,11 @@ class CarrierRow(TableRow, frozen=True):
     observation_id: str
     # For plain paths: the file that it came from or, if it came from several, the folder that holds them all.
     origin: str = ""
+    # So that a run can be taken back: which run brought this copy, when, and the copy that the feed had before, if any.
+    # They are empty where the record's first revision says as much, and in rows of an earlier release.
+    run_id: str = ""
+    at: str = ""
+    earlier_id: str = ""
 
 
 class ArrivalRow(TableRow, frozen=True):

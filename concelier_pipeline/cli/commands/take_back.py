@@ -29,7 +29,7 @@ def take_back(
     """Remove records that were read by mistake, or undo all that a run read. History keeps them."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
-        effects = {undo.revision.record: undo.effect for undo in plan(store, names)}
+        effects = {undo.revision.record: undo.effect for undo in plan(store, names) if undo.changes_the_copy}
     if not dry_run:
         report_run(
             settings, tenant, launch(settings, tenant, "pipeline", {"observations": {"take_back": names}}), as_json

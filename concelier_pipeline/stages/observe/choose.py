@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.current_copy import Copy, choose
+from concelier_pipeline.linking.current_copy import Copy, best_of_feed, choose, choose_first, copy_of
 from concelier_pipeline.model.origins import common_place
 from concelier_pipeline.model.progress import report_progress
-from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.model.times import now
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.stages.observe.carriers import carrier_row
+from concelier_pipeline.stages.observe.copies import ever_current, id_after, logs_of, standing_revisions, stored_copies
 from concelier_pipeline.stages.observe.intake import clear_arrivals
 from concelier_pipeline.stages.observe.removals import apply_snapshot
 from concelier_pipeline.stages.observe.revisions import Draft, Revision, append, draft
@@ -26,11 +26,9 @@ from concelier_pipeline.store.state import Intake, SourceState, editing_state, l
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     CARRIERS,
-    OBSERVATIONS,
     TAKEN_BACK,
     ArrivalRow,
     CarrierRow,
-    RevisionRow,
 )
 
 _BATCH = 2000
@@ -92,8 +90,7 @@ def _spans(store: Store, intake: Intake) -> Iterator[_Span]:
 
 def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
     """By record and feed, its best copy: of the newest catalogue that has it, if any."""
-    best: dict[str, dict[str, tuple[str, Copy]]] = defaultdict(dict)
-    latest = latest_sane_date(intake.began_at)
+    copies: dict[str, dict[str, list[tuple[str, Copy]]]] = defaultdict(lambda: defaultdict(list))
     for a in arrivals:
         snapshot = intake.snapshots.get(a.feed)
         outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
@@ -101,46 +98,24 @@ def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -
         # was complete: an entry that the newer one lacks has been removed since.
         if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
             continue
-        offer = a.edition, _copy(a.stub, a.modified_at, a.status, a.content_hash, a.observation_id, a.feed, latest)
-        best[a.record][a.feed] = max(offer, best[a.record].get(a.feed, offer))
-    return {record: {feed: copy for feed, (_, copy) in by_feed.items()} for record, by_feed in best.items()}
-
-
-def _copy(
-    stub: int, modified: str | None, status: str, content_hash: str, observation_id: str, feed: str, latest: str
-) -> Copy:
-    date = modified or ""
-    return Copy(
-        full=not stub,
-        sanely_dated=date <= latest,
-        modified_at=date,
-        retracted=status != "active",
-        content_hash=content_hash,
-        observation_id=observation_id,
-        feed=feed,
-    )
-
-
-def _last_copies(store: Store, revisions: dict[str, RevisionRow]) -> dict[str, Copy]:
-    """By record, the copy that is current, or was until its removal."""
-    last = {row.observation_id: row for row in revisions.values()}
-    columns = ("id", "ingested_at", "stub", "modified_at", "status", "content_hash")
-    return {
-        last[observation_id].record: _copy(
-            stub, modified, status, hashed, observation_id, last[observation_id].feed, latest_sane_date(arrived)
-        )
-        for observation_id, arrived, stub, modified, status, hashed in store.select(
-            OBSERVATIONS, columns, OneOf("id", last)
-        )
-    }
+        copy = copy_of(a.observation_id, a.content_hash, a.status, a.modified_at, a.stub, intake.began_at, a.feed)
+        copies[a.record][a.feed].append((a.edition, copy))
+    return {record: {feed: best_of_feed(by_feed[feed]) for feed in by_feed} for record, by_feed in copies.items()}
 
 
 def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _Decided:
     arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
     records = {arrival.record for arrival in arrivals}
-    log = revisions_of(store, records)
-    previous, ever_current = {row.record: row for row in log}, {row.observation_id for row in log}
-    last = _last_copies(store, previous)
+    logs = logs_of(store, records)
+    previous = {record: log[-1] for record, log in logs.items()}
+    standing = {record: standing_revisions(log) for record, log in logs.items()}
+    stored = stored_copies(store, OneOf("id", [row.observation_id for row in previous.values()]))
+    # By record, the copy that is current, or was until its removal.
+    last = {
+        record: stored[row.observation_id].from_feed((standing[record][-1] if id_after(row) else row).feed)
+        for record, row in previous.items()
+        if row.observation_id in stored
+    }
     current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
     carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
     for carrier in store.find(CARRIERS, OneOf("record", previous)):
@@ -152,18 +127,23 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _Span) -> _D
     for record, by_feed in _offers(intake, arrivals, previous).items():
         before, known, offers = current.get(record), carried.get(record, {}), list(by_feed.values())
         if before:
-            winner = choose(before, offers, {feed: one.observation_id for feed, one in known.items()}, ever_current)
+            brought_before = {feed: carrier.observation_id for feed, carrier in known.items()}
+            winner = choose(before, offers, brought_before, ever_current(standing[record]))
         else:
-            winner = max(offers)
-            # Any copy undoes a removal. If the removed copy is the newer of the two, that one comes back.
-            if record in last and last[record].feed != TAKEN_BACK and last[record].recency > winner.recency:
-                winner = last[record]._replace(feed=winner.feed)
+            removed = last.get(record)
+            winner = choose_first(offers, removed if removed and removed.feed != TAKEN_BACK else None)
         current[record] = winner
         if not before or winner.observation_id != before.observation_id:
             revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
         for feed, copy in by_feed.items():
             origin = common_place(*origins[record, feed], known[feed].origin if feed in known else "")
-            if (carrier := carrier_row(feed, record, copy.observation_id, origin)) != known.get(feed):
+            carrier = carrier_row(feed, record, copy.observation_id, origin)
+            if feed in known and known[feed].observation_id == copy.observation_id:
+                carrier = replace(known[feed], origin=origin)
+            elif record in previous or len(by_feed) > 1:
+                earlier_id = known[feed].observation_id if feed in known else ""
+                carrier = replace(carrier, run_id=intake.run_id, at=span.at, earlier_id=earlier_id)
+            if carrier != known.get(feed):
                 carriers.append(carrier)
     full = {record for record, copy in current.items() if copy.full}
     stubs = {one.record.partition(":")[2] for one in arrivals if one.stub and one.record in full}

@@ -1,23 +1,25 @@
 """Deriving observations again from the stored upstream records, as after a reader fix."""
 
 from collections import defaultdict
+from operator import itemgetter
 
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.reader import derive, read_file
+from concelier_pipeline.linking.current_copy import Copy, Outcome, choose_again, copy_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import InputFile, Record
-from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.observe.choose import finish_intake
+from concelier_pipeline.stages.observe.copies import StoredCopy, id_after, logs_of, stored_copies
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.problems import close_problems, complete_problem
 from concelier_pipeline.stages.observe.revisions import last_revisions
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
-from concelier_pipeline.stages.observe.taking_back import taken_back_copies
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -31,9 +33,11 @@ from concelier_pipeline.store.tables import (
     PATHS_FEED,
     PROBLEMS,
     SETTLED,
+    TAKEN_BACK,
     UPSTREAM,
     ObservationRow,
     ProblemRow,
+    RevisionRow,
     UpstreamRow,
 )
 
@@ -115,27 +119,28 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
 
 def _offer_better_copies(store: Store, intake: Intake, records: list[tuple[str, str]]) -> None:
     """A copy that once lost may win today: its date is read otherwise, or it lost to a stub or to a mistyped date."""
-    last = last_revisions(store, [record_key(*record) for record in records])
-    copies: dict[str, dict[str, ObservationRow]] = defaultdict(dict)
-    for row in store.find(OBSERVATIONS, OneOf("tags", [tags.name(fold(name)) for _, name in records])):
-        copies[record_key(row.source, row.advisory_id)][row.id] = row
-    mistakes = taken_back_copies(store, list(last))
-    for record, revision in last.items():
-        if revision.change != "removed" and (current := copies[record].get(revision.observation_id)):
-            better = [row for row in copies[record].values() if _is_better(row, current, revision.at)]
-            store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in better if row.id not in mistakes])
+    copies: dict[str, dict[str, StoredCopy]] = defaultdict(dict)
+    for copy in stored_copies(store, OneOf("tags", [tags.name(fold(name)) for _, name in records])).values():
+        copies[record_key(copy.source, copy.advisory_id)][copy.id] = copy
+    better = []
+    for record, log in logs_of(store, [record_key(*record) for record in records]).items():
+        winner = choose_again(_history(log, copies[record]))
+        if winner and id_after(log[-1]) not in (None, winner.observation_id):
+            better.append(winner.observation_id)
+    store.add(ARRIVALS, [arrival_row(intake.id, row, row.feed) for row in get(store, OBSERVATIONS, better).values()])
 
 
-def _is_better(row: ObservationRow, current: ObservationRow, current_since: str) -> bool:
-    if row.stub != current.stub:
-        return not row.stub
-    if _is_misdated(row) or _is_misdated(current):
-        return not _is_misdated(row) and row.ingested_at > current_since
-    return (row.modified_at or "") > (current.modified_at or "")
-
-
-def _is_misdated(row: ObservationRow) -> bool:
-    return (row.modified_at or "") > latest_sane_date(row.ingested_at)
+def _history(log: list[RevisionRow], copies: dict[str, StoredCopy]) -> list[tuple[Outcome, Copy | None]]:
+    """Lists a record's revisions and its losing copies in order. A loser follows the revision of its own run."""
+    steps: list[tuple[str, Outcome, Copy | None]] = []
+    for row in log:
+        copy = copies.get(id_after(row) or "")
+        outcome: Outcome = "imposed" if row.feed == TAKEN_BACK or not copy else "chosen"
+        steps.append((row.at, outcome, copy.from_feed(row.feed) if copy else None))
+    chosen, times = {row.observation_id for row in log}, {row.run_id: row.at for row in log}
+    losers = (copy for copy in copies.values() if copy.id not in chosen)
+    steps += [(times.get(copy.run_id, copy.ingested_at), "lost", copy.from_feed(copy.feed)) for copy in losers]
+    return [(outcome, copy) for _, outcome, copy in sorted(steps, key=itemgetter(0))]
 
 
 def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
@@ -154,10 +159,12 @@ def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
 
 
 def _overtaken(store: Store, record: Record, rejection: ProblemRow) -> bool:
-    """Whether the record has since been removed or got a newer copy. The rejected copy must not undo that."""
-    observation = record.observation
-    for last in last_revisions(store, [record_key(observation.source, observation.advisory_id)]).values():
+    """Tells whether a later removal or copy would have replaced the rejected copy, had it been read in its time."""
+    row = observation_row(store.tenant, record, Arrived(rejection.at, rejection.feed, rejection.file, ""))
+    for last in last_revisions(store, [record_key(row.source, row.advisory_id)]).values():
         if last.at >= rejection.at:
-            [(modified_at,)] = store.select(OBSERVATIONS, ["modified_at"], OneOf("id", [last.observation_id]))
-            return last.change == "removed" or (observation.modified_at or "") <= (modified_at or "")
+            rejected = copy_of(row.id, row.content_hash, row.status, row.modified_at, row.stub, rejection.at, row.feed)
+            later = stored_copies(store, OneOf("id", [id_after(last) or ""])).values()
+            history: list[tuple[Outcome, Copy | None]] = [("chosen", copy.from_feed(last.feed)) for copy in later]
+            return not later or choose_again([("chosen", rejected), *history]) != rejected
     return False

@@ -1,29 +1,44 @@
 """Undoing what was read by mistake. Nothing is deleted: each record gets a revision, and so an event."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from concelier_pipeline.linking.current_copy import choose, choose_first
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.view import View, revisions_of
+from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.observe.carriers import carrier_row
+from concelier_pipeline.stages.observe.copies import (
+    StoredCopy,
+    ever_current,
+    id_after,
+    logs_of,
+    standing_revisions,
+    stored_copies,
+)
 from concelier_pipeline.stages.observe.revisions import Revision, append, draft, last_revisions
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store, pages
+from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store
 from concelier_pipeline.store.state import editing_state, load_state
-from concelier_pipeline.store.tables import CARRIERS, OBSERVATIONS, REVISIONS, TAKEN_BACK, CarrierRow, RevisionRow
+from concelier_pipeline.store.tables import CARRIERS, REVISIONS, TAKEN_BACK, CarrierRow, RevisionRow
 
 
 class Undo(NamedTuple):
     revision: Revision
     # All the feeds that still have the record, once it is done.
     carriers: list[CarrierRow]
+
+    @property
+    def changes_the_copy(self) -> bool:
+        """False where only the record's carriers change."""
+        _, copy, _, last = self.revision
+        return copy != (id_after(last) if last else None)
 
     @property
     def effect(self) -> str:
@@ -36,8 +51,9 @@ def plan(store: Store, names: Sequence[str]) -> list[Undo]:
     by_name = {name: _of_record(store, name) if is_advisory_id(name) else [] for name in map(str.strip, names)}
     runs = {name for name, found in by_name.items() if not found and is_advisory_id(name)}
     planned, undone = {}, set()
-    for page in pages(store, REVISIONS, OneOf("run_id", runs)):
-        for undo, of_runs in _of_runs(store, runs, {row.record for row in page}):
+    touched = (store.select(table, ["record"], OneOf("run_id", runs)) for table in (REVISIONS, CARRIERS) if runs)
+    for records in batched(sorted({record for rows in touched for (record,) in rows}), PAGE_SIZE):
+        for undo, of_runs in _of_runs(store, runs, records):
             planned[undo.revision.record] = undo
             undone |= of_runs
     for name, found in by_name.items():
@@ -57,99 +73,81 @@ def _of_record(store: Store, name: str) -> list[Undo]:
     return [Undo(Revision(key, None, TAKEN_BACK, last), []) for key, last in last_revisions(store, records).items()]
 
 
-def _of_runs(store: Store, runs: set[str], records: set[str]) -> Iterator[tuple[Undo, set[str]]]:
-    """Each record becomes what it would be without these runs. Gives also which of them had changed it."""
-    logs, carriers = _logs(store, records), defaultdict(list)
+def _of_runs(store: Store, runs: set[str], records: list[str]) -> Iterator[tuple[Undo, set[str]]]:
+    """Yields what each record would be without these runs, and which of the runs had changed it."""
+    logs, carriers = logs_of(store, records), defaultdict(list)
     for carrier in store.find(CARRIERS, OneOf("record", records)):
         carriers[carrier.record].append(carrier)
     ids = {row.observation_id for log in logs.values() for row in log}
-    ids.update(one.observation_id for carried in carriers.values() for one in carried)
-    columns = ("id", "run_id", "stub", "modified_at")
-    stored = {row[0]: _Stored(*row[1:]) for row in store.select(OBSERVATIONS, columns, OneOf("id", ids))}
+    ids.update(
+        copy for carried in carriers.values() for row in carried for copy in (row.observation_id, row.earlier_id)
+    )
+    stored = stored_copies(store, OneOf("id", ids))
     for record, log in logs.items():
-        standing, mistakes = _standing(log), []
+        standing, mistakes = standing_revisions(log), list[RevisionRow]()
         while standing and standing[-1].run_id in runs:
-            mistakes.append(standing.pop())
-        if not mistakes:
+            mistakes.insert(0, standing.pop())
+        if not mistakes and any(row.run_id in runs for row in standing):
+            # Another run has changed the record since.
             continue
-        before = _copy_after(standing[-1]) if standing else None
-        wrong = {_copy_after(row) for row in mistakes}
-        # A copy that a mistaken run brought first is sound only if another feed has it too.
-        blamed = {(row.feed, row.observation_id) for row in mistakes}
-        # What a feed brought meanwhile lost to the mistake, and the feed will not bring it again.
-        sound = [
-            one
-            for one in carriers[record]
-            if (one.feed, one.observation_id) not in blamed
-            and (one.observation_id in wrong or stored[one.observation_id].first_run not in runs)
-        ]
-        copies = [*filter(None, [before]), *sorted(one.observation_id for one in sound)]
-        best = max(copies, key=lambda copy: stored[copy].recency, default=None)
-        if best != _copy_after(log[-1]):
+        sound = [row for row in _before(runs, carriers[record]) if not _is_mistaken(row, runs, mistakes, stored)]
+        best = _without(mistakes, standing, sound, stored) if mistakes else id_after(log[-1])
+        if mistakes and standing and (before := id_after(standing[-1])):
             # The feeds that had it before the mistake have it again.
-            feeds = {row.feed for row in mistakes if row.change == "removed"} or {row.feed for row in standing[-1:]}
-            feeds -= {TAKEN_BACK, *(one.feed for one in sound)}
-            again = [carrier_row(feed, record, before) for feed in sorted(feeds)] if before else []
-            yield Undo(Revision(record, best, TAKEN_BACK, log[-1]), sound + again), {row.run_id for row in mistakes}
+            feeds = {row.feed for row in mistakes if row.change == "removed"} or {standing[-1].feed}
+            feeds -= {TAKEN_BACK, *(carrier.feed for carrier in sound)}
+            sound += [carrier_row(feed, record, before) for feed in sorted(feeds)]
+        undo = Undo(Revision(record, best, TAKEN_BACK, log[-1]), sound)
+        if undo.changes_the_copy or set(sound) != set(carriers[record]):
+            changes: list[RevisionRow | CarrierRow] = [*mistakes, *carriers[record]]
+            yield undo, runs.intersection(row.run_id for row in changes)
 
 
-class _Stored(NamedTuple):
-    first_run: str
-    stub: int
-    modified_at: str | None
-
-    @property
-    def recency(self) -> tuple[bool, str]:
-        return not self.stub, self.modified_at or ""
-
-
-def _logs(store: Store, records: set[str]) -> dict[str, list[RevisionRow]]:
-    """By record, its revisions in order."""
-    logs = defaultdict(list)
-    for row in revisions_of(store, records):
-        logs[row.record].append(row)
-    return logs
+def _before(runs: set[str], carriers: list[CarrierRow]) -> Iterator[CarrierRow]:
+    """Yields the carriers as they were before these runs changed them."""
+    for carrier in carriers:
+        if carrier.run_id not in runs:
+            yield carrier
+        elif carrier.earlier_id:
+            yield carrier_row(carrier.feed, carrier.record, carrier.earlier_id, carrier.origin)
 
 
-def _copy_after(row: RevisionRow) -> str | None:
-    return None if row.change == "removed" else row.observation_id
+def _is_mistaken(
+    carrier: CarrierRow, runs: set[str], mistakes: list[RevisionRow], stored: Mapping[str, StoredCopy]
+) -> bool:
+    """Tells whether a carrier that names no run stems from these runs. A copy is sound if another feed has it too."""
+    if carrier.run_id or not (copy := stored.get(carrier.observation_id)) or copy.run_id not in runs:
+        return False
+    chosen_from = {row.feed for row in mistakes if id_after(row) == copy.id}
+    return not chosen_from or carrier.feed in chosen_from
 
 
-def _standing(log: list[RevisionRow]) -> list[RevisionRow]:
-    """One record's log, without what has been taken back already."""
-    standing: list[RevisionRow] = []
-    for row in log:
-        copy = _copy_after(row)
-        if row.feed == TAKEN_BACK and (same := [at for at, one in enumerate(standing) if _copy_after(one) == copy]):
-            del standing[same[-1] + 1 :]
-        else:
-            standing.append(row)
-    return standing
+def _without(
+    mistakes: list[RevisionRow], standing: list[RevisionRow], sound: list[CarrierRow], stored: Mapping[str, StoredCopy]
+) -> str | None:
+    """Returns the id of the copy that would be current.
+
+    What a feed has brought since the mistake lost to it, and the feed will not bring it again, so it is offered now.
+    """
+    before = stored.get(id_after(standing[-1]) or "") if standing else None
+    known = [(carrier, stored[carrier.observation_id]) for carrier in sound if carrier.observation_id in stored]
+    offers = [
+        copy.from_feed(carrier.feed)
+        for carrier, copy in known
+        if not before or (carrier.at or copy.ingested_at) >= mistakes[0].at
+    ]
+    if not before:
+        return choose_first(offers).observation_id if offers else None
+    brought_before = {carrier.feed: carrier.earlier_id for carrier in sound}
+    current = before.from_feed(standing[-1].feed)
+    return choose(current, offers, brought_before, ever_current(standing)).observation_id if offers else before.id
 
 
 def take_back(run: Run, names: Sequence[str], report: Observed) -> None:
     store = run.store
     for undos in batched(plan(store, names), PAGE_SIZE):
-        revisions = [undo.revision for undo in undos]
+        revisions = [undo.revision for undo in undos if undo.changes_the_copy]
         with editing_state(store) as state:
-            store.delete(CARRIERS, OneOf("record", [revision.record for revision in revisions]))
+            store.delete(CARRIERS, OneOf("record", [undo.revision.record for undo in undos]))
             store.put(CARRIERS, [carrier for undo in undos for carrier in undo.carriers])
             append(store, state, draft(store, run.settings, revisions, Stamp(now(), run.id)), report)
-
-
-def taken_back_copies(store: Store, records: Sequence[str]) -> set[str]:
-    """However late their dates, they become current again only by arriving again."""
-    undone = store.select(REVISIONS, ["record"], OneOf("record", records), OneOf("feed", [TAKEN_BACK]))
-    logs = _logs(store, {record for (record,) in undone})
-    return {copy for log in logs.values() for copy in _taken_back(log)}
-
-
-def _taken_back(log: list[RevisionRow]) -> set[str]:
-    """Of one record: each copy that a take-back replaced, or passed over on its way to an earlier one."""
-    standing = {row.observation_id for row in _standing(log)}
-    replaced = {
-        row.supersedes or row.observation_id for row in log if row.feed == TAKEN_BACK and row.change != "restored"
-    }
-    return (replaced | {row.observation_id for row in log if row.observation_id not in standing}) - {
-        _copy_after(log[-1])
-    }
