@@ -1,7 +1,11 @@
+import gc
 import sys
+
+from concelier_pipeline.model.garbage import collect_garbage_rarely
 
 
 def main() -> None:
+    collect_garbage_rarely()
     try:
         from concelier_pipeline.cli.main import run_command
 
@@ -11,6 +15,9 @@ def main() -> None:
         if not isinstance(error.__cause__ or error, KeyboardInterrupt):
             raise
         sys.exit("error: interrupted. Nothing stored is lost.")
+    finally:
+        # The interpreter would otherwise walk every object several times as it exits.
+        gc.freeze()
 
 
 if __name__ == "__main__":

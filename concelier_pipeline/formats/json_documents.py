@@ -3,27 +3,26 @@
 Entries are decoded one at a time, so a bad one costs only itself and a large file is never whole in memory twice.
 """
 
-import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
-import msgspec
 from msgspec import Raw
 
 from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.json_lines import numbered_lines
 from concelier_pipeline.formats.json_values import (
+    INPUT_FAULTS,
     LIST_START,
     MAX_VALUES,
     OBJECT_START,
-    check_syntax,
+    cause_of,
     check_values,
     decode_record,
     entries_of,
     members_of,
 )
 from concelier_pipeline.formats.lookalikes import EMPTY_LIST, LIST_OF_IDS, describe
-from concelier_pipeline.formats.records import TOO_DEEP, read_record
+from concelier_pipeline.formats.records import read_record
 from concelier_pipeline.model.canonical import JSON_DECODER
 from concelier_pipeline.model.problems import rejected
 from concelier_pipeline.model.reading import Catalogue, Part, Reading
@@ -31,8 +30,6 @@ from concelier_pipeline.model.reading import Catalogue, Part, Reading
 MAX_BAD_ENTRIES = 100_000
 # A file may have more values than one record, unless they are too short to be advisories or products' ids.
 MIN_BYTES_PER_VALUE = 7
-# All that bad input raises.
-INPUT_FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 
 _KEV_KEYS = frozenset({"catalogVersion", "dateReleased"})
 # The key that holds the records in a reply of OSV's API, of CVE Services, and in what PowerShell saves.
@@ -59,20 +56,8 @@ def read_part(name: str, data: bytes, part: Part, source: str | None) -> Reading
     return read_entries(name, entries, source, in_feed=part.of == "page", beside_advisories=True)
 
 
-def is_json_lines(data: bytes) -> bool:
-    """Judged by several lines, since the first may be the broken one."""
-    lines = [line.rstrip() for _, line in islice(numbered_lines(data), 5)]
-    return len(lines) > 1 and lines[0] not in (b"[", b"{") and any(map(_is_whole_object, lines))
-
-
 def _numbered_entries(data: bytes | Raw, first: int = 1) -> Iterator[tuple[int, bytes]]:
     return enumerate(map(bytes, entries_of(data)), first)
-
-
-def numbered_lines(data: bytes, first: int = 1) -> Iterator[tuple[int, bytes]]:
-    # Files joined with `cat` keep each one's byte-order mark.
-    lines = (line.removeprefix(b"\xef\xbb\xbf") for line in io.BytesIO(data))
-    return ((number, line) for number, line in enumerate(lines, first) if line.strip())
 
 
 def read_entries(
@@ -118,16 +103,6 @@ def read_entries(
     ):
         return Reading(skip=LIST_OF_IDS)
     return reading
-
-
-def cause_of(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return TOO_DEEP
-    if isinstance(error, UnicodeError):
-        return "the text is not valid UTF-8, UTF-16 or UTF-32"
-    if isinstance(error, msgspec.DecodeError):
-        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
-    return str(error)
 
 
 def _read_object(name: str, data: bytes, source: str | None) -> Reading:
@@ -180,10 +155,3 @@ def _read_envelope(name: str, members: dict[str, Raw], source: str | None) -> Re
     header: Json = {key: JSON_DECODER.decode(members[key]) for key in ("count", "dateReleased") if key in members}
     complete = header.get("count") == len(entries) and not reading.rejections
     return Reading(reading.records, reading.rejections, Catalogue(Fields().time(header, "dateReleased"), complete))
-
-
-def _is_whole_object(line: bytes) -> bool:
-    try:
-        return line.startswith(b"{") and bool(check_syntax(line))
-    except INPUT_FAULTS:
-        return False

@@ -9,8 +9,8 @@ from typing import IO, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, read_json
-from concelier_pipeline.formats.json_values import entries_of
+from concelier_pipeline.formats.json_documents import read_json
+from concelier_pipeline.formats.json_values import INPUT_FAULTS, entries_of
 from concelier_pipeline.model.reading import InputFile, Part, PartOf
 
 PART_BYTES = 2 << 20

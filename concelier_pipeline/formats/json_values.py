@@ -12,6 +12,10 @@ from concelier_pipeline.model.canonical import JSON_DECODER
 
 # Values are counted by their commas, before they take up memory.
 MAX_VALUES = 5_000_000
+MAX_NESTING = 128
+TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
+# Bad input raises one of these.
+INPUT_FAULTS = (ValueError, msgspec.DecodeError, RecursionError)
 
 LIST_START = re.compile(rb"\s*\[")
 OBJECT_START = re.compile(rb"\s*\{")
@@ -64,3 +68,13 @@ def _share_texts(value: object, texts: dict[str, str]) -> int:
         return len(value) - (len(texts) - known)
     children = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return sum(_share_texts(child, texts) for child in children)
+
+
+def cause_of(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if isinstance(error, UnicodeError):
+        return "the text is not valid UTF-8, UTF-16 or UTF-32"
+    if isinstance(error, msgspec.DecodeError):
+        return f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+    return str(error)

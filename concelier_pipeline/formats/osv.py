@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
 from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
-from concelier_pipeline.formats.links import read_links
+from concelier_pipeline.formats.links import read_references
 from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.formats.ranges.go import CUSTOM_RANGE
 from concelier_pipeline.formats.severities import scored, worded
@@ -60,8 +60,8 @@ def read(record: Json, source: str | None) -> Observation:
         relays = "cna" if "cna_assigner" in extras else "nvd"
     severities = _severities(fields, record, relays)
     affected = []
-    links = read_links(fields, fields.items(record, "references"), "type")
-    summary, urls = fields.text(record, "summary") or "", fields.urls(fields.items(record, "references"))
+    urls, links = read_references(fields, fields.items(record, "references"), "type")
+    summary = fields.text(record, "summary") or ""
     for stated in fields.children(record, "affected") or _early_entries(fields, record):
         entry = read_affected(fields, stated, fields.child(stated, "package"))
         if of_package := _severities(fields, stated, relays):

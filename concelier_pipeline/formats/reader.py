@@ -5,16 +5,9 @@ import re
 import msgspec
 
 from concelier_pipeline.formats import epss
-from concelier_pipeline.formats.json_documents import (
-    INPUT_FAULTS,
-    cause_of,
-    is_json_lines,
-    numbered_lines,
-    read_entries,
-    read_json,
-    read_part,
-)
-from concelier_pipeline.formats.json_values import decode_record
+from concelier_pipeline.formats.json_documents import read_entries, read_json, read_part
+from concelier_pipeline.formats.json_lines import is_json_lines, numbered_lines
+from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of, decode_record
 from concelier_pipeline.formats.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
 from concelier_pipeline.formats.names import (
     JSON_LINES_SUFFIXES,

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats import csaf, cve5, kev, lnm, nvd, osv
 from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.json_values import MAX_NESTING, TOO_DEEP
 from concelier_pipeline.model.canonical import canonical_json, canonical_record
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Observation
@@ -19,8 +20,6 @@ MAX_PRODUCT_BYTES = 64 << 20
 MAX_BYTES_OF_ALL_FLAWS = 8 << 30
 # A smaller record is no danger, and is not measured.
 _SURELY_LINKABLE = 256 << 10
-MAX_NESTING = 128
-TOO_DEEP = f"nested more than {MAX_NESTING} levels deep"
 # What ConvertTo-Json writes for the objects and lists below its depth, which is 2 unless told.
 _FLATTENED = re.compile(rb'[:,\[]"(@\{\w+=|System\.Object\[\]"|System\.Collections\.)')
 

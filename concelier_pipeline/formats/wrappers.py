@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from concelier_pipeline.formats.json_documents import is_json_lines, numbered_lines
+from concelier_pipeline.formats.json_lines import is_json_lines, numbered_lines
 from concelier_pipeline.formats.json_values import MAX_VALUES, OBJECT_START, check_values, members_of
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.vex import Software

@@ -11,7 +11,7 @@ import yaml
 from msgspec import Raw
 
 from concelier_pipeline.formats.fields import Json, quoted
-from concelier_pipeline.formats.records import MAX_NESTING, TOO_DEEP
+from concelier_pipeline.formats.json_values import MAX_NESTING, TOO_DEEP
 from concelier_pipeline.model.canonical import canonical_json
 
 MAX_YAML_MIB = 32

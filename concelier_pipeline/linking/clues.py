@@ -30,7 +30,7 @@ def commits_of(record: Observation) -> tuple[str, ...]:
 
 def declared_originals(record: Observation) -> list[str]:
     """The folded ids that it says it is a duplicate of."""
-    texts = filter(None, (record.title, record.description))
+    texts = (text for text in (record.title, record.description) if text and "duplicate" in text.lower())
     return [name for text in texts for words in _SAYS_DUPLICATE.findall(text) for name in _ids_in(words)[:1]]
 
 

@@ -28,10 +28,7 @@ def words_in(text: str) -> set[str]:
             words.remove(run)
             words.update(_WORD.findall(_without_accents(run)))
     words.update(name.replace("-", "") for name in _NUMBERED.findall(text))
-    too_long = [word for word in words if len(word) > _LONGEST_WORD]
-    words.difference_update(too_long)
-    words.update(word[:_LONGEST_WORD] for word in too_long)
-    return words
+    return words if max(map(len, words), default=0) <= _LONGEST_WORD else {word[:_LONGEST_WORD] for word in words}
 
 
 def _without_accents(text: str) -> str:

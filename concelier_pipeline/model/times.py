@@ -1,6 +1,9 @@
 """Times are UTC text of one width, `2025-11-20T00:00:00.000000Z`, so that text order is time order."""
 
+import re
 from datetime import UTC, datetime, timedelta
+
+_WHOLE_SECONDS = re.compile(r"\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\dZ")
 
 
 def format_time(moment: datetime) -> str:
@@ -13,7 +16,9 @@ def format_time(moment: datetime) -> str:
 def parse_time(text: str) -> str:
     """Any ISO 8601 date or time in our one spelling. Raises ValueError for anything else."""
     try:
-        return format_time(datetime.fromisoformat(text.strip().upper()))
+        moment = datetime.fromisoformat(text.strip().upper())
+        # Nearly all records write their times in this one way, and formatting a time takes far longer than parsing it.
+        return f"{text[:-1]}.000000Z" if _WHOLE_SECONDS.fullmatch(text) else format_time(moment)
     except OverflowError as error:
         raise ValueError(f"{text!r} is out of range") from error
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS
+from concelier_pipeline.formats.json_values import INPUT_FAULTS
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +15,7 @@ from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar
 
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import connect
 from concelier_pipeline.store.protocol import Store, StoreAddress
@@ -26,12 +28,6 @@ Result = TypeVar("Result")
 
 # Fewer batches than this take less time than starting the workers.
 _WORTH_WORKERS = 4
-
-
-def collect_garbage_rarely() -> None:
-    """The stages make millions of short-lived objects and few cycles."""
-    gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
 
 
 def _end_with_parent() -> None:
@@ -57,10 +53,10 @@ class _Pools(threading.local):
 _pools = _Pools()
 
 
-def _pool(size: int) -> ProcessPoolExecutor:
+def _pool(size: int, start_method: str = "spawn") -> ProcessPoolExecutor:
+    """A fork would inherit the lease and the open database, so only `start_early` asks for one."""
     if size not in _pools.by_size:
-        # Not forked: a fork would inherit the lease and the open database.
-        _pools.by_size[size] = ProcessPoolExecutor(size, multiprocessing.get_context("spawn"), _start_worker)
+        _pools.by_size[size] = ProcessPoolExecutor(size, multiprocessing.get_context(start_method), _start_worker)
     return _pools.by_size[size]
 
 
@@ -92,9 +88,18 @@ def _get_ready() -> None:
 
 
 def start_early(settings: Settings) -> None:
-    """Lets the workers import the stages on one core while Dagster is imported on another."""
-    for _ in range(settings.workers if settings.workers > 1 else 0):
-        _pool(settings.workers).submit(_get_ready)
+    """Starts the workers of a command that has a large input. Call it before any store is opened.
+
+    On Linux they are forked once the stages are imported, so that those are imported only once. Elsewhere a fork is
+    not safe, and the workers import the stages while this process imports Dagster.
+    """
+    if settings.workers == 1:
+        return
+    if may_fork := sys.platform == "linux" and threading.active_count() == 1:
+        _get_ready()
+        collect_garbage_rarely()
+    for _ in range(settings.workers):
+        _pool(settings.workers, "fork" if may_fork else "spawn").submit(_get_ready)
 
 
 def _work(task: Callable[[Store, Batch], Result], address: StoreAddress, batch: Batch) -> Result:

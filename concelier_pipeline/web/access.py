@@ -1,8 +1,8 @@
 """The dependencies that admit a request.
 
-Every route needs one of `PUBLIC`, `CurrentCaller`, `CurrentTenant` and `TenantWithToken`. All of them also check the
-Host header and the query string. Those checks are plain calls, not further dependencies, because FastAPI takes
-longer to resolve a dependency than these checks take to run.
+Every route needs one of `PUBLIC`, `CurrentCaller`, `CurrentTenant` and `TenantWithToken`, or calls `caller_of` itself.
+All of them also check the Host header and the query string. Those checks are plain calls, not further dependencies,
+because FastAPI takes longer to resolve a dependency than these checks take to run.
 """
 
 import getpass
@@ -32,13 +32,17 @@ async def _admit_without_token(request: Request) -> None:
     check_query_string(request)
 
 
+def caller_of(request: Request) -> Caller:
+    caller = identify(request, bearer_secret(request))
+    check_query_string(request)
+    return caller
+
+
 class _TokenCheck(HTTPBearer):
     """Identifies the caller. The base class puts the scheme in OpenAPI."""
 
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
-        caller = identify(request, bearer_secret(request))
-        check_query_string(request)
-        return caller
+        return caller_of(request)
 
 
 PUBLIC = Depends(_admit_without_token)
@@ -106,8 +110,20 @@ def refuse_other_sites(request: Request) -> None:
 async def _tenant_reader(
     request: Request, caller: CurrentCaller, name: Annotated[str, Header(alias=TENANT_HEADER, min_length=1)]
 ) -> TenantReader:
+    """FastAPI takes the header for the OpenAPI document from `name`."""
+    return tenant_in_header(request, caller)
+
+
+def tenant_required() -> ApiError:
+    return ApiError(409, "tenant_required", f"name the tenant in a header, such as `{TENANT_HEADER}: default`")
+
+
+def tenant_in_header(request: Request, caller: Caller) -> TenantReader:
+    name, *others = request.headers.getlist(TENANT_HEADER) or [""]
+    if not name:
+        raise tenant_required()
     # If a proxy adds its header to the client's, neither may silently win.
-    if len(request.headers.getlist(TENANT_HEADER)) > 1:
+    if others:
         raise ApiError(409, "tenant_invalid", f"{TENANT_HEADER} is given twice")
     try:
         checked_slug(name, "tenant")

@@ -17,7 +17,7 @@ from concelier_pipeline.model.errors import (
     TooLargeError,
     UsageError,
 )
-from concelier_pipeline.web.access import TENANT_HEADER
+from concelier_pipeline.web.access import TENANT_HEADER, tenant_required
 from concelier_pipeline.web.errors import ApiError, Problem, first_validation_error, log
 from concelier_pipeline.web.pages.rendering import error_page, is_page
 from concelier_pipeline.web.routes import osv
@@ -48,8 +48,7 @@ def _failure(request: Request, error: Exception) -> _Failure:
         case ApiError():
             return _Failure(error.status, Problem(error.code, str(error)), error.headers)
         case RequestValidationError() if error.errors()[0]["loc"] == ("header", TENANT_HEADER):
-            message = f"name the tenant in a header, such as `{TENANT_HEADER}: default`"
-            return _Failure(409, Problem("tenant_required", message))
+            return _failure(request, tenant_required())
         case RequestValidationError():
             return _Failure(400, Problem("invalid_request", first_validation_error(error.errors())))
         case AmbiguousError():

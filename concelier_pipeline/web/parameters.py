@@ -1,14 +1,18 @@
 """Parameters that several routes take."""
 
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from fastapi import Path, Query
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import Path, Query, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
+ADVISORY_ID = "A CVE, or any source's id for the flaw."
 AS_OF = "A time or a run id: gives the answer of that moment."
 
-AdvisoryId = Annotated[str, Path(alias="advisoryId", description="A CVE, or any source's id for the flaw.")]
+Model = TypeVar("Model", bound=BaseModel)
+
+AdvisoryId = Annotated[str, Path(alias="advisoryId", description=ADVISORY_ID)]
 AsOf = Annotated[str | None, Query(alias="asOf", description=AS_OF)]
 
 
@@ -19,3 +23,19 @@ class IncludeOptions(BaseModel):
 
     include_conflicts: bool = Field(True, description="With false, `conflicts` is left out.")
     include_observations: bool = Field(False, description="Adds the members, and all that each of them says.")
+
+
+def query_parameters(model: type[BaseModel]) -> list[dict[str, Any]]:
+    """Describes a model's fields for the OpenAPI document, for a route that calls `validated_query` itself."""
+    return [
+        {"name": name, "in": "query", "required": False, "description": schema["description"], "schema": schema}
+        for name, schema in model.model_json_schema()["properties"].items()
+    ]
+
+
+def validated_query(model: type[Model], request: Request) -> Model:
+    try:
+        return model.model_validate(dict(request.query_params))
+    except ValidationError as error:
+        errors = [fault | {"loc": ("query", *fault["loc"])} for fault in error.errors()]
+        raise RequestValidationError(errors) from None

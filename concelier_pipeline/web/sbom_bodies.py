@@ -5,7 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from concelier_pipeline.formats.json_documents import is_json_lines
+from concelier_pipeline.formats.json_lines import is_json_lines
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.formats.wrappers import gunzipped

@@ -13,7 +13,6 @@ from concelier_pipeline.operations import restore as restoring
 from concelier_pipeline.operations.dump_format import RECORDS
 from concelier_pipeline.settings import SETTINGS_FILE, adopt_policy, load_settings
 from concelier_pipeline.stages.run import open_run
-from concelier_pipeline.stages.workers import collect_garbage_rarely
 
 app = typer.Typer()
 
@@ -25,7 +24,6 @@ def restore(
     as_json: AsJson = False,
 ) -> None:
     """Check a dump, and rebuild its tenant from it. No event is sent again."""
-    collect_garbage_rarely()
     with progress_bar():
         manifest = restoring.checked_manifest(file)
         if tenant not in (None, manifest.tenant):

@@ -7,7 +7,6 @@ from concelier_pipeline.operations import verify as verification
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.checks.gate import repair_advice
 from concelier_pipeline.stages.run import open_run
-from concelier_pipeline.stages.workers import collect_garbage_rarely
 from concelier_pipeline.store.state import load_state
 
 app = typer.Typer()
@@ -16,7 +15,6 @@ app = typer.Typer()
 @app.command()
 def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """Derive everything again from the stored upstream records, and compare. Changes nothing."""
-    collect_garbage_rarely()
     with open_run(load_settings(), tenant, "verify", create=False) as run, progress_bar():
         results = verification.verify(run)
         digest = load_state(run.store).digest

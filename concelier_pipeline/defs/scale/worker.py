@@ -15,8 +15,8 @@ from dagster_celery.tasks import create_task
 
 from concelier_pipeline.defs.instance import open_instance
 from concelier_pipeline.defs.scale.broker import celery_app, pulsing
+from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.workers import collect_garbage_rarely
 
 
 class _PulsingTask(Task):  # type: ignore[misc]

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, Platforms, cpe_component_of
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -50,12 +51,12 @@ def cpes_of(entry: SbomEntry) -> dict[Cpe, str]:
     return {cpe: text for cpe, text in found.items() if cpe.vendor != ANY or cpe.product not in with_vendor}
 
 
+@dataclass
 class Platforms:
     """Finds an SBOM's CPEs by product. Syft guesses dozens for every component, so only those asked for are parsed."""
 
-    def __init__(self, listed: Sequence[SbomEntry]) -> None:
-        self._listed = listed
-        self._by_key: dict[str, list[Cpe]] = {}
+    _listed: Sequence[SbomEntry]
+    _by_key: dict[str, list[Cpe]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def _by_word(self) -> dict[str, list[SbomEntry]]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from concelier_pipeline.formats.json_documents import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.vex import csaf, cyclonedx, openvex
 from concelier_pipeline.formats.wrappers import Unwrapped, unwrap
 from concelier_pipeline.model.errors import UsageError

@@ -14,6 +14,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.packages.cpe_configurations import Surroundings
 from concelier_pipeline.packages.cpe_query import CpeComponent, is_of_distribution
 from concelier_pipeline.packages.cpes import Cpe
+from concelier_pipeline.packages.identity import Package
 from concelier_pipeline.packages.product_verdicts import product_query
 from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
 from concelier_pipeline.queries.match.candidates import Candidates, candidates_of, with_vendors
@@ -94,11 +95,18 @@ class Assessment:
             keys = {key for asked in batch for key in queries[asked].keys}
             by_key, origins = candidates_of(self._catalog, keys, self._cache_key), Origins(self._catalog)
             by_flaw: dict[tuple[str, ...], ByFlaw] = {}
+            by_source: dict[PackageQuery, tuple[list[Finding], Upgrade | None]] = {}
             for asked in batch:
-                query, label = queries[asked], asked.purl if isinstance(asked, Component) else asked[1].label
+                label = asked.purl if isinstance(asked, Component) else asked[1].label
+                source = _as_source_package(queries[asked], by_key)
+                query = source or queries[asked]
                 if query.keys not in by_flaw:
                     by_flaw[query.keys] = statements_by_flaw(query, by_key, origins)
-                findings, upgrade = assess(label, query, by_flaw[query.keys], by_key, origins)
+                if source in by_source:
+                    findings, upgrade = _relabelled(label, *by_source[query])
+                else:
+                    findings, upgrade = assess(label, query, by_flaw[query.keys], by_key, origins)
+                    by_source.update({source: (findings, upgrade)} if source else {})
                 outcomes[asked] = Outcome(label, findings, [], upgrade, self._unchecked(asked, by_key))
                 self._count(findings)
                 if asked in self._clearing:
@@ -155,6 +163,23 @@ class Assessment:
         query, findings = self._queries[owner], {fold(finding.advisory_id): finding for finding in outcome.findings}
         name = f"{query.package.key.rpartition('/')[2]} {query.version or ''}".strip()
         return Owner(name, self.gaps.is_covered(query), findings, self._clearing[owner])
+
+
+def _as_source_package(query: PackageQuery, by_key: Mapping[str, Candidates]) -> PackageQuery | None:
+    """Returns the query for a binary's source package, if only that has records. Its binaries then share one answer.
+
+    Ubuntu is left out, because there the binary's name tells whether it is a FIPS or a real-time build.
+    """
+    if not query.lookups or query.lookups[0].role != "source" or query.package.key.startswith("deb:ubuntu/"):
+        return None
+    source, *others = query.lookups
+    if any(by_key[lookup.key].linksets for lookup in others):
+        return None
+    return PackageQuery(Package(None, source.key, query.package.release), source.version, (source,))
+
+
+def _relabelled(purl: str, findings: list[Finding], upgrade: Upgrade | None) -> tuple[list[Finding], Upgrade | None]:
+    return [replace(finding, purl=purl) for finding in findings], upgrade and replace(upgrade, purl=purl)
 
 
 def _surroundings(stated: list[Cpe], sbom: Sbom) -> Surroundings:

@@ -29,6 +29,7 @@ class UpgradeSearch:
         [(self._version, _)] = versions.most_common(1)
         self._order = [*accused, *(by_flaw.keys() - set(accused))]
         self._judges: dict[str, Judge] = {}
+        self._judged: dict[tuple[str, str], list[Judged]] = {}
 
     def best_version(self) -> str | None:
         """Returns None if no known version fixes any of the flaws."""
@@ -42,11 +43,14 @@ class UpgradeSearch:
 
     def judged_at(self, version: str, flaw: str) -> list[Judged]:
         """Judges a flaw at another version. A record that numbers the package differently keeps its present verdict."""
-        if version not in self._judges:
-            self._judges[version] = Judge(self._query.upgraded(self._version, version), self._by_key)
-        judge = self._judges[version]
-        judged = judge.judged(self._by_flaw[flaw])
-        return judged if judged or judge.asks_about(self._by_flaw[flaw]) else self._judged_now[flaw]
+        if (judged := self._judged.get((version, flaw))) is None:
+            if version not in self._judges:
+                self._judges[version] = Judge(self._query.upgraded(self._version, version), self._by_key)
+            judge, statements = self._judges[version], self._by_flaw[flaw]
+            if not (judged := judge.judged(statements)) and not judge.asks_about(statements):
+                judged = self._judged_now[flaw]
+            self._judged[version, flaw] = judged
+        return judged
 
     def _has_records(self, key: str) -> bool:
         return bool(self._by_key[key].linksets)

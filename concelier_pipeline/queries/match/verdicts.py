@@ -96,6 +96,12 @@ def _is_tie(closeness: tuple[int, int], rival: tuple[int, int]) -> bool:
 
 def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
     """None where all that speak agree that the version is not affected."""
+    # Most flaws of a package are long fixed, and most others are undisputed.
+    verdicts = {said.judgement.verdict for said in judged}
+    if verdicts <= {"unaffected"}:
+        return None
+    if verdicts == {"affected"}:
+        return "affected"
     if backported := {one.candidate.package for one in judged if one.judgement.is_backport}:
         # Upstream's records know nothing of the fix, so only the rebuilder's own records count.
         judged = [one for one in judged if one.candidate.package in backported]

@@ -1,8 +1,8 @@
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from msgspec import Raw
 from pydantic import Field
 
@@ -13,10 +13,10 @@ from concelier_pipeline.queries.read_through import Answer, Filling, read_throug
 from concelier_pipeline.snapshot.catalog import Present, catalog_of, look_up
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import LINKSETS
-from concelier_pipeline.web.access import CurrentTenant
+from concelier_pipeline.web.access import TENANT_HEADER, caller_of, tenant_in_header
 from concelier_pipeline.web.counts import HITS
 from concelier_pipeline.web.openapi import AMBIGUOUS, TENANT_ERRORS, returns
-from concelier_pipeline.web.parameters import AS_OF, AdvisoryId, IncludeOptions
+from concelier_pipeline.web.parameters import ADVISORY_ID, AS_OF, IncludeOptions, query_parameters, validated_query
 from concelier_pipeline.web.shapes import CachedLinkset
 
 router = APIRouter(responses=TENANT_ERRORS)
@@ -29,17 +29,27 @@ class LinksetQuery(IncludeOptions):
     source: str | None = Field(None, description="A member's source, to label the entry with.")
 
 
+_NO_QUERY = LinksetQuery.model_validate({})
+_TEXT = {"type": "string"}
+_PARAMETERS = [
+    {"name": "advisoryId", "in": "path", "required": True, "description": ADVISORY_ID, "schema": _TEXT},
+    *query_parameters(LinksetQuery),
+    {"name": TENANT_HEADER, "in": "header", "required": True, "schema": _TEXT | {"minLength": 1}},
+    {"name": "If-None-Match", "in": "header", "schema": _TEXT},
+]
+
+
 @router.get(
     # `:path`, because some ids hold a `/`.
     "/v1/lnm/linksets/{advisoryId:path}",
     responses=returns(CachedLinkset) | AMBIGUOUS | {304: {"description": "The ETag in If-None-Match still holds."}},
-    # Only described here, and read from the request below: a declared header would slow every cache hit.
-    openapi_extra={"parameters": [{"name": "If-None-Match", "in": "header", "schema": {"type": "string"}}]},
+    # The route reads its parameters from the request. For FastAPI to inject them would take a third of a cache hit.
+    openapi_extra={"parameters": _PARAMETERS, "security": [{"token": []}]},
 )
-async def get_linkset(
-    request: Request, tenant: CurrentTenant, advisory_id: AdvisoryId, query: Annotated[LinksetQuery, Query()]
-) -> Response:
+async def get_linkset(request: Request) -> Response:
     """One linkset, by any of its ids, through the cache."""
+    tenant, advisory_id = tenant_in_header(request, caller_of(request)), request.path_params["advisoryId"]
+    query = validated_query(LinksetQuery, request) if request.scope["query_string"] else _NO_QUERY
     if query.source is not None:
         checked_slug(query.source, "source")
     if query.as_of is not None:
