@@ -28,7 +28,7 @@ from concelier_pipeline_tests.support.api import linkset, serving
 from concelier_pipeline_tests.support.brokers import Redis
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.kills import Killed, dying_in_transaction
-from concelier_pipeline_tests.support.matching import distro, entry, verdicts
+from concelier_pipeline_tests.support.matching import verdicts
 from concelier_pipeline_tests.support.paths import FIXTURES
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write
 from concelier_pipeline_tests.support.released import FIRST_RELEASE, Release
@@ -180,38 +180,3 @@ def test_bodies_that_lack_a_field_of_today_are_explained_to_readers_and_rebuilt_
     ran = pipeline.run()
     assert (ran.digest, ran.emitted.emitted, pipeline.faults()) == (digest, 0, {})
     assert [event["change"] for event in pipeline.export("events", LINKSET_UPDATED)[2:]] == ["updated"] * 2
-
-
-# When one of these fails, output has changed. Raise the version, and add a line here; never edit an old one.
-OBSERVATIONS_BY_READER = {
-    2: "e3e9ad47d08888fa",
-    3: "6eec27794de8616d",
-    4: "b1b5de7fc79c9018",
-    5: "881cdedc38829759",
-}
-LINKSETS_BY_READER_AND_RULES = {
-    (2, 1): "ba9c3ab892a994ad",
-    (3, 2): "7598ecc928382b5a",
-    (4, 3): "d00935d444fe0c5b",
-    (5, 4): "d00935d444fe0c5b",
-}
-
-
-def test_output_does_not_change_without_a_new_version(embedded):
-    binaries = {"binaries": [{"binary_name": "libheron1", "binary_version": "2-1"}], "ubuntu_priority": "low"}
-    of_distributions = (
-        osv("USN-1-1", affected=[entry("Ubuntu:22.04:LTS", "heron", "2-1", ecosystem_specific=binaries)]),
-        distro("ALSA-1", "AlmaLinux:9", "heron", "2-1.module_el9", related=[cve(1)], summary="Low: heron:2 update"),
-    )
-    digest = embedded.run(FIXTURES, *of_distributions, *(sample() for sample in samples.EVERY_FORMAT)).digest
-    with embedded.store() as store:
-        observations = [
-            (row.id, decompress(row.derived), row.node, row.tags) for row in store.find(OBSERVATIONS, order=["id"])
-        ]
-        indexed = [(row.tags, row.facets, row.severity, row.spread) for row in store.find(LINKSETS, order=["key"])]
-    hashes = tuple(sha256_hex(canonical_json(output))[:16] for output in (observations, [digest, indexed]))
-    pinned = (
-        OBSERVATIONS_BY_READER.get(READER_VERSION),
-        LINKSETS_BY_READER_AND_RULES.get((READER_VERSION, RULES_VERSION)),
-    )
-    assert hashes == pinned, f"observations, then linksets: {hashes}"

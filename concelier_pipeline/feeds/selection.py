@@ -5,13 +5,14 @@ from enum import Enum, auto
 
 from concelier_pipeline.formats.lookalikes import GO_INDEX, PROJECT_FILE
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_go_index, is_project_file, plain_name
+from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.problems import InputProblem, harmless, skipped
 
 UNWALKED_FOLDERS = (".git", ".concelier", "__MACOSX")
 
 _READ_SUFFIXES = (*DATA_SUFFIXES, *ARCHIVE_SUFFIXES)
 UNWALKED = harmless("folders of this name are not read")
-_JSON_RECORDS = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON_RECORDS = re.compile(r'\s*(\[\s*)?\{\s*"')
 _IN_UNWALKED = re.compile(rf"(?:^|[/\\])(?:{'|'.join(map(re.escape, UNWALKED_FOLDERS))})[/\\]")
 
 
@@ -45,8 +46,7 @@ def skipped_by_name(path: str) -> InputProblem:
 
 
 def starts_like_json(head: bytes) -> bool:
-    """Whatever the encoding: the bytes left out are those of byte-order marks and wide characters."""
-    return _JSON_RECORDS.match(head.translate(None, b"\0\xef\xbb\xbf\xfe\xff")) is not None
+    return _JSON_RECORDS.match(decode_text(head, "replace")) is not None
 
 
 def unwalked_folder(member: str) -> str | None:

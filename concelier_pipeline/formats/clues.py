@@ -3,13 +3,13 @@
 The bytes may be cut short or broken anywhere, so they are searched as text and not parsed.
 """
 
-import json
 import re
 from collections.abc import Iterator
 from itertools import islice
 
 from concelier_pipeline.formats.names import JSON_LINES_SUFFIXES, YAML_SUFFIXES, plain_name
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.origins import base_name
 from concelier_pipeline.model.problems import Clues, InputProblem
@@ -37,7 +37,7 @@ def clues_in(problem: InputProblem, ends_its_file: bool = False) -> Clues:
     file, data = plain_name(problem.name), problem.data
     if len(data) > _MOST_BYTES:
         return Clues()
-    text = data.decode(json.detect_encoding(data), errors="replace").replace("\\/", "/")
+    text = decode_text(data, "replace").replace("\\/", "/")
     packages = list(islice(_packages(text), _MOST_PACKAGES + 1))
     cpes = index_keys(name.replace("\\\\", "\\") for name in _CPE.findall(text))
     if len(packages) + len(cpes) > _MOST_PACKAGES:

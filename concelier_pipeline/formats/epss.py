@@ -14,7 +14,7 @@ from concelier_pipeline.model.origins import base_name
 # Over ten times a real day.
 MAX_MIB = 128
 
-_START = re.compile(rb'\s*"?(#\s*model_version|cve"?\s*[,;\t]\s*"?epss)', re.IGNORECASE)
+_START = re.compile(r'\s*"?(#\s*model_version|cve"?\s*[,;\t]\s*"?epss)', re.IGNORECASE)
 _MODEL = re.compile(r"model_version:([\w.-]{1,40})")
 _DATE = re.compile(r"score_date:([0-9]{4}-[0-9]{2}-[0-9]{2})")
 _DATE_IN_NAME = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})")
@@ -22,8 +22,7 @@ _COLUMNS = ["cve", "epss", "percentile"]
 
 
 def recognises(head: bytes) -> bool:
-    """Whatever the encoding: the bytes left out are those of byte-order marks and wide characters."""
-    return _START.match(head[:256].translate(None, b"\0\xef\xbb\xbf\xfe\xff")) is not None
+    return _START.match(decode_text(head[:256], "replace")) is not None
 
 
 def read(name: str, data: bytes) -> EpssDay:

@@ -12,7 +12,7 @@ from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_famil
 from concelier_pipeline.packages.versions import scheme_of, sort_key
 
 if TYPE_CHECKING:
-    from jsonschema import Draft202012Validator, ValidationError
+    from jsonschema_rs import ValidationError, Validator
 
 
 @cache
@@ -21,10 +21,10 @@ def _schema() -> dict[str, Any]:
 
 
 @cache
-def _validator(part: str) -> "Draft202012Validator":
-    from jsonschema import Draft202012Validator
+def _affected_validator() -> "Validator":
+    from jsonschema_rs import Draft202012Validator
 
-    return Draft202012Validator({"$ref": f"#/$defs/{part}", "$defs": _schema()["$defs"]})
+    return Draft202012Validator({"$ref": "#/$defs/affected", "$defs": _schema()["$defs"]})
 
 
 def _did_you_mean(word: str, known: list[str]) -> str:
@@ -42,15 +42,20 @@ def unknown_keys(parent: Json, schema: Json | None = None) -> dict[str, str]:
 
 
 def _message(error: "ValidationError") -> str:
-    if error.validator == "additionalProperties":
-        return "; ".join(unknown_keys(error.instance, error.schema).values())  # type: ignore[arg-type]
-    return f"{quoted(error.instance)} at {error.json_path} does not fit the schema"
+    *holder, keyword = error.schema_path
+    if keyword == "additionalProperties" and isinstance(error.instance, dict):
+        schema: Any = _schema()
+        for step in holder:
+            schema = schema[step]
+        return "; ".join(unknown_keys(error.instance, schema).values())
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    return f"{quoted(error.instance)} at ${path} does not fit the schema"
 
 
 def entry_slips(stated: Json, entry: Affected) -> list[str]:
     """What is wrong with one entry of `affected`, beyond what reading it has warned of."""
     # Null counts as absent.
-    errors = (error for error in _validator("affected").iter_errors(stated) if error.instance is not None)
+    errors = (error for error in _affected_validator().iter_errors(stated) if error.instance is not None)
     slips = sorted(filter(None, map(_message, islice(errors, MAX_WARNINGS))))
     scheme = scheme_of(entry.key or "")
     if entry.key and not entry.ranges:

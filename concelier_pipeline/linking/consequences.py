@@ -39,7 +39,7 @@ def _consequence(reason: str, claims: list[Claim], members: Sequence[ScopedMembe
         steps = int(any(_knows_the_branch(claim, members) for claim in claims if claim.verdict == "unaffected"))
     tie = 50 * (not is_weak) + 20 * (reason == "severity-disagree") + max(scores, default=0)
     priority = LEAST_PRIORITY[effect] + _PER_STEP * steps + _PER_EXPLOITATION * _exploitation(members) + tie
-    return Consequence(reason, effect, apart, between, round(priority, 1))
+    return Consequence(reason, effect, apart, between, round(float(priority), 1))
 
 
 def _is_about_a_fix(claim: Claim, members: Sequence[ScopedMember]) -> bool:

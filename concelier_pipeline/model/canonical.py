@@ -29,9 +29,12 @@ def canonical_record(record: object) -> bytes:
         return canonical_json(record)
 
 
-def decode_text(data: bytes) -> str:
-    """A file's text, be it UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    return data.decode(json.detect_encoding(data))
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Decodes a file's text, be it UTF-8, UTF-16 or UTF-32, with or without a byte-order mark.
+
+    To look at only the start of a file, which may end inside a character, give `errors="replace"`.
+    """
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def sha256_hex(data: bytes) -> str:

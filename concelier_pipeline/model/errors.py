@@ -1,5 +1,7 @@
 """Faults that a person can act on. The doors show their message and no traceback."""
 
+from typing import Any
+
 from concelier_pipeline.model.text import printable
 
 OUT_OF_MEMORY = "out of memory. Nothing stored is lost; free some, or set CONCELIER_WORKERS=1, and run again."
@@ -17,6 +19,10 @@ class ConcelierError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(self.lines)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling must not call `__init__` again, because a subclass takes other arguments than its message."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
 
 
 class UsageError(ConcelierError):

@@ -1,6 +1,5 @@
 """A request's body that holds an SBOM: the document itself, or an object with it and its VEX."""
 
-import re
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
@@ -9,6 +8,7 @@ from concelier_pipeline.formats.json_lines import is_json_lines
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.formats.wrappers import gunzipped
+from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.web.bodies import parse_struct
@@ -16,8 +16,6 @@ from concelier_pipeline.web.bodies import parse_struct
 MAX_BODY_BYTES = 32 << 20
 MAX_ANSWER_BYTES = 16 << 20
 MAX_PURLS = 20_000
-# A `<` after any byte-order mark, white space, and the zero bytes of UTF-16 and UTF-32.
-_XML_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
 
 
 class Packages(Struct, forbid_unknown_fields=True):
@@ -63,7 +61,7 @@ class Given(NamedTuple):
 def _keys_of(body: bytes) -> _Keys:
     """XML, and attestations that stand one on each line, can only be an SBOM."""
     try:
-        return _Keys() if _XML_START.match(body) else parse_struct(body, _Keys)
+        return _Keys() if decode_text(body[:1024], "replace").lstrip().startswith("<") else parse_struct(body, _Keys)
     except UsageError:
         if is_json_lines(body):
             return _Keys()

@@ -2,7 +2,7 @@
 
 import json
 
-import jsonschema
+import jsonschema_rs
 import pytest
 
 from concelier_pipeline.formats.reader import derive
@@ -21,14 +21,14 @@ def span(**ends):
 
 def test_the_fixtures_and_the_manuals_example_fit_the_published_schema():
     schema = schema_of("native-advisory")
-    jsonschema.Draft202012Validator.check_schema(schema)
+    jsonschema_rs.meta.validate(schema)
     records = [record for file in FIXTURES.iterdir() for record in json.loads(file.read_text())]
     for record in [*records, json.loads(blocks("formats.md", "json")[0])]:
-        jsonschema.validate(record, schema)
+        jsonschema_rs.validate(schema, record)
         assert observe(record).warnings == ()
     for slip in (lnm(affects=[]), lnm(affected=[PAD | {"versions": ["<2.0"]}]), lnm(affected=[{"name": "pad"}])):
-        with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate(slip, schema)
+        with pytest.raises(jsonschema_rs.ValidationError):
+            jsonschema_rs.validate(schema, slip)
 
 
 @pytest.mark.parametrize(
