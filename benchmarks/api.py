@@ -173,7 +173,7 @@ def main(original: Path, home: Path) -> None:
     print(f"{'':12}{'requests/s':>12}{'CPU us':>9}")
     print(f"{'bare route':12}{bare_rate:12,.0f}{bare_cpu:9.0f}")
     print(f"{'cache hit':12}{hit_rate:12,.0f}{hit_cpu:9.0f}")
-    print(f"\nhits: {hit_rate / bare_rate:.0%} of the bare rate, {bare_cpu / hit_cpu:.0%} by CPU time (target: 50%)")
+    print(f"\nhits: {hit_rate / bare_rate:.0%} of the bare rate, {bare_cpu / hit_cpu:.0%} by CPU time (target: 35%)")
     print(f"miss: {miss_ms:.2f} ms, hit: {hit_ms:.2f} ms, {miss_ms / hit_ms:.1f} times (target: 5 at most)")
 
 

@@ -103,7 +103,7 @@ def test_a_file_as_people_save_it_gives_the_same(embedded, data):
 
 
 def test_the_past_never_has_a_later_days_score(pipeline):
-    before = pipeline.run(osv("GHSA-a", cve(1), package="widget"))
+    before = pipeline.run_whole(osv("GHSA-a", cve(1), package="widget"))
     first, between = pipeline.run(day(1, {1: 0.1})), now()
     assert (held(before.id), held(first.id), held(between)) == ({}, {cve(1): 0.1}, {cve(1): 0.1})
     second, later = pipeline.run(day(2, {1: 0.2})), pipeline.run()
