@@ -22,7 +22,7 @@ from concelier_pipeline.packages.identity import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
 from concelier_pipeline.queries.osv.former import Former, all_former_records
-from concelier_pipeline.queries.osv.records import served_records
+from concelier_pipeline.queries.osv.records import served_records, with_unknown_packages
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.snapshot.catalog import Catalog
 
@@ -91,7 +91,8 @@ def _write_records(
     credits: Counter[tuple[str, str]] = Counter()
     left_out = []
     for rows in (rows for page in catalog.pages() for rows in batched(page, _LINKSETS_AT_ONCE)):
-        for observation, record, unsaid in served_records(catalog, rows):
+        for served in served_records(catalog, rows):
+            observation, record, unsaid = served.observation, with_unknown_packages(served), served.left_out
             osv_id = record["id"]
             if len(osv_id) > _MOST_NAME_BYTES:
                 unsaid = [("all", "the id is too long for a file's name")]

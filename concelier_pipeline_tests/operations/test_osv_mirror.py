@@ -80,8 +80,8 @@ def test_it_credits_each_source_and_names_what_it_lacks(embedded, tmp_path):
     by_commit = cve_record(A, {"version": "0", "lessThan": "a" * 40, "versionType": "git", "status": "affected"})
     embedded.run_whole(*database("PYSEC", "PyPI"), osv("GHSA-a", package="widget"), by_commit)
     summary = concelier_json("export", "osv", "-o", tmp_path / "mirror", "--osv-scanner")
-    ecosystems = {"PyPI": 100, "npm": 1}
-    assert summary == {"records": 101, "ecosystems": ecosystems, "notCovered": ["npm"], "leftOut": 1, "removed": 0}
+    ecosystems = {"PyPI": 100, "npm": 2}
+    assert summary == {"records": 102, "ecosystems": ecosystems, "notCovered": ["npm"], "leftOut": 1, "removed": 0}
     written = files(tmp_path / "mirror")
     assert [name for name in sorted(written) if name.startswith("osv-")] == [
         "osv-scalibr/PyPI/all.zip",

@@ -2,13 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
 from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_of
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
@@ -22,7 +20,7 @@ from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Exten
 from concelier_pipeline.queries.match.matching import match, require_advisories
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.queries.osv.former import former_records
-from concelier_pipeline.queries.osv.records import Served, homes_of, served_records
+from concelier_pipeline.queries.osv.records import homes_of, served_records, with_unknown_packages
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import load_state
@@ -107,16 +105,6 @@ def _accusers(finding: Finding) -> list[tuple[str, str]]:
     return [record for record in records if not in_force.overrules(*record, finding.package, release)] or records
 
 
-def _answered(served: Served) -> Json:
-    """Here the server weighs the ranges. So a package whose ranges OSV cannot express is still named, without them."""
-    causes, named = dict(served.left_out), {}
-    for entry in served.observation.everything().affected if causes else ():
-        if (name := entry.purl or entry.key) in causes:
-            with suppress(NotExpressibleError):
-                named[name] = {"package": package_of(entry), "database_specific": {"unknown": causes[name]}}
-    return served.record | {"affected": [*served.record["affected"], *named.values()]}
-
-
 def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> list[list[Json]]:
     """In the order of their ids, from each query's page token on."""
     if len(queries) > MOST_QUERIES:
@@ -140,7 +128,7 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
     everything = set().union(*wanted.values())
     rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*one) for one in everything}
     served = {
-        (one.observation.source, one.observation.advisory_id): _answered(one)
+        (one.observation.source, one.observation.advisory_id): with_unknown_packages(one)
         for one in served_records(catalog, rows, only)
     }
     found = []
@@ -193,7 +181,7 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     name, sources = unquote(osv_id), load_state(catalog.store).sources
     names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
     advisory_ids = list(filter(is_advisory_id, names))
-    records = list(map(_answered, served_records(catalog, homes_of(catalog, advisory_ids))))
+    records = list(map(with_unknown_packages, served_records(catalog, homes_of(catalog, advisory_ids))))
     removals = [former.removal for former in former_records(catalog, advisory_ids) if former.removal]
     if found := next((record for record in (*records, *removals) if unquote(record["id"]) == name), None):
         return found

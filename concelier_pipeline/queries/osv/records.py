@@ -1,11 +1,13 @@
 """Each source's own record as OSV, under an id that no other has, and with the tenant's decisions applied."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
 from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_of
 from concelier_pipeline.formats.osv_writer import as_osv, is_served
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
@@ -48,6 +50,20 @@ def served_records(
         if of_flaw := decisions.get((home := homes[key]).key):
             record = decided(catalog.store, record, observation, of_flaw, home)
         yield Served(observation, record, left_out)
+
+
+def with_unknown_packages(served: Served) -> Json:
+    """Returns the record with a bare entry for each package whose ranges OSV cannot express.
+
+    Without it the package would pass for clean. A tenant that reads such an entry gives an `unknown` finding.
+    """
+    causes, named = dict(served.left_out), {}
+    for entry in served.observation.everything().affected if causes else ():
+        if (name := entry.purl or entry.key) in causes:
+            with suppress(NotExpressibleError):
+                package = package_of(entry)
+                named[name, package["ecosystem"]] = {"package": package, "database_specific": {"unknown": causes[name]}}
+    return served.record | {"affected": [*served.record["affected"], *named.values()]}
 
 
 def homes_of(catalog: Catalog, names: Collection[str]) -> list[LinksetRow]:
