@@ -25,7 +25,7 @@ from concelier_pipeline.feeds.selection import (
 )
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.json_parts import parts_of
-from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
+from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, COMPRESSION_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
 from concelier_pipeline.model.problems import EMPTY_FILE, skipped
 from concelier_pipeline.model.reading import InputFile, unopened
 
@@ -86,9 +86,14 @@ class _Unpacker:
         self._budget = Budget(size)
         self._skipped_folder = ""
 
-    def contents(self, name: str, stream: IO[bytes], choice: Choice, depth: int) -> Iterator[InputFile]:
+    def contents(
+        self, name: str, stream: IO[bytes], choice: Choice, depth: int, is_decompressed: bool = False
+    ) -> Iterator[InputFile]:
         head = _head(stream)
-        if _is_plain(head):
+        if not (head or is_decompressed) and choice is Choice.READ and name.lower().endswith(COMPRESSION_SUFFIXES):
+            # Even a file with no lines takes some bytes once it is compressed.
+            yield unopened(name, EMPTY_FILE)
+        elif _is_plain(head):
             skip = choice is Choice.READ_IF_RECOGNISED and not (starts_like_json(head) or epss.recognises(head))
             yield from [InputFile(name, problem=_UNRECOGNISED)] if skip else _read_plain(name, stream)
         elif depth >= limits.MAX_ARCHIVE_DEPTH:
@@ -99,7 +104,7 @@ class _Unpacker:
         elif not head.startswith(_ZIP):
             decompressor = next(opener for magic, opener in _DECOMPRESSORS.items() if head.startswith(magic))
             with decompressor(stream) as inner:
-                yield from self.contents(name, streamed(inner.read, self._budget), choice, depth + 1)
+                yield from self.contents(name, streamed(inner.read, self._budget), choice, depth + 1, True)
         elif stream.seekable():
             for entry in zips.members(stream):
                 yield from self._member(name, entry.name, self._from_zip, entry, stream, depth + 1)
@@ -136,7 +141,7 @@ class _Unpacker:
             return self.contents(name, streamed(zips.open_member(archive, member), self._budget), choice, depth)
         self._budget.spend(max(member.size, member.packed_size))
         data = zips.read_member(archive, member)
-        if choice is Choice.READ and _is_plain(data):
+        if choice is Choice.READ and data and _is_plain(data):
             return [_plain(name, data)]
         return self.contents(name, io.BytesIO(data), choice, depth)
 

@@ -22,6 +22,10 @@ _MOST_REGISTRIES = 10
 
 # The start of a list of records: a bare one, NVD's page, KEV's catalogue, or a service's reply.
 _LIST = re.compile(r'\A\s*\[|"(resultsPerPage|catalogVersion)"|"(vulns|cveRecords|value)"\s*:\s*\[')
+# In YAML, a list at the top, or a further document.
+_YAML_LIST = re.compile(r"\A(?:(?:---|#.*)?\r?\n)*-\s|^\w.*\n(?:[ #-].*\n|\r?\n)*?---", re.MULTILINE)
+# A string, which may be cut short, or a bracket outside strings.
+_JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 _OWN_ID = re.compile(r"""(?:"(?:id|cveId|advisoryId)"\s*:\s*"|^id:[ \t]*["']?)([\w.:-]{1,200})["'\s]""", re.MULTILINE)
 # OSV's `package`, up to its closing brace in JSON, or with the lines of its fields in YAML.
 _PACKAGE = re.compile(r'"package"\s*:\s*\{[^{}]*|\bpackage:[ \t\r]*\n(?:[ \t]+(?:name|ecosystem|purl):.*\n)*')
@@ -43,13 +47,26 @@ def clues_in(problem: InputProblem, ends_its_file: bool = False) -> Clues:
     if len(packages) + len(cpes) > _MOST_PACKAGES:
         return Clues()
     keys = search_keys(Affected(key=package.key) for package in packages if package)
-    is_list = ends_its_file or file.endswith(JSON_LINES_SUFFIXES) or _LIST.search(text)
+    is_yaml = file.endswith(YAML_SUFFIXES)
+    is_fragment = not is_yaml and '":' in text and not _starts_one_object(text)
+    is_list = ends_its_file or file.endswith(JSON_LINES_SUFFIXES) or bool(_LIST.search(text))
+    is_list = is_list or (is_yaml and bool(_YAML_LIST.search(text))) or (is_fragment and not problem.records)
     return Clues(
         ids=tuple(sorted({*problem.records, *_OWN_ID.findall(text)[:1], *_ids_in_name(file)})),
         tags=tuple(sorted({*map(tags.package, keys), *map(tags.cpe, cpes)})),
         is_one_record=not is_list and not any(record.endswith("*") for record in problem.records),
-        names_its_packages=bool(keys or cpes) and all(packages),
+        names_its_packages=bool(keys or cpes) and all(packages) and not is_fragment,
     )
+
+
+def _starts_one_object(text: str) -> bool:
+    """Tells whether the text is one JSON object, or the beginning of one."""
+    depth = 0
+    for token in _JSON_TOKEN.finditer(text):
+        depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
+        if depth <= 0:
+            return text.lstrip().startswith("{") and not text[token.end() :].strip(" \t\r\n\0")
+    return text.lstrip().startswith("{")
 
 
 def _packages(text: str) -> Iterator[Package | None]:

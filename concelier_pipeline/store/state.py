@@ -191,6 +191,12 @@ class FeedCoverage(Struct):
     must_start_over: bool = False
 
 
+class SettledProblems(Struct):
+    """Lists the input problems that one run settled. They are opened again if the run is taken back."""
+
+    ids: list[str] = []
+
+
 class QuietRun(Struct):
     """A run that published nothing new, and the publication that stood when it ended."""
 
@@ -223,6 +229,7 @@ def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[D
 STATE_KEY = "state"
 FEED_PREFIX = "feed/"
 COVERAGE_PREFIX = "coverage/"
+SETTLED_PREFIX = "settled/"
 QUIET_RUN_PREFIX = "run/"
 
 

@@ -59,6 +59,8 @@ class Download:
     warnings: list[str] = field(default_factory=list)
     # Why listings that were there last time could not be had. There is then no snapshot, and the fetch has failed.
     lost: list[str] = field(default_factory=list)
+    # A listing shows records that the tenant lacks. If the fetch fails, they are input that was not read.
+    has_news: bool = False
     # Whether there is anything to store, even if the fetch should fail from here on.
     advanced: bool = False
 

@@ -27,6 +27,7 @@ MOST_FAULTS_IN_A_ROW = 5
 QUICK_READS, LAST_READ_AFTER = 3, timedelta(days=2)
 # Bad files are a fault of the feed once they pass a tenth of it, within these bounds.
 _ALWAYS_SET_ASIDE, _MOST_SET_ASIDE = 5, 2_000
+_OUTDATED = "it is older than the listing says"
 
 
 class Listing(NamedTuple):
@@ -60,12 +61,14 @@ class ListedFetch:
         self.keeps_deleted = False
         self._news = listing.digest != memory.listing_digest
         self._owes_snapshot = memory.owes_snapshot or any(name not in dates for name in (*memory.read, *memory.behind))
+        has_later_record = listing.newest > download.cursor.newest
         self._current = download.reaches(listing.newest, listing.published)
         self._read = {name: date for name, date in memory.read.items() if name in dates}
         changed = {name for name, date in dates.items() if self._read.get(name) != date}
         self._behind = {name: lag for name, lag in memory.behind.items() if name in changed}
         self._failures = {name: count for name, count in memory.failures.items() if name in dates}
         self.unread = {name for name in changed if not self._rests(name)}.union(self._failures)
+        download.has_news = has_later_record or bool(self.unread)
 
     def wants_snapshot(self, cheap_up_to: int, days_apart: float) -> bool:
         """Removing a record takes a whole read, which a large feed does not get each time."""
@@ -93,10 +96,9 @@ class ListedFetch:
             got_no_news = len(untried) > _ALWAYS_SET_ASIDE and untried <= faults.keys()
             if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
-            download.unfetched += [
-                InputProblem("unfetched", cause, download.address.quoted(name), records=(record_in_file(name),))
-                for name, cause in faults.items()
-            ]
+            outdated = dict.fromkeys(self._behind if self._dates_must_agree else (), _OUTDATED)
+            download.unfetched += [self._unfetched(name, cause) for name, cause in (outdated | faults).items()]
+            download.has_news = False
             if whole:
                 download.claim_snapshot(self._current)
         finally:
@@ -104,11 +106,16 @@ class ListedFetch:
             owes_snapshot = self.keeps_deleted or (self._owes_snapshot and not download.snapshot)
             save_memory(download, Memory(read, self._behind, self._failures, listing.digest, owes_snapshot))
             download.advance(baseline=format_time(download.began) if whole else download.cursor.baseline)
-        if self._behind:
+        if self._behind and not self._dates_must_agree:
             download.warnings.append(
                 f"files older than the listing says will be asked for again: {len(self._behind):,}, "
                 f"such as {download.address.quoted(min(self._behind))}"
             )
+
+    def _unfetched(self, name: str, cause: str) -> InputProblem:
+        """The listed date stands in for the file's bytes, so that a dismissal does not hold for a later edition."""
+        shown, edition = self._download.address.quoted(name), self._dates.get(name, "").encode()
+        return InputProblem("unfetched", cause, shown, records=(record_in_file(name),), data=edition)
 
     def _failed(self, name: str, cause: str, lead: str = "") -> FeedError:
         lacking = f"{len(self._failures):,} of {self._listing.size:,} listed files could not be had"

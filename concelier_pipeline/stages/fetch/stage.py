@@ -1,6 +1,7 @@
 """Downloading feeds to the home folder. Nothing reaches the store, and no cursor moves, until `ingest`."""
 
 import secrets
+import shutil
 from collections.abc import Iterable
 from contextlib import closing
 from importlib import import_module
@@ -12,6 +13,7 @@ from concelier_pipeline.feeds.live.download_folder import MEMORY, DownloadManife
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.progress import report_progress, waiting_aloud
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
@@ -93,16 +95,26 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             f"{download.lost[0]}. This listing was there before, so nothing is removed. "
             "If it is gone for good, run again with --allow-removals."
         )
-    if download.advanced:
+    # An outage alone is left to the feed's age limit. Here the tenant knows that it lacks records.
+    lacks_news = fetched.error and download.has_news and (download.advanced or not download.is_new)
+    if download.advanced or lacks_news:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
         fetched.warnings += [
             f"set aside: {fault}" for fault in named_faults({file.name: file.cause for file in download.unfetched})
         ]
+        if lacks_news:
+            cause = f"it lists new or changed records, but the fetch failed: {fetched.error}"
+            download.unfetched.append(InputProblem("unfetched", cause, spec.name))
+        cursor = replace(download.cursor, memory=f"{MEMORY}-{secrets.token_hex(4)}")
+        if not download.advanced:
+            # Only the problem is stored, and the next fetch starts where this one did.
+            cursor = state.cursor
+            shutil.rmtree(download.memory)
         fetched.bytes = size_of(folder.draft, download.files)
         manifest = DownloadManifest(
             fetched_at=format_time(download.began),
             follows=state.downloads,
-            cursor=replace(download.cursor, memory=f"{MEMORY}-{secrets.token_hex(4)}"),
+            cursor=cursor,
             files=download.files,
             size=fetched.bytes,
             folder=download.folder,
@@ -111,7 +123,7 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             allow_removals=allow_removals,
             left_out=download.left_out,
             unfetched=download.unfetched,
-            from_start=download.from_start,
+            from_start=download.from_start and download.advanced,
             mirror=download.mirror,
         )
         folder.offer(manifest)

@@ -17,7 +17,14 @@ from concelier_pipeline.stages.observe.rows import ReadContext, problem_row
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.protocol import PAGE_SIZE, NoneOf, OneOf, Store, get
-from concelier_pipeline.store.state import Intake, editing_state
+from concelier_pipeline.store.state import (
+    SETTLED_PREFIX,
+    Intake,
+    SettledProblems,
+    editing_document,
+    editing_state,
+    load_document,
+)
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     DISMISSED,
@@ -49,8 +56,8 @@ def record_problems(store: Store, intake: Intake, rows: list[ProblemRow]) -> Non
 
 
 def _is_known(row: ProblemRow) -> bool:
-    """Tells whether a dismissal still holds. A file that cannot even be opened may have a new fault each time."""
-    return row.kind != "rejected" or bool(row.records or decompress(row.data))
+    """Tells whether a dismissal still holds. A file that cannot be opened, or a feed, may fail anew each time."""
+    return row.kind not in ("rejected", "unfetched") or bool(row.records or decompress(row.data))
 
 
 def problems_of_intake(store: Store, intake: Intake, feed: str) -> list[InputProblem]:
@@ -88,8 +95,26 @@ def settle_problems(store: Store, intake: Intake) -> bool:
             else:
                 is_settled = is_whole and kind != "held" and not any(map(still_unread.has, records.splitlines()))
             settled.update([problem_id] if is_settled else ())
-    close_problems(store, settled.union(intake.superseded), SETTLED)
+    settle(store, intake.run_id, settled)
+    close_problems(store, intake.superseded, SETTLED)
     return bool(settled)
+
+
+def settle(store: Store, run_id: str, ids: Collection[str]) -> None:
+    """Closes the problems, and notes which run did it."""
+    if ids:
+        with editing_document(store, SETTLED_PREFIX + run_id, SettledProblems) as settled:
+            settled.ids = sorted({*settled.ids, *ids})
+            close_problems(store, ids, SETTLED)
+
+
+def reopen_problems(store: Store, run_ids: Collection[str]) -> None:
+    """Opens the problems that these runs settled, since the good copies are about to be taken back."""
+    for run_id in run_ids:
+        if ids := load_document(store, SETTLED_PREFIX + run_id, SettledProblems).ids:
+            with editing_state(store) as state:
+                update_problems(store, ids, open=OPEN)
+                state.coverage_changed = True
 
 
 def close_problems(store: Store, ids: Collection[str], outcome: int) -> None:

@@ -11,7 +11,7 @@ from concelier_pipeline.model.problems import InputProblem, doubtful
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.stages.observe.carriers import carrier_prefix
-from concelier_pipeline.stages.observe.problems import problems_of_intake, record_problems
+from concelier_pipeline.stages.observe.problems import problems_of_intake, record_problems, settle
 from concelier_pipeline.stages.observe.revisions import Revision, append, draft, last_revisions
 from concelier_pipeline.stages.observe.rows import ReadContext, arrival_key, problem_row
 from concelier_pipeline.stages.observe.skipped import skipped_by_intake
@@ -89,8 +89,9 @@ def _record_hold(store: Store, intake: Intake, feed: str, cause: str | None, lac
     rows = [replace(problem_row(context, "", intake.began_at, problem), intake="")] if cause else []
     with editing_state(store) as state:
         earlier = OneOf("open", [OPEN]), OneOf("feed", [feed]), OneOf("kind", ["held"])
-        state.coverage_changed |= bool(rows or store.count(PROBLEMS, *earlier))
-        store.delete(PROBLEMS, *earlier)
+        holds = [problem_id for (problem_id,) in store.select(PROBLEMS, ["id"], *earlier)]
+        state.coverage_changed |= bool(rows or holds)
+        settle(store, intake.run_id, holds)
         store.put(PROBLEMS, rows)
 
 

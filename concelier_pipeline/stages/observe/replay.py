@@ -17,7 +17,7 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.copies import StoredCopy, id_after, logs_of, stored_copies
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
-from concelier_pipeline.stages.observe.problems import close_problems, complete_problem
+from concelier_pipeline.stages.observe.problems import complete_problem, settle
 from concelier_pipeline.stages.observe.revisions import last_revisions
 from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observation_row
 from concelier_pipeline.stages.reports import Observed
@@ -112,7 +112,7 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
     for ids in batched(mended, PAGE_SIZE):
         # One that this intake refused again stays open.
         earlier = store.select(PROBLEMS, ["id"], OneOf("id", ids), NoneOf("intake", [intake.id]))
-        close_problems(store, [rejection_id for (rejection_id,) in earlier], SETTLED)
+        settle(store, run.id, [rejection_id for (rejection_id,) in earlier])
     with editing_state(store) as state:
         state.reader_version = READER_VERSION
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from concelier_pipeline.stages.observe.choose import finish_intake
 from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.mend_events import mend_events
-from concelier_pipeline.stages.observe.problems import dismiss_problems
+from concelier_pipeline.stages.observe.problems import dismiss_problems, reopen_problems
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
 from concelier_pipeline.stages.observe.taking_back import plan, take_back
 from concelier_pipeline.stages.observe.vouching import adopt_earlier_feeds, take_back_reads
@@ -34,7 +34,9 @@ def observe(
             finish_replay(run, to_choose_again, report)
         # Coverage goes before the records do, so that a kill between the two cannot leave it claiming too much.
         if mistakes and plan(run.store, mistakes):
-            take_back_reads(run.store, [name.strip() for name in mistakes])
+            names = [name.strip() for name in mistakes]
+            take_back_reads(run.store, names)
+            reopen_problems(run.store, names)
         take_back(run, mistakes, report)
         if run.full:
             mend_events(run)

@@ -1,7 +1,9 @@
 """Input that was not read leaves the packages that it may concern unchecked, and no others."""
 
+import gzip
 import json
 import os
+import re
 
 import pytest
 import yaml
@@ -74,6 +76,12 @@ def test_a_record_leaves_the_package_in_its_bytes_unchecked_until_a_good_copy_is
         (file(f"{json.dumps(PYPI[0])}\n{AFTER_THE_PACKAGE}", "all.jsonl"), [QUILL, OTHER]),
         (file(f"{AFTER_THE_PACKAGE}\n{json.dumps(PYPI[0])}\n", "all.jsonl"), [QUILL]),
         (file(json.dumps([PYPI[0], RECORD | {"schema_version": "2.0.0"}]), "all.json"), [QUILL]),
+        (file(json.dumps([RECORD, PYPI[0]])[len(TEXT) - 20 :], "all.json"), [QUILL, OTHER]),
+        (file(json.dumps([RECORD, PYPI[0]])[len(TEXT) + 3 :], "all.json"), [QUILL, OTHER]),
+        (file(json.dumps(PYPI[0]) + BEFORE_THE_PACKAGE, "all.json"), [QUILL, OTHER]),
+        (file(yaml.safe_dump(PYPI[:1]) + '- id: "PYSEC-qu', "all.yaml"), [QUILL, OTHER]),
+        (file(yaml.safe_dump(PYPI[0]) + '---\nid: "PYSEC-qu', "all.yaml"), [QUILL, OTHER]),
+        (file("---\n" + yaml.safe_dump(RECORD) + 'summary: "A fl', "PYSEC-quill.yaml"), [QUILL]),
         (file("# Our advisories", "README"), []),
         (file(epss_text(1, {1: 0.5}) + "CVE-2099-0002,0.", "epss.csv"), []),
         (file(json.dumps(kev([1]) | {"vulnerabilities": [{}]}), "kev.json"), []),
@@ -101,6 +109,64 @@ def test_a_whole_read_without_the_bad_file_settles_it(embedded_covered):
     embedded_covered.run_whole(PYPI, file(BEFORE_THE_PACKAGE))
     embedded_covered.run_whole(PYPI)
     assert unchecked(embedded_covered) == []
+
+
+def test_a_compressed_file_of_no_bytes_is_not_an_empty_list(embedded_covered, tmp_path):
+    (path := tmp_path / "new.jsonl.gz").write_bytes(b"")
+    embedded_covered.run_whole(PYPI, path)
+    assert unchecked(embedded_covered) == [QUILL, OTHER]
+    path.write_bytes(gzip.compress(b""))
+    embedded_covered.run_whole(PYPI, path)
+    assert unchecked(embedded_covered) == []
+
+
+@pytest.mark.parametrize(
+    ("flawed", "expected"), [([PYPI, file(AFTER_THE_PACKAGE)], [QUILL]), ([PYPI[:50]], [QUILL, OTHER])]
+)
+def test_taking_back_the_run_that_settled_a_problem_opens_it_again(covered, flawed, expected):
+    covered.run_whole(*flawed)
+    mending = covered.run_whole(PYPI, file(TEXT))
+    assert unchecked(covered) == []
+    with covered.open() as run:
+        observe(run, mistakes=[mending.id])
+    covered.run()
+    assert unchecked(covered) == expected
+
+
+@pytest.mark.parametrize("lost", [r"all\.zip", r"PYSEC-new"])
+def test_news_that_a_failed_fetch_saw_listed_leave_the_ecosystem_unchecked(embedded, lost):
+    news = [distro(f"PYSEC-new{number}", "PyPI", "other", "2.0", day=2) for number in range(6)]
+    with Service() as service:
+        feed = f"osv:PyPI={service.url}"
+        publish_osv(service, PYPI)
+        concelier("run", "--feed", feed)
+        service.files.clear()
+        concelier("run", "--feed", feed, status=3)
+        assert unchecked(embedded, QUILL) == []
+        # Where a record has left the listing, the fetch asks for the archive.
+        records = [*PYPI[lost != "PYSEC-new" :], *news]
+        publish_osv(service, records)
+        service.files = {name: data for name, data in service.files.items() if not re.search(lost, name)}
+        concelier("run", "--feed", feed, status=3)
+        assert unchecked(embedded, QUILL) == [QUILL]
+        publish_osv(service, records)
+        concelier("run", "--feed", feed)
+        assert (unchecked(embedded), len(report(embedded, OTHER).findings)) == ([NPM], 6)
+
+
+def test_a_dismissal_does_not_hold_for_a_later_edition_of_a_listed_file(embedded):
+    with Service() as service:
+        feed = f"osv:PyPI={service.url}"
+        publish_osv(service, [*PYPI, RECORD])
+        concelier("run", "--feed", feed)
+        for month in (2, 3):
+            publish_osv(service, [*PYPI, RECORD | {"modified": f"2025-0{month}-01T00:00:00Z"}], archive=False)
+            service.files["/PyPI/PYSEC-quill.json"] = TEXT.encode()
+            concelier("run", "--feed", feed)
+            assert unchecked(embedded, QUILL, OTHER) == [QUILL]
+            concelier("dismiss", "--all")
+            concelier("run", "--feed", feed)
+            assert unchecked(embedded, QUILL, OTHER) == []
 
 
 def test_a_good_copy_settles_nothing_if_its_run_is_killed(embedded_covered):
