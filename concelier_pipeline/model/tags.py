@@ -91,3 +91,8 @@ def linkset_kind(name: str) -> str:
 
 def watched_package(key: str) -> str:
     return f"{Kind.WATCHED_PACKAGE} {key}"
+
+
+def is_of_package(tag: str) -> bool:
+    """Tells whether the tag names a package or a CPE's product."""
+    return tag[0] in (Kind.PACKAGE, Kind.CPE)

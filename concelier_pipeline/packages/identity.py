@@ -1,6 +1,7 @@
 """Which package a record or a query means, however it is spelled."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
@@ -124,7 +125,7 @@ def rebuilt_ecosystem(ecosystem: str) -> str:
 
 def ecosystem_family(ecosystem: str) -> str:
     """OSV's name for it, in lower case and without a release."""
-    family = ecosystem.partition(":")[0].strip().lower()
+    family = unicodedata.normalize("NFKC", ecosystem.partition(":")[0]).strip().removesuffix(".").lower()
     return _OTHER_NAMES.get(family, family)
 
 

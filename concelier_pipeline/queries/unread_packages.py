@@ -90,7 +90,7 @@ def _tags_of_earlier_copies(store: Store, problem: _Problem, ids: Iterable[str])
             row.origin == problem.file if problem.feed == PATHS_FEED else row.feed == problem.feed
         )
         if fold(row.advisory_id) in folded and is_same_source:
-            found.update(tag for tag in row.tags if tag[0] in (tags.Kind.PACKAGE, tags.Kind.CPE))
+            found.update(filter(tags.is_of_package, row.tags))
     return found
 
 

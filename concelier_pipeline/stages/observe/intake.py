@@ -101,7 +101,8 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
                 read.problems.append(problem_row(label._replace(feed=EPSS_FEED), name, now(), rejected(name, cause)))
         if bad_records:
             bad_records.include(read)
-        note_files_read(store, intake, () if delivery.retry else _files_read(read))
+        if not delivery.retry:
+            note_files_read(store, intake, read)
         record_problems(store, intake, read.problems)
         note_skipped(store, intake, delivery.feed, read, report)
         for feed, edition, complete in read.catalogues:
@@ -158,9 +159,3 @@ def _store(store: Store, read: ReadResult) -> None:
             store.add(OBSERVATIONS, [observation for observation, _ in rows])
     for arrivals in batched(read.arrivals, _MOST_WRITTEN):
         store.add(ARRIVALS, arrivals)
-
-
-def _files_read(read: ReadResult) -> set[str]:
-    """The files that were read, with the archives and named folders that hold them."""
-    files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
-    return files.union(read.roots_with_advisories, (file.root for file in read.skipped))

@@ -3,16 +3,19 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.record_files import UnreadRecords, with_its_record
 from concelier_pipeline.formats.names import JSON_LINES_SUFFIXES, plain_name
+from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.origins import lies_within
-from concelier_pipeline.model.problems import InputProblem, rejected
+from concelier_pipeline.model.problems import Clues, InputProblem, rejected
 from concelier_pipeline.queries.problems import read_problems
+from concelier_pipeline.stages.observe.reading import ReadResult
 from concelier_pipeline.stages.observe.rows import ReadContext, problem_row
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.packing import decompress
@@ -30,6 +33,7 @@ from concelier_pipeline.store.tables import (
     DISMISSED,
     OBSERVATIONS,
     OPEN,
+    PATHS_FEED,
     PROBLEMS,
     SETTLED,
     UPSTREAM,
@@ -66,10 +70,32 @@ def problems_of_intake(store: Store, intake: Intake, feed: str) -> list[InputPro
     return read_problems(store, *where)
 
 
-def note_files_read(store: Store, intake: Intake, files: Collection[str]) -> None:
+def note_files_read(store: Store, intake: Intake, read: ReadResult) -> None:
     """A file that is read again settles its earlier problems, once the intake is sealed."""
-    earlier = store.select(PROBLEMS, ["id"], _IS_OPEN, OneOf("file", files), NoneOf("intake", [intake.id]))
-    intake.mended += [problem_id for (problem_id,) in earlier]
+    where = _IS_OPEN, OneOf("file", _files_read(read)), NoneOf("intake", [intake.id])
+    for problem_id, feed, file, name, clues in store.select(PROBLEMS, ("id", "feed", "file", "name", "clues"), *where):
+        if not (feed == PATHS_FEED and name == file and _holds_other_packages(store, read, file, clues)):
+            intake.mended.append(problem_id)
+
+
+def _files_read(read: ReadResult) -> set[str]:
+    """The files that were read, with the archives and named folders that hold them."""
+    files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
+    return files.union(read.roots_with_advisories, (file.root for file in read.skipped))
+
+
+def _holds_other_packages(store: Store, read: ReadResult, file: str, earlier_clues: str) -> bool:
+    """Tells whether a path was reused, as when each day's record is saved as `new.json`. That mends nothing."""
+    if not (named_before := _tags_in(earlier_clues)):
+        return False
+    copies = [arrival.observation_id for arrival in read.arrivals if arrival.origin == file]
+    named = {tag for row in get(store, OBSERVATIONS, copies).values() for tag in row.tags if tags.is_of_package(tag)}
+    named.update(tag for row in read.problems if row.file == file for tag in _tags_in(row.clues))
+    return bool(named) and named.isdisjoint(named_before)
+
+
+def _tags_in(clues: str) -> tuple[str, ...]:
+    return msgspec.json.decode(clues, type=Clues).tags
 
 
 def settle_problems(store: Store, intake: Intake) -> bool:

@@ -111,6 +111,22 @@ def test_a_whole_read_without_the_bad_file_settles_it(embedded_covered):
     assert unchecked(embedded_covered) == []
 
 
+def test_a_path_that_is_reused_for_another_package_mends_nothing(covered):
+    covered.run(file(AFTER_THE_PACKAGE, "new.json"))
+    covered.run(file(json.dumps(PYPI[1])[:-1], "new.json"))
+    assert unchecked(covered, QUILL, "pkg:pypi/p1@3") == [QUILL, "pkg:pypi/p1@3"]
+    covered.run(file(json.dumps(PYPI[1]), "new.json"))
+    assert unchecked(covered, QUILL, "pkg:pypi/p1@3") == [QUILL]
+    covered.run(file(TEXT, "new.json"))
+    assert unchecked(covered) == []
+
+
+@pytest.mark.parametrize("ecosystem", ["PyPI.", "\uff30\uff59\uff30\uff29"])
+def test_a_record_whose_ecosystem_is_typed_oddly_is_still_consulted(embedded_covered, ecosystem):
+    embedded_covered.run(distro("PYSEC-quill", ecosystem, "Quill", "2.0"))
+    assert len(report(embedded_covered, QUILL).findings) == 1
+
+
 def test_a_compressed_file_of_no_bytes_is_not_an_empty_list(embedded_covered, tmp_path):
     (path := tmp_path / "new.jsonl.gz").write_bytes(b"")
     embedded_covered.run_whole(PYPI, path)
