@@ -40,6 +40,7 @@ def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict
         "findings": {
             name: finished.reports.get("findings", {}).get(name, 0) for name in ("opened", "changed", "closed")
         },
+        "damage": {"mended": observed.repaired.mended, "lost": observed.repaired.lost},
         "epss": finished.reports.get("epss"),
         "digest": state.digest,
     }
@@ -70,6 +71,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
     problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]
     problems += [line for fault in finished.faults for line in f"failed: {fault}".split("\n")]
+    problems += _listed("damaged", observed.repaired.losses, observed.repaired.lost)
+    problems += [f"damaged: {cause}" for cause in finished.reports.get("findings", {}).get("damaged", ())]
     warnings = _listed("warning", observed.warnings[:3], observed.warned)
     warnings += [f"warning: {feed}: {warning}" for feed, one in fetched.items() for warning in one.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):
@@ -90,6 +93,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         say(_line("events", summary["events"]))
         if any(summary["findings"].values()):
             say(_line("findings", summary["findings"]))
+        if any(summary["damage"].values()):
+            say(_line("damage", summary["damage"]))
         if (epss := summary["epss"]) and epss["date"]:
             say(f"epss         {epss['scores']:,} scores of {epss['date']}" + ", unchanged" * (not epss["replaced"]))
         say(f"digest       {summary['digest']}", f"run          {finished.run_id} (tenant {tenant})")

@@ -5,13 +5,14 @@ import gzip
 import io
 import lzma
 import struct
-import sys
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from typing import IO, Any
+
+import zstandard
 
 from concelier_pipeline.feeds import limits, tars, zips
 from concelier_pipeline.feeds.limits import Budget, ExpansionError, check_size, spooled, streamed
@@ -23,26 +24,21 @@ from concelier_pipeline.feeds.selection import (
     starts_like_json,
     unwalked_folder,
 )
+from concelier_pipeline.feeds.zstandard_files import ZstandardFile
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.json_parts import parts_of
 from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, COMPRESSION_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
 from concelier_pipeline.model.problems import EMPTY_FILE, skipped
 from concelier_pipeline.model.reading import InputFile, unopened
 
-# The `zstandard` package takes a stream that is cut short for a whole one.
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x28\xb5\x2f\xfd": ZstandardFile,
     # `pzstd` starts with a frame that holds no data.
-    b"\x50\x2a\x4d\x18": zstd.open,
+    b"\x50\x2a\x4d\x18": ZstandardFile,
 }
 _PACKED = (*_ZIP, *_DECOMPRESSORS)
 _TAR_MAGIC_AT = 257
@@ -60,7 +56,7 @@ _FAULTS = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-    zstd.ZstdError,
+    zstandard.ZstdError,
 )
 
 

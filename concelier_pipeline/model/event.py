@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
@@ -38,6 +39,16 @@ class Event(Struct, frozen=True, gc=False):
 def message_id(envelope: dict[str, Any], about: str) -> str:
     """The digest covers all but `event_id`, so a replay repeats the id and a return to earlier content does not."""
     return f"{envelope['tenant_id']}:{about}::{sha256_hex(canonical_json(envelope))}"
+
+
+def has_its_own_id(event: Event) -> bool:
+    """Tells whether an event's id is still that of its content."""
+    try:
+        envelope = msgspec.json.decode(event.body, type=dict[str, Any])
+        about = envelope.get("linkset_id", event.subject)
+        return bool(envelope.pop("event_id") == event.event_id == message_id(envelope, about))
+    except (ValueError, KeyError):
+        return False
 
 
 def sealed(envelope: dict[str, Any], about: str) -> tuple[str, bytes]:

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.event import FINDING_UPDATED
-from concelier_pipeline.store.packing import compress, decompress
+from concelier_pipeline.store.packing import LOST, compress, decompress
 from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.state import SourceState
 from concelier_pipeline.store.tables import (
@@ -27,6 +27,7 @@ from concelier_pipeline.store.tables import (
     VEX_LOG,
     WATCHED_PACKAGES,
     WATCHES,
+    ObservationRow,
 )
 
 DUMP_FORMAT = 4
@@ -57,13 +58,17 @@ class DumpManifest(Versioned, frozen=True):
     files: dict[str, Contents]
     # Of the store that the rows were copied from. A restore converts them as a migration would have.
     store_format: int = 1
+    # What was damaged in that store and could not be derived, so that the dump lacks it.
+    lost: tuple[str, ...] = ()
+    # Some record is lost together with its observation, so the dump's last publication vouches for nothing.
+    lacks_records: bool = False
 
     @property
     def copied(self) -> list["CopiedTable"]:
         return [copied for copied in COPIED if copied.since_format <= self.concelier_dump]
 
 
-class StoredRecord(Struct, frozen=True):
+class StoredRecord(Struct, frozen=True, omit_defaults=True):
     """An upstream record and the facts of its arrival. The rest of an observation is derived from these."""
 
     id: str
@@ -73,6 +78,8 @@ class StoredRecord(Struct, frozen=True):
     origin: str
     run_id: str
     record: Raw
+    # Where the record is damaged and so null, this keeps what was derived from it. Its `derived` is not compressed.
+    observation: ObservationRow | None = None
 
 
 _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -97,7 +104,8 @@ class CopiedTable(NamedTuple):
         if self.json_column:
             fields[self.json_column] = Raw(fields[self.json_column])
         if self.packed_column:
-            fields[self.packed_column] = decompress(fields[self.packed_column])
+            packed = fields[self.packed_column]
+            fields[self.packed_column] = None if packed == LOST else decompress(packed)
         return canonical_json(fields)
 
     def row(self, line: bytes) -> Any:
@@ -107,7 +115,8 @@ class CopiedTable(NamedTuple):
             for name, value in raw.items()
         }
         if self.packed_column:
-            fields[self.packed_column] = compress(base64.b64decode(fields[self.packed_column]))
+            text = fields[self.packed_column]
+            fields[self.packed_column] = LOST if text is None else compress(base64.b64decode(text))
         return msgspec.convert(fields, self.table.row)
 
 

@@ -6,20 +6,22 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from concelier_pipeline.formats.reader import derive
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
+from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.problems import rejected
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.dump_format import (
     DUMP_FORMAT,
     MANIFEST,
     RECORDS,
-    Contents,
     DumpManifest,
     StoredRecord,
     Versioned,
@@ -28,12 +30,12 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.link.build import touched_keys
-from concelier_pipeline.stages.observe.rows import Arrived, observation_row
+from concelier_pipeline.stages.observe.rows import Arrived, ReadContext, observation_row, problem_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.migrations import convert_rows
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages, write_lease
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, highest_key, key_pages, write_lease
 from concelier_pipeline.store.state import STATE_KEY, TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import (
     CACHE,
@@ -42,6 +44,8 @@ from concelier_pipeline.store.tables import (
     LINK_QUEUE,
     LINKSETS,
     OBSERVATIONS,
+    PATHS_FEED,
+    PROBLEMS,
     PUBLICATIONS,
     REVISIONS,
     TABLES,
@@ -94,7 +98,7 @@ def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
         done = 0
         for rows in in_parallel(run, _derived, _batches(archive, RECORDS)):
             with store.transaction():
-                store.add(UPSTREAM, [upstream for _, upstream in rows])
+                store.add(UPSTREAM, [upstream for _, upstream in rows if upstream])
                 store.add(OBSERVATIONS, [observation for observation, _ in rows])
             done += len(rows)
             report_progress("Deriving observations", done, manifest.files[RECORDS].rows)
@@ -103,14 +107,24 @@ def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
             for lines in _batches(archive, copied.file):
                 store.add(copied.table, map(copied.row, lines))
         convert_rows(store, manifest.store_format)
-        last = get_one(store, PUBLICATIONS, manifest.files[f"{PUBLICATIONS.name}.jsonl"].rows)
+        last = get_one(store, PUBLICATIONS, highest_key(store, PUBLICATIONS))
+        if manifest.lacks_records:
+            _withdraw_coverage(store, last)
         if last:
             _republish(run, last)
         totals = recount(store)
         with editing_state(store) as state:
-            _resume(state, manifest, last)
+            _resume(store, state, manifest, last)
             state.linkset_sum, state.tally = totals
     return state
+
+
+def _withdraw_coverage(store: Store, last: PublicationRow | None) -> None:
+    """Leaves every package unchecked until a person dismisses the problem, since any may lack a record."""
+    cause = "the dump lacks records that were damaged. Read every source again, run a replay, and dismiss this"
+    context = ReadContext("", "restore", PATHS_FEED, None)
+    store.put(PROBLEMS, [problem_row(context, "restore", now(), rejected("restore", cause))])
+    store.put(PUBLICATIONS, [replace(last, coverage="")] if last else [])
 
 
 def _make_room(store: Store) -> None:
@@ -132,11 +146,14 @@ def _batches(archive: zipfile.ZipFile, name: str) -> Iterator[list[bytes]]:
         yield from iter(partial(member.readlines, _BATCH_BYTES), [])
 
 
-def _derived(store: Store, lines: list[bytes]) -> list[tuple[ObservationRow, UpstreamRow]]:
-    rows = []
+def _derived(store: Store, lines: list[bytes]) -> list[tuple[ObservationRow, UpstreamRow | None]]:
+    rows: list[tuple[ObservationRow, UpstreamRow | None]] = []
     for line in lines:
         try:
             stored = msgspec.json.decode(line, type=StoredRecord)
+            if kept := stored.observation:
+                rows.append((replace(kept, derived=compress(kept.derived)), None))
+                continue
             record = Record(bytes(stored.record), derive(bytes(stored.record), stored.source))
         except ValueError as error:
             raise ConcelierError(f"a record in the dump cannot be read: {error}") from None
@@ -170,12 +187,12 @@ def _as_published(
     return keys, rows, [cache_entry(warm_key(store.tenant, row), row, row.created_at) for row in rows]
 
 
-def _resume(state: TenantState, manifest: DumpManifest, last: PublicationRow | None) -> None:
+def _resume(store: Store, state: TenantState, manifest: DumpManifest, last: PublicationRow | None) -> None:
     """Revisions that were still waiting in the dump wait here too, for the next run."""
     state.restoring, state.intake = False, None
-    state.revisions = manifest.files[f"{REVISIONS.name}.jsonl"].rows
-    state.cached_through = state.linkset_events = manifest.files[f"{EVENTS[LINKSET_UPDATED].name}.jsonl"].rows
-    state.finding_events = manifest.files.get(f"{EVENTS[FINDING_UPDATED].name}.jsonl", Contents(0, "")).rows
+    state.revisions = highest_key(store, REVISIONS)
+    state.cached_through = state.linkset_events = last.linkset_events if last else 0
+    state.finding_events = max(highest_key(store, EVENTS[FINDING_UPDATED]), manifest.released.get(FINDING_UPDATED, 0))
     state.sources, state.observation_sum = manifest.sources, manifest.observation_sum
     state.released, state.released_by_source = manifest.released, manifest.released_by_source
     state.reader_version, state.linked_rules = READER_VERSION, RULES_VERSION

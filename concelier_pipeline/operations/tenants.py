@@ -2,15 +2,18 @@
 
 import re
 import shutil
+from pathlib import Path
 
 from concelier_pipeline.bus.spool import spool_root
+from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import list_tenants, open_store
 from concelier_pipeline.store.protocol import get_one, write_lease
-from concelier_pipeline.store.state import editing_state, load_state
-from concelier_pipeline.store.tables import PUBLICATIONS
+from concelier_pipeline.store.sqlite.store import DamagedFileError, delete_files
+from concelier_pipeline.store.state import STATE_KEY, TenantState, load_state
+from concelier_pipeline.store.tables import DOCUMENTS, PUBLICATIONS, DocumentRow
 
 
 class ListedTenant(WritesEveryKey, frozen=True):
@@ -40,15 +43,21 @@ def listed_tenants(settings: Settings) -> list[ListedTenant]:
 
 def delete_tenant(settings: Settings, name: str) -> None:
     """Deletes the tenant's files in the home, and then its store. Its inbox holds people's own files, and stays."""
-    home = settings.home
-    with open_store(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
-        # A run that waits for the lease still has the store open, and must not write into what is gone.
-        with editing_state(store) as state:
-            state.restoring = True
-        for folder in (spool_root(home), home / "feeds", home / "tables", home / "uploads"):
-            if (folder / name).exists():
-                shutil.rmtree(folder / name)
-        for log in (home / "logs").glob("events-*"):
-            if re.fullmatch(rf"events-{re.escape(name)}\.log(\.\d+)?", log.name):
-                log.unlink()
-        store.drop()
+    try:
+        with open_store(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
+            # A run that waits for the lease still has the store open, and must not write into what is gone.
+            store.put(DOCUMENTS, [DocumentRow(STATE_KEY, canonical_json(TenantState(restoring=True)))])
+            _delete_files_in_home(settings.home, name)
+            store.drop()
+    except DamagedFileError:
+        _delete_files_in_home(settings.home, name)
+        delete_files(settings.home, name)
+
+
+def _delete_files_in_home(home: Path, name: str) -> None:
+    for folder in (spool_root(home), home / "feeds", home / "tables", home / "uploads"):
+        if (folder / name).exists():
+            shutil.rmtree(folder / name)
+    for log in (home / "logs").glob("events-*"):
+        if re.fullmatch(rf"events-{re.escape(name)}\.log(\.\d+)?", log.name):
+            log.unlink()

@@ -12,9 +12,9 @@ from concelier_pipeline.model.errors import NotFoundError, NotReadyError, TooLar
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
 from concelier_pipeline.model.times import now
-from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, vex_documents, watch_row
+from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, stored_vex, watch_row
 from concelier_pipeline.snapshot.readiness import require_restored
-from concelier_pipeline.store.packing import compress, decompress
+from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import FORMAT_VERSION, Store, get_one
 from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, VEX_LOG, WATCHES, DocumentRow, VexRow, WatchRow
@@ -66,10 +66,10 @@ def put_watch(
         old = watch_row(store, name) if sbom is None else get_one(store, WATCHES, name)
         old = old if old and not old.removed else WatchRow(name, 0, "", "", 0, compress(b""))
         new = replace(old, product=old.product if product is None else product)
-        if sbom is not None and sbom != decompress(old.sbom):
+        if sbom is not None and sbom != expanded(old.sbom):
             new = replace(new, sbom=compress(sbom))
         if replace_vex:
-            vex = {**{other: None for other in vex_documents(store, name) if other != ACCEPTED}, **vex}
+            vex = {**{other: None for other in stored_vex(store, name) if other != ACCEPTED}, **vex}
         if _log_vex(store, name, vex, author) or new != old:
             _save(store, new)
 
@@ -79,7 +79,7 @@ def remove_watch(store: Store, name: str, author: str) -> None:
     with store.transaction():
         _require_writable(store)
         row = watch_row(store, name)
-        _log_vex(store, name, dict.fromkeys(vex_documents(store, name)), author)
+        _log_vex(store, name, dict.fromkeys(stored_vex(store, name)), author)
         _save(store, replace(row, removed=1, sbom=compress(b"")))
 
 
@@ -97,7 +97,7 @@ def _save(store: Store, row: WatchRow) -> None:
 
 def _log_vex(store: Store, watch: str, changes: VexChanges, author: str) -> bool:
     """Tells whether any document differs."""
-    current = vex_documents(store, watch)
+    current = stored_vex(store, watch)
     if missing := [name for name, data in changes.items() if data is None and name not in current]:
         raise NotFoundError(f"{watch} has no VEX document {missing[0]!r}; it has: {', '.join(current) or 'none'}")
     if sum(data is not None for data in {**current, **changes}.values()) > MOST_VEX_DOCUMENTS:

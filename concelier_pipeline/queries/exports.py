@@ -14,8 +14,10 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
+from concelier_pipeline.snapshot.stored_records import checked_rows
 from concelier_pipeline.snapshot.view import View, record_pages, revisions_of
 from concelier_pipeline.store.documents import linkset_document, observation_json
+from concelier_pipeline.store.packing import DamagedError
 from concelier_pipeline.store.protocol import Compare, get, pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow, RevisionRow
@@ -33,7 +35,9 @@ def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     for records in record_pages(store):
         ids = list(View(store, revision).current(records).values())
         rows = get(store, OBSERVATIONS, ids)
-        yield [rows[observation_id] for observation_id in ids]
+        if len(rows) < len(ids):
+            raise DamagedError("the table of observations")
+        yield checked_rows(store, (rows[observation_id] for observation_id in ids))
 
 
 def observed_through(catalog: Catalog) -> int:
@@ -69,7 +73,7 @@ def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[S
 def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     """Every copy that had arrived, current or not, by id."""
     arrived = [Compare("ingested_at", "<=", catalog.publication.at)] if isinstance(catalog, Past) else []
-    return pages(catalog.store, OBSERVATIONS, *arrived)
+    return (checked_rows(catalog.store, page) for page in pages(catalog.store, OBSERVATIONS, *arrived))
 
 
 def all_revisions(catalog: Catalog) -> Iterator[Iterator[bytes]]:
@@ -112,7 +116,11 @@ def finding_events_by(catalog: Catalog) -> int:
         return last
 
     def is_later(cursor: int) -> bool:
-        envelope = msgspec.json.decode(get(catalog.store, EVENTS[FINDING_UPDATED], [cursor])[cursor].body)
+        # The log has a gap where a damaged event was given up.
+        found = catalog.store.find(EVENTS[FINDING_UPDATED], Compare("cursor", ">=", cursor), order=["cursor"], limit=1)
+        if not found:
+            return True
+        envelope = msgspec.json.decode(found[0].body)
         return bool(envelope["occurred_at"] > moment.at and envelope["trace"]["run_id"] != moment.run_id)
 
     return bisect_left(range(1, last + 1), True, key=is_later)

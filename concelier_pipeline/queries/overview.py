@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.linking.consequences import LEAST_PRIORITY
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.snapshot.linkset_rows import is_intact
+from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Compare, Store
 from concelier_pipeline.store.state import added_counts, load_state

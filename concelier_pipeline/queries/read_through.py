@@ -3,20 +3,21 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from concelier_pipeline.model.errors import NotFoundError, StoreError
+from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Present, resolve
-from concelier_pipeline.snapshot.linkset_rows import is_intact
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
-from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.store.checksums import FIRST_CHECKED_FORMAT, is_intact
+from concelier_pipeline.store.packing import DamagedError, decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRow
 
@@ -59,6 +60,7 @@ class _Names(Struct, gc=False):
     members: list[_Member]
 
 
+_ANSWER_COLUMNS = ("source", "created_at", "document")
 _decode_names = msgspec.json.Decoder(_Names).decode
 
 
@@ -67,11 +69,14 @@ def read_through(store: Store, asked: str, source: str | None, ttl_seconds: int 
     head = _head(store, asked)
     name, wanted = (head.key, head.source) if source is None else (fold(asked.strip()), source)
     oldest = format_time(datetime.fromtimestamp(max(0, time.time() - ttl_seconds), UTC)) if ttl_seconds else ""
-    for entry_source, created_at, document in store.select(
-        CACHE, ("source", "created_at", "document"), OneOf("name", (name,))
-    ):
-        if entry_source == wanted and created_at >= oldest:
-            return Answer(head, wanted, document)
+    # A damaged entry counts as missing.
+    with suppress(DamagedError):
+        for entry_source, created_at, document in store.select(CACHE, _ANSWER_COLUMNS, OneOf("name", (name,))):
+            if entry_source == wanted and created_at >= oldest:
+                if store.format_version < FIRST_CHECKED_FORMAT:
+                    row = get(store, LINKSETS, [head.key])[head.key]
+                    document = rebuild_entry(store, row, asked, source, created_at).document
+                return Answer(head, wanted, document)
     if (fill := filling.get((name, wanted))) and fill.built_from == head and fill.entry.created_at >= oldest:
         return Answer(head, wanted, fill.entry.document)
 
@@ -90,7 +95,7 @@ def _head(store: Store, asked: str) -> LinksetVersion:
 def rebuild_entry(store: Store, row: LinksetRow, asked: str, source: str | None, filled_at: str) -> CacheRow:
     """The entry that answers a request, made from the linkset that its id leads to."""
     if not is_intact(row):
-        raise StoreError(f"the linkset {row.advisory_id} is damaged; a full rebuild mends it")
+        raise DamagedError(f"the linkset {row.advisory_id}")
     if source is None:
         return cache_entry(warm_key(store.tenant, row), row, filled_at)
     names = _decode_names(decompress(row.body))

@@ -10,7 +10,8 @@ from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of
 from concelier_pipeline.linking.words import words_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.store.packing import DAMAGE, compress, decompress, expanded, pack_match_index
+from concelier_pipeline.store.checksums import is_intact
+from concelier_pipeline.store.packing import compress, expanded, pack_match_index
 from concelier_pipeline.store.tables import LinksetRow
 
 
@@ -45,13 +46,6 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         match_index=pack_match_index(match_index_of(built)),
         tags=tags_of(built),
     )
-
-
-def is_intact(row: LinksetRow) -> bool:
-    try:
-        return sha256_hex(decompress(row.body)) == row.content_hash
-    except DAMAGE:
-        return False
 
 
 def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:

@@ -10,7 +10,8 @@ from concelier_pipeline.model.batches import by_size
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.store.packing import unpack_linkset_row, unpack_observation
+from concelier_pipeline.snapshot.stored_records import observation_of
+from concelier_pipeline.store.packing import unpack_linkset_row
 from concelier_pipeline.store.protocol import PAGE_SIZE, Condition, OneOf, Store, Table, column_pages, get
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, STAGED, LinksetRow
 
@@ -33,7 +34,7 @@ def latest_rows(store: Store, keys: Collection[str]) -> dict[str, LinksetRow]:
 def each_observation(store: Store, ids: Collection[str]) -> Iterator[tuple[str, Observation]]:
     """With its id, unpacked one at a time: a batch of NVD's records would take tens of megabytes."""
     found = store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", ids))
-    return ((observation_id, unpack_observation(derived)) for observation_id, derived in found)
+    return ((observation_id, observation_of(store, observation_id, derived)) for observation_id, derived in found)
 
 
 def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observation]:

@@ -14,7 +14,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.snapshot.duplicates import duplicates_of
-from concelier_pipeline.store.packing import unpack_observation
+from concelier_pipeline.snapshot.stored_records import observation_of
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, RevisionRow
 
@@ -75,7 +75,7 @@ class View:
             observation_id: LinkedObservation(
                 observation_id,
                 content_hash,
-                unpack_observation(derived),
+                observation_of(self.store, observation_id, derived),
                 linkset_ids[observation_id],
                 found[observation_id].ids,
             )

@@ -1,6 +1,6 @@
 """What each stage says that it did."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from concelier_pipeline.store.tables import ProblemRow
 
@@ -10,6 +10,18 @@ MOST_EXAMPLES = 20
 
 class Report(Struct, rename="camel"):
     pass
+
+
+class Repaired(Report):
+    # The damaged rows and indexes that were derived again, and the rows that could not be.
+    mended: int = 0
+    lost: int = 0
+    losses: list[str] = []
+
+    def note(self, name: str, loss: str | None) -> None:
+        self.mended += not loss
+        self.lost += bool(loss)
+        keep_examples(self.losses, [f"{name}: {loss}"] if loss else [])
 
 
 class Observed(Report):
@@ -35,6 +47,7 @@ class Observed(Report):
     held: dict[str, str] = {}
     # The skipped files that the user had named, with their causes.
     skipped_by_name: list[str] = []
+    repaired: Repaired = field(default_factory=Repaired)
 
     def warn(self, warnings: list[str]) -> None:
         self.warned += len(warnings)

@@ -20,14 +20,23 @@ from concelier_pipeline.store.tables import LinksetRow
 Value = TypeVar("Value")
 
 LEVEL = 3
-DICTIONARY_ID = zstandard.ZstdCompressionDict(DICTIONARY).dict_id()
 _LARGE_ROW, _LARGE_INDEX = 64 << 10, 4 << 10
-_DAMAGED = "a stored value is damaged; on this tenant, `concelier verify` finds it and `concelier replay` mends it"
+# A block of four bytes can stand for 128 KiB, and nothing packs more tightly.
+_HIGHEST_RATIO = 32 << 10
+# It stands for a compressed value that was damaged and given up. Unpacking it raises DamagedError, as before.
+LOST = b""
 
 
 class DamagedError(StoreError):
-    def __init__(self, message: str = _DAMAGED) -> None:
-        super().__init__(message)
+    def __init__(self, what: str = "a stored value") -> None:
+        super().__init__(what)
+
+    @property
+    def lines(self) -> list[str]:
+        advice = (
+            "On this tenant, `concelier verify` lists all damage, and `concelier replay` mends what can be derived."
+        )
+        return [f"{super().lines[0]} is damaged. {advice}"]
 
 
 class EarlierShapeError(NotReadyError):
@@ -42,13 +51,18 @@ class EarlierShapeError(NotReadyError):
 DAMAGE = (DamagedError, EarlierShapeError, msgspec.DecodeError, UnicodeDecodeError)
 
 
+def fixed_dictionary() -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_FULLDICT)
+
+
 class _Codecs(threading.local):
     """A zstd context is costly to make and unsafe to share between threads."""
 
     def __init__(self) -> None:
-        dictionary = zstandard.ZstdCompressionDict(DICTIONARY, zstandard.DICT_TYPE_FULLDICT)
+        dictionary = fixed_dictionary()
         dictionary.precompute_compress(level=LEVEL)
-        self.compressor = zstandard.ZstdCompressor(dict_data=dictionary)
+        # There is only this dictionary, so the checksum takes the room of its id.
+        self.compressor = zstandard.ZstdCompressor(dict_data=dictionary, write_checksum=True, write_dict_id=False)
         # It also reads what was packed without the dictionary, as all of store format 1 was.
         self.decompressor = zstandard.ZstdDecompressor(dictionary)
 
@@ -78,11 +92,25 @@ def compress(data: bytes) -> bytes:
     return bytes(memoryview(_codecs.compressor.compress(data)))
 
 
-def decompress(data: bytes) -> bytes:
+def decompress(data: bytes, decompressor: zstandard.ZstdDecompressor | None = None) -> bytes:
+    """Raises DamagedError if the value does not unpack, or fails its checksum."""
     try:
-        return _codecs.decompressor.decompress(data)
-    except zstandard.ZstdError:
-        raise DamagedError from None
+        size = zstandard.frame_content_size(data)
+        # The library trusts the stated size: it would reserve any amount, and for 0 it would read no further.
+        if 0 < size <= _HIGHEST_RATIO * len(data) or (size == 0 and _is_empty_frame(data)):
+            return (decompressor or _codecs.decompressor).decompress(data)
+    except (zstandard.ZstdError, TypeError):
+        pass
+    raise DamagedError
+
+
+def _is_empty_frame(data: bytes) -> bool:
+    return data[zstandard.frame_header_size(data) :].startswith(b"\x01\x00\x00")
+
+
+def lacks_checksum(data: bytes) -> bool:
+    """Tells whether this is a compressed value without a checksum, as all of store formats 1 to 5 are."""
+    return data[:4] == zstandard.FRAME_HEADER and len(data) > 4 and not data[4] & 4
 
 
 def expanded(value: bytes) -> bytes:

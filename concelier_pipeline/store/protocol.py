@@ -6,8 +6,10 @@ The rules about advisories are written once, on top of this protocol, and so are
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
+from types import UnionType
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, get_args, get_origin, get_type_hints
 
 from msgspec import Struct
 from msgspec.structs import fields
@@ -42,8 +44,8 @@ class Table(Generic[Row]):
     # Two or more columns that no query compares or sorts by. A database that does not compress its files stores them
     # as one compressed value, in this order, so a new column goes last. `tags` and `words` must be among them.
     packed: tuple[str, ...] = ()
-    # The checks name a row of it whose packed values are lost, so such a row may be read as empty and is no error.
-    checked: bool = False
+    # The columns that hold a value from `packing.compress`, which has a checksum of its own.
+    compressed: tuple[str, ...] = ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -56,6 +58,10 @@ class Table(Generic[Row]):
     @property
     def is_tagged(self) -> bool:
         return self.columns[-1] == "tags"
+
+    @property
+    def has_words(self) -> bool:
+        return "words" in self.columns
 
     @property
     def defaults(self) -> dict[str, Any]:
@@ -95,6 +101,34 @@ class HasWords(NamedTuple):
 Condition = OneOf | NoneOf | Compare | HasWords
 
 
+class Inspected(NamedTuple):
+    """A stored row, as far as it could be read."""
+
+    # It tells the store which row this is, even if the key is damaged.
+    place: Any
+    row: Any
+    # The columns that may be wrong. One that could not be read at all is empty.
+    damaged: frozenset[str]
+    has_checksum: bool
+
+    @classmethod
+    def of(cls, table: Table[Any], place: Any, values: dict[str, Any], damaged: set[str], has_checksum: bool) -> Self:
+        """Replaces each value that has the wrong type with an empty one, and counts it as damaged."""
+        wrong = {column: kinds[0]() for column, kinds in _kinds(table) if not isinstance(values[column], kinds)}
+        row = table.row(*(wrong.get(column, values[column]) for column in table.columns))
+        return cls(place, row, frozenset(damaged).union(wrong), has_checksum)
+
+
+@cache
+def _kinds(table: Table[Any]) -> list[tuple[str, tuple[type, ...]]]:
+    def kinds(hint: Any) -> tuple[type, ...]:
+        if isinstance(hint, UnionType):
+            return tuple(kind for option in get_args(hint) for kind in kinds(option))
+        return (str,) if get_origin(hint) is Literal else (float, int) if hint is float else (get_origin(hint) or hint,)
+
+    return [(column, kinds(hint)) for column, hint in get_type_hints(table.row).items()]
+
+
 class StoreAddress(NamedTuple):
     """Enough for another process to open the same store."""
 
@@ -111,6 +145,7 @@ class Store(Protocol):
     """One tenant's data, for use by one thread at a time.
 
     Conditions must all hold. `order` names columns, with `-` for descending; text sorts by code point and None first.
+    A query raises DamagedError rather than return a value that fails its checksum.
     """
 
     address: StoreAddress
@@ -142,6 +177,14 @@ class Store(Protocol):
         """Insert or replace."""
 
     def delete(self, table: Table[Any], *where: Condition) -> None: ...
+
+    def inspect(self, table: Table[Any]) -> Iterator[list[Inspected]]:
+        """Yields every row, damaged or not, a page at a time and in no fixed order."""
+
+    def has_sound_indexes(self, table: Table[Any]) -> bool: ...
+
+    def rebuild(self, table: Table[Any], without: Collection[Any]) -> None:
+        """Deletes the rows at these places, as `inspect` gave them, and builds the table's indexes again."""
 
     def transaction(self, wait: bool = True) -> AbstractContextManager[None]:
         """All or nothing. Without `wait`, raises BusyError rather than queue behind another writer."""
@@ -176,6 +219,11 @@ def get(store: Store, table: Table[Row], keys: Collection[Any]) -> dict[Any, Row
 def get_one(store: Store, table: Table[Row], key: Any) -> Row | None:
     found = store.find(table, OneOf(table.key, (key,)))
     return found[0] if found else None
+
+
+def highest_key(store: Store, table: Table[Any]) -> int:
+    """Returns the last number of a log, or 0 if it is empty."""
+    return next((key for (key,) in store.select(table, [table.key], order=[f"-{table.key}"], limit=1)), 0)
 
 
 def starting_with(column: str, prefix: str) -> tuple[Compare, Compare]:

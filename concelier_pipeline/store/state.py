@@ -12,8 +12,9 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.coverage import Contents, FeedHolding, Place
 from concelier_pipeline.model.digest import EMPTY_SUM, digest_of
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.store.protocol import Store, get_one, starting_with
-from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
+from concelier_pipeline.store.packing import DamagedError
+from concelier_pipeline.store.protocol import Store, get_one, highest_key, starting_with
+from concelier_pipeline.store.tables import DOCUMENTS, REVISIONS, DocumentRow
 
 Document = TypeVar("Document", bound=Struct)
 
@@ -234,7 +235,12 @@ QUIET_RUN_PREFIX = "run/"
 
 
 def load_state(store: Store) -> TenantState:
-    return load_document(store, STATE_KEY, TenantState)
+    if row := get_one(store, DOCUMENTS, STATE_KEY):
+        return msgspec.json.decode(row.value, type=TenantState)
+    # A tenant that has revisions has a state. Without it, the next run would number them from 1 again.
+    if highest_key(store, REVISIONS) and not get_one(store, DOCUMENTS, STATE_KEY):
+        raise DamagedError("the tenant's state")
+    return TenantState()
 
 
 @contextmanager

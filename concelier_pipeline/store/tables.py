@@ -304,16 +304,17 @@ class FindingRow(TableRow, frozen=True):
 
 
 DOCUMENTS = Table("documents", DocumentRow)
-UPSTREAM = Table("upstream_records", UpstreamRow)
+UPSTREAM = Table("upstream_records", UpstreamRow, compressed=("data",))
 OBSERVATIONS = Table(
     "advisory_observations",
     ObservationRow,
     packed=("advisory_id", "content_hash", "feed", "origin", "run_id", "node", "tags"),
+    compressed=("derived",),
 )
 REVISIONS = Table("revisions", RevisionRow, (("record",),))
 CARRIERS = Table("carriers", CarrierRow, (("record",),), packed=("feed", "observation_id", "origin"))
 ARRIVALS = Table("arrivals", ArrivalRow)
-PROBLEMS = Table("rejections", ProblemRow, (("open", "file"),))
+PROBLEMS = Table("rejections", ProblemRow, (("open", "file"),), compressed=("data",))
 SKIPPED = Table("skipped_files", SkippedRow)
 LINK_QUEUE = Table("link_queue", QueueRow)
 STAGED = Table("staged_linksets", StagedRow, (("phase", "key"),))
@@ -322,28 +323,28 @@ LINKSETS = Table(
     LinksetRow,
     tuple((column, "key") for column in ("published_at", "modified_at", "severity", "source", "spread")),
     packed=("content_hash", "created_at", "built_by", "facets", "words", "tags", "match_index"),
+    compressed=("body",),
 )
 CACHE = Table(
     "advisory_linkset_cache",
     CacheRow,
     (("name",), ("linkset",)),
     packed=("advisory_id", "source", "created_at", "document"),
-    checked=True,
 )
 PUBLICATIONS = Table("publications", PublicationRow, (("at",), ("run_id",), ("revision",)))
 SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
-WATCHES = Table("watches", WatchRow, (("version",),))
-VEX_LOG = Table("vex_documents", VexRow, (("watch",),))
+WATCHES = Table("watches", WatchRow, (("version",),), compressed=("sbom",))
+VEX_LOG = Table("vex_documents", VexRow, (("watch",),), compressed=("data",))
 MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),), packed=("summary", "tags"))
 WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)), packed=("body", "tags"))
 FINDINGS = Table("findings", FindingRow, (("part",),))
 _OF_EVENTS = ("event_id", "source", "advisory_id", "body")
 EVENTS: dict[str, Table[Event]] = {
-    OBSERVATION_UPDATED: Table("observation_events", Event, packed=_OF_EVENTS, checked=True),
-    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), packed=_OF_EVENTS, checked=True),
-    FINDING_UPDATED: Table("finding_events", Event, packed=_OF_EVENTS, checked=True),
+    OBSERVATION_UPDATED: Table("observation_events", Event, packed=_OF_EVENTS),
+    LINKSET_UPDATED: Table("linkset_events", Event, (("subject",),), packed=_OF_EVENTS),
+    FINDING_UPDATED: Table("finding_events", Event, packed=_OF_EVENTS),
 }
 
 TABLES: tuple[Table[Any], ...] = (

@@ -1,8 +1,7 @@
 """How the embedded store keeps a table's `packed` columns."""
 
 import pickle
-import sqlite3
-from contextlib import closing, suppress
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
@@ -14,14 +13,10 @@ from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import CACHE, CARRIERS, EVENTS, LINKSETS, OBSERVATIONS, TABLES
+from concelier_pipeline_tests.support.damage import in_the_file
 from concelier_pipeline_tests.support.records import cve, osv
 
 LOG = EVENTS[OBSERVATION_UPDATED]
-
-
-def in_the_file(embedded, statement, *parameters):
-    with embedded.store() as store, closing(sqlite3.connect(store.path, isolation_level=None)) as database:
-        return database.execute(statement, parameters).fetchall()
 
 
 def events(first, count, text="Herons nest in colonies, high up in the trees beside slow rivers."):
@@ -37,7 +32,7 @@ def test_the_packed_columns_never_change_since_stored_rows_list_them_in_order():
     assert {table.name: " ".join(table.packed) for table in TABLES if table.packed} == {
         "advisory_observations": "advisory_id content_hash feed origin run_id node tags",
         "carriers": "feed observation_id origin",
-        "advisory_linksets": "content_hash created_at built_by facets words tags",
+        "advisory_linksets": "content_hash created_at built_by facets words tags match_index",
         "advisory_linkset_cache": "advisory_id source created_at document",
         "matched_watches": "summary tags",
         "watched_packages": "body tags",
@@ -78,7 +73,7 @@ def test_a_damaged_dictionary_is_an_error_and_gives_no_wrong_rows(embedded, dama
         store.add(LOG, events(1, 600))
     [(data,)] = in_the_file(embedded, "SELECT data FROM dictionaries")
     in_the_file(embedded, damage, data.replace(b"Herons", b"Egrets"))
-    with embedded.store() as store, pytest.raises(StoreError, match="restore a dump"):
+    with embedded.store() as store, pytest.raises(StoreError, match="is damaged"):
         store.find(LOG)
 
 
@@ -140,7 +135,7 @@ def test_a_damaged_row_is_named_by_verify_and_mended_by_a_replay(embedded, table
 def test_a_damaged_row_that_other_data_rests_on_is_an_error(embedded, table):
     embedded.run(osv("GHSA-1", cve(1)))
     in_the_file(embedded, f"UPDATE {table.name} SET packed = substr(packed, 1, 20)")
-    with embedded.store() as store, pytest.raises(StoreError, match=f"a row of {table.name}.* restore a dump") as error:
+    with embedded.store() as store, pytest.raises(StoreError, match=f"of {table.name} is damaged") as error:
         store.find(table)
     # As a worker process hands it back.
     assert str(pickle.loads(pickle.dumps(error.value))) == str(error.value)

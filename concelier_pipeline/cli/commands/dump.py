@@ -3,16 +3,24 @@ from typing import Annotated
 
 import typer
 
-from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
+from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.model.text import first_few
 from concelier_pipeline.operations import dump as dumping
 from concelier_pipeline.operations.dump_format import RECORDS
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.stages.reports import MOST_EXAMPLES
 from concelier_pipeline.stages.run import open_run
 
 app = typer.Typer()
+
+
+def exit_if_lacking(lost: tuple[str, ...]) -> None:
+    if lost:
+        warn(*(f"damaged, and not in the dump: {loss}" for loss in first_few(lost, MOST_EXAMPLES)))
+        raise typer.Exit(DONE_WITH_PROBLEMS)
 
 
 @app.command()
@@ -27,6 +35,15 @@ def dump(
         manifest = dumping.dump(run, out)
     records = manifest.files[RECORDS].rows
     if as_json:
-        print_json({"file": path_text(file), "tenant": tenant, "records": records, "digest": manifest.digest})
+        print_json(
+            {
+                "file": path_text(file),
+                "tenant": tenant,
+                "records": records,
+                "digest": manifest.digest,
+                "lost": manifest.lost,
+            }
+        )
     else:
         say(f"Wrote {records:,} records of tenant {tenant} to {file}", f"digest {manifest.digest}")
+    exit_if_lacking(manifest.lost)

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from concelier_pipeline.cli.commands.dump import exit_if_lacking
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.output import print_json, say, warn
 from concelier_pipeline.cli.progress import progress_bar
@@ -38,6 +39,7 @@ def restore(
         print_json({"tenant": manifest.tenant, "records": records, "digest": digest})
     else:
         say(f"Restored {records:,} records as tenant {manifest.tenant}", f"digest {digest}")
+    exit_if_lacking(manifest.lost)
     if digest == manifest.digest:
         return
     if (manifest.reader_version, manifest.rules_version) != (READER_VERSION, RULES_VERSION):

@@ -17,7 +17,8 @@ def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """Derive everything again from the stored upstream records, and compare. Changes nothing."""
     with open_run(load_settings(), tenant, "verify", create=False) as run, progress_bar():
         results = verification.verify(run)
-        digest = load_state(run.store).digest
+        # If the state itself is damaged, only the stored values were checked.
+        digest = load_state(run.store).digest if "digest" in results else None
     sound = not any(result.failed for result in results.values())
     if as_json:
         print_json({"ok": sound, "digest": digest, "checks": results})

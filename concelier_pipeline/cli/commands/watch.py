@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from concelier_pipeline.cli.options import AsJson, Product, Tenant, VexFiles, sbom_input
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Product, Tenant, VexFiles, sbom_input
 from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
@@ -84,6 +84,9 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
             changed = one.changed_at[:10] + ", and waits for a run" * one.pending
             made.add_row(*map(text, (one.name, *(f"{count:,}" for count in counts), ", ".join(one.vex), changed)))
         console().print(made)
+    if damage := [f"damaged: {watch.damage}" for watch in watches if watch.damage]:
+        warn(*damage)
+        raise typer.Exit(DONE_WITH_PROBLEMS)
 
 
 @app.command()

@@ -16,10 +16,10 @@ from concelier_pipeline.queries.history.steps import Publications, Step, lineage
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.snapshot.view import revisions_of
-from concelier_pipeline.store.packing import decompress
-from concelier_pipeline.store.protocol import OneOf, Store, get
-from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, UPSTREAM, PublicationRow, RevisionRow
+from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, PublicationRow, RevisionRow
 
 
 def history(store: Store, asked: str, as_of: str | None = None) -> History:
@@ -89,10 +89,8 @@ def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str
     if not row.supersedes:
         return [entry()]
     ids = row.supersedes, row.observation_id
-    observations, upstream = load_observations(store, ids), get(store, UPSTREAM, ids)
-    old, new = (
-        RecordVersion(observations[observation_id], decompress(upstream[observation_id].data)) for observation_id in ids
-    )
+    observations, upstream = load_observations(store, ids), upstream_records(store, ids)
+    old, new = (RecordVersion(observations[observation_id], upstream[observation_id]) for observation_id in ids)
     return [entry(*difference) for difference in differences(old, new, key)] or [entry()]
 
 

@@ -16,9 +16,9 @@ from concelier_pipeline.queries.osv.ids import id_uses
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.linksets import load_observations
-from concelier_pipeline.store.packing import decompress, unpack_linkset
-from concelier_pipeline.store.protocol import get
-from concelier_pipeline.store.tables import UPSTREAM, LinksetRow
+from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.store.packing import unpack_linkset
+from concelier_pipeline.store.tables import LinksetRow
 
 
 class Served(NamedTuple):
@@ -41,11 +41,11 @@ def served_records(
     }
     read = sorted(load_observations(catalog.store, homes).items())
     observations = {observation_id: observation for observation_id, observation in read if is_served(observation)}
-    upstream = get(catalog.store, UPSTREAM, [key for key in observations if observations[key].format == "osv"])
+    upstream = upstream_records(catalog.store, [key for key in observations if observations[key].format == "osv"])
     uses = id_uses(catalog, {observation.advisory_id for observation in observations.values()})
     current, decisions = {use.observation_id: use for use in uses if not use.until}, decisions_of(catalog, rows)
     for key, observation in observations.items():
-        stated = msgspec.json.decode(decompress(upstream[key].data)) if observation.format == "osv" else None
+        stated = msgspec.json.decode(upstream[key]) if observation.format == "osv" else None
         record, left_out = as_osv(observation, stated, current[key].osv_id, current[key].since)
         if of_flaw := decisions.get((home := homes[key]).key):
             record = decided(catalog.store, record, observation, of_flaw, home)

@@ -9,9 +9,9 @@ from concelier_pipeline.model.shapes import Time, shown_fields
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.tables.columns import Columns, Line, Tidy, columns_of
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.packing import decompress, unpack_observation
-from concelier_pipeline.store.protocol import get
-from concelier_pipeline.store.tables import UPSTREAM, ObservationRow
+from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.store.packing import unpack_observation
+from concelier_pipeline.store.tables import ObservationRow
 
 _COLUMNS: Columns = {
     "observation_id": str,
@@ -54,9 +54,9 @@ class RecordLine(NamedTuple):
 
 def record_lines(catalog: Catalog, all_revisions: bool = False) -> Iterator[RecordLine]:
     for page in (exports.stored_observations if all_revisions else exports.current_observations)(catalog):
-        upstream = get(catalog.store, UPSTREAM, [row.id for row in page])
+        upstream = upstream_records(catalog.store, [row.id for row in page])
         for row in page:
-            yield RecordLine(row.id, row.source, row.advisory_id, decompress(upstream[row.id].data).decode())
+            yield RecordLine(row.id, row.source, row.advisory_id, upstream[row.id].decode())
 
 
 CURRENT = Tidy(_COLUMNS, lambda catalog: _lines(catalog, exports.current_observations(catalog)))

@@ -15,7 +15,7 @@ from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.queries.exports import finding_events_by
 from concelier_pipeline.queries.match.report import Finding
-from concelier_pipeline.queries.watches.stored import vex_documents
+from concelier_pipeline.queries.watches.stored import damage_of, stored_vex, watch_row
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
 from concelier_pipeline.store.tables import EVENTS, FINDINGS, MATCHED_WATCHES, WATCHES, FindingRow
@@ -107,6 +107,8 @@ class ListedWatch(WritesEveryKey, frozen=True):
     checked: int
     # By reason, how many components were not checked.
     unchecked: dict[str, int]
+    # What is damaged, and how to replace it. Until then, no run updates the numbers.
+    damage: str | None = None
 
 
 def listed_watches(store: Store) -> list[ListedWatch]:
@@ -130,13 +132,14 @@ def listed_watches(store: Store) -> list[ListedWatch]:
                 name=name,
                 product=product or None,
                 changed_at=at,
-                vex=list(vex_documents(store, name)),
+                vex=list(stored_vex(store, name)),
                 pending=version != matched_version,
                 open=counts["open"],
                 known_exploited=counts["known_exploited"],
                 suppressed=counts["suppressed"],
                 checked=summary.checked,
                 unchecked=summary.unchecked,
+                damage=damage_of(store, watch_row(store, name)),
             )
         )
     return listed

@@ -4,12 +4,12 @@ from functools import partial
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
-from concelier_pipeline.snapshot.linkset_rows import is_intact
 from concelier_pipeline.snapshot.linksets import leads_to, parted_by_size
 from concelier_pipeline.stages.checks.events import named_event_faults
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, merged
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages, get, key_pages
 from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, LinksetRow
 

@@ -5,7 +5,7 @@ import jsonschema_rs
 import msgspec
 
 from concelier_pipeline.model.batches import cursor_spans
-from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, message_id
+from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, has_its_own_id
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.stages.checks.scope import Outcome, Scope
 from concelier_pipeline.stages.run import Run
@@ -59,7 +59,4 @@ def _envelope_fault(event_type: str, event: Event) -> str | None:
         return f"it does not fit the schema: {error.message[:200]}"
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return f"it is no JSON: {error}"
-    about = envelope.get("linkset_id", event.subject)
-    if not envelope.pop("event_id") == event.event_id == message_id(envelope, about):
-        return "its id is not that of its content"
-    return None
+    return None if has_its_own_id(event) else "its id is not that of its content"

@@ -15,6 +15,7 @@ from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
 from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.packing import DamagedError
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import CACHE, LINKSETS, MATCHED_WATCHES, STAGED
@@ -107,10 +108,13 @@ class CheckFailedError(ConcelierError):
 
 def examine(run: Run, check: Check, scope: Scope) -> Checked:
     result = Checked(everything=scope.everything)
-    for checked, faults in check.examine(run, scope):
-        result.include(checked, faults)
-        report_progress(f"Checking {check.name}", result.checked)
-    result.total = check.total(run.store) if check.total else result.checked
+    try:
+        for checked, faults in check.examine(run, scope):
+            result.include(checked, faults)
+            report_progress(f"Checking {check.name}", result.checked)
+        result.total = check.total(run.store) if check.total else result.checked
+    except DamagedError as error:
+        result.include(0, {"stopped early": str(error)})
     return result
 
 

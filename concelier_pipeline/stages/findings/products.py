@@ -15,7 +15,7 @@ from concelier_pipeline.queries.match.matching import typed_list
 from concelier_pipeline.queries.match.vex import VexJudge
 from concelier_pipeline.queries.watches.coverage import SHORTFALLS, CoverageLevels, places_of
 from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, part_of, rows_of
-from concelier_pipeline.queries.watches.stored import Watch, read_watch
+from concelier_pipeline.queries.watches.stored import Watch, damage_of, read_watch
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.stages.findings.changes import record_changes
 from concelier_pipeline.stages.findings.packages import (
@@ -156,8 +156,12 @@ def _findings_of(packages: list[WatchedPackage], judge: VexJudge | None) -> list
 
 
 def _with_vex(catalog: Catalog, name: str, version: int, packages: list[WatchedPackage]) -> list[WatchedFinding] | None:
-    """None if someone has changed the watch just now. The next run then matches all of it."""
+    """None if the watch is damaged, or has changed just now. The run after its change matches all of it."""
     with catalog.store.snapshot():
         row = get_one(catalog.store, WATCHES, name)
-        watch = read_watch(catalog.store, row) if row and row.version == version else None
+        watch = (
+            read_watch(catalog.store, row)
+            if row and row.version == version and not damage_of(catalog.store, row)
+            else None
+        )
     return _findings_of(packages, _judge(catalog, watch)) if watch else None

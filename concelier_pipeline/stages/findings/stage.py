@@ -22,6 +22,7 @@ from concelier_pipeline.queries.watches.progress import (
     progress_due,
     progress_made,
 )
+from concelier_pipeline.queries.watches.stored import DamagedWatchError
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages
 from concelier_pipeline.stages.findings.products import match_product, tell_products
@@ -41,6 +42,8 @@ class Watched(Report):
     # What was matched again: whole products, and single packages.
     products: int = 0
     packages: int = 0
+    # The watches that could not be matched, each with its cause. They keep their earlier findings.
+    damaged: list[str] = []
 
 
 def update_findings(run: Run) -> Watched:
@@ -58,10 +61,13 @@ def update_findings(run: Run) -> Watched:
             CoverageLevels(catalog, run.settings),
         )
         products, packages = _outdated(run, made, due, levels)
-        counts: Counter[str] = Counter()
+        counts, damaged = Counter[str](), []
         for done, name in enumerate(sorted(products)):
             report_progress("Matching watched products", done, len(products))
-            counts += match_product(run, catalog, levels, name)
+            try:
+                counts += match_product(run, catalog, levels, name)
+            except DamagedWatchError as error:
+                damaged.append(str(error))
         for keys in batched(sorted(packages), _PACKAGES_AT_ONCE):
             stored = {
                 key: decode_package(row.body).components for key, row in get(store, WATCHED_PACKAGES, keys).items()
@@ -73,7 +79,7 @@ def update_findings(run: Run) -> Watched:
             store.put(WATCHED_PACKAGES, [replace(row, untold=0) for row in rows])
         if due != made:
             store.put(DOCUMENTS, [DocumentRow(PROGRESS_KEY, canonical_json(due))])
-    return Watched(counts["opened"], counts["changed"], counts["closed"], len(products), len(packages))
+    return Watched(counts["opened"], counts["changed"], counts["closed"], len(products), len(packages), damaged)
 
 
 def _outdated(

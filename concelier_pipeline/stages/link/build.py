@@ -14,11 +14,12 @@ from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.snapshot.duplicates import near_duplicates
-from concelier_pipeline.snapshot.linkset_rows import build_row, is_intact, same_rows
+from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import pack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state

@@ -15,6 +15,7 @@ from concelier_pipeline.stages.observe.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import write_lease
 from concelier_pipeline.store.state import FeedRead, editing_document, load_document
 from concelier_pipeline.store.tables import PATHS_FEED
 
@@ -53,10 +54,16 @@ class Request(NamedTuple):
 def ingest(run: Run, request: Request) -> Observed:
     """Reads the request's paths, and any downloads that are waiting. Their cursors move once they are stored."""
     deliveries = [request.delivery(request.files())] if request.checked().paths else []
-    with run.lease():
-        downloads = list(_waiting(run, request))
-        deliveries += [_delivery(folder, manifest) for folder, manifest in downloads]
-        report = observe(run, deliveries, request.allow_removals, request.replay, request.dismiss, request.take_back)
+    # `observe` mends a damaged state before it checks that the tenant is ready, so this is the bare lease.
+    with write_lease(run.store, run.settings.lease_wait_seconds):
+        downloads: list[tuple[FeedFolder, DownloadManifest]] = []
+
+        def batches() -> Iterator[InputBatch]:
+            downloads.extend(_waiting(run, request))
+            yield from deliveries
+            yield from (_delivery(folder, manifest) for folder, manifest in downloads)
+
+        report = observe(run, batches(), request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:
             _move_cursor(run, folder.feed, manifest)
             folder.release(manifest.cursor.memory)

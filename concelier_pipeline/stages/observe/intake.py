@@ -155,7 +155,8 @@ def _known_editions(store: Store, feed: str, snapshot: FeedSnapshot, intake: Int
 def _store(store: Store, read: ReadResult) -> None:
     for rows in batched(read.observations, _MOST_WRITTEN):
         with store.transaction():
-            store.add(UPSTREAM, [upstream for _, upstream in rows])
+            # A record that is stored already comes here only if its stored copy is damaged.
+            store.put(UPSTREAM, [upstream for _, upstream in rows])
             store.add(OBSERVATIONS, [observation for observation, _ in rows])
     for arrivals in batched(read.arrivals, _MOST_WRITTEN):
         store.add(ARRIVALS, arrivals)

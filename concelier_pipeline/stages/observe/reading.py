@@ -23,7 +23,7 @@ from concelier_pipeline.stages.observe.rows import Arrived, ReadContext, arrival
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.protocol import Compare, OneOf, Store
 from concelier_pipeline.store.state import FeedRead
 from concelier_pipeline.store.tables import (
     OBSERVATIONS,
@@ -126,7 +126,7 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
     read.roots_with_advisories = sorted(roots - {""})
     # Records that are stored already need not be sent to the writing process.
     ids = OneOf("id", [row.id for row, _ in read.observations])
-    known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids)}
+    known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids, Compare("reader_version", ">", 0))}
     read.observations = [rows for rows in read.observations if rows[0].id not in known]
     return read
 

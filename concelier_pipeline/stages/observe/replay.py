@@ -23,7 +23,7 @@ from concelier_pipeline.stages.observe.rows import Arrived, arrival_row, observa
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.packing import DAMAGE, decompress
+from concelier_pipeline.store.packing import DAMAGE, LOST, DamagedError, compress, decompress
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, NoneOf, OneOf, Store, get, key_pages, pages
 from concelier_pipeline.store.state import Intake, editing_state, load_state
 from concelier_pipeline.store.tables import (
@@ -51,18 +51,20 @@ def derive_again(store: Store, ids: list[str]) -> tuple[int, list[Pair], dict[st
     for row in store.find(OBSERVATIONS, OneOf("id", ids)):
         try:
             fresh = _fresh_row(store.tenant, row, upstream.get(row.id))
-        except (ValueError, *DAMAGE) as error:
+        except ValueError as error:
             faults[row.id] = f"{row.advisory_id}: {error}"
-        else:
-            if fresh != row:
-                differing.append((row, fresh))
+            # It keeps its reading, and is marked so that its source can bring the record again.
+            fresh = replace(row, reader_version=0, derived=compress(decompress(row.derived)))
+        if fresh != row:
+            differing.append((row, fresh))
     return len(ids), differing, faults
 
 
 def _fresh_row(tenant: str, row: ObservationRow, upstream: UpstreamRow | None) -> ObservationRow:
-    if upstream is None:
-        raise ValueError("its upstream record is missing")
-    record = decompress(upstream.data)
+    try:
+        record = decompress(upstream.data if upstream else LOST)
+    except DamagedError:
+        raise ValueError("its upstream record is damaged or missing") from None
     arrived = Arrived(row.ingested_at, row.feed, row.origin, row.run_id)
     fresh = observation_row(tenant, Record(record, derive(record, row.source)), arrived)
     if fresh.id != row.id:

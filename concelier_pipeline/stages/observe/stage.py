@@ -9,6 +9,7 @@ from concelier_pipeline.stages.observe.problems import dismiss_problems, reopen_
 from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
 from concelier_pipeline.stages.observe.taking_back import plan, take_back
 from concelier_pipeline.stages.observe.vouching import adopt_earlier_feeds, take_back_reads
+from concelier_pipeline.stages.repair.stage import repair_if_due
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 
@@ -22,7 +23,7 @@ def observe(
     mistakes: Sequence[str] = (),
 ) -> Observed:
     """With `replay`, stored records and rejections are read again. A new reader version asks for that by itself."""
-    report = Observed()
+    report = Observed(repaired=repair_if_due(run, replay))
     with run.lease():
         # First of all, since nothing else can read observations that an earlier release stored in another shape.
         to_choose_again = rederive_if_due(run, report, asked=replay)

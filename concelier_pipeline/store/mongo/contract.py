@@ -3,6 +3,7 @@
 A linkset and a cache entry are read back from the very fields that those tools see, so an edit cannot go unnoticed.
 """
 
+import zlib
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
@@ -14,7 +15,7 @@ import zstandard
 from bson import Int64, ObjectId
 from bson.errors import BSONError
 
-from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.documents import ObservationDocument
 from concelier_pipeline.model.ids import linkset_id
 from concelier_pipeline.model.policy import Policy
@@ -24,7 +25,7 @@ from concelier_pipeline.store.documents import observation_fields
 from concelier_pipeline.store.mongo.client import CODEC, Document
 from concelier_pipeline.store.mongo.layout import TENANT, Layout
 from concelier_pipeline.store.mongo.overflow import MOST_BYTES, unmovable
-from concelier_pipeline.store.packing import DAMAGE, compress, decompress
+from concelier_pipeline.store.packing import DAMAGE, LOST, compress, decompress
 from concelier_pipeline.store.protocol import Row, Table
 from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, CacheRow, LinksetRow, ObservationRow
 
@@ -32,6 +33,8 @@ from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, Cache
 OMITTED = "omitted"
 # Those fields as compressed JSON.
 PACKED = "packed"
+# Every match rests on a linkset's `matchIndex`, and a small one is not compressed, so it has this beside it.
+_INDEX_CHECKSUM = "matchIndexChecksum"
 # More products than this would not fit, and listing them just to find that out can take gigabytes.
 _MOST_AFFECTED = 100_000
 
@@ -80,6 +83,8 @@ def _show(document: Document, fields: Document) -> list[str]:
 class _Observations(Layout[ObservationRow]):
     """The contract's fields are a copy for other tools. The product reads `derived`."""
 
+    has_checksum = False
+
     def __init__(self) -> None:
         super().__init__(OBSERVATIONS, ingested_at="ingestedAtText", modified_at="modifiedAtText")
 
@@ -102,6 +107,8 @@ class _Observations(Layout[ObservationRow]):
 
 class _Unfolded(Layout[Row]):
     """One column holds a JSON object, whose keys are stored as fields in its place."""
+
+    has_checksum = False
 
     def __init__(self, table: Table[Row], column: str, shared: Sequence[str], **renamed: str) -> None:
         """The `shared` fields are both columns and keys of that object."""
@@ -168,6 +175,7 @@ class _Unfolded(Layout[Row]):
 class _Linksets(_Unfolded[LinksetRow]):
     def __init__(self) -> None:
         super().__init__(LINKSETS, "body", ("advisoryId", "source"), built_by="builtByJobId")
+        self._columns_only.add(_INDEX_CHECKSUM)
 
     def to_json(self, blob: bytes) -> bytes:
         return decompress(blob)
@@ -175,8 +183,23 @@ class _Linksets(_Unfolded[LinksetRow]):
     def from_json(self, text: bytes) -> bytes:
         return compress(text)
 
+    def projection(self, columns: Sequence[str]) -> Document:
+        wanted = super().projection(columns)
+        return wanted | {_INDEX_CHECKSUM: 1} if "matchIndex" in wanted else wanted
+
+    def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
+        """A value that fails its check is given as one that does not unpack, so that the checks can name its row."""
+        if "body" in columns and "body" not in document:
+            # The body is compressed as it is read, so that checksum cannot tell of an edit.
+            body, content_hash = super().values(document, ("body", "content_hash"))
+            document["body"] = body if sha256_hex(decompress(body)) == content_hash else LOST
+        if document.get("matchIndex") and zlib.crc32(document["matchIndex"]) != document.get(_INDEX_CHECKSUM):
+            document["matchIndex"] = zstandard.FRAME_HEADER
+        return super().values(document, columns)
+
     def document(self, tenant: str, row: LinksetRow) -> Document:
-        return {"_id": ObjectId(linkset_id(tenant, row.key)), **super().document(tenant, row)}
+        index = {_INDEX_CHECKSUM: zlib.crc32(row.match_index)} if row.match_index else {}
+        return {"_id": ObjectId(linkset_id(tenant, row.key)), **super().document(tenant, row), **index}
 
 
 _cache: Layout[CacheRow] = _Unfolded(CACHE, "document", (TENANT, "advisoryId", "source", "createdAt"))

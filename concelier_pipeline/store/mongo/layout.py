@@ -6,6 +6,7 @@ from typing import Any, Generic, get_args, get_type_hints
 
 from msgspec.structs import astuple
 
+from concelier_pipeline.store.checksums import CHECKSUM, row_checksum
 from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Row, Table
 
@@ -24,8 +25,12 @@ def _camel(column: str) -> str:
 class Layout(Generic[Row]):
     """One field a column."""
 
+    # Other tools read and may edit the collections of the contract, so those have no checksum.
+    has_checksum = True
+
     def __init__(self, table: Table[Row], **renamed: str) -> None:
         self.table = table
+        self.checksum = row_checksum(table, packs=False) if self.has_checksum else None
         self.fields = {column: renamed.get(column, _camel(column)) for column in table.columns}
         self.key = self.fields[table.key]
         self._defaults = table.defaults
@@ -41,10 +46,23 @@ class Layout(Generic[Row]):
         self.indexes = {index[0]: [(TENANT, 1), *self.sort(index)] for index in indexed}
 
     def document(self, tenant: str, row: Row) -> Document:
-        return {TENANT: tenant, **dict(zip(self.fields.values(), astuple(row), strict=True))}
+        document = {TENANT: tenant, **dict(zip(self.fields.values(), astuple(row), strict=True))}
+        return document | {CHECKSUM: self.checksum.of(row)} if self.checksum else document
+
+    def is_sound(self, document: Document) -> bool:
+        if not self.checksum:
+            return True
+        # The driver gives a large number a type of its own.
+        values = [
+            int(value) if isinstance(value, int) else value for value in self.values(document, self.checksum.columns)
+        ]
+        return self.checksum.holds(values, document.get(CHECKSUM))
 
     def projection(self, columns: Sequence[str]) -> Document:
-        wanted = {"_id": 0} | {self.fields[column]: 1 for column in columns}
+        wanted = {"_id": 0}
+        if self.checksum and self.checksum.applies_to(columns):
+            columns, wanted[CHECKSUM] = [*columns, *self.checksum.columns], 1
+        wanted |= {self.fields[column]: 1 for column in columns}
         return wanted if self.movable.isdisjoint(columns) else wanted | {OVERFLOW: 1}
 
     def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:

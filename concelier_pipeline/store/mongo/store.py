@@ -1,24 +1,37 @@
 """The store protocol on MongoDB."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from pymongo.client_session import ClientSession
 from pymongo.database import Database
 
+from concelier_pipeline.store.checksums import CHECKSUM, FIRST_CHECKED_FORMAT, check_by_hash, damaged_row
 from concelier_pipeline.store.mongo import lease, overflow
 from concelier_pipeline.store.mongo.client import Document, explaining
 from concelier_pipeline.store.mongo.contract import layout_of
 from concelier_pipeline.store.mongo.indexes import create_indexes
 from concelier_pipeline.store.mongo.layout import TENANT
 from concelier_pipeline.store.mongo.sessions import TENANTS, Sessions
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Condition, OneOf, Row, StoreAddress, Table
+from concelier_pipeline.store.protocol import (
+    FORMAT_VERSION,
+    Condition,
+    Inspected,
+    OneOf,
+    Row,
+    StoreAddress,
+    Table,
+    key_pages,
+)
 from concelier_pipeline.store.tables import DOCUMENTS, TABLES
 
 FORMAT = "formatVersion"
 # A reply then ends at the server's 16 MiB, not at its first 101 documents.
 _WHOLE_REPLIES = 1 << 20
+_INSPECTED_AT_ONCE = 200
+
+_Result = TypeVar("_Result")
 
 
 def _matches_nothing(where: Sequence[Condition]) -> bool:
@@ -37,7 +50,10 @@ class MongoStore:
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
         found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
-        return [table.row(*values) for values in found]
+        rows = [table.row(*values) for values in found]
+        for row in rows if self.format_version < FIRST_CHECKED_FORMAT else ():
+            check_by_hash(table, row)
+        return rows
 
     def select(
         self,
@@ -48,11 +64,30 @@ class MongoStore:
         limit: int | None = None,
         skip: int = 0,
     ) -> list[tuple[Any, ...]]:
+        layout = layout_of(table)
+
+        def checked(document: Document) -> tuple[Any, ...]:
+            if CHECKSUM in document and not layout.is_sound(document):
+                raise damaged_row(table, document.get(layout.key))
+            return layout.values(document, columns)
+
+        return self._read(table, columns, where, checked, order, limit, skip)
+
+    def _read(
+        self,
+        table: Table[Any],
+        columns: Sequence[str],
+        where: Sequence[Condition],
+        convert: Callable[[Document], _Result],
+        order: Sequence[str] = (),
+        limit: int | None = None,
+        skip: int = 0,
+    ) -> list[_Result]:
         if limit == 0 or _matches_nothing(where):
             return []
         layout, rows = layout_of(table), self._database[table.name]
 
-        def query(session: ClientSession | None) -> list[tuple[Any, ...]]:
+        def query(session: ClientSession | None) -> list[_Result]:
             parts = overflow.Overflow(rows, self.tenant, session)
             with rows.find(
                 **self._matching(table, where, order, session),
@@ -62,7 +97,7 @@ class MongoStore:
                 limit=limit or 0,
                 batch_size=_WHOLE_REPLIES,
             ) as found:
-                return [layout.values(parts.made_whole(document), columns) for document in found]
+                return [convert(parts.made_whole(document)) for document in found]
 
         return self._sessions.read(query)
 
@@ -119,6 +154,24 @@ class MongoStore:
 
         if not _matches_nothing(where):
             self._sessions.write(change)
+
+    def inspect(self, table: Table[Any]) -> Iterator[list[Inspected]]:
+        layout = layout_of(table)
+
+        def inspected(document: Document) -> Inspected:
+            damaged = set() if layout.is_sound(document) or not layout.checksum else set(layout.checksum.columns)
+            values = dict(zip(table.columns, layout.values(document, table.columns), strict=True))
+            return Inspected.of(table, values[table.key], values, damaged, CHECKSUM in document or not layout.checksum)
+
+        for keys in key_pages(self, table, size=_INSPECTED_AT_ONCE):
+            yield self._read(table, table.columns, [OneOf(table.key, keys)], inspected)
+
+    def has_sound_indexes(self, table: Table[Any]) -> bool:
+        """The server checks its own pages whenever it reads them."""
+        return True
+
+    def rebuild(self, table: Table[Any], without: Collection[Any]) -> None:
+        self.delete(table, OneOf(table.key, without))
 
     def transaction(self, wait: bool = True) -> AbstractContextManager[None]:
         return self._sessions.transaction(wait)

@@ -9,7 +9,6 @@ from typing import Any
 
 import zstandard
 
-from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.store import packing
 
 DEFINITION = (
@@ -27,10 +26,7 @@ _GROWTH = 5
 Execute = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
 
 
-def damaged_file(part: str) -> StoreError:
-    return StoreError(
-        f"the tenant's file is damaged ({part}). Move it aside, then restore a dump or read the sources again."
-    )
+_FIXED_ID = packing.fixed_dictionary().dict_id()
 
 
 class Compressor:
@@ -38,40 +34,46 @@ class Compressor:
 
     def __init__(self, execute: Execute) -> None:
         self._execute = execute
-        self._compressing = {packing.DICTIONARY_ID: packing.compress}
-        self._decompressing = {packing.DICTIONARY_ID: packing.decompress}
+        self._compressors: dict[int, zstandard.ZstdCompressor] = {}
+        self._decompressors: dict[int, zstandard.ZstdDecompressor] = {}
 
     def compress(self, table: str, values: list[bytes]) -> list[bytes]:
         """Inside the transaction that stores them, which may also store a new dictionary."""
         newest = self._execute(
             "SELECT id, rows FROM dictionaries WHERE of_table = ? ORDER BY rows DESC LIMIT 1", [table]
         )
-        dictionary_id, trained_at = newest[0] if newest else (packing.DICTIONARY_ID, 0)
+        dictionary_id, trained_at = newest[0] if newest else (_FIXED_ID, 0)
         if len(values) >= _FEWEST_SAMPLES:
             [(rows,)] = self._execute(f"SELECT coalesce(max(rowid), 0) + ? FROM {table}", [len(values)])
             if rows >= _GROWTH * trained_at:
                 dictionary_id = self._train(table, rows, values)
-        if dictionary_id not in self._compressing:
-            dictionary = self._load(dictionary_id)
+        if dictionary_id not in self._compressors:
+            try:
+                dictionary = self._load(dictionary_id)
+            except packing.DamagedError:
+                dictionary = packing.fixed_dictionary()
             dictionary.precompute_compress(level=packing.LEVEL)
-            self._compressing[dictionary_id] = zstandard.ZstdCompressor(dict_data=dictionary).compress
-        return list(map(self._compressing[dictionary_id], values))
+            self._compressors[dictionary_id] = zstandard.ZstdCompressor(dict_data=dictionary, write_checksum=True)
+        return list(map(self._compressors[dictionary_id].compress, values))
 
-    def decompress(self, frame: bytes) -> bytes:
-        """Raises DamagedError for a damaged frame."""
+    def decompress(self, stored: bytes) -> bytes:
+        """Takes a frame with or without its first four bytes. Raises DamagedError for a damaged one."""
         try:
+            frame = stored if stored.startswith(zstandard.FRAME_HEADER) else zstandard.FRAME_HEADER + stored
             dictionary_id = zstandard.get_frame_parameters(frame).dict_id
-            if dictionary_id not in self._decompressing:
-                self._decompressing[dictionary_id] = zstandard.ZstdDecompressor(self._load(dictionary_id)).decompress
-            return self._decompressing[dictionary_id](frame)
-        except zstandard.ZstdError:
+        except (zstandard.ZstdError, TypeError, AttributeError):
             raise packing.DamagedError from None
+        if dictionary_id not in self._decompressors:
+            self._decompressors[dictionary_id] = zstandard.ZstdDecompressor(self._load(dictionary_id))
+        return packing.decompress(frame, self._decompressors[dictionary_id])
 
     def _load(self, dictionary_id: int) -> zstandard.ZstdCompressionDict:
+        if dictionary_id == _FIXED_ID:
+            return packing.fixed_dictionary()
         found = self._execute("SELECT checksum, data FROM dictionaries WHERE id = ?", [dictionary_id])
         # One wrong byte here would be a wrong byte in thousands of rows.
-        if not found or zlib.crc32(found[0][1]) != found[0][0]:
-            raise damaged_file("a compression dictionary")
+        if not found or type(found[0][1]) is not bytes or zlib.crc32(found[0][1]) != found[0][0]:
+            raise packing.DamagedError("a compression dictionary")
         return zstandard.ZstdCompressionDict(found[0][1])
 
     def _train(self, table: str, rows: int, values: list[bytes]) -> int:
@@ -79,5 +81,5 @@ class Compressor:
         dictionary = zstandard.train_dictionary(_DICTIONARY_BYTES, [*samples], **_TRAINING)
         data = dictionary.as_bytes()
         row = [dictionary.dict_id(), table, rows, zlib.crc32(data), data]
-        self._execute("INSERT OR IGNORE INTO dictionaries VALUES (?, ?, ?, ?, ?)", row)
+        self._execute("INSERT OR REPLACE INTO dictionaries VALUES (?, ?, ?, ?, ?)", row)
         return dictionary.dict_id()

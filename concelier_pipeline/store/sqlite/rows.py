@@ -6,14 +6,15 @@ A row that an earlier release wrote has its values in the columns themselves, an
 from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple, get_origin, get_type_hints
+from typing import Any, NamedTuple, get_type_hints
 
 import msgspec
 from msgspec.structs import astuple
 
-from concelier_pipeline.store.packing import DAMAGE, expanded, pack
+from concelier_pipeline.store.checksums import CHECKSUM, damaged_row, row_checksum
+from concelier_pipeline.store.packing import DAMAGE, DamagedError, expanded, pack
 from concelier_pipeline.store.protocol import Row, Table
-from concelier_pipeline.store.sqlite.compression import Compressor, damaged_file
+from concelier_pipeline.store.sqlite.compression import Compressor
 from concelier_pipeline.store.sqlite.sql import PACKED, as_json
 
 Values = tuple[Any, ...]
@@ -26,11 +27,13 @@ class Stored(NamedTuple):
     rows: list[Values]
 
 
-def packed_rows(table: Table[Row], rows: Sequence[Row], compressor: Compressor) -> Stored:
+def packed_rows(table: Table[Row], rows: Sequence[Row], compressor: Compressor, short: bool) -> Stored:
+    """`short` leaves out the four bytes that every frame starts with, which makes room for its checksum."""
     plain = tuple(column for column in table.columns if column not in table.packed)
     plain_values, packed_values = attrgetter(*plain), attrgetter(*table.packed)
     frames = compressor.compress(table.name, [pack(packed_values(row)) for row in rows])
-    return Stored((*plain, PACKED), [(*plain_values(row), frame) for row, frame in zip(rows, frames, strict=True)])
+    values = [(*plain_values(row), frame[4 * short :]) for row, frame in zip(rows, frames, strict=True)]
+    return Stored((*plain, PACKED), values)
 
 
 def plain_rows(table: Table[Row], rows: Sequence[Row]) -> Stored:
@@ -38,25 +41,55 @@ def plain_rows(table: Table[Row], rows: Sequence[Row]) -> Stored:
     return Stored(table.columns, [(*row[:-1], as_json(row[-1])) for row in values] if table.is_tagged else values)
 
 
+def with_checksums(table: Table[Row], rows: Sequence[Row], stored: Stored) -> Stored:
+    if not (checksum := row_checksum(table, packs=True)):
+        return stored
+    values = [(*values, checksum.of(row)) for row, values in zip(rows, stored.rows, strict=True)]
+    return Stored((*stored.columns, CHECKSUM), values)
+
+
+class Reading(NamedTuple):
+    """Says what to ask SQLite for, and how to check the rows that it gives."""
+
+    # The wanted columns; then the others that the checksum covers, and the checksum; then the packed one.
+    stored: tuple[str, ...]
+    check: Callable[[list[Values]], None] | None
+
+
+@cache
+def reading(table: Table[Any], columns: tuple[str, ...]) -> Reading:
+    packed = () if set(columns).isdisjoint(table.packed) else (PACKED,)
+    if not ((checksum := row_checksum(table, packs=True)) and checksum.applies_to(columns)):
+        return Reading((*columns, *packed), None)
+    stored = (*columns, *(column for column in checksum.columns if column not in columns), CHECKSUM)
+    covered, place = itemgetter(*map(stored.index, checksum.columns)), len(stored) - 1
+
+    def check(found: list[Values]) -> None:
+        for row in found:
+            if not checksum.holds(covered(row), row[place]):
+                raise damaged_row(table, row[stored.index(table.key)])
+
+    return Reading((*stored, *packed), check)
+
+
 def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], compressor: Compressor) -> list[Values]:
-    """`found` has these columns, and then the packed one."""
-    decode, empty, in_order = _unpacking(table, columns)
+    """Each row of `found` starts with these columns, and ends with the packed one."""
+    decode, in_order = _unpacking(table, columns)
     rows = []
     for row in found:
-        if row[-1] is None:
-            rows.append(tuple(_plain_value(table, column, row[at]) for at, column in enumerate(columns)))
-            continue
         try:
-            values = decode(compressor.decompress(row[-1]))
+            if row[-1] is None:
+                rows.append(tuple(_plain_value(table, column, row[at]) for at, column in enumerate(columns)))
+            else:
+                rows.append(in_order(row + decode(compressor.decompress(row[-1]))))
         except DAMAGE:
-            if not table.checked:
-                raise damaged_file(f"a row of {table.name}") from None
-            values = empty
-        rows.append(in_order(row + values))
+            raise damaged_row(table, row[columns.index(table.key)] if table.key in columns else None) from None
     return rows
 
 
 def _plain_value(table: Table[Any], column: str, value: Any) -> Any:
+    if value is None and column in table.packed and column not in table.defaults:
+        raise DamagedError
     if column == "tags":
         return _decode_tags(value)
     # Store format 4 compressed events and cache entries in their own columns.
@@ -65,7 +98,6 @@ def _plain_value(table: Table[Any], column: str, value: Any) -> Any:
 
 class _Unpacking(NamedTuple):
     decode: Callable[[bytes], Values]
-    empty: Values
     # Picks the wanted columns out of a stored row followed by its packed values.
     in_order: Callable[[Values], Values]
 
@@ -81,16 +113,11 @@ def _unpacking(table: Table[Any], columns: tuple[str, ...]) -> _Unpacking:
         "Packed", list(zip(table.packed, types, defaults, strict=True)), array_like=True, gc=False
     )
     decode = msgspec.msgpack.Decoder(shape).decode
-    first_packed = len(columns) + 1
     places = [
-        first_packed + table.packed.index(column) if column in table.packed else place
+        table.packed.index(column) - len(table.packed) if column in table.packed else place
         for place, column in enumerate(columns)
     ]
     return _Unpacking(
         lambda packed: astuple(decode(packed)),
-        tuple(
-            table.defaults[column] if column in table.defaults else (get_origin(hints[column]) or hints[column])()
-            for column in table.packed
-        ),
         itemgetter(*places) if len(places) > 1 else lambda row: (row[places[0]],),
     )

@@ -6,6 +6,7 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from concelier_pipeline.store.checksums import CHECKSUM, row_checksum
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Table
 
 # Larger pages hold rows a little more tightly, but in a large store each new id rewrites a whole page of each index.
@@ -39,18 +40,23 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def _quoted(columns: Sequence[str]) -> str:
+def quoted(columns: Sequence[str]) -> str:
     return ", ".join(f'"{column}"' for column in columns)
 
 
 def _types(table: Table[Any]) -> dict[str, str]:
     """By each column that is stored, the key first."""
     hints = get_type_hints(table.row) | ({PACKED: bytes} if table.packed else {})
+    hints |= {CHECKSUM: int} if row_checksum(table, packs=True) else {}
     return {column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in hints.items()}
 
 
+def stored_columns(table: Table[Any]) -> list[str]:
+    return list(_types(table))
+
+
 def _default(table: Table[Any], column: str) -> str:
-    default = None if column == PACKED else table.defaults[column]
+    default = None if column in (PACKED, CHECKSUM) else table.defaults[column]
     return "NULL" if default is None else repr(default)
 
 
@@ -71,31 +77,36 @@ def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str
         if column not in present:
             yield f'ALTER TABLE {name} ADD "{column}" {types[column]} DEFAULT {_default(table, column)}'
     for index in table.indexes:
-        yield f"CREATE INDEX IF NOT EXISTS {name}_by_{index[0]} ON {name} ({_quoted(index)})"
+        yield f"CREATE INDEX IF NOT EXISTS {name}_by_{index[0]} ON {name} ({quoted(index)})"
     if table.is_tagged:
         yield f"CREATE TABLE IF NOT EXISTS {name}_tags (tag TEXT, row INTEGER, PRIMARY KEY (tag, row)) WITHOUT ROWID"
-    if "words" in table.columns:
+    if table.has_words:
         # The words are already split and folded, and are neither ranked nor searched as phrases.
         options = "content='', tokenize=ascii, detail=none, columnsize=0"
         yield f"CREATE VIRTUAL TABLE IF NOT EXISTS {name}_words USING fts5(words, {options})"
+
+
+def dropping_indexes(table: Table[Any]) -> Iterator[str]:
+    yield from (f"DROP INDEX {table.name}_by_{index[0]}" for index in table.indexes)
+    yield from (f"DROP TABLE IF EXISTS {table.name}_{kind}" for kind in ("tags", "words"))
 
 
 def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
     """Views that let one connection read a table as if it were migrated. The file is not changed."""
     name, lacking = table.name, [column for column in _types(table) if column not in present]
     if not present:
-        yield f"CREATE TEMP VIEW {name} (row, {_quoted(lacking)}) AS SELECT 0{', NULL' * len(lacking)} WHERE 0"
+        yield f"CREATE TEMP VIEW {name} (rowid, row, {quoted(lacking)}) AS SELECT 0, 0{', NULL' * len(lacking)} WHERE 0"
         yield f"CREATE TEMP VIEW {name}_tags (tag, row) AS SELECT '', 0 WHERE 0"
     elif lacking:
         defaults = ", ".join(f'{_default(table, column)} AS "{column}"' for column in lacking)
-        yield f"CREATE TEMP VIEW {name} AS SELECT *, {defaults} FROM main.{name}"
+        yield f"CREATE TEMP VIEW {name} AS SELECT rowid AS rowid, *, {defaults} FROM main.{name}"
 
 
 @cache
 def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str:
     """With `main`, it goes past the table's stand-in, if there is one."""
     marks, on_conflict = ", ".join("?" * len(columns)), "REPLACE" if replace else "IGNORE"
-    return f"INSERT OR {on_conflict} INTO main.{table.name} ({_quoted(columns)}) VALUES ({marks})"
+    return f"INSERT OR {on_conflict} INTO main.{table.name} ({quoted(columns)}) VALUES ({marks})"
 
 
 def tagging(table: Table[Any]) -> str:
@@ -185,4 +196,4 @@ def query(
 
 @cache
 def _selection(table: Table[Any], columns: tuple[str, ...]) -> str:
-    return f"SELECT {_quoted(columns)} FROM {table.name}"
+    return f"SELECT {quoted(columns)} FROM {table.name}"

@@ -1,7 +1,7 @@
 """The embedded store: one SQLite file a tenant."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from itertools import starmap
@@ -12,10 +12,14 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import BusyError, NotFoundError, StoreError
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import is_slug
+from concelier_pipeline.model.text import printable
+from concelier_pipeline.store.checksums import FIRST_CHECKED_FORMAT, check_by_hash
+from concelier_pipeline.store.packing import DamagedError
 from concelier_pipeline.store.protocol import (
     FORMAT_VERSION,
     Compare,
     Condition,
+    Inspected,
     NewerFormatError,
     OneOf,
     Row,
@@ -23,7 +27,8 @@ from concelier_pipeline.store.protocol import (
     Table,
 )
 from concelier_pipeline.store.sqlite import compression, sql
-from concelier_pipeline.store.sqlite.rows import packed_rows, plain_rows, unpacked
+from concelier_pipeline.store.sqlite.inspection import Inspector
+from concelier_pipeline.store.sqlite.rows import packed_rows, plain_rows, reading, unpacked, with_checksums
 from concelier_pipeline.store.tables import LINKSETS, TABLES
 
 if TYPE_CHECKING:
@@ -35,12 +40,26 @@ _FIRST_PACKED_FORMAT = 5
 _UNINDEXED_AT_ONCE = 100
 
 
+class DamagedFileError(DamagedError):
+    """SQLite's own structures are damaged, and not only a value in them."""
+
+    @property
+    def lines(self) -> list[str]:
+        advice = "If `concelier replay` cannot mend it, move it aside, then restore a dump or read the sources again."
+        return [f"{printable(self.args[0])}. {advice}"]
+
+
 def _folder(home: Path) -> Path:
     return home / "tenants"
 
 
 def tenants_in(home: Path) -> list[str]:
     return sorted(file.stem for file in _folder(home).glob("*.sqlite") if is_slug(file.stem))
+
+
+def delete_files(home: Path, tenant: str) -> None:
+    for ending in ("-wal", "-shm", ""):
+        (_folder(home) / f"{tenant}.sqlite{ending}").unlink(missing_ok=True)
 
 
 class SqliteStore:
@@ -58,6 +77,7 @@ class SqliteStore:
         except sqlite3.Error as error:
             raise self._explained(error) from error
         self._compressor = compression.Compressor(self._run)
+        self._inspector = Inspector(self._db, self._run, self._compressor)
         self._db.create_function(sql.HAS_WORDS, 3, self._has_words)
         try:
             version = self._format_version()
@@ -109,9 +129,9 @@ class SqliteStore:
         if code.startswith("SQLITE_BUSY"):
             return BusyError(f"{self.path} is being written by another process")
         if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return StoreError(
-                f"{self.path} is damaged ({error}). Move it aside, then restore a dump or read the sources again."
-            )
+            return DamagedFileError(f"{self.path} is damaged ({error})")
+        if str(error).startswith("Could not decode to UTF-8"):
+            return DamagedError("a stored text")
         if str(error).startswith(("no such module", "no such table: json_each")):
             return StoreError(
                 f"this Python's SQLite ({sqlite3.sqlite_version}) lacks FTS5 or JSON, which the store needs: {error}. "
@@ -140,7 +160,9 @@ class SqliteStore:
     def _insert(self, table: Table[Row], rows: Sequence[Row], replace: bool) -> None:
         # Until a run has migrated the tenant, the release that wrote it must be able to read what is added.
         packs = table.packed and self.format_version >= _FIRST_PACKED_FORMAT
-        columns, values = packed_rows(table, rows, self._compressor) if packs else plain_rows(table, rows)
+        checks = self.format_version >= FIRST_CHECKED_FORMAT
+        stored = packed_rows(table, rows, self._compressor, short=checks) if packs else plain_rows(table, rows)
+        columns, values = with_checksums(table, rows, stored) if checks else stored
         self._run_many(sql.insertion(table, columns, replace), values)
 
     def _write(self, table: Table[Row], given: Iterable[Row], replace: bool) -> None:
@@ -157,7 +179,7 @@ class SqliteStore:
         self._insert(table, list(by_key.values()) if replace else rows, replace=False)
         added = self.select(table, ("row", table.key), Compare("row", ">", last_row), order=["row"])
         self._run(sql.tagging(table), [sql.as_json({number: by_key[key].tags for number, key in added})])
-        if "words" in table.columns:
+        if table.has_words:
             worded = ((number, words) for number, key in added if (words := by_key[key].words))
             self._run_many(sql.indexing_words(table), worded)
 
@@ -165,7 +187,11 @@ class SqliteStore:
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
         found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
-        return list(starmap(table.row, found))
+        rows = list(starmap(table.row, found))
+        if table is LINKSETS or self.format_version < FIRST_CHECKED_FORMAT:
+            for row in rows:
+                check_by_hash(table, row)
+        return rows
 
     def select(
         self,
@@ -176,10 +202,13 @@ class SqliteStore:
         limit: int | None = None,
         skip: int = 0,
     ) -> list[tuple[Any, ...]]:
-        if set(columns).isdisjoint(table.packed):
-            return self._run(*sql.query(table, columns, where, order, limit, skip))
-        found = self._run(*sql.query(table, (*columns, sql.PACKED), where, order, limit, skip))
-        return unpacked(table, tuple(columns), found, self._compressor)
+        stored, check = reading(table, tuple(columns))
+        found = self._run(*sql.query(table, stored, where, order, limit, skip))
+        if check:
+            check(found)
+        if stored[-1] == sql.PACKED:
+            return unpacked(table, tuple(columns), found, self._compressor)
+        return [row[: len(columns)] for row in found] if check else found
 
     def count(self, table: Table[Any], *where: Condition) -> int:
         return int(self._run(*sql.counting(table, where))[0][0])
@@ -202,11 +231,21 @@ class SqliteStore:
             self._run(f"DELETE FROM main.{table.name}{clause}", parameters)
 
     def _unindex(self, table: Table[Any], rows: OneOf) -> None:
-        has_words = "words" in table.columns
+        has_words = table.has_words
         found = self.select(table, ("row", "tags", "words") if has_words else ("row", "tags"), rows, order=["row"])
         self._run(sql.untagging(table), [sql.as_json({number: tags for number, tags, *_ in found})])
         if has_words:
             self._run_many(sql.forgetting_words(table), ((number, words) for number, _, words in found if words))
+
+    def inspect(self, table: Table[Any]) -> Iterator[list[Inspected]]:
+        return self._inspector.pages(table)
+
+    def has_sound_indexes(self, table: Table[Any]) -> bool:
+        return self._inspector.has_sound_indexes(table)
+
+    def rebuild(self, table: Table[Any], without: Collection[Any]) -> None:
+        with self.transaction():
+            self._inspector.rebuild(table, without)
 
     @contextmanager
     def _within(self, begin: str) -> Iterator[None]:
@@ -254,8 +293,7 @@ class SqliteStore:
 
     def drop(self) -> None:
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")
-        for ending in ("-wal", "-shm", ""):
-            self.path.with_name(self.path.name + ending).unlink(missing_ok=True)
+        delete_files(self.address.home, self.tenant)
 
     def close(self) -> None:
         self._db.close()

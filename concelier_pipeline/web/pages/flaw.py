@@ -18,9 +18,9 @@ from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.flaw import Flaw, flaw_of
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
-from concelier_pipeline.store.packing import decompress
+from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.store.protocol import Store, get_one
-from concelier_pipeline.store.tables import OBSERVATIONS, UPSTREAM
+from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline.web.access import TenantReader
 from concelier_pipeline.web.pages.cvss_grid import cvss_grids
 from concelier_pipeline.web.pages.rendering import HEADERS, page
@@ -111,12 +111,12 @@ def _links(found: Flaw) -> list[tuple[str, str, str]]:
 @router.get("/t/{tenant}/records/{observation_id}")
 async def record(request: Request, reader: VisitedTenant, observation_id: str, raw: bool = False) -> Response:
     def read(store: Store) -> Response:
-        row, upstream = get_one(store, OBSERVATIONS, observation_id), get_one(store, UPSTREAM, observation_id)
-        if not (row and upstream):
+        if not (row := get_one(store, OBSERVATIONS, observation_id)):
             raise NotFoundError(f"no record has the id {observation_id[:100]!r}")
+        upstream = upstream_records(store, [row.id])[row.id]
         if raw:
-            return Response(decompress(upstream.data), headers=HEADERS, media_type="application/json")
-        text = msgspec.json.format(decompress(upstream.data))
+            return Response(upstream, headers=HEADERS, media_type="application/json")
+        text = msgspec.json.format(upstream)
         shown = text[:_MOST_RECORD_BYTES].decode(errors="ignore")
         return page(request, "record", tenant=reader.name, row=row, text=shown, is_cut=len(text) > _MOST_RECORD_BYTES)
 

@@ -8,7 +8,12 @@ from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
 from concelier_pipeline.operations.watch import put_watch, remove_watch
 from concelier_pipeline.queries.watches.findings import listed_watches
-from concelier_pipeline.queries.watches.stored import match_watch, vex_documents, watch_row
+from concelier_pipeline.queries.watches.stored import (
+    DamagedWatchError,
+    match_watch,
+    stored_vex,
+    watch_row,
+)
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
@@ -33,11 +38,11 @@ def _watch(request: Request, reader: TenantReader, name: str, store: Store) -> R
         "tenant": reader.name,
         "reader": reader,
         "watch": watch_row(store, name),
-        "vex": vex_documents(store, name),
+        "vex": stored_vex(store, name),
     }
     try:
         report, fault = match_watch(store, reader.worker.settings, name, MAX_ANSWER_BYTES), None
-    except (NotFoundError, TooLargeError) as error:
+    except (NotFoundError, TooLargeError, DamagedWatchError) as error:
         report, fault = None, str(error)
     return page(request, "watch", 200, report=report, fault=fault, **values)
 

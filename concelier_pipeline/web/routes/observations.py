@@ -6,11 +6,11 @@ from msgspec import Raw
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.readiness import require_restored
+from concelier_pipeline.snapshot.stored_records import checked_rows, upstream_records
 from concelier_pipeline.store.documents import observation_json
-from concelier_pipeline.store.packing import decompress
-from concelier_pipeline.store.protocol import OneOf, Store, get, get_one
+from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, UPSTREAM, ObservationRow
+from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, ObservationRow
 from concelier_pipeline.web.access import CurrentTenant
 from concelier_pipeline.web.openapi import TENANT_ERRORS, returns
 from concelier_pipeline.web.responses import bytes_response, json_response, pieces_response
@@ -26,8 +26,8 @@ async def get_observation(tenant: CurrentTenant, observation_id: ObservationId) 
     """One observation, current or not, with its upstream record."""
 
     def read(store: Store) -> Response:
-        row = _find_observation(store, observation_id)
-        record = decompress(get(store, UPSTREAM, [row.id])[row.id].data)
+        [row] = checked_rows(store, [_find_observation(store, observation_id)])
+        record = upstream_records(store, [row.id])[row.id]
         return pieces_response(observation_json(store.tenant, row, Present(store).policy, {"upstream": Raw(record)}))
 
     return await tenant.read(read)

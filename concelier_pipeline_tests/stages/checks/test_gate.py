@@ -136,6 +136,6 @@ def test_verify_finds_a_derived_observation_that_was_edited_and_a_replay_mends_i
         store.put(
             OBSERVATIONS, [replace(row, derived=compress(decompress(row.derived).replace(b"as sent", b"altered")))]
         )
-    assert list(pipeline.faults()) == ["observations"]
+    assert list(pipeline.faults()) == ["observations", "determinism"]
     assert pipeline.run(replay=True).observed.rederived == 1
     assert pipeline.faults() == {}

@@ -9,7 +9,7 @@ import pytest
 from bson import Decimal128, ObjectId
 from msgspec.structs import replace
 
-from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import linkset_id
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.store.packing import compress, decompress
@@ -83,7 +83,7 @@ def test_odd_values_come_back_byte_for_byte(pipeline, mongo_database, value, vis
     with pipeline.store() as store:
         [row] = store.find(LINKSETS)
         body = canonical_json(json.loads(decompress(row.body)) | {"normalized": {"ranges": value}})
-        row = replace(row, body=compress(body), created_at="9999-12-31T23:59:59.999999Z")
+        row = replace(row, body=compress(body), content_hash=sha256_hex(body), created_at="9999-12-31T23:59:59.999999Z")
         entry = cache_entry(warm_key("default", row), row, "0001-01-01T00:00:00.000001Z")
         for table, written in ((LINKSETS, row), (CACHE, entry)):
             store.put(table, [written])

@@ -1,0 +1,85 @@
+"""A row's checksum. It covers the columns that are not compressed, since each compressed value has its own."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any, get_args, get_type_hints
+
+from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.event import Event, has_its_own_id
+from concelier_pipeline.store.packing import DamagedError, decompress, lacks_checksum, pack
+from concelier_pipeline.store.protocol import Table
+from concelier_pipeline.store.tables import LinksetRow
+
+CHECKSUM = "checksum"
+# Rows have had checksums since this store format.
+FIRST_CHECKED_FORMAT = 6
+
+
+def _checksum(values: Sequence[Any]) -> int:
+    # A signed number takes four bytes in either database.
+    return zlib.crc32(pack(values)) - (1 << 31)
+
+
+class RowChecksum:
+    """Computes and checks the checksum over some of a table's columns."""
+
+    def __init__(self, table: Table[Any], columns: Iterable[str]) -> None:
+        self._table, self.columns = table, tuple(columns)
+        self._values = attrgetter(*self.columns)
+        hints = get_type_hints(table.row)
+        kinds = ((get_args(hints[column]) or [hints[column]])[0] for column in self.columns)
+        self._converted = [(place, kind) for place, kind in enumerate(kinds) if kind in (int, float, bytes)]
+        # Look-ups and pages read only these, and mostly from an index. `size` only tells how large a batch may be.
+        self._of_lookups = {table.key, "size", *(column for index in table.indexes for column in index)}
+
+    def applies_to(self, columns: Iterable[str]) -> bool:
+        """Tells whether a query for these columns must check each row."""
+        return any(column in self.columns and column not in self._of_lookups for column in columns)
+
+    def of(self, row: Any) -> int:
+        values = list(self._values(row))
+        # The database gives back 1 for True, and 7.0 for 7.
+        for place, kind in self._converted:
+            if type(value := values[place]) is not kind and value is not None:
+                values[place] = kind(value)
+        return _checksum(values)
+
+    def holds(self, values: Sequence[Any], stored: object) -> bool:
+        """A row of an earlier release has no checksum. One from before a column was added has none over that."""
+        if stored is None or _checksum(values) == stored:
+            return True
+        count, defaults = len(values), self._table.defaults
+        while self.columns[count - 1] in defaults and values[count - 1] == defaults[self.columns[count - 1]]:
+            count -= 1
+            if _checksum(values[:count]) == stored:
+                return True
+        return False
+
+
+@cache
+def row_checksum(table: Table[Any], packs: bool) -> RowChecksum | None:
+    """`packs` tells whether the store compresses `table.packed`. A table with only a key left has no checksum."""
+    left_out = {"tags", *table.compressed, *(table.packed if packs else ())}
+    columns = [column for column in table.columns if column not in left_out]
+    return RowChecksum(table, columns) if len(columns) > 1 else None
+
+
+def damaged_row(table: Table[Any], key: object = None) -> DamagedError:
+    return DamagedError(f"a row of {table.name}" if key is None else f"the row {key!r:.200} of {table.name}")
+
+
+def check_by_hash(table: Table[Any], row: object) -> None:
+    """Checks a row of an earlier release, which has no checksum, against the hash of its content if it has one."""
+    if isinstance(row, Event) and not has_its_own_id(row):
+        raise damaged_row(table, row.cursor)
+    if isinstance(row, LinksetRow) and lacks_checksum(row.body) and not is_intact(row):
+        raise damaged_row(table, row.key)
+
+
+def is_intact(row: LinksetRow) -> bool:
+    try:
+        return sha256_hex(decompress(row.body)) == row.content_hash
+    except DamagedError:
+        return False

@@ -1,0 +1,124 @@
+"""Release 0.2.0 writes a tenant with decisions, watches and VEX, and today's code opens it whole."""
+
+import json
+import random
+from contextlib import suppress
+
+import pytest
+
+from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.read_through import read_through
+from concelier_pipeline.queries.tables.observations import record_lines
+from concelier_pipeline.snapshot.catalog import catalog_of
+from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.packing import DamagedError, lacks_checksum
+from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, TABLES, UPSTREAM
+from concelier_pipeline_tests.support.command import concelier, concelier_json
+from concelier_pipeline_tests.support.damage import cells, flipped, in_the_file, overwrite
+from concelier_pipeline_tests.support.matching import verdicts
+from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write
+from concelier_pipeline_tests.support.released import SECOND_RELEASE, Release
+from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
+
+WIDGET = "pkg:npm/widget@5.0.0"
+RECORDS = [
+    *(osv(f"GHSA-{n}", cve(n), package="widget", span=("0", "9.0.0"), vector=CRITICAL) for n in range(1, 5)),
+    osv("GO-1", cve(1), package="widget", span=("0", "2.0.0"), vector=MEDIUM),
+]
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return Release(SECOND_RELEASE, tmp_path_factory.mktemp("release"))
+
+
+def judge(release, folder):
+    """Clears three of the four flaws: by a decision, by a VEX document and by `accept`."""
+    release.run("run", write(folder / "npm", *RECORDS), "--snapshot", "npm")
+    release.run("decide", cve(1), "--reason", "range-disagree", "--prefer", "go", "--why", "We read the fix.")
+    for action in ("--acknowledge", "--withdraw"):
+        release.run("decide", cve(1), "--reason", "severity-disagree", action, "--why", "Seen.")
+    vex = saved(folder / "ours.json", openvex(statement(cve(4), WIDGET)))
+    release.run("watch", "add", "shop", saved(folder / "bom.json", cyclonedx(WIDGET)), "--vex", vex)
+    release.run("watch", "vex", "shop", saved(vex, openvex(statement(cve(2), WIDGET))))
+    release.run("accept", cve(3), WIDGET, "--watch", "shop", "--why", "Never called.", "--expires", "2099-01-01")
+    release.run("run")
+
+
+def judgments(ask):
+    """Returns all that no upgrade may change. `ask` runs a command of either release, and gives its JSON."""
+    report, [watch] = ask("watch", "show", "shop"), ask("watch", "list")
+    columns = "watch, state, purl, linkset, suppressed_by, author, expires_at, since, finding_id"
+    return {
+        "open": [finding["advisoryId"] for finding in report["findings"]],
+        "suppressed": sorted(finding["advisoryId"] for finding in report["suppressed"]),
+        "watch": [watch[name] for name in ("name", "vex", "changedAt", "open", "suppressed")],
+        "decisions": ask("sql", "FROM decisions ORDER BY id"),
+        "findings": ask("sql", f"SELECT {columns} FROM findings ORDER BY linkset"),
+        "events": [ask("events", "tail", "--after", 0, "--type", event_type) for event_type in EVENT_TYPES],
+    }
+
+
+def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipeline, tmp_path, monkeypatch):
+    judge(release, tmp_path)
+    release.run("dump", tmp_path / "old.zip")
+    before = judgments(release.json)
+    assert (before["open"], before["suppressed"], len(before["decisions"])) == ([cve(4)], [cve(1), cve(2), cve(3)], 2)
+
+    assert concelier_json("run")["damage"] == {"mended": 0, "lost": 0}
+    assert (judgments(concelier_json), pipeline.faults()) == (before, {})
+    with pipeline.store() as store:
+        # MongoDB holds these as documents for other tools, and upstream records are checked by their hashes.
+        for table in set(TABLES) - {UPSTREAM, LINKSETS, OBSERVATIONS}:
+            assert all(found.has_checksum for page in store.inspect(table) for found in page), table.name
+        for table in set(TABLES) - {UPSTREAM}:
+            values = [getattr(row, column) for row in store.find(table) for column in table.compressed]
+            assert not any(map(lacks_checksum, values)), table.name
+
+    monkeypatch.delenv("CONCELIER_STORE_URL", raising=False)
+    monkeypatch.setenv("CONCELIER_HOME", str(tmp_path / "restored"))
+    concelier("restore", tmp_path / "old.zip")
+    concelier("run")
+    assert judgments(concelier_json) == before
+
+
+def answers(embedded):
+    """Yields a function for each question that a reader can ask of a tenant that is not migrated yet."""
+    with open_store(embedded.settings, "default") as store:
+        catalog = catalog_of(store)
+        yield lambda: [b"".join(pieces) for pieces in exports.observations(catalog)]
+        yield lambda: list(record_lines(catalog))
+        yield lambda: list(exports.linksets(catalog))
+        yield lambda: list(exports.events(catalog))
+        # No hash covers the time at which a cache entry was filled.
+        documents = (read_through(store, cve(number), None, None, {}).document for number in range(1, 5))
+        yield lambda: [json.loads(document) | {"createdAt": None} for document in documents]
+
+
+def test_values_that_it_stored_without_a_checksum_are_checked_by_their_hashes(release, embedded, home, tmp_path):
+    release.run("run", write(tmp_path / "npm", *RECORDS), "--snapshot", "npm")
+    chance, file = random.Random(0), home / "tenants/default.sqlite"
+    sound, expected = file.read_bytes(), [ask() for ask in answers(embedded)]
+    columns = {
+        "upstream_records": "data",
+        "advisory_observations": "derived",
+        "advisory_linksets": "body",
+        "advisory_linkset_cache": "packed",
+        "observation_events": "packed",
+    }
+    values = [cell for table, column in columns.items() for cell in cells(embedded, table) if cell.column == column]
+    for cell in chance.choices(values, k=300):
+        overwrite(embedded, cell, flipped(cell.value, chance))
+        for ask, answer in zip(answers(embedded), expected, strict=True):
+            with suppress(DamagedError):
+                assert ask() == answer, cell
+        overwrite(embedded, cell, cell.value)
+
+    file.write_bytes(sound)
+    for cell in values:
+        if cell.table != "upstream_records":
+            overwrite(embedded, cell, flipped(cell.value, chance))
+    in_the_file(embedded, "UPDATE advisory_linksets SET packed = substr(packed, 1, 20) WHERE rowid = 1")
+    embedded.run()
+    assert (embedded.faults(), len(verdicts(embedded, WIDGET))) == ({}, 4)
