@@ -1,18 +1,11 @@
 """Release 0.2.0 writes a tenant with decisions, watches and VEX, and today's code opens it whole."""
 
-import json
 import random
-from contextlib import suppress
 
 import pytest
 
 from concelier_pipeline.model.event import EVENT_TYPES
-from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.read_through import read_through
-from concelier_pipeline.queries.tables.observations import record_lines
-from concelier_pipeline.snapshot.catalog import catalog_of
-from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.packing import DamagedError, lacks_checksum
+from concelier_pipeline.store.packing import lacks_checksum
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, TABLES, UPSTREAM
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.damage import cells, flipped, in_the_file, overwrite
@@ -83,42 +76,18 @@ def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipel
     assert judgments(concelier_json) == before
 
 
-def answers(embedded):
-    """Yields a function for each question that a reader can ask of a tenant that is not migrated yet."""
-    with open_store(embedded.settings, "default") as store:
-        catalog = catalog_of(store)
-        yield lambda: [b"".join(pieces) for pieces in exports.observations(catalog)]
-        yield lambda: list(record_lines(catalog))
-        yield lambda: list(exports.linksets(catalog))
-        yield lambda: list(exports.events(catalog))
-        # No hash covers the time at which a cache entry was filled.
-        documents = (read_through(store, cve(number), None, None, {}).document for number in range(1, 5))
-        yield lambda: [json.loads(document) | {"createdAt": None} for document in documents]
-
-
-def test_values_that_it_stored_without_a_checksum_are_checked_by_their_hashes(release, embedded, home, tmp_path):
+def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(release, embedded, tmp_path):
     release.run("run", write(tmp_path / "npm", *RECORDS), "--snapshot", "npm")
-    chance, file = random.Random(0), home / "tenants/default.sqlite"
-    sound, expected = file.read_bytes(), [ask() for ask in answers(embedded)]
+    chance = random.Random(0)
     columns = {
-        "upstream_records": "data",
         "advisory_observations": "derived",
         "advisory_linksets": "body",
         "advisory_linkset_cache": "packed",
         "observation_events": "packed",
     }
     values = [cell for table, column in columns.items() for cell in cells(embedded, table) if cell.column == column]
-    for cell in chance.choices(values, k=300):
-        overwrite(embedded, cell, flipped(cell.value, chance))
-        for ask, answer in zip(answers(embedded), expected, strict=True):
-            with suppress(DamagedError):
-                assert ask() == answer, cell
-        overwrite(embedded, cell, cell.value)
-
-    file.write_bytes(sound)
     for cell in values:
-        if cell.table != "upstream_records":
-            overwrite(embedded, cell, flipped(cell.value, chance))
+        overwrite(embedded, cell, flipped(cell.value, chance))
     in_the_file(embedded, "UPDATE advisory_linksets SET packed = substr(packed, 1, 20) WHERE rowid = 1")
     embedded.run()
     assert (embedded.faults(), len(verdicts(embedded, WIDGET))) == ({}, 4)

@@ -3,22 +3,24 @@
 import itertools
 import json
 import os
+from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
 
+from concelier_pipeline.defs.sensor_work import unpublished_work
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.read_through import read_through, store_fills
 from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.checks.totals import recount
-from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.opening import list_tenants, open_store
 from concelier_pipeline.store.packing import compress, decompress, pack
 from concelier_pipeline.store.protocol import FORMAT_VERSION
 from concelier_pipeline.store.state import editing_state
@@ -77,14 +79,15 @@ def test_a_tenant_of_the_first_release_opens_whole(release, any_store, tmp_path,
         facts, old_linkset_log = stored_facts(release.json), linkset_log(release.json)
 
         # Readers leave the store as it is, so the old release can go on writing to it.
-        assert stored_facts(concelier_json) == facts
-        concelier("dump", tmp_path / "unmigrated.zip")
-        assert release.json("status")["linksets"] == concelier_json("status")["linksets"]
+        for command in (["status"], ["show", cve(100)], ["dump", tmp_path / "refused.zip"]):
+            assert "`concelier run --tenant default` upgrades it" in concelier(*command, status=1).stderr
+        assert stored_facts(release.json) == facts
+        before = release.json("show", cve(100))
 
         broker.start()
         with serving() as server:
             client = server.client(token=token)
-            before = linkset(client, cve(100))
+            assert client.get(f"/v1/lnm/linksets/{cve(100)}").status_code == 503
             assert "Migrating tenant 'default' from store format 1" in concelier("run").stderr
             assert linkset(client, cve(100))["observations"] == before["observations"]
         sent = [event["event_id"] for event in broker.events()]
@@ -97,10 +100,11 @@ def test_a_tenant_of_the_first_release_opens_whole(release, any_store, tmp_path,
     assert concelier_json("status")["delivery"]["unsent"] == 0
     assert concelier_json("show", cve(111), "--as-of", first["runId"])["advisoryId"] == cve(111)
     digest = concelier_json("verify")["digest"]
+    concelier("dump", tmp_path / "migrated.zip")
     assert "newer release" in release.run("status", status=1).stderr
 
     monkeypatch.delenv("CONCELIER_BUS_URL")
-    for dump in ("old.zip", "unmigrated.zip"):
+    for dump in ("old.zip", "migrated.zip"):
         monkeypatch.setenv("CONCELIER_HOME", str(tmp_path / f"from-{dump}"))
         if any_store == "mongo":
             request.getfixturevalue("mongod").empty()
@@ -111,20 +115,18 @@ def test_a_tenant_of_the_first_release_opens_whole(release, any_store, tmp_path,
             assert all(one.origin for one in store.find(CARRIERS) if one.feed == "files")
 
 
-def test_a_reader_fills_the_cache_of_a_tenant_that_is_not_migrated_yet(release, tmp_path):
+def test_a_tenant_that_is_not_upgraded_is_listed_taken_up_by_the_sensor_and_can_be_deleted(release, tmp_path):
     release.run("run", write(tmp_path / "in", TWELVE[0]))
-    with open_store(load_settings(), "default") as store:
-        fill = read_through(store, "GHSA-0", "ghsa", None, {}).fill
-        assert store_fills(store, [fill]) == {"stored": 1}
-        assert read_through(store, "GHSA-0", "ghsa", None, {}).fill is None
-    assert [entry["advisoryId"] for entry in release.json("export", "cache")] == [cve(100), "GHSA-0"]
+    assert "upgrades it" in listed_tenant(load_settings(), "default").error
+    assert "earlier release" in unpublished_work(load_settings(), "default").why
+    delete_tenant(load_settings(), "default")
+    assert list_tenants(load_settings()) == []
 
 
 def test_a_migration_that_dies_at_any_point_is_finished_by_the_next_run(release, pipeline, tmp_path):
     folder = write(tmp_path / "in", *TWELVE)
     release.run("run", folder)
-    with open_store(pipeline.settings, "default") as store:
-        before = store.select(OBSERVATIONS, ("id", "ingested_at"), order=["id"])
+    before = sorted((one["_id"], one["ingestedAt"]) for one in release.json("export", "observations"))
     # Each death leaves the store to the next try, which gets one transaction further.
     for number in itertools.count():
         try:
@@ -132,8 +134,9 @@ def test_a_migration_that_dies_at_any_point_is_finished_by_the_next_run(release,
                 pipeline.run()
             break
         except Killed:
-            with open_store(pipeline.settings, "default") as store:
-                assert len(list(exports.observations(catalog_of(store)))) == 12
+            # Readers get all of the tenant, or are told that a run is needed.
+            with suppress(NotReadyError), open_store(pipeline.settings, "default") as store:
+                assert len(list(exports.linksets(catalog_of(store)))) == 12
     assert number > 3
     with pipeline.store() as store:
         assert store.format_version == FORMAT_VERSION

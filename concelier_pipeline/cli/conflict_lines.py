@@ -11,8 +11,8 @@ from concelier_pipeline.queries.sides import disputed_pairings, sides_of
 BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
 
 
-def conflict_heading(conflict: Conflict, consequence: Consequence | None) -> Text:
-    return text(conflict.reason, "bold yellow") + text(f"  {consequence.in_words}" if consequence else "", "dim")
+def conflict_heading(conflict: Conflict, consequence: Consequence) -> Text:
+    return text(conflict.reason, "bold yellow") + text(f"  {consequence.in_words}", "dim")
 
 
 def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) -> Table:

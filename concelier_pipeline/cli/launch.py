@@ -8,7 +8,7 @@ from concelier_pipeline.cli.progress import progress_bar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.workers import worker_scope
+from concelier_pipeline.stages.worker_pool import worker_scope
 from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:

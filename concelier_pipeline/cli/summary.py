@@ -63,7 +63,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     """Exits with status 3 if some input was rejected or held, or a feed failed."""
     fetched = msgspec.convert(finished.reports.get("feeds", {}), Fetched).feeds
     observed = msgspec.convert(finished.reports["observations"], Observed)
-    with open_store(settings, tenant) as store:
+    with open_store(settings, tenant, for_upkeep=True) as store:
         summary = _summary(finished, observed, load_state(store))
         # A snapshot stays held while its feed has nothing new.
         held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}

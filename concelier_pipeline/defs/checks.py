@@ -13,6 +13,7 @@ from concelier_pipeline.defs.tenant_checks import ERROR, WARN, CheckResult, tena
 from concelier_pipeline.queries.problems import count_open_rejections, open_problems
 from concelier_pipeline.stages.checks import gate
 from concelier_pipeline.stages.checks.scope import Scope
+from concelier_pipeline.stages.link.build import finish_build
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Checked, Linked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import load_state
@@ -50,7 +51,12 @@ def report_failed_gate(
 
 def _gate(check: gate.Check, asset: dg.AssetKey, run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     earlier = _result_in_this_run(check, asset, run, context.instance) if check in gate.OF_LINKSETS else None
-    return _described(check, earlier or gate.run_check(run, check), run.store.tenant)
+    if earlier:
+        return _described(check, earlier, run.store.tenant)
+    with run.lease():
+        if check in gate.OF_LINKSETS:
+            finish_build(run)
+        return _described(check, gate.run_check(run, check), run.store.tenant)
 
 
 def _result_in_this_run(

@@ -80,7 +80,7 @@ def _disagreement(linkset: Linkset, links: PageLinks) -> str:
     has_scores = conflict.reason == "severity-disagree" and not is_by_word and any(one.cvss for one in linkset.claims)
     sides = islice(sides_of(linkset, "cvss-disagree" if has_scores else conflict.reason), _MOST_SIDES)
     values = ((side.values[0].split()[0] if has_scores else side.values[0], side.who) for side in sides)
-    notes = ["known exploited"] * linkset.known_exploited + ([consequence.in_words] if consequence else [])
+    notes = ["known exploited"] * linkset.known_exploited + [consequence.in_words]
     said = "; ".join(f"**{literal(value[:100])}** {literal(who[:200])}" for value, who in values)
     return f"{links.flaw(linkset.advisory_id)} {', '.join(notes)}: {said}"
 

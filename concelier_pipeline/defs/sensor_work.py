@@ -11,7 +11,7 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.stages.observe.inbox_folder import ready_drops
 from concelier_pipeline.store.epss import load_epss_state
-from concelier_pipeline.store.opening import open_store
+from concelier_pipeline.store.opening import NotUpgradedError, open_store
 from concelier_pipeline.store.state import load_state
 
 
@@ -22,6 +22,13 @@ class Work(NamedTuple):
 
 
 def unpublished_work(settings: Settings, tenant: str) -> Work | None:
+    try:
+        return _work_in_store(settings, tenant)
+    except NotUpgradedError:
+        return Work("an earlier release wrote the tenant", (READER_VERSION, RULES_VERSION))
+
+
+def _work_in_store(settings: Settings, tenant: str) -> Work | None:
     with open_store(settings, tenant) as store:
         state, epss, policy = load_state(store), load_epss_state(store), settings.policy(tenant)
         if state.restoring:

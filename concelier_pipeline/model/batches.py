@@ -5,8 +5,6 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 _SPAN = 2000
-# Ordinary batches stay well below this. It parts those with the linksets of a very large erratum.
-_MOST_BYTES = 8 << 20
 
 
 def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
@@ -21,7 +19,7 @@ def cursor_spans(after: int, through: int) -> list[range]:
     return [range(start, min(start + _SPAN, through + 1)) for start in range(after + 1, through + 1, _SPAN)]
 
 
-def by_size(sized: Iterable[tuple[Item, int]], most: int = _MOST_BYTES) -> Iterator[list[Item]]:
+def by_size(sized: Iterable[tuple[Item, int]], most: int) -> Iterator[list[Item]]:
     """Batches that end once they hold so many bytes."""
     batch: list[Item] = []
     total = 0

@@ -241,10 +241,10 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
     consequences: Annotated[tuple[Consequence, ...], shown("What each conflict would change, the gravest first.")] = ()
 
     @property
-    def ranked_conflicts(self) -> list[tuple[Conflict, Consequence | None]]:
-        """The gravest first. A linkset that an earlier release built has no consequences."""
+    def ranked_conflicts(self) -> list[tuple[Conflict, Consequence]]:
+        """Returns each conflict with its consequence, the gravest first."""
         by_reason = {conflict.reason: conflict for conflict in self.conflicts}
-        return [(by_reason[one.reason], one) for one in self.consequences] or [(one, None) for one in self.conflicts]
+        return [(by_reason[consequence.reason], consequence) for consequence in self.consequences]
 
     @property
     def cve_tags(self) -> tuple[str, ...]:

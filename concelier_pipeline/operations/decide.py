@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.linking.decisions import fingerprint
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.decision import Decision, Withdrawal
@@ -20,8 +19,7 @@ from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import search
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.snapshot.decisions import decisions_of, disputes_of
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Store
-from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow, LinksetRow
 
 MOST_AT_ONCE = 5000
@@ -104,10 +102,6 @@ class _Log:
 @contextmanager
 def _adding_to_log(store: Store, dry_run: bool = False) -> Iterator[_Log]:
     with store.transaction():
-        if store.format_version < FORMAT_VERSION or load_state(store).linked_rules not in (0, RULES_VERSION):
-            raise NotReadyError(
-                f"an earlier release built this tenant. Run `concelier run --tenant {store.tenant}` first."
-            )
         log = _Log(store)
         yield log
         store.add(DECISIONS, [] if dry_run else log.rows)

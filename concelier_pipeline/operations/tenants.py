@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 from concelier_pipeline.bus.spool import spool_root
@@ -9,8 +10,8 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.store.protocol import get_one, write_lease
+from concelier_pipeline.store.opening import NotUpgradedError, list_tenants, open_store
+from concelier_pipeline.store.protocol import Store, get_one, write_lease
 from concelier_pipeline.store.sqlite.store import DamagedFileError, delete_files
 from concelier_pipeline.store.state import STATE_KEY, TenantState, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, PUBLICATIONS, DocumentRow
@@ -31,7 +32,7 @@ def listed_tenant(settings: Settings, name: str) -> ListedTenant:
         with open_store(settings, name) as store, store.snapshot():
             state = load_state(store)
             last = get_one(store, PUBLICATIONS, state.publications)
-    except StoreError as error:
+    except (StoreError, NotUpgradedError) as error:
         return ListedTenant(name, error=str(error))
     records = sum(source.records for source in state.sources.values())
     return ListedTenant(name, records, state.tally.get("linksets", 0), last.at if last else None)
@@ -44,7 +45,7 @@ def listed_tenants(settings: Settings) -> list[ListedTenant]:
 def delete_tenant(settings: Settings, name: str) -> None:
     """Deletes the tenant's files in the home, and then its store. Its inbox holds people's own files, and stays."""
     try:
-        with open_store(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
+        with _opened_for_deletion(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
             # A run that waits for the lease still has the store open, and must not write into what is gone.
             store.put(DOCUMENTS, [DocumentRow(STATE_KEY, canonical_json(TenantState(restoring=True)))])
             _delete_files_in_home(settings.home, name)
@@ -52,6 +53,13 @@ def delete_tenant(settings: Settings, name: str) -> None:
     except DamagedFileError:
         _delete_files_in_home(settings.home, name)
         delete_files(settings.home, name)
+
+
+def _opened_for_deletion(settings: Settings, name: str) -> closing[Store]:
+    try:
+        return open_store(settings, name, for_upkeep=True)
+    except NotUpgradedError:
+        return open_store(settings, name, create=True)
 
 
 def _delete_files_in_home(home: Path, name: str) -> None:

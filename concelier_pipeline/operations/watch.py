@@ -8,14 +8,14 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.formats.vex import read_vex, vex_bytes
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.errors import NotFoundError, NotReadyError, TooLargeError, UsageError
+from concelier_pipeline.model.errors import NotFoundError, TooLargeError, UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, stored_vex, watch_row
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Store, get_one
+from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, VEX_LOG, WATCHES, DocumentRow, VexRow, WatchRow
 
@@ -62,7 +62,7 @@ def put_watch(
         if data is not None:
             read_vex(data, document)
     with store.transaction():
-        _require_writable(store)
+        require_restored(store, load_state(store))
         old = watch_row(store, name) if sbom is None else get_one(store, WATCHES, name)
         old = old if old and not old.removed else WatchRow(name, 0, "", "", 0, compress(b""))
         new = replace(old, product=old.product if product is None else product)
@@ -77,16 +77,10 @@ def put_watch(
 def remove_watch(store: Store, name: str, author: str) -> None:
     """The next run closes its findings."""
     with store.transaction():
-        _require_writable(store)
+        require_restored(store, load_state(store))
         row = watch_row(store, name)
         _log_vex(store, name, dict.fromkeys(stored_vex(store, name)), author)
         _save(store, replace(row, removed=1, sbom=compress(b"")))
-
-
-def _require_writable(store: Store) -> None:
-    require_restored(store, load_state(store))
-    if store.format_version < FORMAT_VERSION:
-        raise NotReadyError(f"an earlier release built this tenant. Run `concelier run --tenant {store.tenant}` first.")
 
 
 def _save(store: Store, row: WatchRow) -> None:

@@ -31,7 +31,6 @@ STATES = {
 }
 _PARTLY_READ = unknown("part of the source's statement could not be read")
 _NO_VERSIONS = unknown("the source names the package but no versions")
-_READ_BY_EARLIER_RELEASE = unknown("an earlier release read this record; `concelier run` reads it again")
 
 
 def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affected]]:
@@ -109,11 +108,8 @@ def _with_fixes_carried_on(scheme: str, line: Timeline, entries: Sequence[Affect
 
 def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
     """Returns the entry's spans, of which the first that holds a version decides. Listed versions come before them."""
-    if not entry.intervals:
-        if entry.ranges:
-            return [everywhere(_READ_BY_EARLIER_RELEASE)]
-        if not entry.versions and entry.default_status == "unknown":
-            return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
+    if not (entry.intervals or entry.versions) and entry.default_status == "unknown":
+        return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
     # Beside a range of versions, a range of commits only says the same in other terms.
     intervals = [interval for interval in entry.intervals if interval.order != "commit" or not has_version_range]
     spans = [span for interval in intervals if (span := span_of(scheme, interval, STATES[interval.status]))]

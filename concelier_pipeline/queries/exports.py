@@ -14,7 +14,6 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
-from concelier_pipeline.snapshot.stored_records import checked_rows
 from concelier_pipeline.snapshot.view import View, record_pages, revisions_of
 from concelier_pipeline.store.documents import linkset_document, observation_json
 from concelier_pipeline.store.packing import DamagedError
@@ -37,7 +36,7 @@ def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
         rows = get(store, OBSERVATIONS, ids)
         if len(rows) < len(ids):
             raise DamagedError("the table of observations")
-        yield checked_rows(store, (rows[observation_id] for observation_id in ids))
+        yield [rows[observation_id] for observation_id in ids]
 
 
 def observed_through(catalog: Catalog) -> int:
@@ -73,7 +72,7 @@ def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[S
 def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
     """Every copy that had arrived, current or not, by id."""
     arrived = [Compare("ingested_at", "<=", catalog.publication.at)] if isinstance(catalog, Past) else []
-    return (checked_rows(catalog.store, page) for page in pages(catalog.store, OBSERVATIONS, *arrived))
+    return pages(catalog.store, OBSERVATIONS, *arrived)
 
 
 def all_revisions(catalog: Catalog) -> Iterator[Iterator[bytes]]:

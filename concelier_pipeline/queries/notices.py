@@ -1,6 +1,5 @@
 """Why an answer may lack what the tenant has been given."""
 
-from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import TenantState
 
@@ -12,6 +11,4 @@ def notices_about(catalog: Catalog, state: TenantState, of_linksets: bool = True
     if of_linksets and catalog.is_latest and state.published_through < state.revisions:
         waiting = state.revisions - state.published_through
         notices.append(f"Changed records that this answer lacks: {waiting:,}. {run} publishes them.")
-    if state.reader_version != READER_VERSION:
-        notices.append(f"The records may still be as an earlier release read them. {run} reads them again.")
     return tuple(notices)

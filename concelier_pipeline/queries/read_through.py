@@ -16,7 +16,7 @@ from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
 from concelier_pipeline.snapshot.catalog import Present, resolve
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
-from concelier_pipeline.store.checksums import FIRST_CHECKED_FORMAT, is_intact
+from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import DamagedError, decompress
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import CACHE, LINKSETS, CacheRow, LinksetRow
@@ -73,9 +73,6 @@ def read_through(store: Store, asked: str, source: str | None, ttl_seconds: int 
     with suppress(DamagedError):
         for entry_source, created_at, document in store.select(CACHE, _ANSWER_COLUMNS, OneOf("name", (name,))):
             if entry_source == wanted and created_at >= oldest:
-                if store.format_version < FIRST_CHECKED_FORMAT:
-                    row = get(store, LINKSETS, [head.key])[head.key]
-                    document = rebuild_entry(store, row, asked, source, created_at).document
                 return Answer(head, wanted, document)
     if (fill := filling.get((name, wanted))) and fill.built_from == head and fill.entry.created_at >= oldest:
         return Answer(head, wanted, fill.entry.document)

@@ -6,10 +6,11 @@ from typing import Protocol
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.snapshot.linksets import key_batches, leads_to
+from concelier_pipeline.snapshot.batches import key_batches
+from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.snapshot.moments import Moment, moment_of
 from concelier_pipeline.snapshot.readiness import last_whole_publication, require_first_run_finished, require_restored
-from concelier_pipeline.store.protocol import OneOf, Store, get
+from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import LINKSETS, PUBLICATIONS, LinksetRow, PublicationRow
 
@@ -88,7 +89,7 @@ class Present:
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         self.require_linksets()
-        batches = key_batches(self.store, LINKSETS)
+        batches = key_batches(self.store, key_pages(self.store, LINKSETS))
         return (self.store.find(LINKSETS, OneOf("key", keys), order=["key"]) for keys in batches)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING
 
 from concelier_pipeline.linking.clues import COMMIT
 from concelier_pipeline.linking.duplicates import Side, duplicates
@@ -11,9 +10,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.snapshot.linksets import load_observations
-
-if TYPE_CHECKING:
-    from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.snapshot.view import View
 
 # A clue that more records than this have is no clue, and following it would cost their square.
 _MOST_RECORDS_OF_CLUE = 50
@@ -27,7 +24,7 @@ def _home(node: Node, linkset_ids: tuple[str, ...]) -> str:
     return linkset_ids[0] if len(linkset_ids) == 1 else node.advisory_id
 
 
-def _flaws(view: "View", keys: Collection[str]) -> Flaws:
+def _flaws(view: View, keys: Collection[str]) -> Flaws:
     members, linkset_ids = view.graph.members(keys)
     flaws = {}
     for key, nodes in members.items():
@@ -44,12 +41,12 @@ def _answers_to(node: Node) -> list[str]:
     return [*node.cves, *node.ids, *(COMMIT + commit for commit in node.commits)]
 
 
-def _keys_by_node(view: "View", nodes: Collection[Node]) -> dict[str, str]:
+def _keys_by_node(view: View, nodes: Collection[Node]) -> dict[str, str]:
     linkset_ids = view.graph.linkset_ids(nodes)
     return {node.observation_id: fold(_home(node, linkset_ids[node.observation_id])) for node in nodes}
 
 
-def _suspects(view: "View", flaws: Flaws) -> Flaws:
+def _suspects(view: View, flaws: Flaws) -> Flaws:
     """Those of these linksets that have clues, and any other whose clues may lead to one of them."""
     answers = {clue for _, nodes in flaws.values() for node in nodes for clue in _answers_to(node)}
     pointing = [node for node in view.tagged(list(map(tags.target, answers))) if not answers.isdisjoint(node.clues)]
@@ -59,7 +56,7 @@ def _suspects(view: "View", flaws: Flaws) -> Flaws:
     return {key: flaw for key, flaw in (flaws | others).items() if not is_cve(key) and any(n.clues for n in flaw[1])}
 
 
-def _candidates(view: "View", suspects: Flaws, most: float) -> dict[str, set[str]]:
+def _candidates(view: View, suspects: Flaws, most: float) -> dict[str, set[str]]:
     """By suspect, the keys of the linksets that its clues lead to."""
     clues = {key: {clue for node in nodes for clue in node.clues} for key, (_, nodes) in suspects.items()}
     wanted = set().union(*clues.values())
@@ -77,7 +74,7 @@ def _candidates(view: "View", suspects: Flaws, most: float) -> dict[str, set[str
     }
 
 
-def duplicates_of(view: "View", keys: Collection[str]) -> dict[str, list[Relationship]]:
+def duplicates_of(view: View, keys: Collection[str]) -> dict[str, list[Relationship]]:
     """By key, the relationships in which each of these linksets is either end."""
     suspects = _suspects(view, _flaws(view, keys))
     candidates = {key: others for key, others in _candidates(view, suspects, _MOST_RECORDS_OF_CLUE).items() if others}
@@ -93,7 +90,7 @@ def duplicates_of(view: "View", keys: Collection[str]) -> dict[str, list[Relatio
     return found
 
 
-def near_duplicates(view: "View", keys: Collection[str]) -> Iterable[str]:
+def near_duplicates(view: View, keys: Collection[str]) -> Iterable[str]:
     """The linksets whose duplicates can change with these."""
     suspects = _suspects(view, _flaws(view, keys))
     return set(suspects).union(*_candidates(view, suspects, float("inf")).values())

@@ -1,18 +1,14 @@
 """Stored linksets: how an id leads to one, and what its members say."""
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
-from typing import Any
+from collections.abc import Collection, Iterator
 
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.batches import by_size
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.snapshot.stored_records import observation_of
-from concelier_pipeline.store.packing import unpack_linkset_row
-from concelier_pipeline.store.protocol import PAGE_SIZE, Condition, OneOf, Store, Table, column_pages, get
+from concelier_pipeline.store.packing import unpack_linkset_row, unpack_observation
+from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, STAGED, LinksetRow
 
 
@@ -34,7 +30,7 @@ def latest_rows(store: Store, keys: Collection[str]) -> dict[str, LinksetRow]:
 def each_observation(store: Store, ids: Collection[str]) -> Iterator[tuple[str, Observation]]:
     """With its id, unpacked one at a time: a batch of NVD's records would take tens of megabytes."""
     found = store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", ids))
-    return ((observation_id, observation_of(store, observation_id, derived)) for observation_id, derived in found)
+    return ((observation_id, unpack_observation(derived)) for observation_id, derived in found)
 
 
 def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observation]:
@@ -44,22 +40,3 @@ def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observati
 def scoped_members(linkset: Linkset, observations: dict[str, Observation]) -> list[ScopedMember]:
     members = ((m.observation_id, observations[m.observation_id], m.bundle) for m in linkset.members)
     return scope(fold(linkset.advisory_id), members)
-
-
-def sizes_of(store: Store, keys: Collection[str]) -> dict[str, int]:
-    """By key, the bytes of the latest linkset once it is unpacked."""
-    found = (store.select(table, ("key", "size"), OneOf("key", keys)) for table in (LINKSETS, STAGED))
-    return dict(chain.from_iterable(found))
-
-
-def key_batches(store: Store, table: Table[Any], *where: Condition, most: int = PAGE_SIZE) -> Iterator[list[str]]:
-    """The keys of published or staged linksets in order, and fewer at a time where these are very large."""
-    for page in column_pages(store, table, ("key", "size"), *where, size=most):
-        yield from by_size((str(key), size) for key, size in page)
-
-
-def parted_by_size(store: Store, batches: Iterable[list[str]]) -> Iterator[list[str]]:
-    """The same keys, in smaller batches where their linksets are very large."""
-    for keys in batches:
-        sizes = sizes_of(store, keys)
-        yield from by_size((key, sizes.get(key, 0)) for key in keys)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from heapq import merge
 from itertools import groupby
+from operator import attrgetter
 
 import msgspec
 
@@ -10,6 +11,8 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.snapshot.batches import row_batches
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import Stamp, build_row
 from concelier_pipeline.snapshot.moments import Moment
 from concelier_pipeline.snapshot.view import View, record_pages
@@ -42,10 +45,12 @@ class Past:
         return sorted((row.key, row.advisory_id) for row in found)
 
     def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]:
-        stamps = self._stamps(keys)
-        fallback = Stamp(self.publication.at, self.publication.run_id)
-        linkset_inputs = View(self.store, self.revision).linkset_inputs(keys)
-        return {one.key: build_row(one, self.policy, stamps.get(one.key, fallback)) for one in linkset_inputs}
+        return {row.key: row for row in self._built(keys)}
+
+    def _built(self, keys: Collection[str]) -> Iterator[LinksetRow]:
+        stamps, fallback = self._stamps(keys), Stamp(self.publication.at, self.publication.run_id)
+        for linkset_input in sorted(linkset_inputs(View(self.store, self.revision), keys), key=attrgetter("key")):
+            yield build_row(linkset_input, self.policy, stamps.get(linkset_input.key, fallback))
 
     def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
         return [(row.key, row.match_index) for row in self.rows(keys).values()]
@@ -60,8 +65,7 @@ class Past:
         announced = (key for page in column_pages(self.store, _EVENTS, ["subject"]) for (key,) in page)
         keys = (key for key, _ in groupby(merge(announced, sorted(self._unannounced_keys()))))
         for batch in batched(keys, PAGE_SIZE):
-            if rows := self.rows(batch):
-                yield [rows[key] for key in sorted(rows)]
+            yield from row_batches(self._built(batch))
 
     def _unannounced_keys(self) -> set[str]:
         """Linksets that were never published. There are none unless old records now read or link otherwise."""

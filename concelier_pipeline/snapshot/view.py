@@ -3,18 +3,12 @@
 Building, checking and asking about the past all read through this, so there is one way to get a linkset.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import msgspec
 
-from concelier_pipeline.linking.build import LinkedObservation, LinksetInput
 from concelier_pipeline.linking.membership import Graph, Node
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.ids import fold
-from concelier_pipeline.model.linkset import Relationship
-from concelier_pipeline.snapshot.duplicates import duplicates_of
-from concelier_pipeline.snapshot.stored_records import observation_of
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, RevisionRow
 
@@ -65,39 +59,3 @@ class View:
         if not (self.revision and condition.values):
             return []
         return [unpack_node(node) for (node,) in self.store.select(OBSERVATIONS, ["node"], condition)]
-
-    def linkset_inputs(self, keys: Collection[str]) -> list[LinksetInput]:
-        """For those of these linksets that exist."""
-        members, linkset_ids = self.graph.members(keys)
-        found = {node.observation_id: node for nodes in members.values() for node in nodes}
-        stored = self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
-        observations = {
-            observation_id: LinkedObservation(
-                observation_id,
-                content_hash,
-                observation_of(self.store, observation_id, derived),
-                linkset_ids[observation_id],
-                found[observation_id].ids,
-            )
-            for observation_id, content_hash, derived in stored
-        }
-        # The ids by which other records can name each linkset. A bundle's ids count only in its own linkset.
-        names = {
-            key: {key}.union(
-                *(n.ids for n in nodes if len(linkset_ids[n.observation_id]) == 1 or fold(n.advisory_id) == key),
-            )
-            for key, nodes in members.items()
-        }
-        inbound = defaultdict(list)
-        for node in self.tagged([tags.target(name) for ids in names.values() for name in ids]):
-            for kind, target in node.edges:
-                inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
-        repeated = duplicates_of(self, members)
-        return [
-            LinksetInput(
-                key,
-                [observations[node.observation_id] for node in nodes],
-                [*(edge for name in names[key] for edge in inbound.get(name, ())), *repeated.get(key, ())],
-            )
-            for key, nodes in members.items()
-        ]

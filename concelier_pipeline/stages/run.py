@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.readiness import require_restored
-from concelier_pipeline.stages.workers import worker_scope
+from concelier_pipeline.stages.worker_pool import worker_scope
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import Store, write_lease
 from concelier_pipeline.store.state import load_state
@@ -29,5 +29,5 @@ class Run:
 
 @contextmanager
 def open_run(settings: Settings, tenant: str, run_id: str, full: bool = False, create: bool = True) -> Iterator[Run]:
-    with open_store(settings, tenant, create) as store, worker_scope():
+    with open_store(settings, tenant, create, for_upkeep=True) as store, worker_scope():
         yield Run(store, settings, run_id, full)

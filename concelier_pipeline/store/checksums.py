@@ -13,8 +13,6 @@ from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.tables import LinksetRow
 
 CHECKSUM = "checksum"
-# Rows have had checksums since this store format.
-FIRST_CHECKED_FORMAT = 6
 
 
 def _checksum(values: Sequence[Any]) -> int:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import sha256_hex
@@ -16,8 +17,10 @@ from concelier_pipeline.model.progress import notify, report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, pages, starting_with, write_lease
-from concelier_pipeline.store.state import FEED_PREFIX, STATE_KEY
+from concelier_pipeline.store.state import FEED_PREFIX, STATE_KEY, editing_document, load_document
 from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, OBSERVATIONS, OPEN, PATHS_FEED, PROBLEMS, ProblemRow
+
+_UPGRADE_KEY = "upgrade"
 
 
 def _give_carriers_their_origin(store: Store) -> None:
@@ -70,11 +73,38 @@ def convert_rows(store: Store, written_in_format: int) -> None:
             convert(store)
 
 
+class _Upgrade(Struct):
+    """Exists from the migration until a run has published all of the tenant in today's shapes."""
+
+    # The format whose rows still have to be converted, or 0 once they are.
+    unconverted_format: int = 0
+
+
 def migrate(store: Store, wait_seconds: float) -> None:
-    """The new format is recorded last, so a migration that is killed is run again by the next writer."""
-    if store.format_version < FORMAT_VERSION:
-        with write_lease(store, wait_seconds):
+    """Locks earlier releases out, and then converts the rows. If it is killed, the next writer finishes it."""
+    if store.format_version == FORMAT_VERSION and not _upgrade(store).unconverted_format:
+        return
+    with write_lease(store, wait_seconds):
+        if store.format_version < FORMAT_VERSION:
             notify(f"Migrating tenant {store.tenant!r} from store format {store.format_version} to {FORMAT_VERSION}.")
             store.extend_tables()
-            convert_rows(store, store.format_version)
+            with editing_document(store, _UPGRADE_KEY, _Upgrade) as upgrade:
+                upgrade.unconverted_format = upgrade.unconverted_format or store.format_version
             store.mark_migrated()
+        if unconverted_format := _upgrade(store).unconverted_format:
+            convert_rows(store, unconverted_format)
+            with editing_document(store, _UPGRADE_KEY, _Upgrade) as upgrade:
+                upgrade.unconverted_format = 0
+
+
+def _upgrade(store: Store) -> _Upgrade:
+    return load_document(store, _UPGRADE_KEY, _Upgrade)
+
+
+def is_upgrading(store: Store) -> bool:
+    return bool(store.count(DOCUMENTS, OneOf("key", [_UPGRADE_KEY])))
+
+
+def finish_upgrade(store: Store) -> None:
+    """Lets readers in. Call it once linksets that today's code has built are published."""
+    store.delete(DOCUMENTS, OneOf("key", [_UPGRADE_KEY]))

@@ -3,12 +3,12 @@
 from contextlib import closing
 from importlib.util import find_spec
 
-from concelier_pipeline.model.errors import MissingExtraError, NotFoundError, UsageError
+from concelier_pipeline.model.errors import MissingExtraError, NotFoundError, NotReadyError, UsageError
 from concelier_pipeline.model.files import make_home
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.store.migrations import migrate
-from concelier_pipeline.store.protocol import Store, StoreAddress
+from concelier_pipeline.store.migrations import is_upgrading, migrate
+from concelier_pipeline.store.protocol import FORMAT_VERSION, Store, StoreAddress
 from concelier_pipeline.store.sqlite.store import SqliteStore, tenants_in
 
 
@@ -17,6 +17,12 @@ class UnknownTenantError(NotFoundError):
 
     def __init__(self, tenant: str) -> None:
         super().__init__(f"there is no tenant {tenant!r}; `concelier run --tenant {tenant}` makes one")
+
+
+class NotUpgradedError(NotReadyError):
+    def __init__(self, tenant: str) -> None:
+        command = f"concelier run --tenant {tenant}"
+        super().__init__(f"an earlier release wrote tenant {tenant!r}; `{command}` upgrades it, and loses nothing")
 
 
 def _require_mongo(url: str) -> None:
@@ -37,21 +43,25 @@ def connect(address: StoreAddress, create: bool = False) -> Store:
     return tenants.connect(address.url, address, create)
 
 
-def open_store(settings: Settings, tenant: str, create: bool = False) -> closing[Store]:
-    """`create` is for a run, or a first watch. It also migrates the tenant, and sets the cache's TTL index.
+def open_store(settings: Settings, tenant: str, create: bool = False, for_upkeep: bool = False) -> closing[Store]:
+    """Opens a tenant. `create` is for a run, or a first watch; it also migrates the tenant and sets the cache's TTL.
 
-    A reader migrates nothing: that would lock out the older release that may still be the tenant's writer.
+    A reader migrates nothing, because that would lock out the earlier release, which may still be the tenant's writer.
+    It gets NotUpgradedError until a run has published. `for_upkeep` lets in the commands that may be needed to get
+    that run through, such as `take-back` and `dump`.
     """
     try:
         store = connect(StoreAddress(settings.home, settings.store_url, tenant), create)
     except NotFoundError as error:
         raise UnknownTenantError(tenant) from error
-    if create:
-        try:
+    try:
+        if create:
             _prepare_for_writing(settings, store)
-        except BaseException:
-            store.close()
-            raise
+        elif store.format_version < FORMAT_VERSION or (not for_upkeep and is_upgrading(store)):
+            raise NotUpgradedError(tenant)
+    except BaseException:
+        store.close()
+        raise
     return closing(store)
 
 

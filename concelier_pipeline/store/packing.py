@@ -10,7 +10,6 @@ import zstandard
 from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import NotReadyError, StoreError
-from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.match_index import FlawOutline, MatchIndex, OutlineOnly
 from concelier_pipeline.model.observation import Affected, Observation, each_once
@@ -157,13 +156,7 @@ def unpack(decode: Callable[[bytes], Value], packed: bytes) -> Value:
 
 def unpack_observation(derived: bytes) -> Observation:
     stored: Observation | _Pooled = unpack(_observations.decode, derived)
-    observation = _with_products(stored) if isinstance(stored, _Pooled) else stored
-    # Readers before version 3 left these facts unsaid. Such rows are read until the tenant's next run.
-    if observation.format in ("csaf", "kev") and observation.cites_sources:
-        return replace(observation, cites_sources=False, known_exploited=observation.format == "kev")
-    if observation.status != "active" and observation.format == "osv" and is_cve(observation.advisory_id):
-        return replace(observation, converted=True)
-    return observation
+    return _with_products(stored) if isinstance(stored, _Pooled) else stored
 
 
 def unpack_linkset(body: bytes) -> Linkset:

@@ -150,7 +150,7 @@ class Store(Protocol):
 
     address: StoreAddress
     tenant: str
-    # Below FORMAT_VERSION until it is migrated. Until then, new tables read as empty and new columns as their defaults.
+    # Below FORMAT_VERSION until it is migrated. Until then, only `extend_tables` may be called.
     format_version: int
 
     def find(

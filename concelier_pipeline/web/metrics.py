@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from concelier_pipeline.model.errors import NotFoundError, StoreError
+from concelier_pipeline.model.errors import NotFoundError, NotReadyError, StoreError
 from concelier_pipeline.queries.delivery import event_counts
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.problems import count_open_rejections
@@ -142,5 +142,5 @@ def skipping_if_unreadable(tenant: str) -> Iterator[None]:
         yield
     except NotFoundError:
         pass
-    except StoreError as error:
+    except (StoreError, NotReadyError) as error:
         log.error("no metrics for tenant %s: %s", tenant, error)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
-from concelier_pipeline.store.protocol import FORMAT_VERSION, Store
+from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.sqlite.store import SqliteStore
 
 Result = TypeVar("Result")
@@ -89,10 +89,6 @@ class StorePool:
         return None
 
     def _give_back(self, pooled: _PooledStore) -> None:
-        # A store in an old format is not reused: it would keep reading that format after a run has migrated the tenant.
-        if pooled.store.format_version < FORMAT_VERSION:
-            pooled.store.close()
-            return
         with self._lock:
             self._idle.append(pooled)
             if len(self._idle) > MAX_IDLE_STORES:

@@ -1,5 +1,6 @@
 """How the embedded store keeps a table's `packed` columns."""
 
+import json
 import pickle
 from contextlib import suppress
 
@@ -10,7 +11,6 @@ from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.finding import search
-from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import CACHE, CARRIERS, EVENTS, LINKSETS, OBSERVATIONS, TABLES
 from concelier_pipeline_tests.support.damage import in_the_file
@@ -92,19 +92,6 @@ def test_a_query_on_a_packed_column_is_an_error_and_not_an_empty_answer(embedded
             store.find(LOG, order=["-source"])
 
 
-def test_a_store_that_is_not_migrated_yet_gets_values_that_its_release_can_read(embedded):
-    embedded.run(osv("GHSA-1", cve(1)))
-    with embedded.store() as store:
-        [entry] = store.find(CACHE)
-        store.format_version = 1
-        store.put(CACHE, [entry])
-        assert store.find(CACHE) == [entry]
-    assert in_the_file(embedded, "SELECT document, packed FROM advisory_linkset_cache") == [(entry.document, None)]
-    in_the_file(embedded, "UPDATE advisory_linkset_cache SET document = ?", compress(entry.document))
-    with embedded.store() as store:
-        assert store.find(CACHE) == [entry]
-
-
 def test_rows_of_an_earlier_release_are_searched_and_replaced_beside_packed_ones(embedded):
     def found(**asked):
         with embedded.store() as store:
@@ -114,8 +101,10 @@ def test_rows_of_an_earlier_release_are_searched_and_replaced_beside_packed_ones
 
     embedded.run(*(osv(f"GHSA-{n}", cve(n), package="heron", summary="Nests fall") for n in (1, 2)))
     with embedded.store() as store:
-        store.format_version = 1
-        store.put(LINKSETS, store.find(LINKSETS, OneOf("key", [cve(1)])))
+        [row] = store.find(LINKSETS, OneOf("key", [cve(1)]))
+    values = [json.dumps(row.tags) if column == "tags" else getattr(row, column) for column in LINKSETS.packed]
+    unpacked = ", ".join(f"{column} = ?" for column in LINKSETS.packed)
+    in_the_file(embedded, f"UPDATE advisory_linksets SET packed = NULL, {unpacked} WHERE key = ?", *values, cve(1))
     assert found(q="nests") == found(purl=["pkg:npm/heron"]) == [cve(1), cve(2)]
     embedded.run(osv("GHSA-1", cve(1), package="otter", summary="Dams leak", day=2))
     assert found(q="nests") == found(purl=["pkg:npm/heron"]) == [cve(2)]

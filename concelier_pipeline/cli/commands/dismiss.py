@@ -28,7 +28,7 @@ def dismiss(
         raise UsageError("name the rejections to dismiss, or give --all")
     settings = load_settings()
     # Opening it first keeps a mistyped name from making a tenant. The run publishes what now counts as checked.
-    with open_store(settings, tenant):
+    with open_store(settings, tenant, for_upkeep=True):
         finished = launch(settings, tenant, "pipeline", {"observations": {"dismiss": names or [ALL]}})
     count = finished.reports["observations"]["dismissed"]
     if as_json:

@@ -14,6 +14,6 @@ def replay(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """Derive everything again from the stored upstream records, and try rejected ones again."""
     settings = load_settings()
     # Opening it first keeps a mistyped name from making a tenant.
-    with open_store(settings, tenant):
+    with open_store(settings, tenant, for_upkeep=True):
         finished = launch(settings, tenant, "replay", {"observations": {"replay": True}}, full=True)
     report_run(settings, tenant, finished, as_json)

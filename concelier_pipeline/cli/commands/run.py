@@ -14,7 +14,7 @@ from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.fetch.choice import chosen_feeds, withholding_addresses
 from concelier_pipeline.stages.fetch.stage import base_of
 from concelier_pipeline.stages.observe.ingest import Request
-from concelier_pipeline.stages.workers import start_early
+from concelier_pipeline.stages.worker_pool import start_early
 
 app = typer.Typer()
 

@@ -28,7 +28,7 @@ def take_back(
 ) -> None:
     """Remove records that were read by mistake, or undo all that a run read. History keeps them."""
     settings = load_settings()
-    with open_store(settings, tenant) as store, store.snapshot():
+    with open_store(settings, tenant, for_upkeep=True) as store, store.snapshot():
         effects = {undo.revision.record: undo.effect for undo in plan(store, names) if undo.changes_the_copy}
     if not dry_run:
         report_run(

@@ -25,6 +25,7 @@ from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
 from concelier_pipeline.queries.history.steps import Publications, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.protocol import Store, column_pages
 from concelier_pipeline.store.state import load_state
@@ -96,7 +97,7 @@ def _spans(store: Store, publications: Publications, key: str) -> Iterator[_Span
 
 def _built_at(store: Store, publication: PublicationRow, keys: set[str]) -> dict[str, Built]:
     policy = msgspec.json.decode(publication.policy, type=Policy)
-    return {one.key: build(one, policy) for one in View(store, publication.revision).linkset_inputs(keys)}
+    return {one.key: build(one, policy) for one in linkset_inputs(View(store, publication.revision), keys)}
 
 
 def _by_record(built: Built | None) -> dict[str, ScopedMember]:

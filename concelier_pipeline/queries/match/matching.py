@@ -6,8 +6,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.epss import Epss
-from concelier_pipeline.model.errors import NotFoundError, NotReadyError
-from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.packages.cpe_query import cpe_argument
 from concelier_pipeline.packages.cpes import is_cpe
 from concelier_pipeline.packages.query import Component
@@ -30,11 +29,6 @@ def typed_list(purls: Sequence[str] = ()) -> Sbom:
 def require_advisories(catalog: Catalog) -> None:
     state, tenant = load_state(catalog.store), catalog.store.tenant
     require_first_run_finished(catalog.store, state)
-    if 0 < state.reader_version < READER_VERSION:
-        raise NotReadyError(
-            f"an earlier release read the records of tenant {tenant!r}, so their ranges cannot be judged yet; "
-            f"`concelier run --tenant {tenant}` reads them again, and loses nothing"
-        )
     if not (state.tally.get("linksets") if isinstance(catalog, Present) else catalog.revision):
         raise NotFoundError(
             f"tenant {tenant!r} has published no advisories to check against; "

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.queries.search.filters import Search, conditions
 from concelier_pipeline.queries.search.ranking import by_priority, leaves_conflicts_out
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
@@ -69,8 +68,6 @@ class _Order(NamedTuple):
 def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slice) -> Found:
     store, state = catalog.store, catalog.state
     catalog.require_linksets()
-    if asked.q.strip() or asked.cwe or asked.kind:
-        _require_text_index(store)
     where = [_within_limit(store, condition) for condition in conditions(catalog, asked)]
     everything, publishing = state.tally.get("linksets", 0), bool(last_whole_publication(store, state))
     total = store.count(LINKSETS, *where) if where else everything
@@ -93,16 +90,6 @@ def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slic
 def _only_words(where: list[Condition]) -> bool:
     """Words are tested without reading a row, so a long walk along the sort's index is still the quicker way."""
     return all(isinstance(condition, HasWords) for condition in where)
-
-
-def _require_text_index(store: Store) -> None:
-    """A rebuild publishes in the order of the keys, so the first and the last linkset tell whether it is done."""
-    ends = [store.select(LINKSETS, ["words"], order=[by], limit=1) for by in ("key", "-key")]
-    if [("",)] in ends:
-        raise NotReadyError(
-            f"an earlier release built these linksets, without words and CWEs. "
-            f"`concelier run --tenant {store.tenant}` adds them."
-        )
 
 
 def _within_limit(store: Store, condition: Condition) -> Condition:

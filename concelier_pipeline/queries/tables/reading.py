@@ -3,15 +3,13 @@
 from collections.abc import Callable, Iterator
 
 from concelier_pipeline.linking.scope import ScopedMember
-from concelier_pipeline.model.batches import by_size
+from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.packing import unpack_linkset
 
 _LINKSETS_AT_ONCE = 200
-# A kernel erratum's linksets have a megabyte each.
-_BYTES_AT_ONCE = 4 << 20
 
 
 def each_linkset(catalog: Catalog) -> Iterator[Linkset]:
@@ -21,8 +19,7 @@ def each_linkset(catalog: Catalog) -> Iterator[Linkset]:
 def with_members(
     catalog: Catalog, wanted: Callable[[Linkset], object] = bool
 ) -> Iterator[tuple[Linkset, list[ScopedMember]]]:
-    sized = ((row, max(row.size, _BYTES_AT_ONCE // _LINKSETS_AT_ONCE)) for page in catalog.pages() for row in page)
-    for rows in by_size(sized, _BYTES_AT_ONCE):
+    for rows in (batch for page in catalog.pages() for batch in batched(page, _LINKSETS_AT_ONCE)):
         linksets = list(filter(wanted, (unpack_linkset(row.body) for row in rows)))
         observations = load_observations(catalog.store, {member for one in linksets for member in one.observations})
         yield from ((linkset, scoped_members(linkset, observations)) for linkset in linksets)

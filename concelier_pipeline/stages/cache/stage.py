@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from operator import itemgetter
 
-from concelier_pipeline.model.batches import by_size, cursor_spans
+from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
+from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
-from concelier_pipeline.snapshot.linksets import sizes_of
 from concelier_pipeline.stages.checks.cache import cache_faults, every_cached_key
 from concelier_pipeline.stages.reports import Cached
 from concelier_pipeline.stages.run import Run
@@ -45,8 +46,7 @@ def _batches(store: Store, spans: list[range]) -> Iterator[list[tuple[int, str]]
     """Each event's cursor and linkset."""
     for span in spans:
         keys = dict(store.select(EVENTS[LINKSET_UPDATED], ("cursor", "subject"), OneOf("cursor", span)))
-        sizes = sizes_of(store, keys.values())
-        yield from by_size(((cursor, key := keys.get(cursor, "")), sizes.get(key, 0)) for cursor in span)
+        yield from key_batches(store, [[(cursor, keys.get(cursor, "")) for cursor in span]], itemgetter(1))
 
 
 def _missing_entries(store: Store, events: list[tuple[int, str]]) -> tuple[int, list[CacheRow], Counter[str]]:

@@ -3,8 +3,9 @@ from functools import partial
 
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.cache_entries import CacheKey, cache_entry, warm_key
-from concelier_pipeline.snapshot.linksets import leads_to, parted_by_size
+from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.stages.checks.events import named_event_faults
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, merged
 from concelier_pipeline.stages.run import Run
@@ -42,7 +43,7 @@ def _published(may_lack: bool, with_events: bool, store: Store, cursors: Sequenc
 
 def cache_faults(may_lack: bool, store: Store, keys: list[str]) -> Outcome:
     """By linkset key. A missing entry is no fault where entries expire, or have yet to be filled."""
-    outcomes = [_faults(may_lack, store, batch) for batch in parted_by_size(store, [keys])]
+    outcomes = [_faults(may_lack, store, batch) for batch in key_batches(store, [keys])]
     return sum(checked for checked, _ in outcomes), {key: one for _, faults in outcomes for key, one in faults.items()}
 
 

@@ -16,10 +16,11 @@ from concelier_pipeline.packages.affected_versions import AffectedVersions
 from concelier_pipeline.packages.statements import by_package, named_versions
 from concelier_pipeline.packages.timeline import Says
 from concelier_pipeline.packages.versions import scheme_of
-from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, parted_by_size, scoped_members
+from concelier_pipeline.snapshot.batches import key_batches
+from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, scoped_members
+from concelier_pipeline.stages.changed_linksets import touched_by
 from concelier_pipeline.stages.checks.paired_claims import bears_out
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key, merged
-from concelier_pipeline.stages.link.build import touched_by
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress, unpack_linkset
@@ -43,10 +44,10 @@ _decode_disputed = msgspec.json.Decoder(_Disputed).decode
 def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
     store = run.store
     if scope.everything:
-        return in_parallel(run, _faults, parted_by_size(store, every_linkset_key(store)))
+        return in_parallel(run, _faults, key_batches(store, every_linkset_key(store)))
     revision = scope.state.linked_through
     rechecked = touched_by(0, revision, store, scope.recheck(revision))[:SAMPLE]
-    return in_parallel(run, _faults, parted_by_size(store, merged(key_pages(store, STAGED), iter([rechecked]))))
+    return in_parallel(run, _faults, key_batches(store, merged(key_pages(store, STAGED), iter([rechecked]))))
 
 
 def _faults(store: Store, keys: list[str]) -> Outcome:

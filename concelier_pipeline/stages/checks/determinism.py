@@ -2,11 +2,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from concelier_pipeline.model.batches import batched
+from concelier_pipeline.snapshot.batches import key_batches
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
-from concelier_pipeline.snapshot.linksets import latest_rows, parted_by_size
+from concelier_pipeline.snapshot.linksets import latest_rows
 from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.stages.changed_linksets import touched_by, touched_keys
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key
-from concelier_pipeline.stages.link.build import touched_by, touched_keys
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import OneOf, Store, key_pages
@@ -15,7 +17,7 @@ from concelier_pipeline.store.tables import LINKSETS, STAGED
 
 def check_determinism(run: Run, scope: Scope) -> Iterator[Outcome]:
     batches = _all_keys(run, scope) if scope.everything else batched(_sample(run.store, scope), SAMPLE // 4)
-    return in_parallel(run, partial(_rebuild, scope), parted_by_size(run.store, batches))
+    return in_parallel(run, partial(_rebuild, scope), key_batches(run.store, batches))
 
 
 def _all_keys(run: Run, scope: Scope) -> Iterator[list[str]]:
@@ -38,7 +40,7 @@ def _sample(store: Store, scope: Scope) -> list[str]:
 def _rebuild(scope: Scope, store: Store, keys: list[str]) -> Outcome:
     seeded_random, state = scope.seeded_random(), scope.state
     built = {}
-    for linkset_input in View(store, state.linked_through).linkset_inputs(seeded_random.sample(keys, len(keys))):
+    for linkset_input in linkset_inputs(View(store, state.linked_through), seeded_random.sample(keys, len(keys))):
         seeded_random.shuffle(linkset_input.observations)
         seeded_random.shuffle(linkset_input.inbound)
         built[linkset_input.key] = build_row(linkset_input, state.linked_policy)

@@ -12,7 +12,6 @@ from concelier_pipeline.stages.checks.determinism import check_determinism
 from concelier_pipeline.stages.checks.events import check_events
 from concelier_pipeline.stages.checks.findings import check_findings
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
-from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import DamagedError
@@ -118,19 +117,15 @@ def examine(run: Run, check: Check, scope: Scope) -> Checked:
     return result
 
 
-def _must_relink(state: TenantState) -> bool:
-    """What an earlier reader or earlier rules built cannot be checked against today's."""
-    return state.relink_all or state.linked_rules not in (0, RULES_VERSION)
+def is_build_unfinished(state: TenantState) -> bool:
+    """Half a build would fail the checks of linksets, and so would what earlier readers or rules have built."""
+    return state.building or state.relink_all or state.linked_rules not in (0, RULES_VERSION)
 
 
 def run_check(run: Run, check: Check) -> Checked:
     """Checks what is new since the last pass. After a failure it checks everything, until it passes."""
     with run.lease():
         state = load_state(run.store)
-        if check in OF_LINKSETS and (state.building or _must_relink(state)):
-            # A check that is launched by itself finishes the build first, since half a build would fail it.
-            link(run)
-            state = load_state(run.store)
         everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
         result = examine(run, check, Scope(state, state.passed.get(check.name, 0), everything))
         with editing_state(run.store) as state:
@@ -147,5 +142,5 @@ def require(run: Run, checks: Iterable[Check]) -> None:
     for check in checks:
         state = load_state(run.store)
         passed = check.name not in state.failing and state.passed.get(check.name) == check.position(state)
-        if (not passed or _must_relink(state)) and (result := run_check(run, check)).failed:
+        if (not passed or is_build_unfinished(state)) and (result := run_check(run, check)).failed:
             raise CheckFailedError({check: result}, run.store.tenant)

@@ -1,21 +1,21 @@
 """Build the linksets that new revisions touch, and stage those that differ."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
 from concelier_pipeline.linking.build import RULES_VERSION, LinksetInput
-from concelier_pipeline.linking.membership import touched
 from concelier_pipeline.model import tags
-from concelier_pipeline.model.batches import by_size, cursor_spans
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.text import listed
-from concelier_pipeline.snapshot.duplicates import near_duplicates
+from concelier_pipeline.snapshot.batches import row_batches
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
 from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.stages.changed_linksets import touched_keys
+from concelier_pipeline.stages.checks.gate import is_build_unfinished
 from concelier_pipeline.stages.link.events import Announced, announced_part, describe_changes
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -23,7 +23,7 @@ from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import pack_linkset_row
 from concelier_pipeline.store.protocol import OneOf, Store, get, key_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
-from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, REVISIONS, STAGED, LinksetRow, QueueRow, StagedRow
+from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, STAGED, LinksetRow, QueueRow, StagedRow
 
 # A worker holds all of a batch's observations unpacked, and NVD's are large.
 _BATCH = 500
@@ -73,19 +73,10 @@ def link(run: Run) -> int:
     return built
 
 
-def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
-    """The linksets that can differ between two points of the revision log. A key may come more than once."""
-    return in_parallel(run, partial(touched_by, since, through), cursor_spans(since, through))
-
-
-def touched_by(since: int, through: int, store: Store, cursors: range | list[int]) -> list[str]:
-    records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
-    before, after = View(store, since), View(store, through)
-    if not since:
-        # In a first build every record is new, so their linksets are all that there are.
-        return sorted(after.graph.keys_of(after.nodes_of(records)))
-    keys = touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records))
-    return sorted(keys.union(near_duplicates(before, keys), near_duplicates(after, keys)))
+def finish_build(run: Run) -> None:
+    """Finishes a build that was killed or is out of date, for a check or a publication that is launched by itself."""
+    if is_build_unfinished(load_state(run.store)):
+        link(run)
 
 
 def _drain_queue(run: Run, build: _Build) -> int:
@@ -104,11 +95,10 @@ def _drain_queue(run: Run, build: _Build) -> int:
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
     """Gives the keys, the rows to stage, and the keys whose published linkset is already right."""
     view = View(store, build.revision)
-    inputs = view.linkset_inputs(keys)
+    inputs = linkset_inputs(view, keys)
     gone = sorted(set(keys).difference(one.key for one in inputs))
     staged, settled = _compare(build, view, gone, {})
-    built = (_row(one, build.policy) for one in inputs)
-    for batch in by_size((row, row.size) for row in built):
+    for batch in row_batches(_row(linkset_input, build.policy) for linkset_input in inputs):
         rows = {row.key: row for row in batch}
         differing, same = _compare(build, view, list(rows), rows)
         staged += differing

@@ -10,21 +10,24 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
+from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.linksets import key_batches, leads_to
+from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.stages.checks.gate import BEFORE_PUBLISHING, require
 from concelier_pipeline.stages.checks.totals import recount
-from concelier_pipeline.stages.link.build import MENDED, PHASES
+from concelier_pipeline.stages.link.build import MENDED, PHASES, finish_build
 from concelier_pipeline.stages.link.coverage import coverage_to_publish
 from concelier_pipeline.stages.link.events import linkset_event
 from concelier_pipeline.stages.reports import Linked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.migrations import finish_upgrade
 from concelier_pipeline.store.packing import unpack_linkset_row
-from concelier_pipeline.store.protocol import OneOf, Store, get_one
+from concelier_pipeline.store.protocol import OneOf, Store, get_one, key_pages
 from concelier_pipeline.store.state import (
     QUIET_RUN_PREFIX,
     QuietRun,
@@ -76,6 +79,7 @@ def publish(run: Run) -> Linked:
     store = run.store
     report = Linked()
     with run.lease():
+        finish_build(run)
         require(run, BEFORE_PUBLISHING)
         done, total = 0, store.count(STAGED)
         for prepared in in_parallel(run, _prepare, _pages(run)):
@@ -92,13 +96,15 @@ def publish(run: Run) -> Linked:
             state.published_build, state.published_through = state.build, state.linked_through
             state.coverage_changed &= state.is_behind(state.published_through)
             _record_publication(run, state, coverage)
+            if state.reader_version == READER_VERSION:
+                finish_upgrade(store)
     return report
 
 
 def _pages(run: Run) -> Iterator[_Page]:
     cursor = load_state(run.store).linkset_events + 1
     for phase in PHASES:
-        for keys in key_batches(run.store, STAGED, OneOf("phase", [phase]), most=BATCH):
+        for keys in key_batches(run.store, key_pages(run.store, STAGED, OneOf("phase", [phase]), size=BATCH)):
             yield _Page(keys, cursor, Stamp(now(), run.id))
             cursor += 0 if phase == MENDED else len(keys)
 

@@ -9,7 +9,7 @@ from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
 from concelier_pipeline.model.observation import Affected, Observation, Range
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.snapshot.stored_records import observation_of
+from concelier_pipeline.store.packing import unpack_observation
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.tables import EVENTS, OBSERVATIONS, SIGNATURES, RevisionRow, SignatureRow
 
@@ -79,7 +79,7 @@ def observation_events(store: Store, settings: Settings, revisions: list[Revisio
     for revision in revisions:
         observation_id = revision.observation_id
         content_hash, derived = stored[observation_id]
-        observation = observation_of(store, observation_id, derived)
+        observation = unpack_observation(derived)
         envelope = _envelope(store.tenant, revision, content_hash, observation)
         if sign:
             dsse = sign(envelope)

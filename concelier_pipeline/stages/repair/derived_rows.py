@@ -15,6 +15,7 @@ from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.reading import Record
 from concelier_pipeline.model.times import now, parse_time
 from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import build_row
 from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.snapshot.past import Past
@@ -147,7 +148,7 @@ def linkset_event_row(run: Run, found: Inspected) -> list[Event]:
 
 def _linkset_in(store: Store, publication: PublicationRow, key: str) -> LinksetRow | None:
     policy = msgspec.json.decode(publication.policy, type=Policy)
-    return next((build_row(found, policy) for found in View(store, publication.revision).linkset_inputs([key])), None)
+    return next((build_row(found, policy) for found in linkset_inputs(View(store, publication.revision), [key])), None)
 
 
 def linkset(run: Run, found: Inspected) -> list[LinksetRow]:

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pymongo.client_session import ClientSession
 from pymongo.database import Database
 
-from concelier_pipeline.store.checksums import CHECKSUM, FIRST_CHECKED_FORMAT, check_by_hash, damaged_row
+from concelier_pipeline.store.checksums import CHECKSUM, damaged_row
 from concelier_pipeline.store.mongo import lease, overflow
 from concelier_pipeline.store.mongo.client import Document, explaining
 from concelier_pipeline.store.mongo.contract import layout_of
@@ -50,10 +50,7 @@ class MongoStore:
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
         found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
-        rows = [table.row(*values) for values in found]
-        for row in rows if self.format_version < FIRST_CHECKED_FORMAT else ():
-            check_by_hash(table, row)
-        return rows
+        return [table.row(*values) for values in found]
 
     def select(
         self,

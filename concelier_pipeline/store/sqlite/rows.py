@@ -1,6 +1,6 @@
 """Rows as SQLite holds them. A table's `packed` columns are null, and their values are in one compressed column.
 
-A row that an earlier release wrote has its values in the columns themselves, and stays so until it is written again.
+A row of store format 1 has its values in the columns themselves, and stays so until it is written again.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import astuple
 
 from concelier_pipeline.store.checksums import CHECKSUM, damaged_row, row_checksum
-from concelier_pipeline.store.packing import DAMAGE, DamagedError, expanded, pack
+from concelier_pipeline.store.packing import DAMAGE, DamagedError, pack
 from concelier_pipeline.store.protocol import Row, Table
 from concelier_pipeline.store.sqlite.compression import Compressor
 from concelier_pipeline.store.sqlite.sql import PACKED, as_json
@@ -27,12 +27,12 @@ class Stored(NamedTuple):
     rows: list[Values]
 
 
-def packed_rows(table: Table[Row], rows: Sequence[Row], compressor: Compressor, short: bool) -> Stored:
-    """`short` leaves out the four bytes that every frame starts with, which makes room for its checksum."""
+def packed_rows(table: Table[Row], rows: Sequence[Row], compressor: Compressor) -> Stored:
+    """Leaves out the four bytes that every frame starts with, which makes room for its checksum."""
     plain = tuple(column for column in table.columns if column not in table.packed)
     plain_values, packed_values = attrgetter(*plain), attrgetter(*table.packed)
     frames = compressor.compress(table.name, [pack(packed_values(row)) for row in rows])
-    values = [(*plain_values(row), frame[4 * short :]) for row, frame in zip(rows, frames, strict=True)]
+    values = [(*plain_values(row), frame[4:]) for row, frame in zip(rows, frames, strict=True)]
     return Stored((*plain, PACKED), values)
 
 
@@ -90,10 +90,7 @@ def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], c
 def _plain_value(table: Table[Any], column: str, value: Any) -> Any:
     if value is None and column in table.packed and column not in table.defaults:
         raise DamagedError
-    if column == "tags":
-        return _decode_tags(value)
-    # Store format 4 compressed events and cache entries in their own columns.
-    return expanded(value) if column in table.packed and isinstance(value, bytes) else value
+    return _decode_tags(value) if column == "tags" else value
 
 
 class _Unpacking(NamedTuple):

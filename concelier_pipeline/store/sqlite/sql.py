@@ -10,7 +10,7 @@ from concelier_pipeline.store.checksums import CHECKSUM, row_checksum
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Table
 
 # Larger pages hold rows a little more tightly, but in a large store each new id rewrites a whole page of each index.
-FILE_SETTINGS = ("PRAGMA page_size = 8192", "PRAGMA journal_mode = WAL")
+FILE_SETTINGS = ("PRAGMA page_size = 8192", "PRAGMA auto_vacuum = INCREMENTAL", "PRAGMA journal_mode = WAL")
 SETTINGS = (
     # An event that a broker has seen must not be undone by a power cut.
     "PRAGMA synchronous = FULL",
@@ -91,22 +91,10 @@ def dropping_indexes(table: Table[Any]) -> Iterator[str]:
     yield from (f"DROP TABLE IF EXISTS {table.name}_{kind}" for kind in ("tags", "words"))
 
 
-def stand_ins(table: Table[Any], present: Collection[str]) -> Iterator[str]:
-    """Views that let one connection read a table as if it were migrated. The file is not changed."""
-    name, lacking = table.name, [column for column in _types(table) if column not in present]
-    if not present:
-        yield f"CREATE TEMP VIEW {name} (rowid, row, {quoted(lacking)}) AS SELECT 0, 0{', NULL' * len(lacking)} WHERE 0"
-        yield f"CREATE TEMP VIEW {name}_tags (tag, row) AS SELECT '', 0 WHERE 0"
-    elif lacking:
-        defaults = ", ".join(f'{_default(table, column)} AS "{column}"' for column in lacking)
-        yield f"CREATE TEMP VIEW {name} AS SELECT rowid AS rowid, *, {defaults} FROM main.{name}"
-
-
 @cache
 def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str:
-    """With `main`, it goes past the table's stand-in, if there is one."""
     marks, on_conflict = ", ".join("?" * len(columns)), "REPLACE" if replace else "IGNORE"
-    return f"INSERT OR {on_conflict} INTO main.{table.name} ({quoted(columns)}) VALUES ({marks})"
+    return f"INSERT OR {on_conflict} INTO {table.name} ({quoted(columns)}) VALUES ({marks})"
 
 
 def tagging(table: Table[Any]) -> str:

@@ -1,7 +1,7 @@
 """The embedded store: one SQLite file a tenant."""
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from itertools import starmap
@@ -13,7 +13,6 @@ from concelier_pipeline.model.errors import BusyError, NotFoundError, StoreError
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.model.text import printable
-from concelier_pipeline.store.checksums import FIRST_CHECKED_FORMAT, check_by_hash
 from concelier_pipeline.store.packing import DamagedError
 from concelier_pipeline.store.protocol import (
     FORMAT_VERSION,
@@ -35,7 +34,7 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _BUSY_WAIT_MS = 120_000
-_FIRST_PACKED_FORMAT = 5
+_FREE_PAGES_KEPT = 64
 # A row can have thousands of tags.
 _UNINDEXED_AT_ONCE = 100
 
@@ -88,8 +87,6 @@ class SqliteStore:
             for setting in sql.SETTINGS:
                 self._run(setting)
             self.format_version = version or self._create()
-            if self.format_version < FORMAT_VERSION and not create:
-                self._define(sql.stand_ins)
         except BaseException:
             self.close()
             raise
@@ -109,15 +106,12 @@ class SqliteStore:
                 self.mark_migrated()
         return FORMAT_VERSION
 
-    def _define(self, statements: Callable[[Table[Any], list[str]], Iterable[str]]) -> None:
-        for table in TABLES:
-            present = [column for (column,) in self._run("SELECT name FROM pragma_table_info(?)", [table.name])]
-            for statement in statements(table, present):
-                self._run(statement)
-
     def extend_tables(self) -> None:
         with self.transaction():
-            self._define(sql.definition)
+            for table in TABLES:
+                present = [column for (column,) in self._run("SELECT name FROM pragma_table_info(?)", [table.name])]
+                for statement in sql.definition(table, present):
+                    self._run(statement)
             self._run(compression.DEFINITION)
 
     def mark_migrated(self) -> None:
@@ -158,11 +152,8 @@ class SqliteStore:
         return all(f" {word} " in f" {words} " for word in wanted.split())
 
     def _insert(self, table: Table[Row], rows: Sequence[Row], replace: bool) -> None:
-        # Until a run has migrated the tenant, the release that wrote it must be able to read what is added.
-        packs = table.packed and self.format_version >= _FIRST_PACKED_FORMAT
-        checks = self.format_version >= FIRST_CHECKED_FORMAT
-        stored = packed_rows(table, rows, self._compressor, short=checks) if packs else plain_rows(table, rows)
-        columns, values = with_checksums(table, rows, stored) if checks else stored
+        stored = packed_rows(table, rows, self._compressor) if table.packed else plain_rows(table, rows)
+        columns, values = with_checksums(table, rows, stored)
         self._run_many(sql.insertion(table, columns, replace), values)
 
     def _write(self, table: Table[Row], given: Iterable[Row], replace: bool) -> None:
@@ -187,11 +178,7 @@ class SqliteStore:
         self, table: Table[Row], *where: Condition, order: Sequence[str] = (), limit: int | None = None, skip: int = 0
     ) -> list[Row]:
         found = self.select(table, table.columns, *where, order=order, limit=limit, skip=skip)
-        rows = list(starmap(table.row, found))
-        if table is LINKSETS or self.format_version < FIRST_CHECKED_FORMAT:
-            for row in rows:
-                check_by_hash(table, row)
-        return rows
+        return list(starmap(table.row, found))
 
     def select(
         self,
@@ -228,7 +215,7 @@ class SqliteStore:
                     self._unindex(table, OneOf("row", numbers))
                 where = (OneOf("row", doomed),)
             clause, parameters = sql.where_clause(table, where)
-            self._run(f"DELETE FROM main.{table.name}{clause}", parameters)
+            self._run(f"DELETE FROM {table.name}{clause}", parameters)
 
     def _unindex(self, table: Table[Any], rows: OneOf) -> None:
         has_words = table.has_words
@@ -290,6 +277,18 @@ class SqliteStore:
             raise BusyError(f"another run is still writing to tenant {self.tenant!r}") from None
         with held:
             yield
+            if self._lock.lock_counter == 1 and not self._db.in_transaction:
+                self._give_back_free_pages()
+
+    def _give_back_free_pages(self) -> None:
+        """A large build leaves many pages free. A few are kept, since the next write needs some."""
+        [(free, pages)] = self._run("SELECT * FROM pragma_freelist_count, pragma_page_count")
+        if free > max(_FREE_PAGES_KEPT, pages // 100):
+            try:
+                # `execute` would stop after the first page.
+                self._db.executescript("PRAGMA incremental_vacuum")
+            except sqlite3.Error as error:
+                raise self._explained(error) from error
 
     def drop(self) -> None:
         self._run("PRAGMA wal_checkpoint(TRUNCATE)")

@@ -6,7 +6,7 @@ from msgspec import Raw
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.readiness import require_restored
-from concelier_pipeline.snapshot.stored_records import checked_rows, upstream_records
+from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.store.documents import observation_json
 from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import load_state
@@ -26,7 +26,7 @@ async def get_observation(tenant: CurrentTenant, observation_id: ObservationId) 
     """One observation, current or not, with its upstream record."""
 
     def read(store: Store) -> Response:
-        [row] = checked_rows(store, [_find_observation(store, observation_id)])
+        row = _find_observation(store, observation_id)
         record = upstream_records(store, [row.id])[row.id]
         return pieces_response(observation_json(store.tenant, row, Present(store).policy, {"upstream": Raw(record)}))
 

@@ -3,14 +3,12 @@ import json
 import pytest
 
 from concelier_pipeline.formats import records
-from concelier_pipeline.model import batches
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.queries import exports
-from concelier_pipeline.queries.tables import reading
 from concelier_pipeline.queries.tables.tidy import TABLES
-from concelier_pipeline.snapshot import linkset_rows
+from concelier_pipeline.snapshot import batches, linkset_rows
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.mongo import contract
 from concelier_pipeline.store.tables import EVENTS, PROBLEMS
@@ -64,8 +62,7 @@ def test_large_linksets_are_read_a_few_at_a_time_and_give_the_same_tables(pipeli
     with pipeline.store() as store:
         catalog = catalog_of(store)
         [whole], ranges = catalog.pages(), list(TABLES["ranges"].lines(catalog))
-        monkeypatch.setattr(batches.by_size, "__defaults__", (200_000,))
-        monkeypatch.setattr(reading, "_BYTES_AT_ONCE", 200_000)
+        monkeypatch.setattr(batches, "_MOST_BYTES", 200_000)
         parted = list(catalog.pages())
         assert max(map(len, parted)) <= 2
         assert [row for page in parted for row in page] == whole

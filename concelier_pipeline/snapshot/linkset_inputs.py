@@ -1,0 +1,51 @@
+"""Gathers from a view what the linking rules need to build linksets."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from concelier_pipeline.linking.build import LinkedObservation, LinksetInput
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.snapshot.duplicates import duplicates_of
+from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.store.packing import unpack_observation
+from concelier_pipeline.store.protocol import OneOf
+from concelier_pipeline.store.tables import OBSERVATIONS
+
+
+def linkset_inputs(view: View, keys: Collection[str]) -> list[LinksetInput]:
+    """Returns all that each of these linksets is built from. A key that has no linkset in the view is left out."""
+    members, linkset_ids = view.graph.members(keys)
+    found = {node.observation_id: node for nodes in members.values() for node in nodes}
+    stored = view.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
+    observations = {
+        observation_id: LinkedObservation(
+            observation_id,
+            content_hash,
+            unpack_observation(derived),
+            linkset_ids[observation_id],
+            found[observation_id].ids,
+        )
+        for observation_id, content_hash, derived in stored
+    }
+    # The ids by which other records can name each linkset. A bundle's ids count only in its own linkset.
+    names = {
+        key: {key}.union(
+            *(n.ids for n in nodes if len(linkset_ids[n.observation_id]) == 1 or fold(n.advisory_id) == key),
+        )
+        for key, nodes in members.items()
+    }
+    inbound = defaultdict(list)
+    for node in view.tagged([tags.target(name) for ids in names.values() for name in ids]):
+        for kind, target in node.edges:
+            inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
+    repeated = duplicates_of(view, members)
+    return [
+        LinksetInput(
+            key,
+            [observations[node.observation_id] for node in nodes],
+            [*(edge for name in names[key] for edge in inbound.get(name, ())), *repeated.get(key, ())],
+        )
+        for key, nodes in members.items()
+    ]

@@ -1,0 +1,28 @@
+"""Finds the linksets that some revisions can have changed. Linking builds those, and the checks look at them again."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from concelier_pipeline.linking.membership import touched
+from concelier_pipeline.model.batches import cursor_spans
+from concelier_pipeline.snapshot.duplicates import near_duplicates
+from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.tables import REVISIONS
+
+
+def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
+    """The linksets that can differ between two points of the revision log. A key may come more than once."""
+    return in_parallel(run, partial(touched_by, since, through), cursor_spans(since, through))
+
+
+def touched_by(since: int, through: int, store: Store, cursors: range | list[int]) -> list[str]:
+    records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
+    before, after = View(store, since), View(store, through)
+    if not since:
+        # In a first build every record is new, so their linksets are all that there are.
+        return sorted(after.graph.keys_of(after.nodes_of(records)))
+    keys = touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records))
+    return sorted(keys.union(near_duplicates(before, keys), near_duplicates(after, keys)))
