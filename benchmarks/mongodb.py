@@ -26,13 +26,13 @@ from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.read_through import read_through
 from concelier_pipeline.queries.search.filters import Search
-from concelier_pipeline.queries.search.finding import search
+from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.link.stage import link_and_publish
-from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.read.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
 from concelier_pipeline.store.mongo.client import Document, database_at

@@ -25,7 +25,7 @@ from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.findings import stage
 from concelier_pipeline.stages.link.stage import link_and_publish
-from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.read.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
 

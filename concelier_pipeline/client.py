@@ -140,7 +140,7 @@ class Advisories:
         It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number.
         """
         from concelier_pipeline.queries.search.filters import checked_search
-        from concelier_pipeline.queries.search.finding import search
+        from concelier_pipeline.queries.search.searching import search
 
         asked, paged = checked_search(**{"q": text} | filters), not {"page", "page_size"}.isdisjoint(filters)
         with self._catalog() as catalog:

@@ -76,7 +76,8 @@ def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipel
     assert judgments(concelier_json) == before
 
 
-def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(release, embedded, tmp_path):
+@pytest.mark.parametrize("spared", ["nothing", "advisory_observations"])
+def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(release, embedded, tmp_path, spared):
     release.run("run", write(tmp_path / "npm", *RECORDS), "--snapshot", "npm")
     chance = random.Random(0)
     columns = {
@@ -85,6 +86,7 @@ def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(re
         "advisory_linkset_cache": "packed",
         "observation_events": "packed",
     }
+    columns.pop(spared, None)
     values = [cell for table, column in columns.items() for cell in cells(embedded, table) if cell.column == column]
     for cell in values:
         overwrite(embedded, cell, flipped(cell.value, chance))

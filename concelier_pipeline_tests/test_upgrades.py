@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from concelier_pipeline.defs.sensor_work import unpublished_work
+from concelier_pipeline.defs.sensors import unpublished_work
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import NotReadyError

@@ -11,21 +11,21 @@ class BrokerDownError(ConcelierError):
     """No event can be sent for now. A full, read-only or forbidding broker is down too: no one event is at fault."""
 
 
-class Outcome(NamedTuple):
+class SendResult(NamedTuple):
     result: Literal["sent", "duplicate", "refused"]
     cause: str | None = None
 
 
-SENT = Outcome("sent")
-DUPLICATE = Outcome("duplicate")
+SENT = SendResult("sent")
+DUPLICATE = SendResult("duplicate")
 
 
-def too_large(size: int, limit: int) -> Outcome:
-    return Outcome("refused", f"it has {size:,} bytes, and the broker takes {limit:,}")
+def too_large(size: int, limit: int) -> SendResult:
+    return SendResult("refused", f"it has {size:,} bytes, and the broker takes {limit:,}")
 
 
 class Broker(Protocol):
-    def send(self, topic: str, events: Sequence[Event]) -> Iterator[Outcome]:
+    def send(self, topic: str, events: Sequence[Event]) -> Iterator[SendResult]:
         """One outcome an event, in order and only on the broker's word. Raises BrokerDownError where they end early."""
 
     def close(self) -> None: ...

@@ -17,7 +17,7 @@ from nats.aio.msg import Msg
 from nats.js.api import StorageType
 
 from concelier_pipeline.bus.address import BrokerAddress
-from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, Outcome, too_large
+from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, SendResult, too_large
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
 from concelier_pipeline.settings import Settings
@@ -49,7 +49,7 @@ class _Ack(Struct, gc=False):
 _decode_ack = msgspec.json.Decoder(_Ack).decode
 
 
-def _outcome(reply: bytes) -> Outcome | None:
+def _outcome(reply: bytes) -> SendResult | None:
     """None for a reply that is not JetStream's: any subscriber to the topic can answer."""
     if not reply:
         raise BrokerDownError("no stream takes the topic")
@@ -60,7 +60,7 @@ def _outcome(reply: bytes) -> Outcome | None:
     if not ack.error:
         return None if not ack.seq else DUPLICATE if ack.duplicate else SENT
     if ack.error.err_code in _FAULTS_OF_ONE_EVENT:
-        return Outcome("refused", ack.error.description)
+        return SendResult("refused", ack.error.description)
     raise BrokerDownError(ack.error.description)
 
 
@@ -75,7 +75,7 @@ class JetStream:
         self._numbers = count()
         self._id_suffixes: dict[str, str] = {}
         # The batch in flight, by reply subject.
-        self._outcomes: dict[str, Outcome | None] = {}
+        self._outcomes: dict[str, SendResult | None] = {}
         self._unanswered = 0
         self._answered = asyncio.Event()
         self._fault: Exception | None = None
@@ -174,7 +174,7 @@ class JetStream:
         if self._unanswered:
             raise nats.errors.Error
 
-    def send(self, topic: str, events: Sequence[Event]) -> Iterator[Outcome]:
+    def send(self, topic: str, events: Sequence[Event]) -> Iterator[SendResult]:
         self._outcomes, self._unanswered = {}, 0
         try:
             self._run(self._publish(topic, events))

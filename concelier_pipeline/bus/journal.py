@@ -19,7 +19,7 @@ OLDER_FILES = 2
 Entry = tuple[str, str, str, str, str, str | None]
 
 
-class _Line(Struct, omit_defaults=True, gc=False):
+class _JournalLine(Struct, omit_defaults=True, gc=False):
     at: str
     tenant: str
     event_type: str
@@ -45,7 +45,9 @@ def write_journal(home: Path, tenant: str, event_type: str, entries: Iterable[En
     """For the tenant's one writer. A batch is one record to `logging`, whose cost for each line would be too high."""
     at, observed = now(), event_type == OBSERVATION_UPDATED
     lines = _encode_lines(
-        _Line(at, tenant, event_type, event_id, source, advisory_id, result, topic, about if observed else None, cause)
+        _JournalLine(
+            at, tenant, event_type, event_id, source, advisory_id, result, topic, about if observed else None, cause
+        )
         for event_id, about, source, advisory_id, result, cause in entries
     )
     file = home / "logs" / f"events-{tenant}.log"

@@ -10,7 +10,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from concelier_pipeline.bus.address import BrokerAddress
-from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, Outcome, too_large
+from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, SendResult, too_large
 from concelier_pipeline.model.event import Event
 from concelier_pipeline.settings import Settings
 
@@ -77,14 +77,14 @@ class RedisStreams:
         except redis.ResponseError:
             return _DEFAULT_LIMIT
 
-    def _append(self, topic: str, events: list[Event]) -> Iterator[Outcome]:
+    def _append(self, topic: str, events: list[Event]) -> Iterator[SendResult]:
         markers = [f"{topic}:sent:{event.event_id}" for event in events]
         fields = [field for event in events for field in (event.event_id, event.body)]
         keys = [topic, f"{topic}:generation", *markers]
         appended: Any = self._client.eval(_APPEND, len(keys), *keys, self._marker_seconds, *fields)
         return (SENT if flag == "1" else DUPLICATE for flag in appended.decode())
 
-    def send(self, topic: str, events: Sequence[Event]) -> Iterator[Outcome]:
+    def send(self, topic: str, events: Sequence[Event]) -> Iterator[SendResult]:
         try:
             limit = self._size_limit() if max(len(event.body) for event in events) > _ALWAYS_FITS else _ALWAYS_FITS
             for fits, group in groupby(events, lambda event: len(event.body) <= limit):

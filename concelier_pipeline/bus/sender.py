@@ -5,7 +5,7 @@ from itertools import islice
 from time import monotonic
 
 from concelier_pipeline.bus.address import broker_address
-from concelier_pipeline.bus.broker import Broker, BrokerDownError, Outcome
+from concelier_pipeline.bus.broker import Broker, BrokerDownError, SendResult
 from concelier_pipeline.bus.signing import refuse_without_required_key
 from concelier_pipeline.model.errors import MissingExtraError, UsageError
 from concelier_pipeline.model.event import Event
@@ -18,7 +18,7 @@ _BATCH_BYTES = 1 << 20
 # Events a second. A run does not wait for a broker that falls behind this by more than the timeout.
 SLOWEST_RATE = 1000
 
-Settled = list[tuple[Event, Outcome]]
+Settled = list[tuple[Event, SendResult]]
 
 
 def take(events: Iterator[Event], most: int, most_bytes: int) -> list[Event]:

@@ -66,14 +66,14 @@ class _Dsse(msgspec.Struct):
     id: str
 
 
-class _Trace(msgspec.Struct):
+class _TraceSignature(msgspec.Struct):
     dsse: _Dsse | None = None
 
 
 class _Signed(msgspec.Struct):
     event_id: str
     tenant_id: str
-    trace: _Trace
+    trace: _TraceSignature
 
 
 def signature_digest(event: Any) -> str:

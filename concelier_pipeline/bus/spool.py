@@ -28,7 +28,7 @@ _NAME = re.compile(rf"({'|'.join(map(re.escape, EVENT_TYPES))})-([0-9]+)-[0-9a-f
 _LINE_START = b'{"cursor":'
 
 
-class _Trace(Struct, gc=False):
+class _TracePosition(Struct, gc=False):
     revision: int = 0
     sequence: int = 0
 
@@ -36,17 +36,17 @@ class _Trace(Struct, gc=False):
 class _Envelope(Struct, gc=False):
     event_id: str
     source: str
-    trace: _Trace
+    trace: _TracePosition
     advisory_id: str = ""
     advisory_ids: tuple[str, ...] = ()
 
 
-class _Line(Struct, gc=False):
+class _SpoolLine(Struct, gc=False):
     cursor: int
     event: Raw
 
 
-_decode_line = msgspec.json.Decoder(_Line).decode
+_decode_line = msgspec.json.Decoder(_SpoolLine).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 

@@ -4,7 +4,7 @@ import gc
 import uuid
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
@@ -47,11 +47,11 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     # Garbage collection would slow down the import of Dagster, and find nothing.
     gc.disable()
     from concelier_pipeline.definitions import defs
-    from concelier_pipeline.defs.instance import explaining_history_faults, open_instance
-    from concelier_pipeline.defs.killed_runs import LAUNCH_TAG, sign_of_life
+    from concelier_pipeline.defs.instance.killed_runs import LAUNCH_TAG, sign_of_life
+    from concelier_pipeline.defs.instance.opening import explaining_history_faults, open_instance
+    from concelier_pipeline.defs.instance.pruning import prune_history
     from concelier_pipeline.defs.names import Names
     from concelier_pipeline.defs.no_feeds import nothing_to_fetch
-    from concelier_pipeline.defs.pruning import prune_history
     from concelier_pipeline.defs.resources import FULL_TAG, TENANTS
 
     if settings.celery_url:

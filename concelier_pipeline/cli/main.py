@@ -7,7 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from concelier_pipeline.cli.output import print_json, warn
+from concelier_pipeline.cli.render.output import print_json, warn
 from concelier_pipeline.model.errors import OUT_OF_MEMORY, AmbiguousError, ConcelierError, UsageError
 from concelier_pipeline.model.progress import sending_notices_to
 from concelier_pipeline.model.text import printable

@@ -6,10 +6,11 @@ import dagster as dg
 import msgspec
 from pydantic import Field
 
-from concelier_pipeline.defs import checks, columns, metadata
+from concelier_pipeline.defs.checks.gate import report_failed_gate
+from concelier_pipeline.defs.display import columns, metadata
+from concelier_pipeline.defs.display.page_links import page_links
 from concelier_pipeline.defs.frames import IO_MANAGER
 from concelier_pipeline.defs.names import GROUP, UPSTREAM_OF, Names
-from concelier_pipeline.defs.page_links import page_links
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.overview import overview
@@ -22,7 +23,7 @@ from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.epss.stage import publish_epss
 from concelier_pipeline.stages.findings.stage import update_findings
 from concelier_pipeline.stages.link.stage import link_and_publish
-from concelier_pipeline.stages.observe.inbox import read_inbox
+from concelier_pipeline.stages.observe.inbox.reading import read_inbox
 from concelier_pipeline.stages.observe.ingest import Request, ingest
 from concelier_pipeline.stages.reports import Observed, Report
 from concelier_pipeline.stages.run import Run
@@ -88,7 +89,7 @@ def linksets(context: dg.AssetExecutionContext, concelier: Concelier) -> Any:
         try:
             report = link_and_publish(run)
         except CheckFailedError as error:
-            yield from checks.report_failed_gate(context, error)
+            yield from report_failed_gate(context, error)
             raise
         changed, links = changed_linksets(run.store, run.id), page_links(run.settings, run.store.tenant)
         shown = metadata.of_linksets(report, load_state(run.store), overview(run.store, tally_before), changed, links)
@@ -115,7 +116,7 @@ def emitted_events(context: dg.AssetExecutionContext, concelier: Concelier) -> A
         try:
             report = emit(run)
         except CheckFailedError as error:
-            yield from checks.report_failed_gate(context, error)
+            yield from report_failed_gate(context, error)
             raise
         shown = metadata.of_events(report, load_state(run.store))
     yield materialized(report, shown)

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from concelier_pipeline.defs import assets, checks, delivery, feed_checks, feeds, frames, jobs, schedules, sensors
+from concelier_pipeline.defs import assets, delivery, feeds, frames, jobs, schedules, sensors
+from concelier_pipeline.defs.checks import feeds as feed_checks
+from concelier_pipeline.defs.checks import gate as gate_checks
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.settings import Settings, load_settings
@@ -28,7 +30,7 @@ def build_definitions(
     later = (assets.epss, assets.linksets, assets.linkset_cache, assets.findings, assets.emitted_events, assets.tables)
     pipeline = dg.Definitions(
         assets=[feeds.feeds_asset(names), observations, *(assets.tenant_asset(names, settings, one) for one in later)],
-        asset_checks=[*feed_checks.checks(names), *checks.checks(names), delivery.check(names)],
+        asset_checks=[*feed_checks.checks(names), *gate_checks.checks(names), delivery.check(names)],
         jobs=[*jobs.asset_jobs(names, executor), delivery.flush_job(names, executor)],
         resources={
             "concelier": Concelier(home=str(settings.home) if home else None),

@@ -7,12 +7,12 @@ from time import monotonic
 import dagster as dg
 import msgspec
 
-from concelier_pipeline.defs.killed_runs import UNFINISHED
-from concelier_pipeline.defs.markdown import literal, table
+from concelier_pipeline.defs.checks.per_tenant import WARN, CheckResult, tenant_check
+from concelier_pipeline.defs.checks.shown_results import report_without_run
+from concelier_pipeline.defs.display.markdown import literal, table
+from concelier_pipeline.defs.instance.killed_runs import UNFINISHED
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
-from concelier_pipeline.defs.shown_checks import report_without_run
-from concelier_pipeline.defs.tenant_checks import WARN, CheckResult, tenant_check
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.operations.resend import Flushed, flush, tenants_to_flush
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status

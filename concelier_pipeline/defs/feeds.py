@@ -4,8 +4,8 @@ import dagster as dg
 import msgspec
 from pydantic import Field
 
+from concelier_pipeline.defs.display.markdown import literal, table
 from concelier_pipeline.defs.frames import IO_MANAGER
-from concelier_pipeline.defs.markdown import literal, table
 from concelier_pipeline.defs.names import GROUP, Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.stages.fetch.choice import chosen_feeds

@@ -2,7 +2,7 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from concelier_pipeline.defs.feed_checks import tenants_with_feeds
+from concelier_pipeline.defs.checks.feeds import tenants_with_feeds
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.model.errors import UsageError

@@ -5,19 +5,27 @@ Run keys would not serve: data that changes from A to B and back repeats a key, 
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 import dagster as dg
 import msgspec
 
-from concelier_pipeline.defs.killed_runs import UNFINISHED, close_killed_runs
+from concelier_pipeline.defs.instance.killed_runs import UNFINISHED, close_killed_runs
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier
-from concelier_pipeline.defs.sensor_work import Work, inbox_work, unpublished_work
+from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.operations.due_work import why_a_run_is_due
+from concelier_pipeline.queries.watches.progress import has_watches, progress_due, why_findings_are_due
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.observe.inbox_folder import inbox_names
-from concelier_pipeline.store.opening import list_tenants
+from concelier_pipeline.snapshot.catalog import Present
+from concelier_pipeline.stages.observe.inbox.folder import inbox_names, ready_drops
+from concelier_pipeline.store.epss import load_epss_state
+from concelier_pipeline.store.opening import NotUpgradedError, list_tenants, open_store
+from concelier_pipeline.store.state import load_state
 
 # Seconds from one try at the same work to the next. After the last, only a change or a person starts a run.
 RETRY_DELAYS = (30, 300)
@@ -34,6 +42,12 @@ class Tries(msgspec.Struct, frozen=True):
 def _busy_tenants(instance: dg.DagsterInstance) -> set[str | None]:
     close_killed_runs(instance)
     return {run.tags.get("dagster/partition") for run in instance.get_runs(dg.RunsFilter(statuses=UNFINISHED))}
+
+
+class Work(NamedTuple):
+    why: str
+    # It identifies the work, so that the sensor can count the runs that failed at it.
+    inputs: object
 
 
 def _tries_at(work: Work, last: Tries | None) -> Tries:
@@ -113,3 +127,28 @@ def sensors(names: Names) -> list[dg.SensorDefinition]:
         )(tick)
         for tick, job in ((observation_hash_sensor, "pipeline"), (inbox_sensor, "inbox"))
     ]
+
+
+def unpublished_work(settings: Settings, tenant: str) -> Work | None:
+    try:
+        return _work_in_store(settings, tenant)
+    except NotUpgradedError:
+        return Work("an earlier release wrote the tenant", (READER_VERSION, RULES_VERSION))
+
+
+def _work_in_store(settings: Settings, tenant: str) -> Work | None:
+    with open_store(settings, tenant) as store:
+        state, epss, policy = load_state(store), load_epss_state(store), settings.policy(tenant)
+        if state.restoring:
+            raise ConcelierError("a restore has begun and not ended")
+        if not (why := why_a_run_is_due(state, policy, epss) or why_findings_are_due(store, settings)):
+            return None
+        watched = (progress_due(Present(store), settings), state.finding_events) if has_watches(store) else None
+    return Work(
+        why, (state.revisions, state.observation_sum, policy, epss.waiting, watched, READER_VERSION, RULES_VERSION)
+    )
+
+
+def inbox_work(settings: Settings, tenant: str) -> Work | None:
+    drops = ready_drops(settings, tenant)
+    return Work("files are in the inbox", [(bytes(drop.path), drop.version) for drop in drops]) if drops else None

@@ -26,8 +26,13 @@ from concelier_pipeline.feeds.selection import (
 )
 from concelier_pipeline.feeds.zstandard_files import ZstandardFile
 from concelier_pipeline.formats import epss
-from concelier_pipeline.formats.json_parts import parts_of
-from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, COMPRESSION_SUFFIXES, JSON_LINES_SUFFIXES, plain_name
+from concelier_pipeline.formats.files.json_parts import parts_of
+from concelier_pipeline.formats.files.names import (
+    ARCHIVE_SUFFIXES,
+    COMPRESSION_SUFFIXES,
+    JSON_LINES_SUFFIXES,
+    plain_name,
+)
 from concelier_pipeline.model.problems import EMPTY_FILE, skipped
 from concelier_pipeline.model.reading import InputFile, unopened
 

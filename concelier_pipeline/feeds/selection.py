@@ -3,8 +3,14 @@
 import re
 from enum import Enum, auto
 
-from concelier_pipeline.formats.lookalikes import GO_INDEX, PROJECT_FILE
-from concelier_pipeline.formats.names import ARCHIVE_SUFFIXES, DATA_SUFFIXES, is_go_index, is_project_file, plain_name
+from concelier_pipeline.formats.files.lookalikes import GO_INDEX, PROJECT_FILE
+from concelier_pipeline.formats.files.names import (
+    ARCHIVE_SUFFIXES,
+    DATA_SUFFIXES,
+    is_go_index,
+    is_project_file,
+    plain_name,
+)
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.problems import InputProblem, harmless, skipped
 

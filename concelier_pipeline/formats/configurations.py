@@ -1,9 +1,9 @@
 """NVD's `configurations`, and CVE 5's `cpeApplicability`, which has the same shape."""
 
-from concelier_pipeline.formats.fields import Fields, Json
 from concelier_pipeline.formats.ranges.cpe import BOUNDS, cpe_interval
+from concelier_pipeline.formats.values.fields import Fields, Json
 from concelier_pipeline.model.observation import Configuration, CpeMatch, CpeNode
-from concelier_pipeline.packages.cpes import parse_cpe
+from concelier_pipeline.packages.identity.cpes import parse_cpe
 
 
 def read_configurations(fields: Fields, parent: Json, key: str) -> list[Configuration]:

@@ -6,26 +6,28 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.csaf_notes import description_of, exploitation_of, title_of
-from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, Product, read_products
-from concelier_pipeline.formats.fields import (
+from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, CsafProduct, read_products
+from concelier_pipeline.formats.ranges import with_intervals
+from concelier_pipeline.formats.values import ssvc
+from concelier_pipeline.formats.values.fields import (
     Fields,
     Json,
     check_id_count,
     checked_source,
+    one_line,
     quoted,
     required_id,
     required_text,
 )
-from concelier_pipeline.formats.links import read_links
-from concelier_pipeline.formats.ranges import with_intervals
-from concelier_pipeline.formats.severities import from_cvss_object, worded
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values.links import read_links
+from concelier_pipeline.formats.values.severities import from_cvss_object, worded
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.interval import ProductStatus
 from concelier_pipeline.model.observation import (
     NO_CVE,
     Affected,
+    Exploitation,
     Observation,
     Range,
     Severity,
@@ -46,7 +48,7 @@ _STATUSES: dict[str, ProductStatus] = {
 }
 
 
-class _Group(NamedTuple):
+class _ProductGroup(NamedTuple):
     status: ProductStatus
     name: str
     purl: str | None
@@ -57,7 +59,7 @@ class _Group(NamedTuple):
 
 
 # By group and product ids, the entries made so far. A document's flaws mostly have the same ones, and share them.
-_Entries = dict[tuple[_Group, tuple[str, ...]], list[Affected]]
+_Entries = dict[tuple[_ProductGroup, tuple[str, ...]], list[Affected]]
 
 
 def recognises(record: Json) -> bool:
@@ -134,7 +136,7 @@ def _flaws_by_cve(fields: Fields, record: Json) -> dict[str, list[Json]]:
     return flaws
 
 
-def _statements(fields: Fields, flaws: list[Json], products: dict[str, Product], entries: _Entries) -> Statements:
+def _statements(fields: Fields, flaws: list[Json], products: dict[str, CsafProduct], entries: _Entries) -> Statements:
     severities: list[Severity] = []
     affected: list[Affected] = []
     for flaw in flaws:
@@ -181,19 +183,23 @@ def _severities_by_product(ratings: list[tuple[list[Severity], list[str]]]) -> d
 
 
 def _affected(
-    fields: Fields, flaw: Json, products: dict[str, Product], rated: dict[str, tuple[Severity, ...]], entries: _Entries
+    fields: Fields,
+    flaw: Json,
+    products: dict[str, CsafProduct],
+    rated: dict[str, tuple[Severity, ...]],
+    entries: _Entries,
 ) -> list[Affected]:
     """One entry for each product, platform and status: Red Hat lists every build for every architecture."""
     stated = fields.child(flaw, "product_status")
-    groups: dict[_Group, list[str]] = defaultdict(list)
+    groups: dict[_ProductGroup, list[str]] = defaultdict(list)
     for key, status in _STATUSES.items():
         for product_id in map(str.strip, fields.texts(stated, key)):
             if one := products.get(product_id):
                 severities = rated.get(product_id, ()) if one.key else ()
                 versioned = bool(one.version or one.version_range)
-                groups[_Group(status, one.name, one.purl, one.release, one.stream, severities, versioned)].append(
-                    product_id
-                )
+                groups[
+                    _ProductGroup(status, one.name, one.purl, one.release, one.stream, severities, versioned)
+                ].append(product_id)
             else:
                 fields.drop(key, product_id, "in the product tree")
     affected = []
@@ -205,7 +211,7 @@ def _affected(
     return affected
 
 
-def _entry(group: _Group, members: list[Product]) -> Affected:
+def _entry(group: _ProductGroup, members: list[CsafProduct]) -> Affected:
     spans = _distinct([product.version_range for product in members])
     return Affected(
         package=group.name,
@@ -240,3 +246,31 @@ def _as_red_hat_means_it(entry: Affected) -> list[Affected]:
 
 def _distinct(texts: list[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, texts)))
+
+
+def _notes(fields: Fields, parent: Json, category: str) -> list[str]:
+    notes = (note for note in fields.children(parent, "notes") if note.get("category") == category)
+    return [text for note in notes if (text := fields.text(note, "text"))]
+
+
+def description_of(fields: Fields, parents: list[Json]) -> str | None:
+    """Red Hat has a `description` note. CISA and Siemens put the same in `summary` notes."""
+    texts = (text for one in parents for text in _notes(fields, one, "description") or _notes(fields, one, "summary"))
+    return "\n\n".join(dict.fromkeys(texts)) or None
+
+
+def title_of(fields: Fields, flaw: Json) -> str | None:
+    """Many flaws have no title, or only their CVE for one."""
+    stated = fields.text(flaw, "title")
+    titles = [stated] if stated and not is_cve(stated) else []
+    titles += [*_notes(fields, flaw, "summary"), *_notes(fields, flaw, "description")]
+    return one_line(titles[0]) if titles else fields.line(fields.child(flaw, "cwe"), "name")
+
+
+def exploitation_of(fields: Fields, flaw: Json) -> list[Exploitation]:
+    found = [sign for text in _notes(fields, flaw, "details") for sign in ssvc.from_vector(fields, text)]
+    for threat in fields.children(flaw, "threats"):
+        # Red Hat passes a KEV entry on as a link to the catalogue.
+        if threat.get("category") == "exploit_status" and "known-exploited" in (fields.text(threat, "details") or ""):
+            found.append(Exploitation("kev", date=fields.time(threat, "date")))
+    return found

@@ -5,10 +5,10 @@ import re
 from msgspec import Struct
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.fields import Fields, Json, one_line
-from concelier_pipeline.packages.identity import identify, purl_version
-from concelier_pipeline.packages.purls import split_purl
-from concelier_pipeline.packages.releases import ecosystem_release
+from concelier_pipeline.formats.values.fields import Fields, Json, one_line
+from concelier_pipeline.packages.distros.releases import ecosystem_release
+from concelier_pipeline.packages.identity.package import identify, purl_version
+from concelier_pipeline.packages.identity.purls import split_purl
 
 # A product's texts are repeated for each flaw that names it, so they must be short.
 _MAX_TEXT_LENGTH = 1_000
@@ -19,7 +19,7 @@ _RED_HAT_CPE = re.compile(r"cpe:/[ao]:redhat:(.+)")
 _PLAIN_RPM = re.compile(r"(?:([\w.+-]+:[\w.]+)/)?([\w.+-]+)")
 
 
-class Product(Struct, frozen=True, gc=False):
+class CsafProduct(Struct, frozen=True, gc=False):
     # The whole name, version included, as used for a platform.
     full_name: str
     name: str
@@ -36,8 +36,8 @@ class Product(Struct, frozen=True, gc=False):
     patch_level: str | None = None
 
 
-def read_products(fields: Fields, tree: Json) -> dict[str, Product]:
-    products: dict[str, Product] = {}
+def read_products(fields: Fields, tree: Json) -> dict[str, CsafProduct]:
+    products: dict[str, CsafProduct] = {}
     _walk(fields, tree, {}, products)
     for stated in fields.children(tree, "full_product_names"):
         if product_id := fields.text(stated, "product_id"):
@@ -51,7 +51,7 @@ def read_products(fields: Fields, tree: Json) -> dict[str, Product]:
     return products
 
 
-def _walk(fields: Fields, parent: Json, path: dict[str, str], products: dict[str, Product]) -> None:
+def _walk(fields: Fields, parent: Json, path: dict[str, str], products: dict[str, CsafProduct]) -> None:
     """`path` holds the names of the branches above, by category."""
     for branch in fields.children(parent, "branches"):
         category, name = fields.text(branch, "category"), _short(fields, branch, "name")
@@ -63,7 +63,7 @@ def _walk(fields: Fields, parent: Json, path: dict[str, str], products: dict[str
             _walk(fields, branch, here, products)
 
 
-def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
+def _product(fields: Fields, stated: Json, path: dict[str, str]) -> CsafProduct:
     full_name = one_line(fields.text(stated, "name") or fields.text(stated, "product_id")) or ""
     helper = fields.child(stated, "product_identification_helper")
     purl, cpe = _short(fields, helper, "purl"), _short(fields, helper, "cpe")
@@ -78,7 +78,7 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
         version = purl_version(purl) or version
         name = package.key.partition(":")[2]
         stream = _stream_in(split_purl(purl).qualifiers.get("rpmmod", ""))
-        return Product(
+        return CsafProduct(
             full_name,
             name,
             package.purl,
@@ -94,10 +94,10 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> Product:
     if purl:
         fields.drop("purl", purl, "a package URL")
     name = path.get("product_name", full_name) if version or version_range else full_name
-    return Product(full_name, name, cpe=cpe, version=version, version_range=version_range, patch_level=patch)
+    return CsafProduct(full_name, name, cpe=cpe, version=version, version_range=version_range, patch_level=patch)
 
 
-def _relate(fields: Fields, relationship: Json, products: dict[str, Product]) -> bool:
+def _relate(fields: Fields, relationship: Json, products: dict[str, CsafProduct]) -> bool:
     """Adds the component as it is on its platform. False while either is still unknown."""
     component = products.get(fields.text(relationship, "product_reference") or "")
     platform = products.get(fields.text(relationship, "relates_to_product_reference") or "")
@@ -118,7 +118,7 @@ def _stream_in(label: str) -> str | None:
     return ":".join(label.split(":")[:2]) if ":" in label else None
 
 
-def _on_platform(component: Product, platform: Product) -> Product:
+def _on_platform(component: CsafProduct, platform: CsafProduct) -> CsafProduct:
     """A Red Hat RPM gets its release spelled as in Red Hat's OSV records, so that the two can be compared."""
     if not (red_hat := _RED_HAT_CPE.match(platform.cpe or "")):
         return replace(component, release=platform.full_name)

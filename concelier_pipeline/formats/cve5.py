@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats import ssvc
 from concelier_pipeline.formats.configurations import read_configurations
-from concelier_pipeline.formats.fields import (
+from concelier_pipeline.formats.ranges import with_intervals
+from concelier_pipeline.formats.ranges.cve5 import STATUSES
+from concelier_pipeline.formats.values import ssvc
+from concelier_pipeline.formats.values.fields import (
     MAX_TITLE_LENGTH,
     Fields,
     Json,
@@ -12,11 +14,9 @@ from concelier_pipeline.formats.fields import (
     one_line,
     required_cve,
 )
-from concelier_pipeline.formats.links import read_links
-from concelier_pipeline.formats.ranges import with_intervals
-from concelier_pipeline.formats.ranges.cve5 import STATUSES
-from concelier_pipeline.formats.severities import from_cvss_object, worded
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values.links import read_links
+from concelier_pipeline.formats.values.severities import from_cvss_object, worded
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import (
     Affected,
     Configuration,
@@ -29,7 +29,7 @@ from concelier_pipeline.model.observation import (
     System,
     Weakness,
 )
-from concelier_pipeline.packages.identity import identify, identify_collection
+from concelier_pipeline.packages.identity.package import identify, identify_collection
 
 _SYSTEMS: dict[str, System] = {"cvssV4_0": "cvssv4", "cvssV3_1": "cvssv3", "cvssV3_0": "cvssv3", "cvssV2_0": "cvssv2"}
 _ENDS = ("lessThan", "lessThanOrEqual")

@@ -4,10 +4,10 @@ import re
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.fields import Fields, Json
-from concelier_pipeline.formats.severities import worded
+from concelier_pipeline.formats.values.fields import Fields, Json
+from concelier_pipeline.formats.values.severities import worded
 from concelier_pipeline.model.observation import Affected, Severity
-from concelier_pipeline.packages.releases import without_azure_tag
+from concelier_pipeline.packages.distros.releases import without_azure_tag
 
 # Their titles start with the rating, as in "Important: kernel security update".
 _RATED_IN_TITLE = ("ALSA-", "ALBA-", "ALEA-", "RLSA-", "RXSA-")

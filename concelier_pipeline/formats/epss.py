@@ -5,7 +5,7 @@ import io
 import re
 from datetime import date
 
-from concelier_pipeline.formats.fields import quoted
+from concelier_pipeline.formats.values.fields import quoted
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.epss import EpssDay, Scores
 from concelier_pipeline.model.ids import fold, is_cve

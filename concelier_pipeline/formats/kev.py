@@ -2,8 +2,8 @@
 
 import re
 
-from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import Affected, Exploitation, Observation, Statements
 
 # `notes` mixes prose and URLs, mostly with `;` between them.

@@ -5,11 +5,11 @@ import re
 from msgspec.structs import replace
 
 from concelier_pipeline.formats import osv
-from concelier_pipeline.formats.fields import Fields, Json, checked_source, quoted, required_id, required_text
-from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.lnm_slips import entry_slips, unknown_keys, why_no_package
-from concelier_pipeline.formats.severities import scored, worded
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values.fields import Fields, Json, checked_source, quoted, required_id, required_text
+from concelier_pipeline.formats.values.links import read_links
+from concelier_pipeline.formats.values.severities import scored, worded
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System, Weakness
 
 STUB_KEYS = frozenset({"advisoryId", "source", "provenance", "modified", "published", "aliases"})

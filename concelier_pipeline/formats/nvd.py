@@ -4,13 +4,14 @@ from collections import defaultdict
 
 from msgspec.structs import replace
 
-from concelier_pipeline.formats import cve5, ssvc
+from concelier_pipeline.formats import cve5
 from concelier_pipeline.formats.configurations import read_configurations
-from concelier_pipeline.formats.fields import Fields, Json, one_line, required_cve
-from concelier_pipeline.formats.links import read_links
 from concelier_pipeline.formats.ranges import with_intervals
-from concelier_pipeline.formats.severities import from_cvss_object
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values import ssvc
+from concelier_pipeline.formats.values.fields import Fields, Json, one_line, required_cve
+from concelier_pipeline.formats.values.links import read_links
+from concelier_pipeline.formats.values.severities import from_cvss_object
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import (
     Affected,
@@ -24,7 +25,7 @@ from concelier_pipeline.model.observation import (
     System,
     Weakness,
 )
-from concelier_pipeline.packages.cpes import ANY, NA, Cpe, parse_cpe
+from concelier_pipeline.packages.identity.cpes import ANY, NA, Cpe, parse_cpe
 
 _SYSTEMS: dict[str, System] = {
     "cvssMetricV40": "cvssv4",

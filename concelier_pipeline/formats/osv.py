@@ -6,15 +6,22 @@ from itertools import filterfalse
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.distributions import erratum_rating, with_distribution_facts
-from concelier_pipeline.formats.fields import Fields, Json, check_major_version, checked_source, one_line, required_id
-from concelier_pipeline.formats.links import read_references
 from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.formats.ranges.go import CUSTOM_RANGE
-from concelier_pipeline.formats.severities import scored, worded
-from concelier_pipeline.formats.weaknesses import weaknesses_in
+from concelier_pipeline.formats.values.fields import (
+    Fields,
+    Json,
+    check_major_version,
+    checked_source,
+    one_line,
+    required_id,
+)
+from concelier_pipeline.formats.values.links import read_references
+from concelier_pipeline.formats.values.severities import scored, worded
+from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System, Weakness
-from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, identify, key_type, purl_version
+from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, identify, key_type, purl_version
 
 STUB_KEYS = frozenset({"id", "modified", "published", "aliases", "schema_version"})
 

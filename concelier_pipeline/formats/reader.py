@@ -5,11 +5,11 @@ import re
 import msgspec
 
 from concelier_pipeline.formats import epss
-from concelier_pipeline.formats.json_documents import read_entries, read_json, read_part
-from concelier_pipeline.formats.json_lines import is_json_lines, numbered_lines
-from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of, decode_record
-from concelier_pipeline.formats.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
-from concelier_pipeline.formats.names import (
+from concelier_pipeline.formats.files.json_documents import read_entries, read_json, read_part
+from concelier_pipeline.formats.files.json_lines import is_json_lines, numbered_lines
+from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of, decode_record
+from concelier_pipeline.formats.files.lookalikes import GO_INDEX, NO_ADVISORY, NO_LINES, PROJECT_FILE, describe_markup
+from concelier_pipeline.formats.files.names import (
     JSON_LINES_SUFFIXES,
     YAML_SUFFIXES,
     is_go_index,
@@ -95,6 +95,6 @@ def _blank(name: str) -> Reading:
 
 
 def _read_yaml(name: str, data: bytes, source: str | None) -> Reading:
-    from concelier_pipeline.formats.yaml_documents import yaml_to_json
+    from concelier_pipeline.formats.files.yaml_documents import yaml_to_json
 
     return read_json(name, yaml_to_json(data), source)

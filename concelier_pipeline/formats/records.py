@@ -7,8 +7,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from concelier_pipeline.formats import csaf, cve5, kev, lnm, nvd, osv
-from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.json_values import MAX_NESTING, TOO_DEEP
+from concelier_pipeline.formats.files.json_values import MAX_NESTING, TOO_DEEP
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.canonical import canonical_json, canonical_record
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Observation

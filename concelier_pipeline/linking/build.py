@@ -8,8 +8,8 @@ from msgspec import UNSET
 from concelier_pipeline.linking import facts
 from concelier_pipeline.linking.conflicts import Scene, find_conflicts
 from concelier_pipeline.linking.consequences import consequences_of
-from concelier_pipeline.linking.pairing import pairs_of
 from concelier_pipeline.linking.precedence import precedence
+from concelier_pipeline.linking.ranges.pairing import pairs_of
 from concelier_pipeline.linking.scope import ScopedMember, scope
 from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.linking.voices import voices_of

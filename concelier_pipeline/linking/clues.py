@@ -6,7 +6,7 @@ from concelier_pipeline.linking.commits import commit_in
 from concelier_pipeline.linking.references import advisory_ids_in
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.packages.errata import flaws_behind, is_erratum
+from concelier_pipeline.packages.distros.errata import flaws_behind, is_erratum
 
 # Before a commit's hash among the clues. No folded id starts so.
 COMMIT = "commit "

@@ -5,7 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from concelier_pipeline.linking.pairing import Paired
+from concelier_pipeline.linking.ranges.disputes import find_disputes
+from concelier_pipeline.linking.ranges.narrowness import without_spelled_out_versions
+from concelier_pipeline.linking.ranges.paired_disputes import disputed_fixes
+from concelier_pipeline.linking.ranges.pairing import Paired
+from concelier_pipeline.linking.ranges.products import Product
 from concelier_pipeline.linking.references import comparable, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.linking.scorers import Parties
@@ -14,15 +18,11 @@ from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Conflict, Reason
 from concelier_pipeline.model.observation import Affected, Severity
-from concelier_pipeline.packages.affected_versions import AffectedVersions
-from concelier_pipeline.packages.disputes import find_disputes
-from concelier_pipeline.packages.errata import is_erratum
-from concelier_pipeline.packages.narrowness import without_spelled_out_versions
-from concelier_pipeline.packages.paired_disputes import disputed_fixes
-from concelier_pipeline.packages.products import Product
-from concelier_pipeline.packages.statements import by_package
-from concelier_pipeline.packages.timeline import Says
-from concelier_pipeline.packages.versions import scheme_of
+from concelier_pipeline.packages.distros.errata import is_erratum
+from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
+from concelier_pipeline.packages.ranges.statements import by_package
+from concelier_pipeline.packages.ranges.timeline import Says
+from concelier_pipeline.packages.versions.orders import scheme_of
 
 
 class StatedValue(NamedTuple):

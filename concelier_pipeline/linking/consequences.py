@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Claim, Consequence, Effect
 from concelier_pipeline.model.severity import BANDS, band_of_score
-from concelier_pipeline.packages.statements import named_versions
+from concelier_pipeline.packages.ranges.statements import named_versions
 
 # A priority's digits, from the left: effect, how far apart, exploitation, and two for what breaks a tie.
 LEAST_PRIORITY: dict[Effect, int] = {"verdict": 20_000, "band": 10_000, "nothing": 0}

@@ -9,12 +9,12 @@ from concelier_pipeline.linking.membership import Node
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.packages.statements import fixed_versions
+from concelier_pipeline.packages.ranges.statements import fixed_versions
 
 DUPLICATE = "duplicate"
 
 
-class Side(NamedTuple):
+class DuplicateCandidate(NamedTuple):
     """A linkset, without the bundles that also have linksets of their own."""
 
     advisory_id: str
@@ -36,7 +36,9 @@ class Side(NamedTuple):
         return fixed_versions(entries)
 
 
-def duplicates(suspect: Side, candidates: Sequence[Side]) -> Iterator[tuple[str, Relationship]]:
+def duplicates(
+    suspect: DuplicateCandidate, candidates: Sequence[DuplicateCandidate]
+) -> Iterator[tuple[str, Relationship]]:
     """Each with the key of its other end. `candidates` are all the linksets that the suspect's clues lead to."""
     declared = {name: record.advisory_id for record in suspect.records for name in declared_originals(record)}
     for name in sorted(declared.keys() - suspect.names):
@@ -52,7 +54,7 @@ def duplicates(suspect: Side, candidates: Sequence[Side]) -> Iterator[tuple[str,
         yield fold(other.advisory_id), Relationship(DUPLICATE, suspect.advisory_id, other.advisory_id, evidence)
 
 
-def _evidence(suspect: Side, linked: set[str], other: Side) -> tuple[str, ...]:
+def _evidence(suspect: DuplicateCandidate, linked: set[str], other: DuplicateCandidate) -> tuple[str, ...]:
     packages = suspect.packages
     shared = sorted(packages.keys() & other.packages.keys())
     if not shared:
@@ -69,13 +71,13 @@ def _is_follow_up(ours: set[str], theirs: set[str]) -> bool:
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
-def _are_twins(suspect: Side, other: Side) -> bool:
+def _are_twins(suspect: DuplicateCandidate, other: DuplicateCandidate) -> bool:
     """One commit may mend two flaws. A source that publishes both in one week knows that they are two."""
     ours, theirs = _days_published(suspect), _days_published(other)
     return any(source == same and abs(day - then).days < 7 for source, day in ours for same, then in theirs)
 
 
-def _days_published(side: Side) -> list[tuple[str, datetime]]:
+def _days_published(side: DuplicateCandidate) -> list[tuple[str, datetime]]:
     """Go's records often say only when they were changed."""
     active = (record for record in side.records if record.status == "active")
     return [(one.source, datetime.fromisoformat(day)) for one in active if (day := one.published_at or one.modified_at)]

@@ -11,7 +11,7 @@ from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import FixCommit, Kind, Place, Scorer, StatedExploitation, StatedWeakness
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.packages.databases import id_prefix
-from concelier_pipeline.packages.errata import flaws_behind, is_erratum
+from concelier_pipeline.packages.distros.errata import flaws_behind, is_erratum
 
 
 def _by(record: Observation, author: str) -> tuple[str, str, str]:

@@ -13,10 +13,10 @@ from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset, Place
 from concelier_pipeline.model.match_index import FlawOutline, MatchIndex, StatingRecord
 from concelier_pipeline.model.observation import Affected, Severity, Statements
-from concelier_pipeline.packages.cpes import cpe_keys
 from concelier_pipeline.packages.databases import is_of_database
-from concelier_pipeline.packages.errata import fixes_no_flaw, flaws_behind, is_erratum
-from concelier_pipeline.packages.identity import ecosystem_of, variant_keys
+from concelier_pipeline.packages.distros.errata import fixes_no_flaw, flaws_behind, is_erratum
+from concelier_pipeline.packages.identity.cpes import cpe_keys
+from concelier_pipeline.packages.identity.package import ecosystem_of, variant_keys
 
 _encode = msgspec.msgpack.Encoder().encode
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 
+from concelier_pipeline.linking.ranges.narrowness import range_widths
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Place, Rule
 from concelier_pipeline.model.policy import Policy
-from concelier_pipeline.packages.narrowness import range_widths
 
 # In the order of the sort key.
 _RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")

@@ -35,13 +35,13 @@ class ScopedMember(Struct, frozen=True, gc=False):
         return self.specific.description or (None if self.in_other_linkset else self.observation.description)
 
 
-class _Subject(NamedTuple):
+class _PackageAndRelease(NamedTuple):
     package: str | None
     release: str
 
 
-def _subject(entry: Affected) -> _Subject:
-    return _Subject(entry.key or entry.package, entry.release)
+def _subject(entry: Affected) -> _PackageAndRelease:
+    return _PackageAndRelease(entry.key or entry.package, entry.release)
 
 
 def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Statements:
@@ -72,7 +72,7 @@ def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> li
     return members
 
 
-def _with_unnamed_packages(member: ScopedMember, named: set[_Subject]) -> ScopedMember:
+def _with_unnamed_packages(member: ScopedMember, named: set[_PackageAndRelease]) -> ScopedMember:
     general = member.observation.general
     if not (member.in_other_linkset and member.active):
         return member

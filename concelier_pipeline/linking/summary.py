@@ -11,8 +11,8 @@ from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Severity
 from concelier_pipeline.model.severity import LOWEST_SCORE
-from concelier_pipeline.packages.cpes import cpe_keys
-from concelier_pipeline.packages.identity import search_keys
+from concelier_pipeline.packages.identity.cpes import cpe_keys
+from concelier_pipeline.packages.identity.package import search_keys
 
 # Pairs grow with the square. No real flaw is rated by nearly this many scorers.
 _MOST_PAIRED_SCORERS = 30
@@ -46,7 +46,7 @@ def severity_of(linkset: Linkset) -> float | None:
     return max((*(score.score for score in linkset.normalized.severities), *stated), default=None)
 
 
-def spread_of(linkset: Linkset) -> float | None:
+def priority_of(linkset: Linkset) -> float | None:
     return linkset.consequences[0].priority if linkset.consequences else None
 
 

@@ -11,30 +11,30 @@ MIRROR_SUMMARY = "concelier-export.json"
 Place = tuple[str, str]
 
 
-class Contents(Struct):
+class FeedContents(Struct):
     """Counts the active records of one read of a feed."""
 
     records: int = 0
     # The keys are an ecosystem, a release and the record's role there (see `queries.coverage`), with tabs between.
     counts: dict[str, int] = {}
 
-    def add(self, other: "Contents") -> None:
+    def add(self, other: "FeedContents") -> None:
         """Adds another share of the same read."""
         self.records += other.records
         for label, count in other.counts.items():
             self.counts[label] = self.counts.get(label, 0) + count
 
-    def updated(self, changes: "Contents") -> "Contents":
+    def updated(self, changes: "FeedContents") -> "FeedContents":
         """Includes a later read. That read may repeat records, so the higher count is kept and not the sum."""
         labels = self.counts.keys() | changes.counts.keys()
         counts = {label: max(self.counts.get(label, 0), changes.counts.get(label, 0)) for label in labels}
-        return Contents(max(self.records, changes.records), counts)
+        return FeedContents(max(self.records, changes.records), counts)
 
 
 class FeedHolding(Struct, frozen=True):
     """Says what the tenant holds of one feed."""
 
-    contents: Contents = field(default_factory=Contents)
+    contents: FeedContents = field(default_factory=FeedContents)
     # The tenant has been given all that the feed carries.
     complete: bool = False
     # It is a live feed, whose name may tell its ecosystem. The user chooses a snapshot's name freely.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from concelier_pipeline.formats.json_values import INPUT_FAULTS
+from concelier_pipeline.formats.files.json_values import INPUT_FAULTS
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
@@ -16,9 +16,9 @@ from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgments import checked_expiry, signed
 from concelier_pipeline.operations.watch import ACCEPTED, put_watch
-from concelier_pipeline.packages.cpes import ANY, is_cpe, parse_cpe
-from concelier_pipeline.packages.naming import identity_of, names, stated_product
-from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.packages.identity.cpes import ANY, is_cpe, parse_cpe
+from concelier_pipeline.packages.identity.purl_query import parse_query
+from concelier_pipeline.packages.identity.vex_names import identity_of, names, stated_product
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding, MatchReport
 from concelier_pipeline.queries.match.vex import Vex

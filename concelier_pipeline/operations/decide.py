@@ -16,7 +16,7 @@ from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgments import checked_expiry, signed
 from concelier_pipeline.queries.search.filters import Search
-from concelier_pipeline.queries.search.finding import search
+from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.snapshot.decisions import decisions_of, disputes_of
 from concelier_pipeline.store.protocol import Store

@@ -15,18 +15,18 @@ from concelier_pipeline.operations.dump_format import (
     DUMP_FORMAT,
     MANIFEST,
     RECORDS,
-    Contents,
     CopiedTable,
     DumpManifest,
+    FileSummary,
     StoredRecord,
 )
 from concelier_pipeline.queries.watches.progress import PROGRESS_KEY
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.stages.damage.derived_rows import tenant_state
+from concelier_pipeline.stages.damage.remedies import REMEDIES
+from concelier_pipeline.stages.damage.scan import inspected_pages, name_of
 from concelier_pipeline.stages.link.coverage import COUNTS_KEY
-from concelier_pipeline.stages.repair.damage import inspected_pages, name_of
-from concelier_pipeline.stages.repair.derived_rows import tenant_state
-from concelier_pipeline.stages.repair.remedies import REMEDIES
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import LOST, DamagedError, decompress
 from concelier_pipeline.store.protocol import Inspected, Store, Table, pages, write_lease
@@ -160,7 +160,7 @@ def _dump(store: Store, source: _SoundRows, out: IO[bytes]) -> DumpManifest:
     return manifest
 
 
-def _write(archive: zipfile.ZipFile, name: str, lines: Iterable[bytes]) -> Contents:
+def _write(archive: zipfile.ZipFile, name: str, lines: Iterable[bytes]) -> FileSummary:
     checksum, rows = hashlib.sha256(), 0
     # Opened by name, a member is dated 1980 whatever the clock says.
     with archive.open(name, "w", force_zip64=True) as member:
@@ -169,7 +169,7 @@ def _write(archive: zipfile.ZipFile, name: str, lines: Iterable[bytes]) -> Conte
             member.write(ended)
             if rows % 1000 == 0:
                 report_progress(f"Writing {name}", rows)
-    return Contents(rows, checksum.hexdigest())
+    return FileSummary(rows, checksum.hexdigest())
 
 
 def _lines(source: _SoundRows, copied: CopiedTable) -> Iterator[bytes]:

@@ -35,7 +35,7 @@ MANIFEST = "manifest.json"
 RECORDS = "upstream_records.jsonl"
 
 
-class Contents(Struct, frozen=True):
+class FileSummary(Struct, frozen=True):
     rows: int
     sha256: str
 
@@ -55,7 +55,7 @@ class DumpManifest(Versioned, frozen=True):
     observation_sum: str
     released: dict[str, int]
     released_by_source: dict[str, int]
-    files: dict[str, Contents]
+    files: dict[str, FileSummary]
     # Of the store that the rows were copied from. A restore converts them as a migration would have.
     store_format: int = 1
     # What was damaged in that store and could not be derived, so that the dump lacks it.

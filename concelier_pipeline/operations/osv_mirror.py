@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_writer import NO_ECOSYSTEM_FOLDER, folders_of
+from concelier_pipeline.formats.osv_output.writer import NO_ECOSYSTEM_FOLDER, folders_of
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY, MirrorCoverage
@@ -18,7 +18,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.operations.mirror_folder import SCANNER_FOLDERS, replacing_mirror
 from concelier_pipeline.packages.databases import id_prefix
-from concelier_pipeline.packages.identity import ecosystem_named
+from concelier_pipeline.packages.identity.package import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
 from concelier_pipeline.queries.osv.former import Former, all_former_records

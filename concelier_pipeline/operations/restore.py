@@ -30,7 +30,7 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.stages.changed_linksets import touched_keys
 from concelier_pipeline.stages.checks.totals import recount
-from concelier_pipeline.stages.observe.rows import Arrived, ReadContext, observation_row, problem_row
+from concelier_pipeline.stages.observe.read.rows import Arrived, ReadContext, observation_row, problem_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.migrations import convert_rows

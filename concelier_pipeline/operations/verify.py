@@ -11,8 +11,8 @@ from concelier_pipeline.snapshot.view import View, record_pages
 from concelier_pipeline.stages.checks.gate import CHECKS, FINDINGS_AGREE, Check, examine
 from concelier_pipeline.stages.checks.scope import Outcome, Scope
 from concelier_pipeline.stages.checks.totals import recount
-from concelier_pipeline.stages.observe.replay import derive_again, says_the_same
-from concelier_pipeline.stages.repair.damage import inspected_pages, name_of
+from concelier_pipeline.stages.damage.scan import inspected_pages, name_of
+from concelier_pipeline.stages.observe.repair.replay import derive_again, says_the_same
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel

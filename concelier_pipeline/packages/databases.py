@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from concelier_pipeline.model.observation import Affected, Observation
-from concelier_pipeline.packages.identity import ecosystem_of
+from concelier_pipeline.packages.identity.package import ecosystem_of
 
 
 class Database(NamedTuple):

@@ -50,14 +50,14 @@ class Answer(NamedTuple):
 Filling = Mapping[tuple[str, str], Fill]
 
 
-class _Member(Struct, gc=False):
+class _MemberSource(Struct, gc=False):
     source: str
 
 
 class _Names(Struct, gc=False):
     aliases: list[str]
     observations: list[str]
-    members: list[_Member]
+    members: list[_MemberSource]
 
 
 _ANSWER_COLUMNS = ("source", "created_at", "document")

@@ -19,7 +19,7 @@ from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow, LinksetRow
 
 
-class _Member(WritesEveryKey, frozen=True):
+class _MemberId(WritesEveryKey, frozen=True):
     advisory_id: str
     bundle: bool
 
@@ -27,7 +27,7 @@ class _Member(WritesEveryKey, frozen=True):
 class Disputes(WritesEveryKey, frozen=True):
     """The fields of a linkset that decisions are about."""
 
-    members: tuple[_Member, ...]
+    members: tuple[_MemberId, ...]
     conflicts: tuple[Conflict, ...]
     claims: tuple[Claim, ...]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from concelier_pipeline.linking.clues import COMMIT
-from concelier_pipeline.linking.duplicates import Side, duplicates
+from concelier_pipeline.linking.duplicates import DuplicateCandidate, duplicates
 from concelier_pipeline.linking.membership import Node
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
@@ -80,7 +80,10 @@ def duplicates_of(view: View, keys: Collection[str]) -> dict[str, list[Relations
     candidates = {key: others for key, others in _candidates(view, suspects, _MOST_RECORDS_OF_CLUE).items() if others}
     flaws = _flaws(view, set(candidates).union(*candidates.values()))
     records = load_observations(view.store, {node.observation_id for _, nodes in flaws.values() for node in nodes})
-    sides = {key: Side(name, nodes, [records[n.observation_id] for n in nodes]) for key, (name, nodes) in flaws.items()}
+    sides = {
+        key: DuplicateCandidate(name, nodes, [records[n.observation_id] for n in nodes])
+        for key, (name, nodes) in flaws.items()
+    }
     found = defaultdict(list)
     for key, others in candidates.items():
         for other, relationship in duplicates(sides[key], [sides[other] for other in sorted(others)]):

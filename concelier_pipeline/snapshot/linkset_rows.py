@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.linking.build import LinksetInput, build
 from concelier_pipeline.linking.match_index import match_index_of
-from concelier_pipeline.linking.summary import facets_of, severity_of, spread_of, tags_of
+from concelier_pipeline.linking.summary import facets_of, priority_of, severity_of, tags_of
 from concelier_pipeline.linking.words import words_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.policy import Policy
@@ -38,7 +38,7 @@ def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTA
         published_at=min((m.published_at for m in linkset.members if m.published_at), default=None),
         modified_at=max((m.modified_at for m in linkset.members if m.modified_at), default=None),
         severity=severity_of(linkset),
-        spread=spread_of(linkset),
+        spread=priority_of(linkset),
         facets="\n".join(facets_of(built)),
         body=compress(body),
         size=len(body),

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.coverage import Contents, FeedHolding, Place
+from concelier_pipeline.model.coverage import FeedContents, FeedHolding, Place
 from concelier_pipeline.model.digest import EMPTY_SUM, digest_of
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.store.packing import DamagedError
@@ -71,7 +71,7 @@ class FeedRead(Struct):
     from_start: bool = False
     # An archive, folder or file in it could not be opened, so any number of records may be missing.
     broken: bool = False
-    contents: Contents = field(default_factory=Contents)
+    contents: FeedContents = field(default_factory=FeedContents)
     limit: tuple[Place, ...] | None = None
 
     def include(self, other: "FeedRead") -> None:

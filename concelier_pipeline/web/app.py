@@ -5,10 +5,8 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from concelier_pipeline.settings import Settings, load_settings
-from concelier_pipeline.web.exception_handlers import add_exception_handlers
-from concelier_pipeline.web.openapi import COMMON_ERRORS, ConcelierApi
-from concelier_pipeline.web.pages import checking, deciding, flaw, front, signing_in, watching
-from concelier_pipeline.web.routes import (
+from concelier_pipeline.web.api.openapi import COMMON_ERRORS, ConcelierApi
+from concelier_pipeline.web.api.routes import (
     decisions,
     events,
     history,
@@ -20,6 +18,8 @@ from concelier_pipeline.web.routes import (
     search,
     watches,
 )
+from concelier_pipeline.web.exception_handlers import add_exception_handlers
+from concelier_pipeline.web.pages import checking, deciding, flaw, front, signing_in, watching
 from concelier_pipeline.web.state import WorkerState
 
 

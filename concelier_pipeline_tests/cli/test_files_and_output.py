@@ -93,7 +93,7 @@ def test_dagsters_history_on_a_full_disk_gets_a_message(home):
     program = """
 import resource, sys
 from concelier_pipeline.__main__ import main
-from concelier_pipeline.defs import killed_runs
+from concelier_pipeline.defs.instance import killed_runs
 real = killed_runs.sign_of_life
 def on_a_full_disk(*arguments):
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))

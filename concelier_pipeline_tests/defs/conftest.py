@@ -1,9 +1,9 @@
 import pytest
 
 from concelier_pipeline.definitions import defs
-from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.instance.opening import open_instance
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.stages.observe import inbox_folder
+from concelier_pipeline.stages.observe.inbox import folder as inbox_folder
 
 
 @pytest.fixture

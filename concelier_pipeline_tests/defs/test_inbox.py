@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from concelier_pipeline.stages.observe import inbox as stage
-from concelier_pipeline.stages.observe import inbox_folder
-from concelier_pipeline.stages.observe.inbox_folder import ready_drops
+from concelier_pipeline.stages.observe.inbox import folder as inbox_folder
+from concelier_pipeline.stages.observe.inbox import reading as stage
+from concelier_pipeline.stages.observe.inbox.folder import ready_drops
 from concelier_pipeline_tests.support.records import osv
 
 

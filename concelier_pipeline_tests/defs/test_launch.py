@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import dagster as dg
 from msgspec.structs import replace
 
-from concelier_pipeline.defs.instance import open_instance
-from concelier_pipeline.defs.killed_runs import close_killed_runs
+from concelier_pipeline.defs.instance.killed_runs import close_killed_runs
+from concelier_pipeline.defs.instance.opening import open_instance
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.command import concelier, concelier_json, started

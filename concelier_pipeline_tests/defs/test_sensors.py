@@ -3,13 +3,14 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.definitions import defs
-from concelier_pipeline.defs import build_definitions, sensor_work, sensors
+from concelier_pipeline.defs import build_definitions, sensors
+from concelier_pipeline.defs import sensors as sensor_work
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.link.build import link
 from concelier_pipeline.stages.link.publish import publish
-from concelier_pipeline.stages.observe.intake import begin_intake, seal_intake
+from concelier_pipeline.stages.observe.read.intake import begin_intake, seal_intake
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.sqlite.store import SqliteStore
 from concelier_pipeline.store.state import editing_state

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from concelier_pipeline.feeds.files import iter_files
-from concelier_pipeline.formats import json_parts
+from concelier_pipeline.formats.files import json_parts
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.store.tables import PROBLEMS, SETTLED

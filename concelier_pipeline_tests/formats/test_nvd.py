@@ -1,6 +1,6 @@
 import json
 
-from concelier_pipeline.formats.lookalikes import EMPTY_LIST
+from concelier_pipeline.formats.files.lookalikes import EMPTY_LIST
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.model.reading import Reading
 from concelier_pipeline_tests.formats.samples import cause, nvd, nvd_page, observe, read, without

@@ -3,8 +3,9 @@ import json
 import pytest
 import yaml
 
-from concelier_pipeline.formats import fields, json_documents, json_values, yaml_documents
+from concelier_pipeline.formats.files import json_documents, json_values, yaml_documents
 from concelier_pipeline.formats.reader import derive, read_file
+from concelier_pipeline.formats.values import fields
 from concelier_pipeline.model.problems import rejected
 from concelier_pipeline.model.reading import InputFile, Reading, unopened
 from concelier_pipeline_tests.formats.samples import (

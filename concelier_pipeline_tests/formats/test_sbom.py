@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from concelier_pipeline.formats import sbom, wrappers
+from concelier_pipeline.formats import sbom
+from concelier_pipeline.formats.files import wrappers
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.model.errors import UsageError
 

@@ -1,7 +1,7 @@
 from concelier_pipeline import Advisories
 from concelier_pipeline.queries.overview import overview
 from concelier_pipeline.queries.search.filters import Search
-from concelier_pipeline.queries.search.finding import search
+from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, OTHER_HIGH, cve, kev, osv
 
 
@@ -40,7 +40,7 @@ def test_conflicts_are_listed_by_what_they_change_and_then_by_exploitation(pipel
 
 
 def test_a_search_for_one_reason_is_ranked_by_that_reason(pipeline, monkeypatch):
-    monkeypatch.setattr("concelier_pipeline.queries.search.ranking._ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("concelier_pipeline.queries.search.searching._ROWS_AT_ONCE", 1)
     ranges = {"package": "widget"}, {"package": "widget", "span": ("0", "3.0.0")}
     run = pipeline.run(
         *pair(1, ranges[0] | {"vector": HIGH}, ranges[1] | {"vector": MEDIUM}),

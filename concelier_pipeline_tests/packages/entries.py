@@ -2,9 +2,9 @@
 
 from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.model.observation import Affected, Range
-from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.packages.verdicts import PackageStatement
+from concelier_pipeline.packages.distros.parallel_lines import KnownLines
+from concelier_pipeline.packages.identity.purl_query import parse_query
+from concelier_pipeline.packages.ranges.verdicts import PackageStatement
 
 
 def entry(purl, *ranges, versions=(), **fields):

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.formats.reader import read_file
-from concelier_pipeline.packages.identity import identify
-from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.query import Lookup, PackageQuery
-from concelier_pipeline.packages.statements import by_package
-from concelier_pipeline.packages.verdicts import PackageStatement
-from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.packages.distros.parallel_lines import KnownLines
+from concelier_pipeline.packages.identity.package import identify
+from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery
+from concelier_pipeline.packages.ranges.statements import by_package
+from concelier_pipeline.packages.ranges.verdicts import PackageStatement
+from concelier_pipeline.packages.versions.orders import sort_key
 from concelier_pipeline_tests.support.paths import shared
 
 

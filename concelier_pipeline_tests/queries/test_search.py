@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from concelier_pipeline import Advisories, UsageError
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.queries.search.filters import checked_search
-from concelier_pipeline.queries.search.finding import search
+from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.formats import samples
 from concelier_pipeline_tests.support.api import serving

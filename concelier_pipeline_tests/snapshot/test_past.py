@@ -4,7 +4,7 @@ import time
 import msgspec
 import pytest
 
-from concelier_pipeline.cli.output import json_lines
+from concelier_pipeline.cli.render.output import json_lines
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.times import now

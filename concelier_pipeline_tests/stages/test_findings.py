@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
-from concelier_pipeline.defs.sensor_work import unpublished_work
+from concelier_pipeline.defs.sensors import unpublished_work
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.schemas import schema_of

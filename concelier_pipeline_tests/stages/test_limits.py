@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from concelier_pipeline.stages.observe import group_limit
+from concelier_pipeline.stages.observe.problems import group_limit
 from concelier_pipeline.store.tables import PROBLEMS
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.errors import StoreError
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event
 from concelier_pipeline.queries.search.filters import Search
-from concelier_pipeline.queries.search.finding import search
+from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import CACHE, CARRIERS, EVENTS, LINKSETS, OBSERVATIONS, TABLES
 from concelier_pipeline_tests.support.damage import in_the_file

@@ -5,7 +5,7 @@ import uuid
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from concelier_pipeline.cli.output import json_array
+from concelier_pipeline.cli.render.output import json_array
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.reading import InputFile
@@ -18,7 +18,7 @@ from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.epss.stage import publish_epss
 from concelier_pipeline.stages.findings.stage import update_findings
 from concelier_pipeline.stages.link.stage import link_and_publish
-from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.read.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.run import open_run
 from concelier_pipeline.store.opening import open_store

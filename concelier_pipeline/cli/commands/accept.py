@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store

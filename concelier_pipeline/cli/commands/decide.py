@@ -5,7 +5,7 @@ import typer
 from typer import Option
 
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say, warn
+from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.linkset import REASONS
 from concelier_pipeline.model.text import first_few
@@ -74,7 +74,7 @@ def _filter_and_value(pair: str) -> tuple[str, str]:
 
 
 def _report(decided: "Decided", dry_run: bool, as_json: bool) -> None:
-    from concelier_pipeline.cli.conflict_lines import decision_line
+    from concelier_pipeline.cli.render.conflicts import decision_line
 
     if as_json:
         print_json(decided)

@@ -4,10 +4,10 @@ import typer
 
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.observe.problems import ALL
+from concelier_pipeline.stages.observe.problems.lifecycle import ALL
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()

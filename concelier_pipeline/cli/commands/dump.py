@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say, warn
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.output import print_json, say, warn
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.model.files import output_file, path_text, written_whole
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.operations import dump as dumping

@@ -10,8 +10,8 @@ from typer import Argument, Option
 
 from concelier_pipeline.bus.spool import spool_root
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
-from concelier_pipeline.cli.output import json_array, json_lines, print_json, say, warn, write_json
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.output import json_array, json_lines, print_json, say, warn, write_json
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.model.canonical import JSON_DECODER, decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED, Event

@@ -8,7 +8,16 @@ from typing import IO, Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import JsonText, json_array, json_lines, print_json, say, warn, write_csv, write_json
+from concelier_pipeline.cli.render.output import (
+    JsonText,
+    json_array,
+    json_lines,
+    print_json,
+    say,
+    warn,
+    write_csv,
+    write_json,
+)
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
@@ -39,7 +48,7 @@ _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
 _NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv"]
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     jsonl = "jsonl"
     json = "json"
     csv = "csv"
@@ -53,9 +62,9 @@ def _documents(catalog: Catalog, what: str, all_revisions: bool) -> Iterable[Jso
     return (canonical_json(dict(zip(columns, line, strict=True))) for line in lines(catalog))
 
 
-def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) -> None:
+def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: ExportFormat) -> None:
     lines = table.lines(catalog)
-    if form is Format.parquet:
+    if form is ExportFormat.parquet:
         from concelier_pipeline.queries.tables.frames import write_parquet
 
         write_parquet(out, table.columns, lines)
@@ -64,18 +73,18 @@ def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: Format) ->
     out.flush()
 
 
-def _format_of(asked: Format | None, output: Path | None, as_json: bool) -> Format:
+def _format_of(asked: ExportFormat | None, output: Path | None, as_json: bool) -> ExportFormat:
     if output:
-        return asked or Format.__members__.get(output.suffix[1:].lower(), Format.jsonl)
-    if as_json and asked not in (None, Format.json):
+        return asked or ExportFormat.__members__.get(output.suffix[1:].lower(), ExportFormat.jsonl)
+    if as_json and asked not in (None, ExportFormat.json):
         raise UsageError(f"standard output cannot be both --json and --format {asked}; add --output FILE")
-    if asked is Format.parquet and sys.stdout.isatty():
+    if asked is ExportFormat.parquet and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal; add --output FILE")
-    return asked or (Format.json if as_json else Format.jsonl)
+    return asked or (ExportFormat.json if as_json else ExportFormat.jsonl)
 
 
 def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool, as_json: bool) -> None:
-    from concelier_pipeline.cli.progress import progress_bar
+    from concelier_pipeline.cli.render.progress import progress_bar
     from concelier_pipeline.operations.osv_mirror import write_mirror
 
     with open_store(load_settings(), tenant) as store, store.snapshot(), progress_bar():
@@ -94,7 +103,7 @@ def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool,
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
     asked: Annotated[
-        Format | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
+        ExportFormat | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A file, or for osv a folder. It appears once it is whole.")
@@ -116,7 +125,7 @@ def export(
         _export_osv(tenant, as_of, output, osv_scanner, as_json)
         return
     form = _format_of(asked, output, as_json)
-    tabular = form in (Format.csv, Format.parquet)
+    tabular = form in (ExportFormat.csv, ExportFormat.parquet)
     if what not in _NAMES:
         raise UsageError(f"there is nothing named {what!r} to export; choose from: {', '.join(_NAMES)}")
     if all_revisions and what not in ALL_REVISIONS:
@@ -130,7 +139,7 @@ def export(
                 _write_table(out, catalog, (ALL_REVISIONS if all_revisions else TABLES)[what], form)
             else:
                 documents = _documents(catalog, what, all_revisions)
-                chunks = json_array(documents) if form is Format.json else json_lines(documents)
+                chunks = json_array(documents) if form is ExportFormat.json else json_lines(documents)
                 (out.writelines if output else write_json)(chunks)
         for notice in notices_about(catalog, load_state(store), of_linksets=what not in ALL_REVISIONS):
             warn(f"notice: {notice}")

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import print_json
+from concelier_pipeline.cli.render.output import print_json
 from concelier_pipeline.queries.history.timeline import history as history_of
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
@@ -24,6 +24,6 @@ def history(
     if as_json:
         print_json(found)
         return
-    from concelier_pipeline.cli.history_page import print_history
+    from concelier_pipeline.cli.render.history import print_history
 
     print_history(found)

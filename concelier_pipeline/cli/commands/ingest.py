@@ -3,7 +3,7 @@ import typer
 from concelier_pipeline.cli.commands.run import input_config
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
-from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.cli.render.run_summary import report_run
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.observe.ingest import Request
 

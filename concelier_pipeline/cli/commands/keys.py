@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.files import make_home
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 

@@ -16,7 +16,7 @@ from concelier_pipeline.cli.options import (
     VexFiles,
     sbom_input,
 )
-from concelier_pipeline.cli.output import print_json, warn
+from concelier_pipeline.cli.render.output import print_json, warn
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS, band_of_word
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
@@ -31,7 +31,7 @@ app = typer.Typer()
 _MOST_REASONS = 10
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     text = "text"
     json = "json"
     sarif = "sarif"
@@ -62,13 +62,13 @@ def match(
     ] = False,
     vex: VexFiles = None,
     product: Product = None,
-    form: Annotated[Format, typer.Option("--format")] = Format.text,
+    form: Annotated[ReportFormat, typer.Option("--format")] = ReportFormat.text,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Am I affected, and who says so? Check packages, or an SBOM."""
-    from concelier_pipeline.cli.match_page import print_report, warn_of_gaps
+    from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
     from concelier_pipeline.formats.sbom import MAKE_ONE, read_sbom
     from concelier_pipeline.formats.vex import read_vex_file
     from concelier_pipeline.queries.match import matching
@@ -86,16 +86,16 @@ def match(
     judged = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
     with open_store(settings, tenant) as store, store.snapshot():
         report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms, vex=judged)
-    if form is Format.sarif:
-        from concelier_pipeline.queries.match.sarif import Place, sarif_of
+    if form is ReportFormat.sarif:
+        from concelier_pipeline.queries.match.sarif import SourceFile, sarif_of
 
-        places = [Place(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
-        print_json(sarif_of(report, places or [Place("sbom")]))
-    elif as_json or form is Format.json:
+        places = [SourceFile(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
+        print_json(sarif_of(report, places or [SourceFile("sbom")]))
+    elif as_json or form is ReportFormat.json:
         print_json(report)
     else:
         print_report(report)
-    if report.unused_vex and (as_json or form is not Format.text):
+    if report.unused_vex and (as_json or form is not ReportFormat.text):
         warn(f"notice: VEX statements that apply to nothing: {len(report.unused_vex):,}")
     warn_of_gaps(report, tenant)
     if threshold:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import console, say, table, text, warn, write_json
+from concelier_pipeline.cli.render.output import console, say, table, text, warn, write_json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.policy import Policy

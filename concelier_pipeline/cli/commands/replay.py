@@ -2,7 +2,7 @@ import typer
 
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.cli.render.run_summary import report_run
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
 

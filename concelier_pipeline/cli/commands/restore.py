@@ -5,8 +5,8 @@ import typer
 
 from concelier_pipeline.cli.commands.dump import exit_if_lacking
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
-from concelier_pipeline.cli.output import print_json, say, warn
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.output import print_json, say, warn
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.observation import READER_VERSION

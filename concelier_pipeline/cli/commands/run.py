@@ -7,7 +7,7 @@ import typer
 from concelier_pipeline.bus.address import broker_address
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
-from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.cli.render.run_summary import report_run
 from concelier_pipeline.feeds.live.spec import USAGE, parse_feeds
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings

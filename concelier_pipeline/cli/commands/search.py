@@ -4,7 +4,7 @@ import typer
 from typer import Option
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import print_json, warn
+from concelier_pipeline.cli.render.output import print_json, warn
 from concelier_pipeline.model.linkset import KINDS, REASONS
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
@@ -47,7 +47,7 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find flaws by words and filters, and list conflicts. Of several values for one filter, any will do."""
-    from concelier_pipeline.queries.search import finding
+    from concelier_pipeline.queries.search import searching
     from concelier_pipeline.queries.search.filters import checked_search
     from concelier_pipeline.queries.search.results import page_document
 
@@ -71,12 +71,12 @@ def search(
         page_size=page_size,
     )
     with open_store(load_settings(), tenant) as store, store.snapshot():
-        found = finding.search(store, asked, as_of)
+        found = searching.search(store, asked, as_of)
         for notice in notices_about(found.catalog, load_state(store)):
             warn(f"notice: {notice}")
         if as_json:
             print_json(page_document(found, asked))
         else:
-            from concelier_pipeline.cli.search_page import print_found
+            from concelier_pipeline.cli.render.search import print_found
 
             print_found(found, asked)

@@ -4,14 +4,14 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say, warn
+from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.model.errors import StoreError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.store.opening import list_tenants
-from concelier_pipeline.web.addresses import is_loopback
-from concelier_pipeline.web.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
-from concelier_pipeline.web.tokens import TokenFile
+from concelier_pipeline.web.access.addresses import is_loopback
+from concelier_pipeline.web.access.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
+from concelier_pipeline.web.access.tokens import TokenFile
 
 app = typer.Typer()
 
@@ -44,8 +44,8 @@ def serve(
 
     _check_store(settings)
 
-    from concelier_pipeline.web.counts import create_counts_file
-    from concelier_pipeline.web.otlp import exporting_metrics
+    from concelier_pipeline.web.metrics.counts import create_counts_file
+    from concelier_pipeline.web.metrics.otlp import exporting_metrics
     from concelier_pipeline.web.server import listen, run_server
 
     create_counts_file(settings.home)

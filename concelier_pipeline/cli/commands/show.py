@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import print_json
+from concelier_pipeline.cli.render.output import print_json
 from concelier_pipeline.queries.flaw import flaw_document, flaw_of
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
@@ -28,6 +28,6 @@ def show(
             print_json(flaw_document(catalog, row))
             return
         flaw = flaw_of(catalog, row)
-    from concelier_pipeline.cli.linkset_page import print_flaw
+    from concelier_pipeline.cli.render.linkset import print_flaw
 
     print_flaw(flaw, whole)

@@ -8,8 +8,8 @@ import msgspec
 import typer
 
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
-from concelier_pipeline.cli.output import console, json_array, say, table, text, warn, write_csv, write_json
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.output import console, json_array, say, table, text, warn, write_csv, write_json
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
@@ -24,7 +24,7 @@ _MOST_SHOWN = 200
 _encode = msgspec.json.Encoder(decimal_format="number", enc_hook=str).encode
 
 
-class Format(StrEnum):
+class TableFormat(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
@@ -65,7 +65,7 @@ def sql(
     query: Annotated[
         str, typer.Argument(help="One DuckDB query. SHOW TABLES and DESCRIBE linksets tell what is there.")
     ],
-    form: Annotated[Format, typer.Option("--format")] = Format.table,
+    form: Annotated[TableFormat, typer.Option("--format")] = TableFormat.table,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
@@ -73,7 +73,7 @@ def sql(
     """Ask the tenant's tables a read-only SQL question."""
     from concelier_pipeline.queries.tables.sql import querying
 
-    if as_json and form is Format.csv:
+    if as_json and form is TableFormat.csv:
         raise UsageError("standard output cannot be both --json and --format csv")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
@@ -83,11 +83,11 @@ def sql(
         for notice in notices_about(catalog, load_state(store)):
             warn(f"notice: {notice}")
     names, lines = answer.column_names, _lines(answer.to_batches(1000))
-    if as_json or form is Format.json:
+    if as_json or form is TableFormat.json:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"two columns are named {repeated[0]!r}, and a JSON object can hold only one; use AS")
         write_json(json_array(_encode(dict(zip(names, line, strict=True))) for line in lines))
-    elif form is Format.csv:
+    elif form is TableFormat.csv:
         write_csv(sys.stdout.buffer, csv_chunks(names, lines))
     else:
         _print_table(names, lines)

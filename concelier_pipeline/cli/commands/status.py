@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import console, print_json, say, table, text
+from concelier_pipeline.cli.render.output import console, print_json, say, table, text
 from concelier_pipeline.operations.status import Status, status_of
 from concelier_pipeline.queries.feeds import named_faults
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings

@@ -4,11 +4,11 @@ import typer
 
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
-from concelier_pipeline.cli.summary import report_run
+from concelier_pipeline.cli.render.output import print_json, say
+from concelier_pipeline.cli.render.run_summary import report_run
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.stages.observe.taking_back import plan
+from concelier_pipeline.stages.observe.repair.take_back import plan
 from concelier_pipeline.store.opening import open_store
 
 app = typer.Typer()

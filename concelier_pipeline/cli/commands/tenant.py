@@ -4,13 +4,13 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
-from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
+from concelier_pipeline.cli.render.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.errors import ConcelierError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant, listed_tenants
 from concelier_pipeline.settings import SETTINGS_FILE, Settings, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError
-from concelier_pipeline.web.tokens import TokenFile
+from concelier_pipeline.web.access.tokens import TokenFile
 
 app = typer.Typer(name="tenant", help="List and delete tenants.", no_args_is_help=True)
 
@@ -45,8 +45,8 @@ def _confirm(settings: Settings, name: str) -> None:
 
 def _delete_from_home(settings: Settings, name: str) -> bool:
     """Tells whether anything was found. Each step can be repeated, so a second command finishes a killed one."""
-    from concelier_pipeline.stages.observe.inbox_folder import inbox_names, retire_inbox
-    from concelier_pipeline.web.counts import forget_counts
+    from concelier_pipeline.stages.observe.inbox.folder import inbox_names, retire_inbox
+    from concelier_pipeline.web.metrics.counts import forget_counts
 
     # The tokens and the inbox go first, since they would outlast a store that is gone.
     found = TokenFile(settings.home).forget_tenant(name) | (name in inbox_names(settings))
@@ -67,7 +67,7 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a tenant for good: its records, history, events, decisions, watches and tokens."""
-    from concelier_pipeline.defs.forgetting import forget_tenant
+    from concelier_pipeline.defs.instance.tenant_removal import forget_tenant
 
     settings, fault = load_settings(), None
     checked_slug(name, "tenant")

@@ -3,11 +3,11 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.web.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
+from concelier_pipeline.web.access.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
 
 app = typer.Typer()
 
@@ -24,8 +24,8 @@ def ui(
     as_json: AsJson = False,
 ) -> None:
     """Open the Dagster UI and the pages, and run the sensors and schedules for all tenants until stopped."""
-    from concelier_pipeline.defs.services import serve
-    from concelier_pipeline.stages.observe.inbox_folder import inbox_names, inbox_root
+    from concelier_pipeline.defs.instance.services import serve
+    from concelier_pipeline.stages.observe.inbox.folder import inbox_names, inbox_root
     from concelier_pipeline.store.opening import list_tenants
 
     settings = load_settings()

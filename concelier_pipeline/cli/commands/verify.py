@@ -1,8 +1,8 @@
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
-from concelier_pipeline.cli.output import print_json, say
-from concelier_pipeline.cli.progress import progress_bar
+from concelier_pipeline.cli.render.output import print_json, say
+from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.operations import verify as verification
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.checks.gate import repair_advice

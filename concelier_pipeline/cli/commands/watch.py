@@ -6,7 +6,7 @@ import typer
 from typer import Argument, Option
 
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Product, Tenant, VexFiles, sbom_input
-from concelier_pipeline.cli.output import console, print_json, say, table, text, warn
+from concelier_pipeline.cli.render.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import list_tenants, open_store
@@ -92,7 +92,7 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
 @app.command()
 def show(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """A watch's findings as of now, as `match` gives them."""
-    from concelier_pipeline.cli.match_page import print_report, warn_of_gaps
+    from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
     from concelier_pipeline.queries.watches.stored import match_watch
 
     settings = load_settings()

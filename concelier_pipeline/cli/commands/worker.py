@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from concelier_pipeline.cli.options import AsJson
-from concelier_pipeline.cli.output import print_json, say
+from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.settings import load_settings
 
 app = typer.Typer()

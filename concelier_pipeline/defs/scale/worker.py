@@ -13,7 +13,7 @@ from celery import Task
 from celery.signals import worker_process_init, worker_ready
 from dagster_celery.tasks import create_task
 
-from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.instance.opening import open_instance
 from concelier_pipeline.defs.scale.broker import celery_app, pulsing
 from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings

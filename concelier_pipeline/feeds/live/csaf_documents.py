@@ -41,14 +41,16 @@ class _Head(Struct):
     tracking: _Tracking
 
 
-class _Dated(Struct):
+class _DatedDocument(Struct):
     document: _Head
 
 
 def release_date(data: bytes) -> str:
     """Empty if it cannot be read."""
     with suppress(ValueError, RecursionError, msgspec.DecodeError):
-        return parse_time(msgspec.json.decode(decode_text(data), type=_Dated).document.tracking.current_release_date)
+        return parse_time(
+            msgspec.json.decode(decode_text(data), type=_DatedDocument).document.tracking.current_release_date
+        )
     return ""
 
 

@@ -35,7 +35,7 @@ class _Content(Struct):
     src: str
 
 
-class _Entry(Struct):
+class _RolieEntry(Struct):
     content: _Content
     updated: str = ""
     link: list[_Link] = []
@@ -43,7 +43,7 @@ class _Entry(Struct):
 
 class _Feed(Struct):
     link: list[_Link] = []
-    entry: list[_Entry] | None = None
+    entry: list[_RolieEntry] | None = None
 
 
 class _FeedLink(Struct):

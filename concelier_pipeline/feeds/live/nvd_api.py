@@ -33,11 +33,11 @@ class _Cve(Struct):
     id: str
 
 
-class _Entry(Struct):
+class _NvdEntry(Struct):
     cve: _Cve
 
 
-class _Page(Struct, rename="camel"):
+class _NvdPage(Struct, rename="camel"):
     total_results: int
     timestamp: str
     vulnerabilities: list[Raw]
@@ -134,7 +134,7 @@ class Api:
                     break
         raise PassingError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
 
-    def _get_page(self, window: dict[str, str], offset: int) -> _Page:
+    def _get_page(self, window: dict[str, str], offset: int) -> _NvdPage:
         url = self._url.copy_with(params={**window, "resultsPerPage": self._page_size, "startIndex": offset})
         page = _page(path := self._download.save(url, self._terms))
         self._pages, self._silent_windows = self._pages + 1, 0
@@ -145,16 +145,16 @@ class Api:
         return page
 
 
-def _page(path: Path) -> _Page:
+def _page(path: Path) -> _NvdPage:
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_Page)
+        return msgspec.json.decode(path.read_bytes(), type=_NvdPage)
     except msgspec.DecodeError as error:
         raise ValueError(f"not a whole page of results: {error}") from None
 
 
 def _id(entry: Raw) -> str:
     try:
-        return msgspec.json.decode(entry, type=_Entry).cve.id
+        return msgspec.json.decode(entry, type=_NvdEntry).cve.id
     except msgspec.DecodeError:
         # The observe stage rejects it, and the rest of its page goes on.
         return sha256_hex(bytes(entry))

@@ -27,7 +27,7 @@ MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE = 5_000, 0.02
 SMALL_FEED, HUGE_FEED = 50_000, 500_000
 
 
-class _Dated(Struct):
+class _DatedRecord(Struct):
     id: str
     modified: str
 
@@ -105,12 +105,12 @@ def _hint(download: Download, ecosystems: list[str]) -> str:
 
 def _is_behind(path: Path, listed: str) -> bool:
     with suppress(ValueError, msgspec.DecodeError):
-        return is_older(msgspec.json.decode(decode_text(path.read_bytes()), type=_Dated).modified, listed)
+        return is_older(msgspec.json.decode(decode_text(path.read_bytes()), type=_DatedRecord).modified, listed)
     return False
 
 
 def _archived(archives: list[Path]) -> dict[str, str]:
-    decoder = msgspec.json.Decoder(_Dated)
+    decoder = msgspec.json.Decoder(_DatedRecord)
     dates: dict[str, str] = {}
     for file in iter_files(archives):
         # The observe stage reports what cannot be read.

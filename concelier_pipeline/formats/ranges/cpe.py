@@ -1,7 +1,7 @@
 """Reads the version bounds of a CPE match, in NVD's `configurations` or CVE 5's `cpeApplicability`."""
 
 from concelier_pipeline.model.interval import Interval
-from concelier_pipeline.packages.cpe_versions import split_update, version_order
+from concelier_pipeline.packages.versions.cpe_versions import split_update, version_order
 
 _STARTS = ("versionStartIncluding", "versionStartExcluding")
 _ENDS = ("versionEndIncluding", "versionEndExcluding")

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.interval import Interval, Order
 from concelier_pipeline.model.observation import Range
-from concelier_pipeline.packages.interval_spans import unreadable
-from concelier_pipeline.packages.text_ranges import text_intervals
-from concelier_pipeline.packages.versions import SortKey, sort_key
+from concelier_pipeline.packages.ranges.interval_spans import unreadable
+from concelier_pipeline.packages.ranges.text_ranges import text_intervals
+from concelier_pipeline.packages.versions.orders import SortKey, sort_key
 
 # RustSec writes the least SemVer version where others write 0.
 _FROM_THE_START = ("0", "0.0.0-0")

@@ -11,18 +11,18 @@ import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
-from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.files.wrappers import unwrap
 from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, Platforms, cpe_component_of
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
 from concelier_pipeline.formats.sbom.ownership import owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
-from concelier_pipeline.formats.wrappers import unwrap
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.packages.cpe_query import CpeComponent
-from concelier_pipeline.packages.purls import split_purl, with_version
-from concelier_pipeline.packages.query import Component, parse_query
-from concelier_pipeline.packages.spellings import GO_MODULE, NAME, OPERATING_SYSTEM
+from concelier_pipeline.packages.identity.cpe_query import CpeComponent
+from concelier_pipeline.packages.identity.purl_query import Component, parse_query
+from concelier_pipeline.packages.identity.purls import split_purl, with_version
+from concelier_pipeline.packages.identity.spellings import GO_MODULE, NAME, OPERATING_SYSTEM
 
 MAX_SBOM_BYTES = 128 << 20
 MAX_COMPONENTS = 200_000
@@ -65,7 +65,7 @@ class Sbom(NamedTuple):
         return [*self.components, *(product.package for product in self.by_cpe if product.package)]
 
 
-class _Document(SbomObject):
+class _SbomFields(SbomObject):
     bom_format: str | None = None
     metadata: Any = None
     components: list[cyclonedx.CycloneDxComponent] | None = None
@@ -113,7 +113,7 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
         return cyclonedx.from_xml(data.decode())
     if not data.startswith(b"{"):
         raise ValueError(f"not {_FORMATS}; convert YAML and tag-value to JSON first. {MAKE_ONE}")
-    document = msgspec.json.decode(data, type=_Document)
+    document = msgspec.json.decode(data, type=_SbomFields)
     if document.bom_format == "CycloneDX":
         metadata = msgspec.convert(document.metadata, cyclonedx.Metadata | None)
         return cyclonedx.contents(metadata, document.components or [], document.dependencies, document.serial_number)

@@ -8,13 +8,18 @@ from functools import cached_property
 from urllib.parse import unquote
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry
-from concelier_pipeline.packages.cpe_query import DEB_OR_RPM_BUILD, CpeComponent, is_of_distribution, with_a_part
-from concelier_pipeline.packages.cpes import ANY, NA, Cpe, parse_cpe
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
-from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES, key_type
-from concelier_pipeline.packages.purls import Purl, split_purl
-from concelier_pipeline.packages.query import Component, parse_query, without_epoch
-from concelier_pipeline.packages.spellings import ACTION
+from concelier_pipeline.packages.identity.cpe_query import (
+    DEB_OR_RPM_BUILD,
+    CpeComponent,
+    is_of_distribution,
+    with_a_part,
+)
+from concelier_pipeline.packages.identity.cpes import ANY, NA, Cpe, parse_cpe
+from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, key_type
+from concelier_pipeline.packages.identity.purl_query import Component, parse_query, without_epoch
+from concelier_pipeline.packages.identity.purls import Purl, split_purl
+from concelier_pipeline.packages.identity.spellings import ACTION
 
 # These tell where the code is kept, and name no package.
 _NO_REGISTRY = frozenset({"generic", "github", "gitlab", "bitbucket"})

@@ -10,8 +10,8 @@ from msgspec import field
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
 from concelier_pipeline.formats.sbom.structure import Structure
-from concelier_pipeline.packages.purls import split_purl
-from concelier_pipeline.packages.spellings import ACTION, GO_MODULE, SOURCE_NAMED
+from concelier_pipeline.packages.identity.purls import split_purl
+from concelier_pipeline.packages.identity.spellings import ACTION, GO_MODULE, SOURCE_NAMED
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

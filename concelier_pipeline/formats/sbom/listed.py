@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from concelier_pipeline.packages.cpe_query import CpeComponent
-from concelier_pipeline.packages.query import Component
+from concelier_pipeline.packages.identity.cpe_query import CpeComponent
+from concelier_pipeline.packages.identity.purl_query import Component
 
 
 class SbomObject(Struct, rename="camel"):

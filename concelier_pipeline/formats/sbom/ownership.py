@@ -10,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry
-from concelier_pipeline.packages.identity import DISTRIBUTION_TYPES
-from concelier_pipeline.packages.purls import split_purl
-from concelier_pipeline.packages.query import Component, without_epoch
+from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES
+from concelier_pipeline.packages.identity.purl_query import Component, without_epoch
+from concelier_pipeline.packages.identity.purls import split_purl
 
 Owners = Mapping[Component, tuple[Component, ...]]
 

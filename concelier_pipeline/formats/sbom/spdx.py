@@ -9,8 +9,8 @@ from msgspec import field
 
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
 from concelier_pipeline.formats.sbom.structure import Structure
-from concelier_pipeline.packages.purls import split_purl
-from concelier_pipeline.packages.spellings import ACTION, SOURCE_NAMED
+from concelier_pipeline.packages.identity.purls import split_purl
+from concelier_pipeline.packages.identity.spellings import ACTION, SOURCE_NAMED
 
 # Trivy's, and Syft's.
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import msgspec
 
-from concelier_pipeline.formats.json_values import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of
+from concelier_pipeline.formats.files.wrappers import Unwrapped, unwrap
 from concelier_pipeline.formats.vex import csaf, cyclonedx, openvex
-from concelier_pipeline.formats.wrappers import Unwrapped, unwrap
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.vex import VexStatement

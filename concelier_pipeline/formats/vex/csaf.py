@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, Product, read_products
-from concelier_pipeline.formats.fields import Fields, Json
+from concelier_pipeline.formats.csaf_products import RED_HAT_RPM, CsafProduct, read_products
+from concelier_pipeline.formats.values.fields import Fields, Json
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
 
 _STATUSES: dict[str, VexStatus] = {
@@ -72,7 +72,7 @@ def _targets(fields: Fields, tree: Json) -> dict[str, Target]:
     return targets
 
 
-def _software(product: Product) -> Software:
+def _software(product: CsafProduct) -> Software:
     purl = product.stated_purl or product.purl
     if purl and (product.key or "").startswith(RED_HAT_RPM) and product.release.isdecimal():
         purl += f"{'&' if '?' in purl else '?'}distro={product.release}"

@@ -27,7 +27,7 @@ _STATUSES: dict[str, VexStatus] = {
 }
 
 
-class _Named(SbomObject):
+class _IdAndName(SbomObject):
     id: str | None = None
     name: str | None = None
 
@@ -51,18 +51,18 @@ class _Affects(SbomObject):
     versions: list[_Versions] | None = None
 
 
-class _Vulnerability(SbomObject):
+class _CycloneDxVulnerability(SbomObject):
     id: str | None = None
-    references: list[_Named] | None = None
+    references: list[_IdAndName] | None = None
     analysis: _Analysis | None = None
     affects: list[_Affects] | None = None
 
 
 class _Metadata(SbomObject):
     timestamp: str | None = None
-    authors: list[_Named] | None = None
-    supplier: _Named | None = None
-    manufacturer: _Named | None = None
+    authors: list[_IdAndName] | None = None
+    supplier: _IdAndName | None = None
+    manufacturer: _IdAndName | None = None
     component: CycloneDxComponent | None = None
     tools: object = None
 
@@ -73,14 +73,14 @@ class _Metadata(SbomObject):
         return isinstance(tools, list) and any(isinstance(tool, dict) and tool.get("name") == "trivy" for tool in tools)
 
 
-class _Document(SbomObject):
+class _CycloneDxDocument(SbomObject):
     metadata: _Metadata | None = None
     components: list[CycloneDxComponent] | None = None
-    vulnerabilities: list[_Vulnerability] | None = None
+    vulnerabilities: list[_CycloneDxVulnerability] | None = None
 
 
 def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
-    document = msgspec.convert(stated, _Document)
+    document = msgspec.convert(stated, _CycloneDxDocument)
     if document.vulnerabilities is None:
         raise ValueError("this CycloneDX document has no `vulnerabilities`. Give an SBOM with --sbom.")
     metadata = document.metadata or _Metadata()
@@ -96,7 +96,7 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
 
 
 def _statements(
-    flaw: _Vulnerability, metadata: _Metadata, by_ref: dict[str, Software], name: str
+    flaw: _CycloneDxVulnerability, metadata: _Metadata, by_ref: dict[str, Software], name: str
 ) -> Iterator[VexStatement]:
     analysis, subject = flaw.analysis or _Analysis(), _software(metadata.component) if metadata.component else None
     state = _STATUSES[analysis.state or "in_triage"]

@@ -2,22 +2,34 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
 
-from concelier_pipeline.formats.vex.expiry import expiry_in
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
-from concelier_pipeline.packages.cpes import is_cpe
-from concelier_pipeline.packages.identity import purl_version
-from concelier_pipeline.packages.naming import stated_product
-from concelier_pipeline.packages.purls import is_purl
+from concelier_pipeline.packages.identity.cpes import is_cpe
+from concelier_pipeline.packages.identity.package import purl_version
+from concelier_pipeline.packages.identity.purls import is_purl
+from concelier_pipeline.packages.identity.vex_names import stated_product
 
 CONTEXT = "https://openvex.dev/ns/v0.2.0"
 # OpenVEX has no field for a statement's own author or its expiry, and allows no further fields.
 _AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
+_FILLER = r"(?:[\s:=_-]|date\b|is\b|on\b|at\b|after\b|by\b)*"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d"
+# "Expires" always announces an expiry. "Expired" and "until" do so only before a date, because "expired certificates"
+# and "until 2.0 is released" are ordinary prose.
+_ANNOUNCEMENT = re.compile(
+    rf"\b(?:(?<!no )(?<!never )expir(?:es|y|ation)|valid (?:until|till|through)"
+    rf"|(?:expir(?:e|ed|ing)|until)(?={_FILLER}(?:\d{{4}}|\d\d?[-/. ]\w+[-/. ]\d{{4}}|\d\d?/\d|{_MONTH})))"
+    rf"{_FILLER}(?P<never>never\b|none\b)?",
+    re.IGNORECASE,
+)
+# Only a date that starts with its year has one meaning. 01/02/2030 is in January or in February.
+_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(T\d[\d:.]*\d(?:Z|[+-]\d\d:?\d\d)?)?", re.IGNORECASE)
+_MOST_QUOTED = 60
 
 
 class _Component(Struct, forbid_unknown_fields=True):
@@ -30,7 +42,7 @@ class _Component(Struct, forbid_unknown_fields=True):
     supplier: object = None
 
 
-class _Vulnerability(Struct):
+class _OpenVexVulnerability(Struct):
     name: str | None = None
     aliases: list[str] | None = None
     id: str = field(default="", name="@id")
@@ -44,7 +56,7 @@ class _Vulnerability(Struct):
 
 
 class _Statement(Struct):
-    vulnerability: _Vulnerability | str
+    vulnerability: _OpenVexVulnerability | str
     status: VexStatus
     products: list[_Component | str] | None = None
     subcomponents: list[_Component | str] | None = None
@@ -56,7 +68,7 @@ class _Statement(Struct):
     status_notes: str | None = None
 
 
-class _Document(Struct):
+class _OpenVexDocument(Struct):
     statements: list[_Statement] | None
     author: str | None = None
     timestamp: str | None = None
@@ -68,12 +80,14 @@ def status_notes(author: str, expires_at: str) -> str:
 
 def statements_of(stated: dict[str, Any], name: str, subjects: Sequence[Software]) -> list[VexStatement]:
     """A statement that names no products is about `subjects`, which are those of the attestation around it."""
-    document = msgspec.convert(stated, _Document)
+    document = msgspec.convert(stated, _OpenVexDocument)
     return [_statement(statement, document, name, subjects) for statement in document.statements or ()]
 
 
-def _statement(stated: _Statement, document: _Document, name: str, subjects: Sequence[Software]) -> VexStatement:
-    flaw = _Vulnerability(stated.vulnerability) if isinstance(stated.vulnerability, str) else stated.vulnerability
+def _statement(stated: _Statement, document: _OpenVexDocument, name: str, subjects: Sequence[Software]) -> VexStatement:
+    flaw = (
+        _OpenVexVulnerability(stated.vulnerability) if isinstance(stated.vulnerability, str) else stated.vulnerability
+    )
     notes = stated.status_notes or ""
     author = _AUTHOR.match(notes)
     expiry = expiry_in(notes[author.end() :] if author else notes)
@@ -109,3 +123,30 @@ def _software(component: _Component | str) -> Software:
     software = Software(purl, cpe) if purl or cpe else stated_product(component.id)
     sha256 = component.hashes.get("sha-256") if isinstance(component.hashes, dict) else None
     return software._replace(digest=f"sha256:{sha256}") if sha256 else software
+
+
+class Expiry(NamedTuple):
+    at: str | None = None
+    # The words of an expiry that gives no date that can be read.
+    unreadable: str | None = None
+
+
+def expiry_in(text: str) -> Expiry:
+    """Returns the earliest expiry that the text states."""
+    times = []
+    for announcement in _ANNOUNCEMENT.finditer(text):
+        if announcement["never"]:
+            continue
+        if not (time := _time_at(text, announcement.end())):
+            return Expiry(unreadable=text[announcement.start() :][:_MOST_QUOTED])
+        times.append(time)
+    return Expiry(min(times, default=None))
+
+
+def _time_at(text: str, position: int) -> str | None:
+    if not (date := _DATE.match(text, position)):
+        return None
+    try:
+        return parse_time(f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{date[4] or ''}")
+    except ValueError:
+        return None

@@ -19,10 +19,10 @@ from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.severity import bands_of
 from concelier_pipeline.model.shapes import Time
-from concelier_pipeline.packages.affected_versions import AffectedVersions
-from concelier_pipeline.packages.statements import by_package
-from concelier_pipeline.packages.timeline import Says
-from concelier_pipeline.packages.versions import scheme_of
+from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
+from concelier_pipeline.packages.ranges.statements import by_package
+from concelier_pipeline.packages.ranges.timeline import Says
+from concelier_pipeline.packages.versions.orders import scheme_of
 from concelier_pipeline.queries.history.steps import Publications, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
@@ -51,7 +51,7 @@ class Resolution(NamedTuple):
     run_id: str
 
 
-class _Span(NamedTuple):
+class _OpenConflict(NamedTuple):
     key: str
     advisory_id: str
     reason: str
@@ -85,13 +85,13 @@ def _keys_with_a_closing(store: Store) -> list[str]:
     return sorted({key for page in pages for _, key, body in page if b'"conflicts_closed":["' in body})
 
 
-def _spans(store: Store, publications: Publications, key: str) -> Iterator[_Span]:
+def _spans(store: Store, publications: Publications, key: str) -> Iterator[_OpenConflict]:
     opened: dict[str, PublicationRow] = {}
     steps = steps_of(store, publications, key)
     for earlier, (publication, event) in zip([*steps[:1], *steps], steps, strict=False):
         for reason in event.conflicts_closed:
             since = opened.pop(reason, earlier.publication)
-            yield _Span(key, event.advisory_id, reason, since, earlier.publication, publication)
+            yield _OpenConflict(key, event.advisory_id, reason, since, earlier.publication, publication)
         opened |= dict.fromkeys(event.conflicts_opened, publication)
 
 
@@ -110,7 +110,7 @@ def _claims(built: Built | None, reason: str) -> list[Claim]:
 
 
 def _resolution(
-    store: Store, span: _Span, first: Built | None, before: Built | None, after: Built | None
+    store: Store, span: _OpenConflict, first: Built | None, before: Built | None, after: Built | None
 ) -> Resolution:
     claims, had, has = _claims(before, span.reason), _by_record(before), _by_record(after)
     claimants = {record_key(claim.source, claim.advisory_id) for claim in claims}

@@ -52,7 +52,7 @@ class EventMember(Struct, frozen=True, order=True):
         return record_key(self.source, self.advisory_id)
 
 
-class _Trace(Struct, frozen=True):
+class _TraceTruncation(Struct, frozen=True):
     truncated: bool
 
 
@@ -68,7 +68,7 @@ class LinksetChange(Struct, frozen=True):
     conflicts_closed: tuple[str, ...]
     came_from: tuple[str, ...]
     went_to: tuple[str, ...]
-    trace: _Trace
+    trace: _TraceTruncation
 
     # A revised member is both added and removed, and is in neither of these.
     @property

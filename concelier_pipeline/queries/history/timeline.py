@@ -6,14 +6,18 @@ from functools import partial
 from heapq import merge
 from math import inf
 
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.decisions import state_of
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
-from concelier_pipeline.queries.history.decisions import decision_entries
 from concelier_pipeline.queries.history.differences import RecordVersion, differences
 from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
+from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, time_of
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.stored_records import upstream_records
@@ -138,3 +142,28 @@ def _verdicts(store: Store, key: str, earlier: Step | None, step: Step) -> Itera
 def _conflicts(store: Store, publication: PublicationRow, key: str) -> dict[str, tuple[str, ...]]:
     linkset = linkset_at(store, publication, key)
     return {conflict.reason: conflict.values for conflict in linkset.conflicts} if linkset else {}
+
+
+def decision_entries(catalog: Catalog, key: str, steps: list[Step]) -> list[Entry]:
+    """Oldest first."""
+    decisions = decisions_of(catalog, catalog.rows([key]).values()).get(key, []) if has_decisions(catalog) else []
+    return sorted((entry for one in decisions for entry in _life(catalog, key, one, steps)), key=lambda entry: entry.at)
+
+
+def _life(catalog: Catalog, key: str, decision: Decision, steps: list[Step]) -> Iterator[Entry]:
+    entry, words = partial(Entry, advisory_id=decision.advisory_id, field=decision.reason), (decision.in_words,)
+    yield entry(decision.at, "", "decided", after=words, author=decision.author, why=decision.why)
+    withdrawal, expires_at = decision.withdrawal, decision.expires_at
+    end = min(filter(None, (time_of(catalog), withdrawal.at if withdrawal else None, expires_at)))
+    state = "standing"
+    for publication in (step.publication for step in steps if decision.at < step.publication.at <= end):
+        linkset = linkset_at(catalog.store, publication, key)
+        was, state = state, state_of(replace(decision, withdrawal=None), linkset.claims if linkset else (), decision.at)
+        if state == "reopened" != was:
+            yield entry(publication.at, publication.run_id, "decision-reopened", before=words)
+        elif state != was:
+            yield entry(publication.at, publication.run_id, "decision-restored", after=words)
+    if expires_at == end:
+        yield entry(end, "", "decision-expired", before=words)
+    if withdrawal:
+        yield entry(withdrawal.at, "", "decision-withdrawn", before=words, author=withdrawal.author, why=withdrawal.why)

@@ -11,12 +11,12 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import TooLargeError
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.packages.cpe_configurations import Surroundings
-from concelier_pipeline.packages.cpe_query import CpeComponent, is_of_distribution
-from concelier_pipeline.packages.cpes import Cpe
-from concelier_pipeline.packages.identity import Package
-from concelier_pipeline.packages.product_verdicts import product_query
-from concelier_pipeline.packages.query import Component, PackageQuery, parse_query
+from concelier_pipeline.packages.identity.cpe_query import CpeComponent, is_of_distribution
+from concelier_pipeline.packages.identity.cpes import Cpe
+from concelier_pipeline.packages.identity.package import Package
+from concelier_pipeline.packages.identity.purl_query import Component, PackageQuery, parse_query
+from concelier_pipeline.packages.ranges.cpe_configurations import Surroundings
+from concelier_pipeline.packages.ranges.product_verdicts import product_query
 from concelier_pipeline.queries.match.candidates import Candidates, candidates_of, with_vendors
 from concelier_pipeline.queries.match.decided import StandingDecisions, standing_decisions
 from concelier_pipeline.queries.match.findings import assess, clearing_claims, statements_by_flaw
@@ -34,7 +34,7 @@ _QUERIES_AT_ONCE = 100
 Asked = Component | tuple[int, CpeComponent]
 
 
-class Outcome(NamedTuple):
+class ComponentResult(NamedTuple):
     # The purl or the CPE, as it was asked.
     label: str
     findings: list[Finding]
@@ -61,7 +61,7 @@ class Assessment:
         listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
         listed += [asked for asked in self._queries if not isinstance(asked, Component)]
         # They are in the order in which they were asked.
-        self.outcomes: dict[Asked, Outcome] = {asked: self._completed(asked, outcomes) for asked in listed}
+        self.outcomes: dict[Asked, ComponentResult] = {asked: self._completed(asked, outcomes) for asked in listed}
 
     def _has_records(self, keys: list[str]) -> bool:
         return any(one.linksets for one in candidates_of(self._catalog, keys, self._cache_key).values())
@@ -88,7 +88,7 @@ class Assessment:
                 is_consulted = not any(map(is_of_distribution, product.cpes))
                 self._queries[number, product] = query if is_consulted else replace(query, lookups=())
 
-    def _assessed(self) -> dict[Asked, Outcome]:
+    def _assessed(self) -> dict[Asked, ComponentResult]:
         queries, outcomes = self._queries, {}
         # Versions of one package stand together, so that it is read once.
         for batch in batched(sorted(queries, key=lambda asked: queries[asked].keys), _QUERIES_AT_ONCE):
@@ -107,7 +107,7 @@ class Assessment:
                 else:
                     findings, upgrade = assess(label, query, by_flaw[query.keys], by_key, origins)
                     by_source.update({source: (findings, upgrade)} if source else {})
-                outcomes[asked] = Outcome(label, findings, [], upgrade, self._unchecked(asked, by_key))
+                outcomes[asked] = ComponentResult(label, findings, [], upgrade, self._unchecked(asked, by_key))
                 self._count(findings)
                 if asked in self._clearing:
                     self._clearing[asked] = clearing_claims(query, by_flaw[query.keys], by_key)
@@ -128,7 +128,7 @@ class Assessment:
                     f"the findings pass {self._most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
                 )
 
-    def _decided(self, outcomes: dict[Asked, Outcome]) -> dict[Asked, Outcome]:
+    def _decided(self, outcomes: dict[Asked, ComponentResult]) -> dict[Asked, ComponentResult]:
         everything = [finding for outcome in outcomes.values() for finding in outcome.findings]
         by_flaw, undecided = standing_decisions(self._catalog, everything), StandingDecisions(())
         for asked, outcome in outcomes.items() if by_flaw else ():
@@ -140,7 +140,7 @@ class Assessment:
             outcomes[asked] = with_suppressed(outcome, decided)
         return outcomes
 
-    def _completed(self, asked: Asked, outcomes: Mapping[Asked, Outcome]) -> Outcome:
+    def _completed(self, asked: Asked, outcomes: Mapping[Asked, ComponentResult]) -> ComponentResult:
         """Applies what the SBOM tells about a component besides its own purl or CPEs."""
         outcome = outcomes[asked]
         if not isinstance(asked, Component):
@@ -159,7 +159,7 @@ class Assessment:
             return with_suppressed(outcome, list(map(in_kernel_headers, outcome.findings)))
         return outcome
 
-    def _owner(self, owner: Component, outcome: Outcome) -> Owner:
+    def _owner(self, owner: Component, outcome: ComponentResult) -> Owner:
         query, findings = self._queries[owner], {fold(finding.advisory_id): finding for finding in outcome.findings}
         name = f"{query.package.key.rpartition('/')[2]} {query.version or ''}".strip()
         return Owner(name, self.gaps.is_covered(query), findings, self._clearing[owner])
@@ -189,14 +189,14 @@ def _surroundings(stated: list[Cpe], sbom: Sbom) -> Surroundings:
     return lambda cpe_key: [*by_key.get(cpe_key, ()), *sbom.platforms.of_product(cpe_key)]
 
 
-def _joined(by_purl: Outcome, by_cpe: Outcome) -> Outcome:
+def _joined(by_purl: ComponentResult, by_cpe: ComponentResult) -> ComponentResult:
     """Joins the answers for a purl that no public database covers, and for the CPEs beside it."""
     by_gravity = sorted((*by_purl.findings, *by_cpe.findings), key=lambda finding: finding.gravity)
     findings = {fold(finding.advisory_id): finding for finding in by_gravity}
     suppressed = (*by_purl.suppressed, *by_cpe.suppressed)
     # Each way knows only its own records' flaws, so neither can advise on an upgrade for both.
     upgrade = None if by_purl.findings and by_cpe.findings else by_purl.upgrade or by_cpe.upgrade
-    return Outcome(
+    return ComponentResult(
         by_purl.label,
         [findings[flaw] for flaw in sorted(findings)],
         [finding for finding in suppressed if fold(finding.advisory_id) not in findings],
@@ -205,7 +205,7 @@ def _joined(by_purl: Outcome, by_cpe: Outcome) -> Outcome:
     )
 
 
-def with_suppressed(outcome: Outcome, judged: list[tuple[Finding, bool]]) -> Outcome:
+def with_suppressed(outcome: ComponentResult, judged: list[tuple[Finding, bool]]) -> ComponentResult:
     """Moves the cleared findings to `suppressed`. `judged` has each open finding, and whether it is cleared."""
     findings = [finding for finding, is_cleared in judged if not is_cleared]
     suppressed = [*outcome.suppressed, *(finding for finding, is_cleared in judged if is_cleared)]

@@ -14,11 +14,11 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.match_index import FlawOutline, StatingRecord
 from concelier_pipeline.model.observation import Affected, Statements
-from concelier_pipeline.packages.cpes import ANY, Cpe
-from concelier_pipeline.packages.identity import binary_key, ecosystem_of, variant_keys
-from concelier_pipeline.packages.parallel_lines import KnownLines
-from concelier_pipeline.packages.product_verdicts import ProductStatement, cpe_key_in, statements_about
-from concelier_pipeline.packages.verdicts import PackageStatement
+from concelier_pipeline.packages.distros.parallel_lines import KnownLines
+from concelier_pipeline.packages.identity.cpes import ANY, Cpe
+from concelier_pipeline.packages.identity.package import binary_key, ecosystem_of, variant_keys
+from concelier_pipeline.packages.ranges.product_verdicts import ProductStatement, cpe_key_in, statements_about
+from concelier_pipeline.packages.ranges.verdicts import PackageStatement
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.packing import unpack_match_index
 
@@ -32,7 +32,7 @@ _decode_entries = msgspec.msgpack.Decoder(list[Affected]).decode
 _decode_statements = msgspec.msgpack.Decoder(Statements).decode
 
 
-class Speaker(Struct, frozen=True, gc=False):
+class RecordClaim(Struct, frozen=True, gc=False):
     """Holds one record, and what it says of one package in one linkset."""
 
     # Its statements about other packages are left out.
@@ -50,7 +50,7 @@ class Candidate(Struct, frozen=True, gc=False):
     # The package, as the sources spell it.
     package: str
     # In order of precedence.
-    speakers: list[Speaker]
+    speakers: list[RecordClaim]
     # For a linkset that is under no CVE: the ids of the flaws that it passes on or fixes.
     behind: tuple[str, ...]
 
@@ -100,7 +100,7 @@ def with_vendors(catalog: Catalog, cpes: Sequence[Cpe]) -> list[Cpe]:
     return found or list(cpes)
 
 
-class _Named(NamedTuple):
+class _NamedStatement(NamedTuple):
     statement: Statement
     # The package, as the record spells it.
     name: str
@@ -115,13 +115,13 @@ class _Loader:
         self._ecosystems = {key: ecosystem_of(key) for key in keys}
         self._weights = dict.fromkeys(keys, _PACKAGE_WEIGHT)
         # A package's advisories often repeat one another's ranges, which are then decoded and judged once.
-        self._alike: dict[tuple[str, bytes], _Named] = {}
+        self._alike: dict[tuple[str, bytes], _NamedStatement] = {}
 
     def load(self, catalog: Catalog) -> dict[str, Candidates]:
         found: dict[str, list[Candidate]] = {key: [] for key in self._keys}
         for linkset_key, packed in catalog.match_indexes_about(list(map(index_tag, self._keys))):
             index = unpack_match_index(packed)
-            by_key: dict[str, list[tuple[StatingRecord, _Named]]] = defaultdict(list)
+            by_key: dict[str, list[tuple[StatingRecord, _NamedStatement]]] = defaultdict(list)
             for record in index.records:
                 bare = replace(record, packages={}, variants={}, product_keys=(), products=b"")
                 for key, named in self._statements(record):
@@ -131,17 +131,17 @@ class _Loader:
         return {key: Candidates(linksets, _lines(key, linksets), self._weights[key]) for key, linksets in found.items()}
 
     def _candidate(
-        self, linkset_key: str, outline: FlawOutline, key: str, stated: list[tuple[StatingRecord, _Named]]
+        self, linkset_key: str, outline: FlawOutline, key: str, stated: list[tuple[StatingRecord, _NamedStatement]]
     ) -> Candidate:
         self._weights[key] += _LINKSET_WEIGHT
         ecosystem, speakers, behind = self._ecosystems[key], [], dict[str, None]()
         for record, named in stated:
-            speakers.append(Speaker(record, named.statement, ecosystem in record.databases))
+            speakers.append(RecordClaim(record, named.statement, ecosystem in record.databases))
             if record.flaws_behind:
                 behind.update(dict.fromkeys(record.flaws_behind))
         return Candidate(linkset_key, outline, min([named.name for _, named in stated]), speakers, tuple(behind))
 
-    def _statements(self, record: StatingRecord) -> Iterator[tuple[str, _Named]]:
+    def _statements(self, record: StatingRecord) -> Iterator[tuple[str, _NamedStatement]]:
         for key in record.packages.keys() & self._keys:
             yield key, self._of_package(key, (key,), record)
         for key in record.variants.keys() & self._keys if record.variants else ():
@@ -151,15 +151,18 @@ class _Loader:
             for cpe_key in blamed:
                 if about := statements_about(statements, cpe_key):
                     self._weights[self._products[cpe_key]] += _WEIGHT_PER_BYTE * len(record.products)
-                    yield self._products[cpe_key], _Named(ProductStatement(cpe_key, about), f"cpe:2.3:{cpe_key}")
+                    yield (
+                        self._products[cpe_key],
+                        _NamedStatement(ProductStatement(cpe_key, about), f"cpe:2.3:{cpe_key}"),
+                    )
 
-    def _of_package(self, key: str, own_keys: tuple[str, ...], record: StatingRecord) -> _Named:
+    def _of_package(self, key: str, own_keys: tuple[str, ...], record: StatingRecord) -> _NamedStatement:
         encoded = b"".join(map(record.packages.__getitem__, own_keys))
         if (named := self._alike.get((key, encoded))) is None:
             entries = [entry for own_key in own_keys for entry in _decode_entries(record.packages[own_key])]
             if own_keys != (key,):
                 entries = [_as_found_under(key, entry) for entry in entries if key in variant_keys(entry)]
-            named = self._alike[key, encoded] = _Named(PackageStatement(entries), entries[0].purl or key)
+            named = self._alike[key, encoded] = _NamedStatement(PackageStatement(entries), entries[0].purl or key)
             self._weights[key] += _WEIGHT_PER_BYTE * len(encoded)
         return named
 

@@ -4,20 +4,20 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from concelier_pipeline.model.coverage import CPE, Place
-from concelier_pipeline.packages.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
-from concelier_pipeline.packages.cpes import ANY, NA
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
-from concelier_pipeline.packages.identity import ecosystem_named, ecosystem_of
-from concelier_pipeline.packages.query import PackageQuery
-from concelier_pipeline.packages.releases import ROLLING
-from concelier_pipeline.packages.spellings import is_ubuntu_kernel
-from concelier_pipeline.queries.coverage import Holding, ecosystems_by_name
+from concelier_pipeline.packages.distros.releases import ROLLING
+from concelier_pipeline.packages.identity.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
+from concelier_pipeline.packages.identity.cpes import ANY, NA
+from concelier_pipeline.packages.identity.package import ecosystem_named, ecosystem_of
+from concelier_pipeline.packages.identity.purl_query import PackageQuery
+from concelier_pipeline.packages.identity.spellings import is_ubuntu_kernel
+from concelier_pipeline.queries.coverage.databases import Holding, ecosystems_by_name
+from concelier_pipeline.queries.coverage.published import decode_coverage
+from concelier_pipeline.queries.coverage.unread_packages import UnreadInput, UnreadPackages
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates, index_tag
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
-from concelier_pipeline.queries.published_coverage import decode_coverage
-from concelier_pipeline.queries.unread_packages import UnreadInput, UnreadPackages
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store

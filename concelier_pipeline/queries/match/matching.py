@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.errors import NotFoundError
-from concelier_pipeline.packages.cpe_query import cpe_argument
-from concelier_pipeline.packages.cpes import is_cpe
-from concelier_pipeline.packages.query import Component
+from concelier_pipeline.packages.identity.cpe_query import cpe_argument
+from concelier_pipeline.packages.identity.cpes import is_cpe
+from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Assessment
 from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked
 from concelier_pipeline.queries.match.vex import NO_VEX, Vex, VexJudge

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.packages.query import PackageQuery
+from concelier_pipeline.packages.identity.purl_query import PackageQuery
 from concelier_pipeline.queries.match.report import Finding, MatchClaim
 
 _KERNEL_HEADERS = re.compile(

@@ -11,7 +11,7 @@ from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.vex import VexNote
-from concelier_pipeline.packages.verdicts import Verdict
+from concelier_pipeline.packages.ranges.verdicts import Verdict
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]
 Extent = Literal["whole", "part", "declared"]

@@ -24,7 +24,7 @@ _NAME = re.compile(r"""pkg:[^\s"<?#@]*(?:@[^\s"<?#@]*)*|cpe:[^\s"<]+""")
 Json = dict[str, Any]
 
 
-class Place(NamedTuple):
+class SourceFile(NamedTuple):
     """A file that the components are listed in, by its path in the repository."""
 
     path: str
@@ -40,7 +40,7 @@ def _short(label: str) -> str:
     return found[0] if (found := _NAME.match(label)) else label
 
 
-def _locations(places: Sequence[Place]) -> Mapping[str, Json]:
+def _locations(places: Sequence[SourceFile]) -> Mapping[str, Json]:
     """By purl without its qualifiers, where it first stands. Any other is placed at the start of the first file."""
 
     def location(path: str, line: int) -> Json:
@@ -101,7 +101,7 @@ def _gaps(report: MatchReport) -> Iterator[tuple[str, str, bool]]:
     yield from ((feed.name, f"The feed {feed.name} is past its age limit.", True) for feed in report.stale_feeds)
 
 
-def sarif_of(report: MatchReport, places: Sequence[Place]) -> Json:
+def sarif_of(report: MatchReport, places: Sequence[SourceFile]) -> Json:
     """Suppressed findings are left out, since GitHub would open alerts for them all the same."""
     locations, upgrades, gaps = _locations(places), report.fixing_versions(), list(_gaps(report))
     # GitHub shows no notification on an alert list, and an empty list would read as clean.

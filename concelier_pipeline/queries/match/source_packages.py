@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection
 from typing import Literal
 
 from concelier_pipeline.packages.databases import DATABASES
-from concelier_pipeline.packages.identity import ecosystem_of
-from concelier_pipeline.packages.query import PackageQuery
+from concelier_pipeline.packages.identity.package import ecosystem_of
+from concelier_pipeline.packages.identity.purl_query import PackageQuery
 
 # Among this many of a distribution's packages, some always have a source package of another name.
 _MANY_PACKAGES = 10

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.packages.parallel_lines import Rank
-from concelier_pipeline.packages.product_verdicts import ProductQuery
-from concelier_pipeline.packages.query import PackageQuery
-from concelier_pipeline.packages.verdicts import Judgement
-from concelier_pipeline.queries.match.candidates import Candidate, Candidates, Speaker, Statement
+from concelier_pipeline.packages.distros.parallel_lines import Rank
+from concelier_pipeline.packages.identity.purl_query import PackageQuery
+from concelier_pipeline.packages.ranges.product_verdicts import ProductQuery
+from concelier_pipeline.packages.ranges.verdicts import Judgement
+from concelier_pipeline.queries.match.candidates import Candidate, Candidates, RecordClaim, Statement
 from concelier_pipeline.queries.match.report import FindingVerdict
 
 # Major and minor version. Sharing less than that does not suggest that two builds are of one line.
@@ -22,7 +22,7 @@ class Mention(NamedTuple):
 
     key: str
     candidate: Candidate
-    speaker: Speaker
+    speaker: RecordClaim
 
 
 # By folded CVE, or else by the key of the linkset.
@@ -31,7 +31,7 @@ ByFlaw = dict[str, list[Mention]]
 
 class Judged(NamedTuple):
     candidate: Candidate
-    speaker: Speaker
+    speaker: RecordClaim
     judgement: Judgement
 
 

@@ -12,8 +12,8 @@ from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
 from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.model.times import latest_sane_date, now
 from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
-from concelier_pipeline.packages.query import Component
-from concelier_pipeline.queries.match.assessment import Asked, Outcome, with_suppressed
+from concelier_pipeline.packages.identity.purl_query import Component
+from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
 from concelier_pipeline.queries.match.vex_targets import Parts
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -50,7 +50,7 @@ class VexJudge:
         # Those that would clear a finding, but for a statement of the same date or an entry of the same document.
         self._contradicted: set[int] = set()
 
-    def judged(self, asked: Asked, outcome: Outcome) -> Outcome:
+    def judged(self, asked: Asked, outcome: ComponentResult) -> ComponentResult:
         def heard(finding: Finding) -> tuple[Finding, bool]:
             note, clears = self.note_on(asked, finding.advisory_id, [claim.advisory_id for claim in finding.claims])
             return replace(finding, vex=note), clears

@@ -8,10 +8,17 @@ from concelier_pipeline.formats.sbom.cpe_components import cpes_of
 from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.vex import Software, Target
-from concelier_pipeline.packages.cpe_query import CpeComponent
-from concelier_pipeline.packages.images import image_of
-from concelier_pipeline.packages.naming import Identity, identity_of, keys_of, names, package_key, stated_product
-from concelier_pipeline.packages.query import Component
+from concelier_pipeline.packages.identity.cpe_query import CpeComponent
+from concelier_pipeline.packages.identity.images import image_of
+from concelier_pipeline.packages.identity.purl_query import Component
+from concelier_pipeline.packages.identity.vex_names import (
+    Identity,
+    identity_of,
+    keys_of,
+    names,
+    package_key,
+    stated_product,
+)
 
 _Matched = Component | CpeComponent
 # One listing of a component in an SBOM: the reference that it has there, and all that is known of it.

@@ -1,12 +1,12 @@
 """A record for a scanner that weighs ranges itself, and so can follow a decision only if the record does."""
 
-from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_entries import NotExpressibleError, entry_of, why_incomplete
+from concelier_pipeline.formats.osv_output.entries import NotExpressibleError, entry_of, why_incomplete
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.model.times import parse_time
-from concelier_pipeline.packages.identity import identify
-from concelier_pipeline.packages.statements import by_package
+from concelier_pipeline.packages.identity.package import identify
+from concelier_pipeline.packages.ranges.statements import by_package
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.store.protocol import Store

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_writer import as_removed, folders_of, is_served
+from concelier_pipeline.formats.osv_output.writer import as_removed, folders_of, is_served
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.queries.osv.ids import id_uses
 from concelier_pipeline.snapshot.catalog import Catalog

@@ -10,7 +10,7 @@ from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import quote
 
-from concelier_pipeline.formats.osv_shape import ID_STARTS
+from concelier_pipeline.formats.osv_output.shape import ID_STARTS
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.snapshot.catalog import Catalog

@@ -6,15 +6,20 @@ from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
-from concelier_pipeline.formats.fields import Json
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named, ecosystem_of, rebuilt_ecosystem
-from concelier_pipeline.packages.purls import join_purl, with_version
-from concelier_pipeline.packages.query import parse_query
-from concelier_pipeline.packages.releases import ecosystem_release
-from concelier_pipeline.packages.versions import sort_key
+from concelier_pipeline.packages.distros.releases import ecosystem_release
+from concelier_pipeline.packages.identity.package import (
+    OSV_ECOSYSTEMS,
+    ecosystem_named,
+    ecosystem_of,
+    rebuilt_ecosystem,
+)
+from concelier_pipeline.packages.identity.purl_query import parse_query
+from concelier_pipeline.packages.identity.purls import join_purl, with_version
+from concelier_pipeline.packages.versions.orders import sort_key
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Extents
 from concelier_pipeline.queries.match.matching import match, require_advisories

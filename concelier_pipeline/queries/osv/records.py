@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import msgspec
 
-from concelier_pipeline.formats.fields import Json
-from concelier_pipeline.formats.osv_entries import NotExpressibleError, package_of
-from concelier_pipeline.formats.osv_writer import as_osv, is_served
+from concelier_pipeline.formats.osv_output.entries import NotExpressibleError, package_of
+from concelier_pipeline.formats.osv_output.writer import as_osv, is_served
+from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.queries.osv.decided import decided

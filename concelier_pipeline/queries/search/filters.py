@@ -14,8 +14,8 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold, is_advisory_id
 from concelier_pipeline.model.linkset import REASONS, Kind, Reason
 from concelier_pipeline.model.times import parse_time
-from concelier_pipeline.packages.cpes import ANY, parse_cpe
-from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.packages.identity.cpes import ANY, parse_cpe
+from concelier_pipeline.packages.identity.purl_query import parse_query
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decided_linksets, standing
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from concelier_pipeline.queries.search.filters import Search
-from concelier_pipeline.queries.search.finding import Found
+from concelier_pipeline.queries.search.searching import Found
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.documents import linkset_document

@@ -7,8 +7,8 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.coverage import CPE
 from concelier_pipeline.packages.databases import NO_ECOSYSTEM
-from concelier_pipeline.packages.identity import ecosystem_of
-from concelier_pipeline.packages.query import parse_query
+from concelier_pipeline.packages.identity.package import ecosystem_of
+from concelier_pipeline.packages.identity.purl_query import parse_query
 from concelier_pipeline.queries.match.gaps import Extents, bears_on, stale_feeds
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog

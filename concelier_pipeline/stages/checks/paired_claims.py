@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
+from concelier_pipeline.linking.ranges.products import Product, products_of
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.claim_values import DisputedVersion
 from concelier_pipeline.model.linkset import Claim
-from concelier_pipeline.packages.affected_versions import AffectedVersions
-from concelier_pipeline.packages.products import Product, products_of
-from concelier_pipeline.packages.statements import fixed_versions, timeline_of
-from concelier_pipeline.packages.timeline import Says
-from concelier_pipeline.packages.versions import scheme_of, sort_key
+from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
+from concelier_pipeline.packages.ranges.statements import fixed_versions, timeline_of
+from concelier_pipeline.packages.ranges.timeline import Says
+from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
 
 _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 

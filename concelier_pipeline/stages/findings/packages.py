@@ -11,8 +11,8 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.watch import WatchedFinding
-from concelier_pipeline.packages.query import Component, parse_query
-from concelier_pipeline.queries.match.assessment import Asked, Outcome
+from concelier_pipeline.packages.identity.purl_query import Component, parse_query
+from concelier_pipeline.queries.match.assessment import Asked, ComponentResult
 from concelier_pipeline.queries.watches.findings import as_watched, bare_purl
 from concelier_pipeline.store.protocol import Store, get
 from concelier_pipeline.store.tables import WATCHED_PACKAGES, WatchedPackageRow
@@ -36,7 +36,7 @@ def packages_of(components: Iterable[Component]) -> dict[str, tuple[Component, .
     return {sha256_hex(canonical_json(same))[:24]: tuple(same) for same in by_purl.values()}
 
 
-def watched_findings(outcome: Outcome) -> tuple[WatchedFinding, ...]:
+def watched_findings(outcome: ComponentResult) -> tuple[WatchedFinding, ...]:
     return *map(as_watched, outcome.findings), *(as_watched(one, is_suppressed=True) for one in outcome.suppressed)
 
 
@@ -44,7 +44,7 @@ def package_tags(components: Iterable[Component]) -> set[str]:
     return {tags.package(key) for component in components for key in parse_query(component.purl, component.hints).keys}
 
 
-def flaw_tags(outcome: Outcome) -> set[str]:
+def flaw_tags(outcome: ComponentResult) -> set[str]:
     """A finding also rests on linksets that do not name the package, such as that of the CVE behind an erratum."""
     findings = (*outcome.findings, *outcome.suppressed)
     ids = [finding.advisory_id for finding in findings]
@@ -57,7 +57,9 @@ def next_expiry(findings: Iterable[WatchedFinding]) -> str:
     return min((one.expires_at for one in findings if one.expires_at), default="")
 
 
-def save_packages(store: Store, packages: Mapping[str, Sequence[Component]], outcomes: Mapping[Asked, Outcome]) -> None:
+def save_packages(
+    store: Store, packages: Mapping[str, Sequence[Component]], outcomes: Mapping[Asked, ComponentResult]
+) -> None:
     """One whose findings have changed is marked, and stays so until its watches are told. A kill cannot lose that."""
     stored, rows = get(store, WATCHED_PACKAGES, packages), []
     for key, components in packages.items():

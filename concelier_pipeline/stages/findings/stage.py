@@ -1,18 +1,24 @@
 """Brings watched products' findings up to date with the published linksets. It costs what changed."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.sbom import Sbom
-from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched, cursor_spans
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotReadyError
+from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.watch import FindingsProgress
+from concelier_pipeline.packages.identity.cpes import cpe_keys
+from concelier_pipeline.packages.identity.package import search_keys
+from concelier_pipeline.queries.coverage.unread_packages import EVERY_ECOSYSTEM
 from concelier_pipeline.queries.match.assessment import Assessment
-from concelier_pipeline.queries.unread_packages import EVERY_ECOSYSTEM
 from concelier_pipeline.queries.watches.coverage import CoverageLevels
 from concelier_pipeline.queries.watches.findings import decode_summary
 from concelier_pipeline.queries.watches.progress import (
@@ -24,13 +30,24 @@ from concelier_pipeline.queries.watches.progress import (
 )
 from concelier_pipeline.queries.watches.stored import DamagedWatchError
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
+from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages
 from concelier_pipeline.stages.findings.products import match_product, tell_products
-from concelier_pipeline.stages.findings.touched import touched_tags
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get, pages
-from concelier_pipeline.store.tables import DOCUMENTS, MATCHED_WATCHES, WATCHED_PACKAGES, WATCHES, DocumentRow
+from concelier_pipeline.store.tables import (
+    DECISIONS,
+    DOCUMENTS,
+    EVENTS,
+    LINKSETS,
+    MATCHED_WATCHES,
+    REVISIONS,
+    WATCHED_PACKAGES,
+    WATCHES,
+    DocumentRow,
+)
 
 _PACKAGES_AT_ONCE = 500
 
@@ -114,3 +131,31 @@ def _with_packages_of(store: Store, ecosystems: set[str]) -> list[str]:
         if EVERY_ECOSYSTEM in ecosystems
         or any(place.partition(":")[0] in ecosystems for place in decode_summary(summary).coverage)
     ]
+
+
+def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) -> Iterator[set[str]]:
+    for cursors in cursor_spans(made.linkset_events, due.linkset_events):
+        keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
+        yield _of_linksets(store, keys)
+    # What a record no longer names is in no linkset's tags.
+    for cursors in cursor_spans(made.revision, due.revision):
+        log = store.select(REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors))
+        gone = {current if change == "removed" else earlier for change, current, earlier in log} - {None}
+        records = load_observations(store, gone).values()
+        yield {tags.name(fold(name)) for record in records for name in (record.advisory_id, *record.aliases)}
+        statements = [record.everything() for record in records]
+        keys = search_keys(entry for one in statements for entry in one.affected)
+        yield {*map(tags.package, keys), *(tags.cpe(key) for one in statements for key in cpe_keys(one))}
+    decided = store.select(DECISIONS, ["linkset"], Compare("number", ">", made.decisions))
+    # A decision is logged under the key that its flaw had then.
+    yield {tags.name(name) for (key,) in set(decided) for name in (key, *(now for now, _ in leads_to(store, key)))}
+
+
+def _of_linksets(store: Store, keys: set[str]) -> set[str]:
+    names, found = set(keys), set[str]()
+    for row in get(store, LINKSETS, keys).values():
+        found.update(tag for tag in row.tags if tag[0] in (tags.Kind.PACKAGE, tags.Kind.CPE))
+        # An advisory that passes this flaw on has not changed itself, but its findings take from this linkset.
+        inbound = (edge.source for edge in unpack_linkset(row.body).relationships if edge.type == "upstream")
+        names.update(tags.names_in(row.tags), map(fold, inbound))
+    return found.union(map(tags.name, names))

@@ -6,9 +6,9 @@ from msgspec import Struct
 
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.queries.coverage import Counts, change_of_counts, holdings_of, vouched_places
-from concelier_pipeline.queries.published_coverage import PublishedCoverage, decode_coverage
-from concelier_pipeline.queries.unread_packages import unread_inputs
+from concelier_pipeline.queries.coverage.databases import Counts, change_of_counts, holdings_of, vouched_places
+from concelier_pipeline.queries.coverage.published import PublishedCoverage, decode_coverage
+from concelier_pipeline.queries.coverage.unread_packages import unread_inputs
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.protocol import get_one

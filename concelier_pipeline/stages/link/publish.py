@@ -52,7 +52,7 @@ from concelier_pipeline.store.tables import (
 BATCH = 1000
 
 
-class _Page(NamedTuple):
+class _PublishPage(NamedTuple):
     keys: list[str]
     # The cursor of its first linkset's event.
     cursor: int
@@ -101,15 +101,15 @@ def publish(run: Run) -> Linked:
     return report
 
 
-def _pages(run: Run) -> Iterator[_Page]:
+def _pages(run: Run) -> Iterator[_PublishPage]:
     cursor = load_state(run.store).linkset_events + 1
     for phase in PHASES:
         for keys in key_batches(run.store, key_pages(run.store, STAGED, OneOf("phase", [phase]), size=BATCH)):
-            yield _Page(keys, cursor, Stamp(now(), run.id))
+            yield _PublishPage(keys, cursor, Stamp(now(), run.id))
             cursor += 0 if phase == MENDED else len(keys)
 
 
-def _prepare(store: Store, page: _Page) -> _Prepared:
+def _prepare(store: Store, page: _PublishPage) -> _Prepared:
     tenant, (at, run_id) = store.tenant, page.stamp
     keys = OneOf("key", page.keys)
     rows, events = [], []

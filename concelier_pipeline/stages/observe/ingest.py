@@ -11,7 +11,7 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.read.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run

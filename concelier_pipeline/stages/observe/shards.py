@@ -10,9 +10,9 @@ from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.live.download_folder import feed_folders
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.stages.observe.choose import finish_intake
+from concelier_pipeline.stages.observe.choose.current_copies import finish_intake
 from concelier_pipeline.stages.observe.ingest import Request, ingest, note_snapshot
-from concelier_pipeline.stages.observe.intake import begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.read.intake import begin_intake, read_delivery, seal_intake
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed, keep_examples
 from concelier_pipeline.stages.run import Run

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
-from concelier_pipeline.stages.observe.choose import finish_intake
-from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery, seal_intake
-from concelier_pipeline.stages.observe.mend_events import mend_events
-from concelier_pipeline.stages.observe.problems import dismiss_problems, reopen_problems
-from concelier_pipeline.stages.observe.replay import finish_replay, rederive_if_due
-from concelier_pipeline.stages.observe.taking_back import plan, take_back
-from concelier_pipeline.stages.observe.vouching import adopt_earlier_feeds, take_back_reads
-from concelier_pipeline.stages.repair.stage import repair_if_due
+from concelier_pipeline.stages.damage.stage import repair_if_due
+from concelier_pipeline.stages.observe.choose.current_copies import finish_intake
+from concelier_pipeline.stages.observe.choose.events import mend_events
+from concelier_pipeline.stages.observe.problems.lifecycle import dismiss_problems, reopen_problems
+from concelier_pipeline.stages.observe.read.intake import InputBatch, begin_intake, read_delivery, seal_intake
+from concelier_pipeline.stages.observe.remove.deliveries import adopt_earlier_feeds, take_back_reads
+from concelier_pipeline.stages.observe.repair.replay import finish_replay, rederive_if_due
+from concelier_pipeline.stages.observe.repair.take_back import plan, take_back
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 

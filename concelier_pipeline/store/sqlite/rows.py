@@ -48,7 +48,7 @@ def with_checksums(table: Table[Row], rows: Sequence[Row], stored: Stored) -> St
     return Stored((*stored.columns, CHECKSUM), values)
 
 
-class Reading(NamedTuple):
+class ReadPlan(NamedTuple):
     """Says what to ask SQLite for, and how to check the rows that it gives."""
 
     # The wanted columns; then the others that the checksum covers, and the checksum; then the packed one.
@@ -57,10 +57,10 @@ class Reading(NamedTuple):
 
 
 @cache
-def reading(table: Table[Any], columns: tuple[str, ...]) -> Reading:
+def reading(table: Table[Any], columns: tuple[str, ...]) -> ReadPlan:
     packed = () if set(columns).isdisjoint(table.packed) else (PACKED,)
     if not ((checksum := row_checksum(table, packs=True)) and checksum.applies_to(columns)):
-        return Reading((*columns, *packed), None)
+        return ReadPlan((*columns, *packed), None)
     stored = (*columns, *(column for column in checksum.columns if column not in columns), CHECKSUM)
     covered, place = itemgetter(*map(stored.index, checksum.columns)), len(stored) - 1
 
@@ -69,7 +69,7 @@ def reading(table: Table[Any], columns: tuple[str, ...]) -> Reading:
             if not checksum.holds(covered(row), row[place]):
                 raise damaged_row(table, row[stored.index(table.key)])
 
-    return Reading((*stored, *packed), check)
+    return ReadPlan((*stored, *packed), check)
 
 
 def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], compressor: Compressor) -> list[Values]:

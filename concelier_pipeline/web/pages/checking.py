@@ -13,12 +13,12 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access import TenantReader
+from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.api.parameters import AsOf
+from concelier_pipeline.web.api.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES, sbom_within_limit
 from concelier_pipeline.web.pages import uploads
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import VisitedTenant, files_of, read_form
-from concelier_pipeline.web.parameters import AsOf
-from concelier_pipeline.web.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES, sbom_within_limit
 
 router = APIRouter()
 

@@ -13,13 +13,13 @@ from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.overview import Overview
 from concelier_pipeline.queries.problems import count_open_rejections
 from concelier_pipeline.queries.search.filters import Search, search_of_pairs
-from concelier_pipeline.queries.search.finding import Found, search
+from concelier_pipeline.queries.search.searching import Found, search
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_day, epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access import TenantReader
+from concelier_pipeline.web.access.admission import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import VisitedTenant
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.pairing import Paired, pairs_of
+from concelier_pipeline.linking.ranges.pairing import Paired, pairs_of
+from concelier_pipeline.linking.ranges.products import Product, products_of
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.packages.interval_spans import bound_key
-from concelier_pipeline.packages.products import Product, products_of
-from concelier_pipeline.packages.statements import by_package, spelled_versions, timeline_of
-from concelier_pipeline.packages.timeline import (
+from concelier_pipeline.packages.ranges.interval_spans import bound_key
+from concelier_pipeline.packages.ranges.statements import by_package, spelled_versions, timeline_of
+from concelier_pipeline.packages.ranges.timeline import (
     AFTER,
     AT,
     PAST_FIX,
@@ -27,7 +27,7 @@ from concelier_pipeline.packages.timeline import (
     VersionState,
     cut_up,
 )
-from concelier_pipeline.packages.versions import CPE_SCHEME, scheme_of, sort_key
+from concelier_pipeline.packages.versions.orders import CPE_SCHEME, scheme_of, sort_key
 
 MOST_DRAWN = 12
 # A line with more pieces than this cannot be read. Its ranges are then given in words.
@@ -36,7 +36,7 @@ _FEW_VERSIONS = 4
 _WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
 
 
-class Speaker(NamedTuple):
+class SourceLine(NamedTuple):
     source: str
     # The record's id or, for a product that is paired with the package, its name.
     name: str
@@ -56,7 +56,7 @@ class Drawing(NamedTuple):
     release: str
     pieces: list[Piece]
     # Each speaker, with its word for each piece.
-    rows: list[tuple[Speaker, list[str]]]
+    rows: list[tuple[SourceLine, list[str]]]
 
     @property
     def disputed(self) -> bool:
@@ -106,9 +106,11 @@ def _few(versions: Sequence[str], disputed: list[str]) -> list[str]:
     return [one for one in versions if len(versions) <= _FEW_VERSIONS or one in kept]
 
 
-def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> Speaker:
+def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> SourceLine:
     record = member.observation
-    return Speaker(record.source, record.advisory_id, timeline_of(scheme_of(key), entries), spelled_versions(entries))
+    return SourceLine(
+        record.source, record.advisory_id, timeline_of(scheme_of(key), entries), spelled_versions(entries)
+    )
 
 
 def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> Iterator[Drawing]:
@@ -127,7 +129,7 @@ def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> I
             yield drawing
 
 
-def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> Speaker | None:
+def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> SourceLine | None:
     entries, name = list(product.entries), product.name + f", by {product.author}" * bool(product.author)
     single = [str(interval.start) for interval in product.intervals if interval.is_single_version]
     if left_out := set(single).difference(_few(single, disputed)):
@@ -139,7 +141,7 @@ def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: l
     if left_out:
         # Any of the pieces that are not drawn as affected may hold one of the versions that were left out.
         line = Timeline([span for span in line.spans() if span.state.says >= Says.UNKNOWN])
-    return Speaker(member.observation.source, name, line, spelled_versions(entries), is_product=True)
+    return SourceLine(member.observation.source, name, line, spelled_versions(entries), is_product=True)
 
 
 def _without_single_versions(entry: Affected, versions: set[str]) -> Affected:
@@ -151,7 +153,9 @@ def _word_for(state: VersionState) -> str:
     return "past-fix" if state == PAST_FIX else _WORDS[state.says]
 
 
-def _drawing(scheme: str, package: str, release: str, speakers: list[Speaker], disputed: list[str]) -> Drawing | None:
+def _drawing(
+    scheme: str, package: str, release: str, speakers: list[SourceLine], disputed: list[str]
+) -> Drawing | None:
     cuts, _ = cut_up([span for speaker in speakers for span in speaker.line.spans()])
     if len(cuts) >= _MOST_PIECES or all(state.says == Says.UNKNOWN for one in speakers for state in one.line.states):
         return None
@@ -177,7 +181,7 @@ def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
     return f"> {text}" if cut[1] == AFTER or "*" in text else text
 
 
-def _is_contested(rows: list[tuple[Speaker, list[str]]], piece: int) -> bool:
+def _is_contested(rows: list[tuple[SourceLine, list[str]]], piece: int) -> bool:
     """As for a conflict: a source says affected if any of its records does."""
     of_packages = sorted((speaker.source, words[piece]) for speaker, words in rows if not speaker.is_product)
     by_source = [{word for _, word in said} for _, said in groupby(of_packages, lambda pair: pair[0])]

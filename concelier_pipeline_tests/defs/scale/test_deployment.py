@@ -16,8 +16,8 @@ import httpx
 import psutil
 import pytest
 
-from concelier_pipeline.defs.checks import checks
-from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.checks.gate import checks
+from concelier_pipeline.defs.instance.opening import open_instance
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.settings import Settings, load_settings

@@ -5,8 +5,8 @@ import json
 import dagster as dg
 
 from concelier_pipeline.defs import build_definitions
-from concelier_pipeline.defs.feed_checks import freshness_sensor
-from concelier_pipeline.defs.instance import open_instance
+from concelier_pipeline.defs.checks.feeds import freshness_sensor
+from concelier_pipeline.defs.instance.opening import open_instance
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.settings import load_settings

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from concelier_pipeline.packages.identity import OSV_ECOSYSTEMS, ecosystem_named
+from concelier_pipeline.packages.identity.package import OSV_ECOSYSTEMS, ecosystem_named
 from concelier_pipeline_tests.support.matching import accusers, distro, entry, product_statuses, report, verdicts
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.policies import set_policy

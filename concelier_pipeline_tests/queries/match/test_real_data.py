@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import pytest
 
-from concelier_pipeline.packages.purls import split_purl
+from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.settings import Settings
 from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed
 from concelier_pipeline_tests.support.matching import report

@@ -9,11 +9,11 @@ import pytest
 import yaml
 
 from concelier_pipeline import Advisories
-from concelier_pipeline.formats.clues import clues_in
+from concelier_pipeline.formats.files.clues import clues_in
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.problems import rejected
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.stages.observe.intake import InputBatch, begin_intake, read_delivery
+from concelier_pipeline.stages.observe.read.intake import InputBatch, begin_intake, read_delivery
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline_tests.support.command import concelier, concelier_json

@@ -7,7 +7,7 @@ import pytest
 
 from concelier_pipeline import Advisories
 from concelier_pipeline.model.reading import InputFile
-from concelier_pipeline.stages.observe.intake import InputBatch
+from concelier_pipeline.stages.observe.read.intake import InputBatch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import database, distro, report

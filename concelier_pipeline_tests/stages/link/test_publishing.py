@@ -12,7 +12,7 @@ from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.link import build as link
 from concelier_pipeline.stages.link import publish
 from concelier_pipeline.stages.link.stage import link_and_publish
-from concelier_pipeline.stages.observe import events as announce
+from concelier_pipeline.stages.observe.choose import events as announce
 from concelier_pipeline.store.protocol import OneOf, get_one
 from concelier_pipeline.store.tables import CACHE, LINKSETS
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv

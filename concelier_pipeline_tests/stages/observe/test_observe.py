@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.settings import load_settings
-from concelier_pipeline.stages.observe import choose
+from concelier_pipeline.stages.observe.choose import current_copies as choose
 from concelier_pipeline.store.tables import OBSERVATIONS, PROBLEMS
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv

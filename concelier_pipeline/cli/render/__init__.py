@@ -1,0 +1,1 @@
+"""Writes the commands' results for a person at a terminal."""

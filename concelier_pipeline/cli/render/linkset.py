@@ -1,0 +1,80 @@
+"""One linkset for a person: the sources side by side, then each disagreement."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from concelier_pipeline.cli.render.conflicts import BAND_STYLES, conflict_heading, conflict_sides, decision_line
+from concelier_pipeline.cli.render.facts import descriptions, facts
+from concelier_pipeline.cli.render.output import console, table, text, text_lines
+from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.text import first_few, listed
+from concelier_pipeline.queries.flaw import Flaw
+from concelier_pipeline.queries.range_text import entry_text
+
+
+def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> Table:
+    most = None if whole else 3
+    made = table("Source", "Advisory", "Severity", "CVSS", "Affected", "Ahead by")
+    by_record = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, members, strict=True)}
+    for place in linkset.precedence:
+        member, scoped = by_record[place.source, place.advisory_id]
+        marks = [mark for mark, holds in ((member.status, not scoped.active), ("bundle", member.bundle)) if holds]
+        scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
+        made.add_row(
+            text(member.source, "bold"),
+            text_lines([member.advisory_id, *([f"({', '.join(marks)})"] if marks else [])]),
+            Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
+            text_lines(first_few(scores, None if whole else 4)),
+            text_lines(first_few((entry_text(entry, most) for entry in scoped.counted.affected), most)),
+            text(place.decided_by or "", "dim"),
+            style="" if scoped.active else "dim",
+        )
+    for column in made.columns[1:4]:
+        column.no_wrap, column.max_width = True, 32
+    return made
+
+
+def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
+    linkset = flaw.linkset
+    exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
+    yield text(linkset.advisory_id, "bold") + exploited + text(f"  {linkset.title or ''}")
+    for tag in linkset.cve_tags:
+        taggers = (member.source for member in linkset.members if tag in (member.tags or ()))
+        yield text(f"The CVE is tagged as {tag} in {listed(taggers, None)}", "yellow")
+    for edge in linkset.relationships:
+        if edge.evidence:
+            yield text(f"{edge.source} seems to be a duplicate of {edge.target}: {'; '.join(edge.evidence)}", "cyan")
+    if linkset.covers:
+        yield text(f"A bundle that covers {listed(linkset.covers, None if whole else 20)}")
+    yield ""
+    yield _sources(linkset, flaw.members, whole)
+    for conflict, consequence in linkset.ranked_conflicts:
+        yield ""
+        yield conflict_heading(conflict, consequence)
+        yield Padding.indent(conflict_sides(linkset, conflict, whole), 2)
+    if not linkset.conflicts:
+        yield ""
+        yield text("No disagreement.", "green")
+    if decisions := [one for one in flaw.joined.decisions if whole or one.state != "withdrawn"]:
+        yield from ("", text("Decisions", "bold"), Padding.indent(text_lines(map(decision_line, decisions)), 2))
+    if (stated := facts(flaw, whole)).row_count:
+        yield from ("", stated)
+    yield from descriptions(flaw, whole)
+    yield ""
+    if linkset.aliases:
+        yield text(f"Also known as {listed(linkset.aliases, None if whole else 12)}", "dim")
+    if edges := [f"{one.source} has {one.type} {one.target}" for one in linkset.relationships if not one.evidence]:
+        yield text(f"Relationships: {listed(edges, None if whole else 6, '; ')}", "dim")
+    if not whole:
+        yield text("--all shows every link, description and version.", "dim")
+
+
+def print_flaw(flaw: Flaw, whole: bool) -> None:
+    screen = console()
+    for part in _page(flaw, whole):
+        screen.print(part)

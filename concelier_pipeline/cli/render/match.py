@@ -1,0 +1,190 @@
+"""Findings for a person: under each package, the gravest first, with what each source says."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from rich.segment import Segment, Segments
+from rich.style import Style
+
+from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
+from concelier_pipeline.cli.render.output import console, warn
+from concelier_pipeline.model.text import first_few, listed, percent, printable
+from concelier_pipeline.queries.match.report import Finding, MatchClaim, MatchReport, UnusedVex, Upgrade
+
+_HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
+_VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
+_WIDEST_COLUMN = 40
+_WIDEST_TITLE = 110
+_MOST_NAMED = 3
+
+
+def _cell(words: str, style: str = "") -> Segment:
+    return Segment(printable(words), Style.parse(style) if style else None)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _fixes(finding: Finding) -> str:
+    """Each record's first fix above the version asked about. The JSON has them all."""
+    claims = finding.owner_claims or finding.claims
+    return ", ".join(dict.fromkeys(claim.next_fix for claim in claims if claim.next_fix)) or "-"
+
+
+def _remarks(finding: Finding) -> str:
+    deciding = [one for one in finding.severities if one.decides]
+    others = {f"{one.band} by {one.source}": None for one in finding.severities if one.band != finding.band}
+    remarks = [
+        finding.epss and f"EPSS {percent(finding.epss.score)}",
+        finding.cve_status and f"the CVE is {'tagged as ' * (finding.cve_status == 'disputed')}{finding.cve_status}",
+        finding.errata and f"fixed by {', '.join(finding.errata)}",
+        deciding and others and f"{finding.band} by the distribution, {', '.join(others)}",
+        ", ".join(finding.conflicts),
+    ]
+    return "; ".join(remark for remark in remarks if remark)
+
+
+def _says(claim: MatchClaim) -> str:
+    verdict = "silent" if claim.silent else "not affected" if claim.verdict == "unaffected" else claim.verdict
+    places = ", ".join(claim.limited_to[:2]) + (f" and {len(claim.limited_to) - 2} more" * (len(claim.limited_to) > 2))
+    notes = [
+        places and f"in {places}",
+        claim.case_folded and "in another letter case",
+        not claim.silent and claim.reason,
+    ]
+    return verdict + "".join(f" ({note})" for note in notes if note)
+
+
+def _who(finding: Finding, with_verdict: bool = False) -> list[str]:
+    sides: dict[str, dict[str, None]] = {}
+    records = Counter(claim.source for claim in finding.claims)
+    for claim in finding.claims:
+        sides.setdefault(_says(claim), {})[claim.source if records[claim.source] == 1 else claim.advisory_id] = None
+    for claim in finding.bundles:
+        sides.setdefault("affected by this or another flaw that it bundles", {})[claim.advisory_id] = None
+    with_verdict = with_verdict or list(sides) != ["affected"]
+    return [", ".join(names) + f": {says}" * with_verdict for says, names in sides.items()]
+
+
+def _rows(finding: Finding) -> Iterator[list[Segment]]:
+    band = finding.band or "unrated"
+    first, *others = map(_cell, _who(finding))
+    yield [
+        _cell(finding.advisory_id),
+        _cell(finding.verdict, _VERDICT_STYLES[finding.verdict]),
+        _cell(f"{band} EXPLOITED", "bold red") if finding.known_exploited else _cell(band, BAND_STYLES.get(band, "")),
+        _cell(_fixes(finding)),
+        first,
+    ]
+    yield from ([*(_cell("") for _ in _HEADINGS[1:]), other] for other in others)
+    # A row of one cell runs across the columns.
+    if title := finding.title:
+        yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
+    if remarks := _remarks(finding):
+        yield [_cell(f"  {remarks}", "dim")]
+    yield from ([_cell(f"  {line}", "green")] for line in _judgments(finding))
+
+
+def _judgments(finding: Finding) -> list[str]:
+    remarks = finding.packaging, finding.vex.in_words if finding.vex else None
+    return [*map(decision_line, finding.decisions), *filter(None, remarks)]
+
+
+def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
+    """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
+    headings = [_cell(heading, "dim") for heading in _HEADINGS]
+    blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
+    columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
+    widths = [min(max(cell.cell_length for cell in column), _WIDEST_COLUMN) for column in columns]
+    for group, block in zip(groups, blocks, strict=True):
+        yield [_cell(group[0].purl, "bold"), _cell("  matched by CPE" * (group[0].matched_by == "cpe"), "yellow")]
+        for *cells, last in block:
+            gaps = (
+                Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)
+            )
+            yield [Segment("  "), *chain.from_iterable(zip(cells, gaps, strict=True)), last]
+        if upgrade := upgrades.get(group[0].purl):
+            yield [_cell(f"  {upgrade.in_words}", "bold")]
+        yield []
+
+
+def _summary(report: MatchReport) -> Segment:
+    rest = f"{_count(report.checked, 'package')} checked"
+    if report.suppressed:
+        rest = f"{len(report.suppressed):,} suppressed; {rest}"
+    if report.unchecked:
+        rest += f", {len(report.unchecked):,} not checked"
+    if report.not_packages:
+        rest += f"; {_count(report.not_packages, 'other component')}, such as files"
+    if not report.checked and not report.findings:
+        return _cell(f"Nothing could be checked; {rest}.", "yellow")
+    if not report.findings:
+        return _cell(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
+    counts = Counter(finding.verdict for finding in report.findings)
+    parts = [f"{counts[verdict]:,} {verdict}" for verdict in sorted(counts)]
+    if exploited := sum(finding.known_exploited for finding in report.findings):
+        parts.append(f"{exploited:,} known exploited")
+    return _cell(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
+
+
+def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
+    yield [_cell("Suppressed", "bold")]
+    # All of the kernel's flaws in a package of headers have one reason, and share their lines.
+    alike: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    for finding in findings:
+        upstream = [f"Upstream: {'; '.join(_who(finding, with_verdict=True))}"] if finding.owner_claims else []
+        alike.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
+    for (purl, reasons), flaws in alike.items():
+        yield [_cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
+        yield from ([_cell(f"    {line}", "dim")] for line in reasons)
+    yield []
+
+
+def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
+    by_cause: dict[tuple[str, str], list[str]] = {}
+    for one in statements:
+        by_cause.setdefault((one.document, one.cause), []).append(f"{one.advisory_id} for {', '.join(one.products)}")
+    yield [_cell("VEX statements that apply to nothing", "bold yellow")]
+    for (document, cause), names in by_cause.items():
+        yield [_cell(f"  {len(names):,} in {document}: {cause}")]
+        yield from ([_cell(f"    {name}", "dim")] for name in first_few(names, _MOST_NAMED))
+    yield []
+
+
+def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
+    by_reason: dict[str, list[str]] = {}
+    for one in sorted(report.unchecked, key=lambda one: not one.fails_gate):
+        by_reason.setdefault(one.reason, []).append(one.component)
+    yield [_cell("Not checked", "bold yellow")]
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if len(names) > _MOST_NAMED else ""
+        yield [_cell(f"  {len(names):,}: {reason}")]
+        yield [_cell(f"    {', '.join(name.partition('?')[0] for name in names[:_MOST_NAMED])}{more}", "dim")]
+    yield []
+
+
+def _lines(report: MatchReport) -> Iterator[list[Segment]]:
+    yield from _table(report.by_package(), report.upgrade_of)
+    if report.suppressed:
+        yield from _suppressed(report.suppressed)
+    if report.unused_vex:
+        yield from _unused(report.unused_vex)
+    if report.unchecked:
+        yield from _unchecked(report)
+    yield from ([_cell(one.in_words, "dim")] for one in report.coverage)
+    yield [_summary(report)]
+
+
+def print_report(report: MatchReport) -> None:
+    console().print(Segments(part for line in _lines(report) for part in (*line, Segment.line())), crop=False)
+
+
+def warn_of_gaps(report: MatchReport, tenant: str) -> None:
+    for notice in report.notices:
+        warn(f"notice: {notice}")
+    for feed in report.stale_feeds:
+        since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
+        warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")

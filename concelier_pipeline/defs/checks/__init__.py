@@ -1,0 +1,1 @@
+"""Defines Dagster's asset checks. The rules that they run are in `stages/checks/`."""

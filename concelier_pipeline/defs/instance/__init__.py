@@ -1,0 +1,1 @@
+"""Opens and looks after the product's own Dagster instance: its services, old runs and killed runs."""

@@ -1,0 +1,1 @@
+"""Unwraps a file and splits it into records, whatever advisory format they are in."""

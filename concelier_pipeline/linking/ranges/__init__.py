@@ -1,0 +1,1 @@
+"""Finds the versions on which the members of a linkset disagree."""

@@ -1,0 +1,46 @@
+"""The named versions on which sources disagree, the most useful one first."""
+
+import re
+from collections.abc import Sequence
+
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.ranges.statements import named_versions
+from concelier_pipeline.packages.ranges.timeline import AFFECTED, AT, BELOW, UNAFFECTED, Timeline
+from concelier_pipeline.packages.versions.orders import SortKey, fits_go_module, scheme_of, sort_key
+
+_NUMBERS = re.compile(r"v?\d+(?:\.\d+)*")
+_ROLES = ("bound", "listed", "fixed")
+# PyPI's way to say "from any pre-release on". Where such a version was released, a record lists it.
+_FIRST_PRERELEASE = re.compile(r"(?:a|dev)0$")
+
+
+def disputed_versions(package_key: str, lines: Sequence[Timeline], entries: Sequence[Affected]) -> list[str]:
+    """Releases before pre-releases; then a stated fix, a listed version, any other bound; then the newest."""
+    scheme = scheme_of(package_key)
+    spans = [span for line in lines for span in line.spans()]
+    accused = Timeline([span for span in spans if span.state == AFFECTED])
+    cleared = Timeline([span for span in spans if span.state == UNAFFECTED])
+
+    def contested(version: SortKey, side: int = AT) -> bool:
+        return cleared.at(version, side) == UNAFFECTED and accused.at(version, side) == AFFECTED
+
+    ranked = []
+    for role, text in set(named_versions(entries)):
+        version = sort_key(scheme, text)
+        if version is None or not contested(version) or not _can_exist(package_key, scheme, text):
+            continue
+        if scheme == "pypi" and role == "bound" and _FIRST_PRERELEASE.search(text):
+            continue
+        release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(text)) else None
+        is_prerelease = release is not None and version < release
+        # `2.0rc1` against `2.0`, or a fix's commit against its tag, is one bound told with more or less care.
+        if not (is_prerelease and contested(release, BELOW) and not contested(release)):
+            ranked.append((not is_prerelease, _ROLES.index(role), version, text))
+    return list(dict.fromkeys(text for *_, text in sorted(ranked, reverse=True)))
+
+
+def _can_exist(package_key: str, scheme: str, version: str) -> bool:
+    # `0` is "from the start", and `1.2.0-0` is SemVer's way to say "before any pre-release of 1.2.0".
+    if version == "0" or (version.endswith("-0") and scheme in ("semver", "golang")):
+        return False
+    return scheme != "golang" or fits_go_module(package_key, version)

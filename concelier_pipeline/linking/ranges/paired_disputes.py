@@ -1,0 +1,102 @@
+"""Where a product and the package that it is paired with disagree on a fix.
+
+A product's versions are given with less care than a package's: often with no start, or for one branch alone. So only
+one thing counts as a dispute: a version that one side names as a fix, and the other calls affected.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from concelier_pipeline.linking.ranges.products import Product
+from concelier_pipeline.model.observation import Affected
+from concelier_pipeline.packages.ranges.statements import fixed_versions, merged, named_versions, timeline_of
+from concelier_pipeline.packages.ranges.timeline import (
+    AFFECTED,
+    AFTER,
+    AT,
+    PAST_FIX,
+    UNAFFECTED,
+    Says,
+    Timeline,
+    VersionState,
+)
+from concelier_pipeline.packages.versions.orders import fits_go_module, in_order, scheme_of, sort_key
+
+_NUMBERS = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9})*)")
+_GO_COMMIT = re.compile(r"[0-9]{14}-[0-9a-f]{12}")
+
+
+def disputed_fixes(
+    package_key: str, product: Product, by_source: Sequence[Sequence[Sequence[Affected]]]
+) -> list[tuple[str, bool]]:
+    """Each side's newest disputed fix, and whether that side is the product. `by_source` has each record's entries."""
+    scheme = scheme_of(package_key)
+    line = timeline_of(scheme, product.entries)
+    # A range with no end only means that no fix was known when the record was written.
+    if line.states[-1].says >= Says.UNKNOWN:
+        return []
+    product_ends = [interval.end for interval in product.intervals if interval.end]
+    product_fixes = sorted(fixed_versions(product.entries).intersection(product_ends))
+    found = []
+    for records in by_source:
+        package = merged([timeline_of(scheme, entries) for entries in records])
+        named = list(named_versions(chain.from_iterable(records)))
+        package_fixes = [text for role, text in named if role == "fixed" and _at(scheme, package, text) == UNAFFECTED]
+        package_ends = [text for role, text in named if role != "listed"]
+        found += [(fix, True) for fix in _contested(scheme, product_fixes, line, package, package_ends)]
+        found += [(fix, False) for fix in _contested(scheme, package_fixes, package, line, product_ends)]
+    by_side = [
+        in_order(scheme, {fix for fix, its_side in found if its_side == side and _can_exist(package_key, fix)})
+        for side in (False, True)
+    ]
+    return [(fixes[-1], bool(side)) for side, fixes in enumerate(by_side) if fixes]
+
+
+def _can_exist(package_key: str, version: str) -> bool:
+    return scheme_of(package_key) != "golang" or fits_go_module(package_key, version)
+
+
+def _at(scheme: str, line: Timeline, version: str) -> VersionState | None:
+    key = sort_key(scheme, version)
+    return None if key is None else line.at(key)
+
+
+def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, their_ends: list[str]) -> Iterator[str]:
+    for fix in fixes:
+        if _at(scheme, ours, fix) not in (UNAFFECTED, PAST_FIX) or _at(scheme, theirs, fix) != AFFECTED:
+            continue
+        place = sort_key(scheme, fix), AT
+        high = next(span.high for span in theirs.spans() if span.high is None or place < span.high)
+        # If we have a later branch inside their span, they have only named the newest branch.
+        later = (span.low for span in ours.spans() if span.state == AFFECTED and span.low and span.low > place)
+        if high and not any(low < high for low in later):
+            end = next((text for text in their_ends if sort_key(scheme, text) == high[0]), None)
+            if end and _is_same_branch(fix, end, fixes) and _differs(fix, end, end_is_affected=high[1] == AFTER):
+                yield fix
+
+
+def _is_same_branch(fix: str, end: str, our_fixes: list[str]) -> bool:
+    """Another major version is another branch, or another numbering. So is another minor one, if each has its fix."""
+    ours, theirs = _branch(fix), _branch(end)
+    has_minor_branches = any(other != ours and other[:1] == ours[:1] for other in map(_branch, our_fixes))
+    return bool(ours) and (ours == theirs if has_minor_branches else ours[:1] == theirs[:1])
+
+
+def _branch(version: str) -> list[int]:
+    return [*numbers, 0][:2] if (numbers := _numbers(version)) else []
+
+
+def _differs(fix: str, end: str, end_is_affected: bool) -> bool:
+    """`2.0rc1` against `2.0`, or a fix's commit against its tag, is one bound told with more or less care."""
+    if _GO_COMMIT.search(f"{fix} {end}"):
+        return False
+    return _numbers(fix) != _numbers(end) or (end_is_affected and _NUMBERS.sub("", fix) == _NUMBERS.sub("", end))
+
+
+def _numbers(version: str) -> list[int]:
+    found = _NUMBERS.match(version)
+    numbers = [int(part) for part in found[1].split(".")] if found else []
+    while len(numbers) > 1 and not numbers[-1]:
+        numbers.pop()
+    return numbers

@@ -1,0 +1,47 @@
+"""Software that is asked about by CPE, since it has no purl that any database knows."""
+
+import re
+from typing import NamedTuple
+
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.packages.identity.cpes import ANY, Cpe, parse_cpe
+from concelier_pipeline.packages.identity.purl_query import Component
+
+# They mend flaws without changing the upstream version, which is all that a CPE's range knows.
+_DISTRIBUTION_VENDORS = frozenset(
+    {"almalinux", "alpinelinux", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
+    | {"opensuse", "redhat", "resf", "rocky", "rockylinux", "suse", "wolfi"}
+)
+# These also make systems that are no Linux distribution: FreeRTOS, Solaris, the firmware of Alpine's car radios.
+_MIXED_VENDORS = frozenset({"alpine", "amazon", "oracle"})
+DEB_OR_RPM_BUILD = re.compile(r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]")
+_DISTRIBUTION_BUILD = re.compile(rf"{DEB_OR_RPM_BUILD.pattern}|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:")
+DISTRIBUTION_BY_CPE = "it is a distribution, or a distribution's build, and a CPE would miss its backports; use purls"
+
+
+class CpeComponent(NamedTuple):
+    # As it was asked: the CPE, or the component's generic purl.
+    label: str
+    # SBOM tools guess, and so give several.
+    cpes: tuple[Cpe, ...]
+    # Whether it fails `--fail-on` if it cannot be checked.
+    is_package: bool = True
+    # Its purl, if that is of a type such as `conan` or `yocto`, which no public database covers.
+    package: Component | None = None
+
+
+def cpe_argument(text: str) -> CpeComponent:
+    cpe = parse_cpe(text)
+    if not cpe or cpe.product == ANY:
+        raise UsageError(f"{text[:200]!r} is not a CPE that names a product, such as cpe:2.3:a:haxx:curl:8.1.0")
+    return CpeComponent(text, tuple(with_a_part(cpe)))
+
+
+def with_a_part(cpe: Cpe) -> list[Cpe]:
+    return [cpe._replace(part=part) for part in "aoh"] if cpe.part == ANY else [cpe]
+
+
+def is_of_distribution(cpe: Cpe) -> bool:
+    is_linux = "linux" in cpe.product or cpe.product == cpe.vendor
+    is_distribution = cpe.vendor in _DISTRIBUTION_VENDORS or (cpe.vendor in _MIXED_VENDORS and is_linux)
+    return (cpe.part == "o" and is_distribution) or bool(_DISTRIBUTION_BUILD.search(cpe.version))

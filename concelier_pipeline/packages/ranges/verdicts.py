@@ -1,0 +1,211 @@
+"""What one observation says of the package and version in a query."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from concelier_pipeline.model.observation import Affected, Severity
+from concelier_pipeline.packages.distros.parallel_lines import BuildLine, Fit, KnownLines, Rank, fit_of, nearness
+from concelier_pipeline.packages.distros.rebuilds import rebuild_of, upstream_key
+from concelier_pipeline.packages.distros.releases import stated_base
+from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, key_type
+from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery, without_epoch
+from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
+from concelier_pipeline.packages.ranges.cpe_configurations import NO_VERSION as NO_CPE_VERSION
+from concelier_pipeline.packages.ranges.timeline import PAST_FIX, SILENT, Says, VersionState, unknown
+from concelier_pipeline.packages.versions.orders import CPE_SCHEME, fits_go_module, in_order, scheme_of
+
+Verdict = Literal["affected", "unaffected", "unknown"]
+
+_VERDICTS: dict[Says, Verdict] = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
+_NO_VERSION = unknown("the purl has no version")
+# For entries that name no release.
+_EVERYWHERE = BuildLine("", "")
+
+
+class Judgement(Struct, frozen=True, gc=False):
+    verdict: Verdict
+    # Lowest first.
+    fixed: tuple[str, ...]
+    # Why the verdict is unknown.
+    reason: str | None
+    # The version that was judged, which may be that of the source package.
+    version: str | None
+    # Unknown only because the source does not speak of this version.
+    silent: bool = False
+    # The Go module matched only once letter case was ignored.
+    case_folded: bool = False
+    # The releases or platforms that the verdict is limited to, where the query did not name them.
+    limited_to: tuple[str, ...] = ()
+    # What the record rates this very package.
+    severities: tuple[Severity, ...] = ()
+    # The line of a distribution's builds that it speaks of, and how well the build fits that: its rank and nearness.
+    line: str = ""
+    closeness: tuple[int, int] = (0, 0)
+    # It may be about another package or line, so its fixes are no upgrades.
+    doubtful: bool = False
+    # It is silent, but names an earlier version as the fix.
+    past_fix: bool = False
+    # The vendor who rebuilt the package says that this rebuild has the fix.
+    is_backport: bool = False
+
+    @property
+    def gravity(self) -> int:
+        """Orders the judgements of one record, as `Says` orders its statements."""
+        if self.silent:
+            return -1 if self.past_fix else 0
+        return ("unaffected", "unknown", "affected").index(self.verdict) + 1
+
+
+def verdict_for(state: VersionState) -> Verdict:
+    return _VERDICTS.get(state.says, "unknown")
+
+
+class _Spoken(NamedTuple):
+    line: BuildLine
+    fit: Fit
+    closeness: tuple[int, int]
+    state: VersionState
+
+
+class PackageStatement:
+    """One observation's entries for one package key. Keep it: each line is compiled once, when first asked for."""
+
+    def __init__(self, entries: Sequence[Affected], key: str = "") -> None:
+        """A product's `key` must be given. A package's is in its entries."""
+        self._key = key or (entries[0].key if entries else None) or ""
+        self._kind, self._scheme = key_type(upstream_key(self._key)), scheme_of(self._key)
+        self._entries = entries
+        self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
+        self._statements: dict[BuildLine, AffectedVersions] = {}
+
+    @cached_property
+    def lines(self) -> dict[BuildLine, list[Affected]]:
+        groups: dict[tuple[str, tuple[str, ...], str], list[Affected]] = defaultdict(list)
+        for entry in self._entries:
+            fix = _erratum_fix(entry) if self._kind == "rpm" and entry.release else ""
+            groups[entry.release, entry.streams, fix.rpartition("-")[0] + ".module" * (".module" in fix)].append(entry)
+        lines: dict[BuildLine, list[Affected]] = {}
+        for (release, streams, fixed_upstream), group in sorted(groups.items()):
+            fixes = in_order(self._scheme, set(map(_erratum_fix, group))) if fixed_upstream else ()
+            versions = fixes or [version for entry in group for version in entry.versions[:1]]
+            base = (
+                stated_base(self._kind, release, list(versions)) if release and self._kind in DISTRIBUTION_TYPES else ""
+            )
+            # An erratum may list several rebuilds of one version. The first has the fix already.
+            group = [entry for entry in group if _erratum_fix(entry) == fixes[0]] if fixes else group
+            lines.setdefault(BuildLine(release, base, streams, fixes), []).extend(group)
+        return lines
+
+    def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
+        """None if the record does not speak of this release or line."""
+        if lookup.role == "guess" and self._scheme == "golang" and not fits_go_module(self._key, lookup.version or "0"):
+            return None
+        lines = self.lines
+        general = self._says(_EVERYWHERE, lookup) if _EVERYWHERE in lines else None
+        spoken = self._of_releases(query, lookup, known) if len(lines) > (general is not None) else []
+        applying = [_EVERYWHERE] * (general is not None) + [one.line for one in spoken]
+        speaking = {one.line.release: one.state for one in spoken if one.state.says != Says.NOTHING}
+        state = max(general or SILENT, _agreed(spoken))
+        if state.says == Says.NOTHING:
+            unsaid = [*filter(None, [general]), *(one.state for one in spoken)]
+            state = PAST_FIX if set(unsaid) == {PAST_FIX} else SILENT
+        entries = [entry for line in applying for entry in lines[line]]
+        # A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions.
+        if not applying or (state.says == Says.NOTHING and all(self._is_aside(entry, lookup) for entry in entries)):
+            return None
+        fixed = self._fixed(applying)
+        is_backport = lookup.role == "rebuild" and state.says == Says.UNAFFECTED
+        if is_backport and not _has_backport(lookup.version or "", fixed):
+            return None
+        doubt = lookup.doubt or next((one.fit.doubt for one in spoken if one.fit.doubt and state != general), "")
+        if doubt and state.says == Says.AFFECTED:
+            state = unknown(doubt)
+        asked = query.package.release
+        closest = spoken[0] if asked and spoken and state != general else None
+        is_marked = closest and closest.fit.rank >= Rank.MARKED
+        return Judgement(
+            verdict_for(state),
+            fixed,
+            state.reason or None,
+            lookup.version,
+            silent=state.says == Says.NOTHING,
+            case_folded=bool(self._go_spellings) and not lookup.doubt and query.package.purl not in self._go_spellings,
+            limited_to=() if state == general or asked in speaking or is_marked else tuple(speaking),
+            severities=tuple([severity for entry in entries for severity in entry.severities]),
+            line=closest.fit.name if closest else "",
+            closeness=closest.closeness if closest else (0, 0),
+            doubtful=bool(doubt),
+            past_fix=state == PAST_FIX,
+            is_backport=is_backport,
+        )
+
+    def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
+        """For each release that the query may mean, what the lines that fit the build best say."""
+        asked = query.package.release
+        by_base: dict[str, list[_Spoken]] = defaultdict(list)
+        for line in self.lines:
+            if line == _EVERYWHERE or (asked and line.base and line.base != asked):
+                continue
+            fit = fit_of(line, query, lookup, known) if self._kind in DISTRIBUTION_TYPES else Fit(Rank.MAIN, "")
+            if not fit:
+                continue
+            state = self._says(line, lookup)
+            if fit.may_accuse if state.says != Says.UNAFFECTED else fit.may_clear:
+                closeness = fit.rank, nearness(line, lookup.version or "") if line.fixes else 0
+                by_base[asked or line.base].append(_Spoken(line, fit, closeness, state))
+        closest: list[_Spoken] = []
+        for spoken in by_base.values():
+            spoken.sort(key=lambda one: one.closeness, reverse=True)
+            closest += next(groupby(spoken, lambda one: one.closeness))[1]
+        return closest
+
+    def _says(self, line: BuildLine, lookup: Lookup) -> VersionState:
+        if not lookup.version:
+            return NO_CPE_VERSION if self._scheme == CPE_SCHEME else _NO_VERSION
+        return self._statement(line).says(lookup.version, lookup.epoch_known)
+
+    @staticmethod
+    def _is_aside(entry: Affected, lookup: Lookup) -> bool:
+        """Whether an entry can be ignored for a version that it does not name."""
+        # Red Hat lists every library of a mended product as fixed. That is no word on anyone else's builds of them.
+        of_other_builder = entry.status == "fixed" and "red hat" in entry.release.lower()
+        return entry.status == "unaffected" or (of_other_builder and "redhat" not in (lookup.version or ""))
+
+    def _statement(self, line: BuildLine) -> AffectedVersions:
+        if line not in self._statements:
+            self._statements[line] = AffectedVersions(self._scheme, self.lines[line])
+        return self._statements[line]
+
+    def _fixed(self, lines: list[BuildLine]) -> tuple[str, ...]:
+        if len(lines) == 1:
+            return self._statement(lines[0]).fixed
+        return in_order(self._scheme, {version for line in lines for version in self._statement(line).fixed})
+
+
+def _has_backport(version: str, fixed: Sequence[str]) -> bool:
+    """A fix in `2.0+echo.1` is in `2.0+echo.2` too. It says nothing of `2.1+echo.1`, which is built from 2.1."""
+    own = rebuild_of(version)
+    return own is not None and any(
+        without_epoch(fix.upstream_version) == without_epoch(own.upstream_version) and fix.number <= own.number
+        for fix in filter(None, map(rebuild_of, fixed))
+    )
+
+
+def _erratum_fix(entry: Affected) -> str:
+    """The fix, if all that the entry says is that every earlier build is affected."""
+    is_one_interval = len(entry.intervals) == 1 and not entry.intervals[0].start
+    return (entry.intervals[0].fix or "") if is_one_interval else ""
+
+
+def _agreed(spoken: list[_Spoken]) -> VersionState:
+    """The query may mean any of these lines, so only a verdict that all of them give is certain."""
+    speaking = [one for one in spoken if one.state.says != Says.NOTHING]
+    if len({one.state.says for one in speaking}) <= 1:
+        return max((one.state for one in speaking), default=SILENT)
+    names = ", ".join(list(dict.fromkeys(" ".join([one.line.release, *one.line.fixes[:1]]) for one in speaking))[:5])
+    return unknown(f"the verdict depends on the release or platform ({names}), which the purl does not name")

@@ -1,0 +1,1 @@
+"""Puts the versions of each ecosystem in order."""

@@ -1,0 +1,114 @@
+"""What takes the place of a damaged row, table by table. A replay stores it, and a dump writes it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.decision import Decision, Withdrawal
+from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED
+from concelier_pipeline.queries.watches.progress import PROGRESS_KEY
+from concelier_pipeline.queries.watches.stored import COUNTER_KEY
+from concelier_pipeline.stages.damage import derived_rows
+from concelier_pipeline.stages.link.coverage import COUNTS_KEY
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store import tables
+from concelier_pipeline.store.packing import LOST, compress
+from concelier_pipeline.store.protocol import Compare, Inspected, OneOf, Table
+from concelier_pipeline.store.state import STATE_KEY
+from concelier_pipeline.store.tables import DecisionRow
+
+
+class Remedy(NamedTuple):
+    rows: Sequence[Any] = ()
+    # What could not be derived, and what a person can do about it. None if nothing is lost.
+    loss: str | None = None
+
+
+Remedying = Callable[[Run, Inspected], Remedy]
+
+
+def _derived(derive: Callable[[Run, Inspected], Sequence[Any]], loss_if_none: str | None = None) -> Remedying:
+    return lambda run, found: Remedy(rows := derive(run, found), None if rows else loss_if_none)
+
+
+def _dropped(loss: str | None = None) -> Remedying:
+    """Without a loss, the rest of the replay writes the row again."""
+    return lambda run, found: Remedy((), loss)
+
+
+def _problem(run: Run, found: Inspected) -> Remedy:
+    """A problem that is not known to be closed is open, and may concern all that its feed has."""
+    row = replace(found.row, data=compress(b"")) if "data" in found.damaged else found.row
+    if "open" in found.damaged:
+        row = replace(row, open=tables.OPEN, kind="rejected", blocks_removals=1, records="", clues="{}")
+    return Remedy([row], "the note of this unread input is incomplete. Read its file again, or dismiss it")
+
+
+def _decision(run: Run, found: Inspected) -> Remedy:
+    """A lost withdrawal must not bring its decision back, so it is written again."""
+    row = found.row
+    if row.withdraws and not _is_decision(row.body):
+        at = derived_rows.time_or_now(row.at)
+        body = canonical_json(Withdrawal(at, "concelier", "The entry of this withdrawal was damaged."))
+        withdrawn = run.store.select(tables.DECISIONS, ["linkset"], OneOf("number", [row.withdraws]))
+        rows = [DecisionRow(row.number, linkset, at, row.withdraws, body) for (linkset,) in withdrawn]
+        return Remedy(rows, "the details of this withdrawal are lost. Check the flaw's decisions")
+    return Remedy((), "this entry in the log of decisions is lost. Check the flaw's decisions")
+
+
+def _is_decision(body: bytes) -> bool:
+    try:
+        return bool(msgspec.json.decode(body, type=Decision))
+    except ValueError:
+        return False
+
+
+def _watch(run: Run, found: Inspected) -> Remedy:
+    row = replace(found.row, sbom=LOST)
+    row = replace(row, removed=0, version=0, product="") if "removed" in found.damaged else row
+    return Remedy([row], f"this watch is damaged. `concelier watch add {row.name} FILE` replaces it")
+
+
+def _vex_document(run: Run, found: Inspected) -> Remedy:
+    row = replace(found.row, data=LOST)
+    later = OneOf("watch", [row.watch]), Compare("number", ">", row.number)
+    if (row.name,) in run.store.select(tables.VEX_LOG, ["name"], *later):
+        return Remedy((), "this earlier version of a VEX document is lost")
+    return Remedy([row], f"this VEX document is damaged. `concelier watch vex {row.watch} FILE` replaces it")
+
+
+def _document(run: Run, found: Inspected) -> Remedy:
+    is_derived = found.row.key in (STATE_KEY, PROGRESS_KEY, COUNTS_KEY, COUNTER_KEY)
+    return Remedy((), None if is_derived else "this note of progress is lost. If it names a feed, read that feed again")
+
+
+# A table comes after those that its rows are derived from.
+REMEDIES: dict[Table[Any], Remedying] = {
+    tables.UPSTREAM: _dropped("this upstream record is damaged. Read its source again"),
+    tables.OBSERVATIONS: _derived(derived_rows.observation),
+    tables.REVISIONS: _derived(derived_rows.revision),
+    tables.EVENTS[OBSERVATION_UPDATED]: _derived(derived_rows.observation_event),
+    tables.SIGNATURES: _derived(derived_rows.signature, "this signature is lost, since its key is no longer set"),
+    tables.CARRIERS: _derived(derived_rows.carrier),
+    tables.PUBLICATIONS: _derived(derived_rows.last_publication, "`--as-of` can no longer show this moment"),
+    tables.EVENTS[LINKSET_UPDATED]: _derived(derived_rows.linkset_event_row, "this event is lost"),
+    tables.LINKSETS: _derived(derived_rows.linkset),
+    tables.CACHE: _derived(derived_rows.cache_entries),
+    tables.LINK_QUEUE: _dropped(),
+    tables.STAGED: _dropped(),
+    tables.ARRIVALS: _dropped("a killed run had read this copy. Read its input again"),
+    tables.PROBLEMS: _problem,
+    tables.SKIPPED: _dropped("the name of this skipped file is lost"),
+    tables.EPSS: _dropped("these EPSS scores are lost, until the next day's scores are read"),
+    tables.DECISIONS: _decision,
+    tables.WATCHES: _watch,
+    tables.VEX_LOG: _vex_document,
+    tables.MATCHED_WATCHES: _dropped(),
+    tables.WATCHED_PACKAGES: _dropped(),
+    tables.FINDINGS: _dropped(),
+    tables.EVENTS[FINDING_UPDATED]: _dropped("this event is lost"),
+    tables.DOCUMENTS: _document,
+}

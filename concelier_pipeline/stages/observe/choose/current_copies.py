@@ -1,0 +1,165 @@
+"""Choosing each record's current copy, once all of a run's input is read."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from concelier_pipeline.linking.current_copy import Copy, best_of_feed, choose, choose_first, copy_of
+from concelier_pipeline.model.origins import common_place
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.times import now
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.stages.observe.choose.revisions import Draft, Revision, append, draft
+from concelier_pipeline.stages.observe.choose.stored_copies import (
+    ever_current,
+    id_after,
+    logs_of,
+    standing_revisions,
+    stored_copies,
+)
+from concelier_pipeline.stages.observe.read.intake import clear_arrivals
+from concelier_pipeline.stages.observe.remove.carriers import carrier_row
+from concelier_pipeline.stages.observe.remove.removals import apply_snapshot
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import Compare, OneOf, Store
+from concelier_pipeline.store.state import Intake, SourceState, editing_state, load_state
+from concelier_pipeline.store.tables import (
+    ARRIVALS,
+    CARRIERS,
+    TAKEN_BACK,
+    ArrivalRow,
+    CarrierRow,
+)
+
+_BATCH = 2000
+
+
+class _ArrivalSpan(NamedTuple):
+    """The arrivals between two keys, and when their revisions are made."""
+
+    after: str
+    before: str
+    at: str
+
+
+class _Decided(NamedTuple):
+    through: str
+    arrivals: int
+    stale: int
+    sources: set[str]
+    carriers: list[CarrierRow]
+    drafted: Draft
+    warnings: list[str]
+
+
+def finish_intake(run: Run, report: Observed) -> None:
+    """Makes a sealed intake's records current. It is safe to run again after a kill."""
+    store = run.store
+    intake = load_state(store).intake
+    if not (intake and intake.sealed):
+        return
+    done = 0
+    for decided in in_parallel(run, partial(_decide, run.settings, intake), _spans(store, intake)):
+        with editing_state(store) as state:
+            store.put(CARRIERS, decided.carriers)
+            append(store, state, decided.drafted, report)
+            for source in decided.sources:
+                state.sources.setdefault(source, SourceState()).last_arrival = intake.began_at
+            state.intake = replace(intake, chosen_through=decided.through)
+        report.stale += decided.stale
+        report.warn(decided.warnings)
+        done += decided.arrivals
+        report_progress("Choosing current copies", done, max(done, report.read))
+    for feed in sorted(intake.snapshots):
+        apply_snapshot(run, intake, feed, report)
+    with editing_state(store) as state:
+        state.intake = None
+    clear_arrivals(store)
+
+
+def _spans(store: Store, intake: Intake) -> Iterator[_ArrivalSpan]:
+    """Batches of the arrivals that are still waiting. All arrivals of one record are in one batch."""
+    # A line feed is the character after a tab, so these bounds come right after all keys with their prefix.
+    after, end = intake.chosen_through or intake.id, Compare("key", "<", f"{intake.id}\n")
+    while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
+        last_record = keys[-1][0].split("\t")[1]
+        before = f"{intake.id}\t{last_record}\n"
+        yield _ArrivalSpan(after, before, now())
+        after = before
+
+
+def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
+    """By record and feed, its best copy: of the newest catalogue that has it, if any."""
+    copies: dict[str, dict[str, list[tuple[str, Copy]]]] = defaultdict(lambda: defaultdict(list))
+    for a in arrivals:
+        snapshot = intake.snapshots.get(a.feed)
+        outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
+        # An older KEV catalogue never changes a known entry. It may add unknown ones, unless a newer catalogue
+        # was complete: an entry that the newer one lacks has been removed since.
+        if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
+            continue
+        copy = copy_of(a.observation_id, a.content_hash, a.status, a.modified_at, a.stub, intake.began_at, a.feed)
+        copies[a.record][a.feed].append((a.edition, copy))
+    return {record: {feed: best_of_feed(by_feed[feed]) for feed in by_feed} for record, by_feed in copies.items()}
+
+
+def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan) -> _Decided:
+    arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
+    records = {arrival.record for arrival in arrivals}
+    logs = logs_of(store, records)
+    previous = {record: log[-1] for record, log in logs.items()}
+    standing = {record: standing_revisions(log) for record, log in logs.items()}
+    stored = stored_copies(store, OneOf("id", [row.observation_id for row in previous.values()]))
+    # By record, the copy that is current, or was until its removal.
+    last = {
+        record: stored[row.observation_id].from_feed((standing[record][-1] if id_after(row) else row).feed)
+        for record, row in previous.items()
+        if row.observation_id in stored
+    }
+    current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
+    carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
+    for carrier in store.find(CARRIERS, OneOf("record", previous)):
+        carried[carrier.record][carrier.feed] = carrier
+    origins = defaultdict(list)
+    for arrival in arrivals:
+        origins[arrival.record, arrival.feed].append(arrival.origin)
+    revisions, carriers = [], []
+    for record, by_feed in _offers(intake, arrivals, previous).items():
+        before, known, offers = current.get(record), carried.get(record, {}), list(by_feed.values())
+        if before:
+            brought_before = {feed: carrier.observation_id for feed, carrier in known.items()}
+            winner = choose(before, offers, brought_before, ever_current(standing[record]))
+        else:
+            removed = last.get(record)
+            winner = choose_first(offers, removed if removed and removed.feed != TAKEN_BACK else None)
+        current[record] = winner
+        if not before or winner.observation_id != before.observation_id:
+            revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
+        for feed, copy in by_feed.items():
+            origin = common_place(*origins[record, feed], known[feed].origin if feed in known else "")
+            carrier = carrier_row(feed, record, copy.observation_id, origin)
+            if feed in known and known[feed].observation_id == copy.observation_id:
+                carrier = replace(known[feed], origin=origin)
+            elif record in previous or len(by_feed) > 1:
+                earlier_id = known[feed].observation_id if feed in known else ""
+                carrier = replace(carrier, run_id=intake.run_id, at=span.at, earlier_id=earlier_id)
+            if carrier != known.get(feed):
+                carriers.append(carrier)
+    full = {record for record, copy in current.items() if copy.full}
+    stubs = {one.record.partition(":")[2] for one in arrivals if one.stub and one.record in full}
+    winners = {copy.observation_id for copy in current.values()}
+    return _Decided(
+        through=span.before,
+        arrivals=len(arrivals),
+        stale=sum(arrival.observation_id not in winners for arrival in arrivals),
+        sources={record.partition(":")[0] for record in records},
+        carriers=carriers,
+        drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
+        warnings=[f"{name}: a stub, with only ids and dates, does not replace the record" for name in sorted(stubs)],
+    )

@@ -1,0 +1,1 @@
+"""Reads the files that people drop in a tenant's inbox folder."""

@@ -1,0 +1,1 @@
+"""Records the input that could not be read or had to be refused."""

@@ -1,0 +1,1 @@
+"""Reads a run's files into the store. No record becomes current here."""

@@ -1,0 +1,171 @@
+"""From input files to rows, in worker processes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from concelier_pipeline.feeds.live.record_files import with_its_record
+from concelier_pipeline.formats import epss
+from concelier_pipeline.formats.mirror_summary import read_mirror_summary
+from concelier_pipeline.formats.reader import read_file
+from concelier_pipeline.model.batches import batched, by_size
+from concelier_pipeline.model.coverage import MIRROR_SUMMARY
+from concelier_pipeline.model.epss import EPSS_FEED, EpssDay
+from concelier_pipeline.model.origins import base_name
+from concelier_pipeline.model.problems import EMPTY_FILE, InputProblem
+from concelier_pipeline.model.reading import InputFile, Reading
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.queries.coverage.databases import contents_of
+from concelier_pipeline.stages.observe.read.rows import Arrived, ReadContext, arrival_row, observation_row, problem_row
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.packing import compress
+from concelier_pipeline.store.protocol import Compare, OneOf, Store
+from concelier_pipeline.store.state import FeedRead
+from concelier_pipeline.store.tables import (
+    OBSERVATIONS,
+    PATHS_FEED,
+    ArrivalRow,
+    ObservationRow,
+    ProblemRow,
+    UpstreamRow,
+)
+
+# All KEV catalogues count as one feed, however they come.
+KEV_FEED = "kev"
+
+# Sorts before every date.
+_UNDATED = "0"
+_BATCH_FILES = 1000
+_BATCH_BYTES = 4 << 20
+_LARGE_FILE = 16 << 20
+# A commit rewrites much of each index of hashed ids, so fewer and larger ones cost less.
+_BATCHES_A_COMMIT = 4
+
+
+@dataclass
+class ReadResult:
+    observations: list[tuple[ObservationRow, UpstreamRow]] = field(default_factory=list)
+    arrivals: list[ArrivalRow] = field(default_factory=list)
+    # The rejections, and the skipped files that may stand where advisories should be.
+    problems: list[ProblemRow] = field(default_factory=list)
+    # The feed, date and completeness of each catalogue.
+    catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
+    # Each with its file's name.
+    epss_days: list[tuple[str, EpssDay]] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    # Without their bytes, and each with its cause.
+    skipped: list[InputFile] = field(default_factory=list)
+    # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
+    roots_with_advisories: list[str] = field(default_factory=list)
+    # What the files tell of their feed's coverage.
+    shares: list[FeedRead] = field(default_factory=list)
+
+    def include(self, other: "ReadResult") -> "ReadResult":
+        for name, value in vars(other).items():
+            vars(self)[name] += value
+        return self
+
+
+def read_all(run: Run, label: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
+    task = partial(_read_files, label)
+    # Reading takes several times a file's size, so large files are read here, one at a time.
+    for large, batches in groupby(_batches(files), key=lambda batch: _is_large(batch[-1])):
+        if large:
+            yield from (task(run.store, batch) for batch in batches)
+        else:
+            yield from (
+                reduce(ReadResult.include, reads)
+                for reads in batched(in_parallel(run, task, batches), _BATCHES_A_COMMIT)
+            )
+
+
+def _is_large(file: InputFile) -> bool:
+    return len(file.data) > _LARGE_FILE or epss.recognises(file.data)
+
+
+def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+    return by_size(((file, _share_of_batch(file)) for file in files), _BATCH_BYTES)
+
+
+def _share_of_batch(file: InputFile) -> int:
+    # A part of a large file ends its batch, since about ten batches and their rows are in memory at once.
+    if file.part:
+        return _BATCH_BYTES
+    # A small file counts as a full share, so that the one bound also limits how many files a batch has.
+    return max(len(file.data), _BATCH_BYTES // _BATCH_FILES)
+
+
+def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
+    read = ReadResult(names=[file.name for file in files])
+    at = now()
+    roots = set()
+    observations = []
+    for file in files:
+        if base_name(file.name) == MIRROR_SUMMARY:
+            read.shares.append(FeedRead(limit=read_mirror_summary(file.data).covered))
+            continue
+        reading = read_file(file, label.source)
+        observations += [record.observation for record in reading.records]
+        for problem in _problems(label, file, reading):
+            if problem.is_skip:
+                read.skipped.append(InputFile(file.name, problem=problem, root=file.root))
+            if problem.blocks_removals or problem.records:
+                context = label._replace(feed=_feed_of(label, file, reading))
+                read.problems.append(problem_row(context, file.name, at, problem, _ends_its_file(problem, file)))
+        if not reading.skip:
+            roots.add(file.root)
+            _include(read, label, store.tenant, file, at, reading)
+    if label.feed != PATHS_FEED:
+        broken = any(file.error and file.error != EMPTY_FILE for file in files)
+        read.shares.append(FeedRead(broken=broken, contents=contents_of(observations)))
+    read.roots_with_advisories = sorted(roots - {""})
+    # Records that are stored already need not be sent to the writing process.
+    ids = OneOf("id", [row.id for row, _ in read.observations])
+    known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids, Compare("reader_version", ">", 0))}
+    read.observations = [rows for rows in read.observations if rows[0].id not in known]
+    return read
+
+
+def _problems(label: ReadContext, file: InputFile, reading: Reading) -> list[InputProblem]:
+    problems = [replace(reading.skip, name=file.name)] if reading.skip else reading.rejections
+    return [with_its_record(label.feed, file.name, problem) for problem in problems] if label.downloaded else problems
+
+
+def _ends_its_file(problem: InputProblem, file: InputFile) -> bool:
+    """Tells whether the problem is with a last line that has no line end, as in a file that was cut short."""
+    return problem.name != file.name and not problem.data.endswith(b"\n") and file.data.endswith(problem.data)
+
+
+def _feed_of(label: ReadContext, file: InputFile, reading: Reading) -> str:
+    """KEV's catalogues and EPSS's files belong to those feeds, however they come."""
+    if reading.catalogue:
+        return f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
+    return EPSS_FEED if not reading.records and epss.recognises(file.data) else label.feed
+
+
+def _include(read: ReadResult, label: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading) -> None:
+    name, feed, edition, latest = file.name, _feed_of(label, file, reading), "", latest_sane_date(at)
+    if catalogue := reading.catalogue:
+        edition = catalogue.released_at or _UNDATED
+        read.catalogues.append((feed, edition, catalogue.complete))
+        if edition > latest:
+            read.warnings.append(_misdated(name, edition))
+    arrived = Arrived(at, feed, name, label.run_id)
+    for record in reading.records:
+        row = observation_row(tenant, record, arrived)
+        read.observations.append((row, UpstreamRow(row.id, compress(record.upstream))))
+        read.arrivals.append(arrival_row(label.intake, row, feed, edition, name, record.own_source))
+        if row.modified_at and row.modified_at > latest:
+            read.warnings.append(_misdated(row.advisory_id, row.modified_at))
+        read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
+    if reading.epss:
+        read.epss_days.append((name, reading.epss))
+
+
+def _misdated(name: str, date: str) -> str:
+    return f"{name}: its date, {date[:10]}, is in the future, so it will yield to any copy with a sane one"

@@ -1,0 +1,162 @@
+"""Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.epss import EPSS_FEED
+from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.problems import InputProblem, rejected
+from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.reading import InputFile
+from concelier_pipeline.model.times import latest_sane_date, now
+from concelier_pipeline.stages.observe.problems.bad_records import BadRecords
+from concelier_pipeline.stages.observe.problems.group_limit import refuse_oversized_groups
+from concelier_pipeline.stages.observe.problems.lifecycle import note_files_read, record_problems, settle_problems
+from concelier_pipeline.stages.observe.problems.skipped import (
+    forget_earlier_skips,
+    note_skipped,
+    reject_containers_without_advisories,
+)
+from concelier_pipeline.stages.observe.problems.source_clashes import refuse_source_clashes
+from concelier_pipeline.stages.observe.read.epss_files import offer_epss_day
+from concelier_pipeline.stages.observe.read.files import ReadResult, read_all
+from concelier_pipeline.stages.observe.read.rows import ReadContext, problem_row
+from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix, take_over_plain_paths
+from concelier_pipeline.stages.observe.remove.deliveries import record_reads
+from concelier_pipeline.stages.reports import Observed
+from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
+from concelier_pipeline.store.state import (
+    FEED_PREFIX,
+    FeedRead,
+    FeedSnapshot,
+    FeedState,
+    Intake,
+    editing_document,
+    editing_state,
+)
+from concelier_pipeline.store.tables import (
+    ARRIVALS,
+    CARRIERS,
+    OBSERVATIONS,
+    PATHS_FEED,
+    UPSTREAM,
+)
+
+_MOST_WRITTEN = 4000
+
+
+class InputBatch(NamedTuple):
+    files: Iterable[InputFile]
+    feed: str = PATHS_FEED
+    # It is all that the feed carries, so what is absent has been removed.
+    snapshot: bool = False
+    source: str | None = None
+    # Its files are rejections, tried again.
+    retry: bool = False
+    # A live feed downloaded it.
+    downloaded: bool = False
+    # The files that the live feed could not get.
+    unfetched: Sequence[InputProblem] = ()
+    # What a live feed says of this download.
+    fetched: FeedRead | None = None
+
+
+def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
+    """For the holder of the lease, once any sealed intake is finished. Discards what a killed run had read."""
+    with editing_state(run.store) as state:
+        state.intake = intake = Intake(secrets.token_hex(4), run.id, now(), allow_removals=allow_removals)
+    clear_arrivals(run.store)
+    return intake
+
+
+def clear_arrivals(store: Store) -> None:
+    for keys in key_pages(store, ARRIVALS, size=10_000):
+        store.delete(ARRIVALS, Compare("key", ">=", keys[0]), Compare("key", "<=", keys[-1]))
+
+
+def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observed) -> None:
+    """Several processes may read into one intake at once, since each only adds rows."""
+    store = run.store
+    if delivery.snapshot:
+        intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
+    feed_read = None
+    if delivery.snapshot or delivery.fetched:
+        feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
+        feed_read.include(delivery.fetched or FeedRead(snapshot=True))
+    label = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
+    record_problems(store, intake, [problem_row(label, file.name, now(), file) for file in delivery.unfetched])
+    bad_records = BadRecords(store, delivery.feed) if delivery.downloaded else None
+    read_before = report.read
+    for read in read_all(run, label, delivery.files):
+        _store(store, read)
+        intake.feeds = intake.feeds if delivery.retry else sorted({*intake.feeds, delivery.feed})
+        if feed_read:
+            for share in read.shares:
+                feed_read.include(share)
+        for name, day in read.epss_days:
+            if cause := offer_epss_day(store, intake, name, day, report):
+                read.problems.append(problem_row(label._replace(feed=EPSS_FEED), name, now(), rejected(name, cause)))
+        if bad_records:
+            bad_records.include(read)
+        if not delivery.retry:
+            note_files_read(store, intake, read)
+        record_problems(store, intake, read.problems)
+        note_skipped(store, intake, delivery.feed, read, report)
+        for feed, edition, complete in read.catalogues:
+            intake.snapshots.setdefault(feed, FeedSnapshot()).include(
+                FeedSnapshot(edition, edition if complete else "")
+            )
+        if delivery.snapshot:
+            roots = {*read.roots_with_advisories, *(file.root for file in read.skipped)} - {""}
+            intake.snapshots[delivery.feed].include(FeedSnapshot(roots=sorted(roots)))
+        report.read += len(read.arrivals)
+        report.reject([row for row in read.problems if row.kind == "rejected" and not row.records])
+        report.warn(read.warnings)
+        report_progress("Reading records", report.read)
+    if bad_records:
+        bad_records.conclude(intake, report.read - read_before, delivery.snapshot, report)
+
+
+def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
+    """From here on, a killed run is finished by the next one."""
+    store = run.store
+    refuse_source_clashes(store, intake, report)
+    refuse_oversized_groups(store, intake, report)
+    reject_containers_without_advisories(store, intake, report)
+    forget_earlier_skips(store, intake)
+    intake.feeds, intake.containers = [], {}
+    for feed, snapshot in intake.snapshots.items():
+        take_over_plain_paths(store, feed, snapshot.roots)
+        snapshot.roots = []
+        snapshot.carried_before = store.count(CARRIERS, *starting_with("key", carrier_prefix(feed)))
+        known = _known_editions(store, feed, snapshot, intake)
+        snapshot.outdated = "" < snapshot.edition < known.edition
+        snapshot.last_whole_edition = max(snapshot.whole_edition, known.whole_edition)
+    intake.sealed = True
+    with editing_state(store) as state:
+        if not state.intake or state.intake.id != intake.id:
+            raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
+        state.coverage_changed |= record_reads(store, intake) | settle_problems(store, intake) | intake.has_problems
+        intake.reads, intake.mended, intake.superseded = {}, [], []
+        state.intake = intake
+
+
+def _known_editions(store: Store, feed: str, snapshot: FeedSnapshot, intake: Intake) -> FeedState:
+    """The date of a catalogue that was dated in the future is forgotten, or every later one would be too old."""
+    with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
+        if snapshot.edition and snapshot.edition <= latest_sane_date(intake.began_at) < known.edition:
+            known.edition = known.whole_edition = ""
+    return known
+
+
+def _store(store: Store, read: ReadResult) -> None:
+    for rows in batched(read.observations, _MOST_WRITTEN):
+        with store.transaction():
+            # A record that is stored already comes here only if its stored copy is damaged.
+            store.put(UPSTREAM, [upstream for _, upstream in rows])
+            store.add(OBSERVATIONS, [observation for observation, _ in rows])
+    for arrivals in batched(read.arrivals, _MOST_WRITTEN):
+        store.add(ARRIVALS, arrivals)

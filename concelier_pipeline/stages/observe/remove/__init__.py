@@ -1,0 +1,1 @@
+"""Tracks what each feed has delivered, and removes a record once no feed has it."""

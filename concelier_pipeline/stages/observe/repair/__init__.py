@@ -1,0 +1,1 @@
+"""Corrects what earlier runs did, for the commands `replay` and `take-back`."""

@@ -1,0 +1,1 @@
+"""Decides who sent a request, and whether they may make it."""

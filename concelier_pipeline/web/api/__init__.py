@@ -1,0 +1,1 @@
+"""Serves the JSON API, and describes it in OpenAPI."""

@@ -1,0 +1,91 @@
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from msgspec import Struct
+
+from concelier_pipeline.model.decision import Decision
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.operations import decide
+from concelier_pipeline.queries.search.filters import checked_search
+from concelier_pipeline.snapshot.catalog import catalog_of
+from concelier_pipeline.snapshot.decisions import all_decisions
+from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.web.access.admission import CurrentTenant, TenantWithToken
+from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
+from concelier_pipeline.web.api.parameters import AsOf
+from concelier_pipeline.web.api.responses import json_response
+from concelier_pipeline.web.bodies import body_to_write
+
+router = APIRouter(responses=TENANT_ERRORS)
+
+
+class DecisionLog(Struct):
+    items: list[Decision]
+
+
+class WithdrawalRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """`author` counts only with the token of the sign-in link."""
+
+    advisory_id: str
+    reason: str
+    why: str
+    author: str | None = None
+
+
+class DecisionRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
+    """Give `advisoryId`, or a `search` with the search's parameters; and `prefer`, or `acknowledge`."""
+
+    advisory_id: str | None = None
+    search: dict[str, Any] | None = None
+    reason: str
+    why: str
+    author: str | None = None
+    prefer: str | None = None
+    scorer: str | None = None
+    acknowledge: bool = False
+    expires_at: str | None = None
+    dry_run: bool = False
+
+
+@router.get("/v1/lnm/decisions", responses=returns(DecisionLog))
+async def list_decisions(tenant: CurrentTenant, as_of: AsOf = None) -> Response:
+    """Every decision that was made, oldest first, with its state."""
+
+    def read(store: Store) -> DecisionLog:
+        return DecisionLog([decision for _, decision in all_decisions(catalog_of(store, as_of))])
+
+    return json_response(await tenant.read(read))
+
+
+@router.post(
+    "/v1/lnm/decisions",
+    responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
+    openapi_extra=json_body(schema_reference(DecisionRequest)),
+)
+async def make_decisions(request: Request, tenant: TenantWithToken) -> Response:
+    """Decides one conflict, or every open one that a search finds."""
+    body = await body_to_write(request, tenant, DecisionRequest)
+    author = tenant.author(body.author)
+    ruling = decide.Ruling(body.reason, body.why, author, body.prefer, body.acknowledge, body.scorer, body.expires_at)
+    if body.search is not None and body.advisory_id is None:
+        work = partial(decide.decide_matching, asked=checked_search(**body.search))
+    elif body.advisory_id is not None and body.search is None:
+        work = partial(decide.decide, names=[body.advisory_id])
+    else:
+        raise UsageError("give either advisoryId or search")
+    return json_response(await tenant.write(partial(work, ruling=ruling, dry_run=body.dry_run)))
+
+
+@router.post(
+    "/v1/lnm/decisions/withdrawals",
+    responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
+    openapi_extra=json_body(schema_reference(WithdrawalRequest)),
+)
+async def withdraw_decision(request: Request, tenant: TenantWithToken) -> Response:
+    """Withdraws the decision on one conflict. It stays in the log."""
+    body = await body_to_write(request, tenant, WithdrawalRequest)
+    author = tenant.author(body.author)
+    return json_response(
+        await tenant.write(lambda store: decide.withdraw(store, [body.advisory_id], body.reason, body.why, author))
+    )

@@ -1,0 +1,92 @@
+"""A request's body that holds an SBOM: the document itself, or an object with it and its VEX."""
+
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+
+from concelier_pipeline.formats.files.json_lines import is_json_lines
+from concelier_pipeline.formats.files.wrappers import gunzipped
+from concelier_pipeline.formats.sbom import Sbom, read_sbom
+from concelier_pipeline.formats.vex import read_vex
+from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.errors import TooLargeError, UsageError
+from concelier_pipeline.queries.match.vex import Vex
+from concelier_pipeline.web.bodies import parse_struct
+
+MAX_BODY_BYTES = 32 << 20
+MAX_ANSWER_BYTES = 16 << 20
+MAX_PURLS = 20_000
+
+
+class Packages(Struct, forbid_unknown_fields=True):
+    """`purls` or `sbom`. `vex` has VEX documents, as a list or by name; `product` is what the packages are in."""
+
+    purls: Annotated[list[str], Meta(min_length=1, max_length=MAX_PURLS)] | UnsetType = UNSET
+    sbom: dict[str, Any] | UnsetType = UNSET
+    vex: list[dict[str, Any]] | dict[str, dict[str, Any] | None] = []
+    product: str | None = None
+
+
+class _Keys(Struct):
+    """Tells what a body has, without building it in memory."""
+
+    purls: Raw | UnsetType = UNSET
+    vex: Raw | UnsetType = UNSET
+    product: Raw | UnsetType = UNSET
+
+
+class _Wrapper(Struct, forbid_unknown_fields=True):
+    """`Packages`, with the documents left as they came."""
+
+    purls: Annotated[list[str], Meta(min_length=1, max_length=MAX_PURLS)] | UnsetType = UNSET
+    sbom: Raw | UnsetType = UNSET
+    vex: list[Raw] | dict[str, Raw] = {}
+    product: str | None = None
+
+
+class Given(NamedTuple):
+    purls: list[str]
+    sbom: bytes | None
+    # By name. None withdraws a watch's document.
+    documents: dict[str, bytes | None]
+    product: str | None
+    # True where `vex` is a list. For a watch, a list replaces its documents.
+    is_list: bool = False
+
+    @property
+    def vex(self) -> Vex:
+        return Vex([one for name, data in self.documents.items() for one in read_vex(data or b"", name)], self.product)
+
+
+def _keys_of(body: bytes) -> _Keys:
+    """XML, and attestations that stand one on each line, can only be an SBOM."""
+    try:
+        return _Keys() if decode_text(body[:1024], "replace").lstrip().startswith("<") else parse_struct(body, _Keys)
+    except UsageError:
+        if is_json_lines(body):
+            return _Keys()
+        raise
+
+
+def parse_packages(body: bytes) -> Given:
+    try:
+        body = gunzipped(body, MAX_BODY_BYTES)
+    except ValueError as error:
+        raise UsageError(f"the body: {error}") from None
+    keys = _keys_of(body)
+    if keys.purls is UNSET and keys.vex is UNSET and keys.product is UNSET:
+        return Given([], body, {}, None)
+    given = parse_struct(body, _Wrapper)
+    if given.purls is not UNSET and given.sbom is not UNSET:
+        raise UsageError("give `purls` or `sbom`, and not both")
+    named = given.vex if isinstance(given.vex, dict) else {f"vex-{n}": one for n, one in enumerate(given.vex, 1)}
+    documents = {name: None if bytes(one) == b"null" else bytes(one) for name, one in named.items()}
+    sbom = None if given.sbom is UNSET else bytes(given.sbom)
+    return Given(given.purls or [], sbom, documents, given.product, isinstance(given.vex, list))
+
+
+def sbom_within_limit(data: bytes, name: str) -> Sbom:
+    sbom = read_sbom(data, name, MAX_BODY_BYTES)
+    if len(sbom.components) + len(sbom.by_cpe) > MAX_PURLS:
+        raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; `concelier match --sbom` takes more")
+    return sbom

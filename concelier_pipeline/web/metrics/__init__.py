@@ -1,0 +1,1 @@
+"""Collects the metrics, and gives them to Prometheus and to OpenTelemetry collectors."""

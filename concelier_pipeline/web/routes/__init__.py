@@ -1,1 +1,0 @@
-"""One module for each group of routes. Each has a `router`, which app.py includes."""
