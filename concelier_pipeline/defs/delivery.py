@@ -25,8 +25,8 @@ _TICK_SECONDS = 20
 
 
 def _result(tenant: str, status: DeliveryStatus) -> CheckResult:
-    counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.set_aside_count}
-    causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.set_aside]
+    counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.refused_count}
+    causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.refused]
     refused = {"refused": table(("event", "cause"), causes)} if causes else {}
     trouble = status.trouble(tenant)
     return CheckResult(

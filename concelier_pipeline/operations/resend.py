@@ -15,7 +15,7 @@ from concelier_pipeline.bus.spool import Spool, spool_root, spooled_tenants
 from concelier_pipeline.model.errors import BusyError, UsageError
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
 from concelier_pipeline.model.progress import waiting_aloud
-from concelier_pipeline.queries.delivery import count_set_aside, delivery_status, set_aside_cursors, set_aside_key
+from concelier_pipeline.queries.delivery import count_refused, delivery_status, refusal_key, refused_cursors
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.emit.deliver import EventDelivery, released_span
 from concelier_pipeline.stages.emit.ledger import Ledger, entries_of
@@ -77,13 +77,13 @@ def flush(settings: Settings, tenant: str, carried: Path | None = None, most: in
 def _send_again(settings: Settings, store: Store, event_type: str, events: Iterator[Event]) -> Counter[str]:
     with closing(Sender(settings)) as sender, write_lease(store, settings.lease_wait_seconds):
         ledger = Ledger(settings, store.tenant, store)
-        any_set_aside = count_set_aside(store, event_type)
+        any_refused = count_refused(store, event_type)
         try:
             for settled in sender.send(topic_of(event_type), events):
                 ledger.note(event_type, settled)
-                ledger.set_aside(event_type, settled)
-                if any_set_aside:
-                    acked = [set_aside_key(event_type, e.cursor) for e, (result, _) in settled if result != "refused"]
+                ledger.note_refused(event_type, settled)
+                if any_refused:
+                    acked = [refusal_key(event_type, e.cursor) for e, (result, _) in settled if result != "refused"]
                     store.delete(DOCUMENTS, OneOf("key", acked))
                 if ledger.due:
                     ledger.save()
@@ -120,9 +120,9 @@ def resend(
     return Sent(*_results(_send_afresh(settings, store, event_type, events, topic)))
 
 
-def resend_set_aside(settings: Settings, store: Store) -> Sent:
+def resend_refused(settings: Settings, store: Store) -> Sent:
     def events(event_type: str) -> Iterator[Event]:
-        for cursors in set_aside_cursors(store, event_type):
+        for cursors in refused_cursors(store, event_type):
             yield from store.find(EVENTS[event_type], OneOf("cursor", cursors), order=["cursor"])
 
     totals: Counter[str] = Counter()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from concelier_pipeline.bus.address import broker_address
 from concelier_pipeline.bus.spool import Spool, spool_root, type_of
@@ -16,7 +16,7 @@ from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS
 
 DELIVERY_KEY = "delivery"
-SET_ASIDE_PREFIX = "delivery/set-aside/"
+REFUSAL_PREFIX = "delivery/set-aside/"
 MOST_SHOWN = 20
 
 
@@ -32,7 +32,7 @@ class DeliveryState(Struct):
     last_error: str | None = None
 
 
-class SetAside(Struct, frozen=True, rename="camel"):
+class RefusedEvent(Struct, frozen=True, rename="camel"):
     event_type: str
     cursor: int
     event_id: str
@@ -49,9 +49,9 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
     unsent: int
     # In this machine's spool.
     spooled: int
-    set_aside_count: int
+    refused_count: int = field(name="setAsideCount")
     # The first few.
-    set_aside: list[SetAside]
+    refused: list[RefusedEvent] = field(name="setAside")
     # None once a later attempt has succeeded.
     last_error: str | None
 
@@ -69,10 +69,10 @@ class DeliveryStatus(Struct, frozen=True, rename="camel"):
                 f"Events waiting for the broker: {self.waiting:,}, "
                 f"with {self.spooled:,} in the spool{cause}. The sensor or `concelier events flush` sends them."
             )
-        if self.set_aside:
-            first = self.set_aside[0]
+        if self.refused:
+            first = self.refused[0]
             lines.append(
-                f"Events that the broker refused, and that are set aside: {self.set_aside_count:,} "
+                f"Events that the broker refused, and that are set aside: {self.refused_count:,} "
                 f"({first.advisory_id}: {first.cause}). "
                 f"`concelier events replay --set-aside --tenant {tenant}` tries them again."
             )
@@ -98,20 +98,20 @@ def unsent_events(store: Store, settings: Settings, event_type: str) -> int:
     return behind + spool.waiting(name for name in delivery.spooled if type_of(name) == event_type)
 
 
-def set_aside_key(event_type: str, cursor: int) -> str:
-    return f"{SET_ASIDE_PREFIX}{event_type}/{cursor:012}"
+def refusal_key(event_type: str, cursor: int) -> str:
+    return f"{REFUSAL_PREFIX}{event_type}/{cursor:012}"
 
 
-def _set_aside(event_type: str) -> tuple[Compare, Compare]:
-    return starting_with("key", f"{SET_ASIDE_PREFIX}{event_type}/")
+def _refusals(event_type: str) -> tuple[Compare, Compare]:
+    return starting_with("key", f"{REFUSAL_PREFIX}{event_type}/")
 
 
-def count_set_aside(store: Store, event_type: str) -> int:
-    return store.count(DOCUMENTS, *_set_aside(event_type))
+def count_refused(store: Store, event_type: str) -> int:
+    return store.count(DOCUMENTS, *_refusals(event_type))
 
 
-def set_aside_cursors(store: Store, event_type: str) -> Iterator[list[int]]:
-    for keys in key_pages(store, DOCUMENTS, *_set_aside(event_type), size=100):
+def refused_cursors(store: Store, event_type: str) -> Iterator[list[int]]:
+    for keys in key_pages(store, DOCUMENTS, *_refusals(event_type), size=100):
         yield [int(key.rpartition("/")[2]) for key in keys]
 
 
@@ -122,12 +122,12 @@ def delivery_status(store: Store, settings: Settings) -> DeliveryStatus:
     except UsageError as error:
         broker, last_error = None, str(error)
     spool = Spool(spool_root(settings.home), store.tenant)
-    shown = store.find(DOCUMENTS, *starting_with("key", SET_ASIDE_PREFIX), order=["key"], limit=MOST_SHOWN)
+    shown = store.find(DOCUMENTS, *starting_with("key", REFUSAL_PREFIX), order=["key"], limit=MOST_SHOWN)
     return DeliveryStatus(
         broker,
         sum(unsent_events(store, settings, event_type) for event_type in EVENT_TYPES),
         spool.waiting(spool.names()),
-        sum(count_set_aside(store, event_type) for event_type in EVENT_TYPES),
-        [msgspec.json.decode(row.value, type=SetAside) for row in shown],
+        sum(count_refused(store, event_type) for event_type in EVENT_TYPES),
+        [msgspec.json.decode(row.value, type=RefusedEvent) for row in shown],
         last_error,
     )

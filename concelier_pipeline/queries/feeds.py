@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.spec import listed_feeds
@@ -40,7 +40,7 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
     # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int]
     # By name, why each bad file was not read. They are asked for at each fetch, and fail nothing.
-    set_aside: dict[str, str]
+    bad_files: dict[str, str] = field(name="setAside")
 
     @property
     def problems(self) -> list[str]:
@@ -54,9 +54,9 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
         return f"it last succeeded at {self.last_success[:19]}Z" if self.last_success else "it has never succeeded"
 
 
-def named_faults(set_aside: dict[str, str]) -> list[str]:
-    lines = [f"{name}: {set_aside[name]}" for name in sorted(set_aside)[:_MOST_NAMED]]
-    more = len(set_aside) - len(lines)
+def named_faults(bad_files: dict[str, str]) -> list[str]:
+    lines = [f"{name}: {bad_files[name]}" for name in sorted(bad_files)[:_MOST_NAMED]]
+    more = len(bad_files) - len(lines)
     return [*lines, f"and {more:,} more, which `concelier status --json` lists"] if more else lines
 
 

@@ -33,7 +33,7 @@ class Observed(Report):
     removed: int = 0
     rejected: int = 0
     # Those of the rejected that a live feed can do without. They are among the warnings, and not in `rejections`.
-    set_aside: int = 0
+    bad_records: int = field(default=0, name="setAside")
     # Files that are no advisories.
     skipped: int = 0
     # Records that a replay now reads otherwise.
@@ -57,9 +57,9 @@ class Observed(Report):
         self.rejected += len(rows)
         keep_examples(self.rejections, [f"{row.name}: {row.cause}" for row in rows])
 
-    def set_aside_with_warning(self, feed: str, rows: list[ProblemRow]) -> None:
+    def warn_of_bad_records(self, feed: str, rows: list[ProblemRow]) -> None:
         self.rejected += len(rows)
-        self.set_aside += len(rows)
+        self.bad_records += len(rows)
         if rows:
             self.warned += 1
             first = f"{rows[0].name}: {rows[0].cause}"

@@ -26,7 +26,7 @@ def test_an_operators_stream_is_used_with_its_own_limits(broker):
     broker.start().ask(lambda streams: streams.add_stream(name="ALL", subjects=["concelier.>"], max_msg_size=2000))
     publisher = Publisher()
     publisher.run(records(4), osv("GHSA-0-wide", *(f"OTHER-{number}" for number in range(300))))
-    assert [entry.advisory_id for entry in publisher.status().set_aside] == ["GHSA-0-wide"]
+    assert [entry.advisory_id for entry in publisher.status().refused] == ["GHSA-0-wide"]
     assert publisher.replay(topic="concelier.again").sent == 4
     assert broker.ask(lambda streams: streams.stream_info("ALL")).state.messages == 4 + 5 + 4
 

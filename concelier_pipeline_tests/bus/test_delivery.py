@@ -164,7 +164,7 @@ def test_a_full_broker_is_down_and_its_failed_appends_poison_nothing(broker):
     broker.start().set_full(True)
     publisher = Publisher()
     assert publisher.run(records(10)).emitted.pending == 10
-    assert (publisher.status().set_aside, broker.events()) == ([], [])
+    assert (publisher.status().refused, broker.events()) == ([], [])
     broker.set_full(False)
     publisher.flush()
     publisher.assert_delivered_once(broker)
@@ -178,14 +178,14 @@ def test_a_refused_event_is_set_aside_and_blocks_nothing(broker, spooled):
     emitted = publisher.run(records(5, first=5)).emitted
     assert (emitted.pending, len(broker.events())) == (1, 10)
     assert "GHSA-large" in emitted.notice
-    (entry,) = publisher.status().set_aside
+    (entry,) = publisher.status().refused
     assert (entry.advisory_id, publisher.status().unsent) == ("GHSA-large", 0)
     assert "the broker takes 1,048,576" in entry.cause
 
     with publisher.store() as store:
-        assert resend.resend_set_aside(publisher.settings, store).refused == 1
+        assert resend.resend_refused(publisher.settings, store).refused == 1
         broker.take_large_events()
-        assert resend.resend_set_aside(publisher.settings, store).sent == 1
+        assert resend.resend_refused(publisher.settings, store).sent == 1
     publisher.assert_delivered_once(broker)
 
 

@@ -121,7 +121,7 @@ def replay(
     after: Annotated[int, Option(min=0, help="Start past this cursor.")] = 0,
     through: Annotated[int | None, Option(min=0, help="End at this cursor.", show_default="the last")] = None,
     topic: Annotated[str | None, Option(help="Deliver them afresh, on this topic.", show_default=False)] = None,
-    set_aside: Annotated[bool, Option("--set-aside", help="Only those that were refused, of both types.")] = False,
+    only_refused: Annotated[bool, Option("--set-aside", help="Only those that were refused, of both types.")] = False,
     event_type: TypeOption = TypeName.OBSERVATION,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
@@ -129,12 +129,12 @@ def replay(
     """Send a span of the log again, with the same ids. The broker drops those that it remembers."""
     from concelier_pipeline.operations import resend
 
-    if set_aside and (after or through is not None or topic):
+    if only_refused and (after or through is not None or topic):
         raise UsageError("--set-aside takes no --after, --through or --topic")
     settings = load_settings()
     with open_store(settings, tenant) as store, progress_bar():
-        if set_aside:
-            report = resend.resend_set_aside(settings, store)
+        if only_refused:
+            report = resend.resend_refused(settings, store)
         else:
             report = resend.resend(settings, store, event_type.value, after, through, topic)
     if as_json:

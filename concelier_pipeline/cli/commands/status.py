@@ -33,17 +33,17 @@ def _lines(status: Status) -> Iterator[str]:
     for feed in status.feeds:
         if feed.problems or feed.last_success:
             yield f"feed {feed.name}: " + ("; ".join(feed.problems) or f"last succeeded {_time(feed.last_success)}")
-        yield from (f"feed {feed.name}: set aside: {fault}" for fault in named_faults(feed.set_aside))
+        yield from (f"feed {feed.name}: set aside: {fault}" for fault in named_faults(feed.bad_files))
     if trouble := delivery.trouble(status.tenant):
         yield from f"broker {delivery.broker or ''}: {trouble}".split("\n")
     elif delivery.broker or delivery.last_error:
         yield f"broker {delivery.broker or ''}: {delivery.last_error or 'every event is sent.'}"
-    yield from (f"set aside: {event.advisory_id} ({event.event_id}): {event.cause}" for event in delivery.set_aside)
+    yield from (f"set aside: {event.advisory_id} ({event.event_id}): {event.cause}" for event in delivery.refused)
     yield from (f"rejected: {rejection.name}: {rejection.cause}" for rejection in status.rejections)
     if more := sum(source.rejected for source in status.sources) - len(status.rejections):
         yield f"rejected: and {more:,} more, which --all-rejections lists"
     yield from (f"doubtful: {file.name}: {file.cause}" for file in status.doubtful)
-    if status.rejections or status.doubtful or any(feed.set_aside for feed in status.feeds):
+    if status.rejections or status.doubtful or any(feed.bad_files for feed in status.feeds):
         yield "The packages that this input may concern count as not checked."
         yield f"Mend and read these again, or close them with `concelier dismiss --tenant {status.tenant} NAME`."
     yield from (f"skipped: {file.name}: {file.cause}" for file in status.skipped)

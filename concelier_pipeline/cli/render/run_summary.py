@@ -67,7 +67,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         summary = _summary(finished, observed, load_state(store))
         # A snapshot stays held while its feed has nothing new.
         held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}
-    problems = _listed("rejected", observed.rejections, observed.rejected - observed.set_aside)
+    problems = _listed("rejected", observed.rejections, observed.rejected - observed.bad_records)
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
     problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]
     problems += [line for fault in finished.faults for line in f"failed: {fault}".split("\n")]

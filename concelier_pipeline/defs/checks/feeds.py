@@ -43,10 +43,10 @@ def _result(statuses: list[FeedStatus], cause: Cause) -> CheckResult:
 def _fetched(statuses: list[FeedStatus]) -> CheckResult:
     """Names the files that were set aside, and passes: a check that is often red gets ignored."""
     result = _result(statuses, lambda status: status.last_error)
-    rows = [(literal(one.name), literal(fault)) for one in statuses for fault in named_faults(one.set_aside)]
+    rows = [(literal(one.name), literal(fault)) for one in statuses for fault in named_faults(one.bad_files)]
     if not rows:
         return result
-    count = sum(len(one.set_aside) for one in statuses)
+    count = sum(len(one.bad_files) for one in statuses)
     description = result.description or f"Files set aside: {count:,}, such as {': '.join(rows[0])}"
     return CheckResult(result.passed, description, result.metadata | {"set aside": table(("feed", "file"), rows)})
 

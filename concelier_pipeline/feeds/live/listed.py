@@ -26,7 +26,7 @@ MOST_FAULTS_IN_A_ROW = 5
 # A file that may rightly be older than its listing says is read this many times, and once more after the wait.
 QUICK_READS, LAST_READ_AFTER = 3, timedelta(days=2)
 # Bad files are a fault of the feed once they pass a tenth of it, within these bounds.
-_ALWAYS_SET_ASIDE, _MOST_SET_ASIDE = 5, 2_000
+_ALWAYS_TOLERATED, _MOST_BAD_FILES = 5, 2_000
 _OUTDATED = "it is older than the listing says"
 
 
@@ -93,7 +93,7 @@ class ListedFetch:
         try:
             faults = self._save_all(save)
             most = min(most_bad_files(listing.size), listing.size - 1)
-            got_no_news = len(untried) > _ALWAYS_SET_ASIDE and untried <= faults.keys()
+            got_no_news = len(untried) > _ALWAYS_TOLERATED and untried <= faults.keys()
             if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
             outdated = dict.fromkeys(self._behind if self._dates_must_agree else (), _OUTDATED)
@@ -180,7 +180,7 @@ class ListedFetch:
 
 
 def most_bad_files(files: int) -> int:
-    return min(max(_ALWAYS_SET_ASIDE, files // 10), _MOST_SET_ASIDE)
+    return min(max(_ALWAYS_TOLERATED, files // 10), _MOST_BAD_FILES)
 
 
 def newest_of(dates: Iterable[str], download: Download) -> str:

@@ -17,7 +17,7 @@ from concelier_pipeline.model.times import format_time, parse_time
 # The first file also holds the CVEs of the years before it.
 FIRST_CVE_YEAR, FIRST_YEAR = 1999, 2002
 # More bad year files than this are a fault of the service.
-_MOST_SET_ASIDE = 2
+_MOST_BAD_FILES = 2
 
 
 def folder_of_years(download: Download, folders: list[httpx.URL]) -> httpx.URL:
@@ -42,7 +42,7 @@ def get_years(download: Download, files: httpx.URL, anyway: bool, must_exist: bo
             # A year's file appears with its first record.
             if missing and (year, 1) == (download.began.year, download.began.month):
                 dates.append(min(max(dates), parse_time(f"{year}-01-01")))
-            elif (missing and must_exist) or len(faults) == _MOST_SET_ASIDE or isinstance(error, ComeBackLaterError):
+            elif (missing and must_exist) or len(faults) == _MOST_BAD_FILES or isinstance(error, ComeBackLaterError):
                 raise
             else:
                 faults[year] = error

@@ -61,7 +61,7 @@ class EventDelivery:
     def _send_new(self, event_type: str) -> None:
         for settled in self._sender.send(topic_of(event_type), self._new(event_type)):
             self.ledger.note(event_type, settled)
-            self.ledger.set_aside(event_type, settled)
+            self.ledger.note_refused(event_type, settled)
             self._state.through[event_type] = settled[-1][0].cursor
             if self.ledger.due:
                 self.ledger.save()
@@ -125,7 +125,7 @@ class EventDelivery:
 
     def _keep_refused(self, event_type: str, names: list[str], settled: Settled) -> None:
         refused = [(name, pair) for name, pair in zip(names, settled, strict=True) if pair[1].result == "refused"]
-        self.ledger.set_aside(event_type, [pair for name, pair in refused if name in self._state.spooled])
+        self.ledger.note_refused(event_type, [pair for name, pair in refused if name in self._state.spooled])
         if carried := [event for name, (event, _) in refused if name not in self._state.spooled]:
             self._spool.write(segment_of(event_type, carried), ".refused")
 

@@ -9,9 +9,9 @@ from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event
 from concelier_pipeline.queries.delivery import (
     DELIVERY_KEY,
     DeliveryState,
-    SetAside,
+    RefusedEvent,
     load_delivery,
-    set_aside_key,
+    refusal_key,
 )
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import Store
@@ -56,12 +56,12 @@ class Ledger:
             if event_type == OBSERVATION_UPDATED:
                 self.state.counts[result] = added_counts(self.state.counts.get(result, {}), {source: count})
 
-    def set_aside(self, event_type: str, settled: Settled) -> None:
+    def note_refused(self, event_type: str, settled: Settled) -> None:
         """Those of the tenant's own events that were refused."""
         for event, (_, cause) in settled:
             if cause is not None:
-                entry = SetAside(event_type, event.cursor, event.event_id, event.advisory_id, cause)
-                self._refused.append(DocumentRow(set_aside_key(event_type, event.cursor), canonical_json(entry)))
+                entry = RefusedEvent(event_type, event.cursor, event.event_id, event.advisory_id, cause)
+                self._refused.append(DocumentRow(refusal_key(event_type, event.cursor), canonical_json(entry)))
 
     def save(self) -> None:
         state = canonical_json(self.state)

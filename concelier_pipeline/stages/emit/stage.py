@@ -11,7 +11,7 @@ from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBS
 from concelier_pipeline.queries.delivery import (
     DELIVERY_KEY,
     DeliveryState,
-    count_set_aside,
+    count_refused,
     delivery_status,
     unsent_events,
 )
@@ -54,7 +54,7 @@ def emit(run: Run) -> Emitted:
                 settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender
             ).deliver()
         report.pending += unsent_events(store, settings, OBSERVATION_UPDATED)
-        report.pending += count_set_aside(store, OBSERVATION_UPDATED)
+        report.pending += count_refused(store, OBSERVATION_UPDATED)
         report.notice = (
             "\n".join(filter(None, [delivery_status(store, settings).trouble(store.tenant), about_history])) or None
         )

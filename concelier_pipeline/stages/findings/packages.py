@@ -67,9 +67,11 @@ def save_packages(
         rests_on = package_tags(looked_up for one in components for looked_up in (one, *one.owners))
         rests_on = rests_on.union(*(flaw_tags(outcomes[one]) for one in components))
         old = stored.get(key)
-        untold = bool(old and (old.untold or _without_titles(decode_package(old.body)) != _without_titles(new)))
+        watches_pending = bool(
+            old and (old.untold or _without_titles(decode_package(old.body)) != _without_titles(new))
+        )
         expires_at = next_expiry(one for findings in new.findings for one in findings)
-        row = WatchedPackageRow(key, expires_at, int(untold), canonical_json(new), tuple(sorted(rests_on)))
+        row = WatchedPackageRow(key, expires_at, int(watches_pending), canonical_json(new), tuple(sorted(rests_on)))
         if row != old:
             rows.append(row)
     store.put(WATCHED_PACKAGES, rows)

@@ -56,7 +56,7 @@ class RunCounts(NamedTuple):
     cache_writes_by_result: Mapping[str, int]
     events_by_source_and_result: Mapping[tuple[str, str], int]
     seconds_since_success_by_feed: Mapping[str, float]
-    set_aside_by_feed: Mapping[str, int]
+    bad_files_by_feed: Mapping[str, int]
     # In seconds since 1970. None before the first.
     published_at: float | None
     open_rejections: int
@@ -68,9 +68,9 @@ def read_run_counts(settings: Settings, store: Store) -> RunCounts:
     ages = {feed.name: time.time() - _seconds(feed.last_success) if feed.last_success else math.inf for feed in feeds}
     last = get_one(store, PUBLICATIONS, state.publications)
     published_at = _seconds(last.at) if last else None
-    set_aside = {feed.name: len(feed.set_aside) for feed in feeds}
+    bad_files = {feed.name: len(feed.bad_files) for feed in feeds}
     return RunCounts(
-        state.cache_writes, event_counts(store), ages, set_aside, published_at, count_open_rejections(store)
+        state.cache_writes, event_counts(store), ages, bad_files, published_at, count_open_rejections(store)
     )
 
 
@@ -91,7 +91,7 @@ def _gauges(by_tenant: Mapping[str, RunCounts]) -> list[GaugeMetric]:
             "concelier_feed_files_set_aside",
             "Listed files that could not be read",
             ("tenant", "feed"),
-            {(name, feed): count for name, one in tenants for feed, count in one.set_aside_by_feed.items()},
+            {(name, feed): count for name, one in tenants for feed, count in one.bad_files_by_feed.items()},
         ),
         GaugeMetric(
             "concelier_last_publication_timestamp_seconds",

@@ -80,8 +80,8 @@ class Feeds:
         with self.pipeline.store() as store:
             return {status.name: status for status in feed_statuses(store, self.pipeline.settings)}
 
-    def set_aside(self, name):
-        return self.statuses()[name].set_aside
+    def bad_files(self, name):
+        return self.statuses()[name].bad_files
 
     def cursor(self, name):
         with self.pipeline.store() as store:

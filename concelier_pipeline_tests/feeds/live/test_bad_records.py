@@ -56,7 +56,7 @@ def test_it_keeps_its_stored_copy_and_stops_no_removal(feeds_on_any_store, next_
     result = next_day(range(1, 40), {1: data})
     assert (result.changes, result.observed.held, result.observed.rejections) == ({"removed": 1}, {}, [])
     assert current(feeds_on_any_store) == {cve(number) for number in range(1, 40)}
-    assert (result.observed.set_aside, unread(feeds_on_any_store)) == (1, [f"{cve(1)}.json"])
+    assert (result.observed.bad_records, unread(feeds_on_any_store)) == (1, [f"{cve(1)}.json"])
 
 
 def test_it_is_one_open_rejection_until_the_feed_mends_it(feeds_on_any_store, next_day):

@@ -68,7 +68,7 @@ def test_a_document_that_fails_its_hash_is_left_out_until_it_is_right(feeds, ser
     assert (result.error, result.changes) == (None, {"added": 11})
     assert result.warnings == ["set aside: 2025/exsa-3.json: it does not match its published hash"]
     assert feeds.statuses()["csaf:example"].last_success
-    assert (feeds.sync(feed), feeds.set_aside("csaf:example")) == ({"added": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("csaf:example")) == ({"added": 1}, {})
 
 
 @pytest.mark.parametrize("path", ["2025/exsa-3.json", "2025/named-otherwise.json"])
@@ -80,10 +80,10 @@ def test_a_bad_document_stops_no_removal_and_is_not_removed(feeds_on_any_store, 
     feeds.sync(feed)
     publish_csaf(service, documents(range(5, 16)) | third, algorithm=None)
     service.files[f"/csaf/{path}"] = fault
-    assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({"removed": 1}, [path])
-    assert (feeds.sync(feed), list(feeds.set_aside("csaf:example"))) == ({}, [path])
+    assert (feeds.sync(feed), list(feeds.bad_files("csaf:example"))) == ({"removed": 1}, [path])
+    assert (feeds.sync(feed), list(feeds.bad_files("csaf:example"))) == ({}, [path])
     publish_csaf(service, documents(range(5, 16)), algorithm=None)
-    assert (feeds.sync(feed), feeds.set_aside("csaf:example")) == ({"removed": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("csaf:example")) == ({"removed": 1}, {})
 
 
 def test_many_bad_documents_fail_the_feed_and_nothing_is_removed(feeds, service):
@@ -147,10 +147,10 @@ def test_a_deleted_document_that_stays_listed_is_removed_and_can_return(feeds, s
     service.files["/csaf/index.txt"] += b"\n2025/exsa-13.json"
     service.files["/csaf/2025/exsa-13.json"] = b""
     delete(service, 12, 13, day=2)
-    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"added": 12}, {})
+    assert (feeds.sync(feed), feeds.bad_files("csaf:redhat")) == ({"added": 12}, {})
     publish_csaf(service, TWELVE)
     delete(service, 3, day=2)
-    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"removed": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("csaf:redhat")) == ({"removed": 1}, {})
     publish_csaf(service, TWELVE | documents([3], day=3))
     assert feeds.sync(feed) == {"added": 1}
 
@@ -209,9 +209,9 @@ def test_a_large_feed_waits_for_its_archive_and_goes_on_with_changes(feeds, serv
     assert feeds.sync(feed) == {"added": 12}
     publish_csaf(service, documents(range(1, 13)))
     service.faults[archive].append(Answer(404))
-    assert (feeds.sync(feed), list(feeds.set_aside("csaf:redhat"))) == ({"added": 1}, [archive[6:]])
+    assert (feeds.sync(feed), list(feeds.bad_files("csaf:redhat"))) == ({"added": 1}, [archive[6:]])
     publish_csaf(service, documents(range(1, 14)))
-    assert (feeds.sync(feed), feeds.set_aside("csaf:redhat")) == ({"added": 1, "removed": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("csaf:redhat")) == ({"added": 1, "removed": 1}, {})
 
 
 @pytest.mark.parametrize(("role", "added"), [("csaf_provider", {"added": 12}), ("csaf_trusted_provider", {})])

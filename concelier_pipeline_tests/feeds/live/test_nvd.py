@@ -80,9 +80,9 @@ def test_a_year_file_with_a_wrong_hash_is_set_aside_until_it_is_right(feeds, ser
     spoil(service, 2021)
     for changes in ({"added": 12}, {}):
         assert feeds.sync(feed) == changes
-        assert feeds.set_aside("nvd") == {name: "its SHA-256 is not the one in its .meta file"}
+        assert feeds.bad_files("nvd") == {name: "its SHA-256 is not the one in its .meta file"}
     publish_nvd_file(service, 2021, records([13], clock.now - 9 * DAY), clock.now - DAY)
-    assert (feeds.sync(feed), feeds.set_aside("nvd")) == ({"added": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("nvd")) == ({"added": 1}, {})
     service.paths()
     assert (feeds.sync(feed), f"{NVD_FILES}/{name}" in service.paths()) == ({}, False)
 
@@ -100,13 +100,13 @@ def test_a_bad_year_file_stops_no_removal_and_loses_no_record(feeds, service, cl
 def test_a_year_file_that_is_replaced_after_its_meta_was_read_is_taken(feeds, service, api):
     meta = f"{NVD_FILES}/nvdcve-2.0-2020.meta"
     service.faults[meta].append(service.files[meta.replace("2020", "2019")])
-    assert (feeds.sync(f"nvd={service.url}"), feeds.set_aside("nvd")) == ({"added": 12}, {})
+    assert (feeds.sync(f"nvd={service.url}"), feeds.bad_files("nvd")) == ({"added": 12}, {})
 
 
 def test_many_bad_year_files_are_made_up_for_by_the_api_alone(feeds, service, api):
     spoil(service, 2018, 2019, 2020)
     assert "SHA-256" in feeds.refresh(f"nvd={service.url}{NVD_FILES}").error
-    assert (feeds.sync(f"nvd={service.url}"), feeds.set_aside("nvd")) == ({"added": 12}, {})
+    assert (feeds.sync(f"nvd={service.url}"), feeds.bad_files("nvd")) == ({"added": 12}, {})
 
 
 def shallow(api):

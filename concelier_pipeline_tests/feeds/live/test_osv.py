@@ -117,12 +117,12 @@ def test_a_record_that_could_not_be_had_is_asked_for_again(feeds, service, feed,
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
     service.faults["/PyPI/PYSEC-2099-22.json"] += fault
     result = feeds.refresh(feed)
-    assert (result.error, result.changes, list(feeds.set_aside("osv:PyPI"))) == (
+    assert (result.error, result.changes, list(feeds.bad_files("osv:PyPI"))) == (
         None,
         {"added": 1},
         ["PYSEC-2099-22.json"],
     )
-    assert (feeds.sync(feed), feeds.set_aside("osv:PyPI")) == ({"added": 1}, {})
+    assert (feeds.sync(feed), feeds.bad_files("osv:PyPI")) == ({"added": 1}, {})
 
 
 def test_a_record_that_a_whole_read_could_not_have_is_not_removed(feeds, service, feed):
@@ -131,7 +131,7 @@ def test_a_record_that_a_whole_read_could_not_have_is_not_removed(feeds, service
     publish_osv(service, RECORDS[1:])
     publish_osv(service, [*RECORDS[1:], NEW], archive=False)
     del service.files["/PyPI/PYSEC-2099-21.json"]
-    assert (feeds.sync(feed), list(feeds.set_aside("osv:PyPI"))) == ({"removed": 1}, ["PYSEC-2099-21.json"])
+    assert (feeds.sync(feed), list(feeds.bad_files("osv:PyPI"))) == ({"removed": 1}, ["PYSEC-2099-21.json"])
 
 
 def test_listings_are_compared_across_chunks_and_in_any_order(feeds, service, feed, monkeypatch):

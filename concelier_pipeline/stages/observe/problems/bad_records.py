@@ -43,7 +43,7 @@ class BadRecords:
             update_problems(self._store, [row.id for row in self._rows], blocks_removals=1)
             report.reject(self._rows)
         else:
-            report.set_aside_with_warning(self._feed, self._rows)
+            report.warn_of_bad_records(self._feed, self._rows)
         intake.mended += [problem_id for problem_id, record in self._earlier.items() if record in self._mended]
         # OSV's single files come after its archive, and are newer. In other feeds the good copy may be the older one.
         if self._feed.partition(":")[0] == "osv":
