@@ -1,4 +1,7 @@
-"""Runs one of the Dagster jobs on the persistent instance: in this process, or from it on Celery's workers."""
+"""Runs one of the Dagster jobs on the persistent instance.
+
+The steps execute in this process, or on Celery's workers if `celery_url` is set.
+"""
 
 import gc
 import uuid
@@ -21,14 +24,17 @@ _INTERRUPTED = "the run was interrupted. Nothing stored is lost; run the same co
 
 class Finished(NamedTuple):
     run_id: str
-    # By asset, its stage's report as JSON.
+    # The report of each asset's stage, as JSON, by the asset's name.
     reports: dict[str, Any]
-    # What the checks found that failed and held nothing back.
+    # The messages of the checks that failed without blocking the run.
     faults: list[str]
 
 
 def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool = False) -> Finished:
-    """`config` is by asset. Raises ConcelierError with the cause if the run fails."""
+    """Runs the job for the tenant, and raises ConcelierError with the cause if the run fails.
+
+    `config` maps an asset's name to that asset's run configuration.
+    """
     try:
         # Open the store first, to report a bad tenant name or store without waiting for Dagster to start.
         with worker_scope(), progress_bar(), open_store(settings, tenant, create=True):
@@ -36,9 +42,12 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
     except KeyboardInterrupt:
         raise ConcelierError(_INTERRUPTED) from None
     if not result.success:
-        raise ConcelierError(*_cause(result).split("\n"))
+        raise ConcelierError(*_failure_cause(result).split("\n"))
     materializations = (event.materialization for event in result.get_asset_materialization_events())
-    reports = {m.asset_key.to_user_string(): m.metadata["report"].value for m in materializations}
+    reports = {
+        materialization.asset_key.to_user_string(): materialization.metadata["report"].value
+        for materialization in materializations
+    }
     failed = (check for check in result.get_asset_check_evaluations() if "message" in check.metadata)
     return Finished(result.run_id, reports, [str(check.metadata["message"].value) for check in failed])
 
@@ -81,19 +90,25 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
         )
 
 
-def _cause(result: "Result") -> str:
-    if checks := [c for c in result.get_asset_check_evaluations() if c.blocking and not c.passed]:
-        return "\n".join(str(c.metadata["message"].value if "message" in c.metadata else c.description) for c in checks)
+def _failure_cause(result: "Result") -> str:
+    if checks := [check for check in result.get_asset_check_evaluations() if check.blocking and not check.passed]:
+        return "\n".join(
+            str(check.metadata["message"].value if "message" in check.metadata else check.description)
+            for check in checks
+        )
     failures = [event.step_failure_data for event in result.all_events if event.is_step_failure]
-    if any(f.error and f.error.cls_name == "DagsterExecutionInterruptedError" for f in failures):
+    if any(failure.error and failure.error.cls_name == "DagsterExecutionInterruptedError" for failure in failures):
         return _INTERRUPTED
-    causes = (f.user_failure_data.description if f.user_failure_data else f.error_display_string for f in failures)
-    # Every shard may fail for the same cause.
+    causes = (
+        failure.user_failure_data.description if failure.user_failure_data else failure.error_display_string
+        for failure in failures
+    )
+    # Every shard may fail for the same cause, so repeated messages are dropped.
     return "\n".join(dict.fromkeys(filter(None, causes))) or _engine_fault(result) or _INTERRUPTED
 
 
 def _engine_fault(result: "Result") -> str | None:
-    """Such as a broker that went away, which is no step's failure."""
+    """Returns the message of an error that failed the run but no step, such as a Celery broker that went away."""
     errors = (event.job_failure_data.error for event in result.all_events if event.is_job_failure)
     faults = (error for error in errors if error and error.cls_name != "DagsterExecutionInterruptedError")
     return next((error.message.partition("\nStack Trace:")[0].strip() for error in faults), None)

@@ -1,4 +1,4 @@
-"""Finds the command, and turns faults into messages and exit statuses."""
+"""Loads and runs the requested command, and turns errors into messages and exit statuses."""
 
 import io
 import sys
@@ -14,7 +14,7 @@ from concelier_pipeline.model.text import printable
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
-# By task, in the order of the help. Each is a module in `commands/`.
+# The commands, grouped by task, in the order in which the help lists them. Each name is a module in `commands/`.
 COMMANDS = {
     "Bring advisories in": ("run", "ingest", "dismiss", "take_back", "status"),
     "Look into flaws": ("show", "search", "history", "sql", "export"),
@@ -25,8 +25,8 @@ COMMANDS = {
 }
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+def _print_version(requested: bool) -> None:
+    if requested:
         from importlib.metadata import version
 
         print("concelier", version("concelier-pipeline"))
@@ -49,12 +49,12 @@ def build_app(asked: str | None = None) -> typer.Typer:
     app.callback()(_options)
     groups = {name: group for group, names in COMMANDS.items() for name in names}
     for name in [asked] if asked in groups else groups:
-        part = import_module(f"concelier_pipeline.cli.commands.{name}").app
-        if part.info.name == name:
-            app.add_typer(part, rich_help_panel=groups[name])
+        command_app = import_module(f"concelier_pipeline.cli.commands.{name}").app
+        if command_app.info.name == name:
+            app.add_typer(command_app, rich_help_panel=groups[name])
         else:
-            part.registered_commands[0].rich_help_panel = groups[name]
-            app.registered_commands += part.registered_commands
+            command_app.registered_commands[0].rich_help_panel = groups[name]
+            app.registered_commands += command_app.registered_commands
     return app
 
 
@@ -71,7 +71,7 @@ def _fail(error: Exception, status: int) -> NoReturn:
 
 def run_command() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # Advisories are in any script, and the terminal may know only ASCII.
+        # Advisories may be written in any script, and the terminal may support only ASCII.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with sending_notices_to(warn):

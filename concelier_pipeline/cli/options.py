@@ -34,7 +34,7 @@ Product = Annotated[
 
 
 def sbom_input(path: Path) -> tuple[str, bytes]:
-    """Its name for messages, and its bytes. `-` is standard input."""
+    """Returns the SBOM's name, for use in messages, and its bytes. The path `-` means standard input."""
     from concelier_pipeline.formats.sbom import MAX_SBOM_BYTES, sbom_bytes
 
     if str(path) == "-":

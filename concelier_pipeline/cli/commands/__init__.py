@@ -1,1 +1,1 @@
-"""One module a command, each with a Typer `app`. Only the one that is asked for is imported."""
+"""Holds one module for each command, each with a Typer `app`. Only the module of the requested command is imported."""

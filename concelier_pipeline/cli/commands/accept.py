@@ -1,3 +1,5 @@
+"""`concelier accept`: suppresses one finding until a given time, by writing a VEX statement."""
+
 import getpass
 from pathlib import Path
 from typing import Annotated
@@ -35,11 +37,13 @@ def accept(
 
     if (vex is None) == (watch is None):
         raise UsageError("say where the statement goes: --vex FILE or --watch NAME")
-    asked = Acceptance(flaw, component, why, author or getpass.getuser(), expires, justification, product)
+    acceptance = Acceptance(flaw, component, why, author or getpass.getuser(), expires, justification, product)
     settings = load_settings()
     with open_store(settings, tenant) as store:
         statement = (
-            accept_in_file(store, settings, asked, vex) if vex else accept_in_watch(store, settings, asked, watch or "")
+            accept_in_file(store, settings, acceptance, vex)
+            if vex
+            else accept_in_watch(store, settings, acceptance, watch or "")
         )
     if as_json:
         print_json(statement)

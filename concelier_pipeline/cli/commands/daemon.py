@@ -1,3 +1,5 @@
+"""`concelier daemon`: runs Dagster's sensors and schedules, without the UI."""
+
 import typer
 
 from concelier_pipeline.cli.options import AsJson

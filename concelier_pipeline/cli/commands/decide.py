@@ -1,3 +1,5 @@
+"""`concelier decide`: records or withdraws decisions on conflicts."""
+
 import getpass
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,8 +56,8 @@ def decide(
         if withdraw:
             decided = deciding.withdraw(store, names or [], reason, why, ruling.author, dry_run)
         elif where:
-            asked = search_of_pairs(map(_filter_and_value, where))
-            decided = deciding.decide_matching(store, asked, ruling, dry_run=dry_run)
+            search = search_of_pairs(map(_filter_and_value, where))
+            decided = deciding.decide_matching(store, search, ruling, dry_run=dry_run)
         else:
             decided = deciding.decide(store, names or [], ruling, dry_run=dry_run)
     if not (decided.decisions or decided.skipped):
@@ -64,7 +66,10 @@ def decide(
 
 
 def _filter_and_value(pair: str) -> tuple[str, str]:
-    """An empty filter would widen the search, and so decide more than was meant."""
+    """Splits a `--where` argument into the filter's name and its value.
+
+    An empty value is refused, because it would widen the search and so decide more conflicts than the user meant.
+    """
     name, _, value = pair.partition("=")
     if not value.strip():
         raise UsageError(
@@ -79,12 +84,16 @@ def _report(decided: "Decided", dry_run: bool, as_json: bool) -> None:
     if as_json:
         print_json(decided)
     else:
-        say(*first_few((f"{one.advisory_id} {decision_line(one)}" for one in decided.decisions), _MOST_LISTED))
+        say(
+            *first_few(
+                (f"{decision.advisory_id} {decision_line(decision)}" for decision in decided.decisions), _MOST_LISTED
+            )
+        )
         if dry_run or len(decided.decisions) != 1:
             say(f"{len(decided.decisions):,} in all" + ", but this was a dry run: nothing is stored" * dry_run)
     if any(claim.product for decision in decided.decisions for claim in decision.followed):
         warn("notice: that source names a product and no package, so `match` cannot follow its versions.")
-    for line in first_few((f"{one.advisory_id}: {one.cause}" for one in decided.skipped), _MOST_LISTED):
+    for line in first_few((f"{skipped.advisory_id}: {skipped.cause}" for skipped in decided.skipped), _MOST_LISTED):
         warn(f"skipped: {line}")
     if decided.skipped:
         raise typer.Exit(DONE_WITH_PROBLEMS)

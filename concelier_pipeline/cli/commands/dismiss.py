@@ -1,3 +1,5 @@
+"""`concelier dismiss`: closes rejections, so that the packages they may concern count as checked again."""
+
 from typing import Annotated
 
 import typer
@@ -27,7 +29,8 @@ def dismiss(
     if bool(names) == every:
         raise UsageError("name the rejections to dismiss, or give --all")
     settings = load_settings()
-    # Opening it first keeps a mistyped name from making a tenant. The run publishes what now counts as checked.
+    # Opening the store first keeps a mistyped tenant name from creating a tenant.
+    # The whole pipeline runs, in order to publish which packages now count as checked.
     with open_store(settings, tenant, for_upkeep=True):
         finished = launch(settings, tenant, "pipeline", {"observations": {"dismiss": names or [ALL]}})
     count = finished.reports["observations"]["dismissed"]

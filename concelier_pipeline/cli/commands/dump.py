@@ -1,3 +1,5 @@
+"""`concelier dump`: writes a tenant to one file, which `concelier restore` reads."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +20,7 @@ app = typer.Typer()
 
 
 def exit_if_lacking(lost: tuple[str, ...]) -> None:
+    """Exits with status 3 if the dump lacks data that was damaged, after listing some of the losses."""
     if lost:
         warn(*(f"damaged, and not in the dump: {loss}" for loss in first_few(lost, MOST_EXAMPLES)))
         raise typer.Exit(DONE_WITH_PROBLEMS)

@@ -1,3 +1,5 @@
+"""`concelier events`: prints, sends, resends and verifies events."""
+
 import sys
 import time
 from enum import StrEnum
@@ -24,7 +26,7 @@ from concelier_pipeline.store.tables import SIGNATURES
 
 app = typer.Typer(name="events", help="Read, send and verify events.", no_args_is_help=True)
 
-_LAST = 10
+_DEFAULT_TAIL = 10
 _POLL_SECONDS = 0.25
 
 
@@ -40,7 +42,8 @@ TypeOption = Annotated[TypeName, Option("--type", help="Each event type has its 
 @app.command()
 def tail(
     after: Annotated[
-        int | None, Option(min=0, help="Start past this cursor; 0 is the whole log.", show_default=f"the last {_LAST}")
+        int | None,
+        Option(min=0, help="Start past this cursor; 0 is the whole log.", show_default=f"the last {_DEFAULT_TAIL}"),
     ] = None,
     follow: Annotated[bool, Option("--follow", "-f", help="Keep waiting for more.")] = False,
     event_type: TypeOption = TypeName.OBSERVATION,
@@ -57,7 +60,7 @@ def tail(
         def released() -> int:
             return load_state(store).released.get(event_type, 0)
 
-        cursor = max(0, released() - _LAST) if after is None else after
+        cursor = max(0, released() - _DEFAULT_TAIL) if after is None else after
         while True:
             end = max(cursor, released())
             entries = map(Event.with_cursor, released_span(store, event_type.value, cursor, end))
@@ -68,7 +71,7 @@ def tail(
             time.sleep(_POLL_SECONDS)
 
 
-def _counts(counts: dict[str, Any]) -> str:
+def _format_counts(counts: dict[str, Any]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
@@ -104,7 +107,7 @@ def flush(
     if as_json:
         print_json(totals | {"error": error})
     else:
-        say(_counts(totals))
+        say(_format_counts(totals))
         if not (folder or any(totals.values())):
             say("Nothing waits. `concelier events replay --tenant NAME` sends events from before the broker was set.")
     if totals["refused"]:
@@ -140,7 +143,7 @@ def replay(
     if as_json:
         print_json(report)
     else:
-        say(_counts(msgspec.structs.asdict(report)))
+        say(_format_counts(msgspec.structs.asdict(report)))
     raise typer.Exit(DONE_WITH_PROBLEMS if report.refused else 0)
 
 

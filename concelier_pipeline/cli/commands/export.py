@@ -1,3 +1,5 @@
+"""`concelier export`: writes a tenant's data as JSON, CSV or Parquet, or as an OSV mirror."""
+
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
@@ -36,7 +38,8 @@ from concelier_pipeline.store.state import load_state
 app = typer.Typer()
 
 
-# By name, what is written as whole JSON documents. The rest are tables, whose rows become JSON objects.
+# The exports that are written as whole JSON documents, by name.
+# Every other export is a table, and in JSON each of its rows becomes one object.
 _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
     "observations": exports.observations,
     "linksets": exports.linksets,
@@ -73,14 +76,14 @@ def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: ExportForm
     out.flush()
 
 
-def _format_of(asked: ExportFormat | None, output: Path | None, as_json: bool) -> ExportFormat:
+def _format_of(requested_format: ExportFormat | None, output: Path | None, as_json: bool) -> ExportFormat:
     if output:
-        return asked or ExportFormat.__members__.get(output.suffix[1:].lower(), ExportFormat.jsonl)
-    if as_json and asked not in (None, ExportFormat.json):
-        raise UsageError(f"standard output cannot be both --json and --format {asked}; add --output FILE")
-    if asked is ExportFormat.parquet and sys.stdout.isatty():
+        return requested_format or ExportFormat.__members__.get(output.suffix[1:].lower(), ExportFormat.jsonl)
+    if as_json and requested_format not in (None, ExportFormat.json):
+        raise UsageError(f"standard output cannot be both --json and --format {requested_format}; add --output FILE")
+    if requested_format is ExportFormat.parquet and sys.stdout.isatty():
         raise UsageError("Parquet is not for a terminal; add --output FILE")
-    return asked or (ExportFormat.json if as_json else ExportFormat.jsonl)
+    return requested_format or (ExportFormat.json if as_json else ExportFormat.jsonl)
 
 
 def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool, as_json: bool) -> None:

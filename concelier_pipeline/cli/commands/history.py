@@ -1,3 +1,5 @@
+"""`concelier history`: shows the timeline of one flaw."""
+
 from typing import Annotated
 
 import typer
@@ -20,10 +22,10 @@ def history(
 ) -> None:
     """Show one flaw's timeline: who changed what, and when conflicts opened and closed."""
     with open_store(load_settings(), tenant) as store, store.snapshot():
-        found = history_of(store, advisory_id, as_of)
+        timeline = history_of(store, advisory_id, as_of)
     if as_json:
-        print_json(found)
+        print_json(timeline)
         return
     from concelier_pipeline.cli.render.history import print_history
 
-    print_history(found)
+    print_history(timeline)

@@ -1,3 +1,5 @@
+"""`concelier ingest`: reads advisories into observations, and runs no later stage."""
+
 import typer
 
 from concelier_pipeline.cli.commands.run import input_config

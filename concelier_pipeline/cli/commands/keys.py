@@ -1,3 +1,5 @@
+"""`concelier keys`: generates the key pair that signs events."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`concelier match`: checks packages or SBOMs against a tenant's advisories."""
+
 import os
 from collections import Counter
 from enum import StrEnum
@@ -83,14 +85,14 @@ def match(
         raise UsageError(f"{paths[0]} is no purl. Give an SBOM with --sbom. {MAKE_ONE}")
     settings, files = load_settings(), [(path, sbom_input(path)) for path in sbom or ()]
     sboms = [read_sbom(data, name) for _, (name, data) in files]
-    judged = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
+    vex_statements = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
     with open_store(settings, tenant) as store, store.snapshot():
-        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms, vex=judged)
+        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms, vex=vex_statements)
     if form is ReportFormat.sarif:
         from concelier_pipeline.queries.match.sarif import SourceFile, sarif_of
 
-        places = [SourceFile(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
-        print_json(sarif_of(report, places or [SourceFile("sbom")]))
+        source_files = [SourceFile(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
+        print_json(sarif_of(report, source_files or [SourceFile("sbom")]))
     elif as_json or form is ReportFormat.json:
         print_json(report)
     else:
@@ -103,9 +105,13 @@ def match(
 
 
 def _apply_gate(report: "MatchReport", threshold: str, allow_unchecked: bool) -> None:
+    """Applies `--fail-on`: exits with status 4 if a finding reaches the threshold.
+
+    Otherwise it exits with status 3 if the check had gaps, such as a stale feed, unless `allow_unchecked` is set.
+    """
     gaps = []
     if not allow_unchecked:
-        reasons = Counter(one.reason for one in report.unchecked if one.fails_gate)
+        reasons = Counter(unchecked.reason for unchecked in report.unchecked if unchecked.fails_gate)
         gaps = [f"{count:,} not checked: {reason}" for reason, count in reasons.most_common(_MOST_REASONS)]
         gaps += [f"the feed {feed.name} is past its age limit" for feed in report.stale_feeds]
         gaps = gaps or ([] if report.checked else ["nothing could be checked"])

@@ -1,3 +1,5 @@
+"""`concelier policy`: previews what another ranking of the sources would change."""
+
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,7 +25,7 @@ _EXAMPLES = 3
 
 
 def _as_json(changes: Iterable[Reranking], policy: Policy, total: int) -> Iterator[bytes]:
-    """Piece by piece, since every linkset may be among the changes."""
+    """Yields the preview as JSON in small chunks, because the changes may include every linkset of the tenant."""
     yield b'{"changes":['
     count = 0
     for count, change in enumerate(changes, 1):
@@ -31,7 +33,7 @@ def _as_json(changes: Iterable[Reranking], policy: Policy, total: int) -> Iterat
     yield b'],"changed":%d,"linksets":%d,"policy":%s}\n' % (count, total, canonical_json(policy))
 
 
-def _print(changes: Iterable[Reranking], total: int) -> None:
+def _print_changes(changes: Iterable[Reranking], total: int) -> None:
     counts: Counter[tuple[str, str, Rule]] = Counter()
     examples: dict[tuple[str, str, Rule], list[str]] = {}
     for change in changes:
@@ -41,10 +43,10 @@ def _print(changes: Iterable[Reranking], total: int) -> None:
             examples.setdefault(kind, []).append(change.advisory_id)
     say(f"{counts.total():,} of {total:,} linksets would get another first member. Nothing was written.")
     if counts:
-        made = table("First today", "Would be", "By", "Linksets>", "Such as")
+        listing = table("First today", "Would be", "By", "Linksets>", "Such as")
         for kind, count in counts.most_common():
-            made.add_row(*map(text, (*kind, f"{count:,}", ", ".join(examples[kind]))))
-        console().print("", made)
+            listing.add_row(*map(text, (*kind, f"{count:,}", ", ".join(examples[kind]))))
+        console().print("", listing)
     if any(count > _EXAMPLES for count in counts.values()):
         say("", "--json lists them all.")
 
@@ -67,4 +69,4 @@ def preview(
         if as_json:
             write_json(_as_json(changes, policy, total))
         else:
-            _print(changes, total)
+            _print_changes(changes, total)

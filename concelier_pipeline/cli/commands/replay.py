@@ -1,3 +1,5 @@
+"""`concelier replay`: derives everything again from the stored upstream records."""
+
 import typer
 
 from concelier_pipeline.cli.launch import launch
@@ -13,7 +15,7 @@ app = typer.Typer()
 def replay(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """Derive everything again from the stored upstream records, and try rejected ones again."""
     settings = load_settings()
-    # Opening it first keeps a mistyped name from making a tenant.
+    # Opening the store first keeps a mistyped tenant name from creating a tenant.
     with open_store(settings, tenant, for_upkeep=True):
         finished = launch(settings, tenant, "replay", {"observations": {"replay": True}}, full=True)
     report_run(settings, tenant, finished, as_json)

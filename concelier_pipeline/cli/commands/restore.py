@@ -1,3 +1,5 @@
+"""`concelier restore`: rebuilds a tenant from a dump."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`concelier run`: reads files or fetches feeds, and then runs the rest of the pipeline."""
+
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,11 +20,12 @@ from concelier_pipeline.stages.worker_pool import start_early
 
 app = typer.Typer()
 
-# An input of this size is sure to need worker processes.
+# An input file of more than this many bytes is sure to need worker processes, so they are started early.
 _LARGE_INPUT = 4 << 20
 
 
 def input_config(request: Request) -> dict[str, Any]:
+    """Checks the request, and returns it as the Dagster run configuration of the `observations` asset."""
     paths = [str(path.absolute()) for path in request.checked().paths]
     return request._asdict() | {"paths": paths, "dismiss": list(request.dismiss), "take_back": list(request.take_back)}
 

@@ -1,3 +1,5 @@
+"""`concelier search`: finds flaws by words and filters."""
+
 from typing import Annotated
 
 import typer
@@ -51,7 +53,7 @@ def search(
     from concelier_pipeline.queries.search.filters import checked_search
     from concelier_pipeline.queries.search.results import page_document
 
-    asked = checked_search(
+    query = checked_search(
         q=" ".join(words or ()),
         conflict=conflict,
         decision=decision,
@@ -71,12 +73,12 @@ def search(
         page_size=page_size,
     )
     with open_store(load_settings(), tenant) as store, store.snapshot():
-        found = searching.search(store, asked, as_of)
+        found = searching.search(store, query, as_of)
         for notice in notices_about(found.catalog, load_state(store)):
             warn(f"notice: {notice}")
         if as_json:
-            print_json(page_document(found, asked))
+            print_json(page_document(found, query))
         else:
             from concelier_pipeline.cli.render.search import print_found
 
-            print_found(found, asked)
+            print_found(found, query)

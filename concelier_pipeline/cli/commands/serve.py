@@ -1,3 +1,5 @@
+"""`concelier serve`: serves the HTTP API and the pages."""
+
 import signal
 from typing import Annotated
 
@@ -17,7 +19,11 @@ app = typer.Typer()
 
 
 def _check_store(settings: Settings) -> None:
-    """A wrong setting stops the start. A database that is down may come up, and `/ready` tells when."""
+    """Warns if the store cannot be reached, or has no tenant yet.
+
+    A wrong setting raises an error, which stops the server from starting. A database that is down only gives a
+    warning, because it may come up later; the `/ready` route tells when it has.
+    """
     try:
         if not list_tenants(settings):
             warn("There is no tenant yet; `concelier run` makes one.")

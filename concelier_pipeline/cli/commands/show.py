@@ -1,3 +1,5 @@
+"""`concelier show`: shows one flaw, with what each source says about it."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`concelier sql`: runs a read-only DuckDB query on a tenant's tables."""
+
 import sys
 from collections.abc import Iterator
 from enum import StrEnum
@@ -30,13 +32,17 @@ class TableFormat(StrEnum):
     json = "json"
 
 
-def _lines(batches: Any) -> Iterator[tuple[Any, ...]]:
+def _rows(batches: Any) -> Iterator[tuple[Any, ...]]:
     for batch in batches:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _printable(result: Any) -> Any:
-    """Python has no type for an interval of months, and none for a time past the year 9999."""
+    """Fetches a DuckDB result as an Arrow table whose values can all be converted to Python's types.
+
+    Python has no type for an interval of months, so intervals are cast to text. Python also has no type for a time
+    past the year 9999, so a result that holds one is refused.
+    """
     names, kinds = result.columns, list(map(str, result.types))
     columns = (f"#{place}" + "::VARCHAR" * (kind == "INTERVAL") for place, kind in enumerate(kinds, 1))
     answer = (result.project(", ".join(columns)) if "INTERVAL" in kinds else result).to_arrow_table()
@@ -50,12 +56,12 @@ def _printable(result: Any) -> Any:
 
 
 def _print_table(names: list[str], lines: Iterator[tuple[Any, ...]]) -> None:
-    made = table()
+    listing = table()
     for name in names:
-        made.add_column(text(name), overflow="fold")
+        listing.add_column(text(name), overflow="fold")
     for line in islice(lines, _MOST_SHOWN):
-        made.add_row(*(text("" if value is None else value) for value in line))
-    console().print(made)
+        listing.add_row(*(text("" if value is None else value) for value in line))
+    console().print(listing)
     if more := sum(1 for _ in lines):
         say(f"and {more:,} more rows, which --json and --format csv give")
 
@@ -77,12 +83,13 @@ def sql(
         raise UsageError("standard output cannot be both --json and --format csv")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
-        # Fetched whole, so that a fault in a late row leaves no half answer.
+        # The whole result is fetched before any of it is printed, so that an error in a late row leaves no partial
+        # output.
         with progress_bar(), querying(catalog, query) as result:
             answer = _printable(result)
         for notice in notices_about(catalog, load_state(store)):
             warn(f"notice: {notice}")
-    names, lines = answer.column_names, _lines(answer.to_batches(1000))
+    names, lines = answer.column_names, _rows(answer.to_batches(1000))
     if as_json or form is TableFormat.json:
         if repeated := [name for name in names if names.count(name) > 1]:
             raise UsageError(f"two columns are named {repeated[0]!r}, and a JSON object can hold only one; use AS")

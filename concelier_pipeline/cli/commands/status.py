@@ -1,3 +1,5 @@
+"""`concelier status`: shows a tenant's sources, its input problems and the work that is pending."""
+
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -61,15 +63,15 @@ def status(
     """Show records, arrivals and rejects by source, and what waits to be built or sent."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
-        found = status_of(store, settings, all_rejections, skipped)
+        tenant_status = status_of(store, settings, all_rejections, skipped)
     if as_json:
-        print_json(found)
+        print_json(tenant_status)
         return
-    say(f"Tenant {tenant}: {found.linksets:,} linksets, last published {_time(found.published_at)}")
-    say(f"digest {found.digest}", "")
+    say(f"Tenant {tenant}: {tenant_status.linksets:,} linksets, last published {_time(tenant_status.published_at)}")
+    say(f"digest {tenant_status.digest}", "")
     sources = table("Source", "Records>", "Last arrival", "Rejected>")
-    for one in found.sources:
-        sources.add_row(text(one.source), f"{one.records:,}", _time(one.last_arrival), f"{one.rejected:,}")
+    for source in tenant_status.sources:
+        sources.add_row(text(source.source), f"{source.records:,}", _time(source.last_arrival), f"{source.rejected:,}")
     console().print(sources, "")
-    for line in _lines(found):
+    for line in _lines(tenant_status):
         say(line)

@@ -1,3 +1,5 @@
+"""`concelier take-back`: removes records that were read by mistake."""
+
 from typing import Annotated
 
 import typer

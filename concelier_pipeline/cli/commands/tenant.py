@@ -1,3 +1,5 @@
+"""`concelier tenant`: lists and deletes tenants."""
+
 import sys
 from typing import Annotated
 
@@ -24,11 +26,11 @@ def list_tenants(as_json: AsJson = False) -> None:
     elif not tenants:
         say("There is no tenant yet; `concelier run` makes one.")
     else:
-        made = table("Tenant", "Records>", "Linksets>", "Last change")
-        for one in tenants:
-            last = one.error or (one.published_at or "none")[:19]
-            made.add_row(*map(text, (one.name, f"{one.records:,}", f"{one.linksets:,}", last)))
-        console().print(made)
+        listing = table("Tenant", "Records>", "Linksets>", "Last change")
+        for tenant in tenants:
+            last = tenant.error or (tenant.published_at or "none")[:19]
+            listing.add_row(*map(text, (tenant.name, f"{tenant.records:,}", f"{tenant.linksets:,}", last)))
+        console().print(listing)
 
 
 def _confirm(settings: Settings, name: str) -> None:
@@ -44,11 +46,15 @@ def _confirm(settings: Settings, name: str) -> None:
 
 
 def _delete_from_home(settings: Settings, name: str) -> bool:
-    """Tells whether anything was found. Each step can be repeated, so a second command finishes a killed one."""
+    """Deletes the tenant's tokens, request counts and store, and moves its inbox away.
+
+    Tells whether the tenant had a token, an inbox or a store. Each step can be repeated, so running the command again
+    finishes a deletion that was killed.
+    """
     from concelier_pipeline.stages.observe.inbox.folder import inbox_names, retire_inbox
     from concelier_pipeline.web.metrics.counts import forget_counts
 
-    # The tokens and the inbox go first, since they would outlast a store that is gone.
+    # The tokens and the inbox are removed first. If the command were killed, they would otherwise outlive the store.
     found = TokenFile(settings.home).forget_tenant(name) | (name in inbox_names(settings))
     if moved := retire_inbox(settings, name):
         warn(f"notice: the files of its inbox are now in {moved}")

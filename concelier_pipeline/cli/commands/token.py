@@ -1,3 +1,5 @@
+"""`concelier token`: creates, lists and revokes the HTTP API's bearer tokens."""
+
 from typing import Annotated, Any
 
 import typer

@@ -1,3 +1,5 @@
+"""`concelier ui`: serves Dagster's UI and the pages, and runs the sensors and schedules."""
+
 from typing import Annotated
 
 import typer

@@ -1,3 +1,5 @@
+"""`concelier verify`: checks a tenant's stored data against what its upstream records give."""
+
 import typer
 
 from concelier_pipeline.cli.options import AsJson, Tenant
@@ -17,7 +19,7 @@ def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
     """Derive everything again from the stored upstream records, and compare. Changes nothing."""
     with open_run(load_settings(), tenant, "verify", create=False) as run, progress_bar():
         results = verification.verify(run)
-        # If the state itself is damaged, only the stored values were checked.
+        # If the tenant's state is itself damaged, only the stored values were checked, and there is no digest to show.
         digest = load_state(run.store).digest if "digest" in results else None
     sound = not any(result.failed for result in results.values())
     if as_json:

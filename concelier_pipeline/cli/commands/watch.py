@@ -1,3 +1,5 @@
+"""`concelier watch`: manages watches, which keep the findings of a product's SBOM current."""
+
 import getpass
 from pathlib import Path
 from typing import Annotated
@@ -18,7 +20,7 @@ app = typer.Typer(
 Name = Annotated[str, Argument(help="The product's name here, such as shop-api.", show_default=False)]
 
 
-def _saved(name: str, tenant: str, as_json: bool, what: str) -> None:
+def _report_saved(name: str, tenant: str, as_json: bool, what: str) -> None:
     if as_json:
         print_json({"name": name})
     else:
@@ -39,14 +41,14 @@ def add(
     from concelier_pipeline.operations.watch import put_watch, vex_files
 
     settings, (file, data), documents = load_settings(), sbom_input(sbom), vex_files(vex or ())
-    # Before a tenant is made for it.
+    # Check the name and the SBOM first, so that bad input does not create a tenant.
     checked_slug(name, "watch")
     read_sbom(data, file)
     if is_new := tenant not in list_tenants(settings):
         warn(f"notice: the tenant {tenant!r} is new, and has no advisories to check against yet.")
     with open_store(settings, tenant, create=is_new) as store:
         put_watch(store, name, data, documents, getpass.getuser(), product)
-    _saved(name, tenant, as_json, f"Watching {name}")
+    _report_saved(name, tenant, as_json, f"Watching {name}")
 
 
 @app.command()
@@ -63,7 +65,7 @@ def vex(
     documents = dict.fromkeys(file.name for file in files) if remove else vex_files(files)
     with open_store(load_settings(), tenant) as store:
         put_watch(store, name, None, documents, getpass.getuser())
-    _saved(name, tenant, as_json, f"Changed the VEX of {name}")
+    _report_saved(name, tenant, as_json, f"Changed the VEX of {name}")
 
 
 @app.command("list")
@@ -78,12 +80,14 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
     elif not watches:
         say("Nothing is watched. `concelier watch add NAME FILE` takes an SBOM.")
     else:
-        made = table("Watch", "Open>", "Exploited>", "Suppressed>", "Checked>", "Not checked>", "VEX", "Changed")
-        for one in watches:
-            counts = one.open, one.known_exploited, one.suppressed, one.checked, sum(one.unchecked.values())
-            changed = one.changed_at[:10] + ", and waits for a run" * one.pending
-            made.add_row(*map(text, (one.name, *(f"{count:,}" for count in counts), ", ".join(one.vex), changed)))
-        console().print(made)
+        listing = table("Watch", "Open>", "Exploited>", "Suppressed>", "Checked>", "Not checked>", "VEX", "Changed")
+        for watch in watches:
+            counts = watch.open, watch.known_exploited, watch.suppressed, watch.checked, sum(watch.unchecked.values())
+            changed = watch.changed_at[:10] + ", and waits for a run" * watch.pending
+            listing.add_row(
+                *map(text, (watch.name, *(f"{count:,}" for count in counts), ", ".join(watch.vex), changed))
+            )
+        console().print(listing)
     if damage := [f"damaged: {watch.damage}" for watch in watches if watch.damage]:
         warn(*damage)
         raise typer.Exit(DONE_WITH_PROBLEMS)
@@ -109,4 +113,4 @@ def remove(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False)
 
     with open_store(load_settings(), tenant) as store:
         remove_watch(store, name, getpass.getuser())
-    _saved(name, tenant, as_json, f"No longer watching {name}")
+    _report_saved(name, tenant, as_json, f"No longer watching {name}")

@@ -1,3 +1,5 @@
+"""`concelier worker`: runs a Celery worker, which executes the steps of runs."""
+
 from typing import Annotated
 
 import typer

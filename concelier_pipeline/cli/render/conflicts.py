@@ -1,4 +1,4 @@
-"""The sides of one conflict, for a person."""
+"""Formats conflicts and decisions for the terminal."""
 
 from rich.table import Table
 from rich.text import Text
@@ -30,5 +30,7 @@ def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) ->
 def decision_line(decision: Decision) -> str:
     state = "" if decision.state == "standing" else f" ({decision.state})"
     until = f" until {decision.expires_at[:10]}" if decision.expires_at else ""
-    made = f"{decision.author} on {decision.at[:10]}"
-    return f"{decision.reason}: {decision.in_words}{until}{state}, by {made}: {' '.join(decision.why.split())}"
+    author_and_date = f"{decision.author} on {decision.at[:10]}"
+    return (
+        f"{decision.reason}: {decision.in_words}{until}{state}, by {author_and_date}: {' '.join(decision.why.split())}"
+    )

@@ -1,4 +1,4 @@
-"""What sources say of a flaw besides scores and versions, for a person."""
+"""Formats for the terminal what the sources say about a flaw besides scores and versions, such as CWEs and links."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,17 +17,17 @@ _SHORT_DESCRIPTION = 400
 
 
 def _by_value(statements: Iterable[tuple[str, Attributed | StatedExploitation]]) -> list[str]:
-    """Each value once, with all who state it."""
+    """Returns one line for each distinct value, which names everyone who states that value."""
     authors = defaultdict(list)
-    for value, by in statements:
-        authors[value].append(by.who)
+    for value, statement in statements:
+        authors[value].append(statement.who)
     return [f"{value}  by {listed(names, None)}" for value, names in authors.items()]
 
 
-def _scorer(one: Scorer) -> str | None:
-    if one.role:
-        return f"{one.author}, {one.role} in {one.source}"
-    return f"{one.source} relays {one.scored_by}" if one.relayed else None
+def _scorer(scorer: Scorer) -> str | None:
+    if scorer.role:
+        return f"{scorer.author}, {scorer.role} in {scorer.source}"
+    return f"{scorer.source} relays {scorer.scored_by}" if scorer.relayed else None
 
 
 def facts(flaw: Flaw, whole: bool) -> Table:
@@ -36,16 +36,16 @@ def facts(flaw: Flaw, whole: bool) -> Table:
     rows = {
         "CNA": [linkset.cna] if linkset.cna else [],
         "Ecosystem": [", ".join(linkset.ecosystems)] if linkset.ecosystems else [],
-        "Scorers": [line for one in linkset.scorers if (line := _scorer(one))],
+        "Scorers": [line for scorer in linkset.scorers if (line := _scorer(scorer))],
         "Products": list(map(pairing_line, linkset.pairings)) if whole else [],
-        "CWE": _by_value((one.cwe, one) for one in linkset.weaknesses),
-        "KEV": _by_value((one.in_words, one) for one in linkset.exploitation if one.system == "kev"),
-        "SSVC": _by_value((one.in_words, one) for one in linkset.exploitation if one.system == "ssvc"),
+        "CWE": _by_value((weakness.cwe, weakness) for weakness in linkset.weaknesses),
+        "KEV": _by_value((stated.in_words, stated) for stated in linkset.exploitation if stated.system == "kev"),
+        "SSVC": _by_value((stated.in_words, stated) for stated in linkset.exploitation if stated.system == "ssvc"),
         "EPSS": [f"{percent(epss.score)}, percentile {100 * epss.percentile:.1f}, on {epss.date}"] if epss else [],
         "Fix": _by_value(
-            (f"{one.commit[: None if whole else 12]} {one.repo or ''}", one) for one in linkset.fix_commits
+            (f"{fix.commit[: None if whole else 12]} {fix.repo or ''}", fix) for fix in linkset.fix_commits
         ),
-        "Links": _by_value((one.url + f" ({', '.join(one.types)})" * bool(one.types), one) for one in links),
+        "Links": _by_value((link.url + f" ({', '.join(link.types)})" * bool(link.types), link) for link in links),
     }
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
@@ -57,7 +57,7 @@ def facts(flaw: Flaw, whole: bool) -> Table:
 
 
 def descriptions(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
-    """Unless it is `whole`, only the start of the first."""
+    """Yields the flaw's distinct descriptions in full if `whole` is set, and otherwise the start of the first one."""
     for words, names in flaw.distinct_descriptions()[: None if whole else 1]:
         line = " ".join(words.split())
         short = line[:_SHORT_DESCRIPTION] + "…" * (len(line) > _SHORT_DESCRIPTION)

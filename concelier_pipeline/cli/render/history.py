@@ -1,4 +1,4 @@
-"""One flaw's timeline for a person: a block for each run, and in it a few lines for each change."""
+"""Formats one flaw's timeline for the terminal: a block for each run, with a few lines for each change."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -46,9 +46,11 @@ def _values(entry: Entry) -> Text:
     if not len(entry.before) == len(entry.after) == 1:
         return Text("\n").join([*_listed(entry.before, "- ", "red"), *_listed(entry.after, "+ ", "green")])
     old, new = pair = entry.before[0], entry.after[0]
-    # Of a long text, the part where it begins to differ.
-    shared = next((at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(map(len, pair)))
-    start = max(shared - _CONTEXT, 0) if max(map(len, pair)) > _WIDTH else 0
+    # If a value is too long for one line, show the part where the old and the new value begin to differ.
+    common_prefix_length = next(
+        (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(map(len, pair))
+    )
+    start = max(common_prefix_length - _CONTEXT, 0) if max(map(len, pair)) > _WIDTH else 0
     old, new = _clipped(old, start), _clipped(new, start)
     if len(old + new) < _WIDTH // 2 + 5:
         return text(old, "red") + text(" → ") + text(new, "green")
@@ -59,24 +61,28 @@ def _derived_fields(entries: list[Entry]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(no_wrap=True)
     grid.add_column(overflow="fold")
-    for field, same in groupby(entries, lambda entry: entry.field):
-        # Many products often change in one way.
-        alike: dict[object, list[Entry]] = {}
-        for entry in same:
-            alike.setdefault((entry.before, entry.after), []).append(entry)
+    for field, field_entries in groupby(entries, lambda entry: entry.field):
+        # Many products often have the same change, so entries with the same old and new values are shown once.
+        by_change: dict[object, list[Entry]] = {}
+        for entry in field_entries:
+            by_change.setdefault((entry.before, entry.after), []).append(entry)
         lines = []
-        for first, *others in list(alike.values())[:_MOST_VALUES]:
+        for first, *others in list(by_change.values())[:_MOST_VALUES]:
             if first.about:
                 lines.append(text(_clipped(first.about) + f" and {len(others):,} more" * bool(others), "bold"))
             lines.append(_values(first))
-        if more := sum(map(len, list(alike.values())[_MOST_VALUES:])):
+        if more := sum(map(len, list(by_change.values())[_MOST_VALUES:])):
             lines.append(text(f"and {more:,} more", "dim"))
         grid.add_row(text(field), Text("\n").join(lines))
     return grid
 
 
 def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
-    """Changed upstream fields are listed by name. Their values are shown only if nothing else changed."""
+    """Yields the changed fields of one revision: first the derived fields, then the upstream fields (`$...`).
+
+    Upstream fields are normally listed by name only. The values of the first few are shown if no derived field
+    changed, apart from `modifiedAt`.
+    """
     derived = [entry for entry in entries if not str(entry.field).startswith("$")]
     others = entries[len(derived) :]
     if derived:
@@ -85,7 +91,7 @@ def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
     for entry in shown:
         yield text(entry.field)
         yield Padding.indent(_values(entry), 2)
-    # Only the top of each path is shown.
+    # Only the first four segments of each upstream path are shown.
     if names := [*dict.fromkeys(".".join(str(entry.field).split(".")[:4]) for entry in others[len(shown) :])]:
         more = len(names) - 2 * _MOST_VALUES
         yield text("also " + ", ".join(names[: 2 * _MOST_VALUES]) + f" and {more:,} more" * (more > 0), "dim")
@@ -94,10 +100,10 @@ def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
 def _change(entries: list[Entry]) -> Iterator[RenderableType]:
     first = entries[0]
     if first.revision:
-        unseen = first.change == "revised" and not first.field
+        no_field_changed = first.change == "revised" and not first.field
         verb = "arrived" if first.change == "created" else first.change
         yield text(f"  {first.source}", "bold") + text(
-            f" {first.advisory_id} {verb}" + ", with no new value for this flaw" * unseen
+            f" {first.advisory_id} {verb}" + ", with no new value for this flaw" * no_field_changed
         )
         if first.field:
             yield from (Padding.indent(part, 4) for part in _fields(entries))
@@ -113,8 +119,8 @@ def _page(history: History) -> Iterator[RenderableType]:
     for (at, run_id), entries in groupby(history.entries, lambda entry: (entry.at, entry.run_id)):
         yield ""
         yield text(f"{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}" * bool(run_id), "dim")
-        for _, same in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):
-            yield from _change(list(same))
+        for _, change_entries in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):
+            yield from _change(list(change_entries))
 
 
 def print_history(history: History) -> None:

@@ -1,4 +1,4 @@
-"""One linkset for a person: the sources side by side, then each disagreement."""
+"""Formats one linkset for the terminal: the sources side by side, and then each conflict."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,25 +18,25 @@ from concelier_pipeline.queries.range_text import entry_text
 
 
 def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> Table:
-    most = None if whole else 3
-    made = table("Source", "Advisory", "Severity", "CVSS", "Affected", "Ahead by")
+    limit = None if whole else 3
+    listing = table("Source", "Advisory", "Severity", "CVSS", "Affected", "Ahead by")
     by_record = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, members, strict=True)}
     for place in linkset.precedence:
         member, scoped = by_record[place.source, place.advisory_id]
         marks = [mark for mark, holds in ((member.status, not scoped.active), ("bundle", member.bundle)) if holds]
         scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
-        made.add_row(
+        listing.add_row(
             text(member.source, "bold"),
             text_lines([member.advisory_id, *([f"({', '.join(marks)})"] if marks else [])]),
             Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
             text_lines(first_few(scores, None if whole else 4)),
-            text_lines(first_few((entry_text(entry, most) for entry in scoped.counted.affected), most)),
+            text_lines(first_few((entry_text(entry, limit) for entry in scoped.counted.affected), limit)),
             text(place.decided_by or "", "dim"),
             style="" if scoped.active else "dim",
         )
-    for column in made.columns[1:4]:
+    for column in listing.columns[1:4]:
         column.no_wrap, column.max_width = True, 32
-    return made
+    return listing
 
 
 def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
@@ -60,7 +60,7 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     if not linkset.conflicts:
         yield ""
         yield text("No disagreement.", "green")
-    if decisions := [one for one in flaw.joined.decisions if whole or one.state != "withdrawn"]:
+    if decisions := [decision for decision in flaw.joined.decisions if whole or decision.state != "withdrawn"]:
         yield from ("", text("Decisions", "bold"), Padding.indent(text_lines(map(decision_line, decisions)), 2))
     if (stated := facts(flaw, whole)).row_count:
         yield from ("", stated)
@@ -68,7 +68,7 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     yield ""
     if linkset.aliases:
         yield text(f"Also known as {listed(linkset.aliases, None if whole else 12)}", "dim")
-    if edges := [f"{one.source} has {one.type} {one.target}" for one in linkset.relationships if not one.evidence]:
+    if edges := [f"{edge.source} has {edge.type} {edge.target}" for edge in linkset.relationships if not edge.evidence]:
         yield text(f"Relationships: {listed(edges, None if whole else 6, '; ')}", "dim")
     if not whole:
         yield text("--all shows every link, description and version.", "dim")

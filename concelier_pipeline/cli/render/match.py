@@ -1,4 +1,4 @@
-"""Findings for a person: under each package, the gravest first, with what each source says."""
+"""Formats findings for the terminal: grouped by package, the most serious first, with what each source says."""
 
 import shlex
 from collections import Counter
@@ -29,14 +29,18 @@ def _count(number: int, noun: str) -> str:
 
 
 def _fixes(finding: Finding) -> str:
-    """Each record's first fix above the version asked about. The JSON has them all."""
+    """Returns each record's first fixed version above the checked version. The JSON report has every fixed version."""
     claims = finding.owner_claims or finding.claims
     return ", ".join(dict.fromkeys(claim.next_fix for claim in claims if claim.next_fix)) or "-"
 
 
 def _remarks(finding: Finding) -> str:
-    deciding = [one for one in finding.severities if one.decides]
-    others = {f"{one.band} by {one.source}": None for one in finding.severities if one.band != finding.band}
+    deciding = [severity for severity in finding.severities if severity.decides]
+    others = {
+        f"{severity.band} by {severity.source}": None
+        for severity in finding.severities
+        if severity.band != finding.band
+    }
     remarks = [
         finding.epss and f"EPSS {percent(finding.epss.score)}",
         finding.cve_status and f"the CVE is {'tagged as ' * (finding.cve_status == 'disputed')}{finding.cve_status}",
@@ -47,7 +51,7 @@ def _remarks(finding: Finding) -> str:
     return "; ".join(remark for remark in remarks if remark)
 
 
-def _says(claim: MatchClaim) -> str:
+def _claim_text(claim: MatchClaim) -> str:
     verdict = "silent" if claim.silent else "not affected" if claim.verdict == "unaffected" else claim.verdict
     places = ", ".join(claim.limited_to[:2]) + (f" and {len(claim.limited_to) - 2} more" * (len(claim.limited_to) > 2))
     notes = [
@@ -58,11 +62,13 @@ def _says(claim: MatchClaim) -> str:
     return verdict + "".join(f" ({note})" for note in notes if note)
 
 
-def _who(finding: Finding, with_verdict: bool = False) -> list[str]:
+def _sources_by_verdict(finding: Finding, with_verdict: bool = False) -> list[str]:
     sides: dict[str, dict[str, None]] = {}
     records = Counter(claim.source for claim in finding.claims)
     for claim in finding.claims:
-        sides.setdefault(_says(claim), {})[claim.source if records[claim.source] == 1 else claim.advisory_id] = None
+        sides.setdefault(_claim_text(claim), {})[claim.source if records[claim.source] == 1 else claim.advisory_id] = (
+            None
+        )
     for claim in finding.bundles:
         sides.setdefault("affected by this or another flaw that it bundles", {})[claim.advisory_id] = None
     with_verdict = with_verdict or list(sides) != ["affected"]
@@ -71,7 +77,7 @@ def _who(finding: Finding, with_verdict: bool = False) -> list[str]:
 
 def _rows(finding: Finding) -> Iterator[list[Segment]]:
     band = finding.band or "unrated"
-    first, *others = map(_cell, _who(finding))
+    first, *others = map(_cell, _sources_by_verdict(finding))
     yield [
         _cell(finding.advisory_id),
         _cell(finding.verdict, _VERDICT_STYLES[finding.verdict]),
@@ -80,7 +86,7 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
         first,
     ]
     yield from ([*(_cell("") for _ in _HEADINGS[1:]), other] for other in others)
-    # A row of one cell runs across the columns.
+    # A row that has only one cell spans all the columns.
     if title := finding.title:
         yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
     if remarks := _remarks(finding):
@@ -94,7 +100,11 @@ def _judgments(finding: Finding) -> list[str]:
 
 
 def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
-    """Laid out here, since all packages share the columns, and Rich's table takes seconds for a large SBOM."""
+    """Yields the rows of the findings' table, with a block for each package.
+
+    The columns are laid out here rather than by Rich, because all packages share the same column widths, and because
+    Rich's table takes seconds for a large SBOM.
+    """
     headings = [_cell(heading, "dim") for heading in _HEADINGS]
     blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
     columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
@@ -132,12 +142,15 @@ def _summary(report: MatchReport) -> Segment:
 
 def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     yield [_cell("Suppressed", "bold")]
-    # All of the kernel's flaws in a package of headers have one reason, and share their lines.
-    alike: dict[tuple[str, tuple[str, ...]], list[str]] = {}
+    # Findings of one package that are suppressed for the same reasons share their lines. For example, all the
+    # kernel's flaws are suppressed in a package of kernel headers for one reason.
+    flaws_by_reasons: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for finding in findings:
-        upstream = [f"Upstream: {'; '.join(_who(finding, with_verdict=True))}"] if finding.owner_claims else []
-        alike.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
-    for (purl, reasons), flaws in alike.items():
+        upstream = (
+            [f"Upstream: {'; '.join(_sources_by_verdict(finding, with_verdict=True))}"] if finding.owner_claims else []
+        )
+        flaws_by_reasons.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
+    for (purl, reasons), flaws in flaws_by_reasons.items():
         yield [_cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
         yield from ([_cell(f"    {line}", "dim")] for line in reasons)
     yield []
@@ -145,8 +158,10 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
 
 def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
     by_cause: dict[tuple[str, str], list[str]] = {}
-    for one in statements:
-        by_cause.setdefault((one.document, one.cause), []).append(f"{one.advisory_id} for {', '.join(one.products)}")
+    for statement in statements:
+        by_cause.setdefault((statement.document, statement.cause), []).append(
+            f"{statement.advisory_id} for {', '.join(statement.products)}"
+        )
     yield [_cell("VEX statements that apply to nothing", "bold yellow")]
     for (document, cause), names in by_cause.items():
         yield [_cell(f"  {len(names):,} in {document}: {cause}")]
@@ -156,8 +171,8 @@ def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
 
 def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
     by_reason: dict[str, list[str]] = {}
-    for one in sorted(report.unchecked, key=lambda one: not one.fails_gate):
-        by_reason.setdefault(one.reason, []).append(one.component)
+    for unchecked in sorted(report.unchecked, key=lambda unchecked: not unchecked.fails_gate):
+        by_reason.setdefault(unchecked.reason, []).append(unchecked.component)
     yield [_cell("Not checked", "bold yellow")]
     for reason, names in by_reason.items():
         more = f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if len(names) > _MOST_NAMED else ""
@@ -174,7 +189,7 @@ def _lines(report: MatchReport) -> Iterator[list[Segment]]:
         yield from _unused(report.unused_vex)
     if report.unchecked:
         yield from _unchecked(report)
-    yield from ([_cell(one.in_words, "dim")] for one in report.coverage)
+    yield from ([_cell(coverage.in_words, "dim")] for coverage in report.coverage)
     yield [_summary(report)]
 
 

@@ -1,4 +1,7 @@
-"""Writing to the terminal. Upstream text is untrusted: it is never markup, and its control codes are escaped."""
+"""Writes text, JSON and CSV to the terminal.
+
+Upstream text is untrusted, so it is never interpreted as Rich markup, and its control codes are escaped.
+"""
 
 import re
 import sys
@@ -13,12 +16,14 @@ if TYPE_CHECKING:
     from rich.table import Table
     from rich.text import Text
 
-# One document, whole or in pieces.
+# One JSON document, either as one byte string or as a stream of chunks.
 JsonText = bytes | Iterator[bytes]
 
-# JSON escapes the first 32 control codes by itself. These are the others, and the marks that reorder a line.
+# JSON encoding already escapes the first 32 control codes. This pattern matches the UTF-8 of the other control codes,
+# of Unicode's line and paragraph separators, and of the bidirectional marks that reorder a line.
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-# A tab or a line break in a CSV cell is data, and does a terminal no harm.
+# The same characters for CSV, with the first 32 control codes added. Tabs and line breaks are not matched: in a CSV
+# cell they are data, and they do a terminal no harm.
 _RAW_IN_CSV = re.compile(r"\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
@@ -38,19 +43,21 @@ def console(stderr: bool = False) -> "Console":
     from rich.console import Console
 
     stream = sys.stderr if stderr else sys.stdout
-    # A pipe has no width, and lines broken for none would trouble `grep`.
+    # A pipe has no width. It gets a wide fixed one, because wrapped lines would be hard to search with `grep`.
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=None if stream.isatty() else 160)
 
 
 def table(*headings: str) -> "Table":
-    """A heading that ends in `>` is aligned right."""
+    """Returns an empty table with these headings. A column whose heading ends in `>` is aligned right."""
     from rich import box
     from rich.table import Table
 
-    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    rich_table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for heading in headings:
-        made.add_column(heading.rstrip(">"), justify="right" if heading.endswith(">") else "left", overflow="fold")
-    return made
+        rich_table.add_column(
+            heading.rstrip(">"), justify="right" if heading.endswith(">") else "left", overflow="fold"
+        )
+    return rich_table
 
 
 def say(*lines: str) -> None:
@@ -86,13 +93,13 @@ def _escaped_json(chunk: bytes) -> bytes:
 
 
 def write_json(chunks: Iterable[bytes]) -> None:
-    """Prints JSON with its control codes escaped. A pipe gets the same, since it often ends at a terminal or a log."""
+    """Prints JSON with its control codes escaped, even to a pipe, since a pipe often ends at a terminal or a log."""
     sys.stdout.buffer.writelines(map(_escaped_json, chunks))
     sys.stdout.buffer.flush()
 
 
 def write_csv(out: IO[bytes], chunks: Iterable[str]) -> None:
-    """Writes CSV. On standard output, control codes are spelled out; a named file gets them as they are."""
+    """Writes CSV. Control codes are escaped on standard output, and written unchanged to a named file."""
     if out is sys.stdout.buffer:
         chunks = (_RAW_IN_CSV.sub(lambda code: printable(code[0]), chunk) for chunk in chunks)
     out.writelines(chunk.encode() for chunk in chunks)

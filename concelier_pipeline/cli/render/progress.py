@@ -1,3 +1,5 @@
+"""Shows a progress bar while a command works."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -24,7 +26,8 @@ def progress_bar() -> Iterator[None]:
 
         def show(work: str, done: int, total: int | None) -> None:
             count = f"{done:,}" + (f" of {total:,}" if total else "")
-            # `update` takes None to mean "as before", and a full bar stops the clock.
+            # The total is set directly, because `update` takes None to mean "unchanged". It is one too high, because
+            # a full bar stops the clock.
             bar.tasks[0].total = total and total + 1
             bar.update(task, description=printable(work), completed=done, count=count)
 

@@ -1,4 +1,4 @@
-"""What a run did, for a person or as JSON."""
+"""Reports what a run did, as text for the terminal or as JSON."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import TenantState, load_state
 
 _COUNTS = ("added", "revised", "unchanged", "stale", "removed", "rejected", "skipped", "rederived")
-# NVD's terms ask for it.
+# NVD's terms of use ask for this notice.
 _NVD_NOTICE = "This product uses data from the NVD API but is not endorsed or certified by the NVD."
 
 
@@ -60,21 +60,21 @@ def _listed(prefix: str, examples: list[str], count: int) -> list[str]:
 
 
 def report_run(settings: Settings, tenant: str, finished: Finished, as_json: bool) -> None:
-    """Exits with status 3 if some input was rejected or held, or a feed failed."""
+    """Prints the run's summary. Exits with status 3 after any problem, such as rejected input or a failed feed."""
     fetched = msgspec.convert(finished.reports.get("feeds", {}), Fetched).feeds
     observed = msgspec.convert(finished.reports["observations"], Observed)
     with open_store(settings, tenant, for_upkeep=True) as store:
         summary = _summary(finished, observed, load_state(store))
-        # A snapshot stays held while its feed has nothing new.
+        # A feed snapshot that an earlier run held back stays held while its feed has nothing new, so report it too.
         held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}
     problems = _listed("rejected", observed.rejections, observed.rejected - observed.bad_records)
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
-    problems += [f"failed: {feed}: {one.error}" for feed, one in fetched.items() if one.error]
+    problems += [f"failed: {feed}: {fetch.error}" for feed, fetch in fetched.items() if fetch.error]
     problems += [line for fault in finished.faults for line in f"failed: {fault}".split("\n")]
     problems += _listed("damaged", observed.repaired.losses, observed.repaired.lost)
     problems += [f"damaged: {cause}" for cause in finished.reports.get("findings", {}).get("damaged", ())]
     warnings = _listed("warning", observed.warnings[:3], observed.warned)
-    warnings += [f"warning: {feed}: {warning}" for feed, one in fetched.items() for warning in one.warnings]
+    warnings += [f"warning: {feed}: {warning}" for feed, fetch in fetched.items() for warning in fetch.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):
         warnings += [f"notice: {line}" for line in notice.split("\n")]
     warnings += [f"skipped: {line}" for line in observed.skipped_by_name]
@@ -84,7 +84,7 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         print_json(summary | {"feeds": fetched, "problems": problems, "warnings": warnings})
     else:
         if fetched:
-            say("feeds        " + ", ".join(f"{feed} {_outcome(one)}" for feed, one in fetched.items()))
+            say("feeds        " + ", ".join(f"{feed} {_outcome(fetch)}" for feed, fetch in fetched.items()))
         say(_line("observations", summary["observations"]))
         if observed.skipped > len(observed.skipped_by_name):
             say(f"{'':<13}`concelier status --skipped --tenant {tenant}` lists the skipped files")

@@ -1,4 +1,7 @@
-"""Search results for a person: a line for each flaw and, if conflicts were asked for, who says what."""
+"""Formats search results for the terminal.
+
+Each flaw gets a heading. If the search asked for conflicts, the sides of those conflicts follow the heading.
+"""
 
 from rich.padding import Padding
 from rich.text import Text
