@@ -1,4 +1,4 @@
-"""From the members of one linkset to the linkset."""
+"""Builds a linkset from its members."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -40,16 +40,17 @@ class LinkedObservation(NamedTuple):
     content_hash: str
     observation: Observation
     linkset_ids: tuple[str, ...]
-    # Its own id and its aliases, folded, without CVEs.
+    # The observation's own id and its aliases, folded, without CVEs.
     ids: tuple[str, ...]
 
 
 class LinksetInput(NamedTuple):
-    """All that one linkset is built from, in any order."""
+    """Holds everything that one linkset is built from. The order of the lists does not matter."""
 
     key: str
     observations: list[LinkedObservation]
-    # What other observations say of this linkset's ids, and the duplicates that it has or is.
+    # The relationships from other observations to this linkset's ids, and this linkset's `duplicate` relationships in
+    # both directions.
     inbound: list[Relationship]
 
 
@@ -63,9 +64,11 @@ class Built(NamedTuple):
 def build(linkset_input: LinksetInput, policy: Policy) -> Built:
     key = linkset_input.key
     observations = sorted(
-        linkset_input.observations, key=lambda one: (one.observation.source, one.observation.advisory_id)
+        linkset_input.observations, key=lambda linked: (linked.observation.source, linked.observation.advisory_id)
     )
-    members = scope(key, [(one.observation_id, one.observation, len(one.linkset_ids) > 1) for one in observations])
+    members = scope(
+        key, [(linked.observation_id, linked.observation, len(linked.linkset_ids) > 1) for linked in observations]
+    )
     scene = Scene(members, voices_of(members), Parties(members), pairs_of(members))
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(scene)
@@ -79,15 +82,15 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
     ]
     covered = {
         linkset_id
-        for one, m in zip(observations, members, strict=True)
-        if m.bundle and not m.in_other_linkset
-        for linkset_id in one.linkset_ids
+        for linked, member in zip(observations, members, strict=True)
+        if member.bundle and not member.in_other_linkset
+        for linkset_id in linked.linkset_ids
     }
     covers = tuple(sorted([linkset_id for linkset_id in covered if fold(linkset_id) != key]))
     linkset = Linkset(
         advisory_id=key
         if is_cve(key)
-        else min(linkset_id for one in observations for linkset_id in one.linkset_ids if fold(linkset_id) == key),
+        else min(linkset_id for linked in observations for linkset_id in linked.linkset_ids if fold(linkset_id) == key),
         source=places[0].source,
         title=facts.title_of(members, places),
         known_exploited=any(member.observation.known_exploited for member in members),
@@ -164,11 +167,15 @@ def _normalized(members: Sequence[ScopedMember]) -> Normalized:
     return Normalized(
         tuple(sorted(purls)),
         tuple(sorted(versions)),
-        _once_each(ranges),
+        _distinct_ranges(ranges),
         tuple(sorted(scores, key=lambda s: (s.source, s.advisory_id, s.scorer, s.system, s.score, s.vector or ""))),
     )
 
 
-def _once_each(ranges: list[PackageRange]) -> tuple[PackageRange, ...]:
-    """In their sources' own order, which carries meaning in CVE 5."""
-    return tuple({canonical_json(one): one for one in ranges}.values() if len(ranges) > 1 else ranges)
+def _distinct_ranges(ranges: list[PackageRange]) -> tuple[PackageRange, ...]:
+    """Drops repeated ranges. The rest stay in their sources' order, because the order has meaning in CVE 5."""
+    return tuple(
+        {canonical_json(package_range): package_range for package_range in ranges}.values()
+        if len(ranges) > 1
+        else ranges
+    )

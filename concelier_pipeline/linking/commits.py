@@ -1,4 +1,4 @@
-"""The commits that links and ranges name."""
+"""Extracts the commits that links and ranges name."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Commit(NamedTuple):
 
 
 def commit_in(url: str) -> Commit | None:
-    # Most links lack these words, and that is far quicker to tell.
+    # Most links lack these words, and checking for the words is far quicker than running the regular expression.
     lower = url.lower()
     found = ("commit" in lower or "/+/" in lower or "git.kernel.org" in lower) and _BEFORE_HASH.search(url)
     return Commit(url[: found.start()], found[1].lower()) if found else None
@@ -34,7 +34,10 @@ def is_fix(link: Link) -> bool:
 
 
 def fix_commits(statements: Statements, converted: bool) -> Iterator[tuple[str, Commit]]:
-    """Each with its author. The ranges of a converted record end at the commits of releases, which are no fixes."""
+    """Yields the fix commits in the links and ranges, each with its author.
+
+    The ranges of a converted record are skipped, because they end at the commits of releases and not at fixes.
+    """
     for link in statements.links:
         if is_fix(link) and (commit := commit_in(link.url)):
             yield link.author, commit

@@ -1,4 +1,4 @@
-"""Where a linkset's members disagree. Each rule gives the claims of its conflict, or none."""
+"""Finds where a linkset's members disagree. Each rule yields the sides of its conflict, or nothing if there is none."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -33,14 +33,14 @@ class StatedValue(NamedTuple):
     scorer: str = ""
     verdict: str | None = None
     basis: str | None = None
-    # The rating that it rests on.
+    # The rating that the value comes from.
     severity: Severity | None = None
     product: str | None = None
     ranges: object = None
 
 
 class Scene(NamedTuple):
-    """What the rules look at."""
+    """Holds the input of the conflict rules for one linkset."""
 
     members: Sequence[ScopedMember]
     voices: list[Voice]
@@ -49,27 +49,39 @@ class Scene(NamedTuple):
 
 
 def _severity(scene: Scene) -> Iterator[StatedValue]:
-    """Two voices share no band where they can be compared, or a voice's word fits none of its own scores."""
+    """Finds voices whose severity bands conflict.
+
+    There is a conflict if two voices can be compared and share no band, or if a voice's severity word fits none of its
+    own scores: for example, the word "low" beside a score of 9.8.
+    """
     banded = [(voice, banding_of(voice.severities)) for voice in scene.voices]
     disputed = disputed_bases({banding for _, banding in banded})
     for voice, banding in banded:
-        # An erratum's word and score are each about several flaws.
+        # An erratum's word and score each cover several flaws, so they need not agree.
         is_at_odds = banding.contradicts_itself and not is_erratum(voice.member.observation)
         for band, basis in banding.bands:
             if basis in disputed or (WORD in disputed and band in banding.stated) or is_at_odds:
-                rating = next(one for one in voice.severities if one.system == basis or (basis == WORD and one.label))
+                rating = next(
+                    severity
+                    for severity in voice.severities
+                    if severity.system == basis or (basis == WORD and severity.label)
+                )
                 yield StatedValue(voice.member, band, voice.scorer, basis=basis, severity=rating)
 
 
 def _cvss(scene: Scene) -> Iterator[StatedValue]:
-    """Within one major version, two voices share no base vector, or no score where one has no vector."""
+    """Finds voices whose CVSS ratings conflict.
+
+    Two voices conflict if they share no base vector within one major CVSS version. If either voice has no vector, their
+    scores are compared instead.
+    """
     voices = scene.voices
     for system in {severity.system for voice in voices for severity in voice.severities} - {"label"}:
         ratings = {rating for voice in voices if (rating := rating_of(voice.severities, system))}
         if not any(a.contradicts(b) for a, b in combinations(ratings, 2)):
             continue
         scored = [(v, s) for v in voices for s in v.severities if s.system == system and s.score is not None]
-        # One vector is one value, though its voices may differ in minor version or in the score they state.
+        # Equal base vectors count as one value, even if their voices state different minor versions or scores.
         by_text = sorted((severity for _, severity in scored), key=lambda severity: str(_cvss_value(severity)))
         spelling = {severity.base_vector: _cvss_value(severity) for severity in by_text}
         for voice, severity in scored:
@@ -86,13 +98,13 @@ def _cvss_value(severity: Severity) -> CvssValue:
 
 
 def _references(scene: Scene) -> Iterator[StatedValue]:
-    """Two or more active members have references, and one shares none with the rest."""
+    """Finds each active member that shares no reference with the others. At least two members must have references."""
     citing = [member for member in scene.members if member.active and member.specific.references]
     if len(citing) < 2:
         return
     cited = [(m, {address: url for url in m.specific.references if (address := comparable(url))}) for m in citing]
     cited = [(member, urls) for member, urls in cited if urls]
-    # To link to another member's own page is to share a reference with it.
+    # A link to another member's own page counts as a reference shared with that member.
     reached = [{*urls, own_reference(member.observation.advisory_id)} - {None} for member, urls in cited]
     citations = Counter(address for addresses in reached for address in addresses)
     for (member, urls), addresses in zip(cited, reached, strict=True):
@@ -101,7 +113,7 @@ def _references(scene: Scene) -> Iterator[StatedValue]:
 
 
 def _status(scene: Scene) -> Iterator[StatedValue]:
-    """All of one source's members are withdrawn or rejected, while another source has an active one."""
+    """Finds a source whose members are all withdrawn or rejected, while another source has an active member."""
     members = scene.members
     active = {member.observation.source for member in members if member.active}
     retracted = [
@@ -118,7 +130,7 @@ def _ranges(scene: Scene) -> Iterator[StatedValue]:
 
 
 def _of_pair(pair: Paired) -> Iterator[StatedValue]:
-    """One calls a version the fix, and the other calls it affected."""
+    """Finds versions that one side of a product-package pair calls the fix, and the other side calls affected."""
     for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product, pair.entries):
         value, verdicts = DisputedVersion(pair.purl, version), ("affected", "unaffected")
         yield StatedValue(
@@ -136,7 +148,10 @@ def _of_pair(pair: Paired) -> Iterator[StatedValue]:
 
 
 def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
-    """For one package and release, two sources give opposite verdicts on a version that some member names."""
+    """Finds versions of one package and release on which two sources give opposite verdicts.
+
+    Only versions that some member names are considered.
+    """
     by_source = defaultdict(list)
     for member in members:
         if member.active and member.specific.affected:
@@ -152,7 +167,9 @@ def _of_packages(members: Sequence[ScopedMember]) -> Iterator[StatedValue]:
     for dispute in disputes:
         version = DisputedVersion(dispute.package, dispute.version, dispute.release)
         for verdict, sources in (("affected", dispute.affected), ("unaffected", dispute.unaffected)):
-            for member, entries in (one for source in sources for one in naming[source, dispute.key, dispute.release]):
+            for member, entries in (
+                member_entries for source in sources for member_entries in naming[source, dispute.key, dispute.release]
+            ):
                 if dispute.verdict_of(entries) == verdict:
                     yield StatedValue(member, version, verdict=verdict, ranges=_ranges_of(entries))
 
@@ -164,9 +181,14 @@ def _bounds_of(product: Product) -> object:
 
 
 def _ranges_of(entries: list[Affected]) -> object:
-    """Without the lists that only spell a range out, and grow with each release."""
+    """Returns what a claim's `ranges_hash` is made from, for a package's entries.
+
+    Listed versions that only spell out a range are left out, because those lists grow with each release.
+    """
     plain = map(without_spelled_out_versions, entries)
-    return [(one.ranges, one.versions, one.status, one.default_status, one.last_known_affected) for one in plain]
+    return [
+        (entry.ranges, entry.versions, entry.status, entry.default_status, entry.last_known_affected) for entry in plain
+    ]
 
 
 _RULES: dict[Reason, Callable[[Scene], Iterator[StatedValue]]] = {
@@ -191,7 +213,7 @@ def find_conflicts(scene: Scene) -> tuple[tuple[Conflict, ...], tuple[Claim, ...
 
 def _order(claim: Claim) -> tuple[str, ...]:
     others = claim.verdict, claim.basis, claim.scored_by, claim.product, claim.ranges_hash
-    texts = (one or "" for one in others)
+    texts = (text or "" for text in others)
     return claim.value, claim.source, claim.advisory_id, claim.scorer, *texts, str(claim.relayed)
 
 

@@ -1,4 +1,4 @@
-"""Which copy of a record is current. A run, a take-back and a replay all ask here."""
+"""Chooses which copy of a record is current. A run, a take-back and a replay all use these rules."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
@@ -7,13 +7,16 @@ from concelier_pipeline.model.times import latest_sane_date
 
 
 class Copy(NamedTuple):
-    """Ordered so that the greatest wins: by its `recency`, then a withdrawn or rejected one, then by hash."""
+    """Describes one copy of a record, with its fields ordered so that the greatest copy wins.
+
+    Copies compare by `recency` first. Then a withdrawn or rejected copy beats an active copy. Last, the hash decides.
+    """
 
     # False for a stub, which holds only ids and dates.
     full: bool
-    # False if it is dated well after it arrived.
+    # False if the copy's date is well after the time at which the copy arrived.
     sanely_dated: bool
-    # Empty where it is undated, which is older than any date.
+    # Empty if the copy has no date, so that it sorts as older than any dated copy.
     modified_at: str
     retracted: bool
     content_hash: str
@@ -34,12 +37,18 @@ def copy_of(
 
 
 def best_of_feed(copies: Iterable[tuple[str, Copy]]) -> Copy:
-    """Returns the copy that a feed offers. Each comes with its catalogue's date, if any, and the newest one counts."""
+    """Returns the copy that a feed offers, out of the feed's copies of one record.
+
+    Each copy is paired with the date of its KEV catalogue, if it has one. The copy from the newest catalogue wins.
+    """
     return max(copies)[1]
 
 
 def choose_first(offers: Sequence[Copy], removed: Copy | None = None) -> Copy:
-    """Chooses for a record that has no current copy. If the copy that was removed is newer than all, it comes back."""
+    """Chooses a copy for a record that has no current copy.
+
+    If the record was removed, and the removed copy is newer than all the offers, the removed copy comes back.
+    """
     best = max(offers)
     return removed._replace(feed=best.feed) if removed and removed.recency > best.recency else best
 
@@ -47,7 +56,11 @@ def choose_first(offers: Sequence[Copy], removed: Copy | None = None) -> Copy:
 def choose(
     current: Copy, offers: Sequence[Copy], brought_before: Mapping[str, str], ever_current: Container[str]
 ) -> Copy:
-    """`offers` has each feed's best copy of this run; `brought_before` has the id of each feed's last."""
+    """Chooses between the current copy and the copies that arrived in this run.
+
+    `offers` has each feed's best copy of this run. `brought_before` has, by feed, the observation id of the copy that
+    the feed brought last.
+    """
     best = max(offers)
     # A copy dated far in the future becomes current once. After it is corrected, an old file must not bring it back.
     is_misdated_edit = best.full >= current.full and not best.sanely_dated and current.sanely_dated
@@ -63,21 +76,22 @@ def choose(
         # its copy. Otherwise the two would replace each other at every run.
         elif offer.recency == current.recency and offer.observation_id not in (last, current.observation_id):
             contenders.append(offer)
-            # Sources edit without changing the date. So if the current copy's own feed brings another, that one wins.
+            # Sources edit records without changing the date. So if the feed that supplied the current copy brings a
+            # different copy, the new copy wins.
             superseded |= offer.feed == current.feed or last == current.observation_id
     return max(contenders if superseded else [current, *contenders])
 
 
 # chosen:  the copy became current.
 # lost:    the copy arrived, and never became current.
-# imposed: a removal or a take-back made it current, or left the record with none.
+# imposed: a removal or a take-back made the copy current, or left the record with no current copy.
 Outcome = Literal["chosen", "lost", "imposed"]
 
 
 def choose_again(history: Iterable[tuple[Outcome, Copy | None]]) -> Copy | None:
-    """Goes through a record's history with today's reading of its copies, and returns the one that should be current.
+    """Goes through a record's history with today's reading of its copies, and returns the copy that should be current.
 
-    A choice stands unless the copies' dates now speak against it, since the history does not say how ties were broken.
+    The history does not say how ties were broken, so a past choice stands unless the dates now contradict it.
     """
     current: Copy | None = None
     for outcome, copy in history:

@@ -1,4 +1,7 @@
-"""Linksets without a CVE that are another linkset's flaw. That is a relationship with evidence, and makes no member."""
+"""Finds linksets without a CVE that describe the same flaw as another linkset.
+
+A duplicate is recorded as a relationship with evidence. It does not change the members of either linkset.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
@@ -15,7 +18,7 @@ DUPLICATE = "duplicate"
 
 
 class DuplicateCandidate(NamedTuple):
-    """A linkset, without the bundles that also have linksets of their own."""
+    """Holds a linkset's records, leaving out the bundles that also have linksets of their own."""
 
     advisory_id: str
     nodes: list[Node]
@@ -27,7 +30,7 @@ class DuplicateCandidate(NamedTuple):
 
     @property
     def packages(self) -> dict[str, str]:
-        """By key, the purl."""
+        """Returns the purl of each package, by package key."""
         entries = (entry for record in self.records for entry in record.general.affected)
         return {entry.key: entry.purl or entry.key for entry in entries if entry.key}
 
@@ -39,7 +42,10 @@ class DuplicateCandidate(NamedTuple):
 def duplicates(
     suspect: DuplicateCandidate, candidates: Sequence[DuplicateCandidate]
 ) -> Iterator[tuple[str, Relationship]]:
-    """Each with the key of its other end. `candidates` are all the linksets that the suspect's clues lead to."""
+    """Yields the suspect's `duplicate` relationships, each with the key of the linkset that it points to.
+
+    `candidates` are all the linksets that the suspect's clues lead to.
+    """
     declared = {name: record.advisory_id for record in suspect.records for name in declared_originals(record)}
     for name in sorted(declared.keys() - suspect.names):
         evidence: tuple[str, ...] = (f"{declared[name]} says that it is a duplicate of {name}",)
@@ -48,7 +54,7 @@ def duplicates(
             yield fold(target), Relationship(DUPLICATE, suspect.advisory_id, target, evidence)
     linked = {name for record in suspect.records for name in linked_ids(record)}
     likely = [(other, evidence) for other in candidates if (evidence := _evidence(suspect, linked, other))]
-    # What leads to several flaws, as one release's commit may, tells of none in particular.
+    # Evidence that leads to several flaws, as the commit of a release may, identifies none of them.
     if len(likely) == 1 and not declared:
         other, evidence = likely[0]
         yield fold(other.advisory_id), Relationship(DUPLICATE, suspect.advisory_id, other.advisory_id, evidence)
@@ -60,24 +66,45 @@ def _evidence(suspect: DuplicateCandidate, linked: set[str], other: DuplicateCan
     if not shared:
         return ()
     ours, theirs = ({commit for node in side.nodes for commit in node.commits} for side in (suspect, other))
-    clues = [] if _are_twins(suspect, other) else [f"the same commit {one}" for one in sorted(ours & theirs)]
+    clues = (
+        []
+        if _were_published_together(suspect, other)
+        else [f"the same commit {commit_hash}" for commit_hash in sorted(ours & theirs)]
+    )
     if not all(_is_follow_up(suspect.fixes(key), other.fixes(key)) for key in shared):
         clues += [f"a link to {name}" for name in sorted(linked & other.names)]
     return (f"the same package {packages[shared[0]]}", *clues) if clues else ()
 
 
 def _is_follow_up(ours: set[str], theirs: set[str]) -> bool:
-    """An advisory about an incomplete fix links to the first one, and has a later fix."""
+    """Tells whether both sides have fixed versions and share none.
+
+    An advisory about an incomplete fix links to the first advisory and has a later fix, but it is no duplicate.
+    """
     return bool(ours and theirs) and ours.isdisjoint(theirs)
 
 
-def _are_twins(suspect: DuplicateCandidate, other: DuplicateCandidate) -> bool:
-    """One commit may mend two flaws. A source that publishes both in one week knows that they are two."""
+def _were_published_together(suspect: DuplicateCandidate, other: DuplicateCandidate) -> bool:
+    """Tells whether one source published records of both linksets within a week.
+
+    One commit may fix two flaws. A source that publishes both in one week knows that they are different flaws.
+    """
     ours, theirs = _days_published(suspect), _days_published(other)
-    return any(source == same and abs(day - then).days < 7 for source, day in ours for same, then in theirs)
+    return any(
+        source == other_source and abs(day - other_day).days < 7
+        for source, day in ours
+        for other_source, other_day in theirs
+    )
 
 
 def _days_published(side: DuplicateCandidate) -> list[tuple[str, datetime]]:
-    """Go's records often say only when they were changed."""
+    """Returns the source and publication date of each active record.
+
+    The modification date is the fallback, because Go's records often have no other date.
+    """
     active = (record for record in side.records if record.status == "active")
-    return [(one.source, datetime.fromisoformat(day)) for one in active if (day := one.published_at or one.modified_at)]
+    return [
+        (record.source, datetime.fromisoformat(day))
+        for record in active
+        if (day := record.published_at or record.modified_at)
+    ]

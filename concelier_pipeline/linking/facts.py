@@ -1,4 +1,4 @@
-"""What the members say of a flaw besides its scores and ranges, each statement with its author."""
+"""Collects what the members say about a flaw besides its scores and ranges, each statement with its author."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,49 +14,55 @@ from concelier_pipeline.packages.databases import id_prefix
 from concelier_pipeline.packages.distros.errata import flaws_behind, is_erratum
 
 
-def _by(record: Observation, author: str) -> tuple[str, str, str]:
+def _attribution(record: Observation, author: str) -> tuple[str, str, str]:
     return record.source, record.advisory_id, author or record.source
 
 
 def scorers(members: Sequence[ScopedMember], parties: Parties) -> Iterator[Scorer]:
     for member in members:
-        for one in member.counted.severities:
+        for severity in member.counted.severities:
             yield Scorer(
-                *_by(member.observation, one.scorer),
-                one.role or None,
-                one.system,
-                parties.of(member, one),
-                bool(one.relays),
+                *_attribution(member.observation, severity.scorer),
+                severity.role or None,
+                severity.system,
+                parties.of(member, severity),
+                bool(severity.relays),
             )
 
 
 def weaknesses(members: Sequence[ScopedMember]) -> Iterator[StatedWeakness]:
     for member in members:
-        for one in member.counted.weaknesses:
-            yield StatedWeakness(*_by(member.observation, one.author), one.role or None, one.cwe)
+        for weakness in member.counted.weaknesses:
+            yield StatedWeakness(
+                *_attribution(member.observation, weakness.author), weakness.role or None, weakness.cwe
+            )
 
 
 def exploitation(members: Sequence[ScopedMember]) -> Iterator[StatedExploitation]:
     for member in members:
-        for one in member.counted.exploitation:
-            source, advisory_id, author = _by(member.observation, one.author)
-            yield StatedExploitation(**asdict(replace(one, author=author)), source=source, advisory_id=advisory_id)
+        for sign in member.counted.exploitation:
+            source, advisory_id, author = _attribution(member.observation, sign.author)
+            yield StatedExploitation(**asdict(replace(sign, author=author)), source=source, advisory_id=advisory_id)
 
 
 def fixes(members: Sequence[ScopedMember]) -> Iterator[FixCommit]:
     for member in members:
         for author, commit in fix_commits(member.specific, member.observation.converted) if member.active else ():
-            yield FixCommit(*_by(member.observation, author), *commit)
+            yield FixCommit(*_attribution(member.observation, author), *commit)
 
 
 def cna_of(members: Sequence[ScopedMember]) -> str | None:
-    """The CVE record has the CNA's name, where NVD has only a mail address."""
+    """Returns the flaw's CNA. The CVE record is preferred: it has the CNA's name, and NVD has only a mail address."""
     naming = [member.observation for member in members if member.observation.cna and not member.in_other_linkset]
     return min(naming, key=lambda record: record.format != "cve5").cna if naming else None
 
 
 def title_of(members: Sequence[ScopedMember], places: Sequence[Place]) -> str | None:
-    """A bundle's own title is about all its flaws. Its title for this one counts where no other member has any."""
+    """Returns the title of the first member, in order of precedence, that has a title.
+
+    A bundle's overall title is about all its flaws, so it counts only in the bundle's own linkset. In another linkset,
+    the bundle's title for that flaw counts only if no other member has a title.
+    """
     order = {(place.source, place.advisory_id): position for position, place in enumerate(places)}
     titles = []
     for member in members:

@@ -1,4 +1,4 @@
-"""Derives from a built linkset what a match needs of it."""
+"""Derives a linkset's match index: the parts of the linkset that `match` needs."""
 
 from collections import defaultdict
 from typing import Literal
@@ -54,7 +54,10 @@ def _outline(linkset: Linkset) -> FlawOutline:
 
 
 def _upstream(linkset: Linkset) -> tuple[str, ...]:
-    """A linkset's relationships also hold what other records say of it, and what its withdrawn members once said."""
+    """Returns the ids that the active members name as upstream.
+
+    The linkset's relationships need filtering, because they also come from other records and from withdrawn members.
+    """
     active = {member.advisory_id for member in linkset.members if member.status == "active"}
     return tuple(edge.target for edge in linkset.relationships if edge.type == "upstream" and edge.source in active)
 

@@ -1,11 +1,12 @@
-"""Which observations are about one flaw.
+"""Decides which observations are about the same flaw.
 
-Following ids transitively fuses distinct flaws, so the CVE is the anchor:
+Following ids transitively would merge distinct flaws, so membership is based on the CVE:
 
 1. An observation is a member of the linkset of each CVE that it names.
-2. Observations that name no CVE are grouped by shared ids. A group joins each one-CVE observation with which it
-   shares an id. Failing that it stands alone, with any several-CVE observation that shares an id with it.
-   If one source gives such a lone group's records different titles, each title is a flaw with a linkset of its own.
+2. Observations that name no CVE are grouped by shared ids. If the group shares an id with an observation that names
+   exactly one CVE, the group joins that CVE's linkset. Otherwise the group has a linkset of its own, which also holds
+   each observation that names several CVEs and shares an id with the group.
+   If one source gives the records of such a lone group different titles, each title is a flaw with its own linkset.
 3. A member of several linksets is a bundle, and also has a linkset under its own id.
 
 So membership is local. Nothing here looks further than a group and its direct neighbours.
@@ -21,27 +22,30 @@ from concelier_pipeline.linking.clues import clues_of, commits_of
 from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import NO_CVE, Observation
 
-# If a group's members times its CVEs pass this, it gets a linkset of its own: such widely shared ids identify nothing.
+# If a group's members times its CVEs exceed this number, the group gets a linkset of its own instead of joining the
+# CVEs. Ids that are shared so widely identify nothing.
 MOST_MEMBERSHIPS = 100_000
 # GitHub imports other databases' advisories, and so often has one flaw twice, under two titles.
 _REPEATS_OTHERS = "GHSA-"
 
 
 class Node(Struct, frozen=True, array_like=True, gc=False):
-    """All that membership needs of an observation. `cves` and `ids` are folded; `ids` holds no CVE."""
+    """Holds the parts of an observation that membership needs. `cves` and `ids` are folded; `ids` holds no CVE."""
 
     observation_id: str
     record: str
     advisory_id: str
     cves: tuple[str, ...]
     ids: tuple[str, ...]
-    # (`upstream` or `related`, the id as written)
+    # The record's relationships, each as its kind (`upstream` or `related`) and the target id as written.
     edges: tuple[tuple[str, str], ...]
-    # Besides any CVEs, it has products affected by a flaw that has none. Only its own linkset can hold those.
+    # True if, besides any CVEs, the record has products affected by a flaw without a CVE. Only the record's own linkset
+    # can hold those products.
     other_flaws: bool
     # For an active record with no CVE, a hash of its title.
     title: int | None = None
-    # For finding duplicates: the commits that it links to, and what leads from it to the flaw that it may repeat.
+    # These two fields serve to find duplicates: the commits that the record links to, and the clues that may lead to
+    # the flaw that it duplicates.
     commits: tuple[str, ...] = ()
     clues: tuple[str, ...] = ()
 
@@ -75,7 +79,8 @@ class _Group(Struct, gc=False):
     linkset_ids: tuple[str, ...]
     alone: bool
     id_count: int
-    # Where it is several flaws: the linkset of each record that is one of them, and those that each id leads to.
+    # These two fields are filled only if the group is split into several flaws. `flaw_of` has, by observation id, the
+    # linkset of each record that describes one of the flaws. `flaws_by_id` has the linksets that each id leads to.
     flaw_of: dict[str, str] = {}
     flaws_by_id: dict[str, set[str]] = {}
 
@@ -87,7 +92,10 @@ class _Group(Struct, gc=False):
         return tuple(sorted({flaw for name in node.ids for flaw in self.flaws_by_id.get(name, ())}))
 
     def split(self) -> None:
-        """One source's records of several flaws may share an alias: another's advisory about all of them."""
+        """Splits the group into one flaw for each title, if one source gives its records different titles.
+
+        One source's records of several flaws may share an alias, which is another source's advisory about all of them.
+        """
         by_source: dict[str, dict[int, list[Node]]] = defaultdict(lambda: defaultdict(list))
         for node in self.members:
             if node.title is not None:
@@ -103,12 +111,15 @@ class _Group(Struct, gc=False):
 
 
 class Graph:
-    """The current observations, fetched as they are needed. `naming` gives those that have any of some ids."""
+    """Answers membership questions about the current observations, which it fetches as they are needed.
+
+    `naming` takes some ids, and returns the nodes that have any of those ids.
+    """
 
     def __init__(self, naming: Callable[[Collection[str]], Iterable[Node]]) -> None:
         self._naming = naming
         self._by_name: dict[str, list[Node]] = {}
-        # By each id of each member.
+        # Each group is stored under every id of its members.
         self._groups: dict[str, _Group] = {}
 
     def named(self, names: Collection[str]) -> list[Node]:
@@ -116,27 +127,27 @@ class Graph:
         return _distinct(node for name in names for node in self._by_name[name])
 
     def near(self, ids: Collection[str]) -> list[Node]:
-        """The observations whose membership can depend on who has these ids."""
+        """Returns the nodes whose membership can depend on which observations have these ids."""
         self._form_groups(ids)
         groups = {id(group): group for name in ids if (group := self._groups.get(name))}
         return _distinct(node for group in groups.values() for node in (*group.members, *group.bundles))
 
     def in_groups_over(self, most_ids: int, nodes: Collection[Node]) -> list[Node]:
-        """Those of these observations, none of which names a CVE, whose group has more ids than that."""
+        """Returns the nodes whose group has more than `most_ids` ids. None of the given nodes may name a CVE."""
         self._form_groups({name for node in nodes for name in node.ids})
         return [node for node in nodes if self._groups[node.ids[0]].id_count > most_ids]
 
     def linkset_ids(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:
-        """By observation id, the ids of its linksets. One that has several is a bundle."""
+        """Returns the ids of each node's linksets, by observation id. A node with several linksets is a bundle."""
         self._form_groups({name for node in nodes if len(node.cves) != 1 for name in node.ids})
         return {node.observation_id: self._linkset_ids_of(node) for node in nodes}
 
     def keys_of(self, nodes: Collection[Node]) -> set[str]:
-        """Of all the linksets that these are members of."""
+        """Returns the key of every linkset that contains one of these nodes."""
         return {fold(name) for linkset_ids in self.linkset_ids(nodes).values() for name in linkset_ids}
 
     def members(self, keys: Collection[str]) -> tuple[dict[str, list[Node]], dict[str, tuple[str, ...]]]:
-        """The members of each of these linksets that exists, and each member's linkset ids."""
+        """Returns the members of each of these linksets that exists, and each member's linkset ids."""
         seeds = self.named(keys)
         candidates = _distinct([*seeds, *self.near({name for node in seeds for name in node.ids})])
         linkset_ids = self.linkset_ids(candidates)
@@ -167,21 +178,21 @@ class Graph:
         self._by_name.update(missing)
 
     def _form_groups(self, ids: Collection[str]) -> None:
-        # One fetch for each step outward, for all the groups at once.
+        # The search is breadth-first over all the groups at once, so that each step outward needs only one fetch.
         reached = {name for name in ids if name not in self._groups}
-        edge = set(reached)
+        frontier = set(reached)
         visited: set[str] = set()
-        while edge:
-            self._fetch(edge)
+        while frontier:
+            self._fetch(frontier)
             fresh = _distinct(
                 node
-                for name in edge
+                for name in frontier
                 for node in self._by_name[name]
                 if not node.cves and node.observation_id not in visited
             )
             visited.update(node.observation_id for node in fresh)
-            edge = {name for node in fresh for name in node.ids} - reached
-            reached |= edge
+            frontier = {name for node in fresh for name in node.ids} - reached
+            reached |= frontier
         for name in reached:
             if name not in self._groups and any(not node.cves for node in self._by_name[name]):
                 self._form_group(name)
@@ -211,7 +222,7 @@ def _distinct(nodes: Iterable[Node]) -> list[Node]:
 
 
 def touched(before: Graph, after: Graph, old: Collection[Node], new: Collection[Node]) -> set[str]:
-    """The keys of the linksets that can differ, now that the `old` observations have given way to the `new`."""
+    """Returns the keys of the linksets that can change when the `new` observations replace the `old` ones."""
     changed = [*old, *new]
     ids = {name for node in changed for name in node.ids}
     targets = {fold(target) for node in changed for _, target in node.edges}

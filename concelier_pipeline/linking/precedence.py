@@ -1,4 +1,4 @@
-"""The order of a linkset's members. It hides none of them, and being newer does not count."""
+"""Orders a linkset's members by precedence. No member is hidden, and a newer member gets no advantage."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -9,9 +9,9 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Place, Rule
 from concelier_pipeline.model.policy import Policy
 
-# In the order of the sort key.
+# The rules, in the order of the parts of the sort key.
 _RULES: tuple[Rule, ...] = ("status", "rank", "range", "confidence", "lexical")
-# A width is at most 1, so a member with no usable range comes after those with one.
+# A width is at most 1, so a member with no usable range comes after the members that have a range.
 _NO_RANGE = Fraction(2)
 
 
@@ -24,7 +24,7 @@ def precedence(members: Sequence[ScopedMember], policy: Policy) -> tuple[Place, 
     if len(members) == 1:
         return (Place(members[0].observation.source, members[0].observation.advisory_id, None),)
     standings = [(not member.active, policy.rank_of(member.observation.source)) for member in members]
-    # Ordering versions is the costly part, and only a tie needs it.
+    # Range widths are costly because they need versions to be ordered. Only a tie in status and rank needs them.
     widths = _widths(members) if len(set(standings)) < len(members) else [_NO_RANGE] * len(members)
     keys = sorted(
         (*standing, width, -policy.confidence_of(record.source, record.confidence), (record.source, record.advisory_id))

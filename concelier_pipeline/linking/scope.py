@@ -1,4 +1,4 @@
-"""Which of a member's statements count in one linkset."""
+"""Decides which of a member's statements count in one linkset."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -18,11 +18,12 @@ class ScopedMember(Struct, frozen=True, gc=False):
     observation_id: str
     observation: Observation
     bundle: bool
-    # It is a bundle, and this is not the linkset under its own id.
+    # True if the member is a bundle, and this linkset is not the one under the bundle's own id.
     in_other_linkset: bool
-    # What it says of this very flaw. Only this can raise a conflict.
+    # The member's statements about this linkset's flaw in particular. Only these can raise a conflict.
     specific: Statements
-    # That, plus what such a bundle says of packages that no other member names. Empty unless it is active.
+    # The specific statements and, for a bundle in another linkset, its general statements about packages that no other
+    # member names. Empty unless the member is active.
     counted: Statements
 
     @property
@@ -31,7 +32,10 @@ class ScopedMember(Struct, frozen=True, gc=False):
 
     @property
     def description(self) -> str | None:
-        """A bundle's own is about all its flaws, and counts only in its own linkset."""
+        """Returns the member's description of this flaw.
+
+        A bundle's overall description is about all its flaws, so it counts only in the bundle's own linkset.
+        """
         return self.specific.description or (None if self.in_other_linkset else self.observation.description)
 
 
@@ -59,7 +63,10 @@ def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Sta
 
 
 def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[ScopedMember]:
-    """From each member's id, observation and whether it is a bundle; in the same order."""
+    """Returns the scoped members of the linkset `key`, in the order of `observations`.
+
+    Each item of `observations` holds an observation id, the observation, and whether the observation is a bundle.
+    """
     members = []
     for observation_id, observation, bundle in observations:
         in_other_linkset = bundle and fold(observation.advisory_id) != key

@@ -1,4 +1,4 @@
-"""What a linkset is counted, sorted and found by."""
+"""Derives the tags, sort values and facets by which a linkset is found, sorted and counted."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from concelier_pipeline.model.severity import LOWEST_SCORE
 from concelier_pipeline.packages.identity.cpes import cpe_keys
 from concelier_pipeline.packages.identity.package import search_keys
 
-# Pairs grow with the square. No real flaw is rated by nearly this many scorers.
+# The number of pairs grows with the square of the number of scorers. No real flaw has nearly this many scorers.
 _MOST_PAIRED_SCORERS = 30
 
 
@@ -22,7 +22,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
     linkset = built.linkset
     key = fold(linkset.advisory_id)
     found = {tags.reason(conflict.reason) for conflict in linkset.conflicts}
-    found.update([tags.linkset_kind(linkset.kind), *(tags.cwe(one.cwe) for one in linkset.weaknesses)])
+    found.update([tags.linkset_kind(linkset.kind), *(tags.cwe(weakness.cwe) for weakness in linkset.weaknesses)])
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
     for linked, member in zip(built.observations, built.members, strict=True):
@@ -41,7 +41,10 @@ def tags_of(built: Built) -> tuple[str, ...]:
 
 
 def severity_of(linkset: Linkset) -> float | None:
-    """What searches filter and sort by: the highest score, where a band that is only stated counts as its lowest."""
+    """Returns the severity that searches filter and sort by, which is the linkset's highest score.
+
+    A band that is stated without a score counts as the lowest score of that band: for example, "high" counts as 7.0.
+    """
     stated = (LOWEST_SCORE[member.bands[-1]] for member in linkset.members if member.bands)
     return max((*(score.score for score in linkset.normalized.severities), *stated), default=None)
 
@@ -51,7 +54,7 @@ def priority_of(linkset: Linkset) -> float | None:
 
 
 def facets_of(built: Built) -> Iterator[str]:
-    """The labels of the tenant's tally that this linkset counts under."""
+    """Yields the labels that this linkset is counted under in the tenant's tally."""
     linkset = built.linkset
     yield "linksets"
     if is_cve(linkset.advisory_id):
@@ -64,15 +67,20 @@ def facets_of(built: Built) -> Iterator[str]:
     yield from (f"source {source}" for source in sorted({member.source for member in linkset.members}))
 
     by_party = _ratings_by_party(built)
-    for one, other in combinations(sorted(by_party)[:_MOST_PAIRED_SCORERS], 2):
-        if outcomes := {differ for pair in product(by_party[one], by_party[other]) for differ in _comparisons(*pair)}:
-            yield f"both-rate {one} {other}"
+    for party, other_party in combinations(sorted(by_party)[:_MOST_PAIRED_SCORERS], 2):
+        if outcomes := {
+            differ for pair in product(by_party[party], by_party[other_party]) for differ in _comparisons(*pair)
+        }:
+            yield f"both-rate {party} {other_party}"
             if True in outcomes:
-                yield f"rate-apart {one} {other}"
+                yield f"rate-apart {party} {other_party}"
 
 
 def _ratings_by_party(built: Built) -> dict[str, set[tuple[Severity, ...]]]:
-    """Each scorer's ratings, voice by voice. A mirror's copy counts only where the original is not there."""
+    """Returns each party's ratings, as one tuple for each voice.
+
+    A mirror's copy of a rating counts only if the linkset has no original rating from that party.
+    """
     voiced = defaultdict(list)
     for number, voice in enumerate(built.scene.voices):
         for severity in voice.severities:
@@ -80,12 +88,14 @@ def _ratings_by_party(built: Built) -> dict[str, set[tuple[Severity, ...]]]:
     by_party = defaultdict(set)
     for (party, _), severities in voiced.items():
         by_party[party].add(tuple(severities))
-    return {party: {one for one in rated if not one[0].relays} or rated for party, rated in by_party.items()}
+    return {
+        party: {ratings for ratings in rated if not ratings[0].relays} or rated for party, rated in by_party.items()
+    }
 
 
-def _comparisons(one: Sequence[Severity], other: Sequence[Severity]) -> Iterator[bool]:
-    """For each way in which the two can be compared, whether they differ."""
-    yield from (differ for _, differ in banding_of(one).comparisons(banding_of(other)))
-    for system in {severity.system for severity in one}:
-        if (ours := rating_of(one, system)) and (theirs := rating_of(other, system)):
+def _comparisons(first: Sequence[Severity], second: Sequence[Severity]) -> Iterator[bool]:
+    """Yields, for each way in which two voices' ratings can be compared, whether they differ."""
+    yield from (differ for _, differ in banding_of(first).comparisons(banding_of(second)))
+    for system in {severity.system for severity in first}:
+        if (ours := rating_of(first, system)) and (theirs := rating_of(second, system)):
             yield ours.contradicts(theirs)

@@ -1,4 +1,4 @@
-"""Who rates a flaw, and when two ratings can be compared."""
+"""Groups a flaw's ratings by scorer, and defines when two ratings can be compared."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.observation import Severity
 from concelier_pipeline.model.severity import band_of_score, band_of_word, bands_of
 
-# The basis of a band that no score of its voice gives.
+# The basis of a band that a voice states only as a word, and that none of the voice's scores gives.
 WORD = "word"
 
 
@@ -58,7 +58,7 @@ class Banding(NamedTuple):
     """The bands that one voice gives, each with its basis: `cvssv3`, `cvssv4` or WORD."""
 
     bands: frozenset[tuple[str, str]]
-    # Those of them that it states in words, or else all.
+    # The bands that the voice states in words. If it uses no words, these are all its bands.
     stated: frozenset[str]
 
     def on(self, basis: str) -> set[str]:
@@ -66,13 +66,14 @@ class Banding(NamedTuple):
 
     @property
     def contradicts_itself(self) -> bool:
-        """None of its words fits any of its scores."""
+        """Tells whether the voice has both words and scores, and none of its words fits any of its scores."""
         return self.on(WORD) == self.stated and any(basis != WORD for _, basis in self.bands)
 
     def comparisons(self, other: "Banding") -> Iterator[tuple[str, bool]]:
-        """Each basis on which the two can be compared, and whether they differ on it.
+        """Yields each basis on which the two bandings can be compared, and whether they differ on that basis.
 
-        CVSS 3 and 4 are different scales, and are not set against each other. A word that names a score counts as it.
+        CVSS 3 and CVSS 4 are different scales, so they are not compared with each other. A word that only names the
+        band of one of the voice's scores counts as that score.
         """
         for system in ("cvssv3", "cvssv4"):
             if (ours := self.on(system)) and (theirs := other.on(system)):
@@ -82,10 +83,10 @@ class Banding(NamedTuple):
 
 
 def banding_of(severities: Sequence[Severity]) -> Banding:
-    banded = [one for one in severities if one.system != "cvssv2"]
-    scored = {(band_of_score(one.score), one.system) for one in banded if one.score is not None}
-    words = {band for one in banded if one.label and (band := band_of_word(one.label))}
-    adjusted = (band_of_score(one.adjusted_score) for one in banded if one.adjusted_score is not None)
+    banded = [severity for severity in severities if severity.system != "cvssv2"]
+    scored = {(band_of_score(severity.score), severity.system) for severity in banded if severity.score is not None}
+    words = {band for severity in banded if severity.label and (band := band_of_word(severity.label))}
+    adjusted = (band_of_score(severity.adjusted_score) for severity in banded if severity.adjusted_score is not None)
     unscored = {(band, WORD) for band in words.difference((band for band, _ in scored), adjusted)}
     bands = scored | unscored
     stated = bands_of(banded).intersection(band for band, _ in bands) or {band for band, _ in scored}
@@ -93,4 +94,6 @@ def banding_of(severities: Sequence[Severity]) -> Banding:
 
 
 def disputed_bases(bandings: set[Banding]) -> set[str]:
-    return {basis for one, other in combinations(bandings, 2) for basis, differ in one.comparisons(other) if differ}
+    return {
+        basis for first, second in combinations(bandings, 2) for basis, differ in first.comparisons(second) if differ
+    }

@@ -1,4 +1,4 @@
-"""The named versions on which sources disagree, the most useful one first."""
+"""Lists the named versions on which sources disagree, with the most useful version first."""
 
 import re
 from collections.abc import Sequence
@@ -10,19 +10,24 @@ from concelier_pipeline.packages.versions.orders import SortKey, fits_go_module,
 
 _NUMBERS = re.compile(r"v?\d+(?:\.\d+)*")
 _ROLES = ("bound", "listed", "fixed")
-# PyPI's way to say "from any pre-release on". Where such a version was released, a record lists it.
+# On PyPI, a bound that ends in `a0` or `dev0` means "from any pre-release on". If such a version was really released,
+# a record also lists it.
 _FIRST_PRERELEASE = re.compile(r"(?:a|dev)0$")
 
 
 def disputed_versions(package_key: str, lines: Sequence[Timeline], entries: Sequence[Affected]) -> list[str]:
-    """Releases before pre-releases; then a stated fix, a listed version, any other bound; then the newest."""
+    """Returns the versions that one timeline calls affected and another calls unaffected.
+
+    Releases come before pre-releases. Within each group, stated fixes come first, then listed versions, then other
+    bounds. Among equals, the newest version comes first.
+    """
     scheme = scheme_of(package_key)
     spans = [span for line in lines for span in line.spans()]
-    accused = Timeline([span for span in spans if span.state == AFFECTED])
-    cleared = Timeline([span for span in spans if span.state == UNAFFECTED])
+    called_affected = Timeline([span for span in spans if span.state == AFFECTED])
+    called_unaffected = Timeline([span for span in spans if span.state == UNAFFECTED])
 
     def contested(version: SortKey, side: int = AT) -> bool:
-        return cleared.at(version, side) == UNAFFECTED and accused.at(version, side) == AFFECTED
+        return called_unaffected.at(version, side) == UNAFFECTED and called_affected.at(version, side) == AFFECTED
 
     ranked = []
     for role, text in set(named_versions(entries)):
@@ -33,7 +38,7 @@ def disputed_versions(package_key: str, lines: Sequence[Timeline], entries: Sequ
             continue
         release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(text)) else None
         is_prerelease = release is not None and version < release
-        # `2.0rc1` against `2.0`, or a fix's commit against its tag, is one bound told with more or less care.
+        # `2.0rc1` and `2.0`, or a fix's commit and its tag, are the same bound stated with different precision.
         if not (is_prerelease and contested(release, BELOW) and not contested(release)):
             ranked.append((not is_prerelease, _ROLES.index(role), version, text))
     return list(dict.fromkeys(text for *_, text in sorted(ranked, reverse=True)))

@@ -1,7 +1,7 @@
-"""Where a product and the package that it is paired with disagree on a fix.
+"""Finds where a product and the package that it is paired with disagree on a fixed version.
 
-A product's versions are given with less care than a package's: often with no start, or for one branch alone. So only
-one thing counts as a dispute: a version that one side names as a fix, and the other calls affected.
+A product's versions are given with less care than a package's: often with no start, or for one branch alone. So a
+version counts as disputed only if one side names it as a fix, and the other side calls it affected.
 """
 
 import re
@@ -30,11 +30,14 @@ _GO_COMMIT = re.compile(r"[0-9]{14}-[0-9a-f]{12}")
 def disputed_fixes(
     package_key: str, product: Product, by_source: Sequence[Sequence[Sequence[Affected]]]
 ) -> list[tuple[str, bool]]:
-    """Each side's newest disputed fix, and whether that side is the product. `by_source` has each record's entries."""
+    """Returns each side's newest disputed fix, with True if the product names that fix and False if the package does.
+
+    `by_source` has the package's entries, grouped by source and then by record.
+    """
     scheme = scheme_of(package_key)
-    line = timeline_of(scheme, product.entries)
+    product_timeline = timeline_of(scheme, product.entries)
     # A range with no end only means that no fix was known when the record was written.
-    if line.states[-1].says >= Says.UNKNOWN:
+    if product_timeline.states[-1].says >= Says.UNKNOWN:
         return []
     product_ends = [interval.end for interval in product.intervals if interval.end]
     product_fixes = sorted(fixed_versions(product.entries).intersection(product_ends))
@@ -42,10 +45,12 @@ def disputed_fixes(
     for records in by_source:
         package = merged([timeline_of(scheme, entries) for entries in records])
         named = list(named_versions(chain.from_iterable(records)))
-        package_fixes = [text for role, text in named if role == "fixed" and _at(scheme, package, text) == UNAFFECTED]
+        package_fixes = [
+            text for role, text in named if role == "fixed" and _state_at(scheme, package, text) == UNAFFECTED
+        ]
         package_ends = [text for role, text in named if role != "listed"]
-        found += [(fix, True) for fix in _contested(scheme, product_fixes, line, package, package_ends)]
-        found += [(fix, False) for fix in _contested(scheme, package_fixes, package, line, product_ends)]
+        found += [(fix, True) for fix in _contested(scheme, product_fixes, product_timeline, package, package_ends)]
+        found += [(fix, False) for fix in _contested(scheme, package_fixes, package, product_timeline, product_ends)]
     by_side = [
         in_order(scheme, {fix for fix, its_side in found if its_side == side and _can_exist(package_key, fix)})
         for side in (False, True)
@@ -57,18 +62,18 @@ def _can_exist(package_key: str, version: str) -> bool:
     return scheme_of(package_key) != "golang" or fits_go_module(package_key, version)
 
 
-def _at(scheme: str, line: Timeline, version: str) -> VersionState | None:
+def _state_at(scheme: str, timeline: Timeline, version: str) -> VersionState | None:
     key = sort_key(scheme, version)
-    return None if key is None else line.at(key)
+    return None if key is None else timeline.at(key)
 
 
 def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, their_ends: list[str]) -> Iterator[str]:
     for fix in fixes:
-        if _at(scheme, ours, fix) not in (UNAFFECTED, PAST_FIX) or _at(scheme, theirs, fix) != AFFECTED:
+        if _state_at(scheme, ours, fix) not in (UNAFFECTED, PAST_FIX) or _state_at(scheme, theirs, fix) != AFFECTED:
             continue
         place = sort_key(scheme, fix), AT
         high = next(span.high for span in theirs.spans() if span.high is None or place < span.high)
-        # If we have a later branch inside their span, they have only named the newest branch.
+        # If our side has a later affected branch inside their span, their side has only named the newest branch's fix.
         later = (span.low for span in ours.spans() if span.state == AFFECTED and span.low and span.low > place)
         if high and not any(low < high for low in later):
             end = next((text for text in their_ends if sort_key(scheme, text) == high[0]), None)
@@ -77,7 +82,11 @@ def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, 
 
 
 def _is_same_branch(fix: str, end: str, our_fixes: list[str]) -> bool:
-    """Another major version is another branch, or another numbering. So is another minor one, if each has its fix."""
+    """Tells whether our fix and the end of their range are on the same branch.
+
+    A different major version is another branch, or another numbering. A different minor version is another branch only
+    if our side has fixes for several minor versions: for example, 2.1.5 and 2.2.3.
+    """
     ours, theirs = _branch(fix), _branch(end)
     has_minor_branches = any(other != ours and other[:1] == ours[:1] for other in map(_branch, our_fixes))
     return bool(ours) and (ours == theirs if has_minor_branches else ours[:1] == theirs[:1])
@@ -88,7 +97,10 @@ def _branch(version: str) -> list[int]:
 
 
 def _differs(fix: str, end: str, end_is_affected: bool) -> bool:
-    """`2.0rc1` against `2.0`, or a fix's commit against its tag, is one bound told with more or less care."""
+    """Tells whether the fix and the end of the range are really different bounds.
+
+    `2.0rc1` and `2.0`, or a fix's commit and its tag, are the same bound stated with different precision.
+    """
     if _GO_COMMIT.search(f"{fix} {end}"):
         return False
     return _numbers(fix) != _numbers(end) or (end_is_affected and _NUMBERS.sub("", fix) == _NUMBERS.sub("", end))

@@ -1,4 +1,7 @@
-"""CVE and NVD records name products, and the other databases packages. Within one flaw, evidence can pair the two."""
+"""Pairs the products that CVE and NVD records name with the packages that other databases name.
+
+A pair is made only within one flaw, and only on evidence such as the same name or repository.
+"""
 
 import re
 from collections import defaultdict
@@ -15,7 +18,8 @@ from concelier_pipeline.packages.identity.cpes import ANY, NA
 from concelier_pipeline.packages.identity.package import key_type
 from concelier_pipeline.packages.ranges.statements import named_versions
 
-# By purl type, what NVD gives as the target software of its packages. Distributions have their own numbering.
+# For each purl type, the values that NVD gives as the `target_sw` of its packages. Distributions are left out, because
+# they have their own version numbering.
 _TARGETS = {
     "cargo": ("rust",),
     "composer": ("php", "drupal", "typo3", "laravel", "symfony", "magento", "silverstripe", "craft_cms", "wordpress"),
@@ -33,7 +37,8 @@ _TARGETS = {
 }
 _EVERY_TARGET = {target for targets in _TARGETS.values() for target in targets}
 _REPOSITORY = re.compile(r"(?:^|//|:)(?:www\.)?git(?:hub|lab)\.com/([^/]+/[^/#?]+?)(?:\.git)?(?:[/#?]|$)")
-# Each pair is weighed. Only a vendor's list of all its products comes near this.
+# Every product is compared with every package, up to this many pairs. Only a vendor's list of all its products comes
+# near the limit.
 _MOST_PAIRS = 10_000
 
 Speakers = list[tuple[ScopedMember, list[Affected]]]
@@ -53,7 +58,7 @@ class Paired(NamedTuple):
 
     @property
     def entries(self) -> list[list[list[Affected]]]:
-        """By source, and then by record."""
+        """Returns the package's entries, grouped by source and then by record."""
         by_source = defaultdict(list)
         for member, entries in self.speakers:
             by_source[member.observation.source].append(entries)
@@ -73,8 +78,8 @@ def pairs_of(members: Sequence[ScopedMember]) -> list[Paired]:
         unkeyed = tuple(entry for entry in member.specific.affected if not entry.key)
         products = _without_copies(products_of(replace(member.specific, affected=unkeyed)))
         for key, speakers in sorted(packages.items()) if len(products) * len(packages) <= _MOST_PAIRS else ():
-            others = [one for one in speakers if one[0].observation.source != member.observation.source]
-            # A record that names the package itself is compared as any other is.
+            others = [speaker for speaker in speakers if speaker[0].observation.source != member.observation.source]
+            # If the product's source also names the package itself, the ordinary range comparison applies instead.
             for product in products if len(others) == len(speakers) else ():
                 if evidence := _evidence(product, key, others, is_only_package=len(packages) == 1):
                     pairs.append(Paired(member, product, key, others, evidence))
@@ -82,9 +87,12 @@ def pairs_of(members: Sequence[ScopedMember]) -> list[Paired]:
 
 
 def _without_copies(products: list[Product]) -> list[Product]:
-    """CISA's ADP repeats the CNA's product to give it a CPE, and often slips on a bound in doing so."""
-    originals = {name for one in products if not one.author for name in _names_of_product(one)}
-    return [one for one in products if not one.author or originals.isdisjoint(_names_of_product(one))]
+    """Drops the products that an ADP repeats from the CNA.
+
+    CISA's ADP repeats the CNA's product to give it a CPE, and often gets a bound wrong in doing so.
+    """
+    originals = {name for product in products if not product.author for name in _names_of_product(product)}
+    return [product for product in products if not product.author or originals.isdisjoint(_names_of_product(product))]
 
 
 def _packages(members: Sequence[ScopedMember]) -> dict[str, Speakers]:
@@ -106,7 +114,8 @@ def _evidence(product: Product, key: str, speakers: Speakers, is_only_package: b
         return ()
     names = sorted(_names_of_product(product) & _names_of_package(key))
     repositories = sorted(_repositories_of_product(product).intersection(_repositories_of_package(key, speakers)))
-    # A repository may hold many packages, each numbered its own way. So it needs a version that both sides name.
+    # A repository may hold many packages, each with its own version numbers. So a shared repository counts as evidence
+    # only together with a version that both sides name.
     versions = [] if names or not (repositories and is_only_package) else _shared_versions(product, speakers)
     if not (names or versions):
         return ()
@@ -125,16 +134,19 @@ def _shared_versions(product: Product, speakers: Speakers) -> list[str]:
     return sorted(bounds.intersection(of_product) - {"0"})
 
 
-def _plain(name: str) -> str:
-    """Microsoft's `.net` is not Go's `net`."""
+def _normalized_name(name: str) -> str:
+    """Normalises a name to lower-case letters and digits. A leading dot becomes "dot", so `.net` is not Go's `net`."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?<!\S)\.", "dot", name.lower()))
 
 
 def _names_of_product(product: Product) -> set[str]:
-    """`Apache Airflow`, `apache/airflow` and `Jenkins Git Plugin` also give `airflow` and `git`."""
+    """Returns the normalised names that a product may go by.
+
+    For example, `Apache Airflow` and `apache/airflow` also give `airflow`, and `Jenkins Git Plugin` also gives `git`.
+    """
     name, vendor = product.product.lower(), (product.vendor or "").lower()
     short = re.sub(r"^(?:jenkins|apache)[ _]|[ _-](?:plugin|ruby gem|node module)$", "", name)
-    return set(map(_plain, (name, f"{vendor} {name}", short, name.rpartition("/")[2]))) - {""}
+    return set(map(_normalized_name, (name, f"{vendor} {name}", short, name.rpartition("/")[2]))) - {""}
 
 
 def _names_of_package(key: str) -> set[str]:
@@ -143,11 +155,14 @@ def _names_of_package(key: str) -> set[str]:
     # npm's `@scope/core` is not called `core`, whereas Maven's `jenkins-core` is Jenkins.
     last = "" if kind == "npm" else steps[-1]
     main = re.sub(r"-(?:core|parent)$", "", last) if kind == "maven" else ""
-    return set(map(_plain, (path, "".join(steps[-2:]), last, main))) - {""}
+    return set(map(_normalized_name, (path, "".join(steps[-2:]), last, main))) - {""}
 
 
 def _repositories_of_product(product: Product) -> set[str]:
-    """GitHub, as a CNA, gives the owner as the vendor and the repository as the product."""
+    """Returns the `owner/repository` names that the product may have.
+
+    GitHub, as a CNA, gives the owner as the vendor and the repository as the product.
+    """
     name = re.sub(r"^apache ", "apache/", product.product.lower())
     stated = _REPOSITORY.search((product.repo or "").lower())
     return {name if "/" in name else f"{(product.vendor or '').lower()}/{name}", *(stated.groups() if stated else ())}

@@ -1,4 +1,4 @@
-"""The products that CVE and NVD records name, each with the entries that give its versions."""
+"""Collects the products that CVE and NVD records name, each with the entries that give its versions."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Product(NamedTuple):
     entries: tuple[Affected, ...]
     cpes: tuple[Cpe, ...] = ()
     repo: str | None = None
-    # The ADP that added it to a CVE record.
+    # The ADP that added the product to a CVE record, if any.
     author: str = ""
 
     @property
@@ -51,7 +51,10 @@ def _configured(matches: list[tuple[Cpe, CpeMatch]]) -> Product:
 
 
 def _interval_of(cpe: Cpe, match: CpeMatch) -> Interval | None:
-    """Returns None for a match that is no interval: one with an update (`2.0:rc1`), a wildcard or no version at all."""
+    """Returns the versions of a CPE match as an interval.
+
+    Returns None if the match has an update (`2.0:rc1`), a wildcard version or no version at all.
+    """
     if cpe.update not in (ANY, NA):
         return None
     if match.interval or cpe.version == ANY:
