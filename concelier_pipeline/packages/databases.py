@@ -1,4 +1,7 @@
-"""The advisory databases that set out to cover an ecosystem. Only there does it mean anything to find no record."""
+"""Lists the advisory databases that set out to cover an ecosystem.
+
+Finding no record for a package means something only if such a database covers the package's ecosystem.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,21 +11,23 @@ from concelier_pipeline.packages.identity.package import ecosystem_of
 
 
 class Database(NamedTuple):
-    # OSV's name for the ecosystem, and so that of its feed.
+    # OSV's name for the ecosystem, which is also the name of its feed.
     osv_name: str
-    # What the ids of its records start with, in lower case.
+    # The prefixes of the database's record ids, in lower case.
     prefixes: tuple[str, ...]
-    # Far fewer records than the real one has, and far more than anyone picks by hand.
+    # The number of records from which a tenant counts as having the database. It is far below the size of the real
+    # database, and far above what anyone picks by hand.
     least_records: int = 100
-    # Whether its records name a distribution's source packages alone, and not the binaries built from them.
+    # Whether the records name only a distribution's source packages, and not the binaries built from them.
     by_source: bool = False
-    # Its errata name every binary, but the publisher's other records, such as VEX, may name only the source package.
+    # Whether the publisher's other records, such as VEX, may name only the source package, although its errata name
+    # every binary.
     others_by_source: bool = False
 
 
 _SMALL = 5
 
-# By ecosystem: the purl type, and for a distribution's packages also the distribution.
+# The keys are ecosystems: the purl type and, for a distribution's packages, also the distribution.
 DATABASES = {
     "pypi": Database("PyPI", ("pysec", "ghsa")),
     "npm": Database("npm", ("ghsa",)),
@@ -41,7 +46,7 @@ DATABASES = {
     "cran": Database("CRAN", ("rsec",), _SMALL),
     "julia": Database("Julia", ("jlsec",), _SMALL),
     "opam": Database("opam", ("osec",), _SMALL),
-    # These vendors' rebuilds of other ecosystems' packages.
+    # These three vendors publish records about their rebuilds of other ecosystems' packages.
     "echo": Database("Echo", ("echo",)),
     "root": Database("Root", ("root",)),
     "tuxcare": Database("TuxCare", ("clsa",)),
@@ -85,7 +90,10 @@ NO_ECOSYSTEM = frozenset(
 
 
 def ecosystem_name(entry: Affected) -> str | None:
-    """As OSV names it, without a release, whichever format the entry is from. None for a product that is no package."""
+    """Returns OSV's name for the entry's ecosystem, without a release, whichever format the entry is from.
+
+    Returns None for a product that is no package.
+    """
     ecosystem = ecosystem_of(entry.key or "")
     if database := DATABASES.get(ecosystem):
         return database.osv_name
@@ -97,12 +105,15 @@ def ecosystems_of(entries: Iterable[Affected]) -> tuple[str, ...]:
 
 
 def id_prefix(record: Observation) -> str:
-    """It tells the database even where `--source` has renamed the source."""
+    """Returns the prefix of the record's id, which identifies the database even if `--source` renamed the source."""
     return record.source if record.format == "lnm" else record.advisory_id.partition("-")[0].lower()
 
 
 def is_of_database(record: Observation, ecosystem: str) -> bool:
-    """CVE records, malware notices and in-house records name a package here and there, but cover nothing."""
+    """Tells whether the record belongs to a database that covers the ecosystem.
+
+    CVE records, malware notices and in-house records name a package here and there, but do not cover an ecosystem.
+    """
     database = DATABASES.get(ecosystem)
     if not database or record.format not in ("osv", "lnm", "csaf"):
         return False

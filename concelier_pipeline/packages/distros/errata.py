@@ -1,4 +1,4 @@
-"""A distribution's erratum is about an update, not a flaw. These tell which flaws it fixes."""
+"""Recognises a distribution's errata, and works out which flaws they fix. An erratum is about an update, not a flaw."""
 
 import re
 
@@ -10,9 +10,9 @@ from concelier_pipeline.packages.distros.rebuilds import REBUILDERS
 _DISTRIBUTION_PREFIXES = {
     prefix for name, database in DATABASES.items() if "/" in name or name in REBUILDERS for prefix in database.prefixes
 } - {"cve"}
-# Bug-fix and enhancement errata.
+# The id prefixes of bug-fix and enhancement errata.
 _ROUTINE_PREFIXES = {"alba", "alea", "rhba", "rhea", "rlba", "rlea"}
-# Debian's have the same prefixes as its security errata.
+# Debian's routine errata have the same prefixes as its security errata, so they are recognised by their titles.
 _ROUTINE_TITLES = (
     "regression update",
     "bugfix update",
@@ -20,7 +20,7 @@ _ROUTINE_TITLES = (
     "new upstream version",
     "number correction",
 )
-# Also in `UBUNTU-CVE-2024-1234`, and at the end of a link.
+# This also finds the CVE in `UBUNTU-CVE-2024-1234`, and at the end of a link.
 _CVE = re.compile(r"CVE-[0-9]{4}-[0-9]{4,19}", re.IGNORECASE)
 
 
@@ -30,13 +30,13 @@ def is_erratum(record: Observation) -> bool:
 
 
 def flaws_behind(record: Observation) -> tuple[str, ...]:
-    """The folded ids of the flaws that a record passes on or fixes, where it does not name them as aliases."""
+    """Returns the folded ids of the flaws that a record passes on or fixes without naming them as aliases."""
     names = record.upstream
     if id_prefix(record) in _DISTRIBUTION_PREFIXES:
         if in_id := _CVE.search(record.advisory_id):
             return (fold(in_id[0]),)
-        # Before OSV had `upstream`, errata named their CVEs in `related`. A few name them only in their links,
-        # but a bug-fix erratum also links to flaws that an earlier one fixed.
+        # Before OSV had `upstream`, errata named their CVEs in `related`. A few name them only in their links. The
+        # links of a bug-fix erratum are ignored, because they also lead to flaws that an earlier erratum fixed.
         links = () if _is_routine(record) else record.general.references
         names = names or tuple(filter(_CVE.search, record.related or links))
     return tuple(dict.fromkeys(fold(cve[0] if (cve := _CVE.search(name)) else name) for name in names))

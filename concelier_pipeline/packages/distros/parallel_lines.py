@@ -1,4 +1,4 @@
-"""Which of a distribution's parallel lines of builds a package belongs to.
+"""Works out which of a distribution's parallel lines of builds a package belongs to.
 
 One release ships a package several times: in module streams, for extended support, in layered products, for FIPS.
 No update leads from one line to another, so a fix in one says nothing of the others.
@@ -14,10 +14,10 @@ from concelier_pipeline.packages.distros.releases import variant_of
 from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery, without_epoch
 
 _EXTENDED_SUPPORT = re.compile(r"(?:rhel|enterprise_linux)_(?:eus|aus|tus|e4s|mission)\w*:\d+\.(\d+)")
-# These carry a release's own line on past its end of life.
+# These variants continue a release's main line past its end of life.
 _CONTINUATIONS = re.compile(r"pro|rhel_els(:.*)?")
 _SPECIAL_BUILDS = ("fips", "realtime", "bluefield")
-# What marks a layered product's build: `1.el8sat`, `1.rhaos4.14.el9`.
+# Matches the tag of a layered product's build, as in `1.el8sat` or `1.rhaos4.14.el9`.
 _PRODUCT_TAG = re.compile(r"rhaos\d+\.\d+|(?<=\.el)\d+(?:_\d+)?([a-z]{2,})")
 _MINOR_TAG = re.compile(r"el\d+_(\d+)|module[+_]el\d+\.(\d+)")
 _SERVICE_PACK = re.compile(r"\.oe\d+(sp\d+)?")
@@ -28,10 +28,10 @@ _WHICH_PRODUCT = "the verdict depends on which product the package came with"
 
 
 class BuildLine(NamedTuple):
-    """The builds that some of a record's entries speak of."""
+    """Describes the line of builds that some of a record's entries are about."""
 
     release: str
-    # The release without its variant; empty if that cannot be told.
+    # The release without its variant. Empty if that cannot be determined.
     base: str
     streams: tuple[str, ...] = ()
     # For an RPM erratum: the builds that it names as the fix, which are all of one upstream version.
@@ -48,7 +48,7 @@ class BuildLine(NamedTuple):
 
 
 class Rank(IntEnum):
-    """How sure it is that a build belongs to a line."""
+    """Says how certain it is that a build belongs to a line."""
 
     POSSIBLE = 1
     MAIN = 2
@@ -58,20 +58,20 @@ class Rank(IntEnum):
 
 class Fit(NamedTuple):
     rank: Rank
-    # The same for all entries that speak of one line.
+    # The line's name, which is the same for all entries about that line.
     name: str
-    # Given where an "affected" is only as sure as that the build is of this line.
+    # Set if the build may not belong to this line. An "affected" verdict then becomes unknown, with this reason.
     doubt: str = ""
     may_accuse: bool = True
     may_clear: bool = True
 
 
 class KnownLines:
-    """The lines that all of a tenant's records give one package."""
+    """Holds the build lines that all of a tenant's records give for one package."""
 
     def __init__(self, lines: Iterable[BuildLine]) -> None:
         self.main_bases: set[str] = set()
-        # By base, the streams without their module's name. An erratum that names none gives the empty one.
+        # For each base release, the streams without their module's name. An erratum that names no stream adds "".
         self.streams: dict[str, set[str]] = defaultdict(set)
         for line in lines:
             if line.is_main:
@@ -81,7 +81,7 @@ class KnownLines:
 
 
 def nearness(line: BuildLine, version: str) -> int:
-    """How many leading steps the version shares with the line's fix. Builds of one line share the most."""
+    """Returns how many leading segments the version shares with the line's fix. Builds of one line share the most."""
     steps = _STEPS.findall(without_epoch(version))
     shared = (
         next((at for at, (a, b) in enumerate(zip(steps, other, strict=False)) if a != b), min(len(steps), len(other)))
@@ -91,7 +91,7 @@ def nearness(line: BuildLine, version: str) -> int:
 
 
 def fit_of(line: BuildLine, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Fit | None:
-    """None if the line has nothing to say of this build."""
+    """Returns how well the queried build fits the line, or None if the line does not apply to the build."""
     key, version = query.package.key, lookup.version or ""
     if not key.startswith("rpm:"):
         return _variant_fit(line, f"{key} {lookup.key} {version}".lower())
@@ -113,7 +113,7 @@ def fit_of(line: BuildLine, query: PackageQuery, lookup: Lookup, known: KnownLin
 
 
 def _variant_fit(line: BuildLine, build: str) -> Fit | None:
-    """`build` has the package's names and its version."""
+    """Fits a deb or apk build to a line by the release's variant. `build` has the package's names and its version."""
     variant = variant_of(line.release)
     if not variant:
         return Fit(Rank.MAIN, line.release)
@@ -124,7 +124,10 @@ def _variant_fit(line: BuildLine, build: str) -> Fit | None:
 
 
 def _main_fit(line: BuildLine, version: str) -> Fit:
-    """A flaw fixed in the builds for 9.5, tagged `el9_5`, often gets another erratum when 9.6 comes out."""
+    """Fits a build to a main line, preferring the line whose fix has the same minor release tag as the build.
+
+    A flaw that is fixed in the builds for 9.5, tagged `el9_5`, often gets another erratum when 9.6 comes out.
+    """
     tags = [tag[1] if (tag := _MINOR_TAG.search(text)) else None for text in (version, *line.fixes[:1])]
     if len(tags) < 2 or not tags[1]:
         return Fit(Rank.MAIN, line.base)
@@ -151,7 +154,7 @@ def _red_hat_fit(line: BuildLine, query: PackageQuery, version: str, known: Know
         return _extended_support_fit(extended[1], line.base, query.minor_release, version)
     if line.is_main:
         return Fit(Rank.POSSIBLE, line.base, _WHICH_PRODUCT) if own_product else _main_fit(line, version)
-    # A layered product whose builds carry no mark of their own.
+    # From here on, the line is a layered product whose builds have no tag of their own.
     if own_product:
         return None if line.fixes else Fit(Rank.POSSIBLE, line.release, _WHICH_PRODUCT)
     if (line.base or query.package.release) in known.main_bases:
@@ -161,10 +164,10 @@ def _red_hat_fit(line: BuildLine, query: PackageQuery, version: str, known: Know
 
 
 def _extended_support_fit(minor: str, base: str, system_minor: str, version: str) -> Fit | None:
-    """Extended support for 9.2 goes on from the builds of 9.2, which are tagged `el9_2`."""
+    """Fits a build to an extended support line. The line for 9.2 continues from the builds tagged `el9_2`."""
     tag, name = _MINOR_TAG.search(version), f"{base}.{minor}"
     if tag and minor in tag.groups():
-        # On a later system such a build is just an old one, and the main line has its fixes.
+        # On a later system, a build with this tag is just an old build, and the main line has its fixes.
         return Fit(Rank.MARKED, name, may_accuse=system_minor in ("", minor))
     return Fit(Rank.POSSIBLE, name, may_clear=False) if system_minor == minor else None
 
@@ -174,7 +177,7 @@ def _starts_with(version: str, stream: str) -> bool:
 
 
 def _is_same_stream(line: BuildLine, query: PackageQuery, lookup: Lookup, known: KnownLines) -> bool | None:
-    """None if it cannot be told."""
+    """Tells whether the build is in the line's module stream. Returns None if that cannot be determined."""
     version = lookup.version or ""
     modular = bool(query.stream) or ".module" in version
     if not line.modular:
@@ -188,7 +191,7 @@ def _is_same_stream(line: BuildLine, query: PackageQuery, lookup: Lookup, known:
         # Sister modules, such as `pki-core:10.6` and `pki-deps:10.6`, share their errata.
         if any(other.partition(":")[2] == stream for other in line.streams):
             return True
-        # So may streams that are no version: the errata of `idm:DL1` also fix `idm:client`.
+        # Streams that are not named after a version may share errata too: those of `idm:DL1` also fix `idm:client`.
         return False if stream[:1].isdigit() or stream in streams else None
     if (by_version := _is_same_stream_by_version(line, query, lookup, streams)) is not None:
         return by_version
@@ -198,7 +201,10 @@ def _is_same_stream(line: BuildLine, query: PackageQuery, lookup: Lookup, known:
 def _is_same_stream_by_version(
     line: BuildLine, query: PackageQuery, lookup: Lookup, known_streams: set[str]
 ) -> bool | None:
-    """Most streams are named after the version of their main package, as `postgresql:13` is."""
+    """Infers from the build's version whether it is in the line's stream. Returns None if the version does not tell.
+
+    Most streams are named after the version of their main package, as `postgresql:13` is.
+    """
     verdicts = []
     for named in line.streams or filter(None, [query.stream]):
         module, _, stream = named.partition(":")
@@ -209,8 +215,9 @@ def _is_same_stream_by_version(
             version_fits = _starts_with(lookup.version or "", stream)
             if fix_fits if line.streams else version_fits:
                 verdicts.append(fix_fits and version_fits)
-        # npm has versions of its own, but it is built from nodejs 20.
-        for source in (one for one in query.lookups if one.key.rpartition("/")[2] == module and line.streams):
-            if fitting := [one for one in known_streams if one and _starts_with(source.version or "", one)]:
+        # The source package's version may tell the stream. For example, npm has versions of its own, but is built from
+        # nodejs 20.
+        for source in (other for other in query.lookups if other.key.rpartition("/")[2] == module and line.streams):
+            if fitting := [known for known in known_streams if known and _starts_with(source.version or "", known)]:
                 verdicts.append(stream in fitting)
     return any(verdicts) if verdicts else None

@@ -1,14 +1,15 @@
-"""Vendors such as Echo and Root rebuild other people's packages with fixes backported, and publish their own records.
+"""Recognises packages that a vendor such as Echo or Root has rebuilt with backported fixes.
 
-A rebuild is told by its version, as `25.2+echo.1` is, or by its name, as `@rootio/semver` is. The vendor's records
-are kept under keys of their own, such as `echo:pypi/lapwing`, so that they never reach the plain package.
+A rebuild is recognised by its version, as in `25.2+echo.1`, or by its name, as in `@rootio/semver`. These vendors
+publish their own records, which are kept under separate keys such as `echo:pypi/lapwing`, so that the records never
+match the plain package.
 """
 
 import re
 from functools import lru_cache
 from typing import NamedTuple
 
-# Each is the vendor's OSV ecosystem in lower case, and the type in its keys.
+# Each name is the vendor's OSV ecosystem in lower case, and also the type in the vendor's package keys.
 REBUILDERS = ("echo", "root", "tuxcare")
 
 _MARKS = {
@@ -22,7 +23,7 @@ _ROOT_NAME = re.compile(r"^(?:(npm:)@rootio/|(maven:)io\.root\.|(pypi:|(?:deb|ap
 
 class Rebuild(NamedTuple):
     vendor: str
-    # The version that was rebuilt, and which rebuild of it this is.
+    # The version that was rebuilt, and the number of this rebuild.
     upstream_version: str
     number: int
 

@@ -1,4 +1,4 @@
-"""Distribution releases, spelled one way.
+"""Normalises the names of distributions' releases.
 
 A release is a base (`12`, `22.04`, `3.18`, `9`), then after a colon any variant of it, such as `18.04:pro:fips`.
 """
@@ -23,7 +23,7 @@ _CODENAMES = {
     # Red Hat's hardened images are one rolling release. The number in `hummingbird-20251124` is only a date.
     "redhat": {"hummingbird": "hummingbird"},
 }  # fmt: skip
-# These count a point release (Debian 12.4, AlmaLinux 9.3) as its major one.
+# These distributions count a point release (Debian 12.4, AlmaLinux 9.3) as its major release.
 _BY_MAJOR = {"debian", "redhat", "almalinux", "rocky-linux", "centos", "oracle", "fedora", "mageia", "azure-linux"}
 ROLLING = {"wolfi", "chainguard", "minimos", "echo", "cleanstart"}
 
@@ -38,7 +38,7 @@ _PLATFORM = re.compile(r"enterprise[ _]linux\D{0,80}(\d+)")
 
 
 def base_release(distribution: str, text: str) -> str:
-    """The release in `debian-12`, `bookworm`, `v3.18.4` and the like; empty if there is none."""
+    """Returns the base release in text such as `debian-12`, `bookworm` or `v3.18.4`, or "" if the text has none."""
     if distribution in ROLLING:
         return ""
     text = text.lower()
@@ -59,12 +59,12 @@ def codename_of(distribution: str, release: str) -> str:
 
 
 def ecosystem_release(distribution: str, suffix: str) -> str:
-    """The release in what follows the first colon of an OSV ecosystem."""
+    """Returns the release that `suffix` names. The suffix is what follows the first colon of an OSV ecosystem."""
     parts = [part for part in suffix.lower().split(":") if part and part != "lts"]
     if not parts or distribution in ROLLING:
         return ""
     if distribution == "redhat" and parts[0] not in ("enterprise_linux", "hummingbird"):
-        # A layered product's number is its own; the release it runs on comes last, as `el8`.
+        # A layered product has its own version number. The release that the product runs on comes last, as in `el8`.
         is_extension = parts[0].startswith(("rhel_", "enterprise_linux")) and not re.fullmatch(r"el\d+", parts[-1])
         runs_on = parts[1:2] if is_extension else parts[2:]
         return ":".join([base_release(distribution, " ".join(runs_on)), *parts])
@@ -78,7 +78,7 @@ def ecosystem_release(distribution: str, suffix: str) -> str:
 
 
 def tagged_release(kind: str, version: str) -> str:
-    """The release that a version was built for, where it says so: `1.2-3.el9`, `1.2-3+deb12u1`."""
+    """Returns the release that a version was built for, if its tag says so, as in `1.2-3.el9` or `1.2-3+deb12u1`."""
     if kind == "rpm" and _HUMMINGBIRD_TAG.search(version):
         return "hummingbird"
     pattern = {"rpm": _RPM_TAG, "deb": _DEBIAN_TAG}.get(kind)
@@ -87,12 +87,12 @@ def tagged_release(kind: str, version: str) -> str:
 
 
 def without_azure_tag(version: str) -> str:
-    """Azure Linux's builds end in `.azl3`, and its records mostly leave that out, so both are compared without it."""
+    """Removes a tag such as `.azl3`. Azure Linux's builds end in that tag, but its records mostly leave it out."""
     return _AZURE_TAG.sub("", version)
 
 
 def stated_base(kind: str, release: str, versions: list[str]) -> str:
-    """The base of an entry's release, which in CSAF is a platform's name. Empty if it cannot be told."""
+    """Returns the base of an entry's release, or "" if it is not known. In CSAF, the release is a platform's name."""
     if _BASE.fullmatch(base := release.partition(":")[0]):
         return base
     tags = {tagged_release(kind, version) for version in versions} - {""} or set(_PLATFORM.findall(release.lower()))
@@ -100,6 +100,6 @@ def stated_base(kind: str, release: str, versions: list[str]) -> str:
 
 
 def variant_of(release: str) -> str:
-    """What follows the base. A CSAF platform's name is all variant."""
+    """Returns the part of a release that follows the base. For a CSAF platform, the whole name is the variant."""
     base, _, variant = release.partition(":")
     return variant if not base or _BASE.fullmatch(base) else release

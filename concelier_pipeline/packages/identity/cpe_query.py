@@ -1,4 +1,4 @@
-"""Software that is asked about by CPE, since it has no purl that any database knows."""
+"""Describes software that is queried by CPE, because it has no purl that any database knows."""
 
 import re
 from typing import NamedTuple
@@ -7,12 +7,12 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.packages.identity.cpes import ANY, Cpe, parse_cpe
 from concelier_pipeline.packages.identity.purl_query import Component
 
-# They mend flaws without changing the upstream version, which is all that a CPE's range knows.
+# These vendors fix flaws without changing the upstream version, and a CPE's range knows only the upstream version.
 _DISTRIBUTION_VENDORS = frozenset(
     {"almalinux", "alpinelinux", "canonical", "centos", "chainguard", "debian", "fedoraproject"}
     | {"opensuse", "redhat", "resf", "rocky", "rockylinux", "suse", "wolfi"}
 )
-# These also make systems that are no Linux distribution: FreeRTOS, Solaris, the firmware of Alpine's car radios.
+# These vendors also make systems that are no Linux distribution: FreeRTOS, Solaris, Alpine's car radio firmware.
 _MIXED_VENDORS = frozenset({"alpine", "amazon", "oracle"})
 DEB_OR_RPM_BUILD = re.compile(r"[+~]deb[0-9]|[0-9]ubuntu[0-9]|[.+](?:el|fc|amzn)[0-9]")
 _DISTRIBUTION_BUILD = re.compile(rf"{DEB_OR_RPM_BUILD.pattern}|^[0-9.]+[a-z]?-r[0-9]+$|^[0-9]+:")
@@ -20,13 +20,13 @@ DISTRIBUTION_BY_CPE = "it is a distribution, or a distribution's build, and a CP
 
 
 class CpeComponent(NamedTuple):
-    # As it was asked: the CPE, or the component's generic purl.
+    # The component as the user gave it: the CPE, or the component's generic purl.
     label: str
-    # SBOM tools guess, and so give several.
+    # SBOM tools guess CPEs, and so give several for one component.
     cpes: tuple[Cpe, ...]
-    # Whether it fails `--fail-on` if it cannot be checked.
+    # Whether the component fails `--fail-on` if it cannot be checked.
     is_package: bool = True
-    # Its purl, if that is of a type such as `conan` or `yocto`, which no public database covers.
+    # The component's purl, if its type is one that no public database covers, such as `conan` or `yocto`.
     package: Component | None = None
 
 

@@ -1,4 +1,4 @@
-"""CPE names, in the spellings of CPE 2.3 and 2.2."""
+"""Parses CPE names, in the spellings of CPE 2.3 and 2.2."""
 
 import re
 from collections.abc import Iterable
@@ -8,17 +8,17 @@ from urllib.parse import unquote
 
 from concelier_pipeline.model.observation import Statements
 
-# Any value, and "does not apply".
+# CPE's two special values: "any value" and "not applicable".
 ANY, NA = "*", "-"
 MAX_CPE_LENGTH = 1000
 
 _FIELD = re.compile(r":((?:\\.|[^\\:])*)")
-# An escaped `*` or `?` keeps its backslash, since without one it is a wildcard.
+# An escaped `*` or `?` keeps its backslash, since it would be a wildcard without the backslash.
 _ESCAPE = re.compile(r"\\([^*?])")
 
 
 class Cpe(NamedTuple):
-    """In lower case, and without escapes."""
+    """Holds the fields of a CPE name, in lower case and without escapes."""
 
     part: str
     vendor: str
@@ -34,12 +34,12 @@ class Cpe(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Equal for all versions and editions of one product."""
+        """Returns the product's key, which is equal for all its versions and editions."""
         return f"{self.part}:{self.vendor}:{self.product}"
 
     @property
     def any_vendor_key(self) -> str:
-        """The product is also indexed under this key, for a CPE that does not name the vendor."""
+        """Returns the product's second index key, which serves CPEs that do not name the vendor."""
         return f"{self.part}:{ANY}:{self.product}"
 
     @property
@@ -54,13 +54,13 @@ def is_cpe(text: str) -> bool:
 
 @lru_cache(maxsize=1 << 14)
 def parse_cpe(text: str) -> Cpe | None:
-    """Fields that are left off the end, as people do, are ANY."""
+    """Parses a CPE name, or returns None if it is invalid. People often leave off the last fields, which become ANY."""
     text = text.strip().lower()
     if len(text) > MAX_CPE_LENGTH or not text.isprintable():
         return None
     if text.startswith("cpe:2.3:"):
         rest = text[len("cpe:2.3") :]
-        values = [_ESCAPE.sub(r"\1", one) for one in _FIELD.findall(rest)] if "\\" in rest else rest.split(":")[1:]
+        values = [_ESCAPE.sub(r"\1", field) for field in _FIELD.findall(rest)] if "\\" in rest else rest.split(":")[1:]
     elif text.startswith("cpe:/"):
         values = _of_uri(text[len("cpe:/") :].split(":"))
     else:
@@ -79,9 +79,9 @@ def _of_uri(values: list[str]) -> list[str]:
 
 
 def cpe_keys(statements: Statements) -> set[str]:
-    """Returns the index keys of the products that are said to be at fault, and so not those of their platforms."""
+    """Returns the index keys of the vulnerable products. The platforms that they run on are left out."""
     names = {name for entry in statements.affected for name in entry.cpes}
-    names.update(match.criteria for one in statements.configurations for match in one.vulnerable)
+    names.update(match.criteria for configuration in statements.configurations for match in configuration.vulnerable)
     return index_keys(names)
 
 

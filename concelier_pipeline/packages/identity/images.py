@@ -20,21 +20,21 @@ _SCHEME = re.compile(r"^(?:https?|oci|docker)://")
 
 
 class Image(NamedTuple):
-    """One name of an image. A part that the name does not give is empty."""
+    """Holds one name of an image. A part that the name does not give is empty."""
 
-    # The last step of the repository: `alpine`.
+    # The last segment of the repository: `alpine`.
     name: str = ""
-    # With its registry: `docker.io/library/alpine`.
+    # The repository with its registry: `docker.io/library/alpine`.
     repository: str = ""
     tag: str = ""
-    # As `sha256:…`.
+    # The digest, written as `sha256:…`.
     digest: str = ""
     architecture: str = ""
     system: str = ""
 
 
 def image_of(software: Software) -> Image | None:
-    """Reads the purl, or else the name and version, as an image's name. Returns None if it cannot be one."""
+    """Reads the purl, or else the name and version, as an image's name. Returns None if that is not possible."""
     image = _from_purl(software.purl) if software.purl else _from_reference(software.name or "")
     if not image and not software.purl and software.digest:
         image = Image()
@@ -50,8 +50,9 @@ def is_same_image(wanted: Image, given: Sequence[Image]) -> bool:
     """Tells whether `wanted` means the image that has the `given` names.
 
     A digest names the content, so it decides alone, whichever registry the image was copied to. Without a digest,
-    all that `wanted` states must be known of the image: `pkg:oci/shop?tag=2` means `ghcr.io/acme/shop:2`, but it does
-    not mean `ghcr.io/acme/shop`. One digest may stand for the builds of several platforms, so those must not differ.
+    everything that `wanted` states must be known of the image: `pkg:oci/shop?tag=2` means `ghcr.io/acme/shop:2`, but it
+    does not mean `ghcr.io/acme/shop`. One digest may stand for the builds of several platforms, so the platforms must
+    not differ either.
     """
     if any(_differ(wanted.architecture, name.architecture) or _differ(wanted.system, name.system) for name in given):
         return False
@@ -72,7 +73,10 @@ def _digest(text: str) -> str:
 
 
 def _with_version(image: Image, version: str) -> Image:
-    """No tag has a colon, so a version with one is a digest, even if it is shortened or uses another algorithm."""
+    """Adds a version to the image, as its digest or its tag.
+
+    No tag has a colon, so a version with a colon is a digest, even if it is shortened or uses another algorithm.
+    """
     if digest := _digest(version) or (version if ":" in version else ""):
         return image._replace(digest=image.digest or digest)
     return image._replace(tag=image.tag or version)
@@ -116,7 +120,10 @@ def _from_purl(purl: str) -> Image | None:
 
 
 def _with_registry(path: str) -> str:
-    """Follows Docker's rule: `alpine` is `docker.io/library/alpine`, and a first step with a dot is a registry."""
+    """Adds the registry by Docker's rule.
+
+    `alpine` becomes `docker.io/library/alpine`. A first segment with a dot already is a registry.
+    """
     host, _, rest = path.lower().partition("/")
     if not rest or not ("." in host or ":" in host or host == "localhost"):
         host, rest = _DOCKER_HUB, path.lower()

@@ -1,4 +1,4 @@
-"""Which package a record or a query means, however it is spelled."""
+"""Works out which package a record or a query means, however the package is spelled."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from concelier_pipeline.packages.distros.rebuilds import REBUILDERS, rebuild_key
 from concelier_pipeline.packages.distros.releases import base_release, ecosystem_release
 from concelier_pipeline.packages.identity.purls import MAX_PURL_LENGTH, Purl, join_purl, split_purl, tidy_path
 
-# OSV ecosystem, in lower case, to purl type and namespace.
+# Maps an OSV ecosystem, in lower case, to its purl type and namespace.
 _ECOSYSTEMS = {
     "pypi": "pypi", "npm": "npm", "maven": "maven", "go": "golang", "crates.io": "cargo", "rubygems": "gem",
     "nuget": "nuget", "packagist": "composer", "hex": "hex", "pub": "pub", "hackage": "hackage", "cran": "cran",
@@ -25,7 +25,7 @@ _ECOSYSTEMS = {
     "red hat": "rpm/redhat", "almalinux": "rpm/almalinux", "rocky linux": "rpm/rocky-linux", "suse": "rpm/suse",
     "opensuse": "rpm/opensuse", "mageia": "rpm/mageia", "openeuler": "rpm/openeuler", "azure linux": "rpm/azure-linux",
 }  # fmt: skip
-# What GitHub, purls and people call them.
+# Maps the names that GitHub, purls and people use for an ecosystem to OSV's name.
 _OTHER_NAMES = {
     "pip": "pypi", "python": "pypi", "golang": "go", "cargo": "crates.io", "rust": "crates.io", "crates": "crates.io",
     "gem": "rubygems", "ruby": "rubygems", "composer": "packagist", "erlang": "hex", "swift": "swifturl",
@@ -39,7 +39,7 @@ OSV_ECOSYSTEMS = (
     "Maven", "MinimOS", "npm", "NuGet", "opam", "openEuler", "openSUSE", "OSS-Fuzz", "Packagist", "Photon OS", "Pub",
     "PyPI", "Red Hat", "Rocky Linux", "Root", "RubyGems", "SUSE", "SwiftURL", "TuxCare", "Ubuntu", "VSCode", "Wolfi",
 )  # fmt: skip
-# Scanners take the namespace from /etc/os-release.
+# Maps other names of a distribution to our name for it. Scanners take a purl's namespace from /etc/os-release.
 _DISTRIBUTIONS = {
     "rhel": "redhat", "alma": "almalinux", "rocky": "rocky-linux", "rockylinux": "rocky-linux", "sles": "suse",
     "opensuse-leap": "opensuse", "opensuse.leap": "opensuse", "opensuse-tumbleweed": "opensuse",
@@ -47,7 +47,7 @@ _DISTRIBUTIONS = {
     "redhatlinux": "redhat", "sled": "suse", "slem": "suse", "sles_sap": "suse", "suse linux enterprise server": "suse",
     "hummingbird": "redhat", "clnstrt": "cleanstart",
 }  # fmt: skip
-# A word of a registry's host name, to its purl type.
+# Maps a word in a registry's host name to the registry's purl type.
 _REGISTRIES = {
     "pypi": "pypi", "npmjs": "npm", "maven": "maven", "mvnrepository": "maven", "go": "golang", "golang": "golang",
     "crates": "cargo", "rubygems": "gem", "nuget": "nuget", "packagist": "composer", "hex": "hex", "pub": "pub",
@@ -56,14 +56,14 @@ _REGISTRIES = {
 
 DISTRIBUTION_TYPES = frozenset({"deb", "apk", "rpm"})
 _LOWER_CASE = {"pypi", "deb", "apk", "composer", "github", "bitbucket", "hex", "pub", "bitnami", "githubactions"}
-# These keep their case in a purl, yet match without it.
+# Names of these types keep their letter case in a purl, but are matched without regard to case.
 _ANY_CASE = {"golang", "nuget", "cargo", "swift"}
 _PEP_503 = re.compile(r"[-_.]+")
 _HOST = re.compile(r"(?:https?://)?([^/]*)")
 
 
 class Package(Struct, frozen=True, gc=False):
-    # Canonical, without version or qualifiers. None where the ecosystem has no purl type.
+    # The canonical purl, without version or qualifiers. None if the ecosystem has no purl type.
     purl: str | None
     # `<type>:<name>`, equal for all spellings of one package.
     key: str
@@ -75,13 +75,13 @@ def key_type(key: str) -> str:
 
 
 def ecosystem_of(key: str) -> str:
-    """The purl type; for a distribution's package, with the distribution."""
+    """Returns a key's ecosystem: the purl type, as in `npm`, or the type and the distribution, as in `deb/debian`."""
     kind, _, name = key.partition(":")
     return f"{kind}/{name.partition('/')[0]}" if kind in DISTRIBUTION_TYPES else kind
 
 
 def variant_keys(entry: Affected) -> Iterator[str]:
-    """The keys, besides its own, under which an entry is found by a purl that spells the package otherwise."""
+    """Yields the extra keys under which an entry is indexed, so that purls that spell the package otherwise find it."""
     key = entry.key or ""
     if key != key.lower():
         yield lower_case_key(key)
@@ -91,7 +91,7 @@ def variant_keys(entry: Affected) -> Iterator[str]:
 
 
 def search_keys(entries: Iterable[Affected]) -> set[str]:
-    """Every key under which one of these entries is found."""
+    """Returns every key under which any of these entries is indexed."""
     return {key for entry in entries if entry.key for key in (entry.key, *variant_keys(entry))}
 
 
@@ -108,7 +108,7 @@ def binary_key(source_key: str, name: str) -> str:
 
 
 def ecosystem_named(name: str) -> tuple[str, str]:
-    """The ecosystem and release that a person means by `npm`, `PyPI`, `Debian:12` or `deb/debian:12`."""
+    """Returns the ecosystem and release that a person means by `npm`, `PyPI`, `Debian:12` or `deb/debian:12`."""
     family = ecosystem_family(name)
     if rebuilt := rebuilt_ecosystem(name):
         return family, ecosystem_named(rebuilt)[0]
@@ -118,20 +118,27 @@ def ecosystem_named(name: str) -> tuple[str, str]:
 
 
 def rebuilt_ecosystem(ecosystem: str) -> str:
-    """Returns `PyPI` for `Echo:PyPI` and `Debian:12` for `Root:Debian:12`. For other ecosystems it is empty."""
+    """Returns the ecosystem that a vendor rebuilds, or an empty string if this is no rebuilder's ecosystem.
+
+    For example, `Echo:PyPI` gives `PyPI`, and `Root:Debian:12` gives `Debian:12`.
+    """
     suffix = ecosystem.partition(":")[2]
     return suffix if ecosystem_family(ecosystem) in REBUILDERS and ecosystem_family(suffix) in _ECOSYSTEMS else ""
 
 
 def ecosystem_family(ecosystem: str) -> str:
-    """OSV's name for it, in lower case and without a release."""
+    """Returns OSV's name for the ecosystem, in lower case and without a release."""
     family = unicodedata.normalize("NFKC", ecosystem.partition(":")[0]).strip().removesuffix(".").lower()
     return _OTHER_NAMES.get(family, family)
 
 
 @lru_cache(maxsize=1 << 15)
 def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Package | None:
-    """A known ecosystem and a name come before the purl, which tools derive from them and often lower."""
+    """Returns the package that a record names, or None if the package cannot be identified.
+
+    A known ecosystem and a name take priority over the purl, because tools derive the purl from those two and often
+    put it in lower case.
+    """
     family, suffix = ecosystem_family(ecosystem or ""), (ecosystem or "").partition(":")[2]
     name = (name or "").strip()
     if len(name) + len(suffix) > MAX_PURL_LENGTH:
@@ -154,10 +161,10 @@ def identify(ecosystem: str | None, name: str | None, purl: str | None) -> Packa
 
 
 def identify_collection(collection_url: str, name: str) -> Package | None:
-    """The package that a CVE 5 record names in a language's registry."""
+    """Returns the package that a CVE 5 record names in a language's registry."""
     host = _HOST.findall(collection_url.strip().lower())[0].split(".")
     kind = next((_REGISTRIES[word] for word in host[:-1] if word in _REGISTRIES), None)
-    # As a first label, these three are common in hosts that are no registry.
+    # The words for these three types often start host names that are no registry, so they count only as the domain.
     if kind in ("golang", "pub", "hex") and host[-2] not in _REGISTRIES:
         return None
     path = tidy_path(name)
@@ -174,7 +181,7 @@ def purl_version(purl: str) -> str | None:
 
 
 def query_fault(purl: str) -> str | None:
-    """Why nobody could ask about this purl, if so."""
+    """Returns the reason why the purl cannot be used in a query, or None if it can be used."""
     try:
         require_namespace(split_purl(purl))
     except ValueError as cause:
@@ -190,7 +197,10 @@ def _parts(purl: str | None) -> Purl | None:
 
 
 def require_namespace(parts: Purl) -> None:
-    """Without it nothing could match, and that would read as "not affected"."""
+    """Raises ValueError if the purl lacks a namespace that its type needs.
+
+    Without the namespace nothing could match, and that result would read as "not affected".
+    """
     needed = {"maven": "group", "composer": "vendor"} | dict.fromkeys(DISTRIBUTION_TYPES, "distribution")
     if parts.type in needed and "/" not in parts.path.replace(":", "/"):
         raise ValueError(f"it needs the {needed[parts.type]} before the name")
@@ -231,7 +241,10 @@ def with_epoch(version: str | None, parts: Purl) -> str | None:
 
 
 def go_module_of(import_path: str) -> str:
-    """Go's CVE records name import paths. Only for Go's own code does the path tell the module."""
+    """Returns the module of a Go import path, which is what Go's CVE records name.
+
+    The module can be derived only for Go's own code. Any other path is returned unchanged.
+    """
     steps = import_path.split("/")
     if "." not in steps[0]:
         return "toolchain" if steps[0] in ("cmd", "toolchain") else "stdlib"

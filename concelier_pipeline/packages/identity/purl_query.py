@@ -1,4 +1,4 @@
-"""What a purl asks: which packages to look up, at which version, and for which release and build."""
+"""Turns a purl into a query: which packages to look up, at which version, and for which release and build."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,8 @@ from concelier_pipeline.packages.identity.spellings import (
 )
 
 _CASE_COUNTS = {"npm", "maven", "gem", "rpm", "cran", "hackage"}
-# A name that its registry would refuse, such as `django==3.2`, matches nothing, and that would read as "not affected".
+# The valid names of each purl type. An invalid name, such as `django==3.2`, is refused: it would match nothing, and
+# that result would read as "not affected".
 _PLAIN_NAME = r"[^/@=<>,:]+"
 _NAMES = {
     **dict.fromkeys(("pypi", "cargo", "gem", "nuget"), _PLAIN_NAME),
@@ -45,21 +46,21 @@ _NAMES = {
 GUESSED_GROUP = "the advisory gives this artifact another group, and SBOM tools guess the group"
 _GO_MAJOR = re.compile(r"v?(\d+)\.")
 _MINOR_RELEASE = re.compile(r"\d+\.(\d+)")
-# Real subpaths and groups have a few steps, and each is looked up.
+# The most segments of a subpath or group that are looked up. Real ones have only a few.
 _MOST_STEPS = 8
-# Their records leave the epoch out, or give every package the epoch 0.
+# The records of these distributions leave the epoch out, or give every package the epoch 0.
 _WITHOUT_EPOCHS = frozenset({"azure-linux", "mageia", "openeuler", "opensuse", "suse"})
-# OSV has ecosystems for some packages that tools list under another's purl type.
+# OSV has separate ecosystems for some packages that tools list under another ecosystem's purl type.
 _ALSO_FILED_UNDER = {"cran": "bioconductor", "hackage": "ghc"}
 _KUBERNETES_LIBRARY = re.compile(r"v?0\.(\d\d\..*)")
 
 
 class Component(Struct, frozen=True, gc=False):
-    """A purl as it was written, and what its SBOM says of it elsewhere."""
+    """Holds a purl as it was written, and what its SBOM says about the component outside the purl."""
 
     purl: str
     hints: Hints = ()
-    # The deb, rpm or apk packages that installed its files.
+    # The deb, rpm or apk packages that installed the component's files.
     owners: tuple["Component", ...] = ()
 
 
@@ -69,25 +70,25 @@ class Lookup(Struct, frozen=True, gc=False):
     role: Literal["own", "source", "guess", "rebuild"] = "own"
     # For a guess: why the records under this key may be about another package.
     doubt: str = ""
-    # False where the version lacks its epoch whatever that is, as in a source RPM's name.
+    # False if the version comes from a place that never shows the epoch, such as a source RPM's name.
     epoch_known: bool = True
 
 
 class PackageQuery(Struct, frozen=True, gc=False):
     package: Package
-    # With an `epoch` qualifier folded in.
+    # The purl's version, including the epoch from any `epoch` qualifier.
     version: str | None
-    # Of one record, the first of these that it speaks of decides.
+    # The keys to look up, in order. For each record, the first look-up that the record speaks of decides.
     lookups: tuple[Lookup, ...]
-    # It names its source package, or comes from a tool that would have done so if the source had another name.
+    # True if the purl names its source package, or comes from a tool that would have named it if the name differed.
     source_named: bool = False
-    # The 4 of Red Hat Enterprise Linux 9.4.
+    # The minor release: for example, "4" for Red Hat Enterprise Linux 9.4.
     minor_release: str = ""
-    # Such as `nodejs:20`.
+    # The module stream, such as `nodejs:20`.
     stream: str = ""
-    # It comes from a tool that lists source packages as components of their own.
+    # True if the purl comes from a tool that lists source packages as components of their own.
     sources_listed: bool = False
-    # The vendor, such as `echo`, whose rebuild of the package it is.
+    # The vendor who rebuilt the package, such as `echo`. Empty if the package is no rebuild.
     rebuilder: str = ""
 
     @property
@@ -95,11 +96,14 @@ class PackageQuery(Struct, frozen=True, gc=False):
         return tuple(lookup.key for lookup in self.lookups)
 
     def upgraded(self, old: str, new: str) -> "PackageQuery":
-        """With the new version in place of the old. A look-up at another version cannot follow, and is left out."""
+        """Returns the query with the version `new` in place of `old`.
+
+        A look-up at any other version is left out, because its version after the upgrade is not known.
+        """
         lookups = tuple(
-            replace(one, version=new if one.epoch_known else without_epoch(new))
-            for one in self.lookups
-            if without_epoch(one.version or "") == without_epoch(old)
+            replace(lookup, version=new if lookup.epoch_known else without_epoch(new))
+            for lookup in self.lookups
+            if without_epoch(lookup.version or "") == without_epoch(old)
         )
         return replace(self, version=new, lookups=lookups)
 
@@ -109,7 +113,7 @@ def without_epoch(version: str) -> str:
     return rest if colon and epoch.isdigit() else version
 
 
-# An SBOM's reader checks each purl, and the match then asks for the same ones.
+# The result is cached because the SBOM reader checks each purl, and the match then parses the same purls again.
 @lru_cache(maxsize=1 << 12)
 def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
     try:
@@ -125,7 +129,7 @@ def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
 
 
 def _with_rebuilds(query: PackageQuery) -> PackageQuery:
-    """For a vendor's rebuild, adds the package that was rebuilt, and the vendor's records about it."""
+    """For a vendor's rebuild, adds look-ups for the package that was rebuilt, and for the vendor's own records."""
     rebuild = rebuild_of(query.version or "")
     if not rebuild and without_root_prefix(query.package.key) == query.package.key:
         return query
@@ -149,7 +153,7 @@ def _plain_query(parts: Purl) -> PackageQuery:
     if other_type := _ALSO_FILED_UNDER.get(parts.type):
         lookups.append(Lookup(f"{other_type}:{parts.path}", version))
     if parts.type in ("github", "githubactions"):
-        # An action may lie in a folder of its repository, and advisories name either.
+        # An action may be in a folder of its repository, and advisories name either the folder or the repository.
         paths = "/".join(filter(None, (parts.path, parts.subpath))), "/".join(parts.path.split("/")[:2])
         lookups += [Lookup(package_of("githubactions", path).key, version) for path in paths]
     return PackageQuery(package, version, tuple(dict.fromkeys(lookups)))
@@ -183,7 +187,7 @@ def _distribution_query(parts: Purl) -> PackageQuery:
     epoch_known = WITHOUT_EPOCH not in qualifiers and distribution not in _WITHOUT_EPOCHS
     lookups = [Lookup(package.key, version, epoch_known=epoch_known)]
     if parts.type == "deb" and name.startswith("linux-signed"):
-        # It only adds a signature to a kernel, and has no records of its own.
+        # A `linux-signed` package only adds a signature to a kernel, and has no records of its own.
         name, source_version = name.replace("-signed", "") if distribution == "ubuntu" else "linux", ""
     key = package_of(parts.type, f"{distribution}/{name}").key if name else package.key
     if parts.type != "rpm":
@@ -191,7 +195,7 @@ def _distribution_query(parts: Purl) -> PackageQuery:
         lookups.insert(0, Lookup(key, source_version or version, "source", epoch_known=epoch_known))
         lookups = lookups[:1] if key == package.key else lookups
     elif key != package.key:
-        # A subpackage may have its own epoch and version, so what a record says of it comes first.
+        # A subpackage may have its own epoch and version, so it is looked up before its source package.
         lookups.append(Lookup(key, without_epoch(source_version or version or "") or None, "source", epoch_known=False))
     if distribution in ("ubuntu", "suse", "opensuse") and not name:
         lookups.append(Lookup(binary_key(key, package.key.rpartition("/")[2]), version, epoch_known=epoch_known))
@@ -210,7 +214,11 @@ def _distribution_query(parts: Purl) -> PackageQuery:
 
 
 def _go_query(parts: Purl) -> PackageQuery:
-    """Syft long wrote all after a module's third step as the subpath, which otherwise names a package in the module."""
+    """Builds the query for a Go module.
+
+    A subpath normally names a package inside the module. But for a long time, Syft wrote everything after the third
+    segment of a module's path as the subpath, so both readings are looked up.
+    """
     version, steps = parts.version, parts.subpath.split("/") if parts.subpath else []
     major = found[1] if version and "+incompatible" not in version and (found := _GO_MAJOR.match(version)) else "0"
     suffix = f"v{major}" if int(major[:9]) > 1 else None

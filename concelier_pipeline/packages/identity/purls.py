@@ -1,4 +1,7 @@
-"""A purl's parts. packageurl-python would lower npm names, refuse sloppy ones and slow every start."""
+"""Splits and joins purls.
+
+We do not use packageurl-python: it would put npm names in lower case, refuse sloppy purls and slow every start.
+"""
 
 import re
 from urllib.parse import quote, unquote
@@ -11,7 +14,7 @@ _TYPE = re.compile(r"[a-z][a-z0-9.+-]*")
 
 class Purl(Struct, frozen=True):
     type: str
-    # Namespace and name, decoded, with `/` between.
+    # The namespace and the name, decoded and joined by `/`.
     path: str
     version: str | None
     qualifiers: dict[str, str]
@@ -23,7 +26,7 @@ def is_purl(text: str) -> bool:
 
 
 def split_purl(text: str) -> Purl:
-    """Raises ValueError with the cause."""
+    """Splits a purl into its parts. Raises ValueError, with the cause, if the text is no valid purl."""
     if len(text) > MAX_PURL_LENGTH:
         raise ValueError(f"it is longer than {MAX_PURL_LENGTH} characters")
     scheme, _, rest = text.strip().partition(":")
@@ -34,8 +37,8 @@ def split_purl(text: str) -> Purl:
     kind, _, path = rest.strip("/").partition("/")
     if not _TYPE.fullmatch(kind.lower()):
         raise ValueError("it has no valid type")
-    # An `@` that comes first is an npm scope's, left unescaped.
-    # pnpm's versions hold further ones, as in `1.2.3(react@18.2.0)`.
+    # An `@` at the start of the path is an npm scope that was left unescaped.
+    # pnpm's versions contain further `@` signs, as in `1.2.3(react@18.2.0)`.
     at = max(path.find("@", 1), path.find("@")) if kind.lower() == "npm" else path.rfind("@")
     is_scope = at == 0 and "/" in unquote(path)
     path, version = (path, "") if at < 0 or is_scope else (path[:at], unquote(path[at + 1 :]).strip())
@@ -55,6 +58,6 @@ def join_purl(kind: str, path: str) -> str:
 
 
 def with_version(purl: str, version: str) -> str:
-    """For a purl that has none."""
+    """Adds a version to a purl that has no version."""
     name, *rest = re.split(r"([?#])", purl.strip(), maxsplit=1)
     return f"{name.removesuffix('@')}@{quote(version, safe=':', errors='replace')}{''.join(rest)}"

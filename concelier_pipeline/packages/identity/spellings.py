@@ -1,4 +1,4 @@
-"""One spelling for what each SBOM generator writes its own way. docs/sboms.md has the table."""
+"""Normalises the purls that each SBOM generator writes in its own way. docs/sboms.md has the table."""
 
 import re
 
@@ -8,10 +8,11 @@ from concelier_pipeline.packages.databases import DATABASES
 from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, distribution_named
 from concelier_pipeline.packages.identity.purls import Purl
 
-# What an SBOM says of a component outside its purl, as the qualifiers that would say it. The purl's own come first.
+# Hints are what an SBOM says about a component outside its purl, written as purl qualifiers. The purl's own qualifiers
+# take priority over hints.
 Hints = tuple[tuple[str, str], ...]
 
-# Hints that no qualifier stands for. No purl can spell their names.
+# These hints have no equivalent qualifier. Their names start with `=`, so no purl can contain them.
 NAME = "=name"
 OPERATING_SYSTEM = "=operating system"
 SOURCE_NAMED = "=source named"
@@ -25,15 +26,18 @@ _DISTRO = re.compile(r"([a-z][a-z._ -]*?)(?:-\d.*|-stream)?")
 _GEM_PLATFORM = re.compile(
     r"-(java|jruby|dalvik|dotnet|universal|x86|x64|i[3-6]86|aarch64|arm|ppc|powerpc|s390|sparc|riscv|mswin|mingw).*"
 )
-# `go1.21.3 X:boringcrypto`, and since Go 1.26 `go1.26.0-X:nodwarf5`.
+# Matches the suffix in `go1.21.3 X:boringcrypto` and, since Go 1.26, in `go1.26.0-X:nodwarf5`.
 _GO_EXPERIMENTS = re.compile(r"( |-X:).*")
 
 
 def respelled(parts: Purl, hints: Hints) -> Purl:
-    """With the source package in `upstream`, the release in `distro` and the module stream in `rpmmod`."""
+    """Returns the purl in our standard spelling.
+
+    The source package is then in the `upstream` qualifier, the release in `distro`, and the module stream in `rpmmod`.
+    """
     qualifiers = dict(hints) | parts.qualifiers
     kind, path, version = parts.type, parts.path, parts.version
-    # Some tools lower the purl, and keep the case in the component's name.
+    # Some tools put the purl in lower case, and keep the original case in the component's name.
     if (name := qualifiers.get(NAME, "")) and path.endswith(name.lower()):
         path = path[: -len(name.lower())] + name
     # Old releases of Syft, Trivy and Docker's tool write `pkg:alpine/musl`.
@@ -64,12 +68,12 @@ def _of_distribution(parts: Purl) -> Purl:
     system = given.get(OPERATING_SYSTEM, "")
     stated = (_distribution_in(text) for text in (given.get("distro_name", ""), distro, system))
     # Tools fill the namespace with a default, such as `alpine` for every apk, or leave it out.
-    of_type = [one for one in stated if _TYPE_OF_DISTRIBUTION.get(one) == parts.type]
+    of_type = [distribution for distribution in stated if _TYPE_OF_DISTRIBUTION.get(distribution) == parts.type]
     if namespace.lower() in ("", "linux", "unknown"):
         namespace = of_type[0] if of_type else _distribution_in(distro or system) or namespace
     elif of_type and distro:
         namespace = of_type[0]
-    # An SBOM's operating system says nothing of another distribution's packages in it.
+    # The SBOM's operating system gives the release only for that distribution's own packages.
     if not distro and _distribution_in(system) == distribution_named(namespace):
         distro = system
     qualifiers = given | {"distro": distro, "upstream": _source(given)}
@@ -81,19 +85,19 @@ def _of_distribution(parts: Purl) -> Purl:
         qualifiers[WITHOUT_EPOCH] = "yes"
     if given.get("arch") in ("src", "source"):
         qualifiers[SOURCE_NAMED] = "yes"
-    # A `+` that was decoded as in a web form.
+    # A space in the version is a `+` that some tool decoded as if it were in a web form.
     version = parts.version and parts.version.replace(" ", "+")
     return Purl(parts.type, f"{namespace}/{name}".lstrip("/"), version, qualifiers)
 
 
 def _distribution_in(distro: str) -> str:
-    """`debian` in `debian-12.5`."""
+    """Returns the distribution that a `distro` value names: for example, `debian` for `debian-12.5`."""
     found = _DISTRO.fullmatch(distro.lower())
     return distribution_named(found[1]) if found else ""
 
 
 def _source(qualifiers: dict[str, str]) -> str:
-    """As `name` or `name@version`."""
+    """Returns the source package that the qualifiers name, as `name` or `name@version`."""
     source = next(filter(None, map(qualifiers.get, ("upstream", "sourcerpm", "source", "origin"))), "")
     if source.endswith((".src.rpm", ".nosrc.rpm")):
         name, *version = source.rsplit(".", 2)[0].rsplit("-", 2)
@@ -104,5 +108,8 @@ def _source(qualifiers: dict[str, str]) -> str:
 
 
 def is_ubuntu_kernel(key: str) -> bool:
-    """Their names hold the ABI's number, so a record lists only the name of the fixed build."""
+    """Tells whether the key is that of an Ubuntu kernel package.
+
+    A kernel package's name contains the ABI number, so a record lists only the name of the fixed build.
+    """
     return re.match(r"deb:ubuntu/linux-.*\d+\.\d+\.\d+-\d+", key) is not None

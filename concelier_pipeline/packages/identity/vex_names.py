@@ -1,4 +1,7 @@
-"""Whether what a VEX statement names is a given piece of software. In doubt it is not, since that would hide a flaw."""
+"""Tells whether the product that a VEX statement names is a given piece of software.
+
+In case of doubt the answer is no, because a wrong match would hide a flaw.
+"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -15,27 +18,28 @@ from concelier_pipeline.packages.ranges.text_ranges import text_spans
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, Timeline
 from concelier_pipeline.packages.versions.orders import UNORDERED, scheme_of, sort_key
 
-# These are compared as the release, the version and the stream, or only tell how one tool found the package.
+# These qualifiers are either compared elsewhere, as the release, the version and the stream, or only say how a tool
+# found the package.
 _NO_PART_OF_THE_NAME = frozenset({"distro", "epoch", "rpmmod", "modularitylabel", "upstream", "package-id"})
-# Tools differ on whether they write these, so only another value counts against a match.
+# Tools differ on whether they write these qualifiers. So a missing one still matches, and only a different value fails.
 _OFTEN_LEFT_OUT = frozenset({"arch", "type"})
 
 
 class Identity(NamedTuple):
-    """All that is known of a component, or of what an SBOM describes."""
+    """Holds everything that is known about a component, or about the product that an SBOM describes."""
 
     purl: str | None = None
     hints: Hints = ()
     cpes: tuple[Cpe, ...] = ()
     name: str | None = None
     version: str | None = None
-    # If it is a container image, all of its names.
+    # All the names of the software, if it is a container image.
     images: tuple[Image, ...] = ()
 
 
 def identity_of(software: Software) -> Identity:
     cpes = filter(None, [parse_cpe(software.cpe or "")])
-    # A plain `shop` may be anything, while `shop:2` and `acme/shop` are written as images are.
+    # A plain `shop` may be anything, while `shop:2` and `acme/shop` look like image names.
     may_be_image = software.purl or not {":", "/"}.isdisjoint(f"{software.name}{software.version}")
     images = filter(None, [image_of(software) if may_be_image else None])
     return Identity(software.purl, (), tuple(cpes), software.name, software.version, tuple(images))
@@ -50,7 +54,7 @@ def _query(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
 
 
 def stated_product(text: str) -> Software:
-    """A purl, a CPE, or a name that may end in `@VERSION`."""
+    """Parses a product that is given as a purl, a CPE, or a name that may end in `@VERSION`."""
     if is_purl(text) or is_cpe(text):
         return Software(cpe=text) if is_cpe(text) else Software(purl=text)
     name, _, version = text.rpartition("@") if "@" in text[1:] and "://" not in text else (text, "", "")
@@ -62,7 +66,7 @@ def package_key(identity: Identity) -> str | None:
 
 
 def keys_of(identity: Identity) -> set[str]:
-    """What is named and what is given can be the same only if they share one of these."""
+    """Returns an identity's index keys. Two identities can be the same software only if they share a key."""
     keys = [package_key(identity), (identity.name or "").lower(), *(cpe.product for cpe in identity.cpes)]
     keys += [_generic_as_name(Software(identity.purl)).name]
     keys += [key for image in identity.images for key in (image.name, image.digest)]
@@ -80,7 +84,7 @@ def names(software: Software, versions: str | None, given: Identity) -> bool:
         labels = [label for name in given.images for label in (name.tag, name.digest)]
         if is_same_image(image, given.images):
             return any(_is_among(UNORDERED, label, versions) for label in labels)
-        # A plain name may still be that of the program which an attested image holds.
+        # A plain name that is not the image's may still name the program inside an attested image.
         if software.purl or image.digest:
             return False
     if software.purl and (query := _query(given.purl, given.hints)):
@@ -90,14 +94,21 @@ def names(software: Software, versions: str | None, given: Identity) -> bool:
         return is_named and all(_is_among(scheme, version, limit) for limit in limits)
     if (wanted := parse_cpe(software.cpe or "")) and given.cpes:
         limits = versions, software.version if wanted.version == ANY else None
-        same = (cpe for cpe in given.cpes if all(one in (ANY, other) for one, other in zip(wanted, cpe, strict=True)))
+        same = (
+            cpe
+            for cpe in given.cpes
+            if all(part in (ANY, given_part) for part, given_part in zip(wanted, cpe, strict=True))
+        )
         return any(all(_is_among(UNORDERED, cpe.version, limit) for limit in limits) for cpe in same)
     is_same_name = bool(software.name) and str(software.name).lower() == (given.name or "").lower()
-    return is_same_name and all(_is_among(UNORDERED, given.version, one) for one in (software.version, versions))
+    return is_same_name and all(_is_among(UNORDERED, given.version, limit) for limit in (software.version, versions))
 
 
 def _generic_as_name(software: Software) -> Software:
-    """Grype calls what it scanned `pkg:generic/NAME@VERSION`, while Syft's SBOM gives only the name and the version."""
+    """Turns a plain `pkg:generic` purl into a name and a version.
+
+    Grype calls what it scanned `pkg:generic/NAME@VERSION`, while Syft's SBOM gives only the name and the version.
+    """
     if not (query := _query(software.purl)) or (parts := split_purl(software.purl or "")).type != "generic":
         return software
     if parts.qualifiers or parts.subpath:
@@ -106,7 +117,11 @@ def _generic_as_name(software: Software) -> Software:
 
 
 def _is_same_stream(software: Software, given: PackageQuery) -> bool:
-    """A version names one build, so its stream only must not differ. Without a version, the stream must be known."""
+    """Tells whether the statement's module stream, if it names any, fits the given package.
+
+    A version identifies one build, so a statement with a version fails only if both streams are known and differ. A
+    statement without a version needs the package's stream to be known and equal.
+    """
     wanted = _query(software.purl)
     stream = (wanted and wanted.stream) or software.stream
     if stream is None:
@@ -126,22 +141,25 @@ def _is_same_package(purl: str, given_purl: str, given: PackageQuery) -> bool:
         for key, value in ours.items()
         if key not in _NO_PART_OF_THE_NAME
     )
-    is_same_version = not wanted.version or _is_same(scheme_of(given.package.key), wanted.version, given.version)
+    is_same_version = not wanted.version or _is_same_build(scheme_of(given.package.key), wanted.version, given.version)
     return qualifiers_fit and is_same_version and wanted.package.release in ("", given.package.release)
 
 
-def _is_same(scheme: str, one: str, other: str | None) -> bool:
-    """SemVer's order ignores what follows a `+`, but that tells one build from another."""
-    if not other or one == other:
-        return one == other
-    key = sort_key(scheme, one)
-    return key is not None and key == sort_key(scheme, other) and one.partition("+")[2] == other.partition("+")[2]
+def _is_same_build(scheme: str, wanted: str, given: str | None) -> bool:
+    """Tells whether two versions are the same build.
+
+    SemVer's order ignores what follows a `+`, but that part distinguishes builds, so it is compared too.
+    """
+    if not given or wanted == given:
+        return wanted == given
+    key = sort_key(scheme, wanted)
+    return key is not None and key == sort_key(scheme, given) and wanted.partition("+")[2] == given.partition("+")[2]
 
 
 def _is_among(scheme: str, version: str | None, versions: str | None) -> bool:
     if not versions or versions in ("*", "vers:all/*"):
         return True
     if not versions.startswith(("vers:", "<", ">")):
-        return _is_same(scheme, versions, version)
+        return _is_same_build(scheme, versions, version)
     key = sort_key(scheme, version) if version else None
     return key is not None and Timeline(text_spans(scheme, versions, AFFECTED)).at(key) == AFFECTED

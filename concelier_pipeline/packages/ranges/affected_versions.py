@@ -1,4 +1,4 @@
-"""One release's verdict on a version, which must hold however the version can fairly be read."""
+"""Gives a record's verdict on a version in one release. The verdict must hold for every fair reading of the version."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,20 +29,21 @@ from concelier_pipeline.packages.versions.orders import UNORDERED, in_order, sor
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
 _LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}
-# What makes a version a build of another: PyPI's local part, Bitnami's revision, a vendor's rebuild of a jar.
+# The suffixes that make a version a build of another version: PyPI's local part, Bitnami's revision, and a vendor's
+# rebuild of a jar.
 _BUILD = {
     "pypi": re.compile(r"\+.*"),
     "bitnami": re.compile(r"-\d+$"),
     "maven": re.compile(r"[.-](redhat|atlassian)-\d+$"),
 }
-# `v4`, `v4.1`, and GitHub's `4.*.*`.
+# Matches tags such as `v4`, `v4.1`, and GitHub's `4.*.*`.
 _MOVING_TAG = re.compile(r"(v?\d+(?:\.\d+)?)(?:\.[*x])*")
-# Real packages have had two or three.
+# The most epochs that are tried. Real packages have had two or three.
 _MAX_EPOCHS = 16
 
 
 class AffectedVersions:
-    """One observation's entries for one package and release, compiled."""
+    """Holds one observation's entries for one package and release, compiled for queries."""
 
     def __init__(self, scheme: str, entries: Sequence[Affected]) -> None:
         self._scheme = scheme
@@ -82,7 +83,7 @@ class AffectedVersions:
         for other, doubt in self._other_readings(version):
             if other.says != state.says:
                 return unknown(doubt)
-        # Only the whole timeline tells whether an unsaid version comes after a fix.
+        # Only the whole timeline tells whether a version that the record is silent on comes after a fix.
         return self._timeline.at(sort_key(self._scheme, version)) if state == SILENT and self.fixed else state
 
     def _other_readings(self, version: str) -> Iterator[tuple[VersionState, str]]:
@@ -101,7 +102,7 @@ class AffectedVersions:
             yield AFFECTED, f"the version is a build of {plain}, which is affected"
 
     def _second_scheme(self, version: str) -> str:
-        """Another order that has a claim on these ranges, if there is one."""
+        """Returns a second version order in which these ranges may have been meant, or "" if there is none."""
         if self._declares_semver:
             return "semver"
         if self._scheme == "maven" and not version.replace(".", "").isdigit():
@@ -120,7 +121,7 @@ class AffectedVersions:
 def _states_without_order(entry: Affected, version: str) -> Iterator[VersionState]:
     """Yields what the entry says of a version that has no place in the order.
 
-    It may name that very text, or call every version affected, as a malware notice does.
+    The entry may name exactly that text, or call every version affected, as a malware notice does.
     """
     if version in entry.versions:
         yield STATES[entry.status]

@@ -1,4 +1,4 @@
-"""Whether a CPE meets one of NVD's `configurations`, or of CVE 5's `cpeApplicability`."""
+"""Tells whether a CPE meets one of NVD's `configurations`, or of CVE 5's `cpeApplicability`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -20,12 +20,12 @@ from concelier_pipeline.packages.ranges.timeline import (
 from concelier_pipeline.packages.versions.cpe_versions import apart, is_same_update, joined, split_update, version_order
 from concelier_pipeline.packages.versions.orders import CPE_SCHEME, sort_key, unordered_version
 
-# A condition holds (AFFECTED), fails (UNAFFECTED) or is unknown. They are ordered so that AND is `min` and OR is `max`.
+# A condition holds (AFFECTED), fails (UNAFFECTED) or is unknown. In their order, AND is `min` and OR is `max`.
 _HOLDS, _FAILS = AFFECTED, UNAFFECTED
 NO_VERSION = unknown("the CPE has no version")
 _UNREADABLE = unknown("the source names the product, but its versions cannot be read")
 
-# Takes a `Cpe.key`, and returns that product's CPEs among all else that is known to be there.
+# Takes a `Cpe.key`, and returns the CPEs of that product among the other software that is known to be present.
 Surroundings = Callable[[str], Sequence[Cpe]]
 
 
@@ -41,7 +41,7 @@ def _within(version: str, interval: Interval) -> VersionState:
 
 
 def _is_same_version(version: str, wanted: str) -> bool:
-    """Tells whether two versions are the same. `1.2` is `1.2.0`, and a word such as `trunk` is only itself."""
+    """Tells whether two versions are the same. `1.2` equals `1.2.0`, and a word such as `trunk` equals only itself."""
     return version == wanted or (version_order(version) is not None and version_order(version) == version_order(wanted))
 
 
@@ -61,14 +61,20 @@ def attributes_fit(wanted: Cpe, given: Cpe) -> VersionState:
 
 
 def _without_versions(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
-    """NA equals only NA. But of a platform, as in `microsoft:windows:-`, NVD often means any version by it."""
+    """Evaluates a match whose version is NA.
+
+    NA normally equals only NA. But for a platform, as in `microsoft:windows:-`, NVD often uses NA to mean any version.
+    """
     if given.version in (ANY, NA):
         return NO_VERSION if given.version == ANY and match.vulnerable else _HOLDS
     return _FAILS if match.vulnerable else unknown(f"the source names no version of {wanted.vendor}:{wanted.product}")
 
 
 def _fits(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
-    """NVD and its users write an update both ways, so either spelling may fit."""
+    """Evaluates a match against both spellings of the given CPE's update, and returns the better fit.
+
+    NVD and its users write an update either in the version (`8.5p1`) or in its own field (`8.5:p1`).
+    """
     together, split = joined(given), apart(given)
     # Against a bound such as `11.2-h3`, the version 11.2 without its update would tell nothing.
     bounds = (version for version, update in map(split_update, match.bounds.values()) if update)
@@ -94,7 +100,10 @@ def _version_fits(match: CpeMatch, wanted: Cpe, given: Cpe) -> VersionState:
 
 
 def _is_present(match: CpeMatch, surroundings: Surroundings) -> VersionState:
-    """A list of components may leave its platform out, so what it does not name may still be there."""
+    """Evaluates whether the product that a match names is present among the given CPEs.
+
+    A list of components may leave out its platform, so a product that is not listed is unknown, and not absent.
+    """
     if not (wanted := parse_cpe(match.criteria)):
         return _UNREADABLE
     absent = unknown(f"it holds only together with {wanted.vendor}:{wanted.product}, which is not among the CPEs given")
@@ -114,7 +123,7 @@ def _node_holds(node: CpeNode, surroundings: Surroundings) -> VersionState:
 def configuration_states(
     configuration: Configuration, asked: Cpe, surroundings: Surroundings
 ) -> Iterator[tuple[VersionState, set[str]]]:
-    """Yields a verdict, and the fixed versions, for each node that blames the product.
+    """Yields a verdict, and the fixed versions, for each node that calls the product vulnerable.
 
     Other products in the same node are other ways to be affected, and play no part.
     """

@@ -1,10 +1,10 @@
-"""Places a typed interval on the line of versions. This is the only code that evaluates an interval's bounds."""
+"""Turns a typed interval into a span of a timeline. This is the only code that evaluates an interval's bounds."""
 
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.packages.ranges.timeline import AFTER, BEFORE, Cut, Span, VersionState, everywhere, unknown
 from concelier_pipeline.packages.versions.orders import DISTRIBUTION_SCHEMES, UNORDERED, SortKey, sort_key
 
-# `2.*` lies above every 2.x, as does this number in every scheme.
+# This number replaces the `*` in a bound such as `2.*`, so that the bound is above every 2.x in every scheme.
 _INFINITY = "9" * 20
 
 _BY_COMMIT = unknown("the range is given by git commits alone")
@@ -21,9 +21,9 @@ def bound_key(scheme: str, bound: str) -> SortKey | None:
 
 
 def span_of(scheme: str, interval: Interval, state: VersionState) -> Span | None:
-    """Returns the versions that the interval holds, or None if it holds none.
+    """Returns the span of versions that the interval contains, or None if the interval is empty.
 
-    The span has this state if the interval can be evaluated in the scheme, and is unknown otherwise. A bound that
+    The span has the given state if the interval can be evaluated in the scheme, and is unknown otherwise. A bound that
     cannot be ordered is left open: the interval from 1.0 to `soon` is unknown from 1.0 on.
     """
     if interval.order == "commit":
@@ -46,7 +46,7 @@ def span_of(scheme: str, interval: Interval, state: VersionState) -> Span | None
     elif end and high is None:
         state = unreadable(end)
     if low and high and high[0] < low[0]:
-        # One of the bounds is mistyped, and nothing tells which, so the interval clears no version.
+        # One of the bounds is mistyped, and nothing tells which, so no version can be called unaffected.
         return everywhere(unknown(f"the source's range starts at {start!s:.80}, above its end {end!s:.80}"))
     return None if low and high and low >= high else Span(low, high, state)
 

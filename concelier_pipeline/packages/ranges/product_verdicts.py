@@ -1,4 +1,4 @@
-"""What one record says of a product that is asked about by its CPE."""
+"""Gives one record's verdict on a product that is queried by its CPE."""
 
 from collections.abc import Iterable, Sequence
 
@@ -19,7 +19,7 @@ _KEY_START = f"{CPE_SCHEME}:"
 
 
 def product_key(cpe_key: str) -> str:
-    """Returns the key under which the matcher looks a product up, as it looks a package up under its own."""
+    """Returns the key under which the matcher looks a product up. It takes the place of a package key."""
     return _KEY_START + cpe_key
 
 
@@ -29,7 +29,7 @@ def cpe_key_in(key: str) -> str | None:
 
 
 class ProductQuery(PackageQuery, frozen=True, gc=False, kw_only=True):
-    """One component's CPEs. An SBOM tool guesses them, so a record may know the component under any of them."""
+    """Holds one component's CPEs. SBOM tools guess CPEs, so a record may know the component under any of them."""
 
     cpes: tuple[Cpe, ...]
     surroundings: Surroundings
@@ -53,9 +53,9 @@ def _names(names: Iterable[str], cpe_key: str) -> list[Cpe]:
 
 
 def statements_about(statements: Statements, cpe_key: str) -> Statements | None:
-    """Returns the part of a record's statements that blames the product, or None if no part does.
+    """Returns the part of a record's statements that calls the product vulnerable, or None if no part does.
 
-    If a record has configurations for the product, they are the more exact, and its listed versions are left out.
+    If a record has configurations for the product, its listed versions are left out, as configurations are more exact.
     """
     configurations = tuple(
         configuration
@@ -69,19 +69,19 @@ def statements_about(statements: Statements, cpe_key: str) -> Statements | None:
 
 
 class ProductStatement:
-    """One record's statements about one product. It answers as a `PackageStatement` does."""
+    """Holds one record's statements about one product. It has the same interface as `PackageStatement`."""
 
     def __init__(self, cpe_key: str, statements: Statements) -> None:
         self._cpe_key = cpe_key
         self._configurations: Sequence[Configuration] = statements.configurations
         self._entries: Sequence[Affected] = statements.affected
-        # By the positions of the entries that it is made from.
+        # Compiled statements, keyed by the positions of the entries that each statement is made from.
         self._statements: dict[tuple[int, ...], PackageStatement] = {}
         # Only a distribution's packages have parallel lines of builds.
         self.lines: dict[BuildLine, list[Affected]] = {}
 
     def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
-        """Returns the gravest verdict on any of the query's CPEs, or None if the record is about other editions."""
+        """Returns the most severe verdict on any of the query's CPEs, or None if the record is about other editions."""
         assert isinstance(query, ProductQuery)
         judgements = (
             self._by_configurations(cpe, query) if self._configurations else self._by_entries(cpe, query, known)

@@ -1,4 +1,4 @@
-"""What one record's entries for one package say along its line of versions, whatever the record's format."""
+"""Turns one record's entries for one package into a timeline of versions, whatever the record's format."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -43,7 +43,7 @@ def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affect
 
 
 class EntryVersions:
-    """One entry in one version order. To ask it about a version costs far less than to lay out its timeline."""
+    """Holds one entry, read in one version order. Asking about one version costs far less than building a timeline."""
 
     __slots__ = ("_listed", "_scheme", "_spans", "_state", "_versions")
 
@@ -79,25 +79,27 @@ def read_entries(scheme: str, entries: Sequence[Affected]) -> list[EntryVersions
 
 
 def timeline_of(scheme: str, entries: Sequence[Affected]) -> Timeline:
-    """Lays out what one record's entries say together."""
-    line = merged([entry.timeline() for entry in read_entries(scheme, entries)])
-    return _with_fixes_carried_on(scheme, line, entries) if SILENT in line.states[1:] else line
+    """Builds the timeline of what one record's entries say together."""
+    timeline = merged([entry.timeline() for entry in read_entries(scheme, entries)])
+    return _with_fixes_carried_on(scheme, timeline, entries) if SILENT in timeline.states[1:] else timeline
 
 
-def merged(lines: Sequence[Timeline]) -> Timeline:
-    return lines[0] if len(lines) == 1 else strongest(span for line in lines for span in line.spans())
+def merged(timelines: Sequence[Timeline]) -> Timeline:
+    return (
+        timelines[0] if len(timelines) == 1 else strongest(span for timeline in timelines for span in timeline.spans())
+    )
 
 
-def _with_fixes_carried_on(scheme: str, line: Timeline, entries: Sequence[Affected]) -> Timeline:
-    """Marks the unsaid versions from each fix up to the next versions that are or may be affected.
+def _with_fixes_carried_on(scheme: str, timeline: Timeline, entries: Sequence[Affected]) -> Timeline:
+    """Marks as PAST_FIX the versions that the record is silent on, from each fix up to the next possibly affected one.
 
-    Most CVE records say only that versions below 1.5 are affected, and leave all others unsaid. If each such record
-    made version 9.0 unknown, a product's newest release would have as many findings as its oldest.
+    Most CVE records say only something like "versions below 1.5 are affected", and nothing of other versions. If each
+    of those records made version 9.0 unknown, a product's newest release would have as many findings as its oldest.
     """
     named = (interval.fix for entry in entries for interval in entry.intervals)
     fixes = [(key, BEFORE) for fix in named if fix and (key := sort_key(scheme, fix)) is not None]
     spans, follows_flaw, follows_fix = [], False, False
-    for span in line.spans():
+    for span in timeline.spans():
         if span.state.says >= Says.UNKNOWN:
             follows_flaw, follows_fix = True, False
         elif follows_flaw and span.low in fixes:
@@ -107,14 +109,17 @@ def _with_fixes_carried_on(scheme: str, line: Timeline, entries: Sequence[Affect
 
 
 def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
-    """Returns the entry's spans, of which the first that holds a version decides. Listed versions come before them."""
+    """Returns the entry's spans, in order: the first span that contains a version decides that version's state.
+
+    The entry's listed versions are not included. They take priority over these spans.
+    """
     if not (entry.intervals or entry.versions) and entry.default_status == "unknown":
         return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
     # Beside a range of versions, a range of commits only says the same in other terms.
     intervals = [interval for interval in entry.intervals if interval.order != "commit" or not has_version_range]
     spans = [span for interval in intervals if (span := span_of(scheme, interval, STATES[interval.status]))]
     if len(spans) > 1 and len({interval.status for interval in intervals}) == 1:
-        # The intervals all say the same, so one that cannot be evaluated casts no doubt on those that can.
+        # The intervals all have one status, so an interval that cannot be evaluated casts no doubt on the others.
         spans.sort(key=lambda span: span.state.says == Says.UNKNOWN)
     if entry.partly_read:
         return [*spans, everywhere(_PARTLY_READ)]
@@ -122,7 +127,7 @@ def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
 
 
 def named_versions(entries: Iterable[Affected]) -> Iterator[tuple[str, str]]:
-    """Yields each version that the entries name, after its role: `fixed`, `listed` or `bound`."""
+    """Yields a role and a version for each version that the entries name. The role is `fixed`, `listed` or `bound`."""
     for entry in entries:
         role = "fixed" if entry.status == "fixed" else "listed"
         yield from ((role, version) for version in entry.versions)

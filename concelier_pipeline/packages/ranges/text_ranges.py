@@ -36,7 +36,7 @@ def text_intervals(scheme: str, text: str) -> list[Interval]:
         return cannot_be_read
     ordered = [(sign, version) for *_, sign, version in sorted(keyed)]
 
-    # The text starts inside an interval if its lowest bound is an upper one, or if it only excludes versions.
+    # The text starts inside an interval if its lowest bound is an upper bound, or if it only excludes versions.
     bounds = [sign for sign, _ in ordered if sign[0] in "<>"]
     starts_inside = bounds[0][0] == "<" if bounds else all(sign == "!=" for sign, _ in ordered)
     current = Interval(text=text) if starts_inside else None
@@ -60,5 +60,5 @@ def text_intervals(scheme: str, text: str) -> list[Interval]:
 
 
 def text_spans(scheme: str, text: str, state: VersionState) -> list[Span]:
-    """Places the text's intervals on the line of versions, with this state."""
+    """Returns the text's intervals as spans of a timeline, each with the given state."""
     return [span for interval in text_intervals(scheme, text) if (span := span_of(scheme, interval, state))]

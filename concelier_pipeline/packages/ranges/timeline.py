@@ -1,4 +1,4 @@
-"""What is said along one package's line of versions."""
+"""Defines the timeline, which gives a state such as "affected" to every version of one package."""
 
 from bisect import bisect
 from collections.abc import Iterable, Sequence
@@ -25,7 +25,7 @@ class VersionState(NamedTuple):
 AFFECTED = VersionState(Says.AFFECTED)
 UNAFFECTED = VersionState(Says.UNAFFECTED)
 SILENT = VersionState(Says.NOTHING, "the source says nothing of this version")
-# The source says nothing of this version either, but it is no finding, since it comes after the source's fix.
+# As with SILENT, the source says nothing of this version. But the version comes after a fix, so it is no finding.
 PAST_FIX = VersionState(Says.NOTHING, "the source names an earlier version as the fix, and says nothing of this one")
 
 
@@ -33,13 +33,14 @@ def unknown(reason: str) -> VersionState:
     return VersionState(Says.UNKNOWN, reason)
 
 
-# A cut is a point just before or just after a version, so no bound needs an "inclusive" flag. BELOW is below both.
+# A cut is a point just before or just after a version, so no bound needs an "inclusive" flag. BELOW is a point just
+# below the BEFORE cut.
 BELOW, BEFORE, AT, AFTER = range(4)
 Cut = tuple[SortKey, int]
 
 
 class Span(NamedTuple):
-    """None is no bound."""
+    """Holds the state of the versions between two cuts. A cut of None leaves that end open."""
 
     low: Cut | None
     high: Cut | None
@@ -62,7 +63,7 @@ def first_holding(spans: Iterable[Span], place: Cut) -> VersionState:
 
 
 def cut_up(spans: Sequence[Span]) -> tuple[list[Cut], list[range]]:
-    """The spans' distinct cuts in order, and for each span the pieces between them that it covers."""
+    """Returns the spans' distinct cuts in order and, for each span, the pieces between the cuts that it covers."""
     ends = [cut for span in spans for cut in span[:2]]
     placed = [(cut, index) for index, cut in enumerate(ends) if cut is not None]
     placed.sort(key=lambda pair: pair[0])
@@ -77,22 +78,22 @@ def cut_up(spans: Sequence[Span]) -> tuple[list[Cut], list[range]]:
 
 
 class Timeline:
-    """The first span that holds a version decides it."""
+    """Gives a state to every version. Where the given spans overlap, the first span decides."""
 
     __slots__ = ("cuts", "states")
 
     def __init__(self, spans: Sequence[Span]) -> None:
         cuts, covered = cut_up(spans)
         states = [SILENT] * (len(cuts) + 1)
-        # Each piece leads on to the next undecided one, so that overlapping spans do not cost their product.
-        onward = list(range(len(states) + 1))
+        # Each piece points to the next undecided piece, so that many overlapping spans do not take quadratic time.
+        next_undecided = list(range(len(states) + 1))
         for span, pieces in zip(spans, covered, strict=True):
             piece = pieces.start
             while piece < pieces.stop:
-                if onward[piece] == piece:
+                if next_undecided[piece] == piece:
                     states[piece] = span.state
-                    onward[piece] = piece + 1
-                onward[piece] = piece = onward[onward[piece]]
+                    next_undecided[piece] = piece + 1
+                next_undecided[piece] = piece = next_undecided[next_undecided[piece]]
         changes = [index for index in range(len(cuts)) if states[index] != states[index + 1]]
         self.cuts = [cuts[index] for index in changes]
         self.states = [states[0], *(states[index + 1] for index in changes)]

@@ -1,4 +1,4 @@
-"""What one observation says of the package and version in a query."""
+"""Gives one observation's verdict on the package and version in a query."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,39 +23,40 @@ Verdict = Literal["affected", "unaffected", "unknown"]
 
 _VERDICTS: dict[Says, Verdict] = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 _NO_VERSION = unknown("the purl has no version")
-# For entries that name no release.
+# The build line of the entries that name no release.
 _EVERYWHERE = BuildLine("", "")
 
 
 class Judgement(Struct, frozen=True, gc=False):
     verdict: Verdict
-    # Lowest first.
+    # The fixed versions, lowest first.
     fixed: tuple[str, ...]
     # Why the verdict is unknown.
     reason: str | None
     # The version that was judged, which may be that of the source package.
     version: str | None
-    # Unknown only because the source does not speak of this version.
+    # True if the verdict is unknown only because the source says nothing of this version.
     silent: bool = False
-    # The Go module matched only once letter case was ignored.
+    # True if the Go module matched only once letter case was ignored.
     case_folded: bool = False
     # The releases or platforms that the verdict is limited to, where the query did not name them.
     limited_to: tuple[str, ...] = ()
-    # What the record rates this very package.
+    # The ratings that the record gives this package in particular.
     severities: tuple[Severity, ...] = ()
-    # The line of a distribution's builds that it speaks of, and how well the build fits that: its rank and nearness.
+    # The distribution's build line that the verdict is about, and how well the build fits that line, as its rank and
+    # its nearness.
     line: str = ""
     closeness: tuple[int, int] = (0, 0)
-    # It may be about another package or line, so its fixes are no upgrades.
+    # True if the record may be about another package or build line, so its fixes must not be offered as upgrades.
     doubtful: bool = False
-    # It is silent, but names an earlier version as the fix.
+    # True if the source says nothing of this version, but names an earlier version as the fix.
     past_fix: bool = False
-    # The vendor who rebuilt the package says that this rebuild has the fix.
+    # True if the vendor who rebuilt the package says that this rebuild has the fix.
     is_backport: bool = False
 
     @property
     def gravity(self) -> int:
-        """Orders the judgements of one record, as `Says` orders its statements."""
+        """Returns a number that orders the judgements of one record, as `Says` orders the record's statements."""
         if self.silent:
             return -1 if self.past_fix else 0
         return ("unaffected", "unknown", "affected").index(self.verdict) + 1
@@ -65,7 +66,7 @@ def verdict_for(state: VersionState) -> Verdict:
     return _VERDICTS.get(state.says, "unknown")
 
 
-class _Spoken(NamedTuple):
+class _LineVerdict(NamedTuple):
     line: BuildLine
     fit: Fit
     closeness: tuple[int, int]
@@ -73,10 +74,13 @@ class _Spoken(NamedTuple):
 
 
 class PackageStatement:
-    """One observation's entries for one package key. Keep it: each line is compiled once, when first asked for."""
+    """Holds one observation's entries for one package key.
+
+    Reuse the object across queries: each build line is compiled once, when it is first needed.
+    """
 
     def __init__(self, entries: Sequence[Affected], key: str = "") -> None:
-        """A product's `key` must be given. A package's is in its entries."""
+        """For a product, `key` must be given. For a package, the key is taken from the entries."""
         self._key = key or (entries[0].key if entries else None) or ""
         self._kind, self._scheme = key_type(upstream_key(self._key)), scheme_of(self._key)
         self._entries = entries
@@ -96,37 +100,43 @@ class PackageStatement:
             base = (
                 stated_base(self._kind, release, list(versions)) if release and self._kind in DISTRIBUTION_TYPES else ""
             )
-            # An erratum may list several rebuilds of one version. The first has the fix already.
+            # An erratum may list several rebuilds of one version. The first rebuild already has the fix.
             group = [entry for entry in group if _erratum_fix(entry) == fixes[0]] if fixes else group
             lines.setdefault(BuildLine(release, base, streams, fixes), []).extend(group)
         return lines
 
     def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
-        """None if the record does not speak of this release or line."""
+        """Returns the record's judgement, or None if the record says nothing of this release or build line."""
         if lookup.role == "guess" and self._scheme == "golang" and not fits_go_module(self._key, lookup.version or "0"):
             return None
         lines = self.lines
         general = self._says(_EVERYWHERE, lookup) if _EVERYWHERE in lines else None
-        spoken = self._of_releases(query, lookup, known) if len(lines) > (general is not None) else []
-        applying = [_EVERYWHERE] * (general is not None) + [one.line for one in spoken]
-        speaking = {one.line.release: one.state for one in spoken if one.state.says != Says.NOTHING}
-        state = max(general or SILENT, _agreed(spoken))
+        line_verdicts = self._of_releases(query, lookup, known) if len(lines) > (general is not None) else []
+        applying = [_EVERYWHERE] * (general is not None) + [verdict.line for verdict in line_verdicts]
+        speaking = {
+            verdict.line.release: verdict.state for verdict in line_verdicts if verdict.state.says != Says.NOTHING
+        }
+        state = max(general or SILENT, _agreed_state(line_verdicts))
         if state.says == Says.NOTHING:
-            unsaid = [*filter(None, [general]), *(one.state for one in spoken)]
+            unsaid = [*filter(None, [general]), *(verdict.state for verdict in line_verdicts)]
             state = PAST_FIX if set(unsaid) == {PAST_FIX} else SILENT
         entries = [entry for line in applying for entry in lines[line]]
         # A vendor that lists its build of a library as unaffected casts no doubt on the library's other versions.
-        if not applying or (state.says == Says.NOTHING and all(self._is_aside(entry, lookup) for entry in entries)):
+        if not applying or (
+            state.says == Says.NOTHING and all(self._can_be_ignored(entry, lookup) for entry in entries)
+        ):
             return None
         fixed = self._fixed(applying)
         is_backport = lookup.role == "rebuild" and state.says == Says.UNAFFECTED
         if is_backport and not _has_backport(lookup.version or "", fixed):
             return None
-        doubt = lookup.doubt or next((one.fit.doubt for one in spoken if one.fit.doubt and state != general), "")
+        doubt = lookup.doubt or next(
+            (verdict.fit.doubt for verdict in line_verdicts if verdict.fit.doubt and state != general), ""
+        )
         if doubt and state.says == Says.AFFECTED:
             state = unknown(doubt)
         asked = query.package.release
-        closest = spoken[0] if asked and spoken and state != general else None
+        closest = line_verdicts[0] if asked and line_verdicts and state != general else None
         is_marked = closest and closest.fit.rank >= Rank.MARKED
         return Judgement(
             verdict_for(state),
@@ -144,10 +154,10 @@ class PackageStatement:
             is_backport=is_backport,
         )
 
-    def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_Spoken]:
-        """For each release that the query may mean, what the lines that fit the build best say."""
+    def _of_releases(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> list[_LineVerdict]:
+        """Returns the verdicts of the best-fitting build lines, for each release that the query may mean."""
         asked = query.package.release
-        by_base: dict[str, list[_Spoken]] = defaultdict(list)
+        by_base: dict[str, list[_LineVerdict]] = defaultdict(list)
         for line in self.lines:
             if line == _EVERYWHERE or (asked and line.base and line.base != asked):
                 continue
@@ -157,11 +167,11 @@ class PackageStatement:
             state = self._says(line, lookup)
             if fit.may_accuse if state.says != Says.UNAFFECTED else fit.may_clear:
                 closeness = fit.rank, nearness(line, lookup.version or "") if line.fixes else 0
-                by_base[asked or line.base].append(_Spoken(line, fit, closeness, state))
-        closest: list[_Spoken] = []
-        for spoken in by_base.values():
-            spoken.sort(key=lambda one: one.closeness, reverse=True)
-            closest += next(groupby(spoken, lambda one: one.closeness))[1]
+                by_base[asked or line.base].append(_LineVerdict(line, fit, closeness, state))
+        closest: list[_LineVerdict] = []
+        for line_verdicts in by_base.values():
+            line_verdicts.sort(key=lambda verdict: verdict.closeness, reverse=True)
+            closest += next(groupby(line_verdicts, lambda verdict: verdict.closeness))[1]
         return closest
 
     def _says(self, line: BuildLine, lookup: Lookup) -> VersionState:
@@ -170,9 +180,9 @@ class PackageStatement:
         return self._statement(line).says(lookup.version, lookup.epoch_known)
 
     @staticmethod
-    def _is_aside(entry: Affected, lookup: Lookup) -> bool:
-        """Whether an entry can be ignored for a version that it does not name."""
-        # Red Hat lists every library of a mended product as fixed. That is no word on anyone else's builds of them.
+    def _can_be_ignored(entry: Affected, lookup: Lookup) -> bool:
+        """Tells whether an entry can be ignored for a version that the entry does not name."""
+        # Red Hat lists every library of a fixed product as fixed. That says nothing of other builds of those libraries.
         of_other_builder = entry.status == "fixed" and "red hat" in entry.release.lower()
         return entry.status == "unaffected" or (of_other_builder and "redhat" not in (lookup.version or ""))
 
@@ -188,7 +198,10 @@ class PackageStatement:
 
 
 def _has_backport(version: str, fixed: Sequence[str]) -> bool:
-    """A fix in `2.0+echo.1` is in `2.0+echo.2` too. It says nothing of `2.1+echo.1`, which is built from 2.1."""
+    """Tells whether the version is a rebuild that contains one of the fixes.
+
+    A fix in `2.0+echo.1` is in `2.0+echo.2` too. It says nothing of `2.1+echo.1`, which is built from 2.1.
+    """
     own = rebuild_of(version)
     return own is not None and any(
         without_epoch(fix.upstream_version) == without_epoch(own.upstream_version) and fix.number <= own.number
@@ -197,15 +210,20 @@ def _has_backport(version: str, fixed: Sequence[str]) -> bool:
 
 
 def _erratum_fix(entry: Affected) -> str:
-    """The fix, if all that the entry says is that every earlier build is affected."""
+    """Returns the entry's fixed version if the entry says only that every earlier build is affected, or else ""."""
     is_one_interval = len(entry.intervals) == 1 and not entry.intervals[0].start
     return (entry.intervals[0].fix or "") if is_one_interval else ""
 
 
-def _agreed(spoken: list[_Spoken]) -> VersionState:
-    """The query may mean any of these lines, so only a verdict that all of them give is certain."""
-    speaking = [one for one in spoken if one.state.says != Says.NOTHING]
-    if len({one.state.says for one in speaking}) <= 1:
-        return max((one.state for one in speaking), default=SILENT)
-    names = ", ".join(list(dict.fromkeys(" ".join([one.line.release, *one.line.fixes[:1]]) for one in speaking))[:5])
+def _agreed_state(line_verdicts: list[_LineVerdict]) -> VersionState:
+    """Combines the verdicts of several build lines.
+
+    The query may mean any of the lines, so the result is unknown unless all the lines that give a verdict agree.
+    """
+    speaking = [verdict for verdict in line_verdicts if verdict.state.says != Says.NOTHING]
+    if len({verdict.state.says for verdict in speaking}) <= 1:
+        return max((verdict.state for verdict in speaking), default=SILENT)
+    names = ", ".join(
+        list(dict.fromkeys(" ".join([verdict.line.release, *verdict.line.fixes[:1]]) for verdict in speaking))[:5]
+    )
     return unknown(f"the verdict depends on the release or platform ({names}), which the purl does not name")

@@ -1,4 +1,4 @@
-"""The versions in CPEs: their order, and the two ways to write an update."""
+"""Orders the versions in CPEs, and converts between the two ways to write an update."""
 
 import re
 from functools import lru_cache
@@ -18,7 +18,10 @@ _Order = tuple[tuple[int, int, str], ...]
 
 @lru_cache(maxsize=1 << 14)
 def version_order(version: str) -> _Order | None:
-    """CPE defines no order. This one has 1.0rc1 < 1.0 = 1.0.0 < 1.0a < 1.0p1 < 1.0.1."""
+    """Returns a version's sort key, or None if the version does not start with a number.
+
+    CPE defines no order. In ours, 1.0rc1 < 1.0 = 1.0.0 < 1.0a < 1.0p1 < 1.0.1.
+    """
     parts = re.findall(r"[0-9]{1,30}|[a-z]+", version.lower().removeprefix("v"))
     if not parts or not parts[0].isdigit():
         return None
@@ -39,23 +42,23 @@ def version_order(version: str) -> _Order | None:
 
 
 def split_update(version: str) -> tuple[str, str | None]:
-    """`8.5p1` is the update `p1` of 8.5."""
+    """Splits a version from its update, if it has one: `8.5p1` gives `8.5` and `p1`."""
     found = _WITH_UPDATE.fullmatch(version.lower())
     return (found[1], found[2] or found[3]) if found else (version, None)
 
 
 def joined(cpe: Cpe) -> Cpe:
-    """As the software prints its version, and as CVE records give it: `8.5p1`."""
+    """Moves the update into the version (`8.5-p1`), which is how the software itself and CVE records give it."""
     is_joinable = cpe.version not in (ANY, NA) and cpe.update[0].isalpha()
     return cpe._replace(version=f"{cpe.version}-{cpe.update}", update=NA) if is_joinable else cpe
 
 
 def apart(cpe: Cpe) -> Cpe:
-    """As NVD mostly writes it: `8.5:p1`."""
+    """Moves the update out of the version into its own field (`8.5:p1`), which is how NVD mostly writes it."""
     version, update = split_update(cpe.version)
     return cpe._replace(version=version, update=update) if update and cpe.update in (ANY, NA) else cpe
 
 
-def is_same_update(one: str, other: str) -> bool:
-    """Such as `m1` and `milestone1`."""
-    return version_order(f"1-{one}") == version_order(f"1-{other}")
+def is_same_update(first: str, second: str) -> bool:
+    """Tells whether two spellings mean the same update, as `m1` and `milestone1` do."""
+    return version_order(f"1-{first}") == version_order(f"1-{second}")

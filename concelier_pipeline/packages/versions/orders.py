@@ -1,4 +1,4 @@
-"""Each ecosystem's version order. Libraries are imported on first use, so that commands start fast."""
+"""Gives each ecosystem's version order. Libraries are imported on first use, so that commands start fast."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ UNORDERED = "unordered"
 CPE_SCHEME = "cpe name"
 DISTRIBUTION_SCHEMES = ("apk", "deb", "rpm")
 
-# Compares with any other of its scheme. Equal ones need not hash alike.
+# A sort key can be compared with any other key of the same scheme. Equal keys need not have equal hashes.
 SortKey = Any
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -46,7 +46,10 @@ def _older_maven(text: str) -> SortKey:
 
 @cache
 def _gem_order() -> Callable[[str], SortKey]:
-    """The comparison is slow, and the records of one package ask for the same ones again and again."""
+    """Returns a key function that caches RubyGems comparisons.
+
+    A comparison is slow, and the records of one package need the same comparisons again and again.
+    """
     from univers.gem import GemVersion
 
     @lru_cache(maxsize=1 << 14)
@@ -90,7 +93,7 @@ def scheme_of(package_key: str) -> str:
 
 
 def sort_key(scheme: str, version: str) -> SortKey | None:
-    """None where the text is no version of that scheme."""
+    """Returns the version's sort key, or None if the text is no version of that scheme."""
     return _parsed(scheme, version) if len(version) <= MAX_VERSION_LENGTH else None
 
 
@@ -111,21 +114,27 @@ def unordered_version(version: str) -> str:
 
 
 def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:
-    """Lowest first, then those that have no place in the order."""
+    """Returns the versions sorted, lowest first. Versions that cannot be ordered come last."""
     keys = {version: sort_key(scheme, version) for version in sorted(versions)}
     ordered = sorted((version for version, key in keys.items() if key is not None), key=keys.__getitem__)  # type: ignore[arg-type]
     return *ordered, *(version for version, key in keys.items() if key is None)
 
 
 def next_above(scheme: str, version: str | None, ordered: Sequence[str]) -> str | None:
-    """The first of these that is later than the version; the last, where the version has no place in the order."""
+    """Returns the first of the `ordered` versions that is later than `version`, or that cannot be ordered.
+
+    If `version` itself is missing or cannot be ordered, returns the last of them.
+    """
     if version is None or (current := sort_key(scheme, version)) is None:
         return ordered[-1] if ordered else None
     return next((other for other in ordered if (key := sort_key(scheme, other)) is None or key > current), None)
 
 
 def fits_go_module(package_key: str, version: str) -> bool:
-    """From version 2 on, Go wants the major version in the module's path, or `+incompatible`."""
+    """Tells whether a Go module can have this version.
+
+    From major version 2 on, the module's path must end in the major version, or the version in `+incompatible`.
+    """
     major = version.removeprefix("v").partition(".")[0]
     if in_path := _GO_MAJOR.search(package_key):
         return major == in_path[1]

@@ -1,4 +1,7 @@
-"""Sort keys for the version schemes that no library orders rightly. Each raises ValueError on other text."""
+"""Makes sort keys for the version schemes that no library orders correctly.
+
+Each function raises ValueError for text that is no version of its scheme.
+"""
 
 import re
 from typing import Any
@@ -30,7 +33,7 @@ def _identifiers(text: str | None) -> Key:
 
 
 def semver(text: str) -> Key:
-    """Real records also write `v1.2`, `17.03.0-ce` and `1.0.25.1`, which strict parsers refuse.
+    """Orders versions as SemVer does, and also accepts `v1.2`, `17.03.0-ce` and `1.0.25.1`, as real records need.
 
     A vendor's rebuilds come just after the version that was rebuilt: `1.2.3`, `1.2.3-root.io.1`, `1.2.3-root.io.2`.
     """
@@ -57,7 +60,7 @@ def pub(text: str) -> Key:
 
 
 def bitnami(text: str) -> Key:
-    """A number after the hyphen is the package's revision, not a pre-release."""
+    """Orders Bitnami's versions, where a number after the hyphen is the package's revision and not a pre-release."""
     version, hyphen, revision = text.rpartition("-")
     return (*semver(version), int(revision)) if hyphen and revision.isdigit() else (*semver(text), 0)
 
@@ -66,7 +69,7 @@ _DOTTED = re.compile(r"\d+(?:[.-]\d+)*")
 
 
 def dotted(text: str) -> Key:
-    """Hackage and CRAN, where 1.0 comes before 1.0.0."""
+    """Orders the versions of Hackage and CRAN, where 1.0 comes before 1.0.0."""
     return tuple(map(int, _RUNS.findall(_match(_DOTTED, text)[0])))
 
 
@@ -78,12 +81,15 @@ _END, _OTHER_WORD, _AFTER_HYPHEN, _AFTER_DOT = 0, 2, 3, 4
 
 
 def without_java_flavour(text: str) -> str:
-    """In lower case. `32.0.0-jre` and `32.0.0-android` are one release, and so are `12.4.2.jre8` and `12.4.2.jre11`."""
+    """Returns the version in lower case, without a suffix that only names the Java platform.
+
+    `32.0.0-jre` and `32.0.0-android` are one release, and so are `12.4.2.jre8` and `12.4.2.jre11`.
+    """
     return re.sub(r"(?<=\d)(-android|-jre|\.jre\d+)$", "", text.lower())
 
 
 def maven(text: str) -> Key:
-    """Maven's order with `.rc1` read as `-rc1`, as it has been since 3.8.7. Before that it was not transitive."""
+    """Orders versions as Maven has since 3.8.7, with `.rc1` read as `-rc1`. The earlier order was not transitive."""
     key: list[tuple[int, int | str]] = []
     version = _match(_MAVEN, without_java_flavour(text))[0]
     for dot, token, digit_next in _MAVEN_TOKEN.findall("." + version.replace("-.", "-0.")):
@@ -107,19 +113,22 @@ def _drop_zeros(key: list[tuple[int, int | str]]) -> None:
         key.pop()
 
 
-# A branch (`dev-main`, `2.x-dev`) is no point in the order.
+# A branch (`dev-main`, `2.x-dev`) has no place in the order, so this pattern refuses it.
 _PHP = re.compile(r"[vV]?(?!.*\.x\b)(\d+(?:\.\d+)*)([\w.-]*)(?:\+[\w.-]+)?")
 _PHP_WORDS = {"dev": -4, "a": -3, "b": -2, "rc": -1, "RC": -1, "p": 2}
 
 
 def php(text: str) -> Key:
-    """PHP's `version_compare`, which OSV names for Packagist. There 1.0 comes before 1.0.0, and case counts."""
+    """Orders versions as PHP's `version_compare` does, which is the order that OSV names for Packagist.
+
+    In this order 1.0 comes before 1.0.0, and letter case counts.
+    """
     numbers, rest = _match(_PHP, text).groups()
     return _php_runs(numbers + rest)
 
 
 def composer(text: str) -> Key:
-    """Composer's own order, where 1.0 is 1.0.0."""
+    """Orders versions as Composer itself does, where 1.0 equals 1.0.0."""
     numbers, rest = _match(_PHP, text.lower()).groups()
     return _numbers(numbers), _php_runs(rest)
 
