@@ -1,5 +1,6 @@
 """From a linkset's material to the row that stores it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,27 +26,37 @@ _UNSTAMPED = Stamp("", "")
 
 
 def build_row(linkset_input: LinksetInput, policy: Policy, stamp: Stamp = _UNSTAMPED) -> LinksetRow:
-    built = build(linkset_input, policy)
-    linkset = built.linkset
-    body = canonical_json(linkset)
-    return LinksetRow(
-        key=linkset_input.key,
-        advisory_id=linkset.advisory_id,
-        source=linkset.source,
-        content_hash=sha256_hex(body),
-        created_at=stamp.at,
-        built_by=stamp.run_id,
-        published_at=min((m.published_at for m in linkset.members if m.published_at), default=None),
-        modified_at=max((m.modified_at for m in linkset.members if m.modified_at), default=None),
-        severity=severity_of(linkset),
-        spread=priority_of(linkset),
-        facets="\n".join(facets_of(built)),
-        body=compress(body),
-        size=len(body),
-        words=words_of(built),
-        match_index=pack_match_index(match_index_of(built)),
-        tags=tags_of(built),
-    )
+    return build_rows([linkset_input], policy, stamp)[0]
+
+
+def build_rows(inputs: Sequence[LinksetInput], policy: Policy, stamp: Stamp = _UNSTAMPED) -> list[LinksetRow]:
+    """Takes each step for all of the linksets before the next step, which suits the processor's caches."""
+    builds = [build(linkset_input, policy) for linkset_input in inputs]
+    bodies = [canonical_json(built.linkset) for built in builds]
+    compressed = list(map(compress, bodies))
+    words = list(map(words_of, builds))
+    match_indexes = [pack_match_index(match_index_of(built)) for built in builds]
+    return [
+        LinksetRow(
+            key=inputs[number].key,
+            advisory_id=(linkset := built.linkset).advisory_id,
+            source=linkset.source,
+            content_hash=sha256_hex(bodies[number]),
+            created_at=stamp.at,
+            built_by=stamp.run_id,
+            published_at=min((member.published_at for member in linkset.members if member.published_at), default=None),
+            modified_at=max((member.modified_at for member in linkset.members if member.modified_at), default=None),
+            severity=severity_of(linkset),
+            spread=priority_of(linkset),
+            facets="\n".join(facets_of(built)),
+            body=compressed[number],
+            size=len(bodies[number]),
+            words=words[number],
+            match_index=match_indexes[number],
+            tags=tags_of(built),
+        )
+        for number, built in enumerate(builds)
+    ]
 
 
 def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:

@@ -24,7 +24,7 @@ from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.packing import DAMAGE, decompress, unpack_linkset
-from concelier_pipeline.store.protocol import Store, key_pages
+from concelier_pipeline.store.protocol import Compare, Store, key_pages
 from concelier_pipeline.store.tables import STAGED
 
 Members = dict[str, ScopedMember]
@@ -47,7 +47,8 @@ def check_conflicts(run: Run, scope: Scope) -> Iterator[Outcome]:
         return in_parallel(run, _faults, key_batches(store, every_linkset_key(store)))
     revision = scope.state.linked_through
     rechecked = touched_by(0, revision, store, scope.recheck(revision))[:SAMPLE]
-    return in_parallel(run, _faults, key_batches(store, merged(key_pages(store, STAGED), iter([rechecked]))))
+    conflicted = key_pages(store, STAGED, Compare("spread", ">=", 0))
+    return in_parallel(run, _faults, key_batches(store, merged(conflicted, iter([rechecked]))))
 
 
 def _faults(store: Store, keys: list[str]) -> Outcome:

@@ -15,7 +15,7 @@ from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope
 from concelier_pipeline.stages.reports import Checked
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import DamagedError
-from concelier_pipeline.store.protocol import OneOf, Store, column_pages
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, key_pages
 from concelier_pipeline.store.state import TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import CACHE, LINKSETS, MATCHED_WATCHES, STAGED
 
@@ -37,11 +37,10 @@ class Check(NamedTuple):
 
 
 def _linksets_after_publishing(store: Store) -> int:
-    total = load_state(store).tally.get("linksets", 0)
-    for staged in column_pages(store, STAGED, ("key", "facets"), size=10_000):
-        # A linkset that is staged for removal has no facets.
-        total += sum(bool(facets) for _, facets in staged)
-        total -= store.count(LINKSETS, OneOf("key", [key for key, _ in staged]))
+    # A linkset that is staged for removal has no facets.
+    total = load_state(store).tally.get("linksets", 0) + store.count(STAGED, Compare("facets", ">", ""))
+    for keys in key_pages(store, STAGED, size=10_000):
+        total -= store.count(LINKSETS, OneOf("key", keys))
     return total
 
 

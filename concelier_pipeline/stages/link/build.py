@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.linking.build import RULES_VERSION, LinksetInput
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.policy import Policy
@@ -12,7 +13,7 @@ from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.snapshot.batches import row_batches
 from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
-from concelier_pipeline.snapshot.linkset_rows import build_row, same_rows
+from concelier_pipeline.snapshot.linkset_rows import build_rows, same_rows
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.changed_linksets import touched_keys
 from concelier_pipeline.stages.checks.gate import is_build_unfinished
@@ -27,6 +28,7 @@ from concelier_pipeline.store.tables import LINK_QUEUE, LINKSETS, STAGED, Linkse
 
 # A worker holds all of a batch's observations unpacked, and NVD's are large.
 _BATCH = 500
+_BUILT_AT_ONCE = 50
 _QUEUED_AT_ONCE = 10_000
 _MOST_NAMED = 20
 
@@ -98,7 +100,7 @@ def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], lis
     inputs = linkset_inputs(view, keys)
     gone = sorted(set(keys).difference(one.key for one in inputs))
     staged, settled = _compare(build, view, gone, {})
-    for batch in row_batches(_row(linkset_input, build.policy) for linkset_input in inputs):
+    for batch in row_batches(row for some in batched(inputs, _BUILT_AT_ONCE) for row in _rows(some, build.policy)):
         rows = {row.key: row for row in batch}
         differing, same = _compare(build, view, list(rows), rows)
         staged += differing
@@ -126,14 +128,16 @@ def _compare(
     return staged, list(settled)
 
 
-def _row(linkset_input: LinksetInput, policy: Policy) -> LinksetRow:
+def _rows(inputs: list[LinksetInput], policy: Policy) -> list[LinksetRow]:
     try:
-        return build_row(linkset_input, policy)
+        return build_rows(inputs, policy)
     except Exception as error:
-        # No record is dropped for a fault that may be ours. A person decides, and needs to know which.
-        records = sorted(
-            record_key(one.observation.source, one.observation.advisory_id) for one in linkset_input.observations
-        )
+        if len(inputs) > 1:
+            return [row for linkset_input in inputs for row in _rows([linkset_input], policy)]
+        # No record is dropped for a fault that may be ours. A person decides, and needs to know which records it is.
+        [linkset_input] = inputs
+        observations = (linked.observation for linked in linkset_input.observations)
+        records = sorted(record_key(observation.source, observation.advisory_id) for observation in observations)
         raise ConcelierError(
             f"{linkset_input.key} cannot be linked ({error!r:.200}). Its records: {listed(records, _MOST_NAMED)}. "
             "`concelier take-back RECORD` sets one aside, and lets the tenant's runs go on."

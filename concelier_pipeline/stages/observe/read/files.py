@@ -104,13 +104,14 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
     read = ReadResult(names=[file.name for file in files])
     at = now()
     roots = set()
-    observations = []
+    # Each step is taken for the whole batch before the next step, which suits the processor's caches.
+    readings, records = [], []
     for file in files:
         if base_name(file.name) == MIRROR_SUMMARY:
             read.shares.append(FeedRead(limit=read_mirror_summary(file.data).covered))
-            continue
-        reading = read_file(file, label.source)
-        observations += [record.observation for record in reading.records]
+        else:
+            readings.append((file, read_file(file, label.source)))
+    for file, reading in readings:
         for problem in _problems(label, file, reading):
             if problem.is_skip:
                 read.skipped.append(InputFile(file.name, problem=problem, root=file.root))
@@ -119,15 +120,16 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
                 read.problems.append(problem_row(context, file.name, at, problem, _ends_its_file(problem, file)))
         if not reading.skip:
             roots.add(file.root)
-            _include(read, label, store.tenant, file, at, reading)
+            records += _include(read, label, store.tenant, file, at, reading)
     if label.feed != PATHS_FEED:
         broken = any(file.error and file.error != EMPTY_FILE for file in files)
-        read.shares.append(FeedRead(broken=broken, contents=contents_of(observations)))
+        contents = contents_of(record.observation for _, reading in readings for record in reading.records)
+        read.shares.append(FeedRead(broken=broken, contents=contents))
     read.roots_with_advisories = sorted(roots - {""})
     # Records that are stored already need not be sent to the writing process.
-    ids = OneOf("id", [row.id for row, _ in read.observations])
+    ids = OneOf("id", [row.id for row, _ in records])
     known = {known_id for (known_id,) in store.select(OBSERVATIONS, ["id"], ids, Compare("reader_version", ">", 0))}
-    read.observations = [rows for rows in read.observations if rows[0].id not in known]
+    read.observations = [(row, UpstreamRow(row.id, compress(data))) for row, data in records if row.id not in known]
     return read
 
 
@@ -148,7 +150,10 @@ def _feed_of(label: ReadContext, file: InputFile, reading: Reading) -> str:
     return EPSS_FEED if not reading.records and epss.recognises(file.data) else label.feed
 
 
-def _include(read: ReadResult, label: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading) -> None:
+def _include(
+    read: ReadResult, label: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading
+) -> list[tuple[ObservationRow, bytes]]:
+    """Adds the file's arrivals and warnings to `read`. Returns each record's row with its upstream bytes."""
     name, feed, edition, latest = file.name, _feed_of(label, file, reading), "", latest_sane_date(at)
     if catalogue := reading.catalogue:
         edition = catalogue.released_at or _UNDATED
@@ -156,15 +161,17 @@ def _include(read: ReadResult, label: ReadContext, tenant: str, file: InputFile,
         if edition > latest:
             read.warnings.append(_misdated(name, edition))
     arrived = Arrived(at, feed, name, label.run_id)
+    records = []
     for record in reading.records:
         row = observation_row(tenant, record, arrived)
-        read.observations.append((row, UpstreamRow(row.id, compress(record.upstream))))
+        records.append((row, record.upstream))
         read.arrivals.append(arrival_row(label.intake, row, feed, edition, name, record.own_source))
         if row.modified_at and row.modified_at > latest:
             read.warnings.append(_misdated(row.advisory_id, row.modified_at))
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]
     if reading.epss:
         read.epss_days.append((name, reading.epss))
+    return records
 
 
 def _misdated(name: str, date: str) -> str:
