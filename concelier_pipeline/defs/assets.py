@@ -1,3 +1,8 @@
+"""Defines the assets from `observations` onwards. Each opens the tenant's store, calls one stage and reports on it.
+
+Dagster shows the docstring of an asset's function as the asset's description.
+"""
+
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -54,7 +59,7 @@ class ObservationsConfig(dg.Config):
 
 
 def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.MaterializeResult[None]:
-    """The command line reads each stage's report back from this."""
+    """Returns an asset's result. The command line reads the stage's report back from the `report` metadata."""
     return dg.MaterializeResult(
         metadata={**(shown.metadata if shown else {}), "report": dg.MetadataValue.json(msgspec.to_builtins(report))},
         data_version=dg.DataVersion(shown.data_version) if shown else None,
@@ -62,6 +67,7 @@ def materialized(report: Report, shown: metadata.Shown | None = None) -> dg.Mate
 
 
 def read_whole(context: StepContext, config: ObservationsConfig, run: Run) -> Observed:
+    """Reads all of a run's input in this one step: the tenant's inbox, or else what the config names."""
     if not reads_inbox(context):
         return ingest(run, config.request())
     if config.request() != Request():
@@ -139,7 +145,7 @@ def tables(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.Materi
 
 
 def tenant_asset(names: Names, settings: Settings, compute: Callable[..., Any]) -> dg.AssetsDefinition:
-    """One of the functions above as an asset."""
+    """Turns one of the functions above into an asset that has the function's name and a partition for each tenant."""
     name = compute.__name__
     return dg.asset(
         key=names.asset(name),

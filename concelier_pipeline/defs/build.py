@@ -1,3 +1,5 @@
+"""Assembles the assets, checks, jobs, sensors and schedules into one `Definitions`."""
+
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -27,9 +29,20 @@ def build_definitions(
         from concelier_pipeline.defs.scale.observations import in_shards
 
         observations = in_shards(names, observations)
-    later = (assets.epss, assets.linksets, assets.linkset_cache, assets.findings, assets.emitted_events, assets.tables)
+    later_assets = (
+        assets.epss,
+        assets.linksets,
+        assets.linkset_cache,
+        assets.findings,
+        assets.emitted_events,
+        assets.tables,
+    )
     pipeline = dg.Definitions(
-        assets=[feeds.feeds_asset(names), observations, *(assets.tenant_asset(names, settings, one) for one in later)],
+        assets=[
+            feeds.feeds_asset(names),
+            observations,
+            *(assets.tenant_asset(names, settings, asset) for asset in later_assets),
+        ],
         asset_checks=[*feed_checks.checks(names), *gate_checks.checks(names), delivery.check(names)],
         jobs=[*jobs.asset_jobs(names, executor), delivery.flush_job(names, executor)],
         resources={
@@ -49,7 +62,7 @@ def build_definitions(
 
 
 def executor_for(settings: Settings) -> dg.ExecutorDefinition:
-    """For our own jobs."""
+    """Returns the executor of the pipeline's own jobs: Celery if `celery_url` is set, and otherwise in-process."""
     if not settings.celery_url:
         # The stages spread their own work over processes; a process for each step would only add start-up time.
         return dg.in_process_executor

@@ -1,4 +1,4 @@
-"""A warning while events wait for the broker, and the sensor and job that send them once it is back."""
+"""Defines the check that warns of undelivered events, and the sensor and job that send them once the broker is back."""
 
 import json
 from contextlib import suppress
@@ -20,7 +20,7 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import list_tenants, open_store
 
 CHECK = "events_delivered"
-# Dagster ends a tick after a minute.
+# How long the sensor keeps trying further tenants in one tick. Dagster aborts a tick after a minute.
 _TICK_SECONDS = 20
 
 
@@ -44,8 +44,8 @@ def check(names: Names) -> dg.AssetChecksDefinition:
     )
 
 
-def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
-    """Whatever is wrong with one tenant, the others go on."""
+def _try_flush(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
+    """Flushes one tenant's events. An error is returned rather than raised, so that the other tenants still go on."""
     try:
         return flush(settings, tenant, most=most)
     except (ConcelierError, OSError) as error:
@@ -54,7 +54,7 @@ def _tried(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
 
 def flush_tenants(context: dg.OpExecutionContext, concelier: Concelier) -> None:
     settings = concelier.settings()
-    reports = {tenant: _tried(settings, tenant) for tenant in tenants_to_flush(settings)}
+    reports = {tenant: _try_flush(settings, tenant) for tenant in tenants_to_flush(settings)}
     context.add_output_metadata({"tenants": dg.MetadataValue.json(msgspec.to_builtins(reports))})
     if errors := {report.error for report in reports.values() if report.error}:
         raise dg.Failure("\n".join(sorted(errors)), allow_retries=False)
@@ -79,11 +79,15 @@ def _statuses(settings: Settings) -> dict[str, DeliveryStatus]:
     return statuses
 
 
-def _why_not_now(settings: Settings, tenants: list[str]) -> str | None:
-    """Sends the first that waits. A broker that takes connections may still take no events, and only this tells."""
+def _reason_not_to_flush(settings: Settings, tenants: list[str]) -> str | None:
+    """Returns the reason why no flush job should start now, or None if one should.
+
+    It probes the broker by sending the first waiting event of each tenant in turn, because a broker that accepts
+    connections may still accept no events. A job should start once an event was dealt with and more are waiting.
+    """
     cause, deadline = "No events wait.", monotonic() + _TICK_SECONDS
     for tenant in tenants:
-        report = _tried(msgspec.structs.replace(settings, lease_wait_seconds=0), tenant, most=1)
+        report = _try_flush(msgspec.structs.replace(settings, lease_wait_seconds=0), tenant, most=1)
         if report.waiting and report.sent + report.duplicates + report.refused:
             return None
         cause = report.error or cause
@@ -116,7 +120,7 @@ def _tick(context: dg.SensorEvaluationContext, settings: Settings, names: Names)
     ):
         skip_reason: str | None = "A flush is under way."
     else:
-        skip_reason = _why_not_now(settings, waiting)
+        skip_reason = _reason_not_to_flush(settings, waiting)
     warned = json.loads(context.cursor or "[]")
     recovered = {
         tenant: status for tenant, status in statuses.items() if tenant in warned and not status.trouble(tenant)

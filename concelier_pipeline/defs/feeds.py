@@ -1,4 +1,4 @@
-"""The asset upstream of `observations`."""
+"""Defines the `feeds` asset, which downloads the live feeds for `observations` to read."""
 
 import dagster as dg
 import msgspec
@@ -24,13 +24,13 @@ def feeds(context: dg.AssetExecutionContext, config: FeedsConfig, concelier: Con
     with concelier.run(context) as run:
         report = fetch(run, chosen_feeds(run.settings, run.store.tenant, config.names), config.allow_removals)
     rows = (
-        (literal(name), one.files, one.bytes, one.outcome, literal(one.error or ""))
-        for name, one in report.feeds.items()
+        (literal(name), feed.files, feed.bytes, feed.outcome, literal(feed.error or ""))
+        for name, feed in report.feeds.items()
     )
     return dg.MaterializeResult(
         metadata={
             "by feed": table(("feed", "files>", "bytes>", "outcome", "cause"), rows),
-            "bytes downloaded": sum(one.bytes for one in report.feeds.values()),
+            "bytes downloaded": sum(feed.bytes for feed in report.feeds.values()),
             "report": dg.MetadataValue.json(msgspec.to_builtins(report)),
         }
     )

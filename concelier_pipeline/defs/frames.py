@@ -1,4 +1,7 @@
-"""Hands our assets to other people's as pandas frames. The stages write to the store themselves."""
+"""Defines the IO manager that passes our assets to other projects' assets as pandas frames.
+
+The IO manager only loads. The stages write to the store themselves.
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -22,10 +25,10 @@ class _Frames(dg.IOManager):
         self._concelier = concelier
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        """There is nothing left to store."""
+        """Does nothing, because the stage has already written its output to the store."""
 
     def load_input(self, context: dg.InputContext) -> "pd.DataFrame":
-        """Of all the tenants that the partition mapping gives, with a `tenant` column to tell them apart."""
+        """Returns one frame for all the tenants that the partition mapping selects, with a `tenant` column."""
         import pandas as pd
 
         asset = context.asset_key.path[-1]
@@ -33,7 +36,7 @@ class _Frames(dg.IOManager):
         if asset not in ("observations", "linksets", "epss", "findings"):
             raise dg.Failure(f"`{asset}` is no table. Name it in `deps`, or take one that is, such as `linksets`.")
         if asset != "linksets" and table not in (asset, "upstream_records"):
-            # It would be read before this run's linksets are published.
+            # The downstream asset could otherwise read the table before this run's linksets are published.
             raise dg.Failure(f"The table `{table}` comes with the asset `linksets`, and not with `{asset}`.")
         if asset == "linksets" and table == "findings":
             raise dg.Failure("The table `findings` comes with the asset `findings`, and not with `linksets`.")
@@ -65,14 +68,20 @@ def io_manager(names: Names) -> dg.IOManagerDefinition:
 
 
 def _refuse_our_assets(instance: dg.DagsterInstance, run: dg.DagsterRun, names: Names) -> None:
-    """Dagster fails on a missing partition before our assets start, so this is the last chance to explain it."""
+    """Fails a run that has no partition, with an explanation, if the run would materialize any of our assets.
+
+    Dagster itself fails on the missing partition before our assets start, so this is the last chance to explain it.
+    """
     planned = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION_PLANNED)
     if {record.asset_key for record in planned.records} & set(map(names.asset, ASSETS)):
         raise dg.Failure(_NO_PARTITION, allow_retries=False)
 
 
 def _register_tenants(context: dg.InitResourceContext, concelier: Concelier) -> None:
-    """`concelier run` makes tenants that another project's Dagster has not heard of. A frame must not lack them."""
+    """Adds a partition for every tenant in the store, so that no tenant is missing from a frame.
+
+    This is needed because `concelier run` creates tenants without telling another project's Dagster instance.
+    """
     if context.instance:
         with explaining_faults():
             context.instance.add_dynamic_partitions(str(TENANTS.name), list_tenants(concelier.settings()))

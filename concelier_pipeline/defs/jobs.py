@@ -1,4 +1,4 @@
-"""The jobs name their assets one by one, so that no asset of another project is ever drawn into them."""
+"""Defines the asset jobs. Each job lists its assets by name, so that it never selects an asset of another project."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import dagster as dg
 from concelier_pipeline.defs.names import Names
 from concelier_pipeline.defs.resources import FULL_TAG, INBOX_TAG
 
-# `tables` is left out, so that an ordinary run does not pay for it.
+# `tables` is left out, so that an ordinary run does not spend time writing Parquet files.
 _FROM_OBSERVATIONS = ("observations", "epss", "linksets", "linkset_cache", "findings", "emitted_events")
 
 

@@ -1,4 +1,4 @@
-"""What our definitions are called in a code location, which may give them a prefix."""
+"""Gives the names of our definitions within a code location, which may put a prefix before them."""
 
 import re
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import dagster as dg
 
 GROUP = "concelier"
-# Each asset, with those that it depends on.
+# Maps each asset to the assets that it depends on.
 UPSTREAM_OF = {
     "feeds": (),
     "observations": ("feeds",),
@@ -28,5 +28,5 @@ class Names(NamedTuple):
         return dg.AssetKey([*self.prefix, name])
 
     def of(self, name: str) -> str:
-        """For a job, an op, a sensor or a schedule."""
+        """Returns the prefixed name of a job, an op, a sensor or a schedule."""
         return re.sub(r"\W", "_", "_".join([*self.prefix, name]))

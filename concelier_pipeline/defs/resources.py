@@ -1,3 +1,5 @@
+"""Defines the `concelier` resource, the tenants' partitions and the run tags that the steps read."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -18,7 +20,7 @@ TENANTS = dg.DynamicPartitionsDefinition(name="tenant")
 
 # A run with this tag set to `true` rebuilds and checks everything.
 FULL_TAG = "concelier/full"
-# With this one, it reads the tenant's inbox in place of any other input.
+# A run with this tag set to `true` reads the tenant's inbox in place of any other input.
 INBOX_TAG = "concelier/inbox"
 
 StepContext = dg.AssetExecutionContext | dg.AssetCheckExecutionContext | dg.OpExecutionContext
@@ -30,7 +32,7 @@ def reads_inbox(context: StepContext) -> bool:
 
 @contextmanager
 def explaining_faults() -> Iterator[None]:
-    """A fault that a person can act on fails the step with its message, and no traceback."""
+    """Turns an error that a person can act on into a step failure that shows its message, without a traceback."""
     try:
         yield
     except (ConcelierError, OSError) as error:
@@ -45,7 +47,7 @@ class Concelier(dg.ConfigurableResource[None]):
     home: str | None = Field(None, description="The home folder. By default CONCELIER_HOME, else .concelier.")
 
     def advisories(self, tenant: str, as_of: str | date | None = None) -> "Advisories":
-        """One tenant's published data: frames, `show`, `history` and `match`."""
+        """Returns one tenant's published data, which offers frames, `show`, `history` and `match`."""
         from concelier_pipeline.client import Advisories
 
         return Advisories(tenant, self.home, as_of)
@@ -55,7 +57,7 @@ class Concelier(dg.ConfigurableResource[None]):
 
     @contextmanager
     def run(self, context: StepContext, tenant: str | None = None) -> Iterator[Run]:
-        """For the pipeline's own steps. The tenant is the step's partition, unless one is given."""
+        """Opens the `Run` for one of the pipeline's own steps. The tenant defaults to the step's partition."""
         full = context.run.tags.get(FULL_TAG) == "true"
         with (
             explaining_faults(),

@@ -1,3 +1,5 @@
+"""Defines the schedules that rebuild every tenant and refresh the tenants' feeds."""
+
 from collections.abc import Callable
 
 import dagster as dg
@@ -22,11 +24,11 @@ def schedules(names: Names, settings: Settings) -> list[dg.ScheduleDefinition]:
 
     def refresh_feeds(context: dg.ScheduleEvaluationContext, concelier: Concelier) -> list[dg.RunRequest]:
         """Fetches the feeds of each tenant that lists any."""
-        # Behind a long first download, one waiting run is enough.
+        # Skip a tenant that already has a refresh queued, so that runs do not pile up behind a long first download.
         queued = dg.RunsFilter(job_name=names.of("refresh"), statuses=[dg.DagsterRunStatus.QUEUED])
         waiting = {run.tags.get("dagster/partition") for run in context.instance.get_runs(queued)}
         return _runs_for(
-            context.instance, [one for one in tenants_with_feeds(concelier.settings()) if one not in waiting]
+            context.instance, [tenant for tenant in tenants_with_feeds(concelier.settings()) if tenant not in waiting]
         )
 
     def on_cron(setting: str, job: str, requests: Callable[..., list[dg.RunRequest]]) -> dg.ScheduleDefinition:

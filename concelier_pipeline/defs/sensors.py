@@ -1,6 +1,7 @@
-"""At each tick, these sensors ask the store what is still to do.
+"""Defines the sensors that start runs. At each tick, they ask the store and the inboxes what work is left.
 
-Run keys would not serve: data that changes from A to B and back repeats a key, and a failed run is never tried again.
+They do not use Dagster's run keys, for two reasons: data that changes from A to B and back to A would repeat a key,
+and a run that failed would never be tried again.
 """
 
 import time
@@ -27,7 +28,8 @@ from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.opening import NotUpgradedError, list_tenants, open_store
 from concelier_pipeline.store.state import load_state
 
-# Seconds from one try at the same work to the next. After the last, only a change or a person starts a run.
+# The seconds to wait before each retry of the same work. After the last retry, a run starts only when the work changes
+# or a person launches one.
 RETRY_DELAYS = (30, 300)
 
 _TICK_SECONDS = 5
@@ -46,7 +48,7 @@ def _busy_tenants(instance: dg.DagsterInstance) -> set[str | None]:
 
 class Work(NamedTuple):
     why: str
-    # It identifies the work, so that the sensor can count the runs that failed at it.
+    # The values that identify the work, so that the sensor can count the runs that failed at the same work.
     inputs: object
 
 
@@ -81,9 +83,9 @@ def _reconcile(
                 notes.append(f"{name}: a run is under way")
                 continue
             work = find_work(settings, name)
-        except Exception as error:  # Whatever is wrong with one tenant, the others go on.
+        except Exception as error:  # An error in one tenant must not stop the others.
             notes.append(f"{name if name in tenants else 'ignored'}: {error}")
-            # Logged once, not at every tick.
+            # The same error is logged only once, not at every tick.
             if (fault := _tries_at(Work("fault", str(error)), None)) != history.get(name):
                 history[name] = fault
                 context.log.warning(notes[-1])

@@ -1,4 +1,4 @@
-"""Checks for failed, held and stale feeds. None blocks: what did arrive is still published."""
+"""Defines the checks for failed, held and stale feeds. None of them blocks, so data that did arrive is published."""
 
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +28,7 @@ def tenants_with_feeds(settings: Settings) -> list[str]:
 
 
 def _staleness(status: FeedStatus) -> str | None:
-    """Nothing is meant to keep an unlisted feed current."""
+    """Says why the feed is stale, if it is. A feed that the tenant does not list is not expected to stay current."""
     return status.staleness if status.listed else None
 
 
@@ -41,12 +41,16 @@ def _result(statuses: list[FeedStatus], cause: Cause) -> CheckResult:
 
 
 def _fetched(statuses: list[FeedStatus]) -> CheckResult:
-    """Names the files that were set aside, and passes: a check that is often red gets ignored."""
+    """Fails if the last fetch of any feed failed.
+
+    Bad files that a fetch set aside are listed, but do not fail the check, because a check that is often red gets
+    ignored.
+    """
     result = _result(statuses, lambda status: status.last_error)
-    rows = [(literal(one.name), literal(fault)) for one in statuses for fault in named_faults(one.bad_files)]
+    rows = [(literal(status.name), literal(fault)) for status in statuses for fault in named_faults(status.bad_files)]
     if not rows:
         return result
-    count = sum(len(one.bad_files) for one in statuses)
+    count = sum(len(status.bad_files) for status in statuses)
     description = result.description or f"Files set aside: {count:,}, such as {': '.join(rows[0])}"
     return CheckResult(result.passed, description, result.metadata | {"set aside": table(("feed", "file"), rows)})
 
@@ -62,7 +66,8 @@ def checks(names: Names) -> list[dg.AssetChecksDefinition]:
     feeds, observations = names.asset("feeds"), names.asset("observations")
     fresh, not_held = partial(_result, cause=_staleness), partial(_result, cause=lambda status: status.held)
     return [
-        # A feed's success, and the files that it could not get, are recorded once its download is stored.
+        # These two checks run after `observations`, because a feed's success, and the files that it could not get,
+        # are recorded only once its download is stored.
         check(feeds, "feeds_fetched", "Each feed's last fetch succeeded.", _fetched, observations),
         check(feeds, FRESH, "Each listed feed has succeeded lately.", fresh, observations),
         check(observations, "no_snapshot_held", "No snapshot's removals are held back.", not_held),
@@ -86,9 +91,9 @@ def _freshness(context: dg.SensorEvaluationContext, settings: Settings, feeds: d
     reported = msgspec.json.decode(context.cursor or "{}", type=dict[str, str | None])
     context.instance.add_dynamic_partitions(str(TENANTS.name), tenants_with_feeds(settings))
     partitions = context.instance.get_dynamic_partitions(str(TENANTS.name))
-    # A deleted tenant has no partition, and is forgotten here.
+    # A deleted tenant has no partition, so its entry is dropped from the sensor's cursor here.
     reported = {tenant: cause for tenant, cause in reported.items() if tenant in partitions}
-    # A tenant that failed and has since dropped its feeds is checked once more, so that its failure is lifted.
+    # A tenant that failed the check and has since dropped its feeds is checked once more, to clear that failure.
     tenants = sorted({*tenants_with_feeds(settings), *(tenant for tenant, cause in reported.items() if cause)})
     for materialization in nothing_to_fetch(context.instance, settings, partitions, feeds):
         context.instance.report_runless_asset_event(materialization)

@@ -1,4 +1,4 @@
-"""The checks that hold back publishing, and the warning for input that was rejected."""
+"""Defines the checks that block publishing, the check on findings, and the warning about rejected input."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -25,14 +25,14 @@ from concelier_pipeline.store.state import load_state
 _NAMED_IN_DESCRIPTION = 3
 
 
-def _described(check: gate.Check, result: Checked, tenant: str) -> CheckResult:
+def _to_check_result(check: gate.Check, result: Checked, tenant: str) -> CheckResult:
     extent = result.extent(check.unit)
     counts = {"looked at": extent, "checked": result.checked, "failed": result.failed}
     if not result.failed:
         return CheckResult(True, f"Checked {extent}.", counts)
     faults = table(("at fault", "cause"), ((literal(name), literal(cause)) for name, cause in result.faults.items()))
     names = ", ".join(map(literal, result.faults)) + (" and more" if result.failed > len(result.faults) else "")
-    # The command line shows `message`.
+    # The command line prints the `message` metadata as the cause of the failure.
     message = str(gate.CheckFailedError({check: result}, tenant))
     return CheckResult(
         False, f"Failed for {names}. {gate.repair_advice(tenant)}", {**counts, "faults": faults, "message": message}
@@ -42,12 +42,15 @@ def _described(check: gate.Check, result: Checked, tenant: str) -> CheckResult:
 def report_failed_gate(
     context: dg.AssetExecutionContext, error: gate.CheckFailedError
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """Yields the results of the checks that stopped an asset. The checks' own steps may not run after that."""
+    """Yields the results of the checks that stopped an asset.
+
+    The asset reports these results itself, because the checks' own steps may not run once the asset has failed.
+    """
     names, tenant = Names(tuple(context.asset_key.path[:-1])), context.partition_key
     for asset, check in _BLOCKING:
         if check in error.results:
             key = dg.AssetCheckKey(names.asset(asset), check.name)
-            result = _described(check, error.results[check], tenant)
+            result = _to_check_result(check, error.results[check], tenant)
             yield result.for_tenant(context.instance, key, tenant, ERROR)
             keep_result_in_view(context.instance, key, tenant, context.run.run_id)
             keep_failure_in_view(context.instance, key)
@@ -56,17 +59,20 @@ def report_failed_gate(
 def _gate(check: gate.Check, asset: dg.AssetKey, run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     earlier = _result_in_this_run(check, asset, run, context.instance) if check in gate.OF_LINKSETS else None
     if earlier:
-        return _described(check, earlier, run.store.tenant)
+        return _to_check_result(check, earlier, run.store.tenant)
     with run.lease():
         if check in gate.OF_LINKSETS:
             finish_build(run)
-        return _described(check, gate.run_check(run, check), run.store.tenant)
+        return _to_check_result(check, gate.run_check(run, check), run.store.tenant)
 
 
 def _result_in_this_run(
     check: gate.Check, asset: dg.AssetKey, run: Run, instance: dg.DagsterInstance
 ) -> Checked | None:
-    """The `linksets` asset runs its checks before it publishes, and they need not run twice."""
+    """Returns the result that the `linksets` asset got for this check in the current run, if there is one.
+
+    That asset runs its checks before it publishes, so the check's own step does not need to run them again.
+    """
     record = latest_materialization(instance, asset, run.store.tenant)
     if record and record.run_id == run.id and record.asset_materialization:
         return msgspec.convert(record.asset_materialization.metadata["report"].value, Linked).checks[check.name]
@@ -75,7 +81,7 @@ def _result_in_this_run(
 
 def _findings(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
     result = gate.examine(run, gate.FINDINGS_AGREE, Scope(load_state(run.store), 0, everything=run.full))
-    return _described(gate.FINDINGS_AGREE, result, run.store.tenant)
+    return _to_check_result(gate.FINDINGS_AGREE, result, run.store.tenant)
 
 
 def _rejections(run: Run, context: dg.AssetCheckExecutionContext) -> CheckResult:
@@ -99,11 +105,11 @@ _BLOCKING = (
 
 
 def checks(names: Names) -> list[dg.AssetChecksDefinition]:
-    blocking = [(names.asset(asset), one) for asset, one in _BLOCKING]
+    blocking = [(names.asset(asset), check) for asset, check in _BLOCKING]
     return [
         *(
-            tenant_check(key, one.name, one.description, partial(_gate, one, key), blocking=True)
-            for key, one in blocking
+            tenant_check(key, check.name, check.description, partial(_gate, check, key), blocking=True)
+            for key, check in blocking
         ),
         tenant_check(names.asset("findings"), gate.FINDINGS_AGREE.name, gate.FINDINGS_AGREE.description, _findings),
         tenant_check(

@@ -1,4 +1,4 @@
-"""An asset check on one tenant or, in a run with no partition, on every tenant."""
+"""Builds asset checks that run on one tenant or, in a run with no partition, on every tenant."""
 
 import warnings
 from collections.abc import Callable
@@ -12,7 +12,8 @@ from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.opening import list_tenants
 
-# Without partitions a check shows the last run's result: green, while another tenant is broken.
+# Partitioned checks are a preview feature of Dagster, but we need them. Without partitions, a check shows only the
+# last run's result, which may be green while another tenant is broken.
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
 ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
@@ -20,7 +21,7 @@ ERROR, WARN = dg.AssetCheckSeverity.ERROR, dg.AssetCheckSeverity.WARN
 
 class CheckResult(NamedTuple):
     passed: bool
-    # Markdown.
+    # The text that the UI shows for the result, in Markdown.
     description: str | None
     metadata: dict[str, Any]
 
@@ -73,7 +74,8 @@ def tenant_check(
             yield dg.AssetCheckResult(severity=severity, **result._asdict())
             keep_result_in_view(instance, key, context.partition_key, context.run.run_id)
         else:
-            # The UI's "Execute all" launches checks with no partition. Dagster cannot place a plain result then.
+            # The UI's "Execute all" launches checks with no partition. Dagster could not assign a plain
+            # `AssetCheckResult` to a tenant then, so each result is reported as an evaluation that names its tenant.
             tenants = list_tenants(concelier.settings())
             instance.add_dynamic_partitions(str(TENANTS.name), tenants)
             for tenant in tenants:

@@ -60,7 +60,10 @@ def keep_failure_in_view(instance: dg.DagsterInstance, check: dg.AssetCheckKey) 
 
 
 def report_without_run(instance: dg.DagsterInstance, evaluation: dg.AssetCheckEvaluation) -> None:
-    """Reports a sensor's result in place of its last. Dagster refuses a second result with no run for one tenant."""
+    """Reports a sensor's check result, replacing the sensor's previous result for the same tenant.
+
+    The previous result is deleted first, because Dagster refuses a second result without a run for one tenant.
+    """
     if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
         with storage.index_transaction() as connection:
             earlier = _row_of(evaluation.asset_check_key, evaluation.partition, RUNLESS_RUN_ID)
@@ -83,7 +86,7 @@ def _newest_row(instance: dg.DagsterInstance, check: dg.AssetCheckKey, tenant: s
 
 
 def _make_newest(instance: dg.DagsterInstance, condition: ColumnElement[bool]) -> None:
-    """Gives a row a new id, which is what Dagster orders by. The row keeps its run and its time."""
+    """Reinserts the matching row so that it gets a new id, since Dagster orders by id. Its run and time are kept."""
     if isinstance(storage := instance.event_log_storage, SqlEventLogStorage):
         with storage.index_transaction() as connection:
             row = connection.execute(CHECK_ROWS.select().where(condition)).mappings().first()

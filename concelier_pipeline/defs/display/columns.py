@@ -1,4 +1,4 @@
-"""The columns that the UI shows for each asset: the fields of its documents, as `concelier export` writes them."""
+"""Defines the columns that the UI shows for each asset: its documents' fields, as `concelier export` writes them."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from concelier_pipeline.queries.tables.tidy import TABLES
 
 
 def _type_name(schema: dict[str, Any]) -> str:
-    """From a field's JSON Schema."""
+    """Returns the type name to show for a field, given the field's JSON Schema."""
     schema = schema.get("anyOf", [schema])[0]
     if schema.get("format") == "date-time":
         return "timestamp"
@@ -36,7 +36,7 @@ def _of_shape(shape: type[msgspec.Struct]) -> dg.TableSchema:
 def _of_event(event_type: str) -> dg.TableSchema:
     properties = schema_of(event_type)["properties"]
     return dg.TableSchema(
-        [dg.TableColumn(name, _type_name(one), one["description"]) for name, one in properties.items()]
+        [dg.TableColumn(name, _type_name(field), field["description"]) for name, field in properties.items()]
     )
 
 

@@ -1,4 +1,4 @@
-"""What each materialization shows: its data version, counts by source and what changed."""
+"""Builds what the UI shows for each materialization: its data version, counts by source and what changed."""
 
 from itertools import islice
 from pathlib import Path
@@ -49,7 +49,7 @@ def _greatest_first(counts: dict[str, int]) -> list[tuple[str, int]]:
 
 
 def of_observations(report: Observed, state: TenantState, changed: list[Changed], links: PageLinks) -> Shown:
-    records = {source: held.records for source, held in state.sources.items()}
+    records = {source: source_state.records for source, source_state in state.sources.items()}
     changes = report.changes_by_source
     rows = ((literal(source), count, changes.get(source) or "") for source, count in _greatest_first(records))
     counts = ("added", "revised", "removed", "stale", "rederived", "rejected")
@@ -70,19 +70,25 @@ def of_observations(report: Observed, state: TenantState, changed: list[Changed]
 
 def _changed(name: str, changes: list[Changed], total: int, links: PageLinks) -> dict[str, Any]:
     more = [f"and {total - len(changes):,} more, which `concelier events` lists"] * (total > len(changes))
-    return bullets(name, [*(f"{links.flaw(one.advisory_id)} {literal(one.how)}" for one in changes), *more])
+    return bullets(name, [*(f"{links.flaw(change.advisory_id)} {literal(change.how)}" for change in changes), *more])
 
 
-def _disagreement(linkset: Linkset, links: PageLinks) -> str:
-    """Of its gravest conflict: who says what. For ratings, that is each scorer's score where they have one."""
+def _describe_conflict(linkset: Linkset, links: PageLinks) -> str:
+    """Returns a line of Markdown that tells who says what in the linkset's most serious conflict.
+
+    For a severity conflict, the line gives each scorer's CVSS score, provided that there are scores and that no
+    scorer's rating rests on a word such as "high".
+    """
     conflict, consequence = linkset.ranked_conflicts[0]
     is_by_word = any(claim.basis == "word" for claim in linkset.claims)
-    has_scores = conflict.reason == "severity-disagree" and not is_by_word and any(one.cvss for one in linkset.claims)
+    has_scores = (
+        conflict.reason == "severity-disagree" and not is_by_word and any(claim.cvss for claim in linkset.claims)
+    )
     sides = islice(sides_of(linkset, "cvss-disagree" if has_scores else conflict.reason), _MOST_SIDES)
     values = ((side.values[0].split()[0] if has_scores else side.values[0], side.who) for side in sides)
     notes = ["known exploited"] * linkset.known_exploited + [consequence.in_words]
-    said = "; ".join(f"**{literal(value[:100])}** {literal(who[:200])}" for value, who in values)
-    return f"{links.flaw(linkset.advisory_id)} {', '.join(notes)}: {said}"
+    statements = "; ".join(f"**{literal(value[:100])}** {literal(who[:200])}" for value, who in values)
+    return f"{links.flaw(linkset.advisory_id)} {', '.join(notes)}: {statements}"
 
 
 def of_linksets(
@@ -93,7 +99,10 @@ def of_linksets(
         return table((kind, "linksets>", "change>"), rows)
 
     pairs = overview.pairs()
-    shares = ((literal(f"{p.one} v {p.other}"), p.both_rate, p.apart, f"{p.apart / p.both_rate:.0%}") for p in pairs)
+    shares = (
+        (literal(f"{pair.one} v {pair.other}"), pair.both_rate, pair.apart, f"{pair.apart / pair.both_rate:.0%}")
+        for pair in pairs
+    )
     return Shown(
         # The same observations, policy and rules give the same bytes, as the determinism check confirms.
         _version(state.observation_sum, state.reader_version, state.linked_policy, state.linked_rules),
@@ -106,8 +115,8 @@ def of_linksets(
             "conflicts by reason": counted("reason"),
             "how often ratings differ": pair_picture(pairs),
             "how to read the bars": dg.MetadataValue.md(CAPTION),
-            **bullets("gravest disagreements", [_disagreement(one, links) for one in overview.gravest]),
-            **bullets("widest disagreements", [_disagreement(one, links) for one in overview.widest]),
+            **bullets("gravest disagreements", [_describe_conflict(linkset, links) for linkset in overview.gravest]),
+            **bullets("widest disagreements", [_describe_conflict(linkset, links) for linkset in overview.widest]),
             "by pair of scorers": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),
             "by source": counted("source"),
         },

@@ -1,4 +1,7 @@
-"""Where links in the UI lead: to the pages that `concelier ui` starts, unless the settings name another server."""
+"""Builds the links from Dagster's UI to the pages.
+
+The links lead to the server that `concelier ui` starts, unless the `pages_url` setting names another.
+"""
 
 from typing import NamedTuple
 
@@ -13,7 +16,10 @@ _PORT_FILE = "pages.port"
 
 
 def last_port(settings: Settings) -> int:
-    """Earlier runs' links hold this port, so it is kept where it can be."""
+    """Returns the port on which the pages were last served, or the default.
+
+    The links in earlier runs' metadata contain this port, so `concelier ui` uses it again if it is free.
+    """
     file = settings.home / _PORT_FILE
     return int(text) if file.exists() and (text := file.read_text().strip()).isdecimal() else _USUAL_PORT
 
@@ -32,7 +38,7 @@ class PageLinks(NamedTuple):
         return self.server + tenant_path(self.tenant)
 
     def flaw(self, advisory_id: str) -> str:
-        """As Markdown."""
+        """Returns a Markdown link to the flaw's page."""
         return f"[{literal(advisory_id)}]({self.server}{flaw_path(self.tenant, advisory_id)})" if advisory_id else ""
 
 

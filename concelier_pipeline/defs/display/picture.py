@@ -1,4 +1,4 @@
-"""How often each pair of scorers disagrees, as bars in a very small SVG."""
+"""Draws how often each pair of scorers disagrees, as a bar chart in a very small SVG."""
 
 from base64 import b64encode
 from html import escape
@@ -27,7 +27,7 @@ def _svg(pairs: list[Pair]) -> str:
         longest = max(longest, len(label))
     left = _LETTER * longest
     width, height = left + _BAR + 16, _ROW * len(pairs) + 12
-    # It has a background of its own, so that it reads in the dark theme too.
+    # The picture has its own white background, so that it is readable in the dark theme too.
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" viewBox="-{left} 0 {width} {height}" '
         'style="font:13px sans-serif;background:#fff" text-anchor="end">'
@@ -36,7 +36,11 @@ def _svg(pairs: list[Pair]) -> str:
 
 
 def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
-    """`pairs` has the largest first. The shares of small ones say the least, and only so many fit."""
+    """Returns the chart as Markdown, with as many pairs as fit before the UI would hide it.
+
+    `pairs` must start with the pairs that rate the most flaws in common. Pairs are dropped from the end, because a
+    share of only a few flaws says the least.
+    """
     for count in range(min(len(pairs), _MOST_PAIRS), 0, -1):
         markdown = f"![bars](data:image/svg+xml;base64,{b64encode(_svg(pairs[:count]).encode()).decode()})"
         if len(markdown) < HIDDEN_FROM:

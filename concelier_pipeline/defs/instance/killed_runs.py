@@ -1,4 +1,8 @@
-"""If a run's process is killed, Dagster believes that it still runs, and never starts the tenant's next run."""
+"""Detects runs whose process was killed, and marks them as failed.
+
+Dagster would otherwise believe that such a run is still going, and would never start the tenant's next run. A run that
+the command line starts holds a lock file while it lives, so a lock file that nobody holds belongs to a killed run.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -9,7 +13,7 @@ from filelock import FileLock, Timeout
 
 UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("STARTING", "STARTED", "CANCELING")]
 UNFINISHED = [dg.DagsterRunStatus.QUEUED, *UNDER_WAY]
-# Stands in for the run id where Dagster chooses that itself.
+# On Celery, Dagster chooses the run's id itself. This tag then links the run to the name of its lock file.
 LAUNCH_TAG = "concelier/launch"
 
 
@@ -18,7 +22,10 @@ def _folder(instance: dg.DagsterInstance) -> Path:
 
 
 def _guard(instance: dg.DagsterInstance) -> FileLock:
-    """Without it, a lock file that is made but not yet locked would pass for a dead run's."""
+    """Returns the lock that guards the folder of lock files.
+
+    Without it, a lock file that has been created but not yet locked would be mistaken for a killed run's.
+    """
     return FileLock(_folder(instance).with_suffix(".lock"))
 
 
@@ -31,7 +38,7 @@ def close_run(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
 
 @contextmanager
 def sign_of_life(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
-    """Holds a file lock, which the system lets go of the moment that this process dies."""
+    """Marks a run as alive by holding a file lock, which the system releases as soon as this process dies."""
     path = _folder(instance) / run_id
     path.parent.mkdir(exist_ok=True)
     with ExitStack() as held:
@@ -44,7 +51,7 @@ def sign_of_life(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
 
 
 def close_killed_runs(instance: dg.DagsterInstance) -> None:
-    """Those that the command line started. Another project's Dagster has none."""
+    """Marks as failed the killed runs that the command line started. Another project's Dagster has no such runs."""
     if not _folder(instance).exists():
         return
     with _guard(instance):

@@ -1,4 +1,4 @@
-"""The product's own Dagster instance, in the home folder."""
+"""Opens the product's own Dagster instance, which is kept in the home folder."""
 
 import os
 import shutil
@@ -49,10 +49,11 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
     folder = dagster_home(settings)
     make_folder(settings.home, folder)
     os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-    # Two first runs at once would both create Dagster's tables.
+    # Without the lock, two first runs that start together would both create Dagster's tables.
     with FileLock(folder / "setup.lock"):
         _copy_settings("scale/dagster.yaml" if settings.celery_url else "dagster.yaml", folder / "dagster.yaml")
-        # Dagster never finishes a database that a killed process began. No run can be in one yet.
+        # Dagster never finishes setting up a database that a killed process began, so a marker file records that
+        # the setup is under way. A half-made database holds no run yet, and can safely be deleted.
         unfinished = folder / "unfinished"
         databases = [folder / name for name in _DATABASE_FOLDERS if (folder / name).exists()]
         if unfinished.exists():

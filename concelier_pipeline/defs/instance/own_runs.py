@@ -1,4 +1,4 @@
-"""Tells the pipeline's own runs from those of another project that shares Dagster's database."""
+"""Distinguishes the pipeline's own runs from those of another project that shares Dagster's database."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -18,9 +18,10 @@ def own_definitions() -> dg.Definitions:
 
 
 def own_runs(instance: dg.DagsterInstance, **filters: Any) -> Iterator[dg.DagsterRun]:
-    """Yields our runs that pass the filters, which are those of `RunsFilter`. The caller may delete them as they come.
+    """Yields our runs that match the filters, which are `RunsFilter`'s. The caller may delete each run as it comes.
 
-    A job's name does not tell whose it is. A run is ours if its job has our resource, and no step but ours.
+    Another project may use the same job names. So a run counts as ours only if its job has the `concelier` resource,
+    and all of its steps are ours.
     """
     # Most calls find nothing, and need not wait for the jobs to be resolved.
     if not instance.get_run_records(dg.RunsFilter(**filters), limit=1):

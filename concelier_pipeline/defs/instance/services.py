@@ -1,4 +1,4 @@
-"""Dagster's daemon on the product's own instance and, for `concelier ui`, its web server and the pages."""
+"""Runs Dagster's daemon on the product's own instance. For `concelier ui`, also runs Dagster's UI and the pages."""
 
 import os
 import signal
@@ -24,7 +24,8 @@ from concelier_pipeline.settings import Settings
 
 _DEFINITIONS = "concelier_pipeline.definitions"
 _DAGSTER_OPTIONS = ("-m", _DEFINITIONS, "--log-level", "warning")
-# It has no module to run, and its script may not be on the PATH.
+# Python code that starts Dagster's daemon. The daemon has no module for `python -m`, and its script may not be on the
+# PATH.
 _DAGSTER_DAEMON = "import importlib.metadata as m; m.entry_points(group='console_scripts')['dagster-daemon'].load()()"
 _POLL_SECONDS = 0.5
 _PRUNE_SECONDS = 300
@@ -32,8 +33,11 @@ _GRACE_SECONDS = 15
 
 
 def serve(settings: Settings, port: int, pages_port: int | None, announce: Callable[[str, str], None]) -> None:
-    """`announce` gets the two addresses, once they answer."""
-    with _only_daemon(settings):
+    """Runs Dagster's UI, its daemon and the pages until stopped.
+
+    `announce` is called with the URL of the UI and the URL of the pages, once both accept connections.
+    """
+    with _single_daemon_lock(settings):
         _free_port(port, "--port")
         pages = _free_port(pages_port, "--pages-port") if pages_port else _any_port(last_port(settings), port)
         remember_port(settings, pages)
@@ -47,20 +51,23 @@ def serve(settings: Settings, port: int, pages_port: int | None, announce: Calla
 
 
 def run_daemon(settings: Settings, announce: Callable[[], None]) -> None:
-    """The sensors and schedules, with nothing that listens on a port."""
-    with _only_daemon(settings):
+    """Runs the sensors and schedules until stopped, without listening on any port."""
+    with _single_daemon_lock(settings):
         _supervise(settings, [["-c", _DAGSTER_DAEMON, "run", *_DAGSTER_OPTIONS]], [], announce)
 
 
 def _close_daemon_runs(instance: dg.DagsterInstance) -> None:
-    """Fails our runs that a daemon launched. Call it only while no daemon is running, and so none of its runs."""
+    """Marks as failed our runs that a daemon launched and that still seem to be under way.
+
+    Call this only while no daemon is running, because only then is it certain that those runs are dead.
+    """
     for run in own_runs(instance, statuses=UNDER_WAY):
         if run.remote_job_origin:
             close_run(instance, run)
 
 
 def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], announce: Callable[[], None]) -> None:
-    """Returns after Ctrl-C, SIGTERM or a hang-up, once every process that it started has ended."""
+    """Starts the commands and watches over them. Returns after Ctrl-C, SIGTERM or SIGHUP, once they have all ended."""
     # Report a wrong setting here in one line, and not in the UI as a code location that fails to load.
     import_module(_DEFINITIONS)
     with open_instance(settings) as instance:
@@ -68,7 +75,7 @@ def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], 
         stops: list[int] = []
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda number, _: stops.append(number))
-        with _started(settings, commands) as services:
+        with _running_services(settings, commands) as services:
             announced, next_pruning = False, time.monotonic()
             while not stops and all(service.poll() is None for service in services):
                 if not announced and (announced := all(map(_is_listening, ports))):
@@ -84,7 +91,7 @@ def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], 
 
 
 @contextmanager
-def _only_daemon(settings: Settings) -> Iterator[None]:
+def _single_daemon_lock(settings: Settings) -> Iterator[None]:
     make_folder(settings.home, dagster_home(settings))
     try:
         held = FileLock(dagster_home(settings) / "ui.lock").acquire(timeout=0)
@@ -116,15 +123,15 @@ def _is_listening(port: int) -> bool:
 
 
 @contextmanager
-def _started(settings: Settings, commands: list[list[str]]) -> Iterator[list["subprocess.Popen[bytes]"]]:
-    """Each command is the arguments to Python."""
+def _running_services(settings: Settings, commands: list[list[str]]) -> Iterator[list["subprocess.Popen[bytes]"]]:
+    """Starts a process for each command, and stops them all on exit. A command is a list of arguments to Python."""
     folder = dagster_home(settings)
     environment = os.environ | {
         "CONCELIER_HOME": str(settings.home),
         "DAGSTER_HOME": str(folder),
-        # It advises a command from a package that we do not use.
+        # This warning recommends a command from a package that we do not use.
         "PYTHONWARNINGS": f"{os.environ.get('PYTHONWARNINGS', '')},ignore:Function `dev_command` is superseded",
-        # Beside `concelier serve`, the pages' server would send the same metrics again.
+        # If `concelier serve` is running too, the pages' server would export the same metrics a second time.
         "OTEL_METRICS_EXPORTER": "none",
     }
     with _process_group() as group:
@@ -153,6 +160,10 @@ def _started(settings: Settings, commands: list[list[str]]) -> Iterator[list["su
 
 @contextmanager
 def _process_group() -> Iterator[int]:
-    """Its leader ends it, runs and workers too, when our end of a pipe closes: even if this process is killed."""
+    """Yields the id of a new process group that cannot outlive this process.
+
+    The group's leader is a shell that waits on a pipe. When our end of the pipe closes, which happens even if this
+    process is killed, the shell kills the whole group, including runs and their workers.
+    """
     with subprocess.Popen(["sh", "-c", "read line; kill -s KILL 0"], stdin=subprocess.PIPE, process_group=0) as leader:
         yield leader.pid

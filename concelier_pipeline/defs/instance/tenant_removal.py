@@ -64,7 +64,7 @@ def _events(instance: dg.DagsterInstance) -> SqlEventLogStorage:
     return cast(SqlEventLogStorage, instance.event_log_storage)
 
 
-def _names(text: str, tenant: str) -> bool:
+def _mentions(text: str, tenant: str) -> bool:
     """Tells whether a text has the tenant's name as a word: `acme: done` names `acme`, and `acme-2` does not."""
     return bool(re.search(rf"(?:^|\\n|[^\w.-]){re.escape(tenant)}(?![\w-]|\.\w)", text))
 
@@ -107,7 +107,7 @@ def _forget_events_without_run(instance: dg.DagsterInstance, tenant: str) -> Non
 
 
 def _forget_check_results(instance: dg.DagsterInstance, tenant: str) -> bool:
-    """Tells whether the tenant had any."""
+    """Deletes the tenant's check results, and tells whether there were any."""
     with _events(instance).index_transaction() as connection:
         count = connection.execute(CHECK_ROWS.delete().where(_OWN_CHECK, CHECK_ROWS.c.partition == tenant)).rowcount
     for check in own_definitions().resolve_asset_graph().asset_check_keys:
@@ -116,7 +116,10 @@ def _forget_check_results(instance: dg.DagsterInstance, tenant: str) -> bool:
 
 
 def _forget_summaries(instance: dg.DagsterInstance, tenant: str) -> None:
-    """Where an asset's last materialization is the tenant's, puts the last of another tenant in its place."""
+    """Clears each asset's cached status, and removes the tenant from the asset's summary.
+
+    If an asset's last materialization is this tenant's, the latest one of another tenant takes its place.
+    """
     for asset in instance.get_asset_records(_ASSET_KEYS):
         key, last = asset.asset_entry.asset_key, asset.asset_entry.last_materialization_record
         changes: dict[str, str | None] = {"cached_status_data": None}
@@ -136,7 +139,7 @@ def _forget_ticks(instance: dg.DagsterInstance, tenant: str) -> None:
         if state.origin.repository_origin.code_location_origin.location_name != "concelier_pipeline.definitions":
             continue
         if isinstance(data := state.instigator_data, SensorInstigatorData) and data.cursor:
-            # A cursor is a list of tenants, or an object with a key for each.
+            # A sensor's cursor is a JSON list of tenants, or a JSON object with a key for each tenant.
             cursor = json.loads(data.cursor)
             if tenant in cursor:
                 del cursor[cursor.index(tenant) if isinstance(cursor, list) else tenant]
@@ -144,5 +147,5 @@ def _forget_ticks(instance: dg.DagsterInstance, tenant: str) -> None:
         with cast(SqlScheduleStorage, instance.schedule_storage).connect() as connection:
             candidates = TICK_ROWS.c.selector_id == state.selector_id, TICK_ROWS.c.tick_body.contains(tenant)
             for row in connection.execute(TICK_ROWS.select().where(*candidates)).all():
-                if _names(row.tick_body, tenant):
+                if _mentions(row.tick_body, tenant):
                     connection.execute(TICK_ROWS.delete().where(TICK_ROWS.c.id == row.id))

@@ -1,1 +1,1 @@
-"""Scale-out on Celery. Nothing here is imported unless `celery_url` is set."""
+"""Runs the pipeline's steps on Celery workers. Nothing here is imported unless `celery_url` is set."""

@@ -1,6 +1,7 @@
-"""Celery on Redis, and how to tell there whether a step is still in anyone's hands.
+"""Connects to Celery on Redis, and tells whether a step is still queued or running.
 
-Celery itself gives a dead worker's task to another only after a fixed time, which must outlast the longest step.
+Celery itself passes a dead worker's task to another worker only after a fixed time, which must be longer than the
+longest step. To notice a dead worker sooner, each running step keeps renewing a heartbeat key in Redis.
 """
 
 # Celery and dagster-celery have no types.
@@ -21,20 +22,21 @@ from concelier_pipeline.defs.scale.servers import redis_address, redis_url
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.settings import Settings
 
-_PULSE = "concelier:pulse:"
-_PULSE_SECONDS = 2
-_PULSE_LIFE_SECONDS = 10
+_HEARTBEAT_PREFIX = "concelier:pulse:"
+_HEARTBEAT_SECONDS = 2
+_HEARTBEAT_EXPIRY_SECONDS = 10
 _QUEUES = [f"{task_default_queue}{Channel.sep}{step}" if step else task_default_queue for step in PRIORITY_STEPS]
 
 
 def celery_options(settings: Settings) -> dict[str, Any]:
     url = redis_url(settings)
-    # A step that a busy worker had put by would wait while others are idle, and would have no pulse.
+    # Prefetching is off. A step that a busy worker had prefetched would wait while other workers are idle, and it
+    # would look lost, being neither in a queue nor sending a heartbeat.
     return {"broker": url, "backend": url, "config_source": {"worker_disable_prefetch": True}}
 
 
 def celery_app(settings: Settings) -> Any:
-    """Raises ConcelierError unless Redis answers."""
+    """Returns the Celery app. Raises ConcelierError if Redis does not answer."""
     app = make_app(CeleryExecutor.for_cli(**celery_options(settings)).app_args())
     try:
         app.backend.client.ping()
@@ -46,13 +48,14 @@ def celery_app(settings: Settings) -> Any:
 
 @contextmanager
 def pulsing(redis: Redis, task_id: str) -> Iterator[None]:
+    """Renews the task's heartbeat key from a background thread, for as long as the block runs."""
     done = threading.Event()
 
     def pulse() -> None:
         while not done.is_set():
             with suppress(RedisError):
-                redis.set(_PULSE + task_id, 1, ex=_PULSE_LIFE_SECONDS)
-            done.wait(_PULSE_SECONDS)
+                redis.set(_HEARTBEAT_PREFIX + task_id, 1, ex=_HEARTBEAT_EXPIRY_SECONDS)
+            done.wait(_HEARTBEAT_SECONDS)
 
     threading.Thread(target=pulse, name="pulse", daemon=True).start()
     try:
@@ -63,4 +66,4 @@ def pulsing(redis: Redis, task_id: str) -> Iterator[None]:
 
 def is_queued_or_running(redis: Redis, task_id: str) -> bool:
     waiting = (message for queue in _QUEUES for message in redis.lrange(queue, 0, -1))
-    return bool(redis.exists(_PULSE + task_id)) or any(task_id in str(message) for message in waiting)
+    return bool(redis.exists(_HEARTBEAT_PREFIX + task_id)) or any(task_id in str(message) for message in waiting)

@@ -1,4 +1,4 @@
-"""dagster-celery's executor, which here also hands a step out again when its worker dies. Steps can be taken twice.
+"""Extends dagster-celery's executor to queue a step again when its worker dies. Our steps are safe to run twice.
 
 Dagster has no public way to do this, which is why the `celery` extra pins its release.
 """
@@ -26,21 +26,26 @@ from concelier_pipeline.settings import Settings
 # dagster-celery declares its task anew for each step.
 warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
 
-# A step that kills its worker, as by taking all memory, must not go on to kill every other.
+# The most times that a step is tried. A step that kills its worker, for example by using all memory, must not go on
+# to kill every other worker.
 _MOST_TRIES = 3
-# On its way from the queue to a worker's process, a step is in neither.
+# How long a step may be missing before it counts as lost. On its way from the queue to a worker's process, a step is
+# briefly neither queued nor running.
 _HANDOVER_SECONDS = 5
 
 
 class _WatchedStep:
-    """Stands in for Celery's result in dagster-celery's loop, whose release is pinned."""
+    """Stands in for Celery's `AsyncResult` in dagster-celery's loop, and submits the step again if it is lost.
+
+    This relies on the internals of that loop, whose release is pinned.
+    """
 
     def __init__(self, app: Any, context: Any, step: Any, *routing: Any) -> None:
         self._redis = app.backend.client
         self._context = context.for_step(step)
         self._send = partial(_submit_task, app, context, step, *routing)
         self._tries = 0
-        # The step's events, once no worker's are waited for.
+        # The events to report in place of a worker's, once the step was given up or revoked. None until then.
         self._ending: list[str] | None = None
         self._try()
 
@@ -56,7 +61,8 @@ class _WatchedStep:
         return monotonic() - self._seen_at > _HANDOVER_SECONDS
 
     def ready(self) -> bool:
-        # Read first: a result that comes in between must not get past the look for a lost one.
+        # Read this before checking for a lost step. Otherwise a WorkerLostError that arrived just after that check
+        # would be taken for the step's result.
         finished = self._result.ready()
         if self._ending is None and self._is_lost():
             self._result.revoke()

@@ -1,4 +1,4 @@
-"""A run that this process steers, and whose steps the workers take."""
+"""Launches a run that this process coordinates, and whose steps run on Celery's workers."""
 
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,12 @@ from concelier_pipeline.model.errors import ConcelierError, UsageError
 from concelier_pipeline.settings import SETTINGS_FILE, Settings
 
 _PING_SECONDS = 10
-# Each process has its own of these.
+# These paths mean something different in each process, so a worker would not read what the user meant.
 _OWN_STREAMS = ("/dev/stdin", "/dev/fd/", "/proc/")
 
 
 def require_workers(settings: Settings, config: dict[str, Any]) -> None:
-    """Refuses a run that no worker could do."""
+    """Raises an error if no worker answers, or if the run's input cannot be passed to a worker."""
     for path in config.get("observations", {}).get("paths", ()):
         if path.startswith(_OWN_STREAMS) or Path(path).is_fifo():
             raise UsageError(f"workers cannot read {path}, which is a stream. Save it to a file that they share.")

@@ -1,4 +1,4 @@
-"""The `observations` asset as three kinds of step, so that workers share the reading of a large input."""
+"""Defines the `observations` asset as three kinds of step, so that workers share the reading of a large input."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What scale-out needs of the settings. The URLs hold credentials, so no message repeats them."""
+"""Checks the settings for the servers that scale-out needs. Their URLs hold credentials, so no message repeats them."""
 
 import os
 from importlib.util import find_spec
@@ -10,7 +10,8 @@ from concelier_pipeline.bus.address import BrokerAddress, broker_address
 from concelier_pipeline.model.errors import ConcelierError, MissingExtraError, UsageError
 from concelier_pipeline.settings import Settings
 
-# The instance's settings name this variable, since Dagster shows them in the UI and sends them to the workers.
+# The instance's dagster.yaml names this variable instead of holding the URL, because Dagster shows the instance's
+# settings in the UI and sends them to the workers.
 _STORAGE_VARIABLE = "DAGSTER_POSTGRES_URL"
 _ENCODING = "Percent-encode any @ / ? # or % in the credentials."
 
@@ -41,10 +42,10 @@ def redis_address(settings: Settings) -> BrokerAddress:
 
 
 def redis_url(settings: Settings) -> str:
-    """Spelled so that Celery and the Redis client read it alike."""
+    """Returns `celery_url` in a form that Celery and the Redis client both read the same way."""
     address = redis_address(settings)
     login = f"{quote(address.user, safe='')}:{quote(address.password, safe='')}@" if address.password else ""
-    # Left to itself, Celery checks no certificate.
+    # By default, Celery does not verify the server's certificate.
     verify = "?ssl_cert_reqs=required" if address.tls else ""
     return f"{address.scheme}://{login}{address.host}:{address.port}/{address.database}{verify}"
 
@@ -53,7 +54,8 @@ def _postgres_url(settings: Settings) -> sqlalchemy.URL:
     text = settings.postgres_url or ""
     try:
         url = sqlalchemy.make_url(text)
-        # What follows an `@` in a password is taken for the host, and would be shown.
+        # Refuse an unencoded `@` in a password: the rest of the password would be taken for the host, and be shown
+        # in error messages.
         if url.drivername in ("postgres", "postgresql") and text.count("@") == (url.username is not None):
             return url.set(drivername="postgresql+psycopg2")
     except (sqlalchemy.exc.ArgumentError, ValueError):
@@ -65,7 +67,10 @@ def _postgres_url(settings: Settings) -> sqlalchemy.URL:
 
 
 def reach_postgres(settings: Settings) -> None:
-    """Dagster would retry, and then give a traceback. Also tells Dagster, here and in child processes, where it is."""
+    """Checks that PostgreSQL answers, and puts its URL in the environment for Dagster, here and in child processes.
+
+    Without this check, Dagster would retry an unreachable server for a while, and then fail with a traceback.
+    """
     url = _postgres_url(settings)
     try:
         engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args={"connect_timeout": 15})

@@ -1,4 +1,4 @@
-"""A Celery worker that takes any tenant's steps."""
+"""Runs a Celery worker, which takes the steps of any tenant's runs."""
 
 # Celery and dagster-celery have no types.
 # mypy: disable-error-code="import-untyped, no-untyped-call"
@@ -19,23 +19,24 @@ from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
 
 
-class _PulsingTask(Task):  # type: ignore[misc]
+class _HeartbeatTask(Task):  # type: ignore[misc]
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         with pulsing(self.app.backend.client, self.request.id):
             return self.run(*arguments, **named)
 
 
 def work(settings: Settings, slots: int, announce: Callable[[str], None]) -> int:
-    """Gives the exit status, after Ctrl-C or SIGTERM and once the steps in hand are done."""
-    # Loaded before the slots are forked, so that they share it.
+    """Runs the worker until Ctrl-C or SIGTERM, lets its running steps finish, and returns the exit status."""
+    # The definitions are loaded before the worker's processes are forked, so that those processes share them.
     import_module("concelier_pipeline.definitions")
     open_instance(settings).dispose()
     app = celery_app(settings)
-    create_task(app, base=_PulsingTask)
+    create_task(app, base=_HeartbeatTask)
     collect_garbage_rarely()
     name = f"{os.getpid()}@{socket.gethostname()}"
     worker_ready.connect(lambda **_: announce(name), weak=False)
-    # A terminal sends Ctrl-C to the whole group, and Dagster would fail the steps in hand.
+    # Each forked process gets its own process group. A terminal sends Ctrl-C to the whole group, and Dagster would
+    # then fail the steps that are running.
     worker_process_init.connect(lambda **_: os.setpgid(0, 0), weak=False)
     worker = app.Worker(
         hostname=name,
