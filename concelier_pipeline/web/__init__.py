@@ -1,1 +1,1 @@
-"""The HTTP API."""
+"""Serves the HTTP API and the pages."""

@@ -1,4 +1,4 @@
-"""The FastAPI application."""
+"""Creates the FastAPI application."""
 
 from importlib.metadata import version
 
@@ -40,7 +40,7 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     # Routers are tried in order, so the busiest comes first.
     for module in (linksets, search, observations, match, history, decisions, watches, events, monitoring):
         app.include_router(module.router)
-    # OSV.dev describes its own API.
+    # The pages are left out of the OpenAPI document. So are the OSV routes, because OSV.dev describes that API.
     for module in (osv, front, flaw, checking, deciding, watching, signing_in):
         app.include_router(module.router, include_in_schema=False)
     return app

@@ -1,4 +1,4 @@
-"""Reading request bodies.
+"""Reads and parses request bodies.
 
 Routes do not declare FastAPI body parameters. FastAPI would read those before it checks the token, and would parse
 them only under a JSON content type. Its own size limit answers in plain text, not in this API's error shape.
@@ -60,7 +60,10 @@ def _invalid_body(cause: str) -> UsageError:
 async def body_to_write(
     request: Request, tenant: TenantReader, shape: type[StructT], max_bytes: int = 1 << 20
 ) -> StructT:
-    """Whether the tenant exists is settled first, so that a fault in the body tells nothing of that."""
+    """Reads and parses the JSON body of a request that writes.
+
+    It checks first that the tenant exists, so that an error about the body does not reveal whether it does.
+    """
     refuse_other_sites(request)
     await tenant.read(lambda _: None, quick=True)
     return parse_struct(await read_body(request, max_bytes), shape)

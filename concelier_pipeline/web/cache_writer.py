@@ -1,4 +1,4 @@
-"""Stores the cache entries that misses rebuilt. It works in the background, so no request waits for a write."""
+"""Stores the cache entries that were rebuilt after misses. It works in the background, so no request waits for it."""
 
 import asyncio
 from collections.abc import Mapping
@@ -12,14 +12,16 @@ from concelier_pipeline.web.store_pool import StorePool
 
 # Misses come in bursts. After this short wait, one commit stores the whole burst.
 BATCH_SECONDS = 0.02
-# For each tenant. This also keeps the transaction short, which matters because a run may be waiting for it.
+# The most entries that may wait for one tenant. The limit also keeps the transaction short, which matters because a run
+# may be waiting for the store.
 MAX_PENDING = 500
-# Enough to outlast another worker's batch. If a run holds the store, the batch is dropped and rebuilt by later misses.
+# How often a batch is tried while the store is busy. This is enough to outlast another worker's batch. If a run holds
+# the store, the batch is dropped, and later misses rebuild its entries.
 ATTEMPTS = 5
 
 
 class CacheWriter:
-    """Not thread-safe: call it only from the event loop."""
+    """Writes rebuilt cache entries in batches. It is not thread-safe: call it only from the event loop."""
 
     def __init__(self, stores: StorePool, counts: RequestCounts) -> None:
         self._stores = stores
@@ -28,7 +30,10 @@ class CacheWriter:
         self._tasks: dict[str, asyncio.Task[None]] = {}
 
     def pending(self, tenant: str) -> Filling:
-        """The entries not stored yet. Call this before reading the store, so that none is missed as it moves there."""
+        """Returns the tenant's entries that are not stored yet.
+
+        Call this before reading the store. Otherwise an entry that is stored between the two reads would be missed.
+        """
         return self._pending.get(tenant, {})
 
     def add(self, tenant: str, fill: Fill) -> None:
@@ -64,7 +69,7 @@ class CacheWriter:
                 log.warning("The cache of tenant %s was not filled: %r", tenant, str(error))
                 results = {"failed": len(batch)}
             break
-        # Replaced, not edited: requests in other threads may still be reading the old dict.
-        self._pending[tenant] = {key: one for key, one in self._pending[tenant].items() if batch.get(key) is not one}
+        # The dict is replaced rather than edited, because requests in other threads may still be reading the old one.
+        self._pending[tenant] = {key: fill for key, fill in self._pending[tenant].items() if batch.get(key) is not fill}
         for result, count in results.items():
             self._counts.add(tenant, WRITES, result, count)

@@ -1,4 +1,4 @@
-"""The one shape of every error."""
+"""Defines the JSON shape that the API's errors share, and the exception for errors that exist only in HTTP."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,12 @@ log = logging.getLogger("uvicorn.error")
 class Problem(Struct, omit_defaults=True):
     error: str
     message: str
-    # Only for `ambiguous`: the linksets to choose from.
+    # The linksets to choose from. Only the error `ambiguous` has them.
     choices: list[str] = []
 
 
 class ApiError(Exception):
-    """For errors that exist only in HTTP. Elsewhere, raise one from `model.errors`."""
+    """An error that exists only in HTTP. For any other error, raise an exception from `model.errors`."""
 
     def __init__(self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
@@ -25,6 +25,6 @@ class ApiError(Exception):
 
 
 def first_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
-    """Pydantic's first error, such as `query.pageSize: Input should be less than or equal to 200`."""
+    """Formats Pydantic's first error, as in `query.pageSize: Input should be less than or equal to 200`."""
     location = ".".join(map(str, errors[0]["loc"]))[:100]
     return f"{location}: {errors[0]['msg']}" if location else str(errors[0]["msg"])

@@ -1,4 +1,4 @@
-"""Which exception gets which status and error code."""
+"""Maps each exception to an HTTP status and an error code."""
 
 from collections.abc import Mapping
 from http import HTTPStatus

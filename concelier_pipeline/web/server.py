@@ -1,4 +1,4 @@
-"""Running the application on uvicorn."""
+"""Runs the application on uvicorn."""
 
 import os
 import socket
@@ -16,7 +16,8 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address"
         raise ConcelierError(f"cannot listen on {host} port {port}: {cause}. Try another --host or --port") from None
-    # Connections inherit this. Headers and body are written separately, and the body must not wait for a TCP ack.
+    # Accepted connections inherit this option. A response's headers and body are written separately, and the body
+    # must not wait for a TCP ack.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 

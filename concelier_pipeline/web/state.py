@@ -1,4 +1,4 @@
-"""What all the requests of one worker process share."""
+"""Holds the state that all the requests of one worker process share."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -40,7 +40,7 @@ def worker_of(request: Request) -> WorkerState:
     return worker
 
 
-# FastAPI would send a dependency that is not async to a thread.
+# This is async because FastAPI would run a synchronous dependency in a thread.
 async def _worker(request: Request) -> WorkerState:
     return worker_of(request)
 

@@ -1,4 +1,4 @@
-"""A pool of open stores. Each is used by one thread at a time."""
+"""Keeps a pool of open stores. Each store is used by one thread at a time."""
 
 import asyncio
 import threading
@@ -15,7 +15,7 @@ from concelier_pipeline.store.sqlite.store import SqliteStore
 Result = TypeVar("Result")
 
 THREADS = 8
-# For all tenants together. An idle store still holds files or sockets, and a page cache.
+# The limit is for all tenants together. An idle store still holds files or sockets, and a page cache.
 MAX_IDLE_STORES = 32
 
 
@@ -26,7 +26,7 @@ class _PooledStore(NamedTuple):
 
 
 def _inode(store: Store) -> int | None:
-    """None if the file is gone, and 0 for a store that is not a file."""
+    """Returns the inode of the store's file: None if the file is gone, and 0 for a store that is not a file."""
     try:
         return store.path.stat().st_ino if isinstance(store, SqliteStore) else 0
     except OSError:
@@ -58,9 +58,9 @@ class StorePool:
         return await asyncio.get_running_loop().run_in_executor(self._threads, borrow_and_work)
 
     async def read(self, tenant: str, work: Callable[[Store], Result], quick: bool = False) -> Result:
-        """Like `run`, but all of `work` sees one snapshot of the store.
+        """Works like `run`, but all of `work` sees one snapshot of the store.
 
-        `quick` is for a few lookups by key. On SQLite they run on the event loop, as a thread would cost more.
+        Set `quick` for a few lookups by key. On SQLite they then run on the event loop, since a thread would cost more.
         """
         if quick and not self._settings.store_url and (pooled := self._take_idle(tenant)):
             try:

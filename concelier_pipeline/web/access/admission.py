@@ -1,4 +1,4 @@
-"""The dependencies that admit a request.
+"""Defines the FastAPI dependencies that admit a request or refuse it.
 
 Every route needs one of `PUBLIC`, `CurrentCaller`, `CurrentTenant` and `TenantWithToken`, or calls `caller_of` itself.
 All of them also check the Host header and the query string. Those checks are plain calls, not further dependencies,
@@ -39,7 +39,7 @@ def caller_of(request: Request) -> Caller:
 
 
 class _TokenCheck(HTTPBearer):
-    """Identifies the caller. The base class puts the scheme in OpenAPI."""
+    """Identifies the caller. It extends `HTTPBearer` so that the OpenAPI document lists the bearer scheme."""
 
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
         return caller_of(request)
@@ -51,21 +51,21 @@ CurrentCaller = Annotated[Caller, Depends(_TokenCheck(scheme_name="token"))]
 
 @dataclass
 class TenantReader:
-    """Reads and writes the tenant that the request named. Whether it exists shows at the first read."""
+    """Reads and writes the tenant that the request named. A missing tenant is noticed only at the first access."""
 
     name: str
     caller: Caller
     worker: WorkerState
 
     async def read(self, work: Callable[[Store], Result], quick: bool = False) -> Result:
-        """See `StorePool.read`."""
+        """Runs `work` on one snapshot of the tenant's store. `StorePool.read` explains `quick`."""
         try:
             return await self.worker.stores.read(self.name, work, quick)
         except UnknownTenantError:
             raise _no_such_tenant(self.caller) from None
 
     async def write(self, work: Callable[[Store], Result]) -> Result:
-        """Runs `work` only if the caller has a token that writes."""
+        """Runs `work` on the tenant's store, provided that the caller's token may write."""
         self.require_token()
 
         def write_if_allowed(store: Store) -> Result:
@@ -89,7 +89,10 @@ class TenantReader:
         return self.caller.may_write
 
     def author(self, stated: str | None = None) -> str:
-        """Returns the token's name. Only the holder of the sign-in link may state a name, as with `--author`."""
+        """Returns the author to record for a write, which is normally the token's name.
+
+        Only the holder of the sign-in link may state another name, as `--author` does on the command line.
+        """
         return self.caller.name or stated or getpass.getuser()
 
 
@@ -100,7 +103,10 @@ def reader_of(request: Request, caller: Caller, tenant: str) -> TenantReader:
 
 
 def refuse_other_sites(request: Request) -> None:
-    """For a request that writes. A browser tells where it comes from, and another port of this host is another site."""
+    """Refuses a request that a page of another site made. Call it for every request that writes.
+
+    A browser names the request's origin in Sec-Fetch-Site or Origin. Another port of this host counts as another site.
+    """
     site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
     is_ours = site == "same-origin" if site else not origin or origin.partition("://")[2] == request.headers.get("host")
     if not is_ours:
@@ -110,7 +116,7 @@ def refuse_other_sites(request: Request) -> None:
 async def _tenant_reader(
     request: Request, caller: CurrentCaller, name: Annotated[str, Header(alias=TENANT_HEADER, min_length=1)]
 ) -> TenantReader:
-    """FastAPI takes the header for the OpenAPI document from `name`."""
+    """Returns the reader of the tenant in the header. `name` is declared only so that OpenAPI lists that header."""
     return tenant_in_header(request, caller)
 
 
@@ -122,7 +128,7 @@ def tenant_in_header(request: Request, caller: Caller) -> TenantReader:
     name, *others = request.headers.getlist(TENANT_HEADER) or [""]
     if not name:
         raise tenant_required()
-    # If a proxy adds its header to the client's, neither may silently win.
+    # A proxy may add its own header to the client's. Neither value may silently win, so the request is refused.
     if others:
         raise ApiError(409, "tenant_invalid", f"{TENANT_HEADER} is given twice")
     try:
@@ -138,7 +144,10 @@ async def _tenant_with_token(reader: Annotated[TenantReader, Depends(_tenant_rea
 
 
 def _no_such_tenant(caller: Caller) -> ApiError:
-    """A token gets the same answer for a forbidden tenant and a missing one, so it cannot find out which exist."""
+    """Returns the error for a tenant that is missing or forbidden.
+
+    A token gets the same answer in both cases, so that its holder cannot find out which tenants exist.
+    """
     if caller.tenants is not None:
         return ApiError(403, "tenant_forbidden", "that tenant does not exist, or this token may not read it")
     return ApiError(404, "tenant_not_found", "that tenant does not exist; `concelier run --tenant NAME` makes one")

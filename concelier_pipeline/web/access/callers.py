@@ -1,4 +1,4 @@
-"""Who sent a request, and what they may do."""
+"""Identifies who sent a request, and what they may do."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,12 @@ from concelier_pipeline.web.state import worker_of
 
 
 class Caller(NamedTuple):
-    # A token's id, or another word that no token has as its id. It is None for a caller without a valid token.
+    # The token's id or, for the holder of the sign-in link, "owner". It is None for a caller without a valid token.
     id: str | None
-    # None stands for every tenant.
+    # The tenants that the caller may read. None stands for every tenant.
     tenants: tuple[str, ...] | None
     may_write: bool
-    # The author of all that the caller writes. Without one, the caller may state any name.
+    # The author that is recorded for everything the caller writes. A caller without a name may state any author.
     name: str | None = None
 
     @property
@@ -27,14 +27,17 @@ class Caller(NamedTuple):
         return self.tenants is None or tenant in self.tenants
 
 
-# Any account on this machine. It may read advisories, but neither watches nor uploads.
+# A caller without a token, who may be any account on this machine. It may read advisories, but not watches or uploads.
 ANONYMOUS = Caller(None, tenants=None, may_write=False)
-# Whoever has the sign-in link that the server printed. That person may do what the command can.
+# The holder of the sign-in link that the server printed. That person may do whatever the command line can.
 OWNER = Caller("owner", tenants=None, may_write=True)
 
 
 def tokens_or_check_host(request: Request) -> dict[str, Token] | None:
-    """Returns the valid tokens by hash. A loopback server without a token file checks the Host, and returns None."""
+    """Returns the valid tokens by their hashes, or None if this server does not require a token.
+
+    Only a loopback server without a token file requires none. Such a server checks the Host header instead.
+    """
     worker = worker_of(request)
     tokens = worker.token_file.by_hash()
     if tokens is not None or not worker.on_loopback:
@@ -47,7 +50,10 @@ def tokens_or_check_host(request: Request) -> dict[str, Token] | None:
 
 
 def identify(request: Request, secret: str) -> Caller:
-    """Returns the holder of this secret. A wrong or empty one is `ANONYMOUS`, or an error if all need a token."""
+    """Returns the caller who holds this secret.
+
+    A wrong or empty secret gives `ANONYMOUS`, or raises a 401 error if this server requires a token.
+    """
     tokens = tokens_or_check_host(request)
     if secret:
         secret_hash = hash_of_secret(secret)

@@ -1,6 +1,6 @@
-"""The link that a server prints at its start when the home has no token.
+"""Creates the sign-in link that a server prints at its start when the home has no token.
 
-The link's secret stands for the account that started the server, and ends when that server stops. It is never
+The link's secret stands for the account that started the server, and is valid until that server stops. It is never
 written to the home. Its hash reaches the server's worker processes through the environment.
 """
 

@@ -1,4 +1,4 @@
-"""Bearer tokens. The home keeps only their hashes."""
+"""Creates, stores and revokes bearer tokens. The home keeps only the hashes of their secrets."""
 
 import secrets
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 
 TOKENS_FILE = "tokens.json"
-# Lets secret scanners and people recognise a leaked token.
+# The prefix lets secret scanners and people recognise a leaked token.
 _PREFIX = "concelier_"
 
 
@@ -27,7 +27,7 @@ class Token(Struct, frozen=True, rename="camel"):
     created_at: str
     # The secret has 256 random bits and cannot be guessed, so it needs no slow password hash.
     sha256: str
-    # It may also make decisions and change watches, under its name.
+    # Whether the token may also make decisions and change watches. Its name is recorded as their author.
     may_write: bool = False
 
 
@@ -46,7 +46,10 @@ class TokenFile:
         self._by_hash: dict[str, Token] = {}
 
     def by_hash(self) -> dict[str, Token] | None:
-        """Reads the file again if it has changed. None if there is no file, and empty if all tokens are revoked."""
+        """Returns the tokens by the hashes of their secrets, reading the file again if it has changed.
+
+        Returns None if there is no token file, and an empty dict if every token has been revoked.
+        """
         try:
             status = self.path.stat()
             version = (status.st_ino, status.st_ctime_ns, status.st_size)
@@ -63,7 +66,7 @@ class TokenFile:
         return list((self.by_hash() or {}).values())
 
     def create(self, tenants: list[str], name: str, may_write: bool = False) -> tuple[Token, str]:
-        """The token's record, and its secret."""
+        """Creates a token, and returns its record and its secret."""
         secret = new_secret()
         allowed = tuple(sorted({checked_slug(tenant, "tenant") for tenant in tenants}))
         token = Token(secrets.token_hex(6), name, allowed, now(), hash_of_secret(secret), may_write)
@@ -81,7 +84,10 @@ class TokenFile:
             raise NotFoundError("no token has that id; `concelier token list` shows the ids")
 
     def forget_tenant(self, tenant: str) -> bool:
-        """Takes a tenant out of every token, and revokes those that had no other. Tells whether any had it."""
+        """Removes a tenant from every token, and revokes the tokens that had no other tenant.
+
+        Tells whether any token had the tenant.
+        """
         if not any(tenant in token.tenants for token in self.tokens()):
             return False
         with self._editing() as tokens:

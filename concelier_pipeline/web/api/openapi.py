@@ -11,7 +11,7 @@ from concelier_pipeline.web.errors import Problem
 Responses = dict[int | str, dict[str, Any]]
 
 _REFERENCE = "#/components/schemas/{name}"
-# Filled as the route modules are imported.
+# The shapes that routes refer to. The list is filled as the route modules are imported.
 _referenced_shapes: list[type[Struct]] = []
 
 
@@ -21,12 +21,12 @@ def schema_reference(shape: type[Struct]) -> dict[str, Any]:
 
 
 def returns(shape: type[Struct]) -> Responses:
-    """For a route's `responses=`."""
+    """Returns the value for a route's `responses=` that declares this shape as the body of its 200 response."""
     return {200: _json_content(schema_reference(shape))}
 
 
 def json_body(schema: dict[str, Any]) -> dict[str, Any]:
-    """For the `openapi_extra=` of a route that calls `read_body`."""
+    """Returns the value for `openapi_extra=` that declares the JSON body of a route that calls `read_body`."""
     return {"requestBody": {"required": True, **_json_content(schema)}}
 
 
@@ -70,6 +70,6 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
         for operation in operations.values():
             operation["responses"].pop("422", None)
             if operation.get("security") == [{"token": []}]:
-                # In OpenAPI an empty entry means "or no token", which holds for a loopback server that has none.
+                # In OpenAPI an empty entry means "or no token", which is true of a loopback server without tokens.
                 operation["security"].append({})
     return document

@@ -1,4 +1,4 @@
-"""Parameters that several routes take."""
+"""Defines the parameters that several routes take."""
 
 from typing import Annotated, Any, TypeVar
 

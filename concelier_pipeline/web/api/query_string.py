@@ -1,6 +1,6 @@
-"""Checks on the query string that FastAPI does not make.
+"""Makes the checks on the query string that FastAPI does not make.
 
-It ignores an unknown parameter, and keeps the last value of a repeated one. A misspelt filter would then give a
+FastAPI ignores an unknown parameter, and keeps the last value of a repeated one. A misspelt filter would then give a
 wrong answer with no warning.
 """
 
@@ -32,7 +32,7 @@ def check_query_string(request: Request) -> None:
 
 @cache
 def _declared_parameters(app: FastAPI, operation_id: str) -> dict[str, bool]:
-    """The route's query parameters in the OpenAPI document, and whether each is a list."""
+    """Maps each query parameter that OpenAPI declares for the route to whether it is a list, and so may repeat."""
     return {
         parameter["name"]: any(
             schema.get("type") == "array" for schema in parameter["schema"].get("anyOf", [parameter["schema"]])

@@ -1,4 +1,4 @@
-"""Successful answers. Routes return bytes, so that stored JSON goes out without being parsed and encoded again."""
+"""Builds successful responses. Routes return bytes, so that stored JSON is sent without being parsed and re-encoded."""
 
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -22,7 +22,7 @@ def bytes_response(body: bytes, media_type: str = "application/json") -> Respons
 
 
 def pieces_response(pieces: Iterator[bytes]) -> Response:
-    """JSON of several pieces is sent as they are made."""
+    """Returns JSON that is produced in chunks. If there is more than one, they are streamed as they are produced."""
     first = list(islice(pieces, 2))
     if len(first) == 1:
         return bytes_response(first[0])

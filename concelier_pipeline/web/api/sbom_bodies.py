@@ -1,4 +1,4 @@
-"""A request's body that holds an SBOM: the document itself, or an object with it and its VEX."""
+"""Parses a request body that names packages: either an SBOM itself, or an object with purls or an SBOM, and VEX."""
 
 from typing import Annotated, Any, NamedTuple
 
@@ -28,7 +28,7 @@ class Packages(Struct, forbid_unknown_fields=True):
 
 
 class _Keys(Struct):
-    """Tells what a body has, without building it in memory."""
+    """Tells which top-level keys a body has, without decoding their values."""
 
     purls: Raw | UnsetType = UNSET
     vex: Raw | UnsetType = UNSET
@@ -36,7 +36,7 @@ class _Keys(Struct):
 
 
 class _Wrapper(Struct, forbid_unknown_fields=True):
-    """`Packages`, with the documents left as they came."""
+    """Has the same fields as `Packages`, but leaves the SBOM and the VEX documents as raw JSON."""
 
     purls: Annotated[list[str], Meta(min_length=1, max_length=MAX_PURLS)] | UnsetType = UNSET
     sbom: Raw | UnsetType = UNSET
@@ -47,19 +47,25 @@ class _Wrapper(Struct, forbid_unknown_fields=True):
 class Given(NamedTuple):
     purls: list[str]
     sbom: bytes | None
-    # By name. None withdraws a watch's document.
+    # The VEX documents by name. For a watch, None withdraws the document of that name.
     documents: dict[str, bytes | None]
     product: str | None
-    # True where `vex` is a list. For a watch, a list replaces its documents.
+    # Whether the body gave `vex` as a list. For a watch, a list replaces the documents that it has.
     is_list: bool = False
 
     @property
     def vex(self) -> Vex:
-        return Vex([one for name, data in self.documents.items() for one in read_vex(data or b"", name)], self.product)
+        return Vex(
+            [statement for name, data in self.documents.items() for statement in read_vex(data or b"", name)],
+            self.product,
+        )
 
 
 def _keys_of(body: bytes) -> _Keys:
-    """XML, and attestations that stand one on each line, can only be an SBOM."""
+    """Returns the body's top-level keys.
+
+    A body that is XML, or JSON Lines of attestations, can only be an SBOM, so it is treated as having no keys.
+    """
     try:
         return _Keys() if decode_text(body[:1024], "replace").lstrip().startswith("<") else parse_struct(body, _Keys)
     except UsageError:
@@ -79,8 +85,10 @@ def parse_packages(body: bytes) -> Given:
     given = parse_struct(body, _Wrapper)
     if given.purls is not UNSET and given.sbom is not UNSET:
         raise UsageError("give `purls` or `sbom`, and not both")
-    named = given.vex if isinstance(given.vex, dict) else {f"vex-{n}": one for n, one in enumerate(given.vex, 1)}
-    documents = {name: None if bytes(one) == b"null" else bytes(one) for name, one in named.items()}
+    named = (
+        given.vex if isinstance(given.vex, dict) else {f"vex-{n}": document for n, document in enumerate(given.vex, 1)}
+    )
+    documents = {name: None if bytes(document) == b"null" else bytes(document) for name, document in named.items()}
     sbom = None if given.sbom is UNSET else bytes(given.sbom)
     return Given(given.purls or [], sbom, documents, given.product, isinstance(given.vex, list))
 

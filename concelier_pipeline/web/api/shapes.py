@@ -1,4 +1,4 @@
-"""The shapes of the answers. They only describe: routes build the answers from stored JSON."""
+"""Describes the responses' shapes for OpenAPI. Routes do not use them, but build the responses from stored JSON."""
 
 from typing import Annotated, Any
 

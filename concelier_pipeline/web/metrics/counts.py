@@ -1,4 +1,7 @@
-"""Counts of cache hits, writes and rebuilds. All workers add to one SQLite file in the home, so restarts lose none."""
+"""Counts cache hits, writes and rebuilds.
+
+All workers add their counts to one SQLite file in the home, so the counts survive a restart.
+"""
 
 import asyncio
 import sqlite3
@@ -13,7 +16,8 @@ from concelier_pipeline.model.files import make_home
 from concelier_pipeline.web.errors import log
 
 COUNTS_FILE = "api-counts.sqlite"
-# The kinds of count. Their labels are the source, the result, the bucket's index and "".
+# The kinds of count. A hit is labelled with its source, a write with its result, and a rebuild with the index of its
+# histogram bucket. The total rebuild time has an empty label.
 HITS, WRITES, REBUILDS, REBUILD_MS = "hits", "writes", "rebuilds", "rebuild-ms"
 REBUILD_BOUNDS_MS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 50, 100, 250, 1000)
 # The first counts of each second are saved at once, and the rest in one batch at its end. So a quiet server's metrics
@@ -30,7 +34,7 @@ _ADD = """
 
 
 class RequestCounts:
-    """One worker's counts. Not thread-safe: call it only from the event loop."""
+    """Collects and saves one worker's counts. It is not thread-safe: call it only from the event loop."""
 
     def __init__(self, home: Path) -> None:
         create_counts_file(home)
@@ -47,12 +51,15 @@ class RequestCounts:
             self.save()
 
     def add_rebuild(self, tenant: str, milliseconds: float) -> None:
-        # Saved together with the bucket, so that a scrape never sees one without the other.
+        # The time is saved together with the bucket's count, so that a scrape never sees one without the other.
         self._unsaved[tenant, REBUILD_MS, ""] += milliseconds
         self.add(tenant, REBUILDS, str(bisect_left(REBUILD_BOUNDS_MS, milliseconds)))
 
     def save(self) -> None:
-        """A failure is only logged, since no request should fail over a metric. The counts stay in memory."""
+        """Adds the unsaved counts to the file.
+
+        A failure is only logged, since no request should fail over a metric. The counts then stay in memory.
+        """
         if not self._unsaved:
             return
         try:
@@ -76,14 +83,17 @@ class RequestCounts:
 
 
 def create_counts_file(home: Path) -> None:
-    """Call it before workers start: SQLite refuses if two processes switch a new file to WAL at the same moment."""
+    """Creates the counts file if it is missing.
+
+    Call this before the workers start, because SQLite fails if two processes switch a new file to WAL at once.
+    """
     with _opened(make_home(home)) as db:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute(_CREATE)
 
 
 def read_counts(home: Path, tenants: Collection[str]) -> dict[str, dict[str, float]]:
-    """Totals by kind and label, summed over these tenants."""
+    """Returns the totals by kind and label, summed over these tenants."""
     totals: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     with _opened(home) as db:
         for tenant, kind, label, total in db.execute("SELECT tenant, kind, label, total FROM counts"):

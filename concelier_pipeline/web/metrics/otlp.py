@@ -1,4 +1,4 @@
-"""Sending the metrics to an OpenTelemetry collector."""
+"""Sends the metrics to an OpenTelemetry collector."""
 
 import os
 import time
@@ -69,9 +69,9 @@ def _data(metric: Metric) -> export.Sum | export.Gauge | export.Histogram:
 
 
 def _resource() -> Resource:
-    found = Resource.create()
-    unnamed = str(found.attributes[SERVICE_NAME]).startswith("unknown_service")
-    return found.merge(Resource({SERVICE_NAME: "concelier"})) if unnamed else found
+    resource = Resource.create()
+    unnamed = str(resource.attributes[SERVICE_NAME]).startswith("unknown_service")
+    return resource.merge(Resource({SERVICE_NAME: "concelier"})) if unnamed else resource
 
 
 def _otlp_enabled() -> bool:
@@ -84,7 +84,10 @@ def _otlp_enabled() -> bool:
 
 @contextmanager
 def exporting_metrics(settings: Settings) -> Iterator[None]:
-    """Sends OTLP if the standard variables ask for it. Only the main process sends: it reads every worker's counts."""
+    """Exports the metrics over OTLP while the block runs, if the standard OTEL_* variables ask for that.
+
+    Only the server's main process exports. It reads every worker's counts from the shared file.
+    """
     if not _otlp_enabled():
         yield
         return

@@ -1,4 +1,4 @@
-"""The metrics in Prometheus's text format."""
+"""Formats the metrics in Prometheus's text format."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

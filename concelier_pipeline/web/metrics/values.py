@@ -1,4 +1,4 @@
-"""The metrics and their values, for both Prometheus and OTLP.
+"""Defines the metrics and reads their values, for both Prometheus and OTLP.
 
 Runs and workers count in other processes, so the values are read from the stores and the counts file on demand.
 """
@@ -42,7 +42,7 @@ class HistogramMetric(NamedTuple):
     name: str
     description: str
     upper_bounds: tuple[float, ...]
-    # Not cumulative. The last bucket holds the values above every bound.
+    # The count in each bucket, which is not cumulative. The last bucket holds the values above every bound.
     buckets: list[int]
     total: float
 
@@ -51,13 +51,13 @@ Metric = CounterMetric | GaugeMetric | HistogramMetric
 
 
 class RunCounts(NamedTuple):
-    """What one tenant's runs have counted, and how it stands."""
+    """Holds what one tenant's runs have counted, and the current state of its feeds and input."""
 
     cache_writes_by_result: Mapping[str, int]
     events_by_source_and_result: Mapping[tuple[str, str], int]
     seconds_since_success_by_feed: Mapping[str, float]
     bad_files_by_feed: Mapping[str, int]
-    # In seconds since 1970. None before the first.
+    # The time of the last publication, in seconds since 1970. None if nothing has been published yet.
     published_at: float | None
     open_rejections: int
 
@@ -85,31 +85,35 @@ def _gauges(by_tenant: Mapping[str, RunCounts]) -> list[GaugeMetric]:
             "concelier_feed_age_seconds",
             "Since the feed last succeeded",
             ("tenant", "feed"),
-            {(name, feed): age for name, one in tenants for feed, age in one.seconds_since_success_by_feed.items()},
+            {
+                (name, feed): age
+                for name, counts in tenants
+                for feed, age in counts.seconds_since_success_by_feed.items()
+            },
         ),
         GaugeMetric(
             "concelier_feed_files_set_aside",
             "Listed files that could not be read",
             ("tenant", "feed"),
-            {(name, feed): count for name, one in tenants for feed, count in one.bad_files_by_feed.items()},
+            {(name, feed): count for name, counts in tenants for feed, count in counts.bad_files_by_feed.items()},
         ),
         GaugeMetric(
             "concelier_last_publication_timestamp_seconds",
             "When a run last published a change",
             ("tenant",),
-            {(name,): one.published_at for name, one in tenants if one.published_at},
+            {(name,): counts.published_at for name, counts in tenants if counts.published_at},
         ),
         GaugeMetric(
             "concelier_open_rejections",
             "Input that was not read",
             ("tenant",),
-            {(name,): one.open_rejections for name, one in tenants},
+            {(name,): counts.open_rejections for name, counts in tenants},
         ),
     ]
 
 
 def read_metrics(home: Path, by_tenant: Mapping[str, RunCounts]) -> list[Metric]:
-    """Covers only the tenants in `by_tenant`. A counter that has counted nothing is left out."""
+    """Returns the metrics of the tenants in `by_tenant`. A counter or gauge that has no value is left out."""
     requests = read_counts(home, by_tenant)
     hits: dict[tuple[str, ...], int] = {(source,): int(count) for source, count in requests[HITS].items()}
     writes: Counter[tuple[str, ...]] = Counter({(result,): int(count) for result, count in requests[WRITES].items()})
@@ -130,7 +134,7 @@ def read_metrics(home: Path, by_tenant: Mapping[str, RunCounts]) -> list[Metric]
     )
     return [
         *(counter for counter in counters if counter.by_labels),
-        *(one for one in _gauges(by_tenant) if one.by_labels),
+        *(gauge for gauge in _gauges(by_tenant) if gauge.by_labels),
         rebuilds,
     ]
 

@@ -1,1 +1,1 @@
-"""The pages for people: rendered on the server, with no script."""
+"""Serves the pages for people. They are rendered on the server, and use no JavaScript."""

@@ -1,4 +1,4 @@
-"""The page that checks purls, CPEs or an SBOM."""
+"""Serves the page that checks purls, CPEs or an SBOM."""
 
 from functools import partial
 from urllib.parse import urlencode
@@ -86,5 +86,5 @@ async def upload_sbom(request: Request, reader: VisitedTenant) -> Response:
         names = {"sbom": keep(sbom_data)} | ({"vex": keep(vex_file[1])} if vex_file else {})
         return see_other(f"{tenant_path(reader.name)}check?{urlencode(names)}")
 
-    # This goes through the store, so that nothing is kept for a tenant that does not exist.
+    # The work goes through the store, so that no upload is kept for a tenant that does not exist.
     return await reader.read(answer)

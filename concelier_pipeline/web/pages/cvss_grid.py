@@ -1,4 +1,4 @@
-"""CVSS as a grid: a column for each scorer's vector, and a row for each metric."""
+"""Lays out CVSS vectors as a grid, with a column for each scorer's vector and a row for each metric."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.model.severity import band_of_score
 
 _LEVELS = {"N": "None", "L": "Low", "M": "Medium", "H": "High", "P": "Partial", "C": "Complete"}
-# By metric, its name and the words of its values.
+# Maps each CVSS metric's abbreviation to its name, and to the words for its values.
 _METRICS = {
     "AV": ("Attack vector", {"N": "Network", "A": "Adjacent", "L": "Local", "P": "Physical"}),
     "AC": ("Attack complexity", _LEVELS),
@@ -32,7 +32,7 @@ _METRICS = {
 
 class Column(NamedTuple):
     scorer: str
-    # The sources that only pass this score on.
+    # The sources that only relay this score.
     relays: list[str]
     score: float
     band: str | None
@@ -40,7 +40,7 @@ class Column(NamedTuple):
 
 class Row(NamedTuple):
     metric: str
-    # Empty for a score that has no vector.
+    # The metric's value in each column. The value is an empty string for a score that has no vector.
     values: list[str]
 
     @property
@@ -55,20 +55,23 @@ class Grid(NamedTuple):
 
 
 def cvss_grids(members: Sequence[ScopedMember]) -> list[Grid]:
-    """`members` are in order of precedence. A mirror's score shares its original's column."""
+    """Returns a grid for each CVSS version that the members use.
+
+    `members` must be in order of precedence. A score that a mirror relays shares the column of the original score.
+    """
     parties = Parties(members)
     stated: dict[str, dict[tuple[str, str, float], list[tuple[str, bool]]]] = defaultdict(lambda: defaultdict(list))
     for member in members:
-        for one in member.specific.severities if member.active else ():
-            if one.score is not None:
+        for severity in member.specific.severities if member.active else ():
+            if severity.score is not None:
                 name = (
                     member.observation.source
-                    if one.relays or one.role not in ("CNA", "ADP")
-                    else f"{one.scorer} ({one.role})"
+                    if severity.relays or severity.role not in ("CNA", "ADP")
+                    else f"{severity.scorer} ({severity.role})"
                 )
-                stated[one.system][parties.of(member, one), one.base_vector or "", one.score].append(
-                    (name, bool(one.relays))
-                )
+                stated[severity.system][
+                    parties.of(member, severity), severity.base_vector or "", severity.score
+                ].append((name, bool(severity.relays)))
     return [_grid(system, stated[system]) for system in ("cvssv3", "cvssv4", "cvssv2") if system in stated]
 
 

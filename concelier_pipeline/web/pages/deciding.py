@@ -1,4 +1,4 @@
-"""The forms that decide, and the log of decisions."""
+"""Handles the forms that make and withdraw decisions, and serves the log of decisions."""
 
 from functools import partial
 from urllib.parse import parse_qsl, urlencode
@@ -22,7 +22,7 @@ router = APIRouter()
 
 
 def _ruling(reader: TenantReader, form: FormData) -> decide.Ruling:
-    # A source's name has no space, and a scorer's may.
+    # The choice is "KIND SOURCE SCORER". The scorer comes last because its name may contain spaces; a source's may not.
     kind, _, followed = text_of(form, "choice").partition(" ")
     source, _, scorer = followed.partition(" ")
     return decide.Ruling(
@@ -47,11 +47,11 @@ async def decide_one(request: Request, reader: SignedInTenant) -> Response:
 @router.post("/t/{tenant}/decide-all")
 async def decide_all(request: Request, reader: SignedInTenant) -> Response:
     form = await read_form(request)
-    asked, expected = search_of_pairs(parse_qsl(text_of(form, "filters"))), text_of(form, "expected")
+    search, expected = search_of_pairs(parse_qsl(text_of(form, "filters"))), text_of(form, "expected")
     if not (expected.isdecimal() and len(expected) < 10):
         raise UsageError("the form does not say how many conflicts it was for")
     ruling = _ruling(reader, form)
-    made = await reader.write(partial(decide.decide_matching, asked=asked, ruling=ruling, expected=int(expected)))
+    made = await reader.write(partial(decide.decide_matching, asked=search, ruling=ruling, expected=int(expected)))
     outcome = urlencode({"made": len(made.decisions), "skipped": len(made.skipped)})
     return see_other(f"{tenant_path(reader.name)}decisions?{outcome}")
 
@@ -69,6 +69,6 @@ async def decisions(
     request: Request, reader: VisitedTenant, before: int | None = None, made: int | None = None, skipped: int = 0
 ) -> Response:
     log = await reader.read(lambda store: all_decisions(catalog_of(store)))
-    earlier = [(name, one) for name, one in reversed(log) if before is None or one.id < before]
+    earlier = [(name, decision) for name, decision in reversed(log) if before is None or decision.id < before]
     shown, has_more = earlier[:_PAGE_SIZE], len(earlier) > _PAGE_SIZE
     return page(request, "decisions", tenant=reader.name, log=shown, has_more=has_more, made=made, skipped=skipped)

@@ -1,4 +1,4 @@
-"""A flaw's page, and the upstream records behind it."""
+"""Serves a flaw's page, and the pages of the upstream records behind it."""
 
 from collections import defaultdict
 from functools import partial
@@ -27,7 +27,7 @@ from concelier_pipeline.web.pages.rendering import HEADERS, page
 from concelier_pipeline.web.pages.version_lines import version_lines
 from concelier_pipeline.web.pages.visitors import VisitedTenant
 
-# A browser takes seconds to lay out more.
+# The most bytes of a record that its page shows. A browser takes seconds to lay out more.
 _MOST_RECORD_BYTES = 1 << 20
 
 router = APIRouter()
@@ -40,9 +40,9 @@ async def flaw(
     return await reader.read(partial(_flaw, request, reader, advisory_id, as_of or None))
 
 
-def _flaw(request: Request, reader: TenantReader, asked: str, as_of: str | None, store: Store) -> Response:
+def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str | None, store: Store) -> Response:
     catalog = catalog_of(store, as_of)
-    found = flaw_of(catalog, look_up(catalog, asked))
+    found = flaw_of(catalog, look_up(catalog, advisory_id))
     linkset = found.linkset
     members = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, found.members, strict=True)}
     sources = [(place, *members[place.source, place.advisory_id]) for place in linkset.precedence]
@@ -50,7 +50,8 @@ def _flaw(request: Request, reader: TenantReader, asked: str, as_of: str | None,
     try:
         entries = history(store, linkset.advisory_id, as_of).entries
     except NotFoundError:
-        # Today's rules give a linkset that the run of that time did not publish.
+        # Under today's rules the linkset exists at that time, but the run of that time did not publish it, so it has
+        # no history.
         entries = ()
     return page(
         request,
@@ -68,25 +69,28 @@ def _flaw(request: Request, reader: TenantReader, asked: str, as_of: str | None,
         descriptions=found.distinct_descriptions(),
         related=_related(linkset),
         links=_links(found),
-        timeline=[(at, list(same)) for at, same in groupby(entries, lambda entry: entry.at)][::-1],
+        timeline=[(at, list(same_time)) for at, same_time in groupby(entries, lambda entry: entry.at)][::-1],
     )
 
 
 def _ratings(member: ScopedMember) -> list[tuple[str | None, float | None, bool]]:
-    """Its bands, highest first, each with its highest score and whether that is relayed. CVSS 2 counts if alone."""
+    """Returns the member's severity bands, highest first, each with its highest score and whether that is relayed.
+
+    CVSS 2 scores have no band here. If the member has no band at all, its first score is returned without one.
+    """
     severities = member.counted.severities
-    found: dict[str, tuple[float | None, bool]] = {}
-    for one in sorted(severities, key=lambda one: one.score or 0):
-        if word := band_of_word(one.label or "") if one.system != "cvssv2" else None:
-            found.setdefault(word, (None, bool(one.relays)))
-        if one.score is not None and one.system != "cvssv2":
-            found[band_of_score(one.score)] = one.score, bool(one.relays)
-    banded = [(band, *found[band]) for band in reversed(BANDS) if band in found]
-    return [*banded] or [(None, one.score, bool(one.relays)) for one in severities[:1]]
+    by_band: dict[str, tuple[float | None, bool]] = {}
+    for severity in sorted(severities, key=lambda severity: severity.score or 0):
+        if word := band_of_word(severity.label or "") if severity.system != "cvssv2" else None:
+            by_band.setdefault(word, (None, bool(severity.relays)))
+        if severity.score is not None and severity.system != "cvssv2":
+            by_band[band_of_score(severity.score)] = severity.score, bool(severity.relays)
+    banded = [(band, *by_band[band]) for band in reversed(BANDS) if band in by_band]
+    return [*banded] or [(None, severity.score, bool(severity.relays)) for severity in severities[:1]]
 
 
 def _related(linkset: Linkset) -> dict[str, list[str]]:
-    """By how they are related, the ids at the other end."""
+    """Returns the ids of the related advisories, grouped by a label that says how they are related."""
     own = set(map(fold, (linkset.advisory_id, *linkset.aliases)))
     related = defaultdict(list)
     for edge in linkset.relationships:
@@ -98,13 +102,17 @@ def _related(linkset: Linkset) -> dict[str, list[str]]:
 
 
 def _links(found: Flaw) -> list[tuple[str, str, str]]:
-    """Each address once, with its types and the sources that cite it. Fixes come first."""
+    """Returns each URL once, with its types and the sources that cite it. Links to fixes come first."""
     by_url = defaultdict(list)
     for link in sorted(found.joined.links, key=lambda link: not link.fix):
         by_url[link.url].append(link)
     return [
-        (url, listed((kind for one in same for kind in one.types), None), listed((one.source for one in same), None))
-        for url, same in by_url.items()
+        (
+            url,
+            listed((kind for link in links for kind in link.types), None),
+            listed((link.source for link in links), None),
+        )
+        for url, links in by_url.items()
     ]
 
 

@@ -1,4 +1,4 @@
-"""A tenant's front page: search, the queue of open conflicts, and how fresh its data is."""
+"""Serves a tenant's front page: the search, the queue of open conflicts, and how fresh the data is."""
 
 from functools import partial
 from urllib.parse import urlencode
@@ -44,12 +44,12 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
     filters = [(name, value) for name, value in pairs if name != "page"]
     catalog, fault = Present(store), None
     try:
-        asked = search_of_pairs(pairs if filters else [*pairs, ("decision", "open")])
-        asked = asked.model_copy(update={} if "page_size" in asked.model_fields_set else {"page_size": _PAGE_SIZE})
-        found = search(store, asked)
+        query = search_of_pairs(pairs if filters else [*pairs, ("decision", "open")])
+        query = query.model_copy(update={} if "page_size" in query.model_fields_set else {"page_size": _PAGE_SIZE})
+        found = search(store, query)
     except UsageError as error:
-        asked, found, fault = Search(), Found(catalog, [], 0), str(error)
-    rows = [row for some in found.pages() for row in some]
+        query, found, fault = Search(), Found(catalog, [], 0), str(error)
+    rows = [row for batch in found.pages() for row in batch]
     scores, decisions = epss_of(catalog, found.keys), decisions_of(catalog, rows)
     return page(
         request,
@@ -59,7 +59,7 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
         reader=reader,
         given=dict(filters),
         filters=urlencode(filters),
-        asked=asked,
+        asked=query,
         fault=fault,
         total=found.total,
         results=[(unpack_linkset(row.body), scores.get(row.key), decisions.get(row.key, [])) for row in rows],

@@ -1,4 +1,7 @@
-"""From a template to a response. Every value is escaped, and the browser is told to run and load nothing else."""
+"""Renders templates into responses.
+
+Every value is escaped, and the headers tell the browser to run no script and to load nothing from other sites.
+"""
 
 import re
 import secrets
@@ -36,7 +39,7 @@ TOPICS = {
     "cvss-disagree": "CVSS vector",
     "reference-disagree": "References",
 }
-# Control codes, and the marks that turn the text after them around.
+# Matches control codes, and the bidirectional marks that reorder the text after them.
 _HIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -45,7 +48,7 @@ def _visible(value: object) -> object:
 
 
 def _query(**parameters: object) -> str:
-    """With its `?`, and without the parameters that have no value."""
+    """Returns a query string, including its `?`, that leaves out the parameters which have no value."""
     given = urlencode({name: value for name, value in parameters.items() if value}, doseq=True)
     return f"?{given}" if given else ""
 
@@ -82,7 +85,10 @@ def _templates() -> jinja2.Environment:
 
 
 def token_cookie(request: Request) -> str:
-    """Returns the cookie's name. A browser shares cookies between ports, and each server has its own sign-in link."""
+    """Returns the name of the cookie that holds the token.
+
+    The name includes the port, because a browser shares cookies between ports and each server has its own sign-in link.
+    """
     return f"concelier_token_{request.scope['server'][1]}"
 
 
@@ -120,7 +126,7 @@ def error_page(request: Request, status: int, problem: Problem, headers: Mapping
     if status == 401:
         response = page(request, "sign_in", status, fault=None)
     else:
-        # It is named only to someone who may read it.
+        # The error page names the tenant only to a visitor who may read that tenant.
         tenant = None if problem.error.startswith(("tenant", "host")) else request.path_params.get("tenant")
         asked = request.path_params.get("advisory_id", "")
         response = page(request, "error", status, problem=problem, tenant=tenant, asked=asked)

@@ -1,4 +1,4 @@
-"""The list of tenants, signing in and out, and the stylesheet."""
+"""Serves the list of tenants, the routes for signing in and out, and the stylesheet."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from concelier_pipeline.web.pages.rendering import page, see_other, stylesheet, 
 from concelier_pipeline.web.pages.visitors import Visitor, read_form, text_of
 from concelier_pipeline.web.state import CurrentWorker
 
-# Only to one of our own pages, so that a link to the sign-in page cannot send a person elsewhere.
+# Signing in redirects only to our own pages, so that a link to the sign-in page cannot send a person to another site.
 _OWN_PAGE = re.compile(r"/t/[!-\[\]-~]*")
 
 router = APIRouter()
@@ -77,5 +77,5 @@ async def sign_out(request: Request) -> Response:
 
 @router.get("/style.css")
 async def style() -> Response:
-    # Pages ask for it by its hash.
+    # The stylesheet can be cached for long, because the pages put its hash in the URL.
     return Response(stylesheet(), headers={"Cache-Control": "max-age=86400"}, media_type="text/css")

@@ -1,4 +1,4 @@
-"""The files that people have dropped on the page. They are kept for a while, so that the findings have an address."""
+"""Stores the files that people upload to the check page. They are kept for a while, so that the findings have a URL."""
 
 import re
 from contextlib import suppress
@@ -17,12 +17,12 @@ def _folder(home: Path, tenant: str) -> Path:
 
 
 def keep(home: Path, tenant: str, uploader: str, data: bytes) -> str:
-    """Stores a file and returns its name. Only the same uploader's oldest files make room for it."""
+    """Stores a file and returns its name. To make room, only the same uploader's oldest files are deleted."""
     folder, name = _folder(home, tenant) / uploader, sha256_hex(data)[:32]
     make_folder(home, folder)
     with written_whole(folder / name, mode=0o600) as file:
         file.write(compress(data))
-    # Another worker may be removing the same.
+    # Another worker may be deleting the same files.
     with suppress(FileNotFoundError):
         for old in sorted(folder.glob("[0-9a-f]*"), key=lambda path: path.stat().st_mtime_ns)[:-MOST_KEPT]:
             old.unlink()

@@ -1,4 +1,4 @@
-"""For each package, what each source says along its line of versions."""
+"""Prepares the drawings that show, for each package, what each source says about each stretch of its versions."""
 
 import re
 from collections import defaultdict
@@ -46,7 +46,7 @@ class SourceLine(NamedTuple):
 
 
 class Piece(NamedTuple):
-    # Where it starts, as in `1.2` or `> 1.4`. Empty for the first.
+    # The version at which the piece starts, as in `1.2` or `> 1.4`. The first piece has an empty label.
     label: str
     disputed: bool
 
@@ -55,7 +55,7 @@ class Drawing(NamedTuple):
     package: str
     release: str
     pieces: list[Piece]
-    # Each speaker, with its word for each piece.
+    # Each source's line, with its word for each piece, such as "affected" or "silent".
     rows: list[tuple[SourceLine, list[str]]]
 
     @property
@@ -65,19 +65,19 @@ class Drawing(NamedTuple):
 
 class Lines(NamedTuple):
     drawings: list[Drawing]
-    # What is not drawn, by record.
+    # The affected entries that are not drawn, grouped by member.
     others: list[tuple[ScopedMember, list[Affected]]]
 
 
 def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
-    """The disputed packages first, then those that most records name."""
+    """Returns the flaw's drawings: disputed packages first, and then the packages that the most records name."""
     packages: dict[tuple[str, str], list[tuple[ScopedMember, list[Affected]]]] = defaultdict(list)
     for member in members:
         for package, entries in by_package(member.counted.affected).items():
             packages[package].append((member, entries))
-    witnesses = defaultdict(list)
+    disputed_versions = defaultdict(list)
     for version in filter(None, (claim.disputed_version for claim in linkset.claims)):
-        witnesses[version.package, version.release].append(version.version)
+        disputed_versions[version.package, version.release].append(version.version)
     names = {
         package: min(entry.purl or entry.package or package[0] for _, entries in named for entry in entries)
         for package, named in packages.items()
@@ -85,25 +85,35 @@ def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
     pairs = pairs_of(members) if linkset.pairings else []
     drawings: list[Drawing] = []
     drawn = set()
-    for key, release in sorted(packages, key=lambda one: ((names[one], one[1]) not in witnesses, -len(packages[one]))):
+    for key, release in sorted(
+        packages, key=lambda package: ((names[package], package[1]) not in disputed_versions, -len(packages[package]))
+    ):
         if len(drawings) == MOST_DRAWN:
             break
-        disputed = witnesses.get((names[key, release], release), [])
-        speakers = [_of_package(key, member, entries) for member, entries in packages[key, release]]
+        disputed = disputed_versions.get((names[key, release], release), [])
+        source_lines = [_of_package(key, member, entries) for member, entries in packages[key, release]]
         paired = (pair for pair in pairs if (pair.package_key, "") == (key, release))
-        speakers += filter(None, (_of_product(scheme_of(key), pair.member, pair.product, disputed) for pair in paired))
-        if drawing := _drawing(scheme_of(key), names[key, release], release, speakers, disputed):
+        source_lines += filter(
+            None, (_of_product(scheme_of(key), pair.member, pair.product, disputed) for pair in paired)
+        )
+        if drawing := _drawing(scheme_of(key), names[key, release], release, source_lines, disputed):
             drawings.append(drawing)
             drawn.add((key, release))
-    drawings += islice(_of_lone_products(members, pairs), MOST_DRAWN - len(drawings))
-    undrawn = ((one, [e for e in one.counted.affected if (e.key, e.release) not in drawn]) for one in members)
+    drawings += islice(_of_unpaired_products(members, pairs), MOST_DRAWN - len(drawings))
+    undrawn = (
+        (member, [entry for entry in member.counted.affected if (entry.key, entry.release) not in drawn])
+        for member in members
+    )
     return Lines(drawings, [(member, entries) for member, entries in undrawn if entries])
 
 
-def _few(versions: Sequence[str], disputed: list[str]) -> list[str]:
-    """Each listed version would take two pieces, so of a long list only the ends and the disputed are drawn."""
+def _versions_to_draw(versions: Sequence[str], disputed: list[str]) -> list[str]:
+    """Returns the listed versions that should be drawn.
+
+    Each version takes two pieces of the line, so a long list is cut to its first, its last and the disputed versions.
+    """
     kept = {*versions[:1], *versions[-1:], *disputed}
-    return [one for one in versions if len(versions) <= _FEW_VERSIONS or one in kept]
+    return [version for version in versions if len(versions) <= _FEW_VERSIONS or version in kept]
 
 
 def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> SourceLine:
@@ -113,26 +123,29 @@ def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> Sour
     )
 
 
-def _of_lone_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> Iterator[Drawing]:
-    """Those with a range, and no package to stand beside. Of a long list, a drawn few would mislead."""
+def _of_unpaired_products(members: Sequence[ScopedMember], pairs: list[Paired]) -> Iterator[Drawing]:
+    """Yields a drawing for each product of a CVE or NVD record that has a range and is paired with no package.
+
+    If there are more than `MOST_DRAWN` such products, none is drawn, because drawing only a few would mislead.
+    """
     by_name = defaultdict(list)
     paired = {(pair.member.observation_id, pair.product.name) for pair in pairs}
-    for member in (one for one in members if one.observation.format in ("cve5", "nvd")):
+    for member in (member for member in members if member.observation.format in ("cve5", "nvd")):
         unkeyed = replace(member.counted, affected=tuple(entry for entry in member.counted.affected if not entry.key))
         for product in products_of(unkeyed):
             has_range = any(interval.start != interval.end for interval in product.intervals)
             if has_range and (member.observation_id, product.name) not in paired:
                 by_name[re.sub(r"[\W_]+", " ", product.name.lower())].append((member, product))
-    for same in by_name.values() if len(by_name) <= MOST_DRAWN else ():
-        speakers = [one for member, product in same if (one := _of_product(CPE_SCHEME, member, product, []))]
-        if drawing := _drawing(CPE_SCHEME, same[0][1].name, "", speakers, []):
+    for products in by_name.values() if len(by_name) <= MOST_DRAWN else ():
+        source_lines = [line for member, product in products if (line := _of_product(CPE_SCHEME, member, product, []))]
+        if drawing := _drawing(CPE_SCHEME, products[0][1].name, "", source_lines, []):
             yield drawing
 
 
 def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> SourceLine | None:
     entries, name = list(product.entries), product.name + f", by {product.author}" * bool(product.author)
     single = [str(interval.start) for interval in product.intervals if interval.is_single_version]
-    if left_out := set(single).difference(_few(single, disputed)):
+    if left_out := set(single).difference(_versions_to_draw(single, disputed)):
         name += f", some of its {len(single):,} listed versions"
         entries = [_without_single_versions(entry, left_out) for entry in entries]
     line = timeline_of(scheme, entries)
@@ -153,24 +166,26 @@ def _word_for(state: VersionState) -> str:
     return "past-fix" if state == PAST_FIX else _WORDS[state.says]
 
 
-def _drawing(
-    scheme: str, package: str, release: str, speakers: list[SourceLine], disputed: list[str]
-) -> Drawing | None:
-    cuts, _ = cut_up([span for speaker in speakers for span in speaker.line.spans()])
-    if len(cuts) >= _MOST_PIECES or all(state.says == Says.UNKNOWN for one in speakers for state in one.line.states):
+def _drawing(scheme: str, package: str, release: str, sources: list[SourceLine], disputed: list[str]) -> Drawing | None:
+    cuts, _ = cut_up([span for source in sources for span in source.line.spans()])
+    if len(cuts) >= _MOST_PIECES or all(
+        state.says == Says.UNKNOWN for source in sources for state in source.line.states
+    ):
         return None
-    keyed = [(bound_key(scheme, text), text) for speaker in speakers for text in speaker.versions]
+    keyed = [(bound_key(scheme, text), text) for source in sources for text in source.versions]
     rows = [
-        (speaker, [_word_for(state) for state in (speaker.line.states[0], *(speaker.line.at(*cut) for cut in cuts))])
-        for speaker in speakers
+        (source, [_word_for(state) for state in (source.line.states[0], *(source.line.at(*cut) for cut in cuts))])
+        for source in sources
     ]
     places = [(key, AT) for text in disputed if (key := sort_key(scheme, text)) is not None]
     pieces = []
     for number, span in enumerate(map(Span, [None, *cuts], [*cuts, None], [SILENT] * (len(cuts) + 1))):
-        has_witness = any(
+        has_disputed_version = any(
             (not span.low or span.low <= place) and (not span.high or place < span.high) for place in places
         )
-        pieces.append(Piece(_label(span.low, keyed), has_witness or (bool(disputed) and _is_contested(rows, number))))
+        pieces.append(
+            Piece(_label(span.low, keyed), has_disputed_version or (bool(disputed) and _is_contested(rows, number)))
+        )
     return Drawing(package, release, pieces, rows)
 
 
@@ -182,7 +197,10 @@ def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
 
 
 def _is_contested(rows: list[tuple[SourceLine, list[str]]], piece: int) -> bool:
-    """As for a conflict: a source says affected if any of its records does."""
-    of_packages = sorted((speaker.source, words[piece]) for speaker, words in rows if not speaker.is_product)
+    """Tells whether one source says that this piece is affected while another says only that it is unaffected.
+
+    As in a conflict, a source says "affected" if any of its records does. Products' lines are not counted.
+    """
+    of_packages = sorted((line.source, words[piece]) for line, words in rows if not line.is_product)
     by_source = [{word for _, word in said} for _, said in groupby(of_packages, lambda pair: pair[0])]
     return any("affected" in words for words in by_source) and {"unaffected"} in by_source

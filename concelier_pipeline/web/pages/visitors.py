@@ -1,4 +1,4 @@
-"""Who is looking at a page, and whether a form is really theirs."""
+"""Identifies the visitor of a page, and checks that a submitted form really came from that visitor."""
 
 import hmac
 from collections.abc import AsyncGenerator
@@ -19,7 +19,10 @@ _MAX_FORM_BYTES = 1 << 20
 
 
 async def _visitor(request: Request) -> Caller:
-    """Only the pages take the cookie, so no other site can make a browser call the API with it."""
+    """Identifies the visitor by the token in the cookie, or else by a bearer token.
+
+    Only the pages accept the cookie, so another site cannot make a browser call the API with it.
+    """
     caller = identify(request, request.cookies.get(token_cookie(request)) or bearer_secret(request))
     request.state.signed_in = caller.has_token
     return caller
@@ -45,7 +48,10 @@ SignedInTenant = Annotated[TenantReader, Depends(_signed_in_tenant)]
 
 
 async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> FormData:
-    """It must come from one of our pages: the browser says so, and it holds the key that this browser was given."""
+    """Reads a submitted form, and refuses it unless it came from one of our pages.
+
+    The browser's headers must not name another site, and the form must hold the same key as this browser's cookie.
+    """
     refuse_other_sites(request)
     body = await read_body(request, max_bytes)
 
@@ -70,9 +76,9 @@ def text_of(form: FormData, name: str) -> str:
 
 
 async def files_of(form: FormData, name: str) -> dict[str, bytes]:
-    """By file name. A field that was left empty is sent as a file with no name."""
+    """Returns a field's uploaded files by file name. It skips the nameless file that an empty field is sent as."""
     files = {}
-    for file in (one for one in form.getlist(name) if isinstance(one, UploadFile)):
+    for file in (value for value in form.getlist(name) if isinstance(value, UploadFile)):
         if file.filename:
             files[file.filename] = await file.read()
         await file.close()

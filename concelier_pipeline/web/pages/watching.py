@@ -1,4 +1,4 @@
-"""The pages of watched products."""
+"""Serves the pages of watched products."""
 
 from functools import partial
 

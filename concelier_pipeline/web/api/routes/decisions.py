@@ -1,3 +1,5 @@
+"""Defines the routes that list, make and withdraw decisions on conflicts."""
+
 from functools import partial
 from typing import Any
 

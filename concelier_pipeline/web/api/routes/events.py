@@ -1,3 +1,5 @@
+"""Defines the route that pages through a tenant's released events."""
+
 from functools import partial
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""Defines the route that returns a flaw's timeline."""
+
 from fastapi import APIRouter, Response
 
 from concelier_pipeline.queries.history.entries import History

@@ -1,3 +1,5 @@
+"""Defines the route that returns one linkset, through the cache."""
+
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -40,10 +42,11 @@ _PARAMETERS = [
 
 
 @router.get(
-    # `:path`, because some ids hold a `/`.
+    # The parameter is a `:path` because some ids contain a `/`.
     "/v1/lnm/linksets/{advisoryId:path}",
     responses=returns(CachedLinkset) | AMBIGUOUS | {304: {"description": "The ETag in If-None-Match still holds."}},
-    # The route reads its parameters from the request. For FastAPI to inject them would take a third of a cache hit.
+    # The route reads its parameters from the request itself, because having FastAPI inject them would take a third
+    # of the time of a cache hit.
     openapi_extra={"parameters": _PARAMETERS, "security": [{"token": []}]},
 )
 async def get_linkset(request: Request) -> Response:
@@ -68,7 +71,7 @@ async def get_linkset(request: Request) -> Response:
 
 class _Body(NamedTuple):
     content: bytes
-    # It changes whenever the content does, but for `cached` and `createdAt`.
+    # The basis of the ETag. It changes whenever the content does, apart from the `cached` and `createdAt` fields.
     version: str
 
 
@@ -77,26 +80,28 @@ def _read_current(
 ) -> tuple[Answer, _Body]:
     answer = read_through(store, advisory_id, query.source, ttl_seconds, pending)
     row = get_one(store, LINKSETS, answer.linkset.key) if query.include_observations else None
-    whole = flaw_document(Present(store), row) if row else {}
-    return answer, _body(answer.document, answer.linkset.content_hash, whole, query, cached=not answer.fill)
+    full_document = flaw_document(Present(store), row) if row else {}
+    return answer, _body(answer.document, answer.linkset.content_hash, full_document, query, cached=not answer.fill)
 
 
 def _read_past(advisory_id: str, query: LinksetQuery, store: Store) -> _Body:
     catalog = catalog_of(store, query.as_of)
     row = look_up(catalog, advisory_id)
     entry = rebuild_entry(store, row, advisory_id, query.source, row.created_at)
-    whole = flaw_document(catalog, row) if query.include_observations else {}
-    return _body(entry.document, row.content_hash, whole, query, cached=False)
+    full_document = flaw_document(catalog, row) if query.include_observations else {}
+    return _body(entry.document, row.content_hash, full_document, query, cached=False)
 
 
-def _body(cache_entry: bytes, content_hash: str, whole: dict[str, Any], query: LinksetQuery, cached: bool) -> _Body:
-    if query.include_conflicts and not whole:
+def _body(
+    cache_entry: bytes, content_hash: str, full_document: dict[str, Any], query: LinksetQuery, cached: bool
+) -> _Body:
+    if query.include_conflicts and not full_document:
         # The usual request gets the stored JSON with one key appended, so nothing is parsed.
         return _Body(cache_entry[:-1] + (b',"cached":true}' if cached else b',"cached":false}'), content_hash)
-    fields = whole | {**_top_level_fields(cache_entry), "cached": cached}
+    fields = full_document | {**_top_level_fields(cache_entry), "cached": cached}
     if not query.include_conflicts:
         del fields["conflicts"]
-    joined = [whole.get("epss"), whole.get("decisions")]
+    joined = [full_document.get("epss"), full_document.get("decisions")]
     version = sha256_hex(canonical_json([content_hash, joined])) if any(joined) else content_hash
     return _Body(canonical_json(fields), version)
 

@@ -1,3 +1,5 @@
+"""Defines the routes that check packages or an SBOM against a tenant's advisories."""
+
 from functools import partial
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The routes that describe the server itself. None needs a tenant header."""
+"""Defines the routes that describe the server itself. None of them needs a tenant header."""
 
 import asyncio
 from functools import partial

@@ -1,3 +1,5 @@
+"""Defines the routes that return an observation, and the DSSE envelopes of its events."""
+
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response

@@ -1,4 +1,4 @@
-"""OSV.dev's API for each tenant. Its clients set no headers, so the tenant is in the path."""
+"""Serves OSV.dev's API for each tenant. OSV's clients cannot set our tenant header, so the tenant is in the path."""
 
 import base64
 from contextlib import suppress
@@ -18,8 +18,8 @@ from concelier_pipeline.web.errors import Problem
 
 PREFIX = "/osv/"
 _MAX_BODY_BYTES = 4 << 20
-# By HTTP status, gRPC's code. Any other is 13, internal.
-_CODES = {400: 3, 401: 16, 403: 7, 404: 5, 405: 12, 413: 8, 503: 14}
+# Maps an HTTP status to the gRPC code that the error's body carries. Any other status gets 13, which is INTERNAL.
+_GRPC_CODES = {400: 3, 401: 16, 403: 7, 404: 5, 405: 12, 413: 8, 503: 14}
 _FAILED_PRECONDITION = 9
 
 router = APIRouter(prefix=PREFIX + "{tenant}/v1")
@@ -30,7 +30,10 @@ class _Batch(Struct):
 
 
 async def _tenant_in_path(request: Request, tenant: str) -> TenantReader:
-    """The token may also be the password in the URL, or the user's name where there is no password."""
+    """Returns the reader of the tenant that the path names.
+
+    The token may be a bearer token. It may also be the password in the URL, or the user name if there is no password.
+    """
     secret = bearer_secret(request)
     scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "basic":
@@ -45,8 +48,8 @@ _Tenant = Annotated[TenantReader, Depends(_tenant_in_path)]
 
 @router.post("/query")
 async def osv_query(request: Request, reader: _Tenant) -> Response:
-    asked, settings = parse_struct(await read_body(request, _MAX_BODY_BYTES), protocol.Query), reader.worker.settings
-    return json_response(await reader.read(lambda store: protocol.query(catalog_of(store), settings, asked)))
+    query, settings = parse_struct(await read_body(request, _MAX_BODY_BYTES), protocol.Query), reader.worker.settings
+    return json_response(await reader.read(lambda store: protocol.query(catalog_of(store), settings, query)))
 
 
 @router.post("/querybatch")
@@ -62,6 +65,6 @@ async def osv_vulnerability(reader: _Tenant, osv_id: str) -> Response:
 
 
 def error_response(status: int, problem: Problem, error: Exception) -> Response:
-    code = _FAILED_PRECONDITION if isinstance(error, protocol.NotCoveredError) else _CODES.get(status, 13)
+    code = _FAILED_PRECONDITION if isinstance(error, protocol.NotCoveredError) else _GRPC_CODES.get(status, 13)
     challenge = {"WWW-Authenticate": 'Basic realm="concelier"'} if status == 401 else None
     return Response(canonical_json({"code": code, "message": problem.message}), status, challenge, "application/json")

@@ -1,3 +1,5 @@
+"""Defines the routes that list and search linksets."""
+
 from functools import partial
 from typing import Annotated
 

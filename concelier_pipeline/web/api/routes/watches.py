@@ -1,3 +1,5 @@
+"""Defines the routes that list, show, save and delete watches."""
+
 from functools import partial
 
 from fastapi import APIRouter, Request, Response
