@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import attrgetter
+from itertools import repeat
+from operator import attrgetter, eq, sub
 from typing import Any, get_args, get_type_hints
 
 from concelier_pipeline.model.canonical import sha256_hex
@@ -13,11 +14,12 @@ from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.tables import LinksetRow
 
 CHECKSUM = "checksum"
+# A signed number takes four bytes in either database.
+_OFFSET = 1 << 31
 
 
 def _checksum(values: Sequence[Any]) -> int:
-    # A signed number takes four bytes in either database.
-    return zlib.crc32(pack(values)) - (1 << 31)
+    return zlib.crc32(pack(values)) - _OFFSET
 
 
 class RowChecksum:
@@ -43,6 +45,10 @@ class RowChecksum:
             if type(value := values[place]) is not kind and value is not None:
                 values[place] = kind(value)
         return _checksum(values)
+
+    def all_match(self, values: Iterable[Sequence[Any]], stored: Iterable[object]) -> bool:
+        """Tests many rows at once, which is quicker. If it fails, `holds` tells whether any row is really damaged."""
+        return all(map(eq, map(sub, map(zlib.crc32, map(pack, values)), repeat(_OFFSET)), stored))
 
     def holds(self, values: Sequence[Any], stored: object) -> bool:
         """A row of an earlier release has no checksum. One from before a column was added has none over that."""

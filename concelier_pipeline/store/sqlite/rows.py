@@ -65,6 +65,8 @@ def reading(table: Table[Any], columns: tuple[str, ...]) -> ReadPlan:
     covered, place = itemgetter(*map(stored.index, checksum.columns)), len(stored) - 1
 
     def check(found: list[Values]) -> None:
+        if checksum.all_match(map(covered, found), map(itemgetter(place), found)):
+            return
         for row in found:
             if not checksum.holds(covered(row), row[place]):
                 raise damaged_row(table, row[stored.index(table.key)])

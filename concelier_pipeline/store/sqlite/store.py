@@ -140,6 +140,9 @@ class SqliteStore:
             return self._db.execute(statement, parameters).fetchall()
         except sqlite3.Error as error:
             raise self._explained(error) from error
+        except UnicodeDecodeError:
+            # SQLite's message quotes a damaged name from the file's schema.
+            raise DamagedFileError(f"{self.path} is damaged (its schema)") from None
 
     def _run_many(self, statement: str, values: Iterable[tuple[Any, ...]]) -> None:
         try:

@@ -249,6 +249,13 @@ def test_rows_whose_dictionary_is_damaged_are_derived_again(embedded):
     assert (embedded.run(replay=True).digest, embedded.faults()) == (digest, {})
 
 
+def test_a_damaged_schema_is_named(embedded, home):
+    embedded.run(*RECORDS)
+    file = home / "tenants/default.sqlite"
+    file.write_bytes(file.read_bytes().replace(b"sqlite_autoindex_carriers", b"sqlite_autoindex_carrier\xff"))
+    assert "default.sqlite is damaged" in concelier("verify", status=1).stderr
+
+
 def test_a_tenant_whose_file_is_no_database_can_be_deleted(embedded, home):
     embedded.run(*RECORDS)
     (home / "tenants/default.sqlite").write_bytes(b"no database" * 100)
