@@ -1,1 +1,1 @@
-"""What the command, the API and Python read: search, match, history, tables and exports."""
+"""Holds the queries of the command, the HTTP API and the Python API: search, match, history, tables and exports."""

@@ -1,4 +1,4 @@
-"""How far a tenant's events have come on their way to a broker."""
+"""Tells how far the delivery of a tenant's events to a broker has come."""
 
 from collections.abc import Iterator
 
@@ -21,13 +21,13 @@ MOST_SHOWN = 20
 
 
 class DeliveryState(Struct):
-    # The last one used, without credentials. None until the tenant first has one.
+    # The address of the last broker used, without credentials. It is None until the tenant first has a broker.
     broker: str | None = None
-    # By event type, the cursor up to which each event is acked, set aside or in `spooled`.
+    # By event type, the cursor up to which every event is acknowledged, refused or in `spooled`.
     through: dict[str, int] = {}
-    # By spool file, its first and last cursor, so that the log can stand in for a file that is lost.
+    # The first and last cursor of each spool file, so that a lost file's events can be sent from the log.
     spooled: dict[str, tuple[int, int]] = {}
-    # Observation events by result, then by source.
+    # The number of observation events by result, then by source.
     counts: dict[str, dict[str, int]] = {}
     last_error: str | None = None
 
@@ -43,25 +43,25 @@ class RefusedEvent(Struct, frozen=True, rename="camel"):
 class DeliveryStatus(Struct, frozen=True, rename="camel"):
     """Counts are of all event types."""
 
-    # Without credentials.
+    # The broker's address, without credentials.
     broker: str | None
-    # Released, and neither acked nor set aside. This includes the tenant's own spooled events.
+    # The number of released events that are neither acknowledged nor refused, including the tenant's spooled events.
     unsent: int
-    # In this machine's spool.
+    # The number of events in this machine's spool.
     spooled: int
     refused_count: int = field(name="setAsideCount")
-    # The first few.
+    # The first few refused events.
     refused: list[RefusedEvent] = field(name="setAside")
-    # None once a later attempt has succeeded.
+    # The error of the last attempt. It is None once a later attempt has succeeded.
     last_error: str | None
 
     @property
     def waiting(self) -> int:
-        # A spool carried here holds events that this store never released.
+        # A spool that was copied from another machine holds events that this store never released.
         return max(self.unsent, self.spooled)
 
     def trouble(self, tenant: str) -> str | None:
-        """What is not delivered, and what to do about it."""
+        """Returns a message on what is not delivered and what to do about it, or None if there is no trouble."""
         lines = []
         if self.broker and self.waiting:
             cause = f" ({self.last_error})" if self.last_error else ""
@@ -84,7 +84,10 @@ def load_delivery(store: Store) -> DeliveryState:
 
 
 def event_counts(store: Store) -> dict[tuple[str, str], int]:
-    """Observation events by source and result: released (to the local log), sent, duplicate, spooled or refused."""
+    """Counts observation events by source and result.
+
+    The results are: released (to the local log), sent, duplicate, spooled and refused.
+    """
     by_result = {"released": load_state(store).released_by_source, **load_delivery(store).counts}
     return {(source, result): count for result, counts in by_result.items() for source, count in counts.items()}
 

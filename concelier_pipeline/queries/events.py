@@ -1,4 +1,4 @@
-"""The local bus: the released part of a tenant's event log, read by cursor."""
+"""Reads the local bus, which is the released part of a tenant's event log, by cursor."""
 
 from concelier_pipeline.model.event import Event
 from concelier_pipeline.snapshot.readiness import require_restored
@@ -8,7 +8,7 @@ from concelier_pipeline.store.tables import EVENTS
 
 
 def released_events(store: Store, event_type: str, after: int, limit: int) -> list[Event]:
-    """The first `limit` events past the cursor `after`, in the order of the log."""
+    """Returns the first `limit` released events past the cursor `after`, in the order of the log."""
     state = load_state(store)
     require_restored(store, state)
     released = state.released.get(event_type, 0)

@@ -1,4 +1,4 @@
-"""A tenant as JSON documents, in a fixed order and a page at a time."""
+"""Exports a tenant as JSON documents, in a fixed order and a page at a time."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -21,15 +21,18 @@ from concelier_pipeline.store.protocol import Compare, get, pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import CACHE, EVENTS, OBSERVATIONS, ObservationRow, RevisionRow
 
-# Entries are read unpacked, and that of a kernel flaw can have a megabyte.
+# The page is small because cache entries are read unpacked, and the entry of a kernel flaw can take a megabyte.
 _CACHE_PAGE = 100
 
-# A stale copy lost to a later one on arrival, and so was never current.
+# A copy is stale if a later copy was already known when it arrived, so that it was never current.
 Standing = Literal["current", "superseded", "removed", "stale"]
 
 
 def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
-    """By source and advisory id. Today's include those that are ingested but not yet linked."""
+    """Yields pages of the current observations, ordered by source and advisory id.
+
+    For the present, they include observations that are ingested but not yet linked.
+    """
     store, revision = catalog.store, observed_through(catalog)
     for records in record_pages(store):
         ids = list(View(store, revision).current(records).values())
@@ -40,7 +43,7 @@ def current_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
 
 
 def observed_through(catalog: Catalog) -> int:
-    """The point of the revision log whose observations the catalog shows."""
+    """Returns the point of the revision log whose observations the catalog shows."""
     if not isinstance(catalog, Present):
         return catalog.revision
     # While a run's input is half applied, the last whole state is the published one.
@@ -51,7 +54,7 @@ def observed_through(catalog: Catalog) -> int:
 
 
 def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[Standing, list[RevisionRow]]]:
-    """By observation id, where it stands and the revisions that are about it."""
+    """Returns, by observation id, the observation's standing and the revisions that are about the observation."""
     through, records = observed_through(catalog), {record_key(row.source, row.advisory_id) for row in rows}
     log = revisions_of(catalog.store, records)
     last, by_observation = {}, defaultdict(list)
@@ -70,7 +73,7 @@ def standings(catalog: Catalog, rows: list[ObservationRow]) -> dict[str, tuple[S
 
 
 def stored_observations(catalog: Catalog) -> Iterator[list[ObservationRow]]:
-    """Every copy that had arrived, current or not, by id."""
+    """Yields pages of every copy that had arrived by the catalog's moment, current or not, ordered by id."""
     arrived = [Compare("ingested_at", "<=", catalog.publication.at)] if isinstance(catalog, Past) else []
     return pages(catalog.store, OBSERVATIONS, *arrived)
 
@@ -81,13 +84,16 @@ def all_revisions(catalog: Catalog) -> Iterator[Iterator[bytes]]:
         known = standings(catalog, page)
         for row in page:
             standing, log = known[row.id]
-            revisions = [{"number": r.number, "change": r.change, "at": r.at, "runId": r.run_id} for r in log]
+            revisions = [
+                {"number": revision.number, "change": revision.change, "at": revision.at, "runId": revision.run_id}
+                for revision in log
+            ]
             added = {"standing": standing, "revisions": revisions}
             yield observation_json(tenant, row, policy, added)
 
 
 def observations(catalog: Catalog) -> Iterator[Iterator[bytes]]:
-    """Each in pieces, since one can be very large."""
+    """Yields the JSON of each current observation. Each comes in pieces, since an observation can be very large."""
     tenant, policy = catalog.store.tenant, catalog.policy
     for page in current_observations(catalog):
         yield from (observation_json(tenant, row, policy) for row in page)
@@ -99,7 +105,10 @@ def linksets(catalog: Catalog) -> Iterator[bytes]:
 
 
 def cache(catalog: Catalog) -> Iterator[bytes]:
-    """Of the past, the entries that the pipeline had warmed."""
+    """Yields the cache entries.
+
+    For a past moment, it yields only the entries that the pipeline wrote, and none that a request added.
+    """
     store = catalog.store
     if isinstance(catalog, Past):
         rows = (row for page in catalog.pages() for row in page)
@@ -109,7 +118,10 @@ def cache(catalog: Catalog) -> Iterator[bytes]:
 
 
 def finding_events_by(catalog: Catalog) -> int:
-    """How many there were at the catalog's moment. A run writes its own just after it has published."""
+    """Returns the number of finding events that existed at the catalog's moment.
+
+    A run writes its finding events just after it has published, so the events of the moment's own run count too.
+    """
     last, moment = load_state(catalog.store).finding_events, catalog.moment
     if not moment:
         return last
@@ -126,7 +138,7 @@ def finding_events_by(catalog: Catalog) -> int:
 
 
 def events(catalog: Catalog, event_type: str = OBSERVATION_UPDATED) -> Iterator[bytes]:
-    """Those released, in the order of the log."""
+    """Yields the released events, in the order of the log."""
     through = load_state(catalog.store).released.get(event_type, 0)
     if event_type == FINDING_UPDATED:
         through = min(through, finding_events_by(catalog))

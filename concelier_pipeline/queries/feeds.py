@@ -1,4 +1,4 @@
-"""How each of a tenant's feeds and named snapshots stands."""
+"""Tells the status of each of a tenant's feeds and named snapshots."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -27,9 +27,9 @@ class FetchState(Struct):
 
 class FeedStatus(Struct, frozen=True, rename="camel"):
     name: str
-    # In the tenant's settings, and so on the schedule.
+    # Whether the feed is listed in the tenant's settings, and so is fetched on the schedule.
     listed: bool
-    # None for a snapshot that was given as paths.
+    # When a fetch was last tried. It is None for a snapshot that was given as paths.
     last_attempt: str | None
     last_success: str | None
     # Why the last attempt failed, if it did.
@@ -39,7 +39,7 @@ class FeedStatus(Struct, frozen=True, rename="camel"):
     stale: bool
     # By run id, how many removals past the 10% limit an operator allowed.
     allowed_removals: dict[str, int]
-    # By name, why each bad file was not read. They are asked for at each fetch, and fail nothing.
+    # By file name, why each bad file was not read. Bad files are requested again at each fetch, and fail nothing.
     bad_files: dict[str, str] = field(name="setAside")
 
     @property
@@ -61,7 +61,7 @@ def named_faults(bad_files: dict[str, str]) -> list[str]:
 
 
 def feed_statuses(store: Store, settings: Settings) -> list[FeedStatus]:
-    """In the order of their names. Snapshots that were given as paths never go stale."""
+    """Returns the status of each feed, ordered by name. Snapshots that were given as paths never go stale."""
     listed = listed_feeds(settings, store.tenant)
     fetches = load_documents(store, FETCH_PREFIX, FetchState)
     snapshots = load_documents(store, FEED_PREFIX, FeedState)

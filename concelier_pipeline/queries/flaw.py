@@ -1,4 +1,4 @@
-"""One flaw, whole: its linkset, with what only its members' observations hold, its EPSS score and decisions."""
+"""Gathers all that is known of one flaw: its linkset, its members' texts and links, its EPSS score and decisions."""
 
 from collections import defaultdict
 from typing import Annotated, Any, NamedTuple
@@ -29,9 +29,9 @@ class Description(WritesEveryKey, frozen=True):
 class StatedLink(Attributed, frozen=True):
     url: str
     types: tuple[str, ...]
-    # Its author calls it a fix or a patch.
+    # Whether the link's author calls it a fix or a patch.
     fix: bool
-    # Where it leads to a commit, that commit's hash.
+    # If the link leads to a commit, that commit's hash.
     commit: str | None
 
 
@@ -50,10 +50,10 @@ class Flaw(NamedTuple):
     joined: Joined
 
     def distinct_descriptions(self) -> list[tuple[str, list[str]]]:
-        """Sources often copy one another's. Each text stands once, with the records that have it."""
+        """Returns each distinct description once, with the records that have it. Sources often copy one another."""
         records = defaultdict(list)
-        for one in self.joined.descriptions:
-            records[one.text].append(f"{one.source} {one.advisory_id}")
+        for description in self.joined.descriptions:
+            records[description.text].append(f"{description.source} {description.advisory_id}")
         return list(records.items())
 
 
@@ -73,7 +73,10 @@ def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:
 
 
 def links_of(member: ScopedMember) -> list[StatedLink]:
-    """Unlike the rule for conflicts, this also takes KEV's notes and the links of a whole CSAF document."""
+    """Returns an active member's links.
+
+    Unlike the rule for reference conflicts, this also takes KEV's notes and the links of a whole CSAF document.
+    """
     if not member.active:
         return []
     record, links = member.observation, member.specific.all_links()

@@ -1,4 +1,4 @@
-"""A tenant's linksets at a glance."""
+"""Summarises a tenant's linksets: their counts, and the gravest conflicts."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ MOST_LISTED = 10
 class Pair(NamedTuple):
     one: str
     other: str
-    # Linksets that both scorers rate in a way that can be compared, and those of them in which they differ.
+    # The number of linksets that both scorers rate in a comparable way, and the number of those where they differ.
     both_rate: int
     apart: int
 
@@ -29,12 +29,16 @@ class Overview(NamedTuple):
     tally: dict[str, int]
     # What this run added to the tally.
     change: dict[str, int]
-    # The first linksets by consequence, and of those that change no verdict, the ones furthest apart.
+    # `gravest` has the linksets whose conflicts have the highest priority. `widest` has, of the linksets whose
+    # conflicts change the severity band but no verdict, those whose ratings are furthest apart.
     gravest: list[Linkset]
     widest: list[Linkset]
 
     def counts(self, kind: str) -> dict[str, tuple[int, int]]:
-        """By `source` or by `reason`: the number of linksets, and its change. The greatest comes first."""
+        """Returns the number of linksets and its change, for each label of a kind such as `source` or `reason`.
+
+        The label with the most linksets comes first.
+        """
         labels = sorted(self.tally.keys() | self.change.keys(), key=lambda label: (-self.tally.get(label, 0), label))
         return {
             label.removeprefix(f"{kind} "): (self.tally.get(label, 0), self.change.get(label, 0))
@@ -43,12 +47,12 @@ class Overview(NamedTuple):
         }
 
     def pairs(self) -> list[Pair]:
-        """Those that rate the most flaws in common come first."""
+        """Returns the pairs of scorers. The pair that rates the most flaws in common comes first."""
         pairs = []
         for names, (both_rate, _) in self.counts("both-rate").items():
-            one, other = names.split()
+            first, second = names.split()
             if both_rate:
-                pairs.append(Pair(one, other, both_rate, self.tally.get(f"rate-apart {names}", 0)))
+                pairs.append(Pair(first, second, both_rate, self.tally.get(f"rate-apart {names}", 0)))
         return pairs
 
 
@@ -65,5 +69,5 @@ def overview(store: Store, tally_before: dict[str, int]) -> Overview:
 
 def _first(store: Store, *where: Compare) -> list[Linkset]:
     rows = store.find(LINKSETS, *where, order=["-spread", "-key"], limit=MOST_LISTED)
-    # A damaged linkset is for the checks to report.
+    # A damaged linkset is skipped here, since the checks report it.
     return [unpack_linkset(row.body) for row in rows if is_intact(row)]

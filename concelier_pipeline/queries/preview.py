@@ -1,4 +1,4 @@
-"""Which linksets another ranking of sources would give another first member. Nothing is written."""
+"""Previews a new ranking of sources: tells which linksets would get another first member. Nothing is written."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -31,12 +31,12 @@ class Reranking(WritesEveryKey, frozen=True):
     advisory_id: str
     before: First
     after: First
-    # What would put the new first member ahead of the old.
+    # The rule that would put the new first member ahead of the old first member.
     decided_by: Rule
 
 
 def read_policy(path: Path, tenant: str) -> Policy:
-    """From a file with `ranks` and `confidence`, or from a whole concelier.toml."""
+    """Reads a policy from a file with `ranks` and `confidence`, or from a whole concelier.toml."""
     values = read_toml(path)
     try:
         if "tenants" in values or (values and set(values) <= set(Settings.__struct_fields__)):
@@ -54,16 +54,16 @@ def read_policy(path: Path, tenant: str) -> Policy:
 
 
 def preview(catalog: Catalog, policy: Policy) -> Iterator[Reranking]:
-    """In the order of the linksets' keys."""
-    for linksets in batched(_in_question(catalog, policy), _LINKSETS_AT_ONCE):
+    """Yields each linkset whose first member would change under `policy`, in the order of the linksets' keys."""
+    for linksets in batched(_linksets_that_may_change(catalog, policy), _LINKSETS_AT_ONCE):
         observations = load_observations(
-            catalog.store, {member_id for one in linksets for member_id in one.observations}
+            catalog.store, {member_id for linkset in linksets for member_id in linkset.observations}
         )
         for linkset in linksets:
             places = precedence(scoped_members(linkset, observations), policy)
             old = _named(linkset.precedence[0])
             ahead = places[: [*map(_named, places)].index(old)]
-            # Between two members, the weightiest rule that decides any step from one to the other.
+            # Several members may lie between the new first and the old. The strongest rule of any step is reported.
             if rules := [place.decided_by for place in ahead if place.decided_by]:
                 yield Reranking(linkset.advisory_id, old, _named(places[0]), min(rules, key=get_args(Rule).index))
 
@@ -72,7 +72,7 @@ def _named(place: Place) -> First:
     return First(place.source, place.advisory_id)
 
 
-def _in_question(catalog: Catalog, new: Policy) -> Iterator[Linkset]:
+def _linksets_that_may_change(catalog: Catalog, new: Policy) -> Iterator[Linkset]:
     old = catalog.policy
     moved = {
         source

@@ -1,4 +1,4 @@
-"""Affected versions in a few words, for a person."""
+"""Describes affected versions in a few words, for display."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Reading the linkset cache, and filling it with what a reader had to rebuild."""
+"""Reads the linkset cache, and fills the cache with the entries that a reader had to rebuild."""
 
 import time
 from collections import Counter
@@ -41,12 +41,12 @@ class Answer(NamedTuple):
     linkset: LinksetVersion
     source: str
     document: bytes
-    # On a miss: what to store once the answer is out, and how long the rebuild took.
+    # On a cache miss: the entry to store once the answer has been sent, and how long the rebuild took.
     fill: Fill | None = None
     rebuild_ms: float = 0
 
 
-# By folded id and source, the fills that are on their way to the store.
+# The fills that are waiting to be stored, by folded id and source.
 Filling = Mapping[tuple[str, str], Fill]
 
 
@@ -65,7 +65,7 @@ _decode_names = msgspec.json.Decoder(_Names).decode
 
 
 def read_through(store: Store, asked: str, source: str | None, ttl_seconds: int | None, filling: Filling) -> Answer:
-    """Call it inside `store.snapshot()`. It writes nothing."""
+    """Returns the cached answer, or rebuilds it on a miss. Call this inside `store.snapshot()`. It writes nothing."""
     head = _head(store, asked)
     name, wanted = (head.key, head.source) if source is None else (fold(asked.strip()), source)
     oldest = format_time(datetime.fromtimestamp(max(0, time.time() - ttl_seconds), UTC)) if ttl_seconds else ""
@@ -90,7 +90,7 @@ def _head(store: Store, asked: str) -> LinksetVersion:
 
 
 def rebuild_entry(store: Store, row: LinksetRow, asked: str, source: str | None, filled_at: str) -> CacheRow:
-    """The entry that answers a request, made from the linkset that its id leads to."""
+    """Builds the cache entry that answers a request, from the linkset that the requested id leads to."""
     if not is_intact(row):
         raise DamagedError(f"the linkset {row.advisory_id}")
     if source is None:
@@ -115,11 +115,11 @@ def _spelling(store: Store, row: LinksetRow, names: _Names, asked: str) -> str:
 
 
 def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
-    """Counts them by result. Raises BusyError rather than wait for a writer."""
+    """Stores the fills, and returns their number by result. Raises BusyError rather than wait for a writer."""
     results: Counter[str] = Counter()
     with store.transaction(wait=False):
         for entry, built_from in fills:
-            if _still_holds(store, entry.name, built_from):
+            if _is_still_current(store, entry.name, built_from):
                 results["replaced" if store.count(CACHE, OneOf("key", (entry.key,))) else "stored"] += 1
                 store.put(CACHE, [entry])
             else:
@@ -127,7 +127,10 @@ def store_fills(store: Store, fills: Iterable[Fill]) -> Counter[str]:
     return results
 
 
-def _still_holds(store: Store, name: str, head: LinksetVersion) -> bool:
-    """A run may have published since the entry was built. Stored now, the outdated entry would stay."""
+def _is_still_current(store: Store, name: str, head: LinksetVersion) -> bool:
+    """Tells whether `name` still leads to the version of the linkset that the entry was built from.
+
+    A run may have published since the entry was built. If an outdated entry were stored now, it would stay.
+    """
     unchanged = store.select(LINKSETS, LinksetVersion._fields, OneOf("key", (head.key,))) == [head]
     return unchanged and (name == head.key or [key for key, _ in leads_to(store, name)] == [head.key])

@@ -1,4 +1,4 @@
-"""The advisories that a run has just changed, the last first."""
+"""Lists the advisories that a run has just changed, the latest first."""
 
 from typing import NamedTuple
 
@@ -17,10 +17,15 @@ class Changed(NamedTuple):
 
 
 def changed_records(store: Store, run_id: str) -> list[Changed]:
-    revisions = [one for one in store.find(REVISIONS, order=["-cursor"], limit=MOST_LISTED) if one.run_id == run_id]
-    events = get(store, EVENTS[OBSERVATION_UPDATED], [one.cursor for one in revisions])
+    revisions = [
+        revision
+        for revision in store.find(REVISIONS, order=["-cursor"], limit=MOST_LISTED)
+        if revision.run_id == run_id
+    ]
+    events = get(store, EVENTS[OBSERVATION_UPDATED], [revision.cursor for revision in revisions])
     return [
-        Changed(events[one.cursor].advisory_id, f"{one.change} in {events[one.cursor].source}") for one in revisions
+        Changed(events[revision.cursor].advisory_id, f"{revision.change} in {events[revision.cursor].source}")
+        for revision in revisions
     ]
 
 

@@ -1,4 +1,4 @@
-"""The sides of one conflict, in words: for the command, the pages and Dagster's UI."""
+"""Describes the sides of one conflict in words, for the command, the pages and Dagster's UI."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -13,7 +13,7 @@ _BASES: dict[str | None, str] = {"cvssv3": " by CVSS 3", "cvssv4": " by CVSS 4",
 
 
 class Side(NamedTuple):
-    # More than one only for links.
+    # The values that this side states. Only a conflict over links has more than one.
     values: list[str]
     who: str
     band: str | None = None
@@ -29,7 +29,7 @@ def _who(claims: Iterable[Claim]) -> str:
 
 
 def _disputed_metrics(value: CvssValue, others: Iterable[CvssValue]) -> str:
-    """The score, with only the metrics that are in dispute within its major version."""
+    """Returns the score as text, with only the metrics that differ from other scores of its major CVSS version."""
     rivals = [other.metrics for other in others if other.metrics and other.system == value.system]
     disputed = (metric for metric in value.metrics if any(metric not in rival for rival in rivals))
     return f"{value.score:.1f} v{value.version} {' '.join(disputed)}"
@@ -47,11 +47,14 @@ def sides_of(linkset: Linkset, reason: str, most_links: int | None = 2) -> Itera
                 yield Side([band + _BASES.get(basis, "")], _who(alike), band)
     elif reason == "cvss-disagree":
         values = dict.fromkeys(cvss for claim in claims if (cvss := claim.cvss))
-        for cvss in sorted(values, key=lambda one: -one.score):
+        for cvss in sorted(values, key=lambda value: -value.score):
             yield Side([_disputed_metrics(cvss, values)], _who(by_value[str(cvss)]))
     elif reason == "range-disagree":
         for value, their_claims in by_value.items():
-            yes, no = (_who(c for c in their_claims if c.verdict == verdict) for verdict in ("affected", "unaffected"))
+            yes, no = (
+                _who(claim for claim in their_claims if claim.verdict == verdict)
+                for verdict in ("affected", "unaffected")
+            )
             yield Side([value], f"affected: {yes}; not affected: {no}")
     elif reason == "reference-disagree":
         for author in dict.fromkeys(claim.observation_id for claim in claims):
@@ -66,7 +69,11 @@ def pairing_line(pairing: Pairing) -> str:
 
 
 def disputed_pairings(linkset: Linkset, reason: str) -> list[str]:
-    """The evidence for the pairings that a conflict rests on."""
+    """Returns a line of evidence for each pairing of a product with a package that the conflict depends on."""
     claims = (claim for claim in linkset.claims if claim.reason == reason)
     disputed = {(claim.product, version.package) for claim in claims if (version := claim.disputed_version)}
-    return list(dict.fromkeys(pairing_line(one) for one in linkset.pairings if (one.product, one.purl) in disputed))
+    return list(
+        dict.fromkeys(
+            pairing_line(pairing) for pairing in linkset.pairings if (pairing.product, pairing.purl) in disputed
+        )
+    )

@@ -1,8 +1,8 @@
-"""Which ecosystems and releases a tenant holds a whole advisory database for.
+"""Tells which ecosystems and releases a tenant holds a whole advisory database for.
 
-To find no record of a package means something only if the tenant holds all of its ecosystem's database. No number of
-records proves that. So a database is whole only if a feed or a snapshot vouches for it, and each publication keeps
-the result.
+Finding no record of a package means something only if the tenant holds the whole database of the package's ecosystem.
+No number of records proves that. So a database is whole only if a feed or a snapshot vouches for it. Each publication
+stores the result.
 """
 
 from collections import Counter, defaultdict
@@ -24,27 +24,27 @@ from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import COVERAGE_PREFIX, FeedCoverage, load_documents
 from concelier_pipeline.store.tables import REVISIONS
 
-# A record's role in an ecosystem. A database's record that also names other ecosystems may have come with one of
-# those, as nine of PyPI's name Maven packages.
+# The roles that a record can have in an ecosystem. A record that also names other ecosystems may have come with the
+# database of one of those others: for example, nine of PyPI's records name Maven packages.
 ONLY_THIS, ALSO_OTHERS, NO_DATABASE = "only", "shared", "other"
-# Each pair publishes one set of records.
+# The two ecosystems of each pair publish the same set of records.
 _SAME_PUBLISHER = {
     "apk/chainguard": "apk/wolfi",
     "apk/bellsoft-hardened-containers": "apk/alpaquita",
     "echo": "deb/echo",
     "rpm/opensuse": "rpm/suse",
 }
-# See `_are_strays`. NVD has some 300,000 records.
+# These are the thresholds of `_are_strays`. NVD has some 300,000 records.
 _LEAST_RECORDS_OF_RELEASE, _LEAST_NVD_RECORDS, _LEAST_SHARE = 20, 200_000, 0.2
 # A snapshot of fewer records than this was picked by hand, and so has no strays.
 _HAND_PICKED = 20
 
-# The number of current records by ecosystem, release, source, role and day, with tabs between.
+# The number of current records by ecosystem, release, source, role and day. A key joins those five with tabs.
 Counts = dict[str, int]
 
 
 class Holding(Struct, frozen=True):
-    """What a tenant holds for one ecosystem, or one release of it."""
+    """Describes what a tenant holds for one ecosystem, or for one release of an ecosystem."""
 
     ecosystem: str
     release: str
@@ -67,10 +67,10 @@ def _roles(record: Observation) -> Iterator[tuple[str, str, str]]:
             is_release = "/" in ecosystem and BuildLine(entry.release, base).is_main
             places |= {(ecosystem, ""), (ecosystem, base if is_release else "")}
             if ecosystem in REBUILDERS:
-                # The ecosystem that a vendor rebuilds is counted as a release is, as in `Echo:PyPI`.
+                # For a vendor of rebuilds, the rebuilt ecosystem takes the place of the release, as in `Echo:PyPI`.
                 places.add((ecosystem, ecosystem_of(upstream_key(entry.key))))
     if cpe_keys(record.general):
-        # Only NVD sets out to give every product's flaws.
+        # Only NVD aims to list the flaws of every product.
         yield CPE, "", ONLY_THIS if record.format == "nvd" else NO_DATABASE
     publishers = {_SAME_PUBLISHER.get(ecosystem, ecosystem) for ecosystem, _ in places}
     role = ONLY_THIS if len(publishers) == 1 or record.format == "csaf" else ALSO_OTHERS
@@ -102,7 +102,7 @@ def change_of_counts(store: Store, cursors: range) -> Counts:
 
 
 def ecosystems_by_name(feed: str) -> Collection[str] | None:
-    """Returns the ecosystems whose database a live feed of this name brings, or None if its name does not tell."""
+    """Returns the ecosystems whose database a live feed of this name brings, or None if the name does not tell."""
     if feed == EPSS_FEED:
         return ()
     if feed == "nvd":
@@ -121,7 +121,10 @@ def vouched_places(store: Store) -> set[Place]:
 
 
 def _vouched_by(feed: str, holding: FeedHolding) -> Iterator[Place]:
-    """Yields the places that a feed is a database for. `osv:PyPI` is none for Maven, whatever its records name."""
+    """Yields the ecosystems and releases that a feed is the database for.
+
+    For example, `osv:PyPI` is not the database for Maven, even if some of its records name Maven packages.
+    """
     by_name, counts = ecosystems_by_name(feed) if holding.live else None, Counter(holding.contents.counts)
     for label in counts if holding.complete else ():
         ecosystem, release, role = label.split("\t")
@@ -153,7 +156,8 @@ def _are_strays(count: int, least: int, among: int) -> bool:
 def holdings_of(counts: Counts, vouched: Collection[Place]) -> list[Holding]:
     by_role: dict[Place, Counter[str]] = defaultdict(Counter)
     sources = defaultdict(set)
-    # A fresh malware notice or in-house record must not make an old database look fresh, so those days are kept apart.
+    # A fresh malware notice or in-house record must not make an old database look fresh. So the dates of the
+    # database's own records are kept apart from the dates of other records.
     newest: dict[tuple[str, str, bool], str] = defaultdict(str)
     for label, count in counts.items():
         ecosystem, release, source, role, day = label.split("\t")

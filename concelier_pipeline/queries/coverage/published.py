@@ -1,4 +1,4 @@
-"""The coverage that a publication keeps, so that an answer about the past rests on what was known then."""
+"""Defines the coverage that each publication stores, so that an answer about the past uses what was known then."""
 
 from functools import lru_cache
 

@@ -1,4 +1,4 @@
-"""Which packages the open input problems may concern. A match counts those packages as not checked."""
+"""Tells which packages the open input problems may concern. A match counts those packages as not checked."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -19,7 +19,7 @@ from concelier_pipeline.store.state import COVERAGE_PREFIX, FeedCoverage, load_d
 from concelier_pipeline.store.tables import OBSERVATIONS, OPEN, PATHS_FEED, PROBLEMS
 
 EVERY_ECOSYSTEM = "*"
-# Each publication keeps the result. A feed with more problems than this has them summed up, as one for the whole feed.
+# Each publication stores the unread inputs. A feed with more problems than this gets one entry for the whole feed.
 MOST_PROBLEMS_OF_FEED = 500
 
 
@@ -31,12 +31,12 @@ class UnreadInput(Struct, frozen=True, omit_defaults=True):
     # The index tags of single packages and products.
     tags: tuple[str, ...] = ()
     ecosystems: tuple[str, ...] = ()
-    # It is a held snapshot, which cannot be dismissed.
+    # Whether the input is a held snapshot, which cannot be dismissed.
     is_held: bool = False
 
     @property
     def touched_ecosystems(self) -> set[str]:
-        """Returns the ecosystems in which it concerns at least one package."""
+        """Returns the ecosystems in which this input concerns at least one package."""
         parts = (tag.partition(" ") for tag in self.tags)
         return {*self.ecosystems, *(CPE if kind == tags.Kind.CPE else ecosystem_of(key) for kind, _, key in parts)}
 
@@ -52,11 +52,11 @@ class _Problem(Struct, frozen=True):
 
 
 def unread_inputs(store: Store) -> tuple[UnreadInput, ...]:
-    """Works out what each open problem may concern. Those that can concern no package are left out."""
+    """Works out what each open problem may concern. Problems that can concern no package are left out."""
     by_feed = defaultdict(list)
     for fields in sorted(store.select(PROBLEMS, _Problem.__struct_fields__, OneOf("open", [OPEN]))):
         problem = _Problem(*fields)
-        # A snapshot that is held only because of other problems hides nothing beyond those.
+        # A snapshot that is held only because of other problems hides nothing beyond those problems.
         if problem.kind != "harmless" and (problem.kind != "held" or problem.blocks_removals):
             by_feed[problem.feed].append(problem)
     found = (unread for feed, problems in by_feed.items() for unread in _of_feed(store, feed, problems))
@@ -85,7 +85,7 @@ def _of_feed(store: Store, feed: str, problems: list[_Problem]) -> Iterator[Unre
 def _tags_of_earlier_copies(store: Store, problem: _Problem, ids: Iterable[str]) -> set[str]:
     folded, found = set(map(fold, ids)), set[str]()
     for row in store.find(OBSERVATIONS, OneOf("tags", list(map(tags.name, folded)))) if folded else ():
-        # Several sources file their records under a CVE's id, so there only the feed or the file tells whose it is.
+        # Several sources file records under a CVE's id. For a CVE, only the feed or the file identifies the source.
         is_same_source = not is_cve(fold(row.advisory_id)) or (
             row.origin == problem.file if problem.feed == PATHS_FEED else row.feed == problem.feed
         )
@@ -95,7 +95,10 @@ def _tags_of_earlier_copies(store: Store, problem: _Problem, ids: Iterable[str])
 
 
 def _ecosystems_of_feed(store: Store, feed: str) -> tuple[str, ...]:
-    """Plain paths may bring anything, and so may a snapshot of which no record has been read yet."""
+    """Returns the ecosystems that a feed's records may be about.
+
+    Plain paths may bring records of any ecosystem, and so may a snapshot of which no record has been read yet.
+    """
     coverage = load_document(store, COVERAGE_PREFIX + feed, FeedCoverage)
     by_name: Collection[str] | None = ecosystems_by_name(feed) if coverage.holding.live or feed == EPSS_FEED else None
     if feed.partition(":")[0] == "kev":
@@ -109,7 +112,7 @@ def _ecosystems_of_feed(store: Store, feed: str) -> tuple[str, ...]:
 
 
 def _ecosystem_in_path(feed: str, name: str) -> tuple[str, ...]:
-    """The feed `osv` has all ecosystems, each in a folder of its own, as in `PyPI/all.zip`."""
+    """Returns the ecosystem that a path of the feed `osv` names. That feed has one folder each: `PyPI/all.zip`."""
     folders = name.partition("!")[0].split("/")[:-1] if feed == "osv" else ()
     return tuple(ecosystem for ecosystem, database in DATABASES.items() if database.osv_name in folders)
 

@@ -1,1 +1,1 @@
-"""How one flaw changed over time."""
+"""Tells how one flaw changed over time."""

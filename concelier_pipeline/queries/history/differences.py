@@ -1,4 +1,4 @@
-"""How one copy of a record differs from the one before it."""
+"""Tells how one copy of a record differs from the copy before it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,8 +12,8 @@ from concelier_pipeline.model.observation import Affected, Observation, Range, S
 from concelier_pipeline.model.shapes import is_time, shown_fields
 
 _SHOWN = shown_fields(Observation)
-# By the name of a field that we derive, the upstream keys that it is read from, in the order in which a history tells
-# changes. If `title` has changed, the change of `$.summary` is not told as well.
+# Maps each derived field to the upstream keys that it is read from. A history lists changes in the order of this
+# mapping, and lists each change once: if `title` has changed, the change of `$.summary` is not listed as well.
 _READ_FROM = {
     **{field.json_name: set(field.read_from) for field in _SHOWN if not is_time(field.type)},
     "upstream": {"upstream"},
@@ -31,7 +31,7 @@ _READ_FROM = {
     **{field.json_name: set(field.read_from) for field in _SHOWN if is_time(field.type)},
 }
 
-# A field, what it is about, and one of its values.
+# A fact is a field's name, the package, scorer or CVE that the field is about, and one of the field's values.
 Fact = tuple[str, str | None, str | None]
 
 
@@ -43,31 +43,40 @@ class RecordVersion(NamedTuple):
 class Difference(NamedTuple):
     field: str
     about: str | None
-    # The values that went, and those that came.
+    # The values that were removed, and the values that were added.
     before: tuple[str, ...]
     after: tuple[str, ...]
 
 
 def differences(old: RecordVersion, new: RecordVersion, key: str) -> list[Difference]:
-    """Under a CVE, what a record says of other CVEs is left out."""
+    """Returns the differences between two copies. If `key` is a CVE, what the record says of other CVEs is left out."""
     cve = key if is_cve(key) else None
     derived = _compare(*(_derived(copy.observation, cve) for copy in (old, new)))
     derived = list(_without_types_of_new_links(derived))
-    derived.sort(key=lambda one: list(_READ_FROM).index(one.field))
-    told = {name for one in derived for name in _READ_FROM[one.field]}
+    derived.sort(key=lambda difference: list(_READ_FROM).index(difference.field))
+    listed_keys = {name for difference in derived for name in _READ_FROM[difference.field]}
     had, has = (list(_upstream(JSON_DECODER.decode(copy.upstream), "$", cve)) for copy in (old, new))
-    others = [one for one in _compare(had, has) if told.isdisjoint(one.field.replace("[]", "").split("."))]
+    others = [
+        difference
+        for difference in _compare(had, has)
+        if listed_keys.isdisjoint(difference.field.replace("[]", "").split("."))
+    ]
     return derived + others or _compare(_in_order(had), _in_order(has))
 
 
 def _without_types_of_new_links(found: list[Difference]) -> Iterator[Difference]:
-    """A link that came or went is told once, and not again for its type."""
-    moved = {_words(one.about, url) for one in found if one.field == "references" for url in (*one.before, *one.after)}
-    return (one for one in found if one.field != "referenceTypes" or one.about not in moved)
+    """Drops the change of a link's type if the link itself was added or removed, so that the link is listed once."""
+    moved = {
+        _words(difference.about, url)
+        for difference in found
+        if difference.field == "references"
+        for url in (*difference.before, *difference.after)
+    }
+    return (difference for difference in found if difference.field != "referenceTypes" or difference.about not in moved)
 
 
 def _in_order(facts: list[Fact]) -> Iterator[Fact]:
-    """Joins each path's values in order. That shows an edit which only moved, repeated or emptied values."""
+    """Joins each path's values in order. That reveals an edit which only moved, repeated or emptied values."""
     values = defaultdict(list)
     for path, _, value in facts:
         values[path].append("(empty)" if value is None else value)
@@ -81,7 +90,12 @@ def _compare(old: Iterable[Fact], new: Iterable[Fact]) -> list[Difference]:
             if value is not None:
                 sides[field, about][side][value] = None
     return [
-        Difference(field, about, tuple(v for v in had if v not in has), tuple(v for v in has if v not in had))
+        Difference(
+            field,
+            about,
+            tuple(value for value in had if value not in has),
+            tuple(value for value in has if value not in had),
+        )
         for (field, about), (had, has) in sides.items()
         if had.keys() != has.keys()
     ]
@@ -99,11 +113,11 @@ def _derived(observation: Observation, cve: str | None) -> Iterator[Fact]:
 
 
 def _statements(part: Statements, cve: str | None) -> Iterator[Fact]:
-    for one in part.severities:
-        about = _words(cve, one.scorer)
-        yield "severity", about, one.label
-        if one.score is not None:
-            yield "cvss", about, f"{one.score:.1f} {one.vector or f'CVSS:{one.system[-1]}'}"
+    for severity in part.severities:
+        about = _words(cve, severity.scorer)
+        yield "severity", about, severity.label
+        if severity.score is not None:
+            yield "cvss", about, f"{severity.score:.1f} {severity.vector or f'CVSS:{severity.system[-1]}'}"
     for entry in part.affected:
         about = _words(cve, entry.purl or entry.package or next(iter(entry.cpes), None), entry.release)
         yield from (("affected", about, _words(span, _status(entry))) for span in _spans(entry))
@@ -112,7 +126,7 @@ def _statements(part: Statements, cve: str | None) -> Iterator[Fact]:
     yield from (("references", cve, url) for url in part.references)
     for link in part.links:
         yield from (("referenceTypes", _words(cve, link.url), kind) for kind in link.types)
-    yield from (("cwes", _words(cve, one.author), one.cwe) for one in part.weaknesses)
+    yield from (("cwes", _words(cve, weakness.author), weakness.cwe) for weakness in part.weaknesses)
     for sign in part.exploitation:
         values = {name: value for name, value in to_builtins(sign).items() if name not in ("system", "author")}
         yield from ((sign.system, _words(cve, sign.author), f"{name} {value}") for name, value in values.items())
@@ -143,11 +157,11 @@ def _words(*words: str | None) -> str | None:
 
 
 def _upstream(value: Any, path: str, cve: str | None) -> Iterator[Fact]:
-    """Each plain value under its path, such as `$.credits[].name`."""
+    """Yields each scalar value of an upstream record with its path, such as `$.credits[].name`."""
     if value in (None, [], {}):
         yield path, None, None
     elif isinstance(value, dict):
-        # One of a CSAF document's vulnerabilities.
+        # A CSAF document lists several vulnerabilities. Those of other CVEs are skipped.
         if cve and path == "$.vulnerabilities[]" and fold(str(value.get("cve", cve))) != cve:
             return
         for name, inner in value.items():

@@ -1,4 +1,4 @@
-"""What a history is made of."""
+"""Defines the entries that a history is made of."""
 
 from typing import Literal
 
@@ -33,31 +33,31 @@ _SENTENCES = {
 
 
 class Entry(WritesEveryKey, frozen=True):
-    # When and by which run it was published. Either one, as `as_of`, gives the answer just after it.
-    # A decision is made by no run, so its entries may have an empty `run_id`.
+    # When and by which run the change was published. Either value, as `as_of`, gives the state just after the change.
+    # A decision is not made by a run, so its entries may have an empty `run_id`.
     at: RequiredTime
     run_id: str
     change: Kind
-    # Of the record; where `source` is None, of the linkset.
+    # The id of the record. If `source` is None, this is the id of the linkset.
     advisory_id: str
     source: str | None = None
     observation_id: str | None = None
-    # Counts up for each record.
+    # The number of the revision, counted separately for each record.
     revision: int | None = None
     # A field that we derive, a path in the upstream record (`$.details`) or a conflict's reason.
     field: str | None = None
     # The package, scorer or CVE that the field speaks of.
     about: str | None = None
-    # The values that went, and those that came.
+    # The values that were removed, and the values that were added.
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
-    # For a decision, or its withdrawal.
+    # Who made a decision or withdrew it, and why.
     author: str | None = None
     why: str | None = None
 
     @property
     def sentence(self) -> str:
-        """For a person. A record's revision gets only its heading."""
+        """Returns the entry as a sentence. For a record's revision, the sentence leaves out what changed."""
         values = asdict(self) | {
             "id": self.advisory_id,
             "before": ", ".join(self.before),
@@ -68,7 +68,7 @@ class Entry(WritesEveryKey, frozen=True):
 
 class History(WritesEveryKey, frozen=True):
     advisory_id: str
-    # The linkset is no longer there.
+    # Whether the linkset no longer exists.
     removed: bool
-    # Oldest first.
+    # The entries, oldest first.
     entries: tuple[Entry, ...]

@@ -1,4 +1,4 @@
-"""Each conflict that closed: how long it stood, and who changed their claim."""
+"""Lists each conflict that has closed: how long it was open, and who changed their claim."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ from concelier_pipeline.store.protocol import Store, column_pages
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import EVENTS, PublicationRow
 
-# If records did several of these at once, the first counts.
+# The ways in which a conflict can close. If records did several of these at once, the first in this list counts.
 How = Literal["revised", "withdrawn", "removed", "regrouped", "bridged", "rules"]
 _LINKSETS_AT_ONCE = 200
 
@@ -46,7 +46,7 @@ class Resolution(NamedTuple):
     opened_at: Time
     closed_at: Time
     days_open: float
-    # The same by the records' own dates, which do not depend on when the tenant read them.
+    # The days open by the records' own dates, which do not depend on when the tenant read the records.
     days_upstream: float | None
     run_id: str
 
@@ -56,13 +56,13 @@ class _OpenConflict(NamedTuple):
     advisory_id: str
     reason: str
     opened: PublicationRow
-    # The linkset's last publication with the conflict, and its first without.
+    # The linkset's last publication with the conflict, and its first publication without the conflict.
     last: PublicationRow
     closed: PublicationRow
 
 
 def resolutions(catalog: Catalog) -> Iterator[Resolution]:
-    """By linkset, and then by time."""
+    """Yields the closed conflicts, ordered by linkset and then by time."""
     store = catalog.store
     if not load_state(store).publications:
         return
@@ -73,9 +73,11 @@ def resolutions(catalog: Catalog) -> Iterator[Resolution]:
         for span in spans:
             for publication in (span.opened, span.last, span.closed):
                 wanted[publication].add(span.key)
-        built = {publication: _built_at(store, publication, some) for publication, some in wanted.items()}
+        built = {publication: _built_at(store, publication, wanted_keys) for publication, wanted_keys in wanted.items()}
         for span in spans:
-            first, before, after = (built[one].get(span.key) for one in (span.opened, span.last, span.closed))
+            first, before, after = (
+                built[publication].get(span.key) for publication in (span.opened, span.last, span.closed)
+            )
             yield _resolution(store, span, first, before, after)
 
 
@@ -97,12 +99,15 @@ def _spans(store: Store, publications: Publications, key: str) -> Iterator[_Open
 
 def _built_at(store: Store, publication: PublicationRow, keys: set[str]) -> dict[str, Built]:
     policy = msgspec.json.decode(publication.policy, type=Policy)
-    return {one.key: build(one, policy) for one in linkset_inputs(View(store, publication.revision), keys)}
+    return {
+        linkset_input.key: build(linkset_input, policy)
+        for linkset_input in linkset_inputs(View(store, publication.revision), keys)
+    }
 
 
 def _by_record(built: Built | None) -> dict[str, ScopedMember]:
     members = built.members if built else []
-    return {record_key(one.observation.source, one.observation.advisory_id): one for one in members}
+    return {record_key(member.observation.source, member.observation.advisory_id): member for member in members}
 
 
 def _claims(built: Built | None, reason: str) -> list[Claim]:
@@ -114,7 +119,8 @@ def _resolution(
 ) -> Resolution:
     claims, had, has = _claims(before, span.reason), _by_record(before), _by_record(after)
     claimants = {record_key(claim.source, claim.advisory_id) for claim in claims}
-    # A reference conflict names only the member that stands apart, and any other can close it by citing the same.
+    # A reference conflict names only the member whose links differ. Any other member can close the conflict by citing
+    # the same links, so all members count as parties.
     parties = {record for record in had if record in claimants or (claims and span.reason == "reference-disagree")}
     still_current = View(store, span.closed.revision).current([record for record in parties if record not in has])
     moves = {
@@ -123,7 +129,7 @@ def _resolution(
         else ("regrouped" if record in still_current else "removed")
         for record in parties
     }
-    how = next((one for one in get_args(How) if one in moves.values()), None)
+    how = next((way for way in get_args(How) if way in moves.values()), None)
     movers = [record for record, move in moves.items() if move]
     if claims and not how and not _claims(after, span.reason):
         # A range conflict also closes when a record no longer names the disputed version.
@@ -131,7 +137,7 @@ def _resolution(
         newcomers = [record for record in has if record not in had]
         how, movers = ("bridged", newcomers) if newcomers else ("revised", edited) if edited else (None, [])
     changed_by = {record.partition(":")[0] for record in movers}
-    began = _latest_date([one for record, one in _by_record(first).items() if record in parties])
+    began = _latest_date([member for record, member in _by_record(first).items() if record in parties])
     ended = _latest_date([has[record] for record in movers if record in has])
     return Resolution(
         linkset=span.advisory_id,
@@ -149,7 +155,7 @@ def _resolution(
 
 
 def _move(old: ScopedMember, new: ScopedMember, claims: list[Claim]) -> How | None:
-    """None if it stands by its claim, whatever else it has edited."""
+    """Tells how a member changed its claim. Returns None if the claim is the same, whatever else was edited."""
     if old.active and not new.active:
         return "withdrawn"
     if new.in_other_linkset and not old.in_other_linkset:
@@ -158,15 +164,17 @@ def _move(old: ScopedMember, new: ScopedMember, claims: list[Claim]) -> How | No
 
 
 def _position(member: ScopedMember, claims: list[Claim]) -> object:
-    """All that a member says of the matter in dispute."""
+    """Returns all that a member says about the matter in dispute."""
     reason, severities = claims[0].reason, member.specific.severities
     scorers = {claim.scorer for claim in claims}
     if reason == "severity-disagree":
-        return {scorer: bands_of(one for one in severities if one.scorer == scorer) for scorer in scorers}
+        return {
+            scorer: bands_of(severity for severity in severities if severity.scorer == scorer) for scorer in scorers
+        }
     if reason == "cvss-disagree":
         systems = {cvss.system for claim in claims if (cvss := claim.cvss)}
-        disputed = (one for one in severities if one.system in systems and one.scorer in scorers)
-        return {(one.scorer, one.base_vector or one.score) for one in disputed}
+        disputed = (severity for severity in severities if severity.system in systems and severity.scorer in scorers)
+        return {(severity.scorer, severity.base_vector or severity.score) for severity in disputed}
     if reason == "reference-disagree":
         return set(map(comparable, member.specific.references)) - {None}
     if reason == "range-disagree":
@@ -176,10 +184,10 @@ def _position(member: ScopedMember, claims: list[Claim]) -> object:
 
 def _verdicts(member: ScopedMember, disputed: set[DisputedVersion]) -> dict[DisputedVersion, Says]:
     return {
-        one: AffectedVersions(scheme_of(key), entries).says(one.version).says
+        version: AffectedVersions(scheme_of(key), entries).says(version.version).says
         for (key, release), entries in by_package(member.specific.affected).items()
-        for one in disputed
-        if one.release == release and any(_is_package(one.package, entry) for entry in entries)
+        for version in disputed
+        if version.release == release and any(_is_package(version.package, entry) for entry in entries)
     }
 
 

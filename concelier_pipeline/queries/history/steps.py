@@ -1,4 +1,4 @@
-"""The published events of one linkset, and of those that it absorbed."""
+"""Reads the published events of one linkset, and of the linksets that it absorbed."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from concelier_pipeline.store.tables import EVENTS, PUBLICATIONS, PublicationRow
 
 
 class Publications:
-    """Finds the publication that a cursor belongs to, by binary search: both logs only grow."""
+    """Finds the publication that a cursor belongs to. Binary search works, since both logs only grow."""
 
     def __init__(self, store: Store, until: PublicationRow | None) -> None:
         self._store = store
@@ -57,7 +57,7 @@ class _TraceTruncation(Struct, frozen=True):
 
 
 class LinksetChange(Struct, frozen=True):
-    """The part of an `advisory.linkset.updated` envelope that a history tells."""
+    """Holds the part of an `advisory.linkset.updated` envelope that a history uses."""
 
     advisory_id: str
     source: str
@@ -70,7 +70,7 @@ class LinksetChange(Struct, frozen=True):
     went_to: tuple[str, ...]
     trace: _TraceTruncation
 
-    # A revised member is both added and removed, and is in neither of these.
+    # A revised member is both added and removed, so it is in neither `entered` nor `left`.
     @property
     def entered(self) -> list[EventMember]:
         return _without(self.members_added, self.members_removed)
@@ -111,17 +111,26 @@ def linkset_at(store: Store, publication: PublicationRow, key: str) -> Linkset |
 
 def _members(store: Store, publication: PublicationRow, key: str) -> set[EventMember]:
     linkset = linkset_at(store, publication, key)
-    return {EventMember(m.source, m.advisory_id, m.observation_id) for m in linkset.members} if linkset else set()
+    return (
+        {EventMember(member.source, member.advisory_id, member.observation_id) for member in linkset.members}
+        if linkset
+        else set()
+    )
 
 
 def lineage(store: Store, publications: Publications, key: str) -> dict[str, list[Step]]:
-    """By key, the linkset's steps, and those of each one that ended by joining it, up to that end."""
+    """Returns, by key, the steps of the linkset and of each linkset that ended by being merged into it.
+
+    The steps of a merged linkset stop at the merge.
+    """
     found = {key: steps_of(store, publications, key)}
     waiting = [*found[key]]
     for publication, event in waiting:
         for other in map(fold, event.came_from if event.entered else ()):
             known = len(found.get(other, ()))
-            until = [s for s in steps_of(store, publications, other) if s.publication.number <= publication.number]
+            until = [
+                step for step in steps_of(store, publications, other) if step.publication.number <= publication.number
+            ]
             if len(until) > known and until[-1].event.change == "removed":
                 found[other] = until
                 waiting += until[known:]

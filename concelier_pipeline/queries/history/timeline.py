@@ -1,4 +1,4 @@
-"""The timeline of one flaw, from the revision log and the linkset events."""
+"""Builds the timeline of one flaw from the revision log and the linkset events."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -27,7 +27,10 @@ from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, Publication
 
 
 def history(store: Store, asked: str, as_of: str | None = None) -> History:
-    """Call it inside `store.snapshot()`. An id that leads nowhere today is taken to where it last led."""
+    """Returns the history of a flaw. Call this inside `store.snapshot()`.
+
+    If the id leads to no linkset today, the history is that of the linkset that the id last led to.
+    """
     catalog = Present(store) if as_of is None else catalog_of(store, as_of)
     publications = Publications(store, catalog.moment.publication if catalog.moment else None)
     key = _key_of(catalog, publications, asked)
@@ -35,13 +38,16 @@ def history(store: Store, asked: str, as_of: str | None = None) -> History:
     if not lines[key]:
         raise NotFoundError(f"the run that publishes {asked[:300]!r} has not finished")
     revisions = _revisions(store, publications, lines.values())
-    told = {(publication.number, row.record) for publication, row in revisions if row.change != "revised"}
+    already_listed = {(publication.number, row.record) for publication, row in revisions if row.change != "revised"}
     dated = [
-        (publication.number, one) for publication, row in revisions for one in _edits(store, publication, row, key)
+        (publication.number, entry) for publication, row in revisions for entry in _edits(store, publication, row, key)
     ]
     for step_key, steps in reversed(lines.items()):
         for earlier, step in zip([None, *steps], steps, strict=False):
-            of_step = (*_moves(step, told, absorbed=step_key != key), *_verdicts(store, step_key, earlier, step))
+            of_step = (
+                *_membership_entries(step, already_listed, absorbed=step_key != key),
+                *_conflict_and_rank_entries(store, step_key, earlier, step),
+            )
             dated += [(step.publication.number, entry) for entry in of_step]
     last = lines[key][-1].event
     in_order = [entry for _, entry in sorted(dated, key=lambda item: item[0])]
@@ -59,7 +65,7 @@ def _key_of(catalog: Catalog, publications: Publications, asked: str) -> str:
             raise
         if steps_of(store, publications, name):
             return name
-        # An id ceases to lead anywhere only by a revision of a record that had it.
+        # An id stops leading to a linkset only through a revision of a record that had the id.
         named = store.select(OBSERVATIONS, ("source", "advisory_id"), OneOf("tags", [tags.name(name)]))
         log = store.select(REVISIONS, ["cursor"], OneOf("record", {record_key(*record) for record in named}))
         numbers = {row.number - 1 for (cursor,) in log if (row := publications.of_revision(cursor))}
@@ -72,7 +78,7 @@ def _key_of(catalog: Catalog, publications: Publications, asked: str) -> str:
 def _revisions(
     store: Store, publications: Publications, lines: Collection[list[Step]]
 ) -> list[tuple[PublicationRow, RevisionRow]]:
-    """Of each record that was ever a member, the published revisions from its first until it last left."""
+    """Returns the published revisions of each record that was ever a member, up to the time when it last left."""
     until: dict[str, float] = defaultdict(int)
     for steps in lines:
         last_cursors: dict[str, float] = {}
@@ -98,12 +104,15 @@ def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str
     return [entry(*difference) for difference in differences(old, new, key)] or [entry()]
 
 
-def _moves(step: Step, told: Collection[tuple[int, str]], absorbed: bool) -> Iterator[Entry]:
-    """`told` has the records whose arrival or removal has an entry already, so they get none as members."""
+def _membership_entries(step: Step, already_listed: Collection[tuple[int, str]], absorbed: bool) -> Iterator[Entry]:
+    """Yields the entries for a linkset's creation, its removal and its changes of membership.
+
+    `already_listed` has the records whose arrival or removal has an entry already. They get no entry as members.
+    """
     publication, event = step
     entry, linkset_id = partial(Entry, publication.at, publication.run_id), event.advisory_id
     if absorbed and event.change == "removed" and event.went_to:
-        # The history of the linkset that absorbed it has an entry for that.
+        # The history of the absorbing linkset already has an entry for the merge.
         return
     if event.change == "created":
         yield entry("linkset-created", linkset_id)
@@ -112,10 +121,10 @@ def _moves(step: Step, told: Collection[tuple[int, str]], absorbed: bool) -> Ite
     if event.went_to and event.left:
         yield entry("split", linkset_id, before=(linkset_id,), after=event.went_to)
     for member in event.entered:
-        if (publication.number, member.record) not in told:
+        if (publication.number, member.record) not in already_listed:
             yield entry("member-added", member.advisory_id, member.source, member.observation_id, after=(linkset_id,))
     for member in event.left:
-        if (publication.number, member.record) not in told:
+        if (publication.number, member.record) not in already_listed:
             yield entry(
                 "member-removed", member.advisory_id, member.source, member.observation_id, before=(linkset_id,)
             )
@@ -123,18 +132,22 @@ def _moves(step: Step, told: Collection[tuple[int, str]], absorbed: bool) -> Ite
         yield entry("linkset-removed", linkset_id)
 
 
-def _verdicts(store: Store, key: str, earlier: Step | None, step: Step) -> Iterator[Entry]:
-    """What the rules made of the members: conflicts, and which source comes first."""
+def _conflict_and_rank_entries(store: Store, key: str, earlier: Step | None, step: Step) -> Iterator[Entry]:
+    """Yields the entries for conflicts that opened or closed, and for a change of the source that comes first."""
     publication, event = step
     entry, linkset_id = partial(Entry, publication.at, publication.run_id), event.advisory_id
     if event.conflicts_closed and earlier:
         had = _conflicts(store, earlier.publication, key)
         yield from (
-            entry("conflict-closed", linkset_id, field=r, before=had.get(r, ())) for r in event.conflicts_closed
+            entry("conflict-closed", linkset_id, field=reason, before=had.get(reason, ()))
+            for reason in event.conflicts_closed
         )
     if event.conflicts_opened:
         has = _conflicts(store, publication, key)
-        yield from (entry("conflict-opened", linkset_id, field=r, after=has.get(r, ())) for r in event.conflicts_opened)
+        yield from (
+            entry("conflict-opened", linkset_id, field=reason, after=has.get(reason, ()))
+            for reason in event.conflicts_opened
+        )
     if earlier and event.change == "updated" and earlier.event.source != event.source:
         yield entry("reranked", linkset_id, field="source", before=(earlier.event.source,), after=(event.source,))
 
@@ -145,12 +158,15 @@ def _conflicts(store: Store, publication: PublicationRow, key: str) -> dict[str,
 
 
 def decision_entries(catalog: Catalog, key: str, steps: list[Step]) -> list[Entry]:
-    """Oldest first."""
+    """Returns the entries for the decisions on a linkset, oldest first."""
     decisions = decisions_of(catalog, catalog.rows([key]).values()).get(key, []) if has_decisions(catalog) else []
-    return sorted((entry for one in decisions for entry in _life(catalog, key, one, steps)), key=lambda entry: entry.at)
+    return sorted(
+        (entry for decision in decisions for entry in _entries_of_decision(catalog, key, decision, steps)),
+        key=lambda entry: entry.at,
+    )
 
 
-def _life(catalog: Catalog, key: str, decision: Decision, steps: list[Step]) -> Iterator[Entry]:
+def _entries_of_decision(catalog: Catalog, key: str, decision: Decision, steps: list[Step]) -> Iterator[Entry]:
     entry, words = partial(Entry, advisory_id=decision.advisory_id, field=decision.reason), (decision.in_words,)
     yield entry(decision.at, "", "decided", after=words, author=decision.author, why=decision.why)
     withdrawal, expires_at = decision.withdrawal, decision.expires_at

@@ -1,1 +1,1 @@
-"""Which flaws affect these packages, who says so, and what could not be checked."""
+"""Tells which flaws affect a list of packages, which sources say so, and what could not be checked."""

@@ -1,4 +1,4 @@
-"""Each component's findings, with the tenant's decisions followed. A match and a watch both rest on this."""
+"""Works out each component's findings, and applies the tenant's decisions. Both a match and a watch use this module."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -30,7 +30,7 @@ from concelier_pipeline.snapshot.catalog import Catalog, Present
 
 _QUERIES_AT_ONCE = 100
 
-# A CPE's findings depend on what else its list holds, so it comes with the number of that list.
+# A CPE's findings depend on the other components of its list, so a CPE is paired with the index of that list.
 Asked = Component | tuple[int, CpeComponent]
 
 
@@ -44,7 +44,10 @@ class ComponentResult(NamedTuple):
 
 
 class Assessment:
-    """Make it inside `store.snapshot()`. `typed` has the purls and CPEs that are from no SBOM."""
+    """Holds the result for every component. Create it inside `store.snapshot()`.
+
+    `typed` has the purls and CPEs that the user gave directly, and not in an SBOM.
+    """
 
     def __init__(self, catalog: Catalog, typed: Sbom, sboms: Sequence[Sbom], most_bytes: int | None = None) -> None:
         self._catalog, self._cache_key = catalog, _cache_key(catalog)
@@ -52,19 +55,20 @@ class Assessment:
         self.gaps = Gaps(catalog, self._has_records)
         self._queries: dict[Asked, PackageQuery] = {}
         self._listed_in: dict[Component, list[PurlList]] = defaultdict(list)
-        # What the distribution clears in each package that installed another.
+        # For each package that installed another component: the distribution's claims that clear it, by flaw.
         self._clearing: dict[Asked, dict[str, tuple[MatchClaim, ...]]] = {}
         self._add_purls([typed, *sboms])
         self._add_cpes([typed, *sboms])
         outcomes = self._decided(self._assessed())
-        # An owner, and a purl that has CPEs beside it, are judged even if no list has them as a component.
+        # Two kinds of purl were assessed although no list may have them as a component: an owner (the package that
+        # installed a component), and a purl that has CPEs beside it. Only the listed components get an outcome.
         listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
         listed += [asked for asked in self._queries if not isinstance(asked, Component)]
-        # They are in the order in which they were asked.
+        # The outcomes are in the order in which the components were asked about.
         self.outcomes: dict[Asked, ComponentResult] = {asked: self._completed(asked, outcomes) for asked in listed}
 
     def _has_records(self, keys: list[str]) -> bool:
-        return any(one.linksets for one in candidates_of(self._catalog, keys, self._cache_key).values())
+        return any(candidates.linksets for candidates in candidates_of(self._catalog, keys, self._cache_key).values())
 
     def _add_purls(self, lists: list[Sbom]) -> None:
         for number, sbom in enumerate(lists):
@@ -79,18 +83,18 @@ class Assessment:
 
     def _add_cpes(self, lists: list[Sbom]) -> None:
         for number, sbom in enumerate(lists):
-            # CPEs that are typed beside an SBOM tell what it runs on.
+            # CPEs that are typed beside an SBOM describe the platform that the SBOM's software runs on.
             stated = [cpe for product in (*lists[0].by_cpe, *sbom.by_cpe) for cpe in product.cpes]
             around = _surroundings(stated, sbom)
             for product in sbom.by_cpe:
                 query = product_query(with_vendors(self._catalog, product.cpes), around)
-                # A CPE knows nothing of a distribution's backports, so its records are not consulted.
+                # A CPE knows nothing of backports, so no record is looked up for the CPE of a distribution's package.
                 is_consulted = not any(map(is_of_distribution, product.cpes))
                 self._queries[number, product] = query if is_consulted else replace(query, lookups=())
 
     def _assessed(self) -> dict[Asked, ComponentResult]:
         queries, outcomes = self._queries, {}
-        # Versions of one package stand together, so that it is read once.
+        # Sorting puts the versions of a package side by side, so that the package's records are read once.
         for batch in batched(sorted(queries, key=lambda asked: queries[asked].keys), _QUERIES_AT_ONCE):
             keys = {key for asked in batch for key in queries[asked].keys}
             by_key, origins = candidates_of(self._catalog, keys, self._cache_key), Origins(self._catalog)
@@ -166,7 +170,9 @@ class Assessment:
 
 
 def _as_source_package(query: PackageQuery, by_key: Mapping[str, Candidates]) -> PackageQuery | None:
-    """Returns the query for a binary's source package, if only that has records. Its binaries then share one answer.
+    """Returns the query for a binary's source package, if the source package has records and the binary has none.
+
+    All binaries of that source package then share one answer.
 
     Ubuntu is left out, because there the binary's name tells whether it is a FIPS or a real-time build.
     """
@@ -191,10 +197,10 @@ def _surroundings(stated: list[Cpe], sbom: Sbom) -> Surroundings:
 
 def _joined(by_purl: ComponentResult, by_cpe: ComponentResult) -> ComponentResult:
     """Joins the answers for a purl that no public database covers, and for the CPEs beside it."""
-    by_gravity = sorted((*by_purl.findings, *by_cpe.findings), key=lambda finding: finding.gravity)
-    findings = {fold(finding.advisory_id): finding for finding in by_gravity}
+    by_priority = sorted((*by_purl.findings, *by_cpe.findings), key=lambda finding: finding.gravity)
+    findings = {fold(finding.advisory_id): finding for finding in by_priority}
     suppressed = (*by_purl.suppressed, *by_cpe.suppressed)
-    # Each way knows only its own records' flaws, so neither can advise on an upgrade for both.
+    # The purl's advice and the CPEs' advice each cover only their own findings. If both have findings, none is given.
     upgrade = None if by_purl.findings and by_cpe.findings else by_purl.upgrade or by_cpe.upgrade
     return ComponentResult(
         by_purl.label,
@@ -218,7 +224,10 @@ def with_suppressed(outcome: ComponentResult, judged: list[tuple[Finding, bool]]
 
 
 def _cache_key(catalog: Catalog) -> Hashable:
-    """It changes whenever the tenant publishes. None, for no caching, in the past and during a replay."""
+    """Returns a key for the cache of candidates. The key changes whenever the tenant publishes.
+
+    Returns None, which turns caching off, for a past moment and during a replay.
+    """
     if not isinstance(catalog, Present) or not catalog.state.reader_version or catalog.state.relink_all:
         return None
     return catalog.store.address, catalog.state.linkset_sum, catalog.state.reader_version, catalog.state.build

@@ -1,4 +1,4 @@
-"""Loads the linksets that speak of a package or product, and keeps them in memory between queries."""
+"""Loads the linksets that name a package or product, and caches them in memory between queries."""
 
 import threading
 from collections import defaultdict
@@ -33,12 +33,12 @@ _decode_statements = msgspec.msgpack.Decoder(Statements).decode
 
 
 class RecordClaim(Struct, frozen=True, gc=False):
-    """Holds one record, and what it says of one package in one linkset."""
+    """Holds one record, and what that record says about one package in one linkset."""
 
-    # Its statements about other packages are left out.
+    # The record, without its statements about packages.
     record: StatingRecord
     claim: Statement
-    # It is one of the records of the ecosystem's own database.
+    # Whether the record belongs to the ecosystem's own advisory database.
     of_database: bool
 
 
@@ -47,11 +47,11 @@ class Candidate(Struct, frozen=True, gc=False):
 
     key: str
     outline: FlawOutline
-    # The package, as the sources spell it.
+    # The package's name, as the sources spell it.
     package: str
-    # In order of precedence.
+    # The records that name the package, in order of precedence.
     speakers: list[RecordClaim]
-    # For a linkset that is under no CVE: the ids of the flaws that it passes on or fixes.
+    # For a linkset that has no CVE: the ids of the flaws that the linkset passes on or fixes.
     behind: tuple[str, ...]
 
 
@@ -63,13 +63,16 @@ class Candidates(NamedTuple):
     weight: int
 
 
-# All threads and tenants share it.
+# This cache is shared by all threads and tenants.
 kept: LRUCache[Hashable, Candidates] = LRUCache(MAX_KEPT_WEIGHT, getsizeof=lambda candidates: candidates.weight)
 _kept_lock = threading.Lock()
 
 
 def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Hashable) -> dict[str, Candidates]:
-    """`cache_key` must differ whenever the catalog could answer otherwise. With None, nothing is kept."""
+    """Returns the candidates of each package key, from the cache where possible.
+
+    `cache_key` must change whenever the catalog could give another answer. If it is None, nothing is cached.
+    """
     with _kept_lock:
         found = {key: known for key in package_keys if (known := kept.get((cache_key, key))) is not None}
     if missing := {key for key in package_keys if key not in found}:
@@ -88,7 +91,7 @@ def index_tag(key: str) -> str:
 
 
 def with_vendors(catalog: Catalog, cpes: Sequence[Cpe]) -> list[Cpe]:
-    """Replaces a CPE whose vendor is `*` by one for each vendor that has a product of its name in some record."""
+    """Expands each CPE whose vendor is `*` into one CPE for each vendor that the records give for that product name."""
     wanted = {tags.cpe(cpe.key) for cpe in cpes if cpe.vendor == ANY}
     indexes = (unpack_match_index(packed) for _, packed in (catalog.match_indexes_about(wanted) if wanted else ()))
     known = sorted({key for index in indexes for record in index.records for key in record.product_keys})
@@ -114,8 +117,8 @@ class _Loader:
         self._products = {cpe_key: key for key in keys if (cpe_key := cpe_key_in(key))}
         self._ecosystems = {key: ecosystem_of(key) for key in keys}
         self._weights = dict.fromkeys(keys, _PACKAGE_WEIGHT)
-        # A package's advisories often repeat one another's ranges, which are then decoded and judged once.
-        self._alike: dict[tuple[str, bytes], _NamedStatement] = {}
+        # A package's advisories often repeat the same ranges. Equal ranges share a statement, which is judged once.
+        self._by_content: dict[tuple[str, bytes], _NamedStatement] = {}
 
     def load(self, catalog: Catalog) -> dict[str, Candidates]:
         found: dict[str, list[Candidate]] = {key: [] for key in self._keys}
@@ -146,9 +149,9 @@ class _Loader:
             yield key, self._of_package(key, (key,), record)
         for key in record.variants.keys() & self._keys if record.variants else ():
             yield key, self._of_package(key, record.variants[key], record)
-        if blamed := self._products and self._products.keys() & record.product_keys:
+        if affected_products := self._products and self._products.keys() & record.product_keys:
             statements = _decode_statements(record.products)
-            for cpe_key in blamed:
+            for cpe_key in affected_products:
                 if about := statements_about(statements, cpe_key):
                     self._weights[self._products[cpe_key]] += _WEIGHT_PER_BYTE * len(record.products)
                     yield (
@@ -158,11 +161,11 @@ class _Loader:
 
     def _of_package(self, key: str, own_keys: tuple[str, ...], record: StatingRecord) -> _NamedStatement:
         encoded = b"".join(map(record.packages.__getitem__, own_keys))
-        if (named := self._alike.get((key, encoded))) is None:
+        if (named := self._by_content.get((key, encoded))) is None:
             entries = [entry for own_key in own_keys for entry in _decode_entries(record.packages[own_key])]
             if own_keys != (key,):
                 entries = [_as_found_under(key, entry) for entry in entries if key in variant_keys(entry)]
-            named = self._alike[key, encoded] = _NamedStatement(PackageStatement(entries), entries[0].purl or key)
+            named = self._by_content[key, encoded] = _NamedStatement(PackageStatement(entries), entries[0].purl or key)
             self._weights[key] += _WEIGHT_PER_BYTE * len(encoded)
         return named
 
@@ -173,7 +176,10 @@ def _lines(key: str, linksets: list[Candidate]) -> KnownLines:
 
 
 def _as_found_under(package_key: str, entry: Affected) -> Affected:
-    """If a package is found as a binary, its fix is the binary's own version, which may differ from the source's."""
+    """Returns the entry as it applies to `package_key`.
+
+    If that key names a binary package, the fixed version is the binary's own, which may differ from the source's.
+    """
     version = next((built for name, built in entry.binaries if binary_key(entry.key or "", name) == package_key), None)
     fixes = [fix for interval in entry.intervals if (fix := interval.fix)]
     if version and len(fixes) == 1 and fixes[0] != version:

@@ -1,4 +1,4 @@
-"""What a tenant's decisions on one flaw do. A match, the OSV protocol and the OSV mirror all ask here."""
+"""Applies a tenant's decisions to one flaw. A match, the OSV protocol and the OSV mirror all use this module."""
 
 from collections.abc import Collection, Iterable
 from typing import Literal
@@ -17,7 +17,7 @@ from concelier_pipeline.store.protocol import PAGE_SIZE
 
 
 class StandingDecisions:
-    """The standing decisions on one flaw."""
+    """Holds the decisions on one flaw that are in force."""
 
     def __init__(self, decisions: Iterable[Decision]) -> None:
         self._by_reason = standing(decisions)
@@ -30,15 +30,15 @@ class StandingDecisions:
         return decision if statuses and "active" not in statuses else None
 
     def followed_claims(self, package: str, release: str) -> list[Claim]:
-        """Returns what the followed source claimed in the dispute over this package's range, if it was a side."""
+        """Returns the followed source's claims in the conflict over this package's range, if that source had any."""
         decision = self._by_reason.get("range-disagree")
         return [claim for claim in decision.followed if _is_about(claim, package, release)] if decision else []
 
     def overrules(self, source: str, advisory_id: str, package: str, release: str) -> bool:
         """Tells whether another source is followed in place of this record, for this package and release.
 
-        A decision covers only what its author saw. One that was made on Debian 11 overrules nothing in Debian 12, and
-        it overrules no record that was not a side of the dispute.
+        A decision covers only what its author saw. A decision that was made on Debian 11 overrules nothing in
+        Debian 12, and no decision overrules a record that was not a side of the conflict.
         """
         if not self.followed_claims(package, release):
             return False
@@ -47,7 +47,7 @@ class StandingDecisions:
         return source != decision.prefer and (source, advisory_id) in sides
 
     def applied_to(self, finding: Finding, release: str) -> tuple[Finding, bool]:
-        """Returns the finding as decided, and whether it is cleared. Its claims all stay as they are."""
+        """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged."""
         verdict = self._verdict(finding, release)
         on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
         bands = (_band(finding, decision) for decision in on_ratings if decision)
@@ -78,7 +78,10 @@ class StandingDecisions:
 
 
 def _is_about(claim: Claim, package: str, release: str) -> bool:
-    """Tells whether a claim is about this package, in this release or in all. A release's variants count as it."""
+    """Tells whether a claim is about this package, either in this release or in all releases.
+
+    A claim about a variant of the release (`RELEASE:VARIANT`) counts as a claim about the release.
+    """
     disputed = claim.disputed_version
     if not disputed or disputed.package.lower() != package.lower():
         return False
@@ -96,7 +99,10 @@ def standing_decisions(catalog: Catalog, findings: Collection[Finding]) -> dict[
 
 
 def _band(finding: Finding, decision: Decision) -> str | None:
-    """A distribution's rating of its own build stands, unless it was one of the sides."""
+    """Returns the severity band that the decision gives the finding, or None to keep the finding's band.
+
+    A distribution's rating of its own build is kept, unless the distribution was a side of the conflict.
+    """
     sides = {claim.source for claim in decision.claims}
     if any(severity.decides and severity.source not in sides for severity in finding.severities):
         return None

@@ -1,4 +1,4 @@
-"""One package's findings, one for each flaw."""
+"""Builds the findings of one package, one finding for each flaw."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
@@ -19,10 +19,10 @@ from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, Men
 
 
 def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
-    """An erratum's statement counts for each CVE that it fixes."""
+    """Groups the statements about the package by flaw. An erratum's statement counts for each CVE that it fixes."""
     by_flaw: ByFlaw = defaultdict(list)
     for lookup in query.lookups:
-        # If advisories know the package under this very group, the group is right.
+        # If advisories name the package under the purl's own group, that group is right, and no guess is needed.
         if lookup.doubt == GUESSED_GROUP and by_key[query.package.key].linksets:
             continue
         for candidate in by_key[lookup.key].linksets:
@@ -40,16 +40,16 @@ def assess(
     verdicts = {flaw: verdict for flaw, of_flaw in judged.items() if (verdict := verdict_of(of_flaw))}
     if not verdicts:
         return [], None
-    # One read for all the CVEs that only errata speak of.
-    origins.named(flaw for flaw in verdicts if all(one.candidate.key != flaw for one in judged[flaw]))
+    # Fetch, in a single read, the linksets of all the CVEs for which only errata name this package.
+    origins.named(flaw for flaw in verdicts if all(said.candidate.key != flaw for said in judged[flaw]))
     found = {flaw: _finding(purl, query, flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()}
     for flaw in sorted(verdicts):
         if covered := _covered_by(flaw, judged[flaw], by_flaw):
-            _give_way(found, flaw, covered, judged[flaw])
+            _merge_bundle(found, flaw, covered, judged[flaw])
     findings = [found[flaw] for flaw in sorted(found)]
-    if not (accused := [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]):
+    if not (open_flaws := [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]):
         return findings, None
-    search = UpgradeSearch(query, by_flaw, by_key, judged, accused)
+    search = UpgradeSearch(query, by_flaw, by_key, judged, open_flaws)
     if not (version := search.best_version()):
         return findings, Upgrade(purl, None, (), tuple(finding.advisory_id for finding in findings))
     remaining = _flaws_found({flaw: search.judged_at(version, flaw) for flaw in by_flaw}, by_flaw)
@@ -78,7 +78,7 @@ def _flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[st
         own_linksets = (said.candidate.outline for said in judged[flaw] if said.candidate.key == flaw)
         found[flaw] = next((outline.advisory_id for outline in own_linksets), flaw)
     for flaw in list(found):
-        if _gives_way(judged[flaw], _covered_by(flaw, judged[flaw], by_flaw), found):
+        if _is_bundle_redundant(judged[flaw], _covered_by(flaw, judged[flaw], by_flaw), found):
             del found[flaw]
     return found
 
@@ -86,22 +86,24 @@ def _flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[st
 def _finding(
     purl: str, query: PackageQuery, flaw: str, judged: list[Judged], verdict: FindingVerdict, origins: Origins
 ) -> Finding:
-    linkset = next((one.candidate.outline for one in judged if one.candidate.key == flaw), None)
+    linkset = next((said.candidate.outline for said in judged if said.candidate.key == flaw), None)
     linkset = linkset or next(iter(origins.named([flaw])), None)
-    # An erratum's other flaws have findings of their own, so only the flaw's own lineage counts.
-    outlines = [*origins.lineage([linkset] if linkset else []), *(one.candidate.outline for one in judged)]
+    # An erratum's other flaws have findings of their own, so only the flaw's own linkset is followed upstream.
+    outlines = [*origins.lineage([linkset] if linkset else []), *(said.candidate.outline for said in judged)]
     outlines = list({outline.advisory_id: outline for outline in outlines}.values())
     severities = severities_of(judged, outlines)
-    errata = (one.speaker for one in judged if one.speaker.record.is_erratum and one.judgement.verdict != "unaffected")
+    errata = (
+        said.speaker for said in judged if said.speaker.record.is_erratum and said.judgement.verdict != "unaffected"
+    )
     scheme = scheme_of(query.package.key)
-    named_as = max(judged, key=lambda one: one.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
+    named_as = max(judged, key=lambda said: said.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
     return Finding(
         purl=purl,
         package=named_as.candidate.package,
         advisory_id=linkset.advisory_id if linkset else flaw,
         title=_title(linkset, judged),
         verdict=verdict,
-        claims=tuple([_claim(scheme, one) for one in judged]),
+        claims=tuple([_claim(scheme, said) for said in judged]),
         severities=tuple(severities),
         band=band_of(severities),
         known_exploited=any(outline.known_exploited for outline in outlines),
@@ -113,7 +115,10 @@ def _finding(
 
 
 def _title(linkset: FlawOutline | None, judged: list[Judged]) -> str | None:
-    """An erratum's title, such as "curl security update", comes last, since it does not tell the flaw."""
+    """Chooses the finding's title.
+
+    An erratum's title, such as "curl security update", is the last choice, since it does not describe the flaw.
+    """
     records = [said.speaker.record for said in judged]
     if linkset and linkset.title and not any(record.is_erratum for record in records):
         return linkset.title
@@ -127,10 +132,10 @@ def _title(linkset: FlawOutline | None, judged: list[Judged]) -> str | None:
 
 
 def _claim(scheme: str, judged: Judged) -> MatchClaim:
-    place, judgement = judged.speaker.record, judged.judgement
+    record, judgement = judged.speaker.record, judged.judgement
     return MatchClaim(
-        source=place.source,
-        advisory_id=place.advisory_id,
+        source=record.source,
+        advisory_id=record.advisory_id,
         verdict=judgement.verdict,
         fixed=judgement.fixed,
         next_fix=None if judgement.verdict == "unaffected" else next_above(scheme, judgement.version, judgement.fixed),
@@ -138,44 +143,47 @@ def _claim(scheme: str, judged: Judged) -> MatchClaim:
         silent=judgement.silent,
         limited_to=judgement.limited_to,
         case_folded=judgement.case_folded,
-        decided_by=place.decided_by,
+        decided_by=record.decided_by,
     )
 
 
 def _covered_by(flaw: str, judged: list[Judged], by_flaw: ByFlaw) -> list[str]:
-    """For a bundle's own linkset, returns those of the package's other flaws that the bundle covers."""
+    """If `flaw` is a bundle's own linkset, returns the package's other flaws that the bundle covers."""
     candidate = judged[0].candidate
     return [fold(name) for name in candidate.outline.covers if fold(name) in by_flaw] if candidate.key == flaw else []
 
 
-def _gives_way(judged: list[Judged], covered: list[str], found: Container[str]) -> bool:
-    """A bundle's own linkset gives a finding only where none of the linksets that it covers does."""
+def _is_bundle_redundant(judged: list[Judged], covered: list[str], found: Container[str]) -> bool:
+    """Tells whether a bundle's own finding is dropped in favour of the flaws that the bundle covers.
+
+    It is dropped if a covered flaw has a finding, or if none of the bundle's records says anything of this version.
+    """
     return bool(covered) and (any(flaw in found for flaw in covered) or all(said.judgement.silent for said in judged))
 
 
-def _give_way(found: dict[str, Finding], key: str, covered: list[str], judged: list[Judged]) -> None:
-    """Hands what a bundle says on to the findings of the flaws that it covers."""
+def _merge_bundle(found: dict[str, Finding], key: str, covered: list[str], judged: list[Judged]) -> None:
+    """Merges a bundle's claims, ratings and errata into the findings of the flaws that the bundle covers."""
     bundle = found[key]
-    standing = [other for other in covered if other in found]
-    if _gives_way(judged, covered, found):
+    with_findings = [other for other in covered if other in found]
+    if _is_bundle_redundant(judged, covered, found):
         del found[key]
-    if bundle.verdict == "affected" and all(found[other].verdict == "unknown" for other in standing):
-        for other in standing:
-            one = found[other]
-            severities = tuple(dict.fromkeys([*one.severities, *bundle.severities]))
+    if bundle.verdict == "affected" and all(found[other].verdict == "unknown" for other in with_findings):
+        for other in with_findings:
+            finding = found[other]
+            severities = tuple(dict.fromkeys([*finding.severities, *bundle.severities]))
             found[other] = replace(
-                one,
-                bundles=(*one.bundles, *bundle.claims),
+                finding,
+                bundles=(*finding.bundles, *bundle.claims),
                 severities=severities,
                 band=band_of(severities),
-                known_exploited=one.known_exploited or bundle.known_exploited,
+                known_exploited=finding.known_exploited or bundle.known_exploited,
             )
-    for other in standing:
+    for other in with_findings:
         found[other] = replace(found[other], errata=tuple(sorted({*found[other].errata, *bundle.errata})))
 
 
 def severities_of(judged: Sequence[Judged], outlines: Iterable[FlawOutline]) -> list[MatchSeverity]:
-    """Each record's rating: that of this very package where it gives one, or else that of the whole flaw."""
+    """Returns each record's rating: its rating of this package if it has one, or else its rating of the whole flaw."""
     bands: dict[tuple[str, str], str | None] = {}
     for outline in outlines:
         for source, advisory_id, whole in outline.ratings:
@@ -186,15 +194,17 @@ def severities_of(judged: Sequence[Judged], outlines: Iterable[FlawOutline]) -> 
         if judgement.severities:
             bands[record] = highest_band(judgement.severities)
         if speaker.of_database and candidate.package.startswith(("pkg:deb/", "pkg:apk/", "pkg:rpm/")):
-            words = [one for one in judgement.severities if one.system == "label"] or speaker.record.own_ratings
+            words = [
+                severity for severity in judgement.severities if severity.system == "label"
+            ] or speaker.record.own_ratings
             if judgement.verdict != "unaffected" and (band := highest_band(words)):
                 own_words[record] = band, speaker.record.is_erratum
-    # An erratum is rated for the worst of its flaws, so the distribution's word on this flaw comes first.
+    # An erratum is rated for the worst of its flaws, so the distribution's rating of this single flaw comes first.
     only_errata = all(erratum for _, erratum in own_words.values())
     deciding = {record: band for record, (band, erratum) in own_words.items() if only_errata or not erratum}
     return [MatchSeverity(*record, band, record in deciding) for record, band in (bands | deciding).items() if band]
 
 
 def band_of(severities: Sequence[MatchSeverity]) -> str | None:
-    deciding = [one for one in severities if one.decides] or severities
-    return max([one.band for one in deciding], key=BANDS.index, default=None)
+    deciding = [severity for severity in severities if severity.decides] or severities
+    return max([severity.band for severity in deciding], key=BANDS.index, default=None)

@@ -1,4 +1,4 @@
-"""What a match could not check, and what the rest of it rests on."""
+"""Tells which components a match could not check, and which databases the other components were checked against."""
 
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -41,7 +41,7 @@ class Extents:
         return not self._declared.isdisjoint([(ecosystem, ""), (ecosystem, release)])
 
     def of(self, ecosystem: str, release: str) -> Extent | None:
-        """Returns None where the tenant holds nothing of the database."""
+        """Returns how much of the database the tenant holds, or None if the tenant holds none of it."""
         held = self.holdings.get((ecosystem, release))
         if held and held.extent == "whole":
             return "whole"
@@ -50,12 +50,12 @@ class Extents:
         return "part" if held and held.extent == "part" else None
 
     def is_covered(self, ecosystem: str, release: str) -> bool:
-        """Tells whether every package there counts as checked, so that others may rely on a copy of the records."""
+        """Tells whether every package of this release counts as checked, so that a copy of its records is reliable."""
         return self.of(ecosystem, release) in ("whole", "declared") and not self.unread.touches(ecosystem)
 
 
 class Gaps:
-    """For one match."""
+    """Collects the gaps in coverage that one match meets."""
 
     def __init__(self, catalog: Catalog, has_records: Callable[[list[str]], bool]) -> None:
         self._catalog = catalog
@@ -65,7 +65,7 @@ class Gaps:
         self._asked: set[str] = set()
         self._taken_for_sources: list[str] = []
         self._used: dict[Place, Coverage] = {}
-        # By ecosystem, why unread input has left one of the packages unchecked.
+        # By ecosystem, the reason why unread input has left a package unchecked.
         self.unread_reasons: dict[str, str] = {}
 
     @property
@@ -75,7 +75,7 @@ class Gaps:
 
     @property
     def notices(self) -> Iterator[str]:
-        """Why a package that counts as checked may still have flaws that were not found."""
+        """Yields the reasons why a package that counts as checked may still have flaws that were not found."""
         if (CPE, "") in self._used:
             yield "Many CVEs have no CPE yet, recent ones above all, and a match by CPE cannot find those."
         if names := self._taken_for_sources:
@@ -87,10 +87,11 @@ class Gaps:
     def unchecked(
         self, purl: str, query: PackageQuery, by_key: Mapping[str, Candidates], listed_in: PurlList
     ) -> Unchecked | None:
-        linksets = [one for key in query.keys for one in by_key[key].linksets]
+        linksets = [candidate for key in query.keys for candidate in by_key[key].linksets]
         ecosystem, release = ecosystem_of(query.package.key), query.package.release
-        # `pkg:github` is any repository. SBOM tools mark their actions, but a typed purl may well be one.
-        is_known_action = any(one.package.startswith("pkg:githubactions/") for one in linksets)
+        # `pkg:github` can name any repository, and not only a GitHub Action. SBOM tools mark the actions that they
+        # list, but a typed purl has no such mark, so a typed purl with a version is taken for an action.
+        is_known_action = any(candidate.package.startswith("pkg:githubactions/") for candidate in linksets)
         if ecosystem == "github" and (is_known_action or (query.version and not listed_in.is_sbom)):
             ecosystem = "githubactions"
         self._asked.add(ecosystem)
@@ -103,7 +104,7 @@ class Gaps:
         if unread := unread or self._extents.unread.about_all_of(ecosystem):
             return Unchecked(purl, self._not_read(ecosystem, unread), True)
         if not query.version:
-            # Any flaw that the package has comes as an `unknown` finding.
+            # Every flaw of the package is still reported, as an `unknown` finding.
             return Unchecked(purl, NO_VERSION, False)
         if query.rebuilder and (reason := self._why_rebuild_not_checked(query.rebuilder, ecosystem)):
             return Unchecked(purl, reason, True)
@@ -128,7 +129,7 @@ class Gaps:
             return Unchecked(label, reason if self._is_recorded else _NOT_RECORDED, component.is_package or is_named)
         if extent == "part":
             self._note_use(CPE, "")
-            # A record names the product, so it is known software, and the missing records may well be about it.
+            # If a record names the product, it is known software, and the missing records may well be about it.
             return Unchecked(label, self._not_vouched_for("NVD", "nvd"), component.is_package or is_named)
         if unread := self._extents.unread.about_all_of(CPE):
             return Unchecked(label, self._not_read(CPE, unread), component.is_package or is_named)
@@ -147,7 +148,7 @@ class Gaps:
         return is_whole and not (unread.naming(map(index_tag, query.keys)) or unread.about_all_of(ecosystem))
 
     def lacks_database(self, query: PackageQuery) -> bool:
-        """Tells whether the want of any database for its type is all that keeps a purl from being checked."""
+        """Tells whether a purl is unchecked only because no advisory database exists for its type."""
         is_declared = self._extents.is_declared(ecosystem_of(query.package.key), "")
         return not (is_declared or self._extents.unread.naming(map(index_tag, query.keys)))
 
@@ -180,7 +181,10 @@ class Gaps:
         return None
 
     def _why_rebuild_not_checked(self, vendor: str, ecosystem: str) -> str | None:
-        """A rebuild can have flaws of its own, which only the vendor's database lists."""
+        """Returns why a vendor's rebuild of a package cannot be checked, or None if it can.
+
+        A rebuild can have flaws of its own, which only the vendor's database lists.
+        """
         self._asked.add(vendor)
         reason = None if self._extents.is_declared(vendor, ecosystem) else self._why_not_covered(vendor, ecosystem)
         if not reason and (unread := self._extents.unread.about_all_of(vendor)):
@@ -217,11 +221,17 @@ class Gaps:
 
 
 def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
-    """One that was only tried by hand and never worked does not count."""
-    stale = (one for one in feed_statuses(store, settings) if one.stale and (one.listed or one.last_success))
-    return [StaleFeed(one.name, one.last_success) for one in stale]
+    """Returns the feeds that are past their age limit, except any that was only tried by hand and never worked."""
+    stale = (
+        status for status in feed_statuses(store, settings) if status.stale and (status.listed or status.last_success)
+    )
+    return [StaleFeed(status.name, status.last_success) for status in stale]
 
 
 def bears_on(feed: str, ecosystems: set[str]) -> bool:
     # NVD also rates the flaws of every ecosystem's packages.
-    return feed == "nvd" or (its_own := ecosystems_by_name(feed)) is None or not ecosystems.isdisjoint(its_own)
+    return (
+        feed == "nvd"
+        or (feed_ecosystems := ecosystems_by_name(feed)) is None
+        or not ecosystems.isdisjoint(feed_ecosystems)
+    )

@@ -44,8 +44,10 @@ def match(
     most_bytes: int | None = None,
     vex: Vex = NO_VEX,
 ) -> MatchReport:
-    """Raises UsageError for text that is no purl or CPE, NotFoundError where there is nothing to check against, and
-    TooLargeError as soon as the findings pass `most_bytes` as JSON.
+    """Returns the report for the purls, CPEs and SBOMs.
+
+    Raises UsageError for text that is no purl or CPE, NotFoundError if the tenant has nothing to check against, and
+    TooLargeError as soon as the findings take more than `most_bytes` as JSON.
     """
     typed = typed_list(purls)
     with catalog.store.snapshot():
@@ -53,13 +55,16 @@ def match(
         assessment, judge = Assessment(catalog, typed, sboms, most_bytes), VexJudge(catalog, vex, [typed, *sboms])
         outcomes = [judge.judged(asked, outcome) for asked, outcome in assessment.outcomes.items()]
         scores = epss_of(
-            catalog, (one.advisory_id for outcome in outcomes for one in (*outcome.findings, *outcome.suppressed))
+            catalog,
+            (finding.advisory_id for outcome in outcomes for finding in (*outcome.findings, *outcome.suppressed)),
         )
         missed = {outcome.label: outcome.unchecked for outcome in outcomes if outcome.unchecked}
-        # Two components may have one purl.
+        # Two components may have the same purl, so duplicates are dropped.
         return MatchReport(
-            findings=tuple(dict.fromkeys(one for outcome in outcomes for one in _by_threat(outcome.findings, scores))),
-            unchecked=(*missed.values(), *(Unchecked(*one) for sbom in sboms for one in sbom.unusable)),
+            findings=tuple(
+                dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.findings, scores))
+            ),
+            unchecked=(*missed.values(), *(Unchecked(*unusable) for sbom in sboms for unusable in sbom.unusable)),
             checked=len({outcome.label for outcome in outcomes}) - len(missed),
             not_packages=sum(sbom.not_packages for sbom in sboms),
             coverage=assessment.gaps.coverage,
@@ -72,7 +77,7 @@ def match(
                 *judge.notices,
             ),
             suppressed=tuple(
-                dict.fromkeys(one for outcome in outcomes for one in _by_threat(outcome.suppressed, scores))
+                dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.suppressed, scores))
             ),
             unused_vex=judge.unused(),
         )

@@ -1,4 +1,4 @@
-"""What a distribution's packaging changes about a finding.
+"""Adjusts a finding for the way in which a distribution packages the software.
 
 A distribution backports fixes without changing the upstream version, so its verdict decides for a library that one of
 its packages installed. And a package that holds only the kernel's headers runs none of the kernel's code.
@@ -26,9 +26,9 @@ class Owner(NamedTuple):
     """Holds what the distribution says of a deb, rpm or apk package that installed another component."""
 
     name: str
-    # The tenant holds the whole database of its release, and no unread input concerns it.
+    # Whether the tenant holds the whole database of the package's release, and no unread input concerns the package.
     is_covered: bool
-    # Both are by folded flaw. A flaw that the distribution's records do not mention is in neither.
+    # Both mappings are keyed by folded flaw id. A flaw that the distribution's records do not mention is in neither.
     findings: Mapping[str, Finding]
     clearing_claims: Mapping[str, tuple[MatchClaim, ...]]
 
@@ -44,12 +44,13 @@ def in_kernel_headers(finding: Finding) -> tuple[Finding, bool]:
 def as_owned(finding: Finding, owners: Sequence[Owner]) -> tuple[Finding, bool]:
     """Returns the finding as its owners' distribution judges it, and whether it is cleared.
 
-    Silence clears nothing. Errata name only the flaws that are fixed, so a flaw with no record may still be there.
+    A flaw that the distribution does not mention is not cleared. Errata name only the flaws that are fixed, so a flaw
+    with no record may still be there.
     """
     flaw = fold(finding.advisory_id)
     installed = f"It was installed by {', '.join(owner.name for owner in owners)}"
     if open_findings := [owner.findings[flaw] for owner in owners if flaw in owner.findings]:
-        gravest = max(open_findings, key=lambda theirs: theirs.gravity)
+        gravest = max(open_findings, key=lambda owner_finding: owner_finding.gravity)
         return replace(
             finding,
             verdict=gravest.verdict,

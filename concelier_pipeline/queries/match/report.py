@@ -1,4 +1,4 @@
-"""The answer to "am I affected, and who says so?"."""
+"""Defines the report of a match, which answers "am I affected, and who says so?"."""
 
 from collections.abc import Collection
 from itertools import groupby
@@ -25,19 +25,19 @@ class MatchClaim(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
     verdict: Verdict
-    # Lowest first.
+    # The fixed versions, lowest first.
     fixed: tuple[str, ...]
-    # The first of those above the version that was asked about.
+    # The first fixed version above the version that was asked about.
     next_fix: str | None
     # Why the verdict is unknown.
     reason: str | None
-    # It names the package, but says nothing of this version.
+    # Whether the record names the package, but says nothing of this version.
     silent: bool
-    # The releases or platforms that it speaks of, where the purl did not name them.
+    # The releases or platforms that the record is limited to, where the purl did not name them.
     limited_to: tuple[str, ...]
     # The Go module matched only once letter case was ignored.
     case_folded: bool
-    # What put the record ahead of the next in the linkset's precedence.
+    # The rule that put the record ahead of the next record in the linkset's precedence.
     decided_by: Rule | None
 
 
@@ -45,40 +45,40 @@ class MatchSeverity(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
     band: str
-    # The distribution's own rating of its build, which sets the finding's band whatever the others are.
+    # Whether this is the distribution's rating of its own build, which sets the finding's band whatever others say.
     decides: bool = False
 
 
 class Finding(WritesEveryKey, frozen=True):
-    # As it was asked. For a component that has no purl, its first CPE.
+    # The purl as it was asked. For a component that has no purl, this is the component's first CPE.
     purl: str
-    # As the sources spell it, without a version.
+    # The package as the sources spell it, without a version.
     package: str
     # The flaw's CVE, where it has one.
     advisory_id: str
     title: str | None
     verdict: FindingVerdict
-    # In order of precedence.
+    # What each record says, in order of precedence.
     claims: tuple[MatchClaim, ...]
-    # One for each record that rates the flaw or this package.
+    # One rating for each record that rates the flaw or this package.
     severities: tuple[MatchSeverity, ...]
-    # The highest of those that decide, or else of all.
+    # The highest band among the severities marked `decides`. If none is marked, the highest band of all.
     band: str | None
     known_exploited: bool
-    # The distribution's errata that fix it.
+    # The distribution's errata that fix the flaw.
     errata: tuple[str, ...]
     # The reasons of the flaw's conflicts.
     conflicts: tuple[str, ...]
     # What the CVE list or NVD says of the CVE itself.
     cve_status: Literal["rejected", "disputed"] | None
-    # Where the verdict is unknown: bundles of this flaw and others that do call the version affected.
+    # If the verdict is unknown: the claims of bundles (records about several flaws) that call the version affected.
     bundles: tuple[MatchClaim, ...] = ()
     epss: Epss | None = None
     # A CPE names software less exactly than a purl does, and knows nothing of backports.
     matched_by: Literal["purl", "cpe"] = "purl"
     # The standing decisions on the flaw's conflicts, which its verdict and band have followed.
     decisions: tuple[Decision, ...] = ()
-    # The latest VEX statement on it.
+    # The latest VEX statement on the finding.
     vex: VexNote | None = None
     # In words, what the distribution's packaging means for the finding: another package installed this one, or it
     # holds only kernel headers.
@@ -88,7 +88,7 @@ class Finding(WritesEveryKey, frozen=True):
 
     @property
     def threat(self) -> tuple[bool, float]:
-        """Real exploitation outranks any estimate of it."""
+        """Returns a sort key by likelihood of attack. Known exploitation outranks any EPSS score."""
         return self.known_exploited, self.epss.score if self.epss else -1
 
     @property
@@ -97,15 +97,15 @@ class Finding(WritesEveryKey, frozen=True):
         return *self.threat, band, -get_args(FindingVerdict).index(self.verdict)
 
     def reaches(self, threshold: str) -> bool:
-        """A finding that nobody has rated may be of any band."""
+        """Tells whether the band is at least `threshold`. An unrated finding may be of any band, so it counts."""
         return self.band is None or BANDS.index(self.band) >= BANDS.index(threshold)
 
 
 class Unchecked(WritesEveryKey, frozen=True):
-    # Its purl, or in an SBOM the name and version of a component that has no usable one.
+    # The component's purl. For an SBOM's component that has no usable purl, its name and version.
     component: str
     reason: str
-    # A package of a real ecosystem whose flaws may have been missed. False for an image's own name and the like.
+    # True for a package of a real ecosystem whose flaws may have been missed. False for an image's name and the like.
     fails_gate: bool
 
 
@@ -118,7 +118,8 @@ class Coverage(WritesEveryKey, frozen=True):
     records: int
     # The day on which the latest record was changed.
     newest: str | None
-    # `part` gives findings but checks no package; `declared` is on the tenant's own word.
+    # With `part`, findings are reported but no package counts as checked. `declared` means that the tenant's
+    # settings say that the ecosystem is covered.
     extent: Extent
 
     @property
@@ -135,7 +136,7 @@ class Upgrade(WritesEveryKey, frozen=True):
     purl: str
     # The lowest known version that fixes all the flaws that can be fixed. None if no known version fixes any.
     to: str | None
-    # The ids of the findings that it ends, and of those that the package has at that version.
+    # The ids of the findings that the upgrade fixes, and of the findings that the package has at the new version.
     fixes: tuple[str, ...]
     remaining: tuple[str, ...]
 
@@ -149,7 +150,7 @@ class Upgrade(WritesEveryKey, frozen=True):
         return f"Upgrade to {self.to}, which fixes {len(self.fixes):,}; {left}: {listed(self.remaining, _MOST_NAMED)}"
 
     def without(self, suppressed: Collection[str], still_open: tuple[str, ...]) -> "Upgrade":
-        """Leaves out the findings that have been cleared. An upgrade that fixes only those is no advice."""
+        """Returns the upgrade without the cleared findings. If it fixes only those, no version is advised."""
         if fixes := tuple(flaw for flaw in self.fixes if flaw not in suppressed):
             return Upgrade(self.purl, self.to, fixes, tuple(flaw for flaw in self.remaining if flaw not in suppressed))
         return Upgrade(self.purl, None, (), still_open)
@@ -163,13 +164,13 @@ class StaleFeed(WritesEveryKey, frozen=True):
 class UnusedVex(WritesEveryKey, frozen=True):
     document: str
     advisory_id: str
-    # The first few.
+    # The first few products that the statement names.
     products: tuple[str, ...]
     cause: str
 
 
 class MatchReport(WritesEveryKey, frozen=True):
-    # In the order of the purls; then, where there are EPSS scores, by `threat`; then by advisory id.
+    # The findings are in the order of the purls; then, where there are EPSS scores, by `threat`; then by advisory id.
     findings: tuple[Finding, ...]
     unchecked: tuple[Unchecked, ...]
     # How many distinct purls were checked.
@@ -177,9 +178,9 @@ class MatchReport(WritesEveryKey, frozen=True):
     # How many of the SBOMs' components were files, operating systems and the like.
     not_packages: int
     coverage: tuple[Coverage, ...]
-    # One for each purl that a source calls affected.
+    # One upgrade for each purl that a source calls affected.
     upgrades: tuple[Upgrade, ...]
-    # Those past their age limit that bear on these packages.
+    # The feeds that are relevant to these packages and are past their age limit.
     stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may be incomplete.
     notices: tuple[str, ...]
@@ -197,7 +198,7 @@ class MatchReport(WritesEveryKey, frozen=True):
         return {(upgrade.purl, flaw): upgrade.to for upgrade in self.upgrades for flaw in upgrade.fixes}
 
     def by_package(self) -> list[list[Finding]]:
-        """For a person: each purl's findings, and the purls, with the gravest first."""
+        """Groups the findings by purl, for display. The groups, and the findings in each, have the gravest first."""
         groups = groupby(self.findings, lambda finding: finding.purl)
         ordered = [sorted(group, key=lambda finding: finding.gravity, reverse=True) for _, group in groups]
         return sorted(ordered, key=lambda group: group[0].gravity, reverse=True)

@@ -1,4 +1,4 @@
-"""A match's report as SARIF 2.1.0, within what GitHub's code scanning takes."""
+"""Writes a match's report as SARIF 2.1.0, within the limits of GitHub's code scanning."""
 
 import re
 from collections import defaultdict
@@ -15,7 +15,8 @@ from concelier_pipeline.queries.match.report import Finding, MatchReport
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS, _MOST_TEXT = 25_000, 1000
-# GitHub wants a number, and turns it back into a band. A band may rest on a word alone, so these stand in for scores.
+# GitHub wants a score, which it turns back into a band. A band may come from a word such as "high" with no score, so
+# each band is given a representative score.
 _SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _LEVELS = {"critical": "error", "high": "error", "low": "note", "none": "note"}
 _NOT_CHECKED = "concelier/not-checked"
@@ -25,14 +26,14 @@ Json = dict[str, Any]
 
 
 class SourceFile(NamedTuple):
-    """A file that the components are listed in, by its path in the repository."""
+    """Holds a file that lists the components, with its path in the repository."""
 
     path: str
     data: bytes = b""
 
 
 def _text(words: str) -> Json:
-    """In SARIF, square brackets make links, and braces placeholders."""
+    """Returns a SARIF message. Square brackets would make links and braces placeholders, so both are escaped."""
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", words[:_MOST_TEXT]).replace("{", "{{").replace("}", "}}")}
 
 
@@ -41,7 +42,10 @@ def _short(label: str) -> str:
 
 
 def _locations(places: Sequence[SourceFile]) -> Mapping[str, Json]:
-    """By purl without its qualifiers, where it first stands. Any other is placed at the start of the first file."""
+    """Maps each purl, without its qualifiers, to the line where it first appears.
+
+    A purl that appears in none of the files is placed at the start of the first file.
+    """
 
     def location(path: str, line: int) -> Json:
         region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1}
@@ -59,8 +63,8 @@ def _locations(places: Sequence[SourceFile]) -> Mapping[str, Json]:
 
 def _rule(findings: list[Finding]) -> Json:
     name, title = findings[0].advisory_id, findings[0].title or findings[0].advisory_id
-    band = max((one.band for one in findings if one.band), key=BANDS.index, default="unrated")
-    tags = ["security", "vulnerability", *["known-exploited"] * any(one.known_exploited for one in findings)]
+    band = max((finding.band for finding in findings if finding.band), key=BANDS.index, default="unrated")
+    tags = ["security", "vulnerability", *["known-exploited"] * any(finding.known_exploited for finding in findings)]
     return {
         "id": name,
         "shortDescription": _text(f"{name}: {title}" if title != name else name),
@@ -76,7 +80,7 @@ def _result(rule: str, level: str, about: str, words: str, location: Json) -> Js
         "level": level,
         "message": _text(words),
         "locations": [location],
-        # An SBOM's lines move each time that it is made, and the alert is to stay the same one.
+        # An SBOM's lines move each time that it is generated, so the fingerprint that identifies the alert has no line.
         "partialFingerprints": {"primaryLocationLineHash": sha256_hex(f"{rule} {about}".encode())[:32]},
     }
 
@@ -92,33 +96,35 @@ def _of_finding(finding: Finding, upgrade: str | None, location: Json) -> Json:
 
 
 def _gaps(report: MatchReport) -> Iterator[tuple[str, str, bool]]:
-    """Each with what it is about, and whether a gate fails on it."""
+    """Yields each gap in the check as its subject, its message, and whether a gate fails on it."""
     by_reason = defaultdict(list)
-    for one in report.unchecked:
-        by_reason[one.reason, one.fails_gate or not report.checked].append(_short(one.component))
+    for unchecked in report.unchecked:
+        by_reason[unchecked.reason, unchecked.fails_gate or not report.checked].append(_short(unchecked.component))
     for (reason, fails_gate), names in by_reason.items():
         yield reason, f"Not checked, since {reason}: {listed(names, 3)}", fails_gate
     yield from ((feed.name, f"The feed {feed.name} is past its age limit.", True) for feed in report.stale_feeds)
 
 
 def sarif_of(report: MatchReport, places: Sequence[SourceFile]) -> Json:
-    """Suppressed findings are left out, since GitHub would open alerts for them all the same."""
+    """Returns the SARIF log. Suppressed findings are left out, since GitHub would still open alerts for them."""
     locations, upgrades, gaps = _locations(places), report.fixing_versions(), list(_gaps(report))
-    # GitHub shows no notification on an alert list, and an empty list would read as clean.
+    # GitHub's list of alerts shows no notifications, and an empty list would look clean. So gaps become results too.
     results = [_result(_NOT_CHECKED, "warning", about, words, locations[""]) for about, words, fails in gaps if fails]
     rules = [
         {"id": _NOT_CHECKED}
         | dict.fromkeys(("shortDescription", "fullDescription", "help"), _text("Some packages could not be checked."))
     ] * bool(results)
-    findings = sorted(report.findings, key=lambda one: one.gravity, reverse=True)
+    findings = sorted(report.findings, key=lambda finding: finding.gravity, reverse=True)
     if (room := _MOST_RESULTS - len(results)) < len(findings):
         gaps.append(("", f"Only the gravest {room:,} of {len(findings):,} findings are listed.", True))
     by_flaw = defaultdict(list)
-    for one in findings[:room]:
-        by_flaw[one.advisory_id].append(one)
-        results.append(_of_finding(one, upgrades.get((one.purl, one.advisory_id)), locations[_short(one.purl)]))
+    for finding in findings[:room]:
+        by_flaw[finding.advisory_id].append(finding)
+        results.append(
+            _of_finding(finding, upgrades.get((finding.purl, finding.advisory_id)), locations[_short(finding.purl)])
+        )
     notes = [*(words for _, words, _ in gaps), *report.notices]
-    notes += [f"The VEX statement on {one.advisory_id} is unused: {one.cause}." for one in report.unused_vex]
+    notes += [f"The VEX statement on {unused.advisory_id} is unused: {unused.cause}." for unused in report.unused_vex]
     driver = {
         "name": "Concelier",
         "version": version("concelier-pipeline"),

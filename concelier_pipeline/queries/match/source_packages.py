@@ -1,4 +1,7 @@
-"""Most distributions file a flaw under the source package. A binary that names none would pass for clean."""
+"""Detects a binary package whose source package is not named.
+
+Most distributions file a flaw under the source package, so such a binary would wrongly look clean.
+"""
 
 import re
 from collections import Counter
@@ -14,26 +17,28 @@ _MANY_PACKAGES = 10
 _LIKE_A_BINARY = re.compile(
     r"lib.+|py(thon)?3?-.+|.+-(libs?|dev(el)?|bin|common|core|base|data|doc|utils|tools|client|server|minimal|bundle)\d*"
 )
-# Where the source's name may end in a binary's: `git` in `git-man`, `zlib` in `zlib1g`.
+# Matches the places in a binary's name where its source's name may end: `git` in `git-man`, `zlib` in `zlib1g`.
 _END_OF_SOURCE = re.compile(r"(?<=\w\w)(?=[-_])|(?<=[a-z]{2})(?=\d)")
 _MOST_TRIED = 4
 
 
 class PurlList:
-    """One SBOM, or the purls that were typed. What one says of source packages tells nothing of another."""
+    """Stands for one SBOM, or for the typed purls. Whether a list names source packages is judged for each list."""
 
     def __init__(self, queries: Collection[PackageQuery], is_sbom: bool) -> None:
         self.is_sbom = is_sbom
-        self._counts = Counter(ecosystem_of(one.package.key) for one in queries)
-        self._naming = {ecosystem_of(one.package.key) for one in queries if one.source_named or one.sources_listed}
+        self._counts = Counter(ecosystem_of(query.package.key) for query in queries)
+        self._naming = {
+            ecosystem_of(query.package.key) for query in queries if query.source_named or query.sources_listed
+        }
 
     def lacks_source(
         self, query: PackageQuery, is_named: bool, sources: Collection[str], has_records: Callable[[list[str]], bool]
     ) -> Literal["no", "maybe", "likely"]:
         """Tells whether the package may be a binary whose flaws are filed under a source package that is not named.
 
-        `is_named` says that some record names the package, and `sources` are those of the tenant's records on its
-        distribution. `has_records` tells whether any of some package keys has a record.
+        `is_named` says that some record names the package. `sources` are the sources of the tenant's records on the
+        package's distribution. `has_records` tells whether any of the given package keys has a record.
         """
         ecosystem = ecosystem_of(query.package.key)
         if not (database := DATABASES.get(ecosystem)) or query.source_named:
@@ -41,7 +46,7 @@ class PurlList:
         has_others = database.others_by_source and not set(sources) <= set(database.prefixes)
         if not (has_others or (database.by_source and not is_named)):
             return "no"
-        # A tool that names sources leaves them out only where they have the package's own name.
+        # An SBOM tool that names source packages omits the name only where it equals the binary package's name.
         if self.is_sbom and ecosystem in self._naming:
             return "no"
         start, _, name = query.package.key.rpartition("/")

@@ -11,7 +11,7 @@ from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, ver
 
 
 class UpgradeSearch:
-    """Tries the versions that the package's records name as fixes. `accused` lists the flaws that it has now."""
+    """Tries the versions that the package's records name as fixes. `open_flaws` lists the package's present flaws."""
 
     def __init__(
         self,
@@ -19,22 +19,23 @@ class UpgradeSearch:
         by_flaw: ByFlaw,
         by_key: Mapping[str, Candidates],
         judged: Mapping[str, list[Judged]],
-        accused: Sequence[str],
+        open_flaws: Sequence[str],
     ) -> None:
-        self._query, self._by_flaw, self._by_key, self._accused = query, by_flaw, by_key, accused
+        self._query, self._by_flaw, self._by_key, self._open_flaws = query, by_flaw, by_key, open_flaws
         self._judged_now, self._scheme = judged, scheme_of(query.package.key)
-        # A subpackage and its source may be numbered apart. The numbering that most accusers use is the one to follow.
-        judgements = (said.judgement for flaw in accused for said in judged[flaw])
+        # A subpackage and its source package may have different version numbers. The search follows the version that
+        # most of the `affected` judgements were made on.
+        judgements = (said.judgement for flaw in open_flaws for said in judged[flaw])
         versions = Counter(judgement.version or "" for judgement in judgements if judgement.verdict == "affected")
         [(self._version, _)] = versions.most_common(1)
-        self._order = [*accused, *(by_flaw.keys() - set(accused))]
+        self._order = [*open_flaws, *(by_flaw.keys() - set(open_flaws))]
         self._judges: dict[str, Judge] = {}
         self._judged: dict[tuple[str, str], list[Judged]] = {}
 
     def best_version(self) -> str | None:
         """Returns None if no known version fixes any of the flaws."""
         fixes = self._fixes_above(with_doubtful=False)
-        # Where the purl may mean another package too, a version that is also free of that one's flaws is better advice.
+        # If the purl may also mean another package, prefer a version that is free of that package's flaws too.
         doubts = {lookup.doubt for lookup in self._query.lookups if lookup.doubt and self._has_records(lookup.key)}
         if doubts and (found := self._first_within((), self._fixes_above(with_doubtful=True), doubts)):
             return found
@@ -73,12 +74,12 @@ class UpgradeSearch:
         """Yields ever larger sets of flaws that the advised version may have, beginning with none."""
         yield set()
         if fixes:
-            in_newest = {flaw for flaw in self._order if _accuses(verdict_of(self.judged_at(fixes[-1], flaw)))}
-            lasting = in_newest.intersection(self._accused)
+            in_newest = {flaw for flaw in self._order if _is_affected(verdict_of(self.judged_at(fixes[-1], flaw)))}
+            lasting = in_newest.intersection(self._open_flaws)
             # An older branch may have a fix that the newest version lacks.
             without_fix = {flaw for flaw in lasting if not self._has_fix(flaw)}
             distinct = {len(flaws): flaws for flaws in (without_fix, lasting, in_newest) if flaws}
-            yield from (flaws for flaws in distinct.values() if not flaws.issuperset(self._accused))
+            yield from (flaws for flaws in distinct.values() if not flaws.issuperset(self._open_flaws))
 
     def _has_fix(self, flaw: str) -> bool:
         return any(next_above(self._scheme, self._version, said.judgement.fixed) for said in self._judged_now[flaw])
@@ -86,17 +87,17 @@ class UpgradeSearch:
     def _first_within(self, tolerated: Collection[str], fixes: list[str], doubts: Collection[str] = ()) -> str | None:
         def has_flaw(judged: list[Judged]) -> bool:
             is_doubted = bool(doubts) and any(said.judgement.reason in doubts for said in judged)
-            return is_doubted or _accuses(verdict_of(judged))
+            return is_doubted or _is_affected(verdict_of(judged))
 
         order = [flaw for flaw in self._order if flaw not in tolerated]
         for fix in fixes:
             at = next((at for at, flaw in enumerate(order) if has_flaw(self.judged_at(fix, flaw))), None)
             if at is None:
                 return fix
-            # The flaw that ruled out one version mostly rules out the next too, so it is asked first.
+            # The flaw that ruled out one version usually rules out the next too, so that flaw is tried first.
             order = order[at:] + order[:at]
         return None
 
 
-def _accuses(verdict: FindingVerdict | None) -> bool:
+def _is_affected(verdict: FindingVerdict | None) -> bool:
     return verdict in ("affected", "disputed")

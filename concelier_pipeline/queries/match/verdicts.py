@@ -1,4 +1,4 @@
-"""From each record's verdict on one version to the verdict on the flaw."""
+"""Combines the records' verdicts on one version into the verdict on the flaw."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -12,20 +12,20 @@ from concelier_pipeline.packages.ranges.verdicts import Judgement
 from concelier_pipeline.queries.match.candidates import Candidate, Candidates, RecordClaim, Statement
 from concelier_pipeline.queries.match.report import FindingVerdict
 
-# Major and minor version. Sharing less than that does not suggest that two builds are of one line.
+# Two builds must share their major and minor version before that suggests that they are of the same line.
 _LEAST_NEARNESS = 2
 _WHICH_LINE = "the verdict depends on which of the distribution's parallel lines the build is of"
 
 
 class Mention(NamedTuple):
-    """One record's say on one flaw, found under one of a query's keys."""
+    """Holds what one record says about one flaw, and the query's key under which the record was found."""
 
     key: str
     candidate: Candidate
     speaker: RecordClaim
 
 
-# By folded CVE, or else by the key of the linkset.
+# The mentions of each flaw, keyed by the folded CVE id, or else by the key of the linkset.
 ByFlaw = dict[str, list[Mention]]
 
 
@@ -36,7 +36,7 @@ class Judged(NamedTuple):
 
 
 class Judge:
-    """For one query. Records often repeat one another's ranges, which are then judged once."""
+    """Judges records for one query. Records often repeat the same ranges, and equal ranges are judged once."""
 
     def __init__(self, query: PackageQuery, by_key: Mapping[str, Candidates]) -> None:
         self._query, self._gravest_decides = query, isinstance(query, ProductQuery)
@@ -50,8 +50,8 @@ class Judge:
     def judged(self, statements: Sequence[Mention]) -> list[Judged]:
         """Returns a judgement for each record that speaks of the build.
 
-        The statements are in the order of the query's look-ups. Of a package's look-ups, the first that a record
-        speaks of decides. A component's CPEs are all guesses, so there the record's gravest verdict decides.
+        The statements are in the order of the query's look-ups. For a package, the first look-up that a record has a
+        verdict on decides. A component's CPEs are all guesses, so for them the record's gravest verdict decides.
         """
         by_record: dict[tuple[str, str], Judged] = {}
         for key, candidate, speaker in statements:
@@ -68,13 +68,16 @@ class Judge:
 
 
 def _without_other_lines(judged: list[Judged]) -> list[Judged]:
-    """Each line has its own erratum for a flaw. A build that has the fix of its own line needs no other's."""
-    clearing = [one.judgement for one in judged if one.judgement.verdict == "unaffected" and one.judgement.line]
-    accusing = [one.judgement for one in judged if one.judgement.verdict == "affected" and one.judgement.line]
+    """Drops the judgements that are about another of the distribution's parallel lines than the build's own.
+
+    Each line has its own erratum for a flaw. A build that has its own line's fix needs no other line's fix.
+    """
+    clearing = [said.judgement for said in judged if said.judgement.verdict == "unaffected" and said.judgement.line]
+    affected = [said.judgement for said in judged if said.judgement.verdict == "affected" and said.judgement.line]
     kept = []
-    for one in judged:
-        judgement = one.judgement
-        rivals = accusing if judgement.verdict == "unaffected" else clearing
+    for said in judged:
+        judgement = said.judgement
+        rivals = affected if judgement.verdict == "unaffected" else clearing
         rival = max((other.closeness for other in rivals if other.line != judgement.line), default=None)
         if (
             not judgement.line
@@ -82,10 +85,10 @@ def _without_other_lines(judged: list[Judged]) -> list[Judged]:
             or rival < judgement.closeness
             or rival[0] == judgement.closeness[0] == Rank.MAIN
         ):
-            kept.append(one)
+            kept.append(said)
         elif judgement.verdict != "unaffected" and _is_tie(judgement.closeness, rival):
             kept.append(
-                one._replace(judgement=replace(judgement, verdict="unknown", reason=judgement.reason or _WHICH_LINE))
+                said._replace(judgement=replace(judgement, verdict="unknown", reason=judgement.reason or _WHICH_LINE))
             )
     return kept
 
@@ -95,42 +98,45 @@ def _is_tie(closeness: tuple[int, int], rival: tuple[int, int]) -> bool:
 
 
 def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
-    """None where all that speak agree that the version is not affected."""
+    """Returns the verdict on the flaw, or None if all records with a verdict agree that the version is not affected."""
     # Most flaws of a package are long fixed, and most others are undisputed.
     verdicts = {said.judgement.verdict for said in judged}
     if verdicts <= {"unaffected"}:
         return None
     if verdicts == {"affected"}:
         return "affected"
-    if backported := {one.candidate.package for one in judged if one.judgement.is_backport}:
+    if backported := {said.candidate.package for said in judged if said.judgement.is_backport}:
         # Upstream's records know nothing of the fix, so only the rebuilder's own records count.
-        judged = [one for one in judged if one.candidate.package in backported]
-    accusing = [one.judgement for one in judged if one.judgement.verdict == "affected"]
-    if len(accusing) == len(judged):
+        judged = [said for said in judged if said.candidate.package in backported]
+    affected = [said.judgement for said in judged if said.judgement.verdict == "affected"]
+    if len(affected) == len(judged):
         return "affected" if judged else None
     # A source clears a version only if none of its records calls it affected or cannot be evaluated.
     doubting = {
-        one.speaker.record.source
-        for one in judged
-        if one.judgement.verdict != "unaffected" and not one.judgement.silent
+        said.speaker.record.source
+        for said in judged
+        if said.judgement.verdict != "unaffected" and not said.judgement.silent
     }
     clearing = [
-        one.judgement
-        for one in judged
-        if one.judgement.verdict == "unaffected" and one.speaker.record.source not in doubting
+        said.judgement
+        for said in judged
+        if said.judgement.verdict == "unaffected" and said.speaker.record.source not in doubting
     ]
-    if accusing:
-        # A distribution's erratum that a build already has does not dispute its record of a flaw that was fixed later.
-        if any(one.speaker.of_database and one.judgement.verdict == "affected" for one in judged):
-            of_errata = [one.judgement for one in judged if one.speaker.record.is_erratum]
-            clearing = [one for one in clearing if not any(one is other for other in of_errata)]
-        return "disputed" if all(_is_answered(one, clearing) for one in accusing) else "affected"
-    unsaid = (one.judgement for one in judged if one.judgement.silent and not one.judgement.past_fix)
-    if doubting or not all(_is_answered(judgement, clearing) for judgement in unsaid):
+    if affected:
+        # An erratum that the build already has does not dispute the distribution's record of a later fix for the flaw.
+        if any(said.speaker.of_database and said.judgement.verdict == "affected" for said in judged):
+            of_errata = [said.judgement for said in judged if said.speaker.record.is_erratum]
+            clearing = [judgement for judgement in clearing if not any(judgement is other for other in of_errata)]
+        return "disputed" if all(_is_cleared_by(judgement, clearing) for judgement in affected) else "affected"
+    unsaid = (said.judgement for said in judged if said.judgement.silent and not said.judgement.past_fix)
+    if doubting or not all(_is_cleared_by(judgement, clearing) for judgement in unsaid):
         return "unknown"
     return None
 
 
-def _is_answered(judgement: Judgement, clearing: Sequence[Judgement]) -> bool:
-    """To be unaffected inside one product or release says nothing of the package elsewhere."""
+def _is_cleared_by(judgement: Judgement, clearing: Sequence[Judgement]) -> bool:
+    """Tells whether one of the clearing judgements applies where `judgement` does.
+
+    A record that clears the package inside one product or release says nothing of the package elsewhere.
+    """
     return any(not other.limited_to or not set(other.limited_to).isdisjoint(judgement.limited_to) for other in clearing)

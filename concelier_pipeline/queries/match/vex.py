@@ -1,4 +1,4 @@
-"""Findings, once VEX statements are heard. Of those that name a finding's flaw and its component, the latest counts."""
+"""Applies VEX statements to findings. Of the statements that name a finding's flaw and component, the latest counts."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,7 +26,7 @@ _END_OF_TIME = "~"
 
 class Vex(NamedTuple):
     statements: Sequence[VexStatement] = ()
-    # A purl, a CPE or a name: what the purls and SBOMs are of, where they do not say.
+    # The product that the purls and SBOMs belong to, where they do not say so. It is a purl, a CPE or a name.
     product: str | None = None
 
 
@@ -34,7 +34,7 @@ NO_VEX = Vex()
 
 
 class VexJudge:
-    """For one match. Statements are known by their place in the list."""
+    """Applies the VEX statements during one match. A statement is identified by its index in the list."""
 
     def __init__(self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom]) -> None:
         self._statements, self._at = vex.statements, time_of(catalog)
@@ -44,24 +44,28 @@ class VexJudge:
         for number, statement in enumerate(vex.statements):
             for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):
                 self._by_flaw[name].append(number)
-        # Those whose flaw was found, and of them those that name a component that has it.
+        # The statements whose flaw was found, and those among them that also name a component with that flaw.
         self._relevant: set[int] = set()
         self._used: set[int] = set()
-        # Those that would clear a finding, but for a statement of the same date or an entry of the same document.
+        # The statements that would clear a finding, but are contradicted by a statement of the same date or by an
+        # entry of the same document.
         self._contradicted: set[int] = set()
 
     def judged(self, asked: Asked, outcome: ComponentResult) -> ComponentResult:
-        def heard(finding: Finding) -> tuple[Finding, bool]:
+        def with_note(finding: Finding) -> tuple[Finding, bool]:
             note, clears = self.note_on(asked, finding.advisory_id, [claim.advisory_id for claim in finding.claims])
             return replace(finding, vex=note), clears
 
         if not self._statements:
             return outcome
-        already = outcome._replace(suppressed=[heard(finding)[0] for finding in outcome.suppressed])
-        return with_suppressed(already, list(map(heard, outcome.findings)))
+        already = outcome._replace(suppressed=[with_note(finding)[0] for finding in outcome.suppressed])
+        return with_suppressed(already, list(map(with_note, outcome.findings)))
 
     def note_on(self, asked: Asked, flaw: str, records: Iterable[str]) -> tuple[VexNote | None, bool]:
-        """The statement that counts, and whether it clears the finding. `records` are the ids behind that."""
+        """Returns the note of the statement that counts, and whether that statement clears the finding.
+
+        `records` are the ids of the records that the finding is based on.
+        """
         # An erratum's or a bundle's id stands for all its flaws, but a CVE only for itself.
         names = (fold(name) for name in (flaw, *(record for record in records if not is_cve(record))))
         if not (about_flaw := {number for name in names for number in self._by_flaw.get(name, ())}):
@@ -81,7 +85,7 @@ class VexJudge:
         return min(filter(None, notes), key=lambda note: note.expires_at or _END_OF_TIME), True
 
     def _deciding_note(self, applying: list[int]) -> VexNote | None:
-        """Returns the note of the latest statement. If several share that date, any that keeps the finding wins."""
+        """Returns the note of the latest statement. Among statements of that date, one that keeps the finding wins."""
         dates = {number: self._date(number) for number in applying if self._statements[number].is_triaged}
         latest_date = max(dates.values(), default=None)
         latest = [number for number, date in dates.items() if date == latest_date]
@@ -89,7 +93,7 @@ class VexJudge:
         keeping = [number for number in latest if number not in clearing] or self._dissenting(clearing, applying)
         if keeping:
             self._contradicted.update(clearing)
-            # The gravest is shown, so that the order of the entries changes nothing.
+            # The gravest note is shown, so that the order of the entries changes nothing.
             notes = [self._statements[number].note for number in keeping]
             return min(notes, key=lambda note: (note.status != "affected", note.why))
         notes = [self._statements[number].note for number in clearing]
@@ -128,20 +132,23 @@ class VexJudge:
         return "" if clears else _END_OF_TIME
 
     def _is_too_late(self, statement: VexStatement) -> bool:
-        """Tells whether it was made after the moment asked about. One edited since then may not have cleared then."""
+        """Tells whether the statement was made after the moment that was asked about.
+
+        A clearing statement that was edited after that moment is too late as well: it may not have cleared then.
+        """
         dates = statement.note.at, statement.edited_at if statement.note.status in CLEARING else None
         return any(date and self._as_of and date > self._as_of for date in dates)
 
     @property
     def notices(self) -> Iterator[str]:
-        """Call it after judging."""
+        """Yields warnings about the VEX documents. Read this only after all findings have been judged."""
         if signed := dict.fromkeys(statement.note.document for statement in self._statements if statement.is_signed):
             yield f"The signature on this VEX was not checked: {listed(signed, _MOST_SHOWN)}."
         if any(parts.took_link_to_other_sbom for parts in self._lists):
             yield "A VEX statement links to an SBOM with another serial number. It was applied by its purl."
 
     def unused(self) -> tuple[UnusedVex, ...]:
-        """Call it after judging."""
+        """Returns the statements that had no effect, with the cause. Call this after all findings have been judged."""
         return tuple(
             UnusedVex(
                 statement.note.document,
@@ -169,7 +176,10 @@ class VexJudge:
 
 
 def _flaws_meant(catalog: Catalog, statement: VexStatement) -> set[str]:
-    """An advisory that is about other flaws too counts only as the statement's subject, and not as its alias."""
+    """Returns the folded ids of the flaws that the statement is about.
+
+    An advisory that covers several flaws counts only if it is the statement's subject, and not if it is an alias.
+    """
     names = [fold(name.strip()) for name in statement.flaws if is_advisory_id(name.strip())]
     found_by_name = (catalog.leads_to(name) for name in names if not is_cve(name))
     rows = catalog.rows([found[0][0] for found in found_by_name if len(found) == 1])

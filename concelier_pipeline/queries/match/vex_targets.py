@@ -1,4 +1,4 @@
-"""Whether a VEX statement's targets include one component of one SBOM."""
+"""Tells whether a VEX statement's targets include a given component of an SBOM."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ from concelier_pipeline.packages.identity.vex_names import (
 )
 
 _Matched = Component | CpeComponent
-# One listing of a component in an SBOM: the reference that it has there, and all that is known of it.
+# One listing of a component in an SBOM: the component's reference there, and all that identifies the component.
 Place = tuple[str, Identity]
 
 
@@ -32,14 +32,14 @@ def _identity(entry: SbomEntry) -> Identity:
         image_names.append(Software(name=entry.full_name, version=entry.known_version))
         image_names += [Software(name=name) for name in entry.image_names]
     images = [image for image in map(image_of, image_names) if image]
-    # Beside a purl that gives the registry, a name such as `shop` is only short, and does not mean Docker Hub.
+    # If the purl gives the registry, a name such as `shop` is only an abbreviation, and does not mean Docker Hub.
     if purl and images and images[0].repository and len(images) > 1 and images[1].name == images[0].name:
         images[1] = images[1]._replace(repository=images[0].repository)
     return Identity(purl, (), tuple(cpes_of(entry)), entry.full_name, entry.known_version, tuple(images))
 
 
 def _subjects(structure: Structure) -> list[Place]:
-    """Returns what the SBOM describes. An attestation about one digest gives that further names."""
+    """Returns what the SBOM describes. An attestation about a single digest adds further image names to the subject."""
     subjects = [(entry.ref, _identity(entry)) for entry in structure.subjects]
     digests = {software.digest for software in structure.attested}
     if len(digests) != 1 or None in digests or len(subjects) > 1:
@@ -56,7 +56,7 @@ def _as_matched(component: _Matched, known: Identity) -> Identity:
 
 
 class Parts:
-    """The components of one SBOM, or those that were typed."""
+    """Holds the components of one SBOM, or the components that were typed."""
 
     def __init__(self, sbom: Sbom, product: str | None) -> None:
         self._structure = sbom.structure
@@ -86,7 +86,7 @@ class Parts:
         software, within, versions = target
         if self._is(software, versions, ref, identity):
             return not within or self._is(within, None, ref, identity) or self._is_inside(ref, within, None)
-        # A word on one version of a package is none on another version that it happens to need.
+        # A statement on one version of a package does not apply to another version that the first depends on.
         is_same_package = software.purl and package_key(Identity(software.purl)) == package_key(identity)
         return not (within or is_same_package) and self._is_inside(ref, software, versions)
 
@@ -107,9 +107,9 @@ class Parts:
         return inside is None or ref in inside
 
     def _refs_inside(self, product: Software, versions: str | None) -> set[str] | None:
-        """None for all of them."""
+        """Returns the references of the components inside the product, or None if all components are inside it."""
         is_subject = [self._is(product, versions, *subject) for subject in self._subjects]
-        # An SPDX document may describe several things. The last is the one that the user named, if any.
+        # An SPDX document may have several subjects. If the user named a product, that product is the last subject.
         if is_subject and (all(is_subject) or (is_subject[-1] and not self._subjects[-1][0])):
             return None
         places = (

@@ -1,1 +1,1 @@
-"""A tenant's records in OSV's format, for other people's scanners: as OSV.dev's API, and as its bucket."""
+"""Serves a tenant's records in OSV's format to other scanners, in the form of OSV.dev's API and of its bucket."""

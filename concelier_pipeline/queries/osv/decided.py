@@ -1,4 +1,7 @@
-"""A record for a scanner that weighs ranges itself, and so can follow a decision only if the record does."""
+"""Applies a tenant's decisions to an OSV record.
+
+A scanner evaluates the ranges itself, so it can follow a decision only if the served record already follows it.
+"""
 
 from concelier_pipeline.formats.osv_output.entries import NotExpressibleError, entry_of, why_incomplete
 from concelier_pipeline.formats.values.fields import Json
@@ -14,19 +17,26 @@ from concelier_pipeline.store.tables import LinksetRow
 
 
 def decided(store: Store, record: Json, own: Observation, decisions: list[Decision], row: LinksetRow) -> Json:
-    """It is withdrawn, or loses the disputed packages. Nothing of another source's is ever put into it."""
-    against = [one for one in decisions if one.prefer not in (None, own.source) and one.reason != "reference-disagree"]
+    """Returns the record as the decisions leave it: withdrawn, without the disputed packages, or unchanged.
+
+    Nothing that another source says is ever added to the record.
+    """
+    against = [
+        decision
+        for decision in decisions
+        if decision.prefer not in (None, own.source) and decision.reason != "reference-disagree"
+    ]
     if not against:
         return record
-    # Mirrors fetch a record again only once its date has moved, so the end of a decision moves it too.
+    # Mirrors fetch a record again only when its date has changed, so the end of a decision changes the date too.
     times = [parse_time(record["modified"])]
-    for one in against:
+    for decision in against:
         ends = {
             "reopened": row.created_at,
-            "expired": one.expires_at,
-            "withdrawn": one.withdrawal and one.withdrawal.at,
+            "expired": decision.expires_at,
+            "withdrawn": decision.withdrawal and decision.withdrawal.at,
         }
-        times += [one.at, str(ends.get(one.state) or one.at)]
+        times += [decision.at, str(ends.get(decision.state) or decision.at)]
     record = record | {"modified": max(times)}
     standing = [decision for decision in against if decision.state == "standing"]
     in_force = StandingDecisions(standing)
@@ -34,7 +44,10 @@ def decided(store: Store, record: Json, own: Observation, decisions: list[Decisi
         record.setdefault("withdrawn", in_force.withdrawal.at)
     record["affected"] = [entry for entry in record["affected"] if not _is_replaced(store, entry, own, in_force)]
     if standing:
-        notes = [{"reason": one.reason, "prefer": one.prefer, "author": one.author, "why": one.why} for one in standing]
+        notes = [
+            {"reason": decision.reason, "prefer": decision.prefer, "author": decision.author, "why": decision.why}
+            for decision in standing
+        ]
         record["database_specific"] = record.get("database_specific", {}) | {"concelier_decisions": notes}
     return record
 

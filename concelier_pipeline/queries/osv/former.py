@@ -18,9 +18,9 @@ _IDS_AT_ONCE = 200
 
 class Former(NamedTuple):
     osv_id: str
-    # The mirror's folders that an earlier copy stood in.
+    # The mirror's folders that held an earlier copy.
     folders: set[str]
-    # The withdrawn record that takes its place, if no record is served under the id any more.
+    # The withdrawn record that replaces the earlier copy, if no record is served under the id any more.
     removal: Json | None
 
 

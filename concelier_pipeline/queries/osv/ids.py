@@ -20,17 +20,20 @@ from concelier_pipeline.store.tables import OBSERVATIONS, PUBLICATIONS, Revision
 
 
 class IdUse(NamedTuple):
-    """A stretch of time during which one OSV id stood for one observation."""
+    """Describes a period during which one OSV id stood for one observation."""
 
     osv_id: str
     observation_id: str
     since: str
-    # None while it still does.
+    # The end of the period. It is None while the id still stands for the observation.
     until: str | None = None
 
 
 def id_uses(catalog: Catalog, advisory_ids: Collection[str]) -> list[IdUse]:
-    """Returns every use by a record with one of these ids, up to the catalog's moment. Each id's are oldest first."""
+    """Returns every use of an OSV id by a record with one of these advisory ids, up to the catalog's moment.
+
+    The uses of each advisory id are listed oldest first.
+    """
     wanted = set(advisory_ids)
     tagged = catalog.store.select(OBSERVATIONS, ["node"], OneOf("tags", {tags.name(fold(name)) for name in wanted}))
     records = {node.record for (packed,) in tagged if (node := unpack_node(packed)).advisory_id in wanted}
@@ -56,7 +59,10 @@ def _publication_times(store: Store, revisions: Iterable[RevisionRow]) -> dict[i
 
 
 def _uses(advisory_id: str, log: list[RevisionRow], published_at: dict[int, str]) -> list[IdUse]:
-    """Several sources may publish under one id, so one record's arrival or removal can change another's OSV id."""
+    """Returns the uses of OSV ids by the records with one advisory id.
+
+    Several sources may publish under that id, so one record's arrival or removal can change another record's OSV id.
+    """
     by_source: dict[str, str] = {}
     ended: list[IdUse] = []
     open_since: dict[tuple[str, str], str] = {}
@@ -73,7 +79,10 @@ def _uses(advisory_id: str, log: list[RevisionRow], published_at: dict[int, str]
 
 
 def _osv_id(advisory_id: str, source: str, all_sources: Collection[str]) -> str:
-    """One source's record keeps the plain id. The result is also a file's name, and a step of a URL."""
+    """Returns the OSV id of one source's record. The result is also used as a file name and in the path of a URL.
+
+    If several sources use the advisory id, one keeps it, and the others get the prefix `x_SOURCE-`.
+    """
     usual = ("osv", "cve") if is_cve(advisory_id) else (advisory_id.partition("-")[0].lower(),)
     holder = min(all_sources, key=lambda other: ((*usual, other).index(other), other == "kev", other))
     name = quote(advisory_id, safe=":")

@@ -1,4 +1,4 @@
-"""OSV.dev's three calls. A query gets the records behind the findings that `match` gives for it."""
+"""Implements OSV.dev's three API calls. A query gets the records behind the findings that `match` gives for it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ _MOST_FINDING_BYTES = 256 << 20
 
 
 class NotCoveredError(UsageError):
-    """An empty answer would read as clean."""
+    """Refuses a query that the tenant cannot check, since an empty answer would look like a clean package."""
 
 
 # In protobuf's JSON, any field may be null, which means that it is left out.
@@ -80,15 +80,15 @@ def _purl_of(ecosystem: str, name: str) -> str:
     # Red Hat's extended support is for one minor release, as in `rhel_eus:8.6`.
     if distribution == "redhat" and variant[1:] and variant[1].startswith(f"{release}."):
         release = variant[1]
-    # In OSV, a distribution's package goes by the name that its flaws are filed under.
+    # OSV names a distribution's package by the name that its flaws are filed under, so that name is also `upstream`.
     return f"{join_purl(kind, f'{distribution}/{name}')}?upstream={quote(name, safe='')}&distro={quote(release)}"
 
 
 def _in_each_release(purl: str, extents: Extents) -> dict[str, bool]:
     """Returns the purls to match, each with whether it must be checked.
 
-    OSV.dev answers a query that names no release of a distribution from all releases. So do we, if the tenant covers
-    the distribution. A release of which it has only some records then adds those, and fails no query.
+    OSV.dev answers a query that names no release of a distribution from all releases. So does this server, if the
+    tenant covers the distribution. A release that is only partly covered then adds its records, and fails no query.
     """
     package = parse_query(purl).package
     ecosystem = ecosystem_of(package.key)
@@ -100,8 +100,8 @@ def _in_each_release(purl: str, extents: Extents) -> dict[str, bool]:
     return purls if any(purls.values()) else {purl: True}
 
 
-def _accusers(finding: Finding) -> list[tuple[str, str]]:
-    """Returns the records that a finding rests on. One that cannot tell counts too, as it does for `--fail-on`."""
+def _records_behind(finding: Finding) -> list[tuple[str, str]]:
+    """Returns the records that a finding is based on. As for `--fail-on`, a record with an unknown verdict counts."""
     claims = [claim for claim in (*finding.claims, *finding.bundles) if claim.verdict != "unaffected"]
     records = [(claim.source, claim.advisory_id) for claim in [claim for claim in claims if not claim.silent] or claims]
     if not finding.decisions:
@@ -111,7 +111,7 @@ def _accusers(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> list[list[Json]]:
-    """In the order of their ids, from each query's page token on."""
+    """Returns each query's records, in the order of their ids, starting after the query's page token."""
     if len(queries) > MOST_QUERIES:
         raise UsageError(f"a batch has at most {MOST_QUERIES:,} queries")
     purls = [query.purl for query in queries]
@@ -129,12 +129,12 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
         raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {reason}")
     wanted = defaultdict(set)
     for finding in report.findings:
-        wanted[finding.purl].update(_accusers(finding))
+        wanted[finding.purl].update(_records_behind(finding))
     everything = set().union(*wanted.values())
-    rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*one) for one in everything}
+    rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*record) for record in everything}
     served = {
-        (one.observation.source, one.observation.advisory_id): with_unknown_packages(one)
-        for one in served_records(catalog, rows, only)
+        (served_record.observation.source, served_record.observation.advisory_id): with_unknown_packages(served_record)
+        for served_record in served_records(catalog, rows, only)
     }
     found = []
     for query, purl in zip(queries, purls, strict=True):
@@ -145,7 +145,7 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
 
 
 def _page(records: list[Json]) -> Json:
-    """Empty fields are left out, as OSV.dev does. The token is the last id that was given."""
+    """Returns one page of records. As at OSV.dev, empty fields are left out. The token is the page's last id."""
     page: list[Json] = []
     size = 0
     for record in records[:PAGE_RECORDS]:
@@ -162,7 +162,7 @@ def query(catalog: Catalog, settings: Settings, asked: Query) -> Json:
 
 
 def _safe_for_pip_audit(record: Json) -> Json:
-    """It fails on an entry with no package and on a fix that is no version."""
+    """Removes what makes pip-audit fail: an entry with no package, and a range whose fix is not a valid version."""
 
     def is_readable(span: Json) -> bool:
         fixes = (event["fixed"] for event in span["events"] if "fixed" in event)
@@ -177,12 +177,12 @@ def _safe_for_pip_audit(record: Json) -> Json:
 
 def query_batch(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> Json:
     found = _records_by_query(catalog, settings, queries) if queries else []
-    results = [_page([{"id": one["id"], "modified": one["modified"]} for one in records]) for records in found]
+    results = [_page([{"id": record["id"], "modified": record["modified"]} for record in records]) for records in found]
     return {"results": results} if results else {}
 
 
 def vulnerability(catalog: Catalog, osv_id: str) -> Json:
-    """As at OSV.dev, letter case counts and an alias is not followed."""
+    """Returns the record with this OSV id. As at OSV.dev, letter case counts and an alias is not followed."""
     name, sources = unquote(osv_id), load_state(catalog.store).sources
     names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
     advisory_ids = list(filter(is_advisory_id, names))
@@ -190,5 +190,5 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     removals = [former.removal for former in former_records(catalog, advisory_ids) if former.removal]
     if found := next((record for record in (*records, *removals) if unquote(record["id"]) == name), None):
         return found
-    others = f"; the same flaw is in: {', '.join(sorted(one['id'] for one in records)[:20])}" * bool(records)
+    others = f"; the same flaw is in: {', '.join(sorted(record['id'] for record in records)[:20])}" * bool(records)
     raise NotFoundError(f"no record has the id {osv_id[:300]!r}{others}")

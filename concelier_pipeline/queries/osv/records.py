@@ -1,4 +1,4 @@
-"""Each source's own record as OSV, under an id that no other has, and with the tenant's decisions applied."""
+"""Converts each source's own record to OSV, under a unique id, and with the tenant's decisions applied."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -31,7 +31,10 @@ class Served(NamedTuple):
 def served_records(
     catalog: Catalog, rows: Sequence[LinksetRow], only: Collection[str] | None = None
 ) -> Iterator[Served]:
-    """Of these linksets' members, or of `only` these records. A bundle comes with its own linkset alone."""
+    """Yields the OSV records of these linksets' members. If `only` is given, only the records with those keys.
+
+    A bundle is a member of several linksets, but is yielded only for its own linkset.
+    """
     homes = {
         member.observation_id: row
         for row in rows
@@ -55,7 +58,7 @@ def served_records(
 def with_unknown_packages(served: Served) -> Json:
     """Returns the record with a bare entry for each package whose ranges OSV cannot express.
 
-    Without it the package would pass for clean. A tenant that reads such an entry gives an `unknown` finding.
+    Without that entry the package would look clean. A tenant that reads such an entry gives an `unknown` finding.
     """
     causes, named = dict(served.left_out), {}
     for entry in served.observation.everything().affected if causes else ():
@@ -67,7 +70,7 @@ def with_unknown_packages(served: Served) -> Json:
 
 
 def homes_of(catalog: Catalog, names: Collection[str]) -> list[LinksetRow]:
-    """The linksets that the records with these ids come with."""
+    """Returns the linksets under which `served_records` yields the records with these ids."""
     folded = set(map(fold, names))
     rows = catalog.rows(folded)
     rows |= catalog.rows({key for name in folded - rows.keys() for key, _ in catalog.leads_to(name)})

@@ -1,1 +1,1 @@
-"""Finding linksets by what they are about."""
+"""Finds linksets by what they are about."""

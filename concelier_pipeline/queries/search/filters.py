@@ -1,4 +1,4 @@
-"""What a search may ask for, and the conditions on linksets that this makes. Every filter and sort has an index."""
+"""Defines what a search may ask for, and turns that into conditions on linksets. Each filter and sort has an index."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -68,12 +68,15 @@ class Search(BaseModel):
 
     @property
     def reasons(self) -> Sequence[str]:
-        """Of the conflicts that it asks for."""
+        """Returns the reasons of the conflicts that the search asks for."""
         return REASONS if "any" in self.conflict or (self.decision and not self.conflict) else self.conflict
 
 
 def checked_search(**given: Any) -> Search:
-    """For the command and Python, where one value may stand for a list of one, and a date for its text."""
+    """Builds a search for the command or the Python API.
+
+    A single value may be given in place of a list, and a `date` in place of its text.
+    """
     for name, value in given.items():
         if isinstance(value, date):
             given[name] = value.isoformat()
@@ -88,7 +91,7 @@ def checked_search(**given: Any) -> Search:
 
 
 def search_of_pairs(pairs: Iterable[tuple[str, str]]) -> Search:
-    """From a form or the command line. A form also sends its empty fields."""
+    """Builds a search from the names and values of a form or a command line. A form's empty fields are ignored."""
     given: dict[str, Any] = {}
     for spelling, value in ((spelling, value.strip()) for spelling, value in pairs if value.strip()):
         name = to_snake(spelling)
@@ -144,7 +147,7 @@ def _cwe_tag(name: str) -> str:
 
 
 def _by_text(catalog: Catalog, text: str) -> Iterator[Condition]:
-    """A text that is one flaw's id finds that flaw, and not also those that mention it."""
+    """Yields the condition for free text. A flaw's id finds that flaw alone, and not the flaws that mention the id."""
     if is_advisory_id(text) and (found := catalog.leads_to(fold(text))):
         yield OneOf("key", [key for key, _ in found])
     elif text:
@@ -158,14 +161,19 @@ def _by_ids(catalog: Catalog, asked: Search) -> Iterator[Condition]:
 
 
 def _by_decision(catalog: Catalog, asked: Search) -> Iterator[Condition]:
-    """Among the conflicts that were asked for. One is open unless a decision on it stands."""
+    """Yields the condition on the decisions about the conflicts that were asked for.
+
+    A conflict is open unless a decision on it is in force.
+    """
     if not asked.decision:
         return
     keys = []
     for row, decisions in decided_linksets(catalog):
         reasons = {reason for reason in asked.reasons if row and tags.reason(reason) in row.tags}
         decided = reasons.intersection(standing(decisions))
-        reopened = reasons.intersection(one.reason for one in decisions if one.state == "reopened") - decided
+        reopened = (
+            reasons.intersection(decision.reason for decision in decisions if decision.state == "reopened") - decided
+        )
         if row and {"open": decided == reasons, "decided": decided, "reopened": reopened}[asked.decision]:
             keys.append(row.key)
     if asked.decision != "open":

@@ -1,4 +1,4 @@
-"""A page of search results as JSON, for the API and the command."""
+"""Writes a page of search results as JSON, for the API and the command."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,7 +9,7 @@ from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.documents import linkset_document
 
-# A request has to ask for these with `includeObservations`.
+# These fields are left out unless a request asks for them with `includeObservations`.
 MEMBER_FIELDS = (
     "members",
     "claims",

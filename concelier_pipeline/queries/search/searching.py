@@ -1,4 +1,4 @@
-"""The linksets that a search matches, in its order."""
+"""Finds the linksets that a search matches, in the order that the search asks for."""
 
 import operator
 from bisect import insort
@@ -15,7 +15,7 @@ from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, NoneOf, OneOf, Store
 from concelier_pipeline.store.tables import LINKSETS, LinksetRow
 
-# The column, and the direction where none is given.
+# For each sort, its column and its default direction.
 _SORTS = {
     "modifiedAt": ("modified_at", "desc"),
     "publishedAt": ("published_at", "desc"),
@@ -24,12 +24,12 @@ _SORTS = {
     "advisoryId": ("key", "asc"),
     "consequence": ("spread", "desc"),
 }
-# Where fewer than one linkset in this many match, walking the sort's index would pass over too many others.
+# If fewer than one linkset in this many match, walking the sort's index would pass over too many other linksets.
 _SPARSE = 10
-# Words that one linkset in this many has are common.
+# The words of a search are common if at least one linkset in this many has them.
 _COMMON = 4
 
-# A pasted page has more words than a database takes in one query. The rest are compared here.
+# A pasted page of text has more words than a database takes in one query. The other words are compared in Python.
 _MOST_INDEXED_WORDS = 32
 _OPERATORS = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 _ROWS_AT_ONCE = 100
@@ -39,7 +39,7 @@ class Found(NamedTuple):
     catalog: Catalog
     keys: list[str]
     total: int
-    # A run has published some of its changes, and not yet all.
+    # Whether a run has published some of its changes, and not yet all.
     publishing: bool = False
 
     def pages(self) -> Iterator[list[LinksetRow]]:
@@ -49,7 +49,7 @@ class Found(NamedTuple):
 
 
 def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = True) -> Found:
-    """Call it inside `store.snapshot()`. Unless it is `paged`, it gives every match."""
+    """Runs a search. Call this inside `store.snapshot()`. If `paged` is false, the result has every match."""
     wanted = slice((asked.page - 1) * asked.page_size, asked.page * asked.page_size) if paged else slice(0, None)
     field, _, direction = (asked.sort or ("consequence" if asked.reasons else "modifiedAt")).partition(" ")
     column, usual = _SORTS[field]
@@ -60,7 +60,7 @@ def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = 
 
 
 class _Order(NamedTuple):
-    # The last is the key.
+    # The columns to sort by. The last column is the key.
     columns: list[str]
     descending: bool
 
@@ -85,14 +85,20 @@ def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slic
     else:
         by = [f"-{name}" if order.descending else name for name in order.columns]
         if total * _COMMON >= everything:
-            where = [one._replace(are_common=True) if isinstance(one, HasWords) else one for one in where]
+            where = [
+                condition._replace(are_common=True) if isinstance(condition, HasWords) else condition
+                for condition in where
+            ]
         page = store.select(LINKSETS, ["key"], *where, order=by, limit=asked.page_size, skip=wanted.start)
         keys = [key for (key,) in page]
     return Found(catalog, keys, total, publishing)
 
 
 def _only_words(where: list[Condition]) -> bool:
-    """Words are tested without reading a row, so a long walk along the sort's index is still the quicker way."""
+    """Tells whether all conditions are on words.
+
+    Words are tested without reading a row, so even a long walk along the sort's index is then the quicker way.
+    """
     return all(isinstance(condition, HasWords) for condition in where)
 
 
@@ -105,9 +111,9 @@ def _within_limit(store: Store, condition: Condition) -> Condition:
 
 
 def _in_the_past(catalog: Catalog, asked: Search, order: _Order, wanted: slice) -> Found:
-    """The past has no index, so every linkset is built again."""
+    """Searches a past moment. The past has no index, so every linkset is built again."""
     where = conditions(catalog, asked)
-    rows = (row for page in catalog.pages() for row in page if all(_holds(one, row) for one in where))
+    rows = (row for page in catalog.pages() for row in page if all(_holds(condition, row) for condition in where))
     keys = order.keys([tuple(getattr(row, name) for name in order.columns) for row in rows])
     if order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
         return Found(catalog, by_priority(catalog, asked, keys, order.descending, wanted.stop)[wanted], len(keys))
@@ -129,16 +135,23 @@ def leaves_conflicts_out(catalog: Catalog, asked: Search) -> bool:
 
 
 def by_priority(catalog: Catalog, asked: Search, keys: Sequence[str], descending: bool, most: int | None) -> list[str]:
-    """`keys` come in the order of their gravest conflict of any kind, which the index has."""
+    """Sorts linksets by the priority of only those conflicts that the search asks for.
+
+    `keys` must be in the order of each linkset's gravest conflict of any kind, which is the order of the index.
+    """
     ranked: list[tuple[float, str]] = []
     for batch in batched(keys, _ROWS_AT_ONCE):
         rows = catalog.rows(batch)
         decisions = decisions_of(catalog, rows.values()) if asked.decision == "open" else {}
         for key, row in rows.items():
             reasons = set(asked.reasons).difference(standing(decisions.get(key, [])))
-            priorities = (one.priority for one in unpack_linkset(row.body).consequences if one.reason in reasons)
+            priorities = (
+                consequence.priority
+                for consequence in unpack_linkset(row.body).consequences
+                if consequence.reason in reasons
+            )
             insort(ranked, (max(priorities, default=0), key))
-        # No conflict outranks its linkset's gravest, so the rest cannot reach the page.
+        # No conflict outranks its linkset's gravest conflict, so the remaining linksets cannot reach the page.
         if descending and most and len(ranked) >= most and ranked[-most] >= (rows[batch[-1]].spread or 0, batch[-1]):
             break
     return [key for _, key in (reversed(ranked) if descending else ranked)]

@@ -1,1 +1,1 @@
-"""A tenant as tidy tables: pandas frames, Parquet and CSV."""
+"""Presents a tenant as tidy tables: pandas frames, Parquet and CSV."""

@@ -1,4 +1,4 @@
-"""The answers of `unread` and `match` as tables."""
+"""Presents the answers of `unread` and `match` as tables."""
 
 from collections.abc import Iterator
 from itertools import repeat
@@ -43,35 +43,41 @@ class MatchLine(NamedTuple):
     epss: float | None = None
     epss_percentile: float | None = None
     matched_by: str | None = None
-    # Of each standing decision and any VEX statement: who made it, and why.
+    # The author and the reason of each decision in force, and of any VEX statement.
     decided: Words = ()
     packaging: str | None = None
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
     upgrades = report.fixing_versions()
-    for one, is_suppressed in [*zip(report.findings, repeat(False)), *zip(report.suppressed, repeat(True))]:
-        for claim in one.claims:
+    for finding, is_suppressed in [*zip(report.findings, repeat(False)), *zip(report.suppressed, repeat(True))]:
+        for claim in finding.claims:
             yield MatchLine(
-                purl=one.purl,
-                verdict="suppressed" if is_suppressed else one.verdict,
+                purl=finding.purl,
+                verdict="suppressed" if is_suppressed else finding.verdict,
                 reason=claim.reason,
-                linkset=one.advisory_id,
-                title=one.title,
-                band=one.band,
-                known_exploited=one.known_exploited,
+                linkset=finding.advisory_id,
+                title=finding.title,
+                band=finding.band,
+                known_exploited=finding.known_exploited,
                 source=claim.source,
                 advisory_id=claim.advisory_id,
                 source_verdict=claim.verdict,
                 fixed=claim.fixed,
-                errata=one.errata,
-                conflicts=one.conflicts,
-                cve_status=one.cve_status,
-                upgrade=upgrades.get((one.purl, one.advisory_id)),
-                epss=one.epss.score if one.epss else None,
-                epss_percentile=one.epss.percentile if one.epss else None,
-                matched_by=one.matched_by,
-                decided=(*(f"{by.author}: {by.why}" for by in one.decisions), *([one.vex.in_words] if one.vex else [])),
-                packaging=one.packaging,
+                errata=finding.errata,
+                conflicts=finding.conflicts,
+                cve_status=finding.cve_status,
+                upgrade=upgrades.get((finding.purl, finding.advisory_id)),
+                epss=finding.epss.score if finding.epss else None,
+                epss_percentile=finding.epss.percentile if finding.epss else None,
+                matched_by=finding.matched_by,
+                decided=(
+                    *(f"{decision.author}: {decision.why}" for decision in finding.decisions),
+                    *([finding.vex.in_words] if finding.vex else []),
+                ),
+                packaging=finding.packaging,
             )
-    yield from (MatchLine(purl=one.component, verdict="unchecked", reason=one.reason) for one in report.unchecked)
+    yield from (
+        MatchLine(purl=unchecked.component, verdict="unchecked", reason=unchecked.reason)
+        for unchecked in report.unchecked
+    )

@@ -39,7 +39,7 @@ def relation_with_ordered_bands(
 
 
 def _with_typed_names(database: duckdb.DuckDBPyConnection, query: str) -> str:
-    """Returns the query with `'high'::band` for `'high'`, wherever that is ordered or stands in for a missing band."""
+    """Returns the query with `'high'::band` for `'high'`, wherever the name is compared by order or is in COALESCE."""
     tree = _tree(database, "sql", query)
     casts = _tree(database, "sql", "SELECT " + ", ".join(f"'{band}'::band" for band in BANDS))
     names = [
@@ -59,7 +59,7 @@ def _with_typed_names(database: duckdb.DuckDBPyConnection, query: str) -> str:
 
 
 def _plan(database: duckdb.DuckDBPyConnection, query: str, views: Collection[str]) -> _Node:
-    """DuckDB shows no plan that reads Parquet, so empty tables hide the views meanwhile."""
+    """Returns the query's plan. DuckDB shows no plan that reads Parquet, so empty tables hide the views meanwhile."""
     database.begin()
     for view in views:
         database.execute(f"CREATE TEMPORARY TABLE {view} AS FROM {view} LIMIT 0")

@@ -1,4 +1,4 @@
-"""What a tidy table is. Frames, Parquet and CSV all take their columns' names and types from it."""
+"""Defines a tidy table. Frames, Parquet and CSV all take the names and types of their columns from this definition."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from concelier_pipeline.snapshot.catalog import Catalog
 Words = tuple[str, ...]
 # By name, each column's type: `str`, `bool`, `int`, `float`, any of those or None, `Words`, `Time` or `Band`.
 Columns = dict[str, Any]
-# The values in the order of the columns.
+# One row of a table: its values in the order of the columns.
 Line = tuple[Any, ...]
 
 
@@ -18,5 +18,5 @@ class Tidy(NamedTuple):
 
 
 def columns_of(line: type) -> Columns:
-    """For a NamedTuple or a Struct."""
+    """Returns the columns of a table whose rows are of this NamedTuple or Struct."""
     return dict(line.__annotations__)

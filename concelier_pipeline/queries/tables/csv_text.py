@@ -1,4 +1,4 @@
-"""Tidy tables as CSV that is safe to open in a spreadsheet."""
+"""Writes tidy tables as CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -10,8 +10,8 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.queries.tables.columns import Line
 
-# Where a spreadsheet may see a formula begin. One set to split at semicolons, as in much of Europe, also begins
-# a cell after each of those and after each line break, whatever the quotes.
+# Matches the places where a spreadsheet may see a formula begin. A spreadsheet that is set to split at semicolons, as
+# in much of Europe, also begins a cell after each semicolon and each line break, whatever the quotes.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])|^(?=[\t\r\n])""")
 
 

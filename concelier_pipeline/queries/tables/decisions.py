@@ -1,4 +1,4 @@
-"""The table of decisions."""
+"""Builds the table of decisions."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,19 +25,19 @@ class DecisionLine(NamedTuple):
 
 
 def decision_lines(catalog: Catalog) -> Iterator[DecisionLine]:
-    for linkset, one in all_decisions(catalog):
+    for linkset, decision in all_decisions(catalog):
         yield DecisionLine(
-            id=one.id,
+            id=decision.id,
             linkset=linkset,
-            reason=one.reason,
-            prefer=one.prefer,
-            scorer=one.scorer,
-            state=one.state,
-            why=one.why,
-            author=one.author,
-            at=one.at,
-            expires_at=one.expires_at,
-            withdrawn_at=one.withdrawal.at if one.withdrawal else None,
-            withdrawn_by=one.withdrawal.author if one.withdrawal else None,
-            withdrawn_why=one.withdrawal.why if one.withdrawal else None,
+            reason=decision.reason,
+            prefer=decision.prefer,
+            scorer=decision.scorer,
+            state=decision.state,
+            why=decision.why,
+            author=decision.author,
+            at=decision.at,
+            expires_at=decision.expires_at,
+            withdrawn_at=decision.withdrawal.at if decision.withdrawal else None,
+            withdrawn_by=decision.withdrawal.author if decision.withdrawal else None,
+            withdrawn_why=decision.withdrawal.why if decision.withdrawal else None,
         )

@@ -1,4 +1,4 @@
-"""The tables of weaknesses, links and exploitation."""
+"""Builds the tables of weaknesses, links, exploitation and EPSS scores."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class WeaknessLine(NamedTuple):
 
 def weakness_lines(catalog: Catalog) -> Iterator[WeaknessLine]:
     for linkset in each_linkset(catalog):
-        yield from (WeaknessLine(linkset.advisory_id, **asdict(one)) for one in linkset.weaknesses)
+        yield from (WeaknessLine(linkset.advisory_id, **asdict(weakness)) for weakness in linkset.weaknesses)
 
 
 class LinkLine(NamedTuple):
@@ -40,17 +40,17 @@ class LinkLine(NamedTuple):
 
 
 def link_lines(catalog: Catalog) -> Iterator[LinkLine]:
-    """A fix commit that only a range names gets a line too, with the address of its repository."""
+    """Yields a line for each link. A fix commit that only a range names gets a line too, with its repository's URL."""
     for linkset, members in with_members(catalog):
         lines = [LinkLine(linkset.advisory_id, **asdict(link)) for member in members for link in links_of(member)]
         linked = {(line.source, line.advisory_id, line.commit) for line in lines if line.fix}
         yield from lines
         yield from (
             LinkLine(
-                linkset.advisory_id, one.source, one.advisory_id, one.author, one.repo, ("range",), True, one.commit
+                linkset.advisory_id, fix.source, fix.advisory_id, fix.author, fix.repo, ("range",), True, fix.commit
             )
-            for one in linkset.fix_commits
-            if (one.source, one.advisory_id, one.commit) not in linked
+            for fix in linkset.fix_commits
+            if (fix.source, fix.advisory_id, fix.commit) not in linked
         )
 
 
@@ -70,7 +70,7 @@ class ExploitationLine(NamedTuple):
 
 def exploitation_lines(catalog: Catalog) -> Iterator[ExploitationLine]:
     for linkset in each_linkset(catalog):
-        yield from (ExploitationLine(linkset.advisory_id, **asdict(one)) for one in linkset.exploitation)
+        yield from (ExploitationLine(linkset.advisory_id, **asdict(sign)) for sign in linkset.exploitation)
 
 
 class EpssLine(NamedTuple):
@@ -82,6 +82,6 @@ class EpssLine(NamedTuple):
 
 
 def epss_lines(catalog: Catalog) -> Iterator[EpssLine]:
-    """Also of the CVEs that the tenant has no record of."""
+    """Yields a line for each scored CVE, including the CVEs that the tenant has no record of."""
     if day := epss_day(catalog):
         yield from (EpssLine(cve, *values, day.date, day.model) for cve, values in every_score(catalog.store, day))

@@ -1,4 +1,4 @@
-"""The table of watched products' findings."""
+"""Builds the table of watched products' findings."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -31,28 +31,31 @@ class FindingLine(NamedTuple):
 
 
 def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
-    """Then a line for what was not checked, so that no product looks clean for want of data."""
+    """Yields a line for each finding, and then lines for what was not checked.
+
+    Without those last lines, a product could look clean only because data is missing.
+    """
     from concelier_pipeline.queries.watches.findings import listed_watches, stored_findings
 
     for batch in batched(stored_findings(catalog), PAGE_SIZE):
-        scores = epss_of(catalog, (one.advisory_id for *_, one in batch if one.advisory_id))
-        for watch, finding_id, since, one in batch:
+        scores = epss_of(catalog, (finding.advisory_id for *_, finding in batch if finding.advisory_id))
+        for watch, finding_id, since, finding in batch:
             yield FindingLine(
                 watch=watch,
-                state="suppressed" if one.suppressed_by else "open",
-                reason=one.reason,
-                purl=one.purl,
-                linkset=one.advisory_id,
-                title=one.title,
-                verdict=one.verdict,
-                band=one.band,
-                known_exploited=one.known_exploited,
-                epss=score.score if (score := scores.get(one.advisory_id or "")) else None,
-                fixed_in=one.fixed_in,
+                state="suppressed" if finding.suppressed_by else "open",
+                reason=finding.reason,
+                purl=finding.purl,
+                linkset=finding.advisory_id,
+                title=finding.title,
+                verdict=finding.verdict,
+                band=finding.band,
+                known_exploited=finding.known_exploited,
+                epss=score.score if (score := scores.get(finding.advisory_id or "")) else None,
+                fixed_in=finding.fixed_in,
                 since=since,
-                suppressed_by=one.suppressed_by,
-                author=one.author,
-                expires_at=one.expires_at,
+                suppressed_by=finding.suppressed_by,
+                author=finding.author,
+                expires_at=finding.expires_at,
                 finding_id=finding_id,
             )
     for listed in () if catalog.moment else listed_watches(catalog.store):

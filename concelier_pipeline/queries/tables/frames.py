@@ -1,4 +1,4 @@
-"""Tidy tables as Arrow batches, and from those as Parquet or pandas frames."""
+"""Converts tidy tables to Arrow batches, and those batches to Parquet or pandas frames."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ from concelier_pipeline.queries.tables.columns import Columns, Line
 if TYPE_CHECKING:
     import pandas as pd
 
-# Also the size of a Parquet row group.
+# This is also the size of a Parquet row group.
 _LINES_AT_ONCE = 5_000
 
 _ARROW_TYPES = {
@@ -30,7 +30,7 @@ _NULLABLE: dict[Any, Any] = {pa.int64(): "Int64", pa.bool_(): "boolean"}
 
 
 def _field(name: str, kind: Any) -> tuple[Any, bool]:
-    """The column's Arrow type, and whether it may be None."""
+    """Returns the column's Arrow type, and whether a value may be None."""
     info = inspect.type_info(kind)
     info = info.type if isinstance(info, inspect.Metadata) else info
     options = info.types if isinstance(info, inspect.UnionType) else (info,)
@@ -64,7 +64,7 @@ def write_parquet(out: IO[bytes], columns: Columns, lines: Iterable[Line]) -> No
 
 
 def frame(columns: Columns, lines: Iterable[Line]) -> "pd.DataFrame":
-    """Its dtypes come from the columns alone, never from the values that happen to be there."""
+    """Returns the lines as a frame. The dtypes come from `columns` alone, and never from the values."""
     import pandas as pd
 
     schema = arrow_schema(columns)

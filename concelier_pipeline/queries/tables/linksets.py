@@ -1,4 +1,4 @@
-"""The tables that are made from linksets. Each has its columns, and then the function that gives its lines."""
+"""Builds the tables that are made from linksets. Each has a class for its columns, and a function for its rows."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -60,7 +60,7 @@ def lines_of_pages(catalog: Catalog, pages: Iterable[list[LinksetRow]]) -> Itera
                 band=linkset.highest_band,
                 cna=linkset.cna,
                 ecosystems=linkset.ecosystems,
-                cwes=tuple(sorted({one.cwe for one in linkset.weaknesses})),
+                cwes=tuple(sorted({weakness.cwe for weakness in linkset.weaknesses})),
                 cve_tags=linkset.cve_tags,
                 epss=epss.score if epss else None,
                 epss_percentile=epss.percentile if epss else None,
@@ -121,7 +121,9 @@ class ScoreLine(NamedTuple):
 def score_lines(catalog: Catalog) -> Iterator[ScoreLine]:
     for linkset in each_linkset(catalog):
         bundles = {(member.source, member.advisory_id) for member in linkset.members if member.bundle}
-        scorers = {(one.source, one.advisory_id, one.author, one.system): one for one in linkset.scorers}
+        scorers = {
+            (scorer.source, scorer.advisory_id, scorer.author, scorer.system): scorer for scorer in linkset.scorers
+        }
         for score in linkset.normalized.severities:
             by = scorers.get((score.source, score.advisory_id, score.scorer or score.source, score.system))
             yield ScoreLine(
@@ -159,7 +161,10 @@ class RangeLine(NamedTuple):
 
 
 def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
-    """From the members, since a linkset's own ranges name neither their record nor their package's version order."""
+    """Yields a line for each interval of versions.
+
+    The lines come from the members, since a linkset's own ranges name neither their record nor their version order.
+    """
     for linkset, members in with_members(catalog, lambda linkset: linkset.normalized.ranges):
         yield from dict.fromkeys(
             RangeLine(
@@ -212,7 +217,7 @@ class ConflictLine(NamedTuple):
 def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
     conflicted = (unpack_linkset(row.body) for page in catalog.pages() for row in page if row.spread is not None)
     for linkset in conflicted:
-        consequences = {one.reason: one for one in linkset.consequences}
+        consequences = {consequence.reason: consequence for consequence in linkset.consequences}
         for claim in linkset.claims:
             consequence = consequences.get(claim.reason)
             package, version, release = claim.disputed_version or (None, None, None)

@@ -1,4 +1,4 @@
-"""The table of observations, with each shown field of `Observation`, and that of the records behind them."""
+"""Builds the table of observations, with each shown field of `Observation`, and the table of upstream records."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -48,7 +48,7 @@ class RecordLine(NamedTuple):
     observation_id: str
     source: str
     advisory_id: str
-    # As canonical JSON.
+    # The upstream record, as canonical JSON.
     record: str
 
 

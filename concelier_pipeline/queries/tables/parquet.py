@@ -1,4 +1,4 @@
-"""A tenant's tables as Parquet files in the home. Each is written when it is first asked for, and then reused."""
+"""Keeps a tenant's tables as Parquet files in the home. A file is written when first asked for, and then reused."""
 
 import os
 import shutil
@@ -28,7 +28,10 @@ _MOST_FOLDERS = 4
 
 
 def tables_version(catalog: Catalog) -> str:
-    """It changes whenever a table would. A store that was deleted and built again has other publication times."""
+    """Returns a hash that changes whenever a table would change.
+
+    That holds also for a store that was deleted and built again, since its publications have other times.
+    """
     state = load_state(catalog.store)
     data = catalog.last_publication() if state.publications else None, exports.observed_through(catalog)
     unpublished = state.observation_sum if catalog.is_latest and state.revisions != catalog.revision else None
@@ -40,7 +43,7 @@ def tables_version(catalog: Catalog) -> str:
 
 
 def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, Path]:
-    """Call it inside `store.snapshot()`."""
+    """Returns each table's file by name, and writes any that is missing. Call this inside `store.snapshot()`."""
     store = catalog.store
     require_first_run_finished(store, load_state(store))
     folder = store.address.home / "tables" / store.tenant / tables_version(catalog)
@@ -57,9 +60,9 @@ def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, 
 
 
 def _remove_others(kept: Path) -> None:
-    # Another process may be removing the same.
+    # Another process may be removing the same folders.
     with suppress(FileNotFoundError):
-        others = sorted(((one.stat().st_mtime, one) for one in kept.parent.iterdir() if one != kept), reverse=True)
+        others = sorted(((path.stat().st_mtime, path) for path in kept.parent.iterdir() if path != kept), reverse=True)
         for place, (used_at, folder) in enumerate(others, 1):
             if place >= _MOST_FOLDERS or used_at < time.time() - _IN_USE_SECONDS:
                 shutil.rmtree(folder, ignore_errors=True)

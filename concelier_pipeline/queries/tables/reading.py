@@ -1,4 +1,4 @@
-"""The walks over a tenant that several tables share."""
+"""Iterates over a tenant's linksets, in the ways that several tables share."""
 
 from collections.abc import Callable, Iterator
 
@@ -21,5 +21,7 @@ def with_members(
 ) -> Iterator[tuple[Linkset, list[ScopedMember]]]:
     for rows in (batch for page in catalog.pages() for batch in batched(page, _LINKSETS_AT_ONCE)):
         linksets = list(filter(wanted, (unpack_linkset(row.body) for row in rows)))
-        observations = load_observations(catalog.store, {member for one in linksets for member in one.observations})
+        observations = load_observations(
+            catalog.store, {member for linkset in linksets for member in linkset.observations}
+        )
         yield from ((linkset, scoped_members(linkset, observations)) for linkset in linksets)

@@ -1,4 +1,4 @@
-"""SQL over the Parquet tables, with DuckDB. A query can read those tables, and can reach nothing else."""
+"""Runs SQL over the Parquet tables, with DuckDB. A query can read those tables, and can reach nothing else."""
 
 import glob
 import re
@@ -30,14 +30,17 @@ _LOCKS = (
 
 @contextmanager
 def querying(catalog: Catalog, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
-    """The result is to be fetched inside the block. Only the tables that the query names are written."""
+    """Yields the query's result, which must be fetched inside the `with` block.
+
+    Parquet files are written only for the tables that the query names.
+    """
     try:
         with TemporaryDirectory() as spill, duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database:
             _check_reads_only(database, query)
             named = set(re.findall(r"\w+", query.lower()))
             files = parquet_files(catalog, [name for name in TABLES if name in named])
             _define_tables(database, files)
-            # DuckDB takes a path for a pattern, and asks for leave to read both that and what it finds.
+            # DuckDB treats a path as a glob pattern, and needs permission for both the pattern and the file.
             paths = [path for file in files.values() for path in (str(file), glob.escape(str(file)))]
             database.execute("SET allowed_paths = ?", [paths])
             for statement in _LOCKS:
@@ -49,7 +52,11 @@ def querying(catalog: Catalog, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
 
 
 def _check_reads_only(database: duckdb.DuckDBPyConnection, query: str) -> None:
-    """Only what reads can stand as a subquery. A statement's type would not tell, since a PIVOT has its own."""
+    """Raises UsageError unless the query is a single statement that only reads.
+
+    A statement's type does not always tell, since a PIVOT is not of type SELECT. But only a statement that reads can
+    be parsed as a subquery.
+    """
     if len(statements := database.extract_statements(query)) != 1:
         raise UsageError("give one SQL query")
     if statements[0].type != duckdb.StatementType.SELECT:
@@ -64,12 +71,14 @@ def _define_tables(database: duckdb.DuckDBPyConnection, files: Mapping[str, Path
     for name, table in TABLES.items():
         if name in files:
             typed = (
-                f'"{one}"::band AS "{one}"' if is_band(kind) else f'"{one}"' for one, kind in table.columns.items()
+                f'"{column}"::band AS "{column}"' if is_band(kind) else f'"{column}"'
+                for column, kind in table.columns.items()
             )
             stored = database.read_parquet(glob.escape(str(files[name])), hive_partitioning=False)
             stored.project(", ".join(typed)).create_view(name)
         else:
-            # It shows in SHOW TABLES. A query that computes its name gets an error, and never an empty table.
+            # This placeholder shows in SHOW TABLES. A query that computes the table's name gets an error from it, and
+            # never an empty table.
             empty = database.from_arrow(arrow_schema(table.columns).empty_table())
             columns = ", ".join(
                 f'NULL::{kind} AS "{column}"' for column, kind in zip(empty.columns, empty.types, strict=True)

@@ -1,4 +1,4 @@
-"""The tables that `Advisories`, `concelier export` and SQL offer. Each gives a line at a time, in a fixed order."""
+"""Lists the tables that `Advisories`, `concelier export` and SQL offer. Each yields its rows in a fixed order."""
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions

@@ -1,4 +1,4 @@
-"""How well a tenant covers each ecosystem of a watch, as a level that can fall."""
+"""Rates how well a tenant covers each ecosystem of a watch. The rating is a level, so that a drop can be noticed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,7 +22,7 @@ SHORTFALLS = {
 
 
 def places_of(sbom: Sbom) -> set[str]:
-    """Each as an ecosystem, and after a colon any release."""
+    """Returns the ecosystems that the SBOM's components are in, each as `ecosystem` or `ecosystem:release`."""
     queries = [parse_query(component.purl, component.hints) for component in sbom.purl_components]
     places = {(ecosystem_of(query.package.key), query.package.release) for query in queries}
     places |= {(query.rebuilder, ecosystem_of(query.package.key)) for query in queries if query.rebuilder}
@@ -37,13 +37,13 @@ class CoverageLevels:
 
     @property
     def fingerprint(self) -> str:
-        """It changes whenever a level may have."""
-        extents = [(*place, one.extent) for place, one in self._extents.holdings.items()]
+        """Returns a hash that changes whenever a level may have changed."""
+        extents = [(*place, holding.extent) for place, holding in self._extents.holdings.items()]
         return sha256_hex(canonical_json([extents, self._catalog.policy.covers, self._stale]))[:16]
 
     @property
     def unread(self) -> dict[str, str]:
-        """Returns, by ecosystem, a hash of the unread input that concerns it."""
+        """Returns, for each ecosystem, a hash of the unread input that concerns the ecosystem."""
         by_ecosystem = defaultdict(list)
         for unread in self._extents.published.unread:
             for ecosystem in unread.touched_ecosystems:

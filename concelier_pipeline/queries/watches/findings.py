@@ -1,4 +1,4 @@
-"""A watch's findings: from a match, and from the store."""
+"""Converts a match's findings into a watch's findings, and reads a watch's findings from the store."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -26,9 +26,16 @@ _VERDICTS = ("unchecked", "unknown", "disputed", "affected")
 
 
 def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
-    """`is_suppressed` is for a finding that a decision or the packaging has cleared. VEX is applied later."""
+    """Returns the finding in the form that a watch stores.
+
+    `is_suppressed` says that a decision or the packaging has cleared the finding. VEX is applied later.
+    """
     packaging = finding.packaging if is_suppressed else None
-    clearing = (one for one in finding.decisions if one.prefer and one.reason in ("range-disagree", "status-disagree"))
+    clearing = (
+        applied
+        for applied in finding.decisions
+        if applied.prefer and applied.reason in ("range-disagree", "status-disagree")
+    )
     decision = next(clearing, None) if is_suppressed and not packaging else None
     return WatchedFinding(
         purl=finding.purl,
@@ -39,11 +46,11 @@ def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
         known_exploited=finding.known_exploited,
         fixed_in=tuple(sorted({claim.next_fix for claim in finding.owner_claims or finding.claims if claim.next_fix})),
         records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
-        decisions=tuple(one.id for one in finding.decisions),
+        decisions=tuple(applied.id for applied in finding.decisions),
         suppressed_by="decision" if decision else "packaging" if packaging else None,
         author=decision.author if decision else None,
         reason=decision.why if decision else packaging,
-        expires_at=min((one.expires_at for one in finding.decisions if one.expires_at), default=None),
+        expires_at=min((applied.expires_at for applied in finding.decisions if applied.expires_at), default=None),
     )
 
 
@@ -53,7 +60,10 @@ def cleared_by(note: VexNote, finding: WatchedFinding) -> WatchedFinding:
 
 
 def bare_purl(purl: str) -> str:
-    """Qualifiers change with the tool, or with a point release of the system, and that makes no new finding."""
+    """Returns the purl without its qualifiers.
+
+    Qualifiers change with the SBOM tool, or with a point release of the system, and that must make no new finding.
+    """
     name, _, rest = purl.partition("?") if purl.startswith("pkg:") else (purl, "", "")
     return name + "".join(rest.partition("#")[1:])
 
@@ -63,13 +73,16 @@ def part_of(watch: str, purl: str) -> str:
 
 
 def by_key(watch: str, findings: Iterable[WatchedFinding]) -> dict[str, WatchedFinding]:
-    """Of several builds of one version, the one that is worst off stands for all."""
+    """Returns the findings by their keys in the store. Of several builds of one version, the worst affected is kept."""
 
-    def gravity(one: WatchedFinding) -> tuple[object, ...]:
-        band = BANDS.index(one.band) if one.band else -1
-        return not one.suppressed_by, _VERDICTS.index(one.verdict), band, one.fixed_in, one.purl
+    def gravity(finding: WatchedFinding) -> tuple[object, ...]:
+        band = BANDS.index(finding.band) if finding.band else -1
+        return not finding.suppressed_by, _VERDICTS.index(finding.verdict), band, finding.fixed_in, finding.purl
 
-    return {f"{part_of(watch, one.purl)}\t{fold(one.advisory_id or '')}": one for one in sorted(findings, key=gravity)}
+    return {
+        f"{part_of(watch, finding.purl)}\t{fold(finding.advisory_id or '')}": finding
+        for finding in sorted(findings, key=gravity)
+    }
 
 
 def rows_of(store: Store, watch: str) -> list[FindingRow]:
@@ -77,7 +90,10 @@ def rows_of(store: Store, watch: str) -> list[FindingRow]:
 
 
 def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFinding]]:
-    """Each with its watch, its id and since when it is open or suppressed. The past has only the open ones."""
+    """Yields each finding as its watch, its id, the time since which it is open or suppressed, and the finding.
+
+    For a past moment, only the open findings are known.
+    """
     store = catalog.store
     if not catalog.moment:
         rows = (row for page in pages(store, FINDINGS) for row in page)
@@ -91,7 +107,7 @@ def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFi
                 finding = msgspec.convert(envelope["finding"], WatchedFinding)
                 since = earlier[2] if earlier else envelope["occurred_at"]
                 found[event.subject] = envelope["watch"], event.subject, since, finding
-    yield from sorted(found.values(), key=lambda one: one[:2])
+    yield from sorted(found.values(), key=lambda entry: entry[:2])
 
 
 class ListedWatch(WritesEveryKey, frozen=True):
@@ -99,7 +115,7 @@ class ListedWatch(WritesEveryKey, frozen=True):
     product: str | None
     changed_at: RequiredTime
     vex: list[str]
-    # No run has matched it since it changed, so the numbers below are those of before.
+    # Whether the watch has changed since a run last matched it. The numbers below are then from before the change.
     pending: bool
     open: int
     known_exploited: int
@@ -107,7 +123,7 @@ class ListedWatch(WritesEveryKey, frozen=True):
     checked: int
     # By reason, how many components were not checked.
     unchecked: dict[str, int]
-    # What is damaged, and how to replace it. Until then, no run updates the numbers.
+    # What is damaged, and how to replace it. Until it is replaced, no run updates the numbers.
     damage: str | None = None
 
 

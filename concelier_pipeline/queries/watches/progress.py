@@ -1,4 +1,4 @@
-"""Whether the stored findings have caught up with all that they depend on."""
+"""Tells whether the stored findings are up to date with everything that they depend on."""
 
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.observation import READER_VERSION

@@ -1,4 +1,4 @@
-"""Watches as people gave them."""
+"""Reads a watch's SBOM and VEX documents from the store, as the user gave them."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ def watch_row(store: Store, name: str) -> WatchRow:
 
 
 class DamagedWatchError(DamagedError):
-    """Only a person can mend a watch, by giving its files again. The argument says how."""
+    """Reports a damaged watch. Only the user can mend it, by giving its files again. The argument says how."""
 
     @property
     def lines(self) -> list[str]:
@@ -47,7 +47,7 @@ class DamagedWatchError(DamagedError):
 
 
 def stored_vex(store: Store, watch: str) -> dict[str, bytes]:
-    """Returns the documents that count now, by name and the oldest first. A damaged one is empty."""
+    """Returns the watch's current VEX documents by name, the oldest first. A damaged document is returned empty."""
     latest = {
         name: number for number, name in sorted(store.select(VEX_LOG, ("number", "name"), OneOf("watch", [watch])))
     }
@@ -61,7 +61,7 @@ def stored_vex(store: Store, watch: str) -> dict[str, bytes]:
 
 
 def vex_documents(store: Store, watch: str) -> dict[str, bytes]:
-    """Returns the documents that count now, or raises if one is damaged."""
+    """Returns the watch's current VEX documents. Raises DamagedWatchError if one of them is damaged."""
     documents = stored_vex(store, watch)
     if name := next((name for name, data in documents.items() if not data), None):
         raise DamagedWatchError(
@@ -89,11 +89,13 @@ def damage_of(store: Store, row: WatchRow) -> str | None:
 
 
 def read_watch(store: Store, row: WatchRow) -> Watch:
-    statements = [one for name, data in vex_documents(store, row.name).items() for one in read_vex(data, name)]
+    statements = [
+        statement for name, data in vex_documents(store, row.name).items() for statement in read_vex(data, name)
+    ]
     return Watch(row, read_sbom(stored_sbom(row), f"the SBOM of {row.name}"), Vex(statements, row.product or None))
 
 
 def match_watch(store: Store, settings: Settings, name: str, most_bytes: int | None = None) -> MatchReport:
-    """Afresh, so it does not wait for a run."""
+    """Matches the watch's SBOM now, so that the answer does not have to wait for a run."""
     watch = read_watch(store, watch_row(store, name))
     return match(catalog_of(store), settings, sboms=[watch.sbom], most_bytes=most_bytes, vex=watch.vex)
