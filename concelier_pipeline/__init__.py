@@ -10,7 +10,7 @@ __all__ = ["Advisories", "AmbiguousError", "ConcelierError", "NotFoundError", "U
 
 
 def __getattr__(name: str) -> object:
-    """Every command imports this package, and must not wait for pandas."""
+    """Imports the public names on first use. Every command imports this package, and must not wait for pandas."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from importlib import import_module

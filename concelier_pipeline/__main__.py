@@ -1,3 +1,5 @@
+"""Starts the `concelier` command."""
+
 import gc
 import sys
 

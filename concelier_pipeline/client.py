@@ -1,4 +1,4 @@
-"""The Python API: one tenant as pandas frames. Of the store, it changes only decisions and watches."""
+"""The Python API, which gives one tenant as pandas frames. In the store, it changes only decisions and watches."""
 
 import getpass
 import os
@@ -281,7 +281,7 @@ class Advisories:
         if isinstance(purls, Path):
             raise UsageError("give an SBOM by name: match(sbom=path)")
         asked = _listed(purls)
-        if wrong := [one for one in asked if not isinstance(one, str)]:
+        if wrong := [purl for purl in asked if not isinstance(purl, str)]:
             raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
         sboms = [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
         statements = [statement for file in _paths(vex) for statement in read_vex_file(file)]
@@ -294,7 +294,7 @@ def _listed(given: str | Iterable[str]) -> list[str]:
 
 
 def _paths(given: _Files) -> list[Path]:
-    return [Path(one).expanduser() for one in ([given] if isinstance(given, Path | str) else given)]
+    return [Path(file).expanduser() for file in ([given] if isinstance(given, Path | str) else given)]
 
 
 def _plain(value: object) -> Any:

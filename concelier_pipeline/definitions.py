@@ -1,4 +1,4 @@
-"""The product's own code location. Another project merges `build_definitions()` into its definitions instead."""
+"""Defines the product's Dagster code location. Another project merges `build_definitions()` into its own instead."""
 
 import dagster as dg
 
@@ -11,5 +11,5 @@ defs = dg.Definitions.merge(build_definitions(), dg.Definitions(executor=executo
 
 
 def job_named(name: str) -> dg.JobDefinition:
-    """A Celery worker finds a command's job through this."""
+    """Returns the job of this name. A Celery worker calls this function to find a command's job."""
     return defs.resolve_job_def(name)

@@ -1,4 +1,4 @@
-"""Settings: `concelier.toml` in the home folder, then the environment."""
+"""Loads the settings from `concelier.toml` in the home folder, and then from the environment, which overrides it."""
 
 import os
 import tomllib
@@ -32,7 +32,7 @@ Positive = Annotated[float, Meta(gt=0)]
 
 
 class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    # Each as `--feed` takes it: NAME or NAME=BASE_URL.
+    # Each feed is written as `--feed` takes it: NAME or NAME=BASE_URL.
     feeds: tuple[str, ...] = ()
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
@@ -58,7 +58,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     nvd_api_key: str | None = None
     pages_url: Annotated[str, Meta(pattern=r"^https?://[^\s()<>]+$")] | None = None
     lease_wait_seconds: Annotated[float, Meta(ge=0)] = 3600
-    # Two keep the one writer busy; more mostly cost memory.
+    # Two workers keep the single writer busy. More workers mostly cost memory.
     workers: Annotated[int, Meta(ge=1)] = min(os.cpu_count() or 1, 2)
     tenants: dict[str, TenantSettings] = {}
 
@@ -102,7 +102,10 @@ def load_settings(home: Path | str | None = None) -> Settings:
 
 
 def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
-    """Adds a policy to the settings file, unless that already speaks of the tenant. Tells whether it now holds."""
+    """Adds a tenant's policy to the settings file, unless the file already has settings for that tenant.
+
+    Tells whether the tenant now has this policy.
+    """
     if settings.policy(tenant) == policy or tenant in settings.tenants:
         return settings.policy(tenant) == policy
     file = (make_home(settings.home) / SETTINGS_FILE).resolve()
@@ -120,7 +123,7 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
         try:
             tomllib.loads(text)
         except ValueError:
-            # It gives its tenants as an inline table, which nothing can be added to.
+            # The file gives its tenants as an inline table, and TOML allows nothing to be added to such a table.
             return False
         with written_whole(file) as out:
             out.write(text.encode())

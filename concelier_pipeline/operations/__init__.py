@@ -1,1 +1,1 @@
-"""What an operator does outside a pipeline run: status, verify, dump, restore and sending events again."""
+"""Holds what an operator does outside a pipeline run, such as status, verify, dump, restore and resending events."""

@@ -38,13 +38,13 @@ _JUSTIFICATIONS = (
 
 class Acceptance(NamedTuple):
     advisory_id: str
-    # A purl or a CPE.
+    # The component's purl or CPE.
     component: str
     why: str
     author: str
     expires_at: str
     justification: str | None = None
-    # Without one, it holds wherever the component is.
+    # The product that the statement is limited to. If it is None, the statement holds wherever the component is used.
     product: str | None = None
 
 
@@ -59,7 +59,7 @@ def _statement(catalog: Catalog, asked: Acceptance, report: MatchReport) -> dict
     component: dict[str, Any] = {"identifiers": {"cpe23": asked.component}} if cpe else {"@id": asked.component}
     return {
         "vulnerability": {"name": finding.advisory_id},
-        # As a product alone, the component would stand for all that it needs too.
+        # The component is also named as a subcomponent. As a product alone, it would stand for its dependencies too.
         "products": [({"@id": asked.product} if asked.product else component) | {"subcomponents": [component]}],
         "status": "not_affected",
         **({"justification": asked.justification} if asked.justification else {}),
@@ -72,22 +72,22 @@ def _statement(catalog: Catalog, asked: Acceptance, report: MatchReport) -> dict
 def _finding(catalog: Catalog, asked: Acceptance, findings: list[Finding]) -> Finding:
     meant = stated_product(asked.component)
     of_component = (
-        one
-        for one in findings
-        if one.purl == asked.component or names(meant, None, identity_of(stated_product(one.purl)))
+        finding
+        for finding in findings
+        if finding.purl == asked.component or names(meant, None, identity_of(stated_product(finding.purl)))
     )
-    by_key = {fold(one.advisory_id): one for one in of_component}
+    by_key = {fold(finding.advisory_id): finding for finding in of_component}
     name = fold(asked.advisory_id.strip())
     if finding := by_key.get(name) or by_key.get(resolve(catalog, name)):
         return finding
-    others = listed((one.advisory_id for one in by_key.values()), 10) or "none"
+    others = listed((other.advisory_id for other in by_key.values()), 10) or "none"
     raise NotFoundError(
         f"{asked.component[:200]} has no finding of {asked.advisory_id[:100]}; its findings are: {others}"
     )
 
 
 def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any], author: str) -> bytes:
-    """The OpenVEX document, or a new one, with the statement at its end."""
+    """Returns the earlier OpenVEX document, or else a new document, with the statement appended."""
     at = statement["timestamp"]
     document = {"@context": openvex.CONTEXT, "@id": uuid.uuid4().urn, "author": author, "timestamp": at, "version": 0}
     if earlier:
@@ -95,7 +95,7 @@ def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any],
         try:
             document = msgspec.json.decode(decode_text(earlier))
         except INPUT_FAULTS:
-            # The file was read above, so it is gzipped or holds several attestations.
+            # `read_vex` accepted the file above, so the file is gzipped or holds several attestations.
             document = {}
         if "statements" not in document or document.get("@context") != openvex.CONTEXT:
             raise UsageError(f"{name} is not plain OpenVEX 0.2, so nothing can be added to it. Name another file.")
@@ -106,12 +106,12 @@ def _with_statement(earlier: bytes | None, name: str, statement: dict[str, Any],
 
 
 def _require_cleared(statement: dict[str, Any], report: MatchReport) -> None:
-    if not any(one.vex and one.vex.at == statement["timestamp"] for one in report.suppressed):
+    if not any(finding.vex and finding.vex.at == statement["timestamp"] for finding in report.suppressed):
         raise UsageError("that statement would clear nothing, so it was not saved. Check --product against the SBOM.")
 
 
 def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Path) -> dict[str, Any]:
-    """Gives the statement."""
+    """Adds the statement to an OpenVEX file, and returns the statement."""
     file = output_file(path)
     with edit_lock(file), store.snapshot():
         statement = _statement(catalog_of(store), asked, match(catalog_of(store), settings, [asked.component]))
@@ -124,7 +124,7 @@ def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Pa
 
 
 def accept_in_watch(store: Store, settings: Settings, asked: Acceptance, watch: str) -> dict[str, Any]:
-    """Gives the statement."""
+    """Adds the statement to a watch's VEX document of accepted findings, and returns the statement."""
     with store.snapshot():
         statement = _statement(catalog_of(store), asked, match_watch(store, settings, watch))
     with store.transaction():

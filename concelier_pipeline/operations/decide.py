@@ -1,4 +1,4 @@
-"""Making and withdrawing decisions. Each call adds to the log in one transaction, and waits for no run."""
+"""Makes and withdraws decisions. Each call adds to the decision log in one transaction, and waits for no run."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ MOST_AT_ONCE = 5000
 
 
 class Ruling(NamedTuple):
-    """What a person wants to decide."""
+    """Holds the decision that a person asks for."""
 
     reason: str
     why: str
@@ -52,7 +52,7 @@ class Skipped(WritesEveryKey, frozen=True):
 
 class Decided(WritesEveryKey, frozen=True):
     decisions: list[Decision]
-    # Of a search's matches, those in which the preferred source makes no claim.
+    # The matches of a search in which the preferred source makes no claim.
     skipped: list[Skipped] = []
 
 
@@ -75,9 +75,9 @@ class _Log:
         self.rows.append(DecisionRow(self._number, key, self._at, withdraws, canonical_json(body)))
 
     def decide(self, row: LinksetRow, ruling: Ruling, claims: list[Claim], earlier: Iterable[Decision]) -> Decision:
-        for one in earlier:
-            if one.reason == ruling.reason and not one.withdrawal:
-                self.withdraw(one, "A later decision replaced it.", ruling.author)
+        for replaced in earlier:
+            if replaced.reason == ruling.reason and not replaced.withdrawal:
+                self.withdraw(replaced, "A later decision replaced it.", ruling.author)
         decision = Decision(
             id=self._number + 1,
             advisory_id=row.advisory_id,
@@ -108,7 +108,7 @@ def _adding_to_log(store: Store, dry_run: bool = False) -> Iterator[_Log]:
 
 
 def _claims(row: LinksetRow, ruling: Ruling) -> list[Claim]:
-    """Raises UsageError if the ruling does not fit the linkset."""
+    """Returns the claims of the conflict that the ruling is about. Raises UsageError if the ruling does not fit."""
     disputes = disputes_of(row)
     claims = [claim for claim in disputes.claims if claim.reason == ruling.reason]
     if not claims:
@@ -128,7 +128,10 @@ def _claims(row: LinksetRow, ruling: Ruling) -> list[Claim]:
 def decide(
     store: Store, names: Sequence[str], ruling: Ruling, seen: str | None = None, dry_run: bool = False
 ) -> Decided:
-    """All of these flaws or none. `seen` is the fingerprint of the claims that the person was shown."""
+    """Decides the conflict in all of these flaws, or in none of them if one fails.
+
+    `seen` is the fingerprint of the claims that the person was shown.
+    """
     ruling = ruling.checked()
     with _adding_to_log(store, dry_run) as log:
         rows = {row.key: row for name in names if (row := look_up(log.catalog, name))}
@@ -144,11 +147,14 @@ def decide(
 def decide_matching(
     store: Store, asked: Search, ruling: Ruling, expected: int | None = None, dry_run: bool = False
 ) -> Decided:
-    """Every open conflict of that reason that the search finds. `expected` is how many the person was shown."""
+    """Decides every open conflict of the ruling's reason that the search finds.
+
+    `expected` is the number of conflicts that the person was shown.
+    """
     ruling, decided = ruling.checked(), Decided([], [])
     with _adding_to_log(store, dry_run) as log:
-        open_ones = asked.model_copy(update={"conflict": [ruling.reason], "decision": asked.decision or "open"})
-        found = search(store, open_ones, paged=False)
+        conflict_search = asked.model_copy(update={"conflict": [ruling.reason], "decision": asked.decision or "open"})
+        found = search(store, conflict_search, paged=False)
         if found.publishing:
             raise NotReadyError("a run is publishing, so the search may be incomplete. Try again after it.")
         if found.total > MOST_AT_ONCE:
@@ -174,7 +180,13 @@ def withdraw(store: Store, names: Sequence[str], reason: str, why: str, author: 
         rows = {row.key: row for name in names if (row := look_up(log.catalog, name))}
         decisions = decisions_of(log.catalog, rows.values())
         for row in rows.values():
-            if not (live := [one for one in decisions.get(row.key, ()) if one.reason == reason and not one.withdrawal]):
+            if not (
+                live := [
+                    decision
+                    for decision in decisions.get(row.key, ())
+                    if decision.reason == reason and not decision.withdrawal
+                ]
+            ):
                 raise NotFoundError(f"{row.advisory_id} has no decision on {reason} to withdraw")
-            withdrawn += [log.withdraw(one, why, author) for one in live]
+            withdrawn += [log.withdraw(decision, why, author) for decision in live]
     return Decided(withdrawn)

@@ -1,4 +1,4 @@
-"""What a tenant still has to do, told from its small rows of state."""
+"""Tells whether a tenant needs a run, from its small rows of state alone."""
 
 from concelier_pipeline.model.event import EVENT_TYPES
 from concelier_pipeline.model.observation import READER_VERSION
@@ -9,9 +9,9 @@ from concelier_pipeline.store.state import TenantState
 
 
 def why_a_run_is_due(state: TenantState, policy: Policy, epss: EpssState) -> str | None:
-    """Compares the store with what was last published.
+    """Returns why a run is due, or None. It compares the store with what was last published.
 
-    Revisions only count up, so A → B → A between two looks is noticed although the hashes are as they were.
+    Revisions only count up, so a change A → B → A between two calls is noticed although the hashes are the same.
     """
     released = tuple(state.released.get(event_type, 0) for event_type in EVENT_TYPES)
     reasons = {

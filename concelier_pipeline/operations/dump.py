@@ -1,3 +1,5 @@
+"""Writes a tenant to a dump file, from which `restore` can build the tenant again."""
+
 import hashlib
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -44,7 +46,7 @@ _PAGE = 100
 
 
 def dump(run: Run, out: IO[bytes]) -> DumpManifest:
-    """The same store gives the same bytes: no time, host or random value goes in.
+    """Writes the dump. The same store gives the same bytes, since no time, host or random value goes in.
 
     If the store turns out to be damaged, the dump starts again, and takes each damaged row as a replay would mend it.
     """
@@ -71,7 +73,7 @@ class _SoundRows:
     def rows(self, table: Table[Any]) -> Iterator[Any]:
         for page in pages(self.store, table, size=10 if table.compressed else 10 * _PAGE):
             for row in page:
-                # A value that an earlier replay gave up is still to be named.
+                # A value that an earlier replay gave up as lost must still be named in the dump's list of losses.
                 if any(getattr(row, column) == LOST for column in table.compressed):
                     raise DamagedError
                 yield row
@@ -97,7 +99,7 @@ class _SalvagedRows(_SoundRows):
                 for found in page:
                     if found.damaged:
                         yield from self._mended(table, found)
-                    # Without this note, the restored tenant's next run matches every watch again.
+                    # The findings' progress is left out, so the restored tenant's next run matches every watch again.
                     elif table is not DOCUMENTS or found.row.key != PROGRESS_KEY:
                         yield found.row
         except DamagedError as error:
@@ -174,9 +176,13 @@ def _write(archive: zipfile.ZipFile, name: str, lines: Iterable[bytes]) -> FileS
 
 def _lines(source: _SoundRows, copied: CopiedTable) -> Iterator[bytes]:
     rows = source.rows(copied.table)
-    return (copied.line(row) for row in rows if copied.table is not DOCUMENTS or _carries_over(row.key))
+    return (copied.line(row) for row in rows if copied.table is not DOCUMENTS or _belongs_in_dump(row.key))
 
 
-def _carries_over(key: str) -> bool:
-    """State and counts describe this store's own build, and a run that changed nothing must not change the dump."""
+def _belongs_in_dump(key: str) -> bool:
+    """Tells whether a row of the documents table belongs in a dump.
+
+    The state and the counts describe this store's own build, so they are left out. So are the notes of runs that
+    changed nothing, since such a run must not change the dump.
+    """
     return key not in (STATE_KEY, COUNTS_KEY) and not key.startswith(QUIET_RUN_PREFIX)

@@ -1,4 +1,4 @@
-"""What a dump holds: a zip of JSON Lines files, and a manifest with their hashes."""
+"""Defines what a dump holds: a zip of JSON Lines files, and a manifest with their hashes."""
 
 import base64
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ class FileSummary(Struct, frozen=True):
 
 
 class Versioned(Struct, frozen=True):
-    """The one key that every format's manifest has."""
+    """Holds the one key that the manifest has in every dump format."""
 
     concelier_dump: int
 
@@ -56,11 +56,11 @@ class DumpManifest(Versioned, frozen=True):
     released: dict[str, int]
     released_by_source: dict[str, int]
     files: dict[str, FileSummary]
-    # Of the store that the rows were copied from. A restore converts them as a migration would have.
+    # The format of the store that the rows were copied from. A restore converts the rows as a migration would have.
     store_format: int = 1
-    # What was damaged in that store and could not be derived, so that the dump lacks it.
+    # What the dump lacks, because it was damaged in that store and could not be derived.
     lost: tuple[str, ...] = ()
-    # Some record is lost together with its observation, so the dump's last publication vouches for nothing.
+    # Whether some record is lost together with its observation. The dump's last publication then proves no coverage.
     lacks_records: bool = False
 
     @property
@@ -69,7 +69,7 @@ class DumpManifest(Versioned, frozen=True):
 
 
 class StoredRecord(Struct, frozen=True, omit_defaults=True):
-    """An upstream record and the facts of its arrival. The rest of an observation is derived from these."""
+    """Holds an upstream record and the facts of its arrival. The rest of an observation is derived from these."""
 
     id: str
     source: str
@@ -78,7 +78,8 @@ class StoredRecord(Struct, frozen=True, omit_defaults=True):
     origin: str
     run_id: str
     record: Raw
-    # Where the record is damaged and so null, this keeps what was derived from it. Its `derived` is not compressed.
+    # If the upstream record was damaged, `record` is null, and this field keeps the observation that was derived from
+    # it. The observation's `derived` column is not compressed here.
     observation: ObservationRow | None = None
 
 
@@ -86,13 +87,14 @@ _split_keys = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
 class CopiedTable(NamedTuple):
-    """A table that is copied row for row."""
+    """Describes a table that is copied row for row."""
 
     table: Table[Any]
-    # Its column of bytes: JSON, which stands in the line as it is, or else compressed bytes, which go as base64.
+    # A table may have one column of bytes. A `json_column` holds JSON, which is written into the line as it is.
+    # A `packed_column` holds compressed bytes, which are expanded and written as base64.
     json_column: str | None = None
     packed_column: str | None = None
-    # Dumps of an earlier format lack its file.
+    # The first dump format that has this table's file.
     since_format: int = 1
 
     @property

@@ -1,4 +1,4 @@
-"""What a decision and a VEX statement both need: a reason, an author and an expiry."""
+"""Validates what a decision and a VEX statement both need: a reason, an author and an expiry."""
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.times import now, parse_time
@@ -8,7 +8,7 @@ MAX_WHY_LENGTH, MAX_AUTHOR_LENGTH = 4000, 200
 
 def signed(why: str, author: str) -> tuple[str, str]:
     for name, words, most in (("reason in words", why, MAX_WHY_LENGTH), ("author", author, MAX_AUTHOR_LENGTH)):
-        # Bytes that are no text reach us as lone surrogates.
+        # Bytes that are not valid text arrive as lone surrogates.
         if not 0 < len(words.strip()) <= most or any("\ud800" <= c <= "\udfff" for c in words):
             raise UsageError(f"give the {name}, as text of at most {most:,} characters")
     return why.strip(), author.strip()

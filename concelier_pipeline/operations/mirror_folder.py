@@ -11,7 +11,7 @@ from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import make_home, path_text
 
-# OSV-Scanner looks in the first up to release 2.4, and in the second from then on.
+# OSV-Scanner looks in the first folder up to its release 2.4, and in the second folder from then on.
 SCANNER_FOLDERS = ("osv-scanner", "osv-scalibr")
 _TOP_FILES = (MIRROR_SUMMARY, "ecosystems.txt", "modified_id.csv", "left-out.csv", "LICENSES.txt")
 
@@ -20,7 +20,7 @@ _TOP_FILES = (MIRROR_SUMMARY, "ecosystems.txt", "modified_id.csv", "left-out.csv
 def replacing_mirror(folder: Path, home: Path) -> Iterator[Path]:
     """Yields a draft that then takes the folder's place, so that the folder is whole or absent at every moment.
 
-    The next export deletes what a killed one left behind.
+    If an export is killed, the next export deletes what it left behind.
     """
     draft, old = (folder.with_name(f".{folder.name}.{word}") for word in ("draft", "old"))
     with FileLock(make_home(home) / "export.lock"):

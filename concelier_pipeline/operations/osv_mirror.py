@@ -37,11 +37,11 @@ class Mirror(WritesEveryKey, frozen=True):
     records: int
     # By ecosystem, the number of its records.
     ecosystems: dict[str, int]
-    # Those of which the tenant holds no whole database, so that a scanner would miss flaws there.
+    # The ecosystems for which the tenant holds no whole database, so that a scanner would miss flaws there.
     not_covered: list[str]
     # How many statements about a package OSV cannot express.
     left_out: int
-    # How many records that earlier exports may have held are gone, and stand as withdrawn.
+    # How many records that earlier exports may have held are gone, and are written as withdrawn.
     removed: int
 
     @property
@@ -54,7 +54,7 @@ class Mirror(WritesEveryKey, frozen=True):
 
 
 def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) -> Mirror:
-    """Call it inside `store.snapshot()`."""
+    """Writes the mirror into `folder`, and returns its summary. Call this inside `store.snapshot()`."""
     require_advisories(catalog)
     with replacing_mirror(folder.resolve(), catalog.store.address.home) as draft:
         formers = {former.osv_id: former for former in all_former_records(catalog)}
@@ -63,7 +63,9 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
         for name, listing in listings.items():
             _write_archive(draft / name, sorted(osv_id for _, osv_id in listing))
             _write_listing(draft / name, listing)
-        _write_listing(draft, [(date, f"{name}/{one}") for name, listing in listings.items() for date, one in listing])
+        _write_listing(
+            draft, [(date, f"{name}/{osv_id}") for name, listing in listings.items() for date, osv_id in listing]
+        )
         names = sorted(listings)
         extents = Extents(catalog)
         not_covered = [name for name in names if not extents.is_covered(*ecosystem_named(name))]
@@ -92,24 +94,25 @@ def _write_records(
     left_out = []
     for rows in (rows for page in catalog.pages() for rows in batched(page, _LINKSETS_AT_ONCE)):
         for served in served_records(catalog, rows):
-            observation, record, unsaid = served.observation, with_unknown_packages(served), served.left_out
+            observation, record, omissions = served.observation, with_unknown_packages(served), served.left_out
             osv_id = record["id"]
             if len(osv_id) > _MOST_NAME_BYTES:
-                unsaid = [("all", "the id is too long for a file's name")]
-            elif record["affected"] or observation.format == "osv" or not unsaid:
+                omissions = [("all", "the id is too long for a file's name")]
+            elif record["affected"] or observation.format == "osv" or not omissions:
                 credits[credit_for(id_prefix(observation) if observation.format == "osv" else observation.source)] += 1
-                # A record stays in a folder that an edit or a decision took it out of, to replace a reader's copy.
+                # If an edit or a decision took a record out of an ecosystem, the record is still written to that
+                # ecosystem's folder, so that it replaces the copy that a reader may hold.
                 folders = folders_of(observation) | (formers[osv_id].folders if osv_id in formers else set())
                 packages = (entry["package"] for entry in record["affected"] if "package" in entry)
                 folders |= {package["ecosystem"].partition(":")[0] for package in packages}
                 _write_record(draft, record, folders or {NO_ECOSYSTEM_FOLDER}, listings)
-            left_out += [(osv_id, *one) for one in unsaid]
+            left_out += [(osv_id, *omission) for omission in omissions]
         report_progress("Writing records", credits.total())
     return listings, credits, left_out
 
 
 def _write_removals(draft: Path, formers: Iterable[Former], listings: _Listings) -> int:
-    """Returns how many there are."""
+    """Writes a withdrawn record for each record that is gone, and returns their number."""
     count = 0
     for osv_id, folders, removal in formers:
         if removal and folders and len(osv_id) <= _MOST_NAME_BYTES:
@@ -130,14 +133,14 @@ def _write_record(draft: Path, record: Json, folders: set[str], listings: _Listi
 def _write_archive(folder: Path, ids: list[str]) -> None:
     with zipfile.ZipFile(folder / "all.zip", "w") as archive:
         for name in (f"{osv_id}.json" for osv_id in ids):
-            # Made by hand, a member is dated 1980 whatever the clock says.
+            # A ZipInfo that is created directly is dated 1980 whatever the clock says.
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o644 << 16
             archive.writestr(member, (folder / name).read_bytes(), zipfile.ZIP_DEFLATED)
 
 
 def _write_listing(folder: Path, listing: list[tuple[str, str]]) -> None:
-    """The latest comes first, since readers stop at the first date that they have seen."""
+    """Writes `modified_id.csv`, the latest first, since readers stop at the first date that they have already seen."""
     (folder / "modified_id.csv").write_text("".join(f"{date},{name}\n" for date, name in sorted(listing, reverse=True)))
 
 

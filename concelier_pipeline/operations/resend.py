@@ -1,4 +1,4 @@
-"""Sending events outside a run: `events flush` sends what waits, and `events replay` resends from the log."""
+"""Sends events outside a run: `events flush` sends the waiting events, and `events replay` resends from the log."""
 
 import re
 from collections import Counter
@@ -29,14 +29,14 @@ _TOPIC = re.compile(r"[\w-]+(\.[\w-]+)*", re.ASCII)
 
 class Sent(Report):
     sent: int = 0
-    # The broker had these already, and dropped them.
+    # The number of events that the broker already had, and dropped.
     duplicates: int = 0
     refused: int = 0
 
 
 class Flushed(Sent):
     waiting: int = 0
-    # Missing from the damaged files of a carried spool.
+    # The number of events that are missing from the damaged files of a spool from another machine.
     torn: int = 0
     error: str | None = None
 
@@ -68,10 +68,10 @@ def flush(settings: Settings, tenant: str, carried: Path | None = None, most: in
                 )
             except TimeoutError:
                 raise BusyError(f"another process is still flushing {spool.folder}") from None
-        courier = EventDelivery(settings, tenant, store, spool, sender)
-        courier.deliver()
+        delivery = EventDelivery(settings, tenant, store, spool, sender)
+        delivery.deliver()
         waiting = delivery_status(store, settings).waiting if store else spool.waiting(spool.names())
-    return Flushed(*_results(courier.ledger.totals), waiting, courier.torn, courier.ledger.state.last_error)
+    return Flushed(*_results(delivery.ledger.totals), waiting, delivery.torn, delivery.ledger.state.last_error)
 
 
 def _send_again(settings: Settings, store: Store, event_type: str, events: Iterator[Event]) -> Counter[str]:
@@ -83,7 +83,9 @@ def _send_again(settings: Settings, store: Store, event_type: str, events: Itera
                 ledger.note(event_type, settled)
                 ledger.note_refused(event_type, settled)
                 if any_refused:
-                    acked = [refusal_key(event_type, e.cursor) for e, (result, _) in settled if result != "refused"]
+                    acked = [
+                        refusal_key(event_type, event.cursor) for event, (result, _) in settled if result != "refused"
+                    ]
                     store.delete(DOCUMENTS, OneOf("key", acked))
                 if ledger.due:
                     ledger.save()
@@ -92,7 +94,7 @@ def _send_again(settings: Settings, store: Store, event_type: str, events: Itera
     return ledger.totals
 
 
-def _send_afresh(
+def _send_to_other_topic(
     settings: Settings, store: Store, event_type: str, events: Iterator[Event], topic: str
 ) -> Counter[str]:
     if len(topic) > 200 or not _TOPIC.fullmatch(topic) or topic in map(topic_of, EVENT_TYPES):
@@ -117,7 +119,7 @@ def resend(
     events = released_span(store, event_type, after, through)
     if topic is None or topic == topic_of(event_type):
         return Sent(*_results(_send_again(settings, store, event_type, events)))
-    return Sent(*_results(_send_afresh(settings, store, event_type, events, topic)))
+    return Sent(*_results(_send_to_other_topic(settings, store, event_type, events, topic)))
 
 
 def resend_refused(settings: Settings, store: Store) -> Sent:

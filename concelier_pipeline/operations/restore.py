@@ -1,3 +1,5 @@
+"""Checks a dump file, and restores it into an empty tenant."""
+
 import hashlib
 import zipfile
 import zlib
@@ -66,7 +68,7 @@ _BROKEN = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, Runti
 
 
 def checked_manifest(path: Path) -> DumpManifest:
-    """Reads the whole file against its hashes, before anything is changed."""
+    """Checks the whole dump against its hashes, and returns its manifest. This runs before anything is changed."""
     with path.open("rb") as file:
         try:
             return _checked_manifest(zipfile.ZipFile(file))
@@ -91,10 +93,13 @@ def _checked_manifest(archive: zipfile.ZipFile) -> DumpManifest:
 
 
 def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
-    """Into a tenant with no observations. Events keep their ids and stay released, so none is emitted again."""
+    """Restores a dump into a tenant that has no observations.
+
+    Events keep their ids and stay released, so none is emitted again.
+    """
     store = run.store
     with write_lease(store, run.settings.lease_wait_seconds), zipfile.ZipFile(path) as archive:
-        _make_room(store)
+        _clear_tenant(store)
         done = 0
         for rows in in_parallel(run, _derived, _batches(archive, RECORDS)):
             with store.transaction():
@@ -120,14 +125,14 @@ def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
 
 
 def _withdraw_coverage(store: Store, last: PublicationRow | None) -> None:
-    """Leaves every package unchecked until a person dismisses the problem, since any may lack a record."""
+    """Leaves every package unchecked until a person dismisses the problem, since any package may lack a record."""
     cause = "the dump lacks records that were damaged. Read every source again, run a replay, and dismiss this"
     context = ReadContext("", "restore", PATHS_FEED, None)
     store.put(PROBLEMS, [problem_row(context, "restore", now(), rejected("restore", cause))])
     store.put(PUBLICATIONS, [replace(last, coverage="")] if last else [])
 
 
-def _make_room(store: Store) -> None:
+def _clear_tenant(store: Store) -> None:
     state = load_state(store)
     if not state.restoring and (state.revisions or store.count(WATCHES) or (state.intake and state.intake.sealed)):
         raise ConcelierError(
@@ -188,7 +193,7 @@ def _as_published(
 
 
 def _resume(store: Store, state: TenantState, manifest: DumpManifest, last: PublicationRow | None) -> None:
-    """Revisions that were still waiting in the dump wait here too, for the next run."""
+    """Sets the restored tenant's state. Revisions that were unpublished in the dump wait for the next run."""
     state.restoring, state.intake = False, None
     state.revisions = highest_key(store, REVISIONS)
     state.cached_through = state.linkset_events = last.linkset_events if last else 0

@@ -1,4 +1,4 @@
-"""How a tenant stands: what it holds, what it refused, and what waits to be built or sent."""
+"""Tells a tenant's status: what it holds, what it rejected, and what waits to be built or sent."""
 
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.problems import InputProblem
@@ -13,7 +13,7 @@ from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import SourceState, load_state
 from concelier_pipeline.store.tables import PUBLICATIONS, SKIPPED, STAGED
 
-# Stands for the source of a file too broken to name its own. No slug can look like it.
+# This is shown as the source of a file that is too broken to name its source. No real source's slug can look like it.
 UNKNOWN_SOURCE = "(unknown)"
 
 
@@ -28,7 +28,7 @@ class ListedProblem(Report):
     name: str
     cause: str
     feed: str
-    # Null for a skipped file.
+    # When the problem was recorded. It is null for a skipped file.
     at: str | None
 
 
@@ -53,13 +53,13 @@ class Status(Report):
     rejections: list[ListedProblem]
     # Skipped files that may stand where advisories should be, such as a saved API error.
     doubtful: list[ListedProblem]
-    # Files that held no advisory when their feed was last read. The list is empty unless it was asked for.
+    # The files that held no advisory when their feed was last read. `skipped` is empty unless it was asked for.
     skipped_count: int
     skipped: list[ListedProblem]
     waiting: Waiting
     feeds: list[FeedStatus]
     delivery: DeliveryStatus
-    # The day of the EPSS scores that it holds.
+    # The day of the EPSS scores that the tenant holds.
     epss_date: str | None
 
 
@@ -76,8 +76,8 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
         state.tally.get("linksets", 0),
         last.at if last else None,
         [
-            SourceStatus(name, one.records, one.last_arrival, rejected.get(name, 0))
-            for name, one in sorted(sources.items())
+            SourceStatus(name, source_state.records, source_state.last_arrival, rejected.get(name, 0))
+            for name, source_state in sorted(sources.items())
         ],
         _listed(open_problems(store, "rejected", most)),
         _listed(open_problems(store, "skipped", most)),

@@ -1,4 +1,4 @@
-"""Listing and deleting tenants."""
+"""Lists and deletes tenants."""
 
 import re
 import shutil
@@ -21,9 +21,9 @@ class ListedTenant(WritesEveryKey, frozen=True):
     name: str
     records: int = 0
     linksets: int = 0
-    # When its linksets last changed.
+    # When the tenant's linksets last changed.
     published_at: Time = None
-    # Why its store cannot be read.
+    # Why the tenant's store cannot be read.
     error: str | None = None
 
 
@@ -43,10 +43,10 @@ def listed_tenants(settings: Settings) -> list[ListedTenant]:
 
 
 def delete_tenant(settings: Settings, name: str) -> None:
-    """Deletes the tenant's files in the home, and then its store. Its inbox holds people's own files, and stays."""
+    """Deletes the tenant's files in the home, and then its store. The inbox holds people's own files, so it stays."""
     try:
         with _opened_for_deletion(settings, name) as store, write_lease(store, settings.lease_wait_seconds):
-            # A run that waits for the lease still has the store open, and must not write into what is gone.
+            # A run that waits for the lease still has the store open. This state keeps that run from writing into it.
             store.put(DOCUMENTS, [DocumentRow(STATE_KEY, canonical_json(TenantState(restoring=True)))])
             _delete_files_in_home(settings.home, name)
             store.drop()

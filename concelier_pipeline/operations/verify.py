@@ -1,4 +1,4 @@
-"""Derives everything again from the stored upstream records, and compares. Writes nothing."""
+"""Derives everything again from the stored upstream records, and compares that with the store. It writes nothing."""
 
 from collections.abc import Iterator
 
@@ -79,7 +79,7 @@ _DIGEST = Check("digest", "It covers the stored linksets.", "digests", lambda st
 
 
 def verify(run: Run) -> dict[str, Checked]:
-    """Runs every check. One that meets a damaged row names it, and the others still run."""
+    """Runs every check. A check that meets a damaged row names the row, and the other checks still run."""
     with write_lease(run.store, run.settings.lease_wait_seconds):
         try:
             state = load_state(run.store)

@@ -1,4 +1,4 @@
-"""Adding, changing and removing watches. Each call is one transaction, and waits for no run."""
+"""Adds, changes and removes watches. Each call is one transaction, and waits for no run."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -23,7 +23,7 @@ MOST_COMPONENTS, MOST_VEX_DOCUMENTS = 20_000, 100
 # The name of the VEX document that `accept --watch` writes.
 ACCEPTED = "accepted.openvex.json"
 
-# By name. None withdraws the document of that name.
+# VEX documents by name. The value None withdraws the document of that name.
 VexChanges = Mapping[str, bytes | None]
 
 
@@ -75,7 +75,7 @@ def put_watch(
 
 
 def remove_watch(store: Store, name: str, author: str) -> None:
-    """The next run closes its findings."""
+    """Removes a watch. The next run closes the watch's findings."""
     with store.transaction():
         require_restored(store, load_state(store))
         row = watch_row(store, name)
@@ -90,7 +90,7 @@ def _save(store: Store, row: WatchRow) -> None:
 
 
 def _log_vex(store: Store, watch: str, changes: VexChanges, author: str) -> bool:
-    """Tells whether any document differs."""
+    """Adds the changed VEX documents to the log, and tells whether there were any."""
     current = stored_vex(store, watch)
     if missing := [name for name, data in changes.items() if data is None and name not in current]:
         raise NotFoundError(f"{watch} has no VEX document {missing[0]!r}; it has: {', '.join(current) or 'none'}")
