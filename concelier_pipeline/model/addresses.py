@@ -1,4 +1,4 @@
-"""Where the pages are, under the server's address."""
+"""Builds the paths of the web pages, relative to the server's address."""
 
 from urllib.parse import quote
 

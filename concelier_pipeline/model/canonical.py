@@ -21,7 +21,7 @@ canonical_json = msgspec.json.Encoder(order="sorted").encode
 
 
 def canonical_record(record: object) -> bytes:
-    """For an upstream record as `JSON_DECODER` gave it. The bytes are those of `canonical_json`, and must stay so."""
+    """Encodes an upstream record that `JSON_DECODER` decoded. The bytes must always equal those of `canonical_json`."""
     try:
         return orjson.dumps(record, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:

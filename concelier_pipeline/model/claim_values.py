@@ -1,4 +1,7 @@
-"""The conflict values that have parts. The contract stores a value as text, and only this module knows that text."""
+"""Defines the conflict values that have parts.
+
+The contract stores a value as text, and only this module knows the format of that text.
+"""
 
 import re
 from typing import NamedTuple
@@ -7,7 +10,7 @@ _DISPUTED_VERSION = re.compile(r"(.+?)@([^@]+?)(?: \((.*)\))?", re.DOTALL)
 
 
 class CvssValue(NamedTuple):
-    """`9.8 CVSS:3.1/AV:N/AC:L/...`, or `9.8 CVSS:3` for a score with no vector."""
+    """Holds a CVSS rating. Its text is `9.8 CVSS:3.1/AV:N/AC:L/...`, or `9.8 CVSS:3` for a score with no vector."""
 
     score: float
     version: str
@@ -29,9 +32,12 @@ class CvssValue(NamedTuple):
 
 
 class DisputedVersion(NamedTuple):
-    """`pkg:npm/widget@1.3.0`, or with a distribution's release `pkg:deb/debian/widget@1.3-1 (12)`."""
+    """Holds a package version on which sources disagree.
 
-    # The purl, or the name where there is none.
+    Its text is `pkg:npm/widget@1.3.0` or, with a distribution's release, `pkg:deb/debian/widget@1.3-1 (12)`.
+    """
+
+    # The package's purl, or its name if it has no purl.
     package: str
     version: str
     release: str = ""

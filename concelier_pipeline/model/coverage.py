@@ -1,8 +1,8 @@
-"""What a feed has delivered, and so which advisory databases it can vouch for."""
+"""Records what a feed has delivered, which tells the advisory databases that the feed covers."""
 
 from msgspec import Struct, field
 
-# It stands where an ecosystem would, for the records that name products by CPE.
+# This name takes the place of an ecosystem for the records that name products by CPE.
 CPE = "cpe"
 # `export osv` writes this file at the top of a mirror.
 MIRROR_SUMMARY = "concelier-export.json"
@@ -19,13 +19,16 @@ class FeedContents(Struct):
     counts: dict[str, int] = {}
 
     def add(self, other: "FeedContents") -> None:
-        """Adds another share of the same read."""
+        """Adds the counts from another part of the same read."""
         self.records += other.records
         for label, count in other.counts.items():
             self.counts[label] = self.counts.get(label, 0) + count
 
     def updated(self, changes: "FeedContents") -> "FeedContents":
-        """Includes a later read. That read may repeat records, so the higher count is kept and not the sum."""
+        """Returns these counts combined with those of a later read.
+
+        The later read may repeat records, so the higher count is kept and not the sum.
+        """
         labels = self.counts.keys() | changes.counts.keys()
         counts = {label: max(self.counts.get(label, 0), changes.counts.get(label, 0)) for label in labels}
         return FeedContents(max(self.records, changes.records), counts)
@@ -35,16 +38,16 @@ class FeedHolding(Struct, frozen=True):
     """Says what the tenant holds of one feed."""
 
     contents: FeedContents = field(default_factory=FeedContents)
-    # The tenant has been given all that the feed carries.
+    # True if the tenant has been given everything that the feed carries.
     complete: bool = False
-    # It is a live feed, whose name may tell its ecosystem. The user chooses a snapshot's name freely.
+    # True for a live feed, whose name may tell its ecosystem. A snapshot's name tells nothing, as the user chooses it.
     live: bool = False
-    # The feed is known to be whole for these places at most, as a mirror or a filtered address is. None is no limit.
+    # The only places for which the feed can be complete, as with a mirror or a filtered address. None means no limit.
     limit: tuple[Place, ...] | None = None
 
 
 class MirrorCoverage(Struct, frozen=True, rename="camel"):
-    """The part of a mirror's summary that tells its readers how far they can rely on it."""
+    """Holds the part of a mirror's summary that tells readers which ecosystems and releases the mirror covers."""
 
-    # Earlier releases guessed their coverage and did not write this key, so their mirrors vouch for nothing.
+    # Earlier releases guessed their coverage and did not write this key, so their mirrors count as covering nothing.
     covered: tuple[Place, ...] = ()

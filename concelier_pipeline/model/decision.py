@@ -1,4 +1,4 @@
-"""A tenant's judgment on one conflict. It is applied when linksets are read, and changes none of them."""
+"""Defines a decision: a tenant's judgment on one conflict. It is applied when linksets are read, and changes none."""
 
 from typing import Annotated, Literal
 
@@ -25,13 +25,13 @@ class Decision(WritesEveryKey, frozen=True):
     at: RequiredTime
     expires_at: Time
     claims: Annotated[tuple[Claim, ...], shown("The claims that it was made on, and is bound to.")]
-    # These two are not stored with it, but follow from the log and the linkset.
+    # These two fields are not stored with the decision. They are derived from the decision log and the linkset.
     state: State = "standing"
     withdrawal: Withdrawal | None = None
 
     @property
     def followed(self) -> list[Claim]:
-        return [one for one in self.claims if one.source == self.prefer and self.scorer in (None, one.scorer)]
+        return [claim for claim in self.claims if claim.source == self.prefer and self.scorer in (None, claim.scorer)]
 
     @property
     def in_words(self) -> str:

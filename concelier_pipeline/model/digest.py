@@ -1,11 +1,11 @@
-"""A digest of a set that is kept up as members come and go: the sum of their wide hashes."""
+"""Computes a digest of a set that can be updated as members come and go. It is based on the sum of their hashes."""
 
 import hashlib
 from collections.abc import Iterable
 
 from concelier_pipeline.model.canonical import sha256_hex
 
-# Colliding sums of 256-bit hashes can be searched for; at 2,048 bits they cannot.
+# The width of a member's hash, in bytes. Colliding sums of 256-bit hashes can be searched for, but not at 2,048 bits.
 _WIDTH = 256
 _MODULUS = 2 ** (8 * _WIDTH)
 EMPTY_SUM = "0"

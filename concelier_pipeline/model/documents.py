@@ -1,4 +1,7 @@
-"""The JSON documents that users see, under the contract's field names. Most fields come from the model's own shapes."""
+"""Defines the JSON documents that users see, under the contract's field names.
+
+Most fields come from the model's own shapes.
+"""
 
 from collections.abc import Collection
 from typing import Annotated
@@ -16,7 +19,7 @@ _TenantId = Annotated[str, shown("The tenant, which is also the partition.")]
 
 
 class ObservedSeverity(Severity, frozen=True):
-    # Given where it is about one of the record's several CVEs.
+    # Set if the rating is about one of the record's several CVEs. The classes below use `cve` in the same way.
     cve: str | UnsetType = UNSET
 
 
@@ -50,7 +53,7 @@ class ObservationProvenance(Struct, frozen=True, rename={"source_artifact_sha": 
 
 
 class ObservationExtras(WritesEveryKey, frozen=True):
-    """What an observation's document has besides the shown fields of `Observation`."""
+    """Holds the fields that an observation's document has besides the shown fields of `Observation`."""
 
     id: Annotated[str, shown("Hashed from tenant, source, advisory id and content.")] = field(name="_id")
     tenant_id: _TenantId
@@ -69,7 +72,7 @@ class ObservationExtras(WritesEveryKey, frozen=True):
 
 
 class Stamps(WritesEveryKey, frozen=True):
-    """What a linkset's document and its cache entry have besides fields of `Linkset`."""
+    """Holds the fields that a linkset's document and its cache entry have besides the fields of `Linkset`."""
 
     tenant_id: _TenantId
     built_by_job_id: Annotated[str, shown("The run that published the linkset.")]
@@ -79,12 +82,17 @@ class Stamps(WritesEveryKey, frozen=True):
 def combined(
     name: str, *shapes: type[Struct], without: Collection[str] = (), optional: Collection[str] = ()
 ) -> type[Struct]:
-    """A shape with the shown fields of all these."""
-    kept = [one for shape in shapes for one in shown_fields(shape) if one.name not in without]
+    """Returns a new Struct type that has the shown fields of all the given shapes."""
+    kept = [shown_field for shape in shapes for shown_field in shown_fields(shape) if shown_field.name not in without]
     return defstruct(
         name,
-        [(one.name, one.type | UnsetType, UNSET) if one.name in optional else (one.name, one.type) for one in kept],
-        rename={one.name: one.json_name for one in kept},
+        [
+            (shown_field.name, shown_field.type | UnsetType, UNSET)
+            if shown_field.name in optional
+            else (shown_field.name, shown_field.type)
+            for shown_field in kept
+        ],
+        rename={shown_field.name: shown_field.json_name for shown_field in kept},
         kw_only=True,
         forbid_unknown_fields=True,
     )

@@ -1,4 +1,4 @@
-"""Faults that a person can act on. The doors show their message and no traceback."""
+"""Defines the errors that a person can act on. The command and the server show their message without a traceback."""
 
 from typing import Any
 
@@ -8,9 +8,10 @@ OUT_OF_MEMORY = "out of memory. Nothing stored is lost; free some, or set CONCEL
 
 
 class ConcelierError(Exception):
-    """Something could not be done; the message names the cause.
+    """Reports that something could not be done, with a message that names the cause.
 
-    Each argument is a line of it. A line break inside one comes from a name or an upstream text, and is spelled out.
+    Each argument is one line of the message. A line break inside an argument comes from a name or an upstream text, and
+    is shown escaped.
     """
 
     @property
@@ -30,11 +31,11 @@ class UsageError(ConcelierError):
 
 
 class TooLargeError(UsageError):
-    """What was asked for passes a stated limit."""
+    """A request exceeds a stated limit."""
 
 
 class NotFoundError(ConcelierError):
-    """No such tenant, linkset or observation."""
+    """The tenant, linkset or observation does not exist."""
 
 
 class NotReadyError(ConcelierError):
@@ -50,7 +51,7 @@ class BusyError(StoreError):
 
 
 class AmbiguousError(ConcelierError):
-    """An id leads to several linksets. We never pick one."""
+    """An id leads to several linksets. We never choose among them for the user."""
 
     def __init__(self, asked: str, choices: list[str]) -> None:
         super().__init__(f"{asked} belongs to several linksets; ask for one of: {', '.join(choices)}")

@@ -1,4 +1,4 @@
-"""An event as the log keeps it and a broker carries it."""
+"""Defines an event, as the log stores it and a broker carries it."""
 
 from typing import Any, Literal
 
@@ -20,9 +20,9 @@ def topic_of(event_type: str) -> str:
 
 
 class Event(Struct, frozen=True, gc=False):
-    # Its place in its tenant's log of that type, from 1 and without gaps.
+    # The event's position in its tenant's log of that event type, counted from 1 and without gaps.
     cursor: int
-    # Also the message id on a broker.
+    # This id is also the message id on a broker.
     event_id: str
     # The observation's id, the linkset's key, or the finding's id.
     subject: str
@@ -32,17 +32,21 @@ class Event(Struct, frozen=True, gc=False):
     body: bytes
 
     def with_cursor(self) -> bytes:
-        """As one line of JSON, without its end."""
+        """Returns the event and its cursor as one line of JSON, without a line break."""
         return b'{"cursor":%d,"event":%b}' % (self.cursor, self.body)
 
 
 def message_id(envelope: dict[str, Any], about: str) -> str:
-    """The digest covers all but `event_id`, so a replay repeats the id and a return to earlier content does not."""
+    """Returns the event id for an envelope that has no `event_id` yet.
+
+    The digest covers the whole envelope. So an event that is sent again has the same id, while a later event that
+    returns to earlier content has a new id.
+    """
     return f"{envelope['tenant_id']}:{about}::{sha256_hex(canonical_json(envelope))}"
 
 
 def has_its_own_id(event: Event) -> bool:
-    """Tells whether an event's id is still that of its content."""
+    """Tells whether an event's id still matches the event's content."""
     try:
         envelope = msgspec.json.decode(event.body, type=dict[str, Any])
         about = envelope.get("linkset_id", event.subject)
@@ -52,6 +56,6 @@ def has_its_own_id(event: Event) -> bool:
 
 
 def sealed(envelope: dict[str, Any], about: str) -> tuple[str, bytes]:
-    """The event's id, and its body with that id in it."""
+    """Returns the event's id, and the event's body with that id added."""
     event_id = message_id(envelope, about)
     return event_id, canonical_json({**envelope, "event_id": event_id})

@@ -1,3 +1,5 @@
+"""Creates folders, and locks and writes files safely."""
+
 import fcntl
 import os
 import secrets
@@ -11,12 +13,12 @@ from concelier_pipeline.model.errors import UsageError
 
 
 def path_text(path: str | Path) -> str:
-    """As it is stored and shown: valid text, whatever bytes the path has."""
+    """Returns a path as it is stored and shown, which is valid text whatever bytes the path has."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def output_file(path: Path) -> Path:
-    """Where a user's choice of output really is. A link is followed, and a device is never replaced."""
+    """Returns the real path of an output file that the user chose. A link is followed, and a device is refused."""
     target = path.resolve()
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise UsageError(f"cannot write {path}: name an ordinary file in a folder that exists")
@@ -24,20 +26,23 @@ def output_file(path: Path) -> Path:
 
 
 def make_home(home: Path) -> Path:
-    """A new home is for its owner alone, since advisories may be under embargo. One that exists is left as it is."""
+    """Creates the home folder, for its owner alone, since advisories may be under embargo.
+
+    A home that already exists keeps its permissions.
+    """
     home.mkdir(0o700, parents=True, exist_ok=True)
     return home
 
 
 def make_folder(home: Path, folder: Path) -> None:
-    """For a folder in the home."""
+    """Creates a folder inside the home, after creating the home itself with its private permissions."""
     make_home(home)
     folder.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager
 def edit_lock(path: Path) -> Iterator[None]:
-    """Makes other editors of a user's file wait, so that each reads what the one before it wrote.
+    """Makes other editors of a user's file wait, so that each editor reads what the previous editor wrote.
 
     It locks the folder, because `written_whole` replaces the file, and a lock file would litter the user's repository.
     """
@@ -51,9 +56,9 @@ def edit_lock(path: Path) -> Iterator[None]:
 
 @contextmanager
 def written_whole(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
-    """The file appears complete and on disk, or whatever had its name stays as it was.
+    """Writes a file atomically: either the complete file appears on disk, or any earlier file stays as it was.
 
-    `mode` is for a new file. One that is replaced keeps its permissions.
+    `mode` applies to a new file. A file that is replaced keeps its permissions.
     """
     draft = f".draft-{secrets.token_hex(8)}"
     folder = os.open(path.parent, os.O_RDONLY)
@@ -74,7 +79,10 @@ def written_whole(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
 
 
 def _open_draft(folder: int, name: str, mode: int) -> tuple[int, bool]:
-    """Where the system can, the draft has no name until it is whole, so that a killed process leaves none behind."""
+    """Opens a temporary file, and returns its descriptor and whether it is nameless.
+
+    If the system allows it, the file has no name until it is complete, so that a killed process leaves no file behind.
+    """
     if sys.platform == "linux" and Path("/proc/self/fd").exists():
         with suppress(OSError):
             return os.open(".", os.O_TMPFILE | os.O_WRONLY, mode, dir_fd=folder), True
@@ -87,7 +95,7 @@ def _copy_permissions(path: Path, descriptor: int) -> None:
         try:
             os.fchown(descriptor, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
         except OSError:
-            # What the old group could do must not pass to ours.
+            # The group could not be kept, so the old group's permissions must not pass to our own group.
             mode = 0o707
         # A USB stick's file system may have no permissions at all.
         with suppress(PermissionError):

@@ -1,4 +1,4 @@
-"""The names of things: tenants, sources, advisories and observations."""
+"""Checks and builds the names and ids of tenants, sources, advisories and observations."""
 
 import re
 
@@ -16,7 +16,10 @@ def is_slug(name: str) -> bool:
 
 
 def checked_slug(name: str, kind: str) -> str:
-    """The name of a tenant or a source. These become file names, cache keys and message ids."""
+    """Returns the name of a tenant or a source, or raises UsageError if the name is invalid.
+
+    The rule is strict because these names become parts of file names, cache keys and message ids.
+    """
     if not is_slug(name):
         raise UsageError(
             f"invalid {kind} name {name[:120]!r}: use up to 100 lower-case letters, digits, '.', '_' and '-', "
@@ -26,7 +29,10 @@ def checked_slug(name: str, kind: str) -> str:
 
 
 def is_advisory_id(name: str) -> bool:
-    """Loose on purpose: real ids hold `:`, `/` and, from some CSAF publishers, spaces."""
+    """Tells whether the text can be an advisory id.
+
+    The check is loose on purpose: real ids contain `:`, `/` and, from some CSAF publishers, spaces.
+    """
     return 0 < len(name) <= MAX_ID_LENGTH and name.isprintable() and name == name.strip()
 
 
@@ -35,17 +41,17 @@ def is_cve(name: str) -> bool:
 
 
 def fold(name: str) -> str:
-    """An id as it is compared. Stored ids keep the source's own letter case."""
+    """Returns an id in the form in which ids are compared. Stored ids keep the source's own letter case."""
     return name.upper()
 
 
 def record_key(source: str, advisory_id: str) -> str:
-    """What all revisions of one upstream record share."""
+    """Returns the key that all revisions of one upstream record share."""
     return f"{source}:{advisory_id}"
 
 
 def observation_id(tenant: str, source: str, advisory_id: str, content_hash: str) -> str:
-    """24 hex digits, so it is also a valid ObjectId."""
+    """Returns an observation's id. It has 24 hex digits, so it is also a valid MongoDB ObjectId."""
     return sha256_hex(f"{tenant}|{source}|{advisory_id}|{content_hash}".encode())[:24]
 
 

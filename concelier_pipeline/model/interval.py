@@ -1,4 +1,4 @@
-"""The one shape in which all code after the readers sees a range of versions."""
+"""Defines `Interval`, the only form in which the code after the readers sees a range of versions."""
 
 from typing import Literal
 
@@ -16,10 +16,10 @@ Order = Literal["own", "semver", "build", "commit", "other"]
 
 
 class Interval(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
-    """Consecutive versions, and what the source says of them.
+    """Holds a run of consecutive versions, and what the source says of them.
 
-    The bounds are text, because one interval may be judged in several version orders. A bound of None is open, and
-    one such as `2.*` lies above every 2.x. An interval that starts at its excluded end holds no version, and only
+    The bounds are text, because one interval may be judged in several version orders. A bound of None is open, and a
+    bound such as `2.*` lies above every 2.x. An interval that starts at its excluded end contains no version, and only
     names that version as a fix.
     """
 
@@ -34,7 +34,7 @@ class Interval(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fals
     range_number: int = 0
     status: ProductStatus = "affected"
     includes_start: bool = True
-    # False where a bound would otherwise pass for a fixed version but is none, as with OSV's `limit`.
+    # False if a bound looks like a fixed version but is not a fix, as with OSV's `limit`.
     names_fix: bool = True
     # Why the status cannot be relied on. The versions inside are then unknown.
     doubt: str = ""
@@ -47,7 +47,7 @@ class Interval(Struct, frozen=True, array_like=True, omit_defaults=True, gc=Fals
 
     @property
     def fix(self) -> str | None:
-        """Returns the fixed version: the excluded end of affected versions, or the start of unaffected ones."""
+        """Returns the fixed version: the excluded end of an affected interval, or the start of an unaffected one."""
         if not self.names_fix or self.order == "commit" or self.status == "unknown":
             return None
         if self.status == "affected":

@@ -1,10 +1,10 @@
-"""Whom to credit for each source's records, and on which terms they are published."""
+"""Lists whom to credit for each source's records, and on which terms the records are published."""
 
 _BY, _BY_SA = "CC-BY-4.0", "CC-BY-SA-4.0"
 _CVE_TERMS = "the CVE Terms of Use, https://www.cve.org/Legal/TermsOfUse. Copyright The MITRE Corporation"
 _NVD = "This product uses data from the NVD API but is not endorsed or certified by the NVD"
 
-# By the start of a record's id or, for a record that is not OSV, by its source.
+# The keys are the prefixes of record ids or, for records that are not in OSV format, the names of sources.
 _CREDITS = {
     ("alsa", "alba", "alea"): ("AlmaLinux OS", "MIT"),
     ("alpine",): ("Alpine Linux, as converted by OSV.dev", _BY_SA),
@@ -30,5 +30,5 @@ _BY_NAME = {name: credit for names, credit in _CREDITS.items() for name in names
 
 
 def credit_for(name: str) -> tuple[str, str]:
-    """The publisher, and the licence."""
+    """Returns the publisher and the licence for an id prefix or a source."""
     return _BY_NAME.get(name, (name, "not known; ask the publisher, or see https://google.github.io/osv.dev/data/"))

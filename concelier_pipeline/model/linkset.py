@@ -1,4 +1,4 @@
-"""One flaw across sources, and the part of it that the cache holds."""
+"""Defines the linkset, which describes one flaw across sources, and the parts of it that the cache holds."""
 
 from typing import Annotated, Literal, get_args
 
@@ -34,10 +34,11 @@ class Member(WritesEveryKey, frozen=True):
     published_at: str | None
     modified_at: str | None
     confidence: float
-    # The severity bands that it gives this flaw, lowest first.
+    # The severity bands that the member gives this flaw, lowest first.
     bands: tuple[str, ...]
-    # The highest band of any word or score that it gives the flaw as a whole, and not one package. Few members need
-    # this key or the next, so they are left out where the last of `bands` says the same, and where there is no tag.
+    # The highest band of any word or score that the member gives the flaw as a whole, and not one package. Few members
+    # need this field or the next. So `highest_band` is left out if it equals the last of `bands`, and `tags` is left
+    # out if there are no tags.
     highest_band: str | UnsetType | None = UNSET
     tags: tuple[str, ...] | UnsetType = UNSET
 
@@ -45,7 +46,7 @@ class Member(WritesEveryKey, frozen=True):
 class Place(WritesEveryKey, frozen=True):
     source: str
     advisory_id: str
-    # What put it ahead of the next; None for the last.
+    # The rule that put this member ahead of the next member. None for the last member.
     decided_by: Rule | None
 
 
@@ -68,12 +69,12 @@ class Claim(OmitsDefaults, frozen=True):
     verdict: str | None = None
     # For `severity-disagree`: what the band rests on, `cvssv3`, `cvssv4` or `word`.
     basis: str | None = None
-    # For a rating: whose it is, and whether this record only passes it on.
+    # For a rating: the party that the rating comes from, and whether this record only passes the rating on.
     scored_by: str | None = None
     relayed: bool = False
-    # For `range-disagree`: the record names this product, which is paired with the package.
+    # For `range-disagree`: the product that the record names, if that product is paired with the package.
     product: str | None = None
-    # And a hash of all its ranges for the package, since the value is only one version of them.
+    # For `range-disagree`: a hash of all the record's ranges for the package, since `value` names only one version.
     ranges_hash: str | None = None
 
     @property
@@ -87,10 +88,10 @@ class Claim(OmitsDefaults, frozen=True):
 
 class Relationship(OmitsDefaults, frozen=True, order=True):
     type: str
-    # Advisory ids: the one that states the relationship, and the one it names.
+    # `source` is the id of the advisory that states the relationship, and `target` is the id that it names.
     source: str
     target: str
-    # For a `duplicate`, which no source states as such: why the two are taken for one flaw.
+    # For a `duplicate` relationship, which we infer ourselves: the reasons why the two are taken to be one flaw.
     evidence: tuple[str, ...] = ()
 
 
@@ -108,7 +109,7 @@ class PackageRange(OmitsDefaults, frozen=True):
     type: str
     events: tuple[dict[str, str], ...]
     purl: str | None = None
-    # Given where there is no purl.
+    # The package's name, which is given only if there is no purl.
     package: str | None = None
     release: str = ""
     repo: str | None = None
@@ -146,7 +147,8 @@ class Scorer(Attributed, frozen=True):
     # `CNA` or `ADP` in a CVE record, and `Primary` or `Secondary` in NVD's.
     role: str | None
     system: str
-    # `nvd`, `cna`, `adp`, or a source that rates for itself; and whether this record only passes the rating on.
+    # The party that the rating comes from (`nvd`, `cna`, `adp`, or a source that makes its own ratings), and whether
+    # this record only passes the rating on.
     scored_by: str
     relayed: bool
 
@@ -167,9 +169,9 @@ class Consequence(WritesEveryKey, frozen=True):
     reason: str
     effect: Effect
     bands_apart: int
-    # The scorers on its sides, or for other conflicts the sources. A mirror counts as its original.
+    # The scorers on the conflict's sides or, if it is not about ratings, the sources. A mirror counts as its original.
     between: tuple[str, ...]
-    # The higher, the sooner it deserves a look.
+    # A conflict with a higher priority should be reviewed sooner.
     priority: float
 
     @property
@@ -209,9 +211,11 @@ class StatedExploitation(Exploitation, frozen=True, kw_only=True):
 
 
 class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
-    """It holds no time and no run id, so the same observations and policy give the same bytes.
+    """Holds one flaw across sources.
 
-    A field with its default is not stored, so adding one changes only the linksets that have a value for it.
+    A linkset holds no time and no run id, so the same observations and policy give the same bytes.
+
+    A field at its default is not stored, so adding a field changes only the linksets that have a value for it.
     """
 
     advisory_id: Annotated[str, shown("The flaw's CVE or, where it has none, an advisory's own id.")]
@@ -242,7 +246,7 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
 
     @property
     def ranked_conflicts(self) -> list[tuple[Conflict, Consequence]]:
-        """Returns each conflict with its consequence, the gravest first."""
+        """Returns each conflict with its consequence, the highest priority first."""
         by_reason = {conflict.reason: conflict for conflict in self.conflicts}
         return [(by_reason[consequence.reason], consequence) for consequence in self.consequences]
 
@@ -252,11 +256,13 @@ class Linkset(WritesEveryKey, frozen=True, omit_defaults=True):
 
     @property
     def highest_score(self) -> float | None:
-        return max((one.score for one in self.normalized.severities), default=None)
+        return max((severity.score for severity in self.normalized.severities), default=None)
 
     @property
     def highest_band(self) -> str | None:
-        """Of the active members' words, and of their CVSS 3 and 4 scores."""
+        """Returns the highest band of the active members' severity words and CVSS 3 and 4 scores."""
         bands = [band for member in self.members for band in member.bands]
-        bands += [band_of_score(one.score) for one in self.normalized.severities if one.system != "cvssv2"]
+        bands += [
+            band_of_score(severity.score) for severity in self.normalized.severities if severity.system != "cvssv2"
+        ]
         return max(bands, key=BANDS.index, default=None)

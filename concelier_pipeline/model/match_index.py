@@ -1,7 +1,8 @@
-"""What a match needs of one linkset. It is stored beside the linkset, so that a match unpacks no observation.
+"""Defines the match index: the parts of one linkset that `match` needs.
 
-All of it is derived when the linkset is built. The shapes are arrays, which are small and quick to decode, so a change
-to any of them needs a new `RULES_VERSION`.
+The index is derived when the linkset is built, and is stored beside the linkset, so that a match unpacks no
+observation. The shapes are encoded as arrays, which are small and quick to decode. So a change to any of the shapes
+needs a new `RULES_VERSION`.
 """
 
 from typing import Literal
@@ -24,11 +25,11 @@ class FlawOutline(_Array, frozen=True):
     # For each member that rates the whole flaw: its source, its id and its band.
     ratings: tuple[tuple[str, str, str], ...]
     known_exploited: bool = False
-    # The reasons of its conflicts.
+    # The reason codes of the linkset's conflicts.
     conflicts: tuple[str, ...] = ()
     # For a bundle, the ids of the flaws that it is about.
     covers: tuple[str, ...] = ()
-    # The ids of the flaws that its active members pass on.
+    # The ids of the flaws that the linkset's active members name as upstream.
     upstream: tuple[str, ...] = ()
     # What the CVE list or NVD says of the CVE itself.
     cve_status: Literal["rejected", "disputed"] | None = None
@@ -39,22 +40,23 @@ class StatingRecord(_Array, frozen=True):
 
     source: str
     advisory_id: str
-    # By package key, the record's `Affected` entries without the source's own text. Each stays encoded until asked for.
+    # The record's `Affected` entries by package key, without the source's own text. A package's entries stay encoded
+    # until they are needed.
     packages: dict[str, Raw]
     # The ecosystems whose own database the record belongs to.
     databases: tuple[str, ...] = ()
     # The precedence rule that put the record ahead of the next.
     decided_by: Rule | None = None
-    # Empty where the record has the linkset's title.
+    # The record's title. It is the empty string if it equals the linkset's title.
     title: str | None = ""
-    # By each other key under which a package is found, such as a binary's name, the keys in `packages`.
+    # Maps each extra key under which a package is found, such as a binary's name, to the keys in `packages`.
     variants: dict[str, tuple[str, ...]] = {}
     is_erratum: bool = False
     # A distribution's own rating of the flaw or the erratum.
     own_ratings: tuple[Severity, ...] = ()
     # In a linkset that is under no CVE: the ids of the flaws that the record passes on or fixes.
     flaws_behind: tuple[str, ...] = ()
-    # The `Cpe.key` of each product that the record blames, and the encoded `Statements` about all of them.
+    # The `Cpe.key` of each product that the record calls vulnerable, and the encoded `Statements` about those products.
     product_keys: tuple[str, ...] = ()
     products: bytes = b""
 
@@ -66,5 +68,5 @@ class OutlineOnly(_Array, frozen=True):
 
 
 class MatchIndex(OutlineOnly, frozen=True):
-    # In order of precedence.
+    # The records, in order of precedence.
     records: tuple[StatingRecord, ...] = ()

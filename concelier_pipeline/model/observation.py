@@ -1,4 +1,7 @@
-"""What a reader derives from one upstream record. Ids, ranges and URLs stay as the source wrote them."""
+"""Defines the observation that a reader derives from one upstream record.
+
+Ids, ranges and URLs stay as the source wrote them.
+"""
 
 from collections.abc import Iterable
 from typing import Annotated, Literal
@@ -23,15 +26,17 @@ class Severity(OmitsDefaults, frozen=True):
     system: System
     score: float | None = None
     vector: str | None = None
-    # The valid base metrics in the standard's order and without a prefix: what two vectors are compared by.
+    # The valid base metrics, in the standard's order and without a prefix. Two vectors are compared by this value.
     base_vector: str | None = None
     label: str | None = None
-    # Who speaks, where a record carries several scorers: a CNA, an ADP, an NVD metric's `source`.
+    # Who gave the rating, if the record carries several scorers: a CNA, an ADP, or an NVD metric's `source`.
     scorer: str = ""
     role: str = ""
-    # Where the record only passes a rating on: whose it is, as far as the format tells. `nvd`, `cna` or `adp`.
+    # If the record only passes the rating on, the party that it comes from, as far as the format tells: `nvd`, `cna` or
+    # `adp`.
     relays: str = ""
-    # The score with the vector's threat or temporal metrics, where that is another. GitHub's word follows it.
+    # The score that includes the vector's threat or temporal metrics, if it differs from the base score. GitHub's
+    # severity word follows this score.
     adjusted_score: float | None = None
 
 
@@ -58,61 +63,62 @@ class StatedAffected(OmitsDefaults, frozen=True):
 
     ecosystem: str | None = None
     package: str | None = None
-    # Canonical and without version or qualifiers; derived from ecosystem and name where the record gives none.
+    # The canonical purl, without version or qualifiers. If the record has no purl, this one is derived from the
+    # ecosystem and the name.
     purl: str | None = None
-    # Equal for all spellings of one package. None for a product that is no package.
+    # The package key, which is equal for all spellings of one package. None for a product that is no package.
     key: str | None = None
     # The distribution release or platform that the statement is limited to.
     release: str = ""
     cpes: tuple[str, ...] = ()
     versions: tuple[str, ...] = ()
     ranges: tuple[Range, ...] = ()
-    # What holds for `versions` and `ranges`. CVE5 ranges carry their own.
+    # The status of the versions in `versions` and `ranges`. CVE5 ranges carry their own status.
     status: ProductStatus = "affected"
-    # What holds for every other version. OSV lists all that is affected; CVE 5 and CSAF may leave the rest open.
+    # The status of every other version. OSV lists all affected versions; CVE 5 and CSAF may leave the rest unknown.
     default_status: ProductStatus = "unaffected"
     # GitHub's bound for a range with no fix, such as `<= 2.9`.
     last_known_affected: str | None = None
     # The ratings that are about this package alone.
     severities: tuple[Severity, ...] = ()
-    # The RPM module streams that it is about, such as `nodejs:20`, where the record says.
+    # The RPM module streams that the entry is about, such as `nodejs:20`, if the record names them.
     streams: tuple[str, ...] = ()
     # For a source package: the name and version of each binary package that is built from it.
     binaries: tuple[tuple[str, str], ...] = ()
-    # For a CVE record's product: the ADP that added it, its maker, and where its source code is.
+    # For a product in a CVE record: the ADP that added the product, its vendor, and the address of its source code.
     author: str = ""
     vendor: str | None = None
     repo: str | None = None
 
 
 class Affected(StatedAffected, frozen=True):
-    """The same, with the reader's interpretation of its ranges."""
+    """Extends `StatedAffected` with the reader's interpretation of the ranges."""
 
-    # The first interval that holds a version decides it. Each range gives at least one.
+    # The first interval that contains a version decides that version's status. Each range gives at least one interval.
     intervals: tuple[Interval, ...] = ()
-    # The reader had to drop part of the statement, so the versions that the rest leaves out are unknown.
+    # True if the reader had to drop part of the statement. The versions that the rest does not cover are then unknown.
     partly_read: bool = False
 
 
 class CpeMatch(OmitsDefaults, frozen=True):
     criteria: str
-    # False for a platform, which has to be there but is not at fault.
+    # False for a platform, which has to be present but is not itself vulnerable.
     vulnerable: bool = True
-    # NVD's own keys, such as `versionEndExcluding`.
+    # The version bounds under NVD's own keys, such as `versionEndExcluding`.
     bounds: dict[str, str] = {}
-    # What those bounds mean. None if there are none.
+    # The bounds as an interval. None if there are no bounds.
     interval: Interval | None = None
 
 
 class CpeNode(OmitsDefaults, frozen=True):
     matches: tuple[CpeMatch, ...]
-    # All its matches must hold, and not just one.
+    # True if all the node's matches must hold (AND), and False if one match is enough (OR).
     needs_all: bool = False
     negate: bool = False
 
 
 class Configuration(OmitsDefaults, frozen=True):
-    """One way to be affected, in NVD's `configurations` or CVE 5's `cpeApplicability`."""
+    """Holds one way to be affected, from NVD's `configurations` or CVE 5's `cpeApplicability`."""
 
     nodes: tuple[CpeNode, ...]
     needs_all: bool = False
@@ -124,9 +130,9 @@ class Configuration(OmitsDefaults, frozen=True):
 
 
 class Weakness(OmitsDefaults, frozen=True):
-    # Such as `CWE-79`.
+    # The weakness's id, such as `CWE-79`.
     cwe: str
-    # Who speaks, in a record that has several authors, and in which role.
+    # Who names the weakness, and in which role, if the record has several authors.
     author: str = ""
     role: str = ""
 
@@ -135,7 +141,7 @@ class Link(OmitsDefaults, frozen=True):
     """A reference, with what one author says that it is."""
 
     url: str
-    # The source's own words in one spelling, such as `fix`, `patch` or `vendor-advisory`.
+    # The source's own words for the link, in a normalised spelling, such as `fix`, `patch` or `vendor-advisory`.
     types: tuple[str, ...] = ()
     author: str = ""
 
@@ -160,12 +166,12 @@ class Statements(OmitsDefaults, frozen=True):
     severities: tuple[Severity, ...] = ()
     affected: tuple[Affected, ...] = ()
     references: tuple[str, ...] = ()
-    # Those of the references that have a type or an author.
+    # The references that have a type or an author.
     links: tuple[Link, ...] = ()
     weaknesses: tuple[Weakness, ...] = ()
     exploitation: tuple[Exploitation, ...] = ()
     configurations: tuple[Configuration, ...] = ()
-    # Only for one flaw of a CSAF document.
+    # These two fields are set only for the statements about one flaw of a CSAF document.
     title: str | None = None
     description: str | None = None
 
@@ -175,7 +181,10 @@ class Statements(OmitsDefaults, frozen=True):
 
 
 class Observation(OmitsDefaults, frozen=True):
-    """Each `shown` field is also in the observation's document, in its frame and in histories."""
+    """Holds what a reader derives from one version of an upstream record.
+
+    Each `shown` field is also in the observation's document, in its frame and in histories.
+    """
 
     source: Annotated[str, shown("Who published the record, such as ghsa, nvd or kev.")]
     advisory_id: Annotated[str, shown("The record's own id.")]
@@ -201,7 +210,8 @@ class Observation(OmitsDefaults, frozen=True):
 
     upstream: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
-    # What it says as a whole, and what it says of one CVE (in upper case) in particular.
+    # `general` has what the record says as a whole. `by_cve` has what the record says of each CVE in particular, under
+    # the CVE's id in upper case.
     general: Statements = Statements()
     by_cve: dict[str, Statements] = {}
     # The record's own hints, where it has any.
@@ -212,11 +222,12 @@ class Observation(OmitsDefaults, frozen=True):
 
     # Readers state what follows from their format, so that the linking rules need not know any format.
     known_exploited: bool = False
-    # False if its `general` links do not set out to list what is known of the flaw, and so cannot disagree with others.
+    # False if the `general` links do not set out to list what is known of the flaw, and so cannot raise a conflict.
     cites_sources: bool = True
-    # It is converted from another publisher's record. Withdrawing it retires the conversion, and not the flaw.
+    # True if the record is converted from another publisher's record. Withdrawing it retires only the conversion, and
+    # not the flaw.
     converted: bool = False
-    # It holds nothing but ids and dates, as the entries of an index do.
+    # True if the record holds nothing but ids and dates, as the entries of an index do.
     stub: bool = False
 
     def everything(self) -> Statements:
@@ -238,6 +249,9 @@ def joined(parts: list[Statements]) -> Statements:
 
 
 def each_once(lists: Iterable[tuple[Affected, ...]]) -> tuple[Affected, ...]:
-    """Flaws of one document share the very entries that they have in common, so identity tells, and is quick."""
+    """Joins the lists of entries, and drops repeated entries.
+
+    The flaws of one document share the same objects for their common entries, so a quick test of identity is enough.
+    """
     distinct_lists = {id(entries): entries for entries in lists}.values()
     return tuple({id(entry): entry for entries in distinct_lists for entry in entries}.values())

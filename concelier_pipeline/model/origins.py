@@ -1,4 +1,4 @@
-"""Where a file lies: a path, or `archive.zip!member.json`."""
+"""Handles origins. An origin says where a file is: a path, or `archive.zip!member.json`."""
 
 import re
 from itertools import takewhile
@@ -11,7 +11,7 @@ def lies_within(origin: str, root: str) -> bool:
 
 
 def common_place(*origins: str) -> str:
-    """The innermost file, archive or folder that holds them all. An empty origin is an unknown one."""
+    """Returns the innermost file, archive or folder that holds all the origins. Empty (unknown) origins are ignored."""
     known = sorted(set(filter(None, origins)))
     if len(known) < 2:
         return "".join(known)

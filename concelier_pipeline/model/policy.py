@@ -1,4 +1,4 @@
-"""A tenant's ranking of its sources, and the ecosystems that it vouches for."""
+"""Defines a tenant's policy: its ranking of sources, and the ecosystems that its own records cover completely."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Rank = Annotated[int, Meta(ge=0, le=1000)]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
-# Those closest to the flawed code come first. Distributions and CSAF publishers speak of their own builds.
+# The sources closest to the flawed code come first. Distributions and CSAF publishers speak only of their own builds.
 DEFAULT_RANKS = {
     **dict.fromkeys(("ghsa", "pysec", "psf", "go", "rustsec", "hsec", "rsec", "drupal", "curl"), 1),
     "cve": 2,
@@ -20,7 +20,7 @@ DEFAULT_CONFIDENCE = 0.5
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
-    """Overrides of the defaults, by source."""
+    """Holds a tenant's overrides of the default ranks and confidences, by source."""
 
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}

@@ -1,4 +1,4 @@
-"""The one type for input that gave no observation. Feeds and readers fill it in; `status` and the gate read it."""
+"""Defines the one type for input that gave no observation. Feeds and readers make it; `status` and the gate read it."""
 
 from typing import Literal
 
@@ -19,18 +19,19 @@ class InputProblem(Struct, frozen=True):
 
     kind: ProblemKind
     cause: str
-    # The file, or `file#3` for its third entry. A skipped file's name is that of the `InputFile` that has the problem.
+    # The file's name, or `file#3` for the file's third entry. For a skipped file, the name is in the `InputFile` that
+    # has this problem.
     name: str = ""
-    # It may stand for any number of records, so a snapshot that has it must remove none.
+    # True if the unread input may hold any number of records, so that a snapshot with this problem must remove none.
     blocks_removals: bool = False
-    # The ids of the records that it stands for, where the feed knows them. A snapshot keeps these records, and may
+    # The ids of the records in the unread input, if the feed knows them. A snapshot keeps these records, and may
     # remove others. An id may end in `*`: NVD's file for 2020 stands for `CVE-2020-*`.
     records: tuple[str, ...] = ()
     # The bytes that a later replay tries again.
     data: bytes = b""
     # The record's source, where the reader got far enough to tell.
     source: str | None = None
-    # These two are known once the problem is stored.
+    # These two fields are set once the problem is stored.
     feed: str = ""
     at: str | None = None
 
@@ -48,7 +49,7 @@ def skipped(cause: str) -> InputProblem:
 
 
 def doubtful(cause: str) -> InputProblem:
-    """Describes a skipped file that may stand where advisories should be, as a dead link or a saved error may."""
+    """Describes a skipped file that may have taken the place of advisories, such as a dead link or a saved error."""
     return InputProblem("skipped", cause, blocks_removals=True)
 
 
@@ -63,7 +64,7 @@ class Clues(Struct, frozen=True, omit_defaults=True):
     ids: tuple[str, ...] = ()
     # The index tags of the packages and products that the bytes name.
     tags: tuple[str, ...] = ()
-    # The input is one record. A list or an archive that is cut short may have lost any number.
+    # True if the input is a single record. A list or an archive that is cut short may have lost any number of records.
     is_one_record: bool = False
-    # The bytes name at least one package, and do not break off inside a package's name.
+    # True if the bytes name at least one package, and do not break off inside a package's name.
     names_its_packages: bool = False

@@ -1,4 +1,7 @@
-"""How long work tells a person what it is doing. A door sets the listeners, since Dagster stands in between."""
+"""Lets long-running work tell a person what it is doing.
+
+The entry point sets the listeners in context variables, because Dagster stands between it and the work.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -8,7 +11,7 @@ from concelier_pipeline.model.errors import BusyError
 
 _QUIET_WAIT_SECONDS = 1
 
-# Told the name of the work, how much is done and, if known, out of how much.
+# The listener receives the name of the work, how much is done and, if it is known, the total.
 progress_listener: ContextVar[Callable[[str, int, int | None], None] | None] = ContextVar("progress", default=None)
 _notice_listeners: ContextVar[tuple[Callable[[str], None], ...]] = ContextVar("notices", default=())
 
@@ -19,7 +22,7 @@ def report_progress(work: str, done: int, total: int | None = None) -> None:
 
 
 def notify(message: str) -> None:
-    """For what a person should read now, and not only in the report at the end."""
+    """Sends a message that a person should read now, and not only in the report at the end."""
     for listener in _notice_listeners.get():
         listener(message)
 
@@ -35,7 +38,10 @@ def sending_notices_to(listener: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def waiting_aloud(lock: Callable[[float], AbstractContextManager[object]], seconds: float, what: str) -> Iterator[None]:
-    """Holds a lock, which takes how long to wait. If it is not free soon, a notice says what we wait for."""
+    """Holds a lock. If the lock is not free soon, a notice says what we are waiting for.
+
+    `lock` takes the number of seconds to wait, and returns the context manager that holds the lock.
+    """
     with ExitStack() as held:
         try:
             held.enter_context(lock(min(seconds, _QUIET_WAIT_SECONDS)))

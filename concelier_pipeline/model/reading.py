@@ -1,4 +1,4 @@
-"""What passes from feeds to formats, and from formats to the observe stage."""
+"""Defines the values that pass from feeds to formats, and from formats to the observe stage."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from concelier_pipeline.model.epss import EpssDay
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.problems import InputProblem, rejected
 
-# JSON Lines, a JSON list, or NVD's page or year file.
+# The kinds of large file that are split into parts: JSON Lines, a JSON list, or NVD's page or year file.
 PartOf = Literal["lines", "list", "page"]
 
 
@@ -16,14 +16,14 @@ class Part(Struct, frozen=True):
     """Marks some of the entries of a large file that is known to hold advisories."""
 
     of: PartOf
-    # The number of its first line or entry in that file.
+    # The number, in the whole file, of the part's first line or entry.
     first: int
 
 
 class InputFile(Struct, frozen=True):
-    """One file's bytes, or the reason why they could not be had, or were not worth reading."""
+    """Holds one file's bytes, or the reason why they could not be read or were not worth reading."""
 
-    # For people: a path, or `archive.zip!member.json`.
+    # The name that people see: a path, or `archive.zip!member.json`.
     name: str
     data: bytes = b""
     problem: InputProblem | None = None
@@ -42,16 +42,16 @@ class InputFile(Struct, frozen=True):
 
 
 def unopened(name: str, cause: str) -> InputFile:
-    """Stands for a file whose bytes could not be had."""
+    """Returns a placeholder for a file whose bytes could not be read."""
     return InputFile(name, problem=rejected(name, cause))
 
 
 class Record(Struct, frozen=True):
-    """One upstream record as canonical JSON, and what was derived from it."""
+    """Holds one upstream record as canonical JSON, and the observation that was derived from it."""
 
     upstream: bytes
     observation: Observation
-    # Where its source was overridden, the one that it would have had.
+    # If the record's source was overridden, the source that the record would otherwise have had.
     own_source: str = ""
 
 
@@ -63,11 +63,11 @@ class Catalogue(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    """All that one file held."""
+    """Holds everything that was read from one file."""
 
     records: list[Record] = []
     rejections: list[InputProblem] = []
     catalogue: Catalogue | None = None
     epss: EpssDay | None = None
-    # Given where it has none of the above.
+    # Why the file was skipped. This is set if the file has none of the above.
     skip: InputProblem | None = None

@@ -1,4 +1,4 @@
-"""Severity bands, from stated words and from scores."""
+"""Derives severity bands from stated words and from scores."""
 
 from collections.abc import Iterable
 
@@ -20,12 +20,12 @@ def band_of_word(word: str) -> str | None:
 
 
 def band_of_score(score: float) -> str:
-    """For CVSS 3 and 4. Version 2 has no critical band, so its scores give none."""
+    """Returns the band of a CVSS 3 or 4 score. CVSS 2 has no critical band, so its scores are not given bands."""
     return BANDS[(score > 0) + (score >= 4) + (score >= 7) + (score >= 9)]
 
 
 def bands_of(severities: Iterable[Severity]) -> set[str]:
-    """One voice's bands: its stated words, else those of its CVSS 3 and 4 scores."""
+    """Returns one voice's bands: those of its stated words or, if it has no words, those of its CVSS 3 and 4 scores."""
     stated: set[str] = set()
     scored: set[str] = set()
     for severity in severities:
@@ -39,7 +39,7 @@ def bands_of(severities: Iterable[Severity]) -> set[str]:
 
 
 def highest_band(severities: Iterable[Severity]) -> str | None:
-    """Of all their words and their CVSS 3 and 4 scores. A record that says "medium, 9.8" gives critical."""
+    """Returns the highest band of all the words and CVSS 3 and 4 scores. For example, "medium, 9.8" gives critical."""
     bands: list[str] = []
     for severity in severities:
         if severity.system != "cvssv2":

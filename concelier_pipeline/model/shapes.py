@@ -19,15 +19,18 @@ Band = Annotated[str | None, "band"]
 
 
 class OmitsDefaults(Struct, frozen=True, omit_defaults=True, rename="camel", gc=False):
-    """In JSON, keys are camelCase, and one with its default value is left out."""
+    """Writes JSON with camelCase keys, and leaves out each field that has its default value."""
 
 
 class WritesEveryKey(Struct, frozen=True, rename="camel", gc=False):
-    """In JSON, keys are camelCase and always there, so that readers need not test for them."""
+    """Writes JSON with camelCase keys, and always writes every key, so that readers need not test for keys."""
 
 
 def shown(description: str, read_from: str = "") -> Meta:
-    """`read_from` lists the upstream keys that readers take it from, so that a history tells a change only once."""
+    """Marks a field as shown to users, with this description.
+
+    `read_from` lists the upstream keys that readers take the field from, so that a history reports a change only once.
+    """
     return Meta(description=description, extra={"read_from": read_from.split()})
 
 
@@ -41,7 +44,7 @@ class ShownField(NamedTuple):
 
 @cache
 def shown_fields(shape: type[Struct]) -> list[ShownField]:
-    """In the order in which they are declared."""
+    """Returns the shape's `shown` fields, in the order in which they are declared."""
     hints = get_type_hints(shape, include_extras=True)
     return [
         ShownField(field.name, field.encode_name, hints[field.name], mark.description, (mark.extra or {})["read_from"])

@@ -1,4 +1,4 @@
-"""The tags that observations and linksets are indexed by: a kind, a space and a value, as in `p npm:widget`."""
+"""Builds the tags that index observations and linksets. A tag is a kind, a space and a value: `p npm:widget`."""
 
 from enum import StrEnum
 
@@ -6,7 +6,7 @@ KNOWN_EXPLOITED = "kev"
 
 
 class Kind(StrEnum):
-    """The values are stored with every tag, so they are short, and must not change."""
+    """Lists the kinds of tags. The values are stored with every tag, so they are short, and must not change."""
 
     NAME = "n"
     TARGET = "t"
@@ -27,22 +27,22 @@ _LEADING_TO_A_LINKSET = frozenset({Kind.MEMBER_ID, Kind.ALIAS, Kind.BUNDLE_ALIAS
 
 
 def name(folded: str) -> str:
-    """An observation has this as its id or an alias."""
+    """Returns the tag of an observation that has this name as its id or as an alias."""
     return f"{Kind.NAME} {folded}"
 
 
 def target(folded: str) -> str:
-    """An observation names this as `upstream` or `related`."""
+    """Returns the tag of an observation that names this id as `upstream` or `related`."""
     return f"{Kind.TARGET} {folded}"
 
 
 def member_id(folded: str) -> str:
-    """A member of the linkset has this id."""
+    """Returns the tag of a linkset that has a member with this id."""
     return f"{Kind.MEMBER_ID} {folded}"
 
 
 def alias(folded: str) -> str:
-    """A member that is no bundle has this alias."""
+    """Returns the tag of a linkset in which a member that is no bundle has this alias."""
     return f"{Kind.ALIAS} {folded}"
 
 
@@ -50,12 +50,12 @@ def bundle_alias(folded: str) -> str:
     return f"{Kind.BUNDLE_ALIAS} {folded}"
 
 
-# After linksets' own ids, a look-up tries these in order.
+# If no linkset has the name as its own id, a look-up tries these tags in order.
 LOOKUP_ORDER = (member_id, alias, bundle_alias)
 
 
 def names_in(linkset_tags: tuple[str, ...]) -> set[str]:
-    """The ids, besides its own, that can lead to a linkset with these tags."""
+    """Returns the ids that can lead to a linkset with these tags, besides the linkset's own id."""
     parts = (tag.partition(" ") for tag in linkset_tags)
     return {value for kind, _, value in parts if kind in _LEADING_TO_A_LINKSET}
 
@@ -69,7 +69,7 @@ def cpe(key: str) -> str:
 
 
 def commit(short_hash: str) -> str:
-    """An observation links to this commit."""
+    """Returns the tag of an observation that links to this commit."""
     return f"{Kind.COMMIT} {short_hash}"
 
 

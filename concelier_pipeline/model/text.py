@@ -1,15 +1,17 @@
+"""Formats text, lists and percentages for people to read."""
+
 from collections.abc import Iterable
 
 
 def printable(words: str) -> str:
-    """One line that is safe for a terminal: line breaks and other control codes are spelled out."""
+    """Returns the text as one line that is safe for a terminal, with line breaks and other control codes escaped."""
     if words.isprintable():
         return words
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in words)
 
 
 def first_few(items: Iterable[str], most: int | None) -> list[str]:
-    """Each once, and then how many more there are. With None, all of them."""
+    """Returns the first `most` distinct items, followed by "and N more" if any are left out. None means no limit."""
     distinct = list(dict.fromkeys(items))
     shown = distinct[:most]
     return shown + [f"and {len(distinct) - len(shown):,} more"] * (len(shown) < len(distinct))
@@ -20,5 +22,5 @@ def listed(items: Iterable[str], most: int | None, separator: str = ", ") -> str
 
 
 def percent(share: float) -> str:
-    """Most EPSS scores are well below one percent."""
+    """Formats a share as a percentage with three significant digits, since most EPSS scores are well below 1%."""
     return f"{100 * share:.3g}%"

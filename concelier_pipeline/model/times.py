@@ -1,4 +1,7 @@
-"""Times are UTC text of one width, `2025-11-20T00:00:00.000000Z`, so that text order is time order."""
+"""Formats and parses times.
+
+A time is UTC text of a fixed width, such as `2025-11-20T00:00:00.000000Z`, so that text order is time order.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -7,14 +10,14 @@ _WHOLE_SECONDS = re.compile(r"\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\dZ")
 
 
 def format_time(moment: datetime) -> str:
-    """A time without a zone is UTC."""
+    """Returns the time as text in our format. A time without a zone is taken to be UTC."""
     if moment.utcoffset():
         moment = moment.astimezone(UTC)
     return moment.isoformat("T", "microseconds")[:26] + "Z"
 
 
 def parse_time(text: str) -> str:
-    """Any ISO 8601 date or time in our one spelling. Raises ValueError for anything else."""
+    """Converts any ISO 8601 date or time to our format. Raises ValueError for any other text."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
         # Nearly all records write their times in this one way, and formatting a time takes far longer than parsing it.
@@ -24,15 +27,15 @@ def parse_time(text: str) -> str:
 
 
 def now() -> str:
-    """To the millisecond, which is all that a BSON date holds."""
+    """Returns the current time, cut to the millisecond because a BSON date holds no more."""
     moment = datetime.now(UTC)
     return format_time(moment.replace(microsecond=moment.microsecond // 1000 * 1000))
 
 
-# Wrong time zones and clocks stay well below this.
+# The errors from wrong time zones and clocks stay well below this margin.
 _FAR_AHEAD = timedelta(days=2)
 
 
 def latest_sane_date(arrived_at: str) -> str:
-    """What is dated after this cannot have been written by the time that it arrived, so its date is a mistake."""
+    """Returns the latest date that a record can plausibly have, given when it arrived. A later date is a mistake."""
     return format_time(datetime.fromisoformat(arrived_at) + _FAR_AHEAD)

@@ -1,4 +1,4 @@
-"""A VEX statement: someone's word on whether one flaw matters in one product. All formats are read into this."""
+"""Defines a VEX statement, which says whether one flaw matters in one product. All VEX formats are read into it."""
 
 from typing import Literal, NamedTuple
 
@@ -9,13 +9,17 @@ CLEARING = ("not_affected", "fixed")
 
 
 class Software(NamedTuple):
-    """However a document names it. `version` may be a range, and counts unless the purl or the CPE has its own."""
+    """Identifies software in whichever ways a document names it.
+
+    `version` may be a range. It applies unless the purl or the CPE has its own version.
+    """
 
     purl: str | None = None
     cpe: str | None = None
     name: str | None = None
     version: str | None = None
-    # CycloneDX can instead point into an SBOM: at a `bom-ref` of the one with this serial number, if it gives one.
+    # CycloneDX can instead point at a component of an SBOM. `ref` is the component's `bom-ref`, and `serial` is the
+    # SBOM's serial number, if the document gives it.
     ref: str | None = None
     serial: str | None = None
     # The hash of a container image, as `sha256:…`, where it is given apart from the name.
@@ -29,7 +33,11 @@ class Software(NamedTuple):
 
 
 class Target(NamedTuple):
-    """The software and all inside it. With `within`, it alone, and only as a part of that product."""
+    """Says which software a statement applies to.
+
+    Without `within`, the target is the software and everything inside it. With `within`, the target is the software
+    alone, and only as a part of that product.
+    """
 
     software: Software
     within: Software | None = None
@@ -49,9 +57,9 @@ class VexNote(WritesEveryKey, frozen=True):
     justification: str | None
     at: Time
     expires_at: Time
-    # The file's name.
+    # The name of the file that holds the statement.
     document: str
-    # The words of an expiry whose date cannot be read. Such a statement clears nothing.
+    # The text of an expiry whose date cannot be read. A statement with this text clears no finding.
     unreadable_expiry: str | None = None
 
     def clears_at(self, at: str) -> bool:
@@ -75,9 +83,10 @@ class VexStatement(NamedTuple):
     note: VexNote
     # When the statement was last edited, where the format keeps that apart from the date that it was made.
     edited_at: str | None = None
-    # Its document lists the present state, and no history, so that entries on one flaw and target have to agree.
+    # True if the statement's document lists only the present state and no history, so that its entries about the same
+    # flaw and target have to agree.
     must_agree: bool = False
-    # False for an entry that nobody has triaged. That only contradicts the other entries of its own document.
+    # False for an entry that nobody has triaged. Its only effect is to contradict other entries of its own document.
     is_triaged: bool = True
-    # Its document came with a signature, which nothing here checks.
+    # True if the statement's document came with a signature. We do not verify the signature.
     is_signed: bool = False

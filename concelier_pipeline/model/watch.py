@@ -1,4 +1,4 @@
-"""What is kept of a watched product's findings."""
+"""Defines what is stored about a watched product's findings."""
 
 from typing import Literal
 
@@ -10,7 +10,10 @@ Why = Literal["sbom", "advisory", "kev", "decision", "vex", "expiry", "coverage"
 
 
 class WatchedFinding(Struct, frozen=True, gc=False):
-    """One flaw in one component. With no flaw, an ecosystem that the tenant covers less well than it did."""
+    """Describes one flaw in one component.
+
+    If `advisory_id` is None, it instead describes an ecosystem that the tenant covers less well than it once did.
+    """
 
     purl: str
     advisory_id: str | None
@@ -23,36 +26,37 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     records: tuple[str, ...] = ()
     decisions: tuple[int, ...] = ()
     suppressed_by: Literal["decision", "vex", "packaging"] | None = None
-    # Of what suppresses it. For an unchecked ecosystem, `reason` is the cause.
+    # The author, reason and expiry of whatever suppresses the finding. For an unchecked ecosystem, `reason` says why
+    # the ecosystem is unchecked.
     author: str | None = None
     reason: str | None = None
     expires_at: Time = None
 
     @property
     def gist(self) -> tuple[object, ...]:
-        """A change to any of these is worth an event."""
+        """Returns the fields whose change is worth an event."""
         return self.advisory_id, self.verdict, self.band, self.known_exploited, self.fixed_in
 
 
 class WatchSummary(Struct):
     checked: int = 0
-    # By reason, how many components were not checked.
+    # The number of components that were not checked, by reason.
     unchecked: dict[str, int] = {}
-    # By ecosystem and release, how well it is covered, and how well it has ever been.
+    # The present level of coverage of each ecosystem and release, and the best level that it has ever had.
     coverage: dict[str, int] = {}
     best_coverage: dict[str, int] = {}
     has_vex: bool = False
 
 
 class FindingsProgress(Struct):
-    """How far each thing that findings depend on has been taken into account."""
+    """Records, for each input that findings depend on, how far the findings stage has taken it into account."""
 
     linkset_events: int = 0
     revision: int = 0
     decisions: int = 0
     watches: int = 0
     coverage: str = ""
-    # By ecosystem, a hash of the unread input that concerns it.
+    # For each ecosystem, a hash of the unread input that concerns that ecosystem.
     unread: dict[str, str] = {}
     # The versions of the readers and the rules.
     code: tuple[int, int] = (0, 0)

@@ -15,8 +15,8 @@ class Database(NamedTuple):
     osv_name: str
     # The prefixes of the database's record ids, in lower case.
     prefixes: tuple[str, ...]
-    # The number of records from which a tenant counts as having the database. It is far below the size of the real
-    # database, and far above what anyone picks by hand.
+    # If a snapshot has fewer records of this ecosystem, and they are a small share of the snapshot, they do not count
+    # as the database. The number is far below the size of the real database, and far above what anyone picks by hand.
     least_records: int = 100
     # Whether the records name only a distribution's source packages, and not the binaries built from them.
     by_source: bool = False

@@ -1,1 +1,1 @@
-"""A tenant's observations and linksets at one point of its revision log. Stages and queries both read through this."""
+"""Shows a tenant's observations and linksets at one point of its revision log, for both stages and queries."""

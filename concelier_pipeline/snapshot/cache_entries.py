@@ -1,4 +1,4 @@
-"""What an entry of the linkset cache holds."""
+"""Builds the entries of the linkset cache."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.store.packing import decompress
 from concelier_pipeline.store.tables import CacheRow, LinksetRow
 
-# These are cut out of a linkset's canonical bytes without being parsed.
+# This decoder cuts the cached fields out of a linkset's canonical bytes without parsing the fields.
 _cut_cached_fields = msgspec.json.Decoder(defstruct("CachedFields", [(name, Raw) for name in CACHED_FIELDS])).decode
 
 
@@ -40,5 +40,5 @@ def cache_entry(key: CacheKey, linkset: LinksetRow, filled_at: str) -> CacheRow:
 
 
 def warm_key(tenant: str, linkset: LinksetRow) -> CacheKey:
-    """The entry that the pipeline fills, and that a request without `source` gets."""
+    """Returns the key of the entry that the pipeline fills, which is the entry that a request without `source` gets."""
     return CacheKey(tenant, linkset.advisory_id, linkset.source)

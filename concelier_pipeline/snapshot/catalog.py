@@ -1,4 +1,4 @@
-"""A tenant's linksets as readers see them now, or as they saw them at some time."""
+"""Gives a tenant's linksets as readers see them now, or as readers saw them at an earlier time."""
 
 from collections.abc import Collection, Iterator
 from typing import Protocol
@@ -16,26 +16,29 @@ from concelier_pipeline.store.tables import LINKSETS, PUBLICATIONS, LinksetRow, 
 
 
 class Catalog(Protocol):
-    """Read it inside `store.snapshot()` to see one moment while a run publishes."""
+    """Gives a tenant's linksets at one moment.
+
+    Read a catalog inside `store.snapshot()` to get consistent answers while a run publishes.
+    """
 
     store: Store
     # False where the reader asked about an earlier time.
     is_latest: bool
-    # That time.
+    # The time that the reader asked about, if any.
     moment: Moment | None
 
     @property
     def revision(self) -> int:
-        """The point of the revision log that it shows."""
+        """Returns the point of the revision log that the catalog shows."""
 
     @property
     def policy(self) -> Policy: ...
 
     def last_publication(self) -> PublicationRow:
-        """Call it only if something has been published."""
+        """Returns the latest publication that the catalog shows. Call it only if something has been published."""
 
     def leads_to(self, name: str) -> list[tuple[str, str]]:
-        """The key and id of each linkset that the folded id leads to."""
+        """Returns the key and id of each linkset that the folded id leads to."""
 
     def rows(self, keys: Collection[str]) -> dict[str, LinksetRow]: ...
 
@@ -43,10 +46,10 @@ class Catalog(Protocol):
         """Returns the key and the packed `MatchIndex` of each of these linksets that exists."""
 
     def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
-        """Does the same for the linksets that have one of these tags of packages or CPEs."""
+        """Works like `match_indexes`, for the linksets that have any of these package or CPE tags."""
 
     def pages(self) -> Iterator[list[LinksetRow]]:
-        """Every linkset, in the order of their keys."""
+        """Yields every linkset, in pages, in the order of the keys."""
 
 
 class Present:
@@ -94,7 +97,10 @@ class Present:
 
 
 def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
-    """`as_of` is a time or a run id. If a run is half way through publishing, readers get the state before it."""
+    """Returns the tenant's catalog at `as_of`, which is a time or a run id, or else at present.
+
+    If a run is half way through publishing, the present catalog shows the state before that run.
+    """
     present = Present(store)
     require_restored(store, present.state)
     publication = last_whole_publication(store, present.state) if as_of is None else None
@@ -109,7 +115,7 @@ def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
 
 
 def resolve(catalog: Catalog, asked: str) -> str:
-    """The key of the one linkset that an id, in any letter case, leads to."""
+    """Returns the key of the one linkset that an id leads to. The id may be in any letter case."""
     name = asked.strip()
     found = catalog.leads_to(fold(name)) if is_advisory_id(name) else []
     if not found:

@@ -1,4 +1,4 @@
-"""A tenant's decisions as they stand at a catalog's moment."""
+"""Reads a tenant's decisions as they stand at a catalog's moment."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,7 +25,7 @@ class _MemberId(WritesEveryKey, frozen=True):
 
 
 class Disputes(WritesEveryKey, frozen=True):
-    """The fields of a linkset that decisions are about."""
+    """Holds the fields of a linkset that decisions are about."""
 
     members: tuple[_MemberId, ...]
     conflicts: tuple[Conflict, ...]
@@ -45,8 +45,8 @@ def time_of(catalog: Catalog) -> str:
     return catalog.moment.at if catalog.moment else now()
 
 
-def _logged(catalog: Catalog, *where: OneOf) -> dict[str, list[Decision]]:
-    """By the key that they were made under, oldest first. Their state is not yet worked out."""
+def _logged_decisions(catalog: Catalog, *where: OneOf) -> dict[str, list[Decision]]:
+    """Returns the decisions by the linkset key that they were made under, oldest first, without working out states."""
     until = [Compare("at", "<=", catalog.moment.at)] if catalog.moment else []
     log: list[DecisionRow] = sorted(catalog.store.find(DECISIONS, *where, *until), key=lambda row: row.number)
     withdrawals = {row.withdraws: _decode_withdrawal(row.body) for row in log if row.withdraws}
@@ -62,52 +62,77 @@ def has_decisions(catalog: Catalog) -> bool:
 
 
 def decisions_of(catalog: Catalog, rows: Iterable[LinksetRow]) -> dict[str, list[Decision]]:
-    """By key, oldest first, for those that have any. They follow a flaw when it gets a CVE, and so another key."""
+    """Returns the decisions by linkset key, oldest first, for the linksets that have decisions.
+
+    Decisions follow a flaw when the flaw gets a CVE, and so another key.
+    """
     if not has_decisions(catalog):
         return {}
     disputes = {row.key: disputes_of(row) for row in rows}
     keys = {
-        key: {key, *(fold(m.advisory_id) for m in one.members if not (m.bundle or is_cve(m.advisory_id)))}
-        for key, one in disputes.items()
+        key: {
+            key,
+            *(
+                fold(member.advisory_id)
+                for member in linkset.members
+                if not (member.bundle or is_cve(member.advisory_id))
+            ),
+        }
+        for key, linkset in disputes.items()
     }
-    logged = _logged(catalog, OneOf("linkset", set().union(*keys.values())))
+    logged = _logged_decisions(catalog, OneOf("linkset", set().union(*keys.values())))
     at, found = time_of(catalog), {}
     for key, names in keys.items():
-        if own := sorted((one for name in names for one in logged.get(name, ())), key=lambda one: one.id):
-            found[key] = [replace(one, state=state_of(one, disputes[key].claims, at)) for one in own]
+        if own := sorted(
+            (decision for name in names for decision in logged.get(name, ())), key=lambda decision: decision.id
+        ):
+            found[key] = [replace(decision, state=state_of(decision, disputes[key].claims, at)) for decision in own]
     return found
 
 
 def standing(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    """By reason. If two linksets with decisions of their own have joined, the later one counts."""
-    return {one.reason: one for one in decisions if one.state == "standing"}
+    """Returns the standing decisions by conflict reason.
+
+    If two linksets have merged and each had a decision for the same reason, the later decision counts.
+    """
+    return {decision.reason: decision for decision in decisions if decision.state == "standing"}
 
 
 def decided_linksets(catalog: Catalog) -> Iterator[tuple[LinksetRow | None, list[Decision]]]:
-    """Every decision, with its linkset, or with None where that is gone."""
-    logged = _logged(catalog)
+    """Yields each linkset that has decisions, with its decisions. Decisions whose linkset is gone come with None."""
+    logged = _logged_decisions(catalog)
     seen: set[int] = set()
     for names in batched(sorted(logged), PAGE_SIZE):
         rows = catalog.rows(names)
         moved = {key for name in names if name not in rows for key, _ in catalog.leads_to(name)}
         rows |= catalog.rows(moved)
         for key, decisions in sorted(decisions_of(catalog, rows.values()).items()):
-            if fresh := [one for one in decisions if one.id not in seen]:
-                seen.update(one.id for one in fresh)
+            if fresh := [decision for decision in decisions if decision.id not in seen]:
+                seen.update(decision.id for decision in fresh)
                 yield rows[key], fresh
     at = time_of(catalog)
-    if orphans := [one for decisions in logged.values() for one in decisions if one.id not in seen]:
-        yield None, [replace(one, state=state_of(one, (), at)) for one in orphans]
+    if orphans := [decision for decisions in logged.values() for decision in decisions if decision.id not in seen]:
+        yield None, [replace(decision, state=state_of(decision, (), at)) for decision in orphans]
 
 
 def all_decisions(catalog: Catalog) -> list[tuple[str, Decision]]:
-    """Oldest first, each with the id that its linkset has now."""
-    found = [((row or one).advisory_id, one) for row, decisions in decided_linksets(catalog) for one in decisions]
+    """Returns all decisions, oldest first, each with the id that its linkset has now."""
+    found = [
+        ((row or decision).advisory_id, decision)
+        for row, decisions in decided_linksets(catalog)
+        for decision in decisions
+    ]
     return sorted(found, key=lambda pair: pair[1].id)
 
 
 def log_version(catalog: Catalog) -> tuple[int, int]:
-    """For one set of linksets, it changes whenever a decision is made, is withdrawn or expires."""
-    at, decisions = time_of(catalog), [one for logged in _logged(catalog).values() for one in logged]
-    entries = len(decisions) + sum(bool(one.withdrawal) for one in decisions)
-    return entries, sum(bool(one.expires_at and one.expires_at <= at) for one in decisions)
+    """Returns a version of the decision log.
+
+    As long as the linksets stay the same, the version changes whenever a decision is made, is withdrawn or expires.
+    """
+    at, decisions = (
+        time_of(catalog),
+        [decision for logged in _logged_decisions(catalog).values() for decision in logged],
+    )
+    entries = len(decisions) + sum(bool(decision.withdrawal) for decision in decisions)
+    return entries, sum(bool(decision.expires_at and decision.expires_at <= at) for decision in decisions)

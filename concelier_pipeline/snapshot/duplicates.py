@@ -1,4 +1,4 @@
-"""Follows the clues of records without a CVE through a view, to the linksets that they may repeat."""
+"""Follows the clues of records without a CVE through a view, to find the linksets that the records may duplicate."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -12,15 +12,15 @@ from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.view import View
 
-# A clue that more records than this have is no clue, and following it would cost their square.
+# A clue that leads to more records than this identifies nothing, and following it would take quadratic time.
 _MOST_RECORDS_OF_CLUE = 50
 
-# By key, a linkset's id and the members whose home it is.
+# Maps a linkset's key to its id, and to the members for which it is the primary linkset.
 Flaws = dict[str, tuple[str, list[Node]]]
 
 
-def _home(node: Node, linkset_ids: tuple[str, ...]) -> str:
-    """Its only linkset, or for a bundle the one under its own id."""
+def _primary_linkset_id(node: Node, linkset_ids: tuple[str, ...]) -> str:
+    """Returns the id of the node's only linkset or, for a bundle, of the linkset under the bundle's own id."""
     return linkset_ids[0] if len(linkset_ids) == 1 else node.advisory_id
 
 
@@ -28,14 +28,16 @@ def _flaws(view: View, keys: Collection[str]) -> Flaws:
     members, linkset_ids = view.graph.members(keys)
     flaws = {}
     for key, nodes in members.items():
-        homes = {node.record: _home(node, linkset_ids[node.observation_id]) for node in nodes}
-        if own := sorted((node for node in nodes if fold(homes[node.record]) == key), key=lambda node: node.record):
-            flaws[key] = homes[own[0].record], own
+        primary_ids = {node.record: _primary_linkset_id(node, linkset_ids[node.observation_id]) for node in nodes}
+        if own := sorted(
+            (node for node in nodes if fold(primary_ids[node.record]) == key), key=lambda node: node.record
+        ):
+            flaws[key] = primary_ids[own[0].record], own
     return flaws
 
 
-def _answers_to(node: Node) -> list[str]:
-    """The clues that lead to it."""
+def _clues_leading_to(node: Node) -> list[str]:
+    """Returns the clues that lead to this node."""
     if len(node.cves) > 1:
         return [fold(node.advisory_id)]
     return [*node.cves, *node.ids, *(COMMIT + commit for commit in node.commits)]
@@ -43,13 +45,15 @@ def _answers_to(node: Node) -> list[str]:
 
 def _keys_by_node(view: View, nodes: Collection[Node]) -> dict[str, str]:
     linkset_ids = view.graph.linkset_ids(nodes)
-    return {node.observation_id: fold(_home(node, linkset_ids[node.observation_id])) for node in nodes}
+    return {node.observation_id: fold(_primary_linkset_id(node, linkset_ids[node.observation_id])) for node in nodes}
 
 
 def _suspects(view: View, flaws: Flaws) -> Flaws:
-    """Those of these linksets that have clues, and any other whose clues may lead to one of them."""
-    answers = {clue for _, nodes in flaws.values() for node in nodes for clue in _answers_to(node)}
-    pointing = [node for node in view.tagged(list(map(tags.target, answers))) if not answers.isdisjoint(node.clues)]
+    """Returns the given linksets that have clues, and any other linkset whose clues may lead to a given linkset."""
+    leading_clues = {clue for _, nodes in flaws.values() for node in nodes for clue in _clues_leading_to(node)}
+    pointing = [
+        node for node in view.tagged(list(map(tags.target, leading_clues))) if not leading_clues.isdisjoint(node.clues)
+    ]
     others = _flaws(
         view, {key for key in _keys_by_node(view, pointing).values() if key not in flaws and not is_cve(key)}
     )
@@ -57,16 +61,16 @@ def _suspects(view: View, flaws: Flaws) -> Flaws:
 
 
 def _candidates(view: View, suspects: Flaws, most: float) -> dict[str, set[str]]:
-    """By suspect, the keys of the linksets that its clues lead to."""
+    """Returns, for each suspect, the keys of the linksets that the suspect's clues lead to."""
     clues = {key: {clue for node in nodes for clue in node.clues} for key, (_, nodes) in suspects.items()}
     wanted = set().union(*clues.values())
     reached = view.tagged(
-        [tags.commit(one.removeprefix(COMMIT)) if one.startswith(COMMIT) else tags.name(one) for one in wanted]
+        [tags.commit(clue.removeprefix(COMMIT)) if clue.startswith(COMMIT) else tags.name(clue) for clue in wanted]
     )
     key_of = _keys_by_node(view, reached)
     led_to = defaultdict(list)
     for node in reached:
-        for clue in wanted.intersection(_answers_to(node)):
+        for clue in wanted.intersection(_clues_leading_to(node)):
             led_to[clue].append(key_of[node.observation_id])
     return {
         key: {other for clue in own if len(led_to[clue]) <= most for other in led_to[clue]} - {key}
@@ -75,7 +79,7 @@ def _candidates(view: View, suspects: Flaws, most: float) -> dict[str, set[str]]
 
 
 def duplicates_of(view: View, keys: Collection[str]) -> dict[str, list[Relationship]]:
-    """By key, the relationships in which each of these linksets is either end."""
+    """Returns, by linkset key, the `duplicate` relationships that have that linkset at either end."""
     suspects = _suspects(view, _flaws(view, keys))
     candidates = {key: others for key, others in _candidates(view, suspects, _MOST_RECORDS_OF_CLUE).items() if others}
     flaws = _flaws(view, set(candidates).union(*candidates.values()))
@@ -94,6 +98,6 @@ def duplicates_of(view: View, keys: Collection[str]) -> dict[str, list[Relations
 
 
 def near_duplicates(view: View, keys: Collection[str]) -> Iterable[str]:
-    """The linksets whose duplicates can change with these."""
+    """Returns the keys of the linksets whose `duplicate` relationships can change when the given linksets change."""
     suspects = _suspects(view, _flaws(view, keys))
     return set(suspects).union(*_candidates(view, suspects, float("inf")).values())

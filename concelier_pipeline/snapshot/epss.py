@@ -1,4 +1,4 @@
-"""EPSS scores, which are joined to linksets when those are read."""
+"""Looks up EPSS scores, which are joined to linksets when the linksets are read."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,10 @@ from concelier_pipeline.store.epss import HeldDay, load_epss_state, scores_of
 
 
 def epss_day(catalog: Catalog) -> HeldDay | None:
-    """Only the newest day is kept, so an answer about a time before it was loaded has no scores."""
+    """Returns the day of EPSS scores that applies at the catalog's moment, or None.
+
+    Only the newest day is kept, so a query about a time before that day was loaded gets no scores.
+    """
     day, asked = load_epss_state(catalog.store).current, catalog.moment
     if not (day and asked):
         return day
@@ -18,7 +21,7 @@ def epss_day(catalog: Catalog) -> HeldDay | None:
 
 
 def epss_of(catalog: Catalog, advisory_ids: Iterable[str]) -> dict[str, Epss]:
-    """By id, for those that are CVEs with a score."""
+    """Returns the EPSS scores by id, for the ids that are CVEs with a score."""
     cves = set(filter(is_cve, advisory_ids))
     if not (cves and (day := epss_day(catalog))):
         return {}

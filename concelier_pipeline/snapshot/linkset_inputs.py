@@ -15,7 +15,7 @@ from concelier_pipeline.store.tables import OBSERVATIONS
 
 
 def linkset_inputs(view: View, keys: Collection[str]) -> list[LinksetInput]:
-    """Returns all that each of these linksets is built from. A key that has no linkset in the view is left out."""
+    """Returns the input for building each of these linksets. A key that has no linkset in the view is left out."""
     members, linkset_ids = view.graph.members(keys)
     found = {node.observation_id: node for nodes in members.values() for node in nodes}
     stored = view.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
@@ -40,12 +40,12 @@ def linkset_inputs(view: View, keys: Collection[str]) -> list[LinksetInput]:
     for node in view.tagged([tags.target(name) for ids in names.values() for name in ids]):
         for kind, target in node.edges:
             inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
-    repeated = duplicates_of(view, members)
+    duplicate_edges = duplicates_of(view, members)
     return [
         LinksetInput(
             key,
             [observations[node.observation_id] for node in nodes],
-            [*(edge for name in names[key] for edge in inbound.get(name, ())), *repeated.get(key, ())],
+            [*(edge for name in names[key] for edge in inbound.get(name, ())), *duplicate_edges.get(key, ())],
         )
         for key, nodes in members.items()
     ]

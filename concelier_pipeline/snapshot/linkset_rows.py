@@ -1,4 +1,4 @@
-"""From a linkset's material to the row that stores it."""
+"""Builds a linkset from its input, and turns it into the row that stores it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -60,10 +60,13 @@ def build_rows(inputs: Sequence[LinksetInput], policy: Policy, stamp: Stamp = _U
 
 
 def same_rows(stored: LinksetRow | None, built: LinksetRow | None) -> bool:
-    """Ignores when and by which run. Bodies are compared by hash, since zstd releases may pack them differently."""
+    """Tells whether two rows hold the same linkset, ignoring when and by which run each was published.
+
+    Bodies are compared by hash, since different zstd releases may compress them differently.
+    """
     if stored is None or built is None:
         return stored is built
-    # A large index is compressed too.
+    # A large match index is compressed too, so the indexes are compared after they are expanded.
     same_index = expanded(built.match_index or b"") == expanded(stored.match_index or b"")
     restamped = replace(
         built,

@@ -1,4 +1,4 @@
-"""Stored linksets: how an id leads to one, and what its members say."""
+"""Reads stored linksets and their members' observations, and finds the linksets that an id leads to."""
 
 from collections.abc import Collection, Iterator
 
@@ -13,7 +13,7 @@ from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, STAGED, Link
 
 
 def leads_to(store: Store, name: str) -> list[tuple[str, str]]:
-    """The key and id of each published linkset that the folded id leads to."""
+    """Returns the key and id of each published linkset that the folded id leads to."""
     for condition in (OneOf("key", [name]), *(OneOf("tags", [tag(name)]) for tag in tags.LOOKUP_ORDER)):
         if found := store.select(LINKSETS, ("key", "advisory_id"), condition):
             return sorted(found)
@@ -21,14 +21,17 @@ def leads_to(store: Store, name: str) -> list[tuple[str, str]]:
 
 
 def latest_rows(store: Store, keys: Collection[str]) -> dict[str, LinksetRow]:
-    """The linksets as they will stand once the staged build is published."""
+    """Returns the linksets as they will stand once the staged build is published."""
     staged = dict(store.select(STAGED, ("key", "row"), OneOf("key", keys)))
     published = get(store, LINKSETS, [key for key in keys if key not in staged])
     return published | {key: unpack_linkset_row(row) for key, row in staged.items() if row}
 
 
 def each_observation(store: Store, ids: Collection[str]) -> Iterator[tuple[str, Observation]]:
-    """With its id, unpacked one at a time: a batch of NVD's records would take tens of megabytes."""
+    """Yields each observation with its id.
+
+    The observations are unpacked one at a time, because a batch of NVD's records would take tens of megabytes.
+    """
     found = store.select(OBSERVATIONS, ("id", "derived"), OneOf("id", ids))
     return ((observation_id, unpack_observation(derived)) for observation_id, derived in found)
 

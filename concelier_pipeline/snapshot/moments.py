@@ -1,4 +1,4 @@
-"""What a reader means by `as_of`: a time, or the end of a run."""
+"""Resolves a reader's `as_of`, which is either a time or the id of a run and then means the end of that run."""
 
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ from concelier_pipeline.store.tables import PUBLICATIONS, PublicationRow
 
 class Moment(NamedTuple):
     at: str
-    # Where it was asked for by a run.
+    # The run's id, if the reader named the moment by a run.
     run_id: str | None
-    # What readers saw then.
+    # The publication that readers saw at that moment.
     publication: PublicationRow
 
 

@@ -1,4 +1,4 @@
-"""The linksets of an earlier moment, built again from the revision log by the same linking code."""
+"""Rebuilds the linksets of an earlier moment from the revision log, with the same linking code that a run uses."""
 
 from collections.abc import Collection, Iterator
 from heapq import merge
@@ -68,7 +68,10 @@ class Past:
             yield from row_batches(self._built(batch))
 
     def _unannounced_keys(self) -> set[str]:
-        """Linksets that were never published. There are none unless old records now read or link otherwise."""
+        """Returns the keys of the linksets that no event ever announced.
+
+        There are none unless today's readers or rules treat old records differently than at the time.
+        """
         found = set()
         for records in record_pages(self.store):
             view = View(self.store, self.revision)
@@ -77,7 +80,7 @@ class Past:
         return found
 
     def _stamps(self, keys: Collection[str]) -> dict[str, Stamp]:
-        """Each linkset's last event by then tells when and by which run it was published."""
+        """Returns when and by which run each linkset was published, from its last event up to this publication."""
         log = self.store.select(_EVENTS, ("cursor", "subject"), OneOf("subject", keys))
         last = {key: cursor for cursor, key in sorted(log) if cursor <= self.publication.linkset_events}
         events = get(self.store, _EVENTS, list(last.values())).values()

@@ -1,4 +1,7 @@
-"""Whether a tenant can be read as a whole. Linksets are published in batches, and a run can be killed between two."""
+"""Tells whether a tenant can be read as a whole.
+
+It may not be readable, because linksets are published in batches, and a run can be killed between two batches.
+"""
 
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.store.protocol import Store, get_one
@@ -24,7 +27,10 @@ def require_first_run_finished(store: Store, state: TenantState) -> None:
 
 
 def last_whole_publication(store: Store, state: TenantState) -> PublicationRow | None:
-    """None, unless a run is half way through publishing, so that the stored linksets are partly old and partly new."""
+    """Returns the last complete publication if a run is half way through publishing, and None otherwise.
+
+    Half way through publishing, the stored linksets are partly old and partly new.
+    """
     if state.published_build == state.build or not state.published_through:
         return None
     last = get_one(store, PUBLICATIONS, state.publications)

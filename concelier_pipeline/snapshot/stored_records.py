@@ -1,4 +1,4 @@
-"""Reads upstream records. Those that an earlier release stored have no checksum, and are checked by their hash."""
+"""Reads upstream records. Records that an earlier release stored have no checksum, and are checked by their hash."""
 
 from collections.abc import Collection
 from contextlib import suppress

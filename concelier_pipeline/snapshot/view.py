@@ -1,6 +1,6 @@
-"""The observations that were current at one point of the revision log.
+"""Gives the observations that were current at one point of the revision log.
 
-Building, checking and asking about the past all read through this, so there is one way to get a linkset.
+Building, checking and queries about the past all read through a view, so there is only one way to get a linkset.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,18 +16,18 @@ unpack_node = msgspec.msgpack.Decoder(Node).decode
 
 
 def revisions_of(store: Store, records: Collection[str]) -> list[RevisionRow]:
-    """All that the log has of these records, oldest first."""
+    """Returns all the revisions of these records, oldest first."""
     return sorted(store.find(REVISIONS, OneOf("record", records)), key=lambda row: row.cursor)
 
 
 def record_pages(store: Store) -> Iterator[list[str]]:
-    """The key of every record that ever had a current observation, in order."""
+    """Yields, in pages and in order, the key of every record that ever had a current observation."""
     for page in column_pages(store, REVISIONS, ["record"]):
         yield list(dict.fromkeys(record for (record,) in page))
 
 
 class View:
-    """The observations that were current at one revision. It caches what it reads, so make one for each batch."""
+    """Reads the observations that were current at one revision. A view caches its reads, so make one for each batch."""
 
     def __init__(self, store: Store, revision: int) -> None:
         self.store = store
@@ -36,7 +36,7 @@ class View:
         self._current: dict[str, str | None] = {}
 
     def current(self, records: Collection[str]) -> dict[str, str]:
-        """By record, the id of its current observation, where it has one."""
+        """Returns the id of each record's current observation, by record. Records that have none are left out."""
         known = self._current
         if unknown := {record for record in records if record not in known}:
             known.update(dict.fromkeys(unknown))

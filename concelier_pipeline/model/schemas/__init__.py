@@ -1,4 +1,4 @@
-"""The published JSON Schemas."""
+"""Loads the published JSON Schemas."""
 
 from importlib.resources import files
 from typing import Any
