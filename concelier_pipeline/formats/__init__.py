@@ -1,1 +1,1 @@
-"""Bytes to observations, one module a format."""
+"""Reads the bytes of advisory files into observations. Each format has its own module."""

@@ -1,4 +1,4 @@
-"""NVD's `configurations`, and CVE 5's `cpeApplicability`, which has the same shape."""
+"""Reads NVD's `configurations`, and CVE 5's `cpeApplicability`, which has the same shape."""
 
 from concelier_pipeline.formats.ranges.cpe import BOUNDS, cpe_interval
 from concelier_pipeline.formats.values.fields import Fields, Json
@@ -8,13 +8,13 @@ from concelier_pipeline.packages.identity.cpes import parse_cpe
 
 def read_configurations(fields: Fields, parent: Json, key: str) -> list[Configuration]:
     return [
-        Configuration(tuple(_node(fields, node) for node in fields.children(stated, "nodes")), *_logic(stated))
+        Configuration(tuple(_node(fields, node) for node in fields.children(stated, "nodes")), *_operator_flags(stated))
         for stated in fields.children(parent, key)
     ]
 
 
-def _logic(stated: Json) -> tuple[bool, bool]:
-    """An absent operator is OR."""
+def _operator_flags(stated: Json) -> tuple[bool, bool]:
+    """Returns whether the operator is AND, and whether the result is negated. An absent operator means OR."""
     return str(stated.get("operator")).upper() == "AND", stated.get("negate") is True
 
 
@@ -28,4 +28,4 @@ def _node(fields: Fields, stated: Json) -> CpeNode:
             matches.append(CpeMatch(criteria, match.get("vulnerable") is not False, bounds, interval))
         else:
             fields.drop("criteria", criteria, "a CPE 2.3 name")
-    return CpeNode(tuple(matches), *_logic(stated))
+    return CpeNode(tuple(matches), *_operator_flags(stated))

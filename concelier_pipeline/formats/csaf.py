@@ -1,4 +1,7 @@
-"""CSAF 2.0 advisories and VEX documents. Their vulnerabilities are separate flaws, so each is kept apart."""
+"""Reads CSAF 2.0 advisories and VEX documents.
+
+The vulnerabilities of one document are separate flaws, so the statements about each CVE are kept apart.
+"""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -36,7 +39,7 @@ from concelier_pipeline.model.observation import (
 )
 
 _SYSTEMS: dict[str, System] = {"cvss_v3": "cvssv3", "cvss_v2": "cvssv2"}
-# `recommended` says nothing about status.
+# The list `recommended` is left out, because it does not say whether a product is affected.
 _STATUSES: dict[str, ProductStatus] = {
     "first_affected": "affected",
     "known_affected": "affected",
@@ -58,7 +61,8 @@ class _ProductGroup(NamedTuple):
     versioned: bool
 
 
-# By group and product ids, the entries made so far. A document's flaws mostly have the same ones, and share them.
+# A cache of the entries made so far, by product group and product ids. Most flaws of one document have the same
+# entries, so the flaws share these objects.
 _Entries = dict[tuple[_ProductGroup, tuple[str, ...]], list[Affected]]
 
 
@@ -75,7 +79,10 @@ def admit(record: Json, _: Observation) -> None:
 
 
 def _version_fault(document: Json) -> str | None:
-    """CSAF 2.1 keeps scores, purls and relationships under other keys, which still change between its drafts."""
+    """Returns an error message if the document's version is not 2.0.
+
+    CSAF 2.1 keeps scores, purls and relationships under other keys, which still change between its drafts.
+    """
     version = document.get("csaf_version")
     if version is None or str(version).strip() in ("2", "2.0", "2.0.0"):
         return None
@@ -113,7 +120,7 @@ def read(record: Json, source: str | None) -> Observation:
         ),
         by_cve={cve: _statements(fields, flaws[cve], products, entries) for cve in sorted(flaws)},
         warnings=fields.warnings(),
-        # The document's own links are its publisher's boilerplate. Those of each flaw do count.
+        # The document's own links are its publisher's boilerplate. The links of each flaw still count as citations.
         cites_sources=False,
     )
 
@@ -157,7 +164,7 @@ def _statements(fields: Fields, flaws: list[Json], products: dict[str, CsafProdu
 
 
 def _ratings(fields: Fields, flaw: Json) -> list[tuple[list[Severity], list[str]]]:
-    """Each score and each impact word, with the ids of the products that it is about."""
+    """Returns each CVSS score and each impact word of the flaw, with the ids of the products that it rates."""
     ratings = []
     for score in fields.children(flaw, "scores"):
         for key, system in _SYSTEMS.items():
@@ -172,11 +179,15 @@ def _ratings(fields: Fields, flaw: Json) -> list[tuple[list[Severity], list[str]
 
 
 def _severities_by_product(ratings: list[tuple[list[Severity], list[str]]]) -> dict[str, tuple[Severity, ...]]:
-    """The words, and the scores where products have different ones. A flaw's only score is the whole flaw's."""
+    """Maps each product id to the severities that are specific to the product.
+
+    Impact words are always included. Scores are included only if the flaw has several different CVSS 3 scores,
+    because a single score rates the flaw as a whole.
+    """
     scores = {severity for severities, _ in ratings for severity in severities if severity.system == "cvssv3"}
     by_product: dict[str, dict[Severity, None]] = defaultdict(dict)
     for severities, product_ids in ratings:
-        specific = dict.fromkeys(one for one in severities if one.system == "label" or len(scores) > 1)
+        specific = dict.fromkeys(severity for severity in severities if severity.system == "label" or len(scores) > 1)
         for product_id in product_ids if specific else ():
             by_product[product_id.strip()] |= specific
     return {product_id: tuple(specific) for product_id, specific in by_product.items()}
@@ -189,25 +200,30 @@ def _affected(
     rated: dict[str, tuple[Severity, ...]],
     entries: _Entries,
 ) -> list[Affected]:
-    """One entry for each product, platform and status: Red Hat lists every build for every architecture."""
+    """Returns one entry for each product, platform and status.
+
+    Products are grouped because Red Hat lists every build for every architecture.
+    """
     stated = fields.child(flaw, "product_status")
     groups: dict[_ProductGroup, list[str]] = defaultdict(list)
     for key, status in _STATUSES.items():
         for product_id in map(str.strip, fields.texts(stated, key)):
-            if one := products.get(product_id):
-                severities = rated.get(product_id, ()) if one.key else ()
-                versioned = bool(one.version or one.version_range)
+            if product := products.get(product_id):
+                severities = rated.get(product_id, ()) if product.key else ()
+                versioned = bool(product.version or product.version_range)
                 groups[
-                    _ProductGroup(status, one.name, one.purl, one.release, one.stream, severities, versioned)
+                    _ProductGroup(
+                        status, product.name, product.purl, product.release, product.stream, severities, versioned
+                    )
                 ].append(product_id)
             else:
                 fields.drop(key, product_id, "in the product tree")
     affected = []
     for group, ids in groups.items():
-        if (same := (group, tuple(ids))) not in entries:
+        if (cache_key := (group, tuple(ids))) not in entries:
             entry = _entry(group, [products[product_id] for product_id in ids])
-            entries[same] = list(map(with_intervals, _as_red_hat_means_it(entry)))
-        affected += entries[same]
+            entries[cache_key] = list(map(with_intervals, _apply_red_hat_rules(entry)))
+        affected += entries[cache_key]
     return affected
 
 
@@ -228,8 +244,11 @@ def _entry(group: _ProductGroup, members: list[CsafProduct]) -> Affected:
     )
 
 
-def _as_red_hat_means_it(entry: Affected) -> list[Affected]:
-    """By its guide for scanners, builds older than a fixed one are affected, and no version means all of them."""
+def _apply_red_hat_rules(entry: Affected) -> list[Affected]:
+    """Applies Red Hat's guide for scanners to an entry for one of Red Hat's RPMs.
+
+    Builds that are older than a fixed build are affected, and an entry without a version covers all versions.
+    """
     if not (entry.key or "").startswith(RED_HAT_RPM) or entry.ranges:
         return [entry]
     if entry.status == "fixed" and entry.versions:
@@ -254,13 +273,17 @@ def _notes(fields: Fields, parent: Json, category: str) -> list[str]:
 
 
 def description_of(fields: Fields, parents: list[Json]) -> str | None:
-    """Red Hat has a `description` note. CISA and Siemens put the same in `summary` notes."""
-    texts = (text for one in parents for text in _notes(fields, one, "description") or _notes(fields, one, "summary"))
+    """Joins the `description` notes, as Red Hat writes them, or else the `summary` notes, as CISA and Siemens do."""
+    texts = (
+        text
+        for parent in parents
+        for text in _notes(fields, parent, "description") or _notes(fields, parent, "summary")
+    )
     return "\n\n".join(dict.fromkeys(texts)) or None
 
 
 def title_of(fields: Fields, flaw: Json) -> str | None:
-    """Many flaws have no title, or only their CVE for one."""
+    """Returns the flaw's title. Many flaws have none, or only their CVE id, and then a note or the CWE name is used."""
     stated = fields.text(flaw, "title")
     titles = [stated] if stated and not is_cve(stated) else []
     titles += [*_notes(fields, flaw, "summary"), *_notes(fields, flaw, "description")]
@@ -270,7 +293,7 @@ def title_of(fields: Fields, flaw: Json) -> str | None:
 def exploitation_of(fields: Fields, flaw: Json) -> list[Exploitation]:
     found = [sign for text in _notes(fields, flaw, "details") for sign in ssvc.from_vector(fields, text)]
     for threat in fields.children(flaw, "threats"):
-        # Red Hat passes a KEV entry on as a link to the catalogue.
+        # Red Hat reports a KEV listing as a link to CISA's catalogue.
         if threat.get("category") == "exploit_status" and "known-exploited" in (fields.text(threat, "details") or ""):
             found.append(Exploitation("kev", date=fields.time(threat, "date")))
     return found

@@ -1,4 +1,4 @@
-"""A CSAF product tree, resolved to what each product id stands for."""
+"""Resolves each product id in a CSAF product tree to the product that it stands for."""
 
 import re
 
@@ -20,7 +20,7 @@ _PLAIN_RPM = re.compile(r"(?:([\w.+-]+:[\w.]+)/)?([\w.+-]+)")
 
 
 class CsafProduct(Struct, frozen=True, gc=False):
-    # The whole name, version included, as used for a platform.
+    # The product's name with its version. It serves as the release when this product is another product's platform.
     full_name: str
     name: str
     purl: str | None = None
@@ -31,7 +31,7 @@ class CsafProduct(Struct, frozen=True, gc=False):
     version_range: str | None = None
     # An RPM's module stream, such as `nodejs:20`.
     stream: str | None = None
-    # With its version and qualifiers.
+    # The purl as the document writes it, with its version and qualifiers.
     stated_purl: str | None = None
     patch_level: str | None = None
 
@@ -43,18 +43,18 @@ def read_products(fields: Fields, tree: Json) -> dict[str, CsafProduct]:
         if product_id := fields.text(stated, "product_id"):
             products[product_id] = _product(fields, stated, {})
     waiting = fields.children(tree, "relationships")
-    # A relationship may build on one that stands later in the list.
+    # A relationship may build on a relationship that stands later in the list, so several passes are needed.
     for _ in range(_MAX_RELATIONSHIP_DEPTH):
-        waiting = [relationship for relationship in waiting if not _relate(fields, relationship, products)]
+        waiting = [relationship for relationship in waiting if not _add_relationship(fields, relationship, products)]
     if waiting:
         fields.warn("relationships: dropped some whose products are not defined")
     return products
 
 
 def _walk(fields: Fields, parent: Json, path: dict[str, str], products: dict[str, CsafProduct]) -> None:
-    """`path` holds the names of the branches above, by category."""
+    """Adds the products below `parent` to `products`. `path` maps each category above to the name of its branch."""
     for branch in fields.children(parent, "branches"):
-        category, name = fields.text(branch, "category"), _short(fields, branch, "name")
+        category, name = fields.text(branch, "category"), _short_text(fields, branch, "name")
         here = path | {category: name} if category and name else path
         stated = fields.child(branch, "product")
         if product_id := fields.text(stated, "product_id"):
@@ -66,10 +66,10 @@ def _walk(fields: Fields, parent: Json, path: dict[str, str], products: dict[str
 def _product(fields: Fields, stated: Json, path: dict[str, str]) -> CsafProduct:
     full_name = one_line(fields.text(stated, "name") or fields.text(stated, "product_id")) or ""
     helper = fields.child(stated, "product_identification_helper")
-    purl, cpe = _short(fields, helper, "purl"), _short(fields, helper, "cpe")
+    purl, cpe = _short_text(fields, helper, "purl"), _short_text(fields, helper, "cpe")
     version, version_range = path.get("product_version"), path.get("product_version_range")
     patch = path.get("patch_level") or path.get("service_pack")
-    # Red Hat's version branches hold a component's whole name, and are no version of any product above them.
+    # Red Hat's version branches hold a component's whole name, and not the version of a product above them.
     if version == stated.get("name") and "product_name" not in path:
         version = None
     elif version and version.startswith("vers:"):
@@ -97,8 +97,8 @@ def _product(fields: Fields, stated: Json, path: dict[str, str]) -> CsafProduct:
     return CsafProduct(full_name, name, cpe=cpe, version=version, version_range=version_range, patch_level=patch)
 
 
-def _relate(fields: Fields, relationship: Json, products: dict[str, CsafProduct]) -> bool:
-    """Adds the component as it is on its platform. False while either is still unknown."""
+def _add_relationship(fields: Fields, relationship: Json, products: dict[str, CsafProduct]) -> bool:
+    """Adds the product that combines a component with its platform. Returns False while either is still unknown."""
     component = products.get(fields.text(relationship, "product_reference") or "")
     platform = products.get(fields.text(relationship, "relates_to_product_reference") or "")
     stated = fields.child(relationship, "full_product_name")
@@ -114,12 +114,15 @@ def _relate(fields: Fields, relationship: Json, products: dict[str, CsafProduct]
 
 
 def _stream_in(label: str) -> str | None:
-    """From `nodejs:20:9040020240807145403:rhel9`."""
+    """Returns the module stream in a label: `nodejs:20` for `nodejs:20:9040020240807145403:rhel9`."""
     return ":".join(label.split(":")[:2]) if ":" in label else None
 
 
 def _on_platform(component: CsafProduct, platform: CsafProduct) -> CsafProduct:
-    """A Red Hat RPM gets its release spelled as in Red Hat's OSV records, so that the two can be compared."""
+    """Returns the component with its platform as its release.
+
+    A Red Hat RPM gets its release spelled as in Red Hat's OSV records, so that the two formats can be compared.
+    """
     if not (red_hat := _RED_HAT_CPE.match(platform.cpe or "")):
         return replace(component, release=platform.full_name)
     # Earlier documents give an unfixed package by its name alone: `gnutls`, or `log4j:2/log4j` in a module.
@@ -130,7 +133,7 @@ def _on_platform(component: CsafProduct, platform: CsafProduct) -> CsafProduct:
     return replace(component, release=ecosystem_release("redhat", red_hat[1]) if is_rpm else platform.full_name)
 
 
-def _short(fields: Fields, parent: Json, key: str) -> str | None:
+def _short_text(fields: Fields, parent: Json, key: str) -> str | None:
     text = fields.text(parent, key)
     if text and len(text) > _MAX_TEXT_LENGTH:
         fields.drop(key, text, f"within {_MAX_TEXT_LENGTH:,} characters")

@@ -1,4 +1,4 @@
-"""CVE Record Format 5: one CNA's container, and any number from ADPs."""
+"""Reads CVE Record Format 5. A record has one container from its CNA, and any number of containers from ADPs."""
 
 from msgspec.structs import replace
 
@@ -34,7 +34,7 @@ from concelier_pipeline.packages.identity.package import identify, identify_coll
 _SYSTEMS: dict[str, System] = {"cvssV4_0": "cvssv4", "cvssV3_1": "cvssv3", "cvssV3_0": "cvssv3", "cvssV2_0": "cvssv2"}
 _ENDS = ("lessThan", "lessThanOrEqual")
 _VERSION_KEYS = ("version", "status", "versionType", *_ENDS)
-# Where CNAs put a severity word in the free-form `other` metric.
+# The keys under which CNAs put a severity word in the free-form `other` metric.
 _WORD_KEYS = ("text", "value", "other", "severity")
 
 
@@ -108,13 +108,13 @@ def read(record: Json, source: str | None) -> Observation:
 
 
 def cve_tags(fields: Fields, holders: list[Json], description: str | None) -> tuple[str, ...]:
-    """Before there were tags, a dispute was marked in the description."""
+    """Returns the sorted tags. Records from before there were tags mark a dispute in the description instead."""
     tags = {tag for holder in holders for tag in fields.texts(holder, "tags") if len(tag) <= MAX_TITLE_LENGTH}
     return tuple(sorted(tags | {"disputed"} if (description or "").startswith("** DISPUTED **") else tags))
 
 
 def english(fields: Fields, parent: Json, key: str) -> str | None:
-    """Of texts in several languages the English one, else the first."""
+    """Returns the English text from a list of texts in several languages, or the first text if none is English."""
     texts = fields.children(parent, key)
     preferred = [text for text in texts if (fields.text(text, "lang") or "").lower().startswith("en")] or texts
     return fields.text(preferred[0], "value") if preferred else None
@@ -125,20 +125,20 @@ def read_products(fields: Fields, products: list[Json]) -> list[Affected]:
 
 
 def _product(fields: Fields, product: Json) -> Affected | None:
-    package_name = _known(fields.text(product, "packageName"))
-    name = package_name or _known(fields.text(product, "product"))
+    package_name = _unless_not_applicable(fields.text(product, "packageName"))
+    name = package_name or _unless_not_applicable(fields.text(product, "product"))
     purl, collection = fields.text(product, "packageURL"), fields.text(product, "collectionURL")
     package = identify(None, None, purl) if purl else None
     if not package and collection and package_name:
         package = identify_collection(collection, package_name)
     cpes = tuple(dict.fromkeys(fields.texts(product, "cpes")))
     repo = fields.line(product, "repo")
-    vendor = _known(fields.line(product, "vendor"))
+    vendor = _unless_not_applicable(fields.line(product, "vendor"))
     faults = fields.faults
     ranges = tuple(span for stated in fields.children(product, "versions") if (span := _range(fields, stated, repo)))
     default_status = STATUSES.get(fields.text(product, "defaultStatus"), "unknown")
     # MITRE writes "n/a" throughout where it names no product.
-    if not (name or package or cpes or any(_known(span.events[0]["version"]) for span in ranges)):
+    if not (name or package or cpes or any(_unless_not_applicable(span.events[0]["version"]) for span in ranges)):
         return None
     entry = Affected(
         package=name,
@@ -155,7 +155,7 @@ def _product(fields: Fields, product: Json) -> Affected | None:
     return with_intervals(entry)
 
 
-def _known(text: str | None) -> str | None:
+def _unless_not_applicable(text: str | None) -> str | None:
     return None if text in ("n/a", "N/A") else text
 
 
@@ -169,7 +169,7 @@ def _range(fields: Fields, stated: Json, repo: str | None) -> Range | None:
     if (
         fields.faults != faults
         or "version" not in entry
-        # Without its end, a range would pass for one version.
+        # A range whose end cannot be read would be mistaken for a single version.
         or (not any(key in entry for key in _ENDS) and any(stated.get(key) is not None for key in _ENDS))
         or entry.get("status") not in STATUSES
         or any("at" not in change or change.get("status") not in STATUSES for change in changes)
@@ -192,10 +192,12 @@ def _severities(fields: Fields, container: Json, scorer: str, role: str) -> list
 
 
 def _weaknesses(fields: Fields, container: Json, author: str, role: str) -> list[Weakness]:
-    """Older records name the CWE only in the text."""
+    """Returns the container's CWE ids. Older records have no `cweId`, and name the CWE only in the description."""
     problems = fields.children(container, "problemTypes")
-    stated = (one for problem in problems for one in fields.children(problem, "descriptions"))
-    return weaknesses_in((one.get("cweId") or one.get("description") for one in stated), author, role)
+    stated = (description for problem in problems for description in fields.children(problem, "descriptions"))
+    return weaknesses_in(
+        (description.get("cweId") or description.get("description") for description in stated), author, role
+    )
 
 
 def _exploitation(fields: Fields, container: Json, author: str) -> list[Exploitation]:

@@ -1,4 +1,4 @@
-"""What Linux distributions put in their OSV records, outside the fields that OSV defines."""
+"""Reads what Linux distributions put in their OSV records, outside the fields that OSV defines."""
 
 import re
 
@@ -9,12 +9,12 @@ from concelier_pipeline.formats.values.severities import worded
 from concelier_pipeline.model.observation import Affected, Severity
 from concelier_pipeline.packages.distros.releases import without_azure_tag
 
-# Their titles start with the rating, as in "Important: kernel security update".
+# Advisories with these id prefixes start their title with the rating, as in "Important: kernel security update".
 _RATED_IN_TITLE = ("ALSA-", "ALBA-", "ALEA-", "RLSA-", "RXSA-")
 _RED_HAT_RATING = re.compile(r"https://access\.redhat\.com/security/updates/classification/?#(\w+)")
-# `nodejs:20` in "Important: nodejs:20 security update".
+# Matches a module stream, such as `nodejs:20` in "Important: nodejs:20 security update".
 _STREAM = re.compile(r"(?<![\w:/.+-])[a-z0-9][\w.+-]{0,80}:\w[\w.]{0,40}(?<!\.)")
-# Debug symbols and the installer's packages are in no image.
+# Packages of debug symbols and the installer's packages are never installed in an image.
 _NEVER_INSTALLED = ("-dbgsym", "-udeb", "-di")
 
 
@@ -51,9 +51,11 @@ def _without_azure_tags(entry: Affected) -> Affected:
 def _binaries(extras: Json) -> tuple[tuple[str, str], ...]:
     found: Json = {}
     listed = extras.get("binaries")
-    for one in listed if isinstance(listed, list) else ():
-        if isinstance(one, dict):
+    for binary in listed if isinstance(listed, list) else ():
+        if isinstance(binary, dict):
             # SUSE's records, and Ubuntu's earlier ones, have one object of names and versions.
-            found |= {str(one["binary_name"]): one.get("binary_version", "")} if "binary_name" in one else one
+            found |= (
+                {str(binary["binary_name"]): binary.get("binary_version", "")} if "binary_name" in binary else binary
+            )
     usable = ((name, version) for name, version in found.items() if isinstance(version, str))
     return tuple(sorted(pair for pair in usable if not pair[0].endswith(_NEVER_INSTALLED)))

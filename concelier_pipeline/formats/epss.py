@@ -1,4 +1,4 @@
-"""FIRST's daily CSV of EPSS scores."""
+"""Reads FIRST's daily CSV file of EPSS scores."""
 
 import csv
 import io
@@ -11,7 +11,7 @@ from concelier_pipeline.model.epss import EpssDay, Scores
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.origins import base_name
 
-# Over ten times a real day.
+# This limit is over ten times the size of a real day's file.
 MAX_MIB = 128
 
 _START = re.compile(r'\s*"?(#\s*model_version|cve"?\s*[,;\t]\s*"?epss)', re.IGNORECASE)
@@ -26,7 +26,7 @@ def recognises(head: bytes) -> bool:
 
 
 def read(name: str, data: bytes) -> EpssDay:
-    """Raises ValueError for any fault, since a day is taken whole or not at all."""
+    """Reads one day's scores. Raises ValueError for any fault, since a day is taken whole or not at all."""
     if len(data) > MAX_MIB << 20:
         raise ValueError(f"EPSS file: larger than the limit of {MAX_MIB} MiB")
     text = decode_text(data).lstrip()
@@ -43,7 +43,7 @@ def read(name: str, data: bytes) -> EpssDay:
 
 
 def _date(comment: str, name: str) -> str:
-    """Files before February 2022 have no comment line."""
+    """Returns the day from the comment line, or from the file's name: files before February 2022 have no comment."""
     if not (found := _DATE.search(comment) or _DATE_IN_NAME.search(base_name(name))):
         raise ValueError("its day is unknown: it has no `score_date`, and is not named as epss_scores-2025-03-17.csv")
     return date.fromisoformat(found[1]).isoformat()
@@ -51,7 +51,7 @@ def _date(comment: str, name: str) -> str:
 
 def _scores(lines: io.StringIO, first_line: int) -> Scores:
     heading = lines.readline()
-    # A spreadsheet may have saved it with semicolons or tabs, and decimal commas.
+    # A spreadsheet program may have saved the file with semicolons or tabs, and with decimal commas.
     separator = max(",;\t", key=heading.count)
     if [name.strip(' "\n').lower() for name in heading.split(separator)[:3]] != _COLUMNS:
         raise ValueError(f"its columns must be {', '.join(_COLUMNS)}, and not {quoted(heading.strip())}")
@@ -79,7 +79,11 @@ def _row(row: list[str], columns: int, number: int) -> tuple[str, tuple[float, f
 
 
 def _check_ending(text: str) -> None:
-    """A file that is cut inside its last number still parses. An editor may only have dropped the last line break."""
+    """Raises ValueError if the file seems to be cut inside its last number, since such a file still parses.
+
+    A missing final line break is no proof, because an editor may have dropped it. The last number must also have
+    fewer than five decimals, and fewer than the number that ends the line before it.
+    """
     last_lines = [_decimals(line) for line in text[-200:].splitlines()[-2:]]
     if not text.endswith(("\n", "\r")) and last_lines[-1] < min(last_lines[0], 5):
         raise ValueError("its last line is cut short")

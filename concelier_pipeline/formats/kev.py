@@ -1,4 +1,4 @@
-"""Entries of CISA's catalogue of Known Exploited Vulnerabilities."""
+"""Reads the entries of CISA's catalogue of Known Exploited Vulnerabilities."""
 
 import re
 
@@ -33,7 +33,7 @@ def read(record: Json, source: str | None) -> Observation:
         ),
         warnings=fields.warnings(),
         known_exploited=True,
-        # Its notes point at one remedy.
+        # The links in an entry's notes point at one remedy, and are not a list of sources.
         cites_sources=False,
     )
 

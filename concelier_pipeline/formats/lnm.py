@@ -1,4 +1,4 @@
-"""Native records: the fixtures' form, and the plainest way to bring in advisories of your own."""
+"""Reads native records. The fixtures use this format, and it is the simplest way to add advisories of your own."""
 
 import re
 
@@ -78,7 +78,7 @@ def _status(fields: Fields, record: Json) -> Status:
     status = _STATUSES.get(stated.lower())
     if status is None:
         fields.drop("status", stated, "active, withdrawn or rejected")
-    # Unlike in OSV, the key's presence is not enough: people write `withdrawn: no`.
+    # Unlike in OSV, the mere presence of `withdrawn` is not enough, because people write `withdrawn: no`.
     withdrawn = record.get("withdrawn")
     is_date = isinstance(withdrawn, str) and withdrawn.strip()[:1].isdigit()
     if status in (None, "active") and (withdrawn in (True, "true", "yes") or is_date) and osv.is_withdrawn(record):
@@ -88,26 +88,26 @@ def _status(fields: Fields, record: Json) -> Status:
 
 def _weaknesses(fields: Fields, record: Json) -> tuple[Weakness, ...]:
     stated = fields.items(record, "cwes")
-    for one in stated:
-        if not weaknesses_in([one]):
-            fields.drop("cwes", one, "a CWE id such as CWE-79")
+    for cwe in stated:
+        if not weaknesses_in([cwe]):
+            fields.drop("cwes", cwe, "a CWE id such as CWE-79")
     return tuple(weaknesses_in(stated))
 
 
 def _affected(fields: Fields, entry: Json) -> Affected:
-    # `package` is OSV's object, or just the name.
+    # `package` is either an object, as in OSV, or just the package's name.
     plain_name = isinstance(entry.get("package"), str)
     names = entry | {"name": entry["package"]} if plain_name else fields.child(entry, "package") or entry
     if isinstance(entry.get("package"), dict):
         # People put `ecosystem` or `purl` beside the object too.
         names = entry | names
     faults = fields.faults
-    read = replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
-    slips = entry_slips(entry, read)
-    # One slip needs one warning.
-    for slip in slips if fields.faults == faults else ():
-        fields.warn(f"affected: {slip}")
-    return replace(read, default_status="unknown", partly_read=True) if slips else read
+    affected = replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
+    mistakes = entry_slips(entry, affected)
+    # If reading the entry has already given a warning, the same mistake is not reported a second time.
+    for mistake in mistakes if fields.faults == faults else ():
+        fields.warn(f"affected: {mistake}")
+    return replace(affected, default_status="unknown", partly_read=True) if mistakes else affected
 
 
 def _severity(fields: Fields, stated: Json) -> list[Severity]:

@@ -1,4 +1,4 @@
-"""Finds the slips in a native record, which a person has typed. None may make a package read as "not affected"."""
+"""Finds typing mistakes in a hand-written native record. No mistake may make a package read as "not affected"."""
 
 from difflib import get_close_matches
 from functools import cache
@@ -34,7 +34,10 @@ def _did_you_mean(word: str, known: list[str]) -> str:
 
 
 def unknown_keys(parent: Json, schema: Json | None = None) -> dict[str, str]:
-    """Each with a message. One that ends in a question mark looks like the misspelling of a key that is absent."""
+    """Maps each key that the schema does not know to a warning.
+
+    A warning ends in a question mark if its key looks like a misspelling of a known key that is absent.
+    """
     known = (schema or _schema())["properties"]
     absent = [key for key in known if parent.get(key) is None]
     unknown = sorted(key for key in parent if key not in known and not key.startswith("x-") and parent[key] is not None)
@@ -53,23 +56,26 @@ def _message(error: "ValidationError") -> str:
 
 
 def entry_slips(stated: Json, entry: Affected) -> list[str]:
-    """What is wrong with one entry of `affected`, beyond what reading it has warned of."""
-    # Null counts as absent.
+    """Returns the mistakes in one entry of `affected`, beyond those that reading the entry has warned of."""
+    # A null value counts as absent, so it is not a mistake.
     errors = (error for error in _affected_validator().iter_errors(stated) if error.instance is not None)
-    slips = sorted(filter(None, map(_message, islice(errors, MAX_WARNINGS))))
+    mistakes = sorted(filter(None, map(_message, islice(errors, MAX_WARNINGS))))
     scheme = scheme_of(entry.key or "")
     if entry.key and not entry.ranges:
         unordered = [version for version in entry.versions if not any(map(str.isdigit, version))]
-        slips += [f"{quoted(version)} is no version" for version in unordered]
+        mistakes += [f"{quoted(version)} is no version" for version in unordered]
     for interval in entry.intervals:
         start, end = (sort_key(scheme, bound) if bound else None for bound in (interval.start, interval.end))
         if interval.order != "commit" and start is not None and end is not None and end < start:
-            slips.append("a range ends below its start")
-    return slips
+            mistakes.append("a range ends below its start")
+    return mistakes
 
 
 def why_no_package(entry: Affected) -> str | None:
-    """An entry that no purl could ever match is lost without a word, so its record is refused."""
+    """Returns the reason why no purl could ever match the entry, or None if the entry names a package.
+
+    Such an entry would be lost silently, so the caller refuses its record.
+    """
     if entry.purl:
         return query_fault(entry.purl)
     if entry.key and (family := ecosystem_family(entry.ecosystem or "")) not in map(str.lower, OSV_ECOSYSTEMS):

@@ -1,4 +1,4 @@
-"""Reads the summary in which a mirror that `export osv` wrote tells what it covers."""
+"""Reads the summary file of a mirror that `export osv` wrote. The summary tells what the mirror covers."""
 
 import msgspec
 
@@ -7,7 +7,7 @@ from concelier_pipeline.model.coverage import MirrorCoverage
 
 
 def read_mirror_summary(data: bytes) -> MirrorCoverage:
-    """Never raises. A damaged summary vouches for nothing."""
+    """Returns the mirror's coverage, and never raises. A damaged summary gives an empty coverage."""
     try:
         return msgspec.json.decode(decode_text(data), type=MirrorCoverage)
     except (ValueError, RecursionError, msgspec.DecodeError):

@@ -1,4 +1,4 @@
-"""The `cve` objects of NVD's API 2.0 and of its year files."""
+"""Reads the `cve` objects of NVD's API 2.0 and of NVD's year files."""
 
 from collections import defaultdict
 
@@ -84,20 +84,20 @@ def _severities(fields: Fields, metrics: Json) -> tuple[Severity, ...]:
     severities = []
     for key, system in _SYSTEMS.items():
         for metric in fields.children(metrics, key):
-            # Version 2 keeps its word beside the score.
+            # For CVSS 2, NVD keeps the severity word beside `cvssData`, and not inside it.
             cvss = {"baseSeverity": metric.get("baseSeverity")} | fields.child(metric, "cvssData")
             scorer, role = fields.line(metric, "source"), fields.line(metric, "type")
             relays = "" if scorer in (_NVD, None) else "adp" if scorer == _CISA_AS_ADP else "cna"
             rated = from_cvss_object(fields, system, cvss, scorer or "", role or "")
-            severities += [replace(one, relays=relays) for one in rated]
-    # NVD's own order means nothing, and changes.
+            severities += [replace(severity, relays=relays) for severity in rated]
+    # NVD's own order means nothing and can change, so the severities are sorted.
     return tuple(sorted(dict.fromkeys(severities), key=lambda severity: (severity.role, severity.scorer)))
 
 
 def _weaknesses(fields: Fields, record: Json) -> list[Weakness]:
     found = []
     for stated in fields.children(record, "weaknesses"):
-        texts = (one.get("value") for one in fields.children(stated, "description"))
+        texts = (description.get("value") for description in fields.children(stated, "description"))
         found += weaknesses_in(texts, fields.line(stated, "source") or "", fields.line(stated, "type") or "")
     return found
 
@@ -112,9 +112,11 @@ def _exploitation(fields: Fields, record: Json) -> list[Exploitation]:
 
 
 def _configured_products(configurations: list[Configuration]) -> list[Affected]:
-    """One entry for each vendor's product, for people to read. `match` follows the configurations themselves."""
+    """Returns one entry for each vendor's product, for people to read. `match` uses the configurations instead."""
     by_product: dict[str, list[tuple[CpeMatch, Cpe]]] = defaultdict(list)
-    for match in (match for one in configurations if not one.negate for match in one.vulnerable):
+    for match in (
+        match for configuration in configurations if not configuration.negate for match in configuration.vulnerable
+    ):
         if cpe := parse_cpe(match.criteria):
             by_product[f"{cpe.vendor} {cpe.product}"].append((match, cpe))
     return [_product(name, found) for name, found in by_product.items()]

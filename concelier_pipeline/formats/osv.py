@@ -1,4 +1,4 @@
-"""OSV records, as GitHub, PyPA, Go, RustSec and the distributions publish them."""
+"""Reads OSV records, as GitHub, PyPA, Go, RustSec and the distributions publish them."""
 
 import re
 from itertools import filterfalse
@@ -46,7 +46,7 @@ def recognises(record: Json) -> bool:
 
 def admit(record: Json, observation: Observation) -> None:
     check_major_version(record.get("schema_version"), "schema_version", "1")
-    # If it were stored without its packages, it would replace a good copy, and they would all read as unaffected.
+    # A record stored without its packages would replace a good copy, and all the packages would read as unaffected.
     readable = any(
         entry.key or entry.package or entry.ranges or entry.versions for entry in observation.general.affected
     )
@@ -124,21 +124,21 @@ def _early_entries(fields: Fields, record: Json) -> list[Json]:
 
 
 def _weaknesses(fields: Fields, record: Json, extras: Json) -> list[Weakness]:
-    """OSV has no field for them. GitHub, curl and the malware notices each have a key of their own."""
+    """Returns the CWE ids. OSV has no field for them, so GitHub, curl and the malware notices use their own keys."""
     named = [*fields.items(extras, "cwe_ids"), *fields.items(extras, "CWE")]
     for entry in fields.children(record, "affected"):
         named += fields.items(fields.child(entry, "database_specific"), "cwes")
-    return weaknesses_in(one.get("id") or one.get("cweId") if isinstance(one, dict) else one for one in named)
+    return weaknesses_in(cwe.get("id") or cwe.get("cweId") if isinstance(cwe, dict) else cwe for cwe in named)
 
 
 def is_withdrawn(record: Json) -> bool:
-    """The field's presence is the flag, even with a bad date. Go's zero time stands for absence."""
+    """Tells whether `withdrawn` is set, even to a bad date. Go's zero time, in the year 1, counts as not set."""
     stamp = record.get("withdrawn")
     return bool(stamp) and not (isinstance(stamp, str) and stamp.startswith("0001-"))
 
 
 def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
-    """`names` holds the package's `ecosystem`, `name` and `purl`."""
+    """Reads one entry of `affected`. `names` is the object that holds the package's `ecosystem`, `name` and `purl`."""
     ecosystem, name, purl = fields.text(names, "ecosystem"), fields.text(names, "name"), fields.text(names, "purl")
     package = identify(ecosystem, name, purl)
     if purl and not package:
@@ -148,7 +148,7 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
     ranges = tuple([span for stated in fields.children(entry, "ranges") if (span := _range(fields, stated))])
     if purl and not versions and not ranges and (version := purl_version(purl)):
         versions = (version,)
-    # Beside a range, `versions` only repeats it, and may hold odd git tags. Those need no warning.
+    # If there is a range, `versions` only repeats it and may hold odd git tags, which need no warning.
     if package and not ranges:
         versions = _single_versions(fields, versions)
     # If part of the entry could not be read, its other versions cannot be called unaffected.
@@ -156,7 +156,7 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
     if ecosystem == "Go" and "ecosystem_specific" in entry:
         ranges += _custom_ranges(fields, fields.child(entry, "ecosystem_specific"))
     extras = fields.child(entry, "database_specific")
-    read = Affected(
+    affected = Affected(
         ecosystem,
         name,
         package.purl if package else None,
@@ -168,12 +168,12 @@ def read_affected(fields: Fields, entry: Json, names: Json) -> Affected:
         last_known_affected=fields.text(extras, "last_known_affected_version_range") if extras else None,
         partly_read=partly_read,
     )
-    return with_intervals(read)
+    return with_intervals(affected)
 
 
 def _custom_ranges(fields: Fields, extras: Json) -> tuple[Range, ...]:
-    read = (_range(fields, stated) for stated in fields.children(extras, "custom_ranges"))
-    return tuple(replace(custom, type=CUSTOM_RANGE) for custom in read if custom)
+    ranges = (_range(fields, stated) for stated in fields.children(extras, "custom_ranges"))
+    return tuple(replace(custom, type=CUSTOM_RANGE) for custom in ranges if custom)
 
 
 def _single_versions(fields: Fields, listed: tuple[str, ...]) -> tuple[str, ...]:
@@ -196,7 +196,7 @@ def _range(fields: Fields, stated: Json) -> Range | None:
             fields.warn("ranges: dropped a range with an unknown event")
             return None
         for key in keys:
-            # Any other number may have lost digits: 1.10 reads as 1.1.
+            # Only 0 is accepted as a number. Any other number may have lost digits: 1.10 reads as 1.1.
             version = "0" if event[key] == 0 and key == "introduced" else event[key]
             if type(version) is not str or not version:
                 fields.warn(f"ranges: dropped a range whose `{key}` is not a version as text")
@@ -215,7 +215,7 @@ def _severities(fields: Fields, parent: Json, relays: str) -> list[Severity]:
     for stated in fields.children(parent, "severity"):
         kind, score = fields.text(stated, "type"), fields.text(stated, "score")
         if kind in _SYSTEMS:
-            severities += [replace(one, relays=relays) for one in scored(fields, _SYSTEMS[kind], score)]
+            severities += [replace(severity, relays=relays) for severity in scored(fields, _SYSTEMS[kind], score)]
         elif words := worded(score):
             severities += words
         else:

@@ -1,4 +1,4 @@
-"""A file's bytes to its records, and a stored record to its observation."""
+"""Reads a file's bytes into records, and derives the observation of a stored record."""
 
 import re
 
@@ -26,7 +26,10 @@ _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
 
 
 def read_file(file: InputFile, source: str | None = None) -> Reading:
-    """Never raises: whatever cannot be read is a rejection. `source` overrides the records' own."""
+    """Reads a file, and never raises: whatever cannot be read becomes a rejection.
+
+    If `source` is given, it replaces the source that each record names.
+    """
     if file.error:
         return _rejected(file, file.error)
     try:
@@ -44,7 +47,7 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
 
 
 def derive(upstream: bytes, source: str | None) -> Observation:
-    """For a stored record. Raises ValueError with the cause."""
+    """Returns the observation of a stored record. Raises ValueError with the cause if the record cannot be read."""
     try:
         record = read_record(decode_record(upstream, stored=True), source, stored=True)
     except INPUT_FAULTS as error:
@@ -82,7 +85,7 @@ def _read(name: str, data: bytes, source: str | None) -> Reading:
         reading = _read_yaml(name, data, source)
     except ValueError as error:
         raise ValueError(f"not JSON, and {error}") from error
-    # Almost any text passes for YAML, a server's error page too.
+    # Almost any text is valid YAML, even a server's error page, so YAML without an advisory counts as an error.
     if reading.skip:
         raise ValueError("neither JSON nor an advisory in YAML")
     return reading

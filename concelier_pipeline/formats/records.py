@@ -1,4 +1,4 @@
-"""One decoded record: which format it is in, and its observation."""
+"""Detects the format of one decoded record, and reads the record into an observation."""
 
 import re
 from collections.abc import Callable
@@ -18,9 +18,9 @@ from concelier_pipeline.packages.databases import ecosystems_of
 MAX_REPEATED_BYTES = 64 << 20
 MAX_PRODUCT_BYTES = 64 << 20
 MAX_BYTES_OF_ALL_FLAWS = 8 << 30
-# A smaller record is no danger, and is not measured.
+# A record with fewer bytes than this cannot be too large to link, so its products are not measured.
 _SURELY_LINKABLE = 256 << 10
-# What ConvertTo-Json writes for the objects and lists below its depth, which is 2 unless told.
+# Matches what PowerShell's ConvertTo-Json writes for the objects and lists below its depth, which is 2 by default.
 _FLATTENED = re.compile(rb'[:,\[]"(@\{\w+=|System\.Object\[\]"|System\.Collections\.)')
 
 
@@ -28,13 +28,13 @@ class _Format(Struct, frozen=True):
     name: str
     recognises: Callable[[Json], bool]
     read: Callable[[Json, str | None], Observation]
-    # Raises ValueError for a record that `read` gets through, but would misread.
+    # Raises ValueError for a record that `read` accepts, but would misread.
     admit: Callable[[Json, Observation], None] | None = None
-    # A record with no other keys than these says nothing of the flaw.
+    # A record that has only these keys is a stub: it says nothing about the flaw.
     stub_keys: frozenset[str] = frozenset()
 
 
-# The first that recognises a record reads it, so those with the most telling keys come first.
+# The first format that recognises a record reads it, so the formats with the most distinctive keys come first.
 _FORMATS = (
     _Format("CVE 5", cve5.recognises, cve5.read, cve5.admit),
     _Format("CSAF", csaf.recognises, csaf.read, csaf.admit),
@@ -46,48 +46,51 @@ _FORMATS = (
 
 
 def read_record(value: object, source: str | None, stored: bool = False) -> Record | None:
-    """None for what is no advisory. Raises ValueError for an advisory that cannot be read.
+    """Reads one record, or returns None if the value is not an advisory. Raises ValueError for an unreadable advisory.
 
-    A `stored` record skips the checks for new ones: an earlier release took it, so it must keep opening.
+    A `stored` record skips the checks for new records: an earlier release accepted it, so it must remain readable.
     """
     if not isinstance(value, dict):
         return None
-    found = _format_of(value)
+    record_format = _format_of(value)
     # An item of an NVD page is a wrapper around the record.
-    if found is None and isinstance(value.get("cve"), dict):
+    if record_format is None and isinstance(value.get("cve"), dict):
         value = value["cve"]
-        found = _format_of(value)
-    if found is None:
+        record_format = _format_of(value)
+    if record_format is None:
         if "CVE_Items" in value or "CVE_data_meta" in value:
             raise ValueError("CVE 4 and NVD 1.1 are retired formats; use CVE 5 or NVD 2.0")
         return None
     upstream = canonical_record(value)
-    # Most records have too few brackets to need the walk.
+    # Most records have too few brackets to be nested too deeply, and so need no check.
     if upstream.count(b"{") + upstream.count(b"[") > MAX_NESTING:
         _check_nesting(value)
     try:
-        observation = _within_repeat_limit(found.read(value, source), len(upstream))
+        observation = _within_repeat_limit(record_format.read(value, source), len(upstream))
         if not stored:
-            _admit(found, value, upstream, observation)
+            _admit(record_format, value, upstream, observation)
     except ValueError as error:
-        raise ValueError(f"{found.name} record: {error}") from error
+        raise ValueError(f"{record_format.name} record: {error}") from error
     if ecosystems := ecosystems_of(observation.everything().affected):
         observation = replace(observation, ecosystems=ecosystems)
-    if observation.status == "active" and all(key in found.stub_keys or value[key] is None for key in value):
+    if observation.status == "active" and all(key in record_format.stub_keys or value[key] is None for key in value):
         observation = replace(observation, stub=True)
-    return Record(upstream, observation, _own_source(found, value, source) if source else "")
+    return Record(upstream, observation, _own_source(record_format, value, source) if source else "")
 
 
-def _admit(found: _Format, record: Json, upstream: bytes, observation: Observation) -> None:
+def _admit(record_format: _Format, record: Json, upstream: bytes, observation: Observation) -> None:
     if observation.warnings and _FLATTENED.search(upstream):
         raise ValueError("PowerShell has flattened its inner objects to text; save it with ConvertTo-Json -Depth 100")
     _check_linkable(observation, len(upstream))
-    if found.admit:
-        found.admit(record, observation)
+    if record_format.admit:
+        record_format.admit(record, observation)
 
 
 def _check_linkable(observation: Observation, size: int) -> None:
-    """Refused here, it is one named rejection. In a linkset, it would use up the memory of every later run."""
+    """Raises ValueError if the record's packages and products are too large to link.
+
+    Refusing the record here costs one rejection. In a linkset, the record would use up the memory of every later run.
+    """
     flaws = observation.by_cve.values()
     if size < _SURELY_LINKABLE:
         return
@@ -101,16 +104,19 @@ def _check_linkable(observation: Observation, size: int) -> None:
         )
 
 
-def _own_source(found: _Format, record: Json, override: str) -> str:
+def _own_source(record_format: _Format, record: Json, override: str) -> str:
     try:
-        return found.read(record, None).source
+        return record_format.read(record, None).source
     except ValueError:
-        # It has none that can be used, which is one reason to give `--source`.
+        # The record names no usable source, which is one reason why a user gives `--source`.
         return override
 
 
 def _within_repeat_limit(observation: Observation, size: int) -> Observation:
-    """What a record says of no CVE in particular can stand in the linkset of each CVE that it names."""
+    """Returns the observation, or raises ValueError if repeating it for each of its CVEs would take too much space.
+
+    Whatever a record says about no CVE in particular may be repeated in the linkset of each CVE that the record names.
+    """
     if len(observation.aliases) * size > MAX_REPEATED_BYTES:
         others = [alias for alias in observation.aliases if not is_cve(alias)]
         cves = len(observation.aliases) - len(others)

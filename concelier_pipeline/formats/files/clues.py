@@ -16,18 +16,18 @@ from concelier_pipeline.model.problems import Clues, InputProblem
 from concelier_pipeline.packages.identity.cpes import index_keys
 from concelier_pipeline.packages.identity.package import Package, identify, identify_collection, search_keys
 
-# Input that is larger than this, or names more packages, counts as being about all of its feed's ecosystems.
+# Input that is larger or names more packages than these limits is assumed to concern all of its feed's ecosystems.
 _MOST_BYTES, _MOST_PACKAGES = 16 << 20, 1000
 _MOST_REGISTRIES = 10
 
-# The start of a list of records: a bare one, NVD's page, KEV's catalogue, or a service's reply.
+# Matches the start of a list of records: a bare list, NVD's page, KEV's catalogue, or a service's reply.
 _LIST = re.compile(r'\A\s*\[|"(resultsPerPage|catalogVersion)"|"(vulns|cveRecords|value)"\s*:\s*\[')
-# In YAML, a list at the top, or a further document.
+# Matches YAML that holds several records: a list at the top level, or a second document.
 _YAML_LIST = re.compile(r"\A(?:(?:---|#.*)?\r?\n)*-\s|^\w.*\n(?:[ #-].*\n|\r?\n)*?---", re.MULTILINE)
-# A string, which may be cut short, or a bracket outside strings.
+# Matches a string, which may be cut short, or a bracket outside strings.
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{}]')
 _OWN_ID = re.compile(r"""(?:"(?:id|cveId|advisoryId)"\s*:\s*"|^id:[ \t]*["']?)([\w.:-]{1,200})["'\s]""", re.MULTILINE)
-# OSV's `package`, up to its closing brace in JSON, or with the lines of its fields in YAML.
+# Matches OSV's `package`: up to its closing brace in JSON, or with the lines of its fields in YAML.
 _PACKAGE = re.compile(r'"package"\s*:\s*\{[^{}]*|\bpackage:[ \t\r]*\n(?:[ \t]+(?:name|ecosystem|purl):.*\n)*')
 _FIELD = re.compile(r"""\b(name|ecosystem|purl)"?\s*:[ \t]*(?:\s*"([^"\n]*)"|'([^'\n]*)'|([^"'\s][^\r\n]*)\r?\n)""")
 _PURL = re.compile(r'"(pkg:[^"\s]+)"')
@@ -37,7 +37,11 @@ _NAME_IN_REGISTRY = re.compile(r'"packageName"\s*:\s*"([^"]+)"')
 
 
 def clues_in(problem: InputProblem, ends_its_file: bool = False) -> Clues:
-    """`ends_its_file` is for the last line of JSON Lines. If that is broken, the file may have lost more lines."""
+    """Returns the ids and packages that the unreadable input mentions.
+
+    `ends_its_file` is true for the last line of a JSON Lines file. If that line is broken, the file may have lost
+    further lines.
+    """
     file, data = plain_name(problem.name), problem.data
     if len(data) > _MOST_BYTES:
         return Clues()
@@ -70,7 +74,7 @@ def _starts_one_object(text: str) -> bool:
 
 
 def _packages(text: str) -> Iterator[Package | None]:
-    """Yields None for a package whose name or ecosystem is lost."""
+    """Yields each package that the text names, and None for a package whose name or ecosystem is lost."""
     for found in _PACKAGE.finditer(text):
         fields = {field[0]: "".join(field[1:]).strip() for field in _FIELD.findall(found[0])}
         yield identify(fields.get("ecosystem"), fields.get("name"), fields.get("purl"))
@@ -80,6 +84,6 @@ def _packages(text: str) -> Iterator[Package | None]:
 
 
 def _ids_in_name(file: str) -> list[str]:
-    """A record's file is usually named after its id. CSAF writes `RHSA-2024:1` as `rhsa-2024_1.json`."""
+    """Returns the ids that the file may be named after. CSAF writes `RHSA-2024:1` as `rhsa-2024_1.json`."""
     stem, dot, suffix = base_name(file).rpartition(".")
     return [stem, stem.replace("_", ":")] if dot + suffix in (".json", *YAML_SUFFIXES) else []

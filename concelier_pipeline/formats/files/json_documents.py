@@ -1,6 +1,6 @@
-"""JSON that holds records: one, a list, JSON Lines, a service's reply or a KEV catalogue.
+"""Reads JSON that holds records: a single record, a list, JSON Lines, a service's reply or a KEV catalogue.
 
-Entries are decoded one at a time, so a bad one costs only itself and a large file is never whole in memory twice.
+Entries are decoded one at a time, so a bad entry does not spoil the others, and a large file is never in memory twice.
 """
 
 import re
@@ -28,18 +28,19 @@ from concelier_pipeline.model.problems import rejected
 from concelier_pipeline.model.reading import Catalogue, Part, Reading
 
 MAX_BAD_ENTRIES = 100_000
-# A file may have more values than one record, unless they are too short to be advisories or products' ids.
+# A file may hold more values than the limit for one record, provided that they average at least this many bytes.
+# Shorter values cannot be advisories or product ids.
 MIN_BYTES_PER_VALUE = 7
 
 _KEV_KEYS = frozenset({"catalogVersion", "dateReleased"})
-# The key that holds the records in a reply of OSV's API, of CVE Services, and in what PowerShell saves.
+# The keys that hold the records in a reply of OSV's API, in a reply of CVE Services, and in a list saved by PowerShell.
 _WRAPPED_LISTS = ("vulns", "cveRecords", "value")
 _ID_AND_DATE = re.compile(rb'\{"id":"[^"]*","modified":"[^"]*"\}')
 _FIRST_ENTRY_OF_FEED = re.compile(rb'\s*\[\s*\{\s*"(cveID"|cve"\s*:\s*\{)')
 
 
 def read_json(name: str, data: bytes, source: str | None) -> Reading:
-    """Raises one of `INPUT_FAULTS` if the whole cannot be read."""
+    """Reads all records in the data. Raises one of `INPUT_FAULTS` if the document as a whole cannot be read."""
     if len(data) > MAX_VALUES:
         check_values(data.count(b","), max(MAX_VALUES, len(data) // MIN_BYTES_PER_VALUE))
     if LIST_START.match(data):
@@ -67,7 +68,11 @@ def read_entries(
     in_feed: bool = False,
     beside_advisories: bool = False,
 ) -> Reading:
-    """An entry that is no advisory is a fault only beside one that is, or in a feed's page or catalogue."""
+    """Reads the numbered entries of a list or of JSON Lines.
+
+    An entry that is not an advisory is rejected if another entry is an advisory, or if the entries come from a feed's
+    page or catalogue. Otherwise the whole list is skipped, as a list of something else.
+    """
     reading = Reading([], [])
     holds_advisories = in_feed or beside_advisories
     first_skip = None
@@ -80,10 +85,10 @@ def read_entries(
         if found.catalogue:
             found = Reading(rejections=[rejected(part, "a KEV catalogue is a snapshot, and must be a file of its own")])
         if found.skip:
-            # An empty entry must not make the whole list pass for an empty one.
+            # A harmless empty entry must not hide a later cause, or the whole list would be reported as empty.
             if not first_skip or first_skip.kind == "harmless":
                 first_skip = found.skip
-            # In saved replies joined into one file, an empty one is no fault.
+            # If saved replies were joined into one file, an empty reply among them is not a fault.
             if found.skip.kind != "harmless":
                 reading.rejections.append(rejected(part, found.skip.cause, data))
         else:
@@ -110,7 +115,7 @@ def _read_object(name: str, data: bytes, source: str | None) -> Reading:
         members = members_of(data)
         if _is_envelope(members) or _is_bare_envelope(members):
             return _read_envelope(name, members, source)
-    # A wrapper is rare, so it is looked for last, unless the file is too large to pass for one record.
+    # A wrapper around a list is rare, so it is looked for last, unless the file is too large to be one record.
     large = len(data) > MAX_VALUES
     if large and (wrapped := _wrapped_list(data)):
         return _read_list(name, wrapped, source)
@@ -140,7 +145,10 @@ def _is_envelope(members: dict[str, Raw]) -> bool:
 
 
 def _is_bare_envelope(members: dict[str, Raw]) -> bool:
-    """A page or catalogue cut down to its list. CSAF, SBOMs and scanners' reports have a list of that name too."""
+    """Tells whether the object is an NVD page or a KEV catalogue that has lost its header and kept only its list.
+
+    The first entry decides, because CSAF, SBOMs and scanners' reports also have a list called `vulnerabilities`.
+    """
     entries = members.get("vulnerabilities")
     return entries is not None and "document" not in members and bool(_FIRST_ENTRY_OF_FEED.match(memoryview(entries)))
 

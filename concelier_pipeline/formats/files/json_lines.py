@@ -8,7 +8,7 @@ from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, check_syn
 
 
 def is_json_lines(data: bytes) -> bool:
-    """Judged by several lines, since the first may be the broken one."""
+    """Tells whether the data is JSON Lines. It looks at up to five lines, since the first line may be broken."""
     lines = [line.rstrip() for _, line in islice(numbered_lines(data), 5)]
     return len(lines) > 1 and lines[0] not in (b"[", b"{") and any(map(_is_whole_object, lines))
 

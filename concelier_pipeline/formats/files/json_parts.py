@@ -14,9 +14,10 @@ from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, entries_o
 from concelier_pipeline.model.reading import InputFile, Part, PartOf
 
 PART_BYTES = 2 << 20
-# A file is cut if it is so many times as large. No part is larger than that.
-_LARGE = 8
-# Shorter entries are no advisories. Such a file is read whole, where the limit on bad entries holds.
+# A file is cut only if it is larger than this many times `PART_BYTES`. That size is also the limit for one part.
+_LARGE_FILE_FACTOR = 8
+# If a file's entries average fewer bytes than this, they are not advisories. The file is then read whole, so that the
+# limit on bad entries applies.
 _SHORTEST_ENTRY = 200
 _MOST_TRIES = 100
 
@@ -37,15 +38,19 @@ class _Cut(NamedTuple):
 
 
 def parts_of(name: str, stream: IO[bytes], size: int) -> Iterator[InputFile] | None:
-    """None for a file that is small, of another shape, or broken. Read whole, that one gets its usual message."""
-    if size <= _LARGE * PART_BYTES:
+    """Returns the parts of a large file, or None if the file is small, has another shape, or is broken.
+
+    After None the caller reads the file whole, so that a broken file gets its usual error message.
+    """
+    if size <= _LARGE_FILE_FACTOR * PART_BYTES:
         return None
     start = _read(stream, 0, PART_BYTES)
     head = _PAGE_HEAD.match(start) or _LIST_HEAD.match(start)
     shape: PartOf = "lines" if not head else "page" if head.re is _PAGE_HEAD else "list"
     try:
         cuts = list(_cuts_in_list(stream, size, head) if head else _cuts_in_lines(stream, size))
-        # Whether an entry that is no advisory is a fault depends on the others. Beside a whole record it is.
+        # An entry that is not an advisory is a fault only if the file also holds an advisory. A part cannot see the
+        # other parts, so the file is cut only if its first entry is a full record.
         first = entries_of(_data(stream, cuts[0], shape))[0] if head else start.removeprefix(_BOM).partition(b"\n")[0]
         records = read_json(name, bytes(first), None).records
     except INPUT_FAULTS:
@@ -75,7 +80,7 @@ def _read(stream: IO[bytes], start: int, size: int) -> bytes:
 def _cuts_in_lines(stream: IO[bytes], size: int) -> Iterator[_Cut]:
     start = 0
     while start < size:
-        data = _read(stream, start, PART_BYTES) + stream.readline(_LARGE * PART_BYTES)
+        data = _read(stream, start, PART_BYTES) + stream.readline(_LARGE_FILE_FACTOR * PART_BYTES)
         end = start + len(data)
         if not data.endswith(b"\n") and end != size:
             raise ValueError("a line is too long")
@@ -84,11 +89,15 @@ def _cuts_in_lines(stream: IO[bytes], size: int) -> Iterator[_Cut]:
 
 
 def _cuts_in_list(stream: IO[bytes], size: int, head: re.Match[bytes]) -> Iterator[_Cut]:
-    """Entries mostly begin with the same key. Such a place is between two of them if all before it is a valid list."""
+    """Yields the byte ranges of the parts of a JSON list.
+
+    Most entries begin with the same key, so a comma before that key is a candidate for a cut. The comma really lies
+    between two entries if the text before it parses as a list.
+    """
     between = re.compile(rb"\}(\s*,)(?=\s*\{\s*%b)" % re.escape(head[1]))
     start = head.end()
-    while size - start > _LARGE * PART_BYTES // 2:
-        window = _read(stream, start, _LARGE * PART_BYTES // 2)
+    while size - start > _LARGE_FILE_FACTOR * PART_BYTES // 2:
+        window = _read(stream, start, _LARGE_FILE_FACTOR * PART_BYTES // 2)
         for place in islice(between.finditer(window, PART_BYTES), _MOST_TRIES):
             try:
                 count = len(entries_of(b"[%b]" % window[: place.start(1)]))
@@ -99,7 +108,7 @@ def _cuts_in_list(stream: IO[bytes], size: int, head: re.Match[bytes]) -> Iterat
             break
         else:
             raise ValueError("no place between two entries was found")
-    # With the file's head before it, the rest must be a whole document.
+    # The rest of the file must form a whole document when the file's head is put before it.
     document = head[0].removeprefix(_BOM) + _read(stream, start, size - start)
     is_page = head.re is _PAGE_HEAD
     last = (

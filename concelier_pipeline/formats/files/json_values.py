@@ -1,6 +1,6 @@
-"""One record's JSON to its values, of which it may have only so many.
+"""Decodes one record's JSON, with a limit on the number of its values.
 
-An erratum names the same thousands of products for each of its flaws. Each such name is kept, and counted, once.
+An erratum names the same thousands of products for each of its flaws. A repeated name is kept and counted only once.
 """
 
 import re
@@ -38,10 +38,10 @@ def check_values(count: int, limit: float) -> None:
 
 
 def decode_record(data: bytes, stored: bool = False) -> object:
-    """A `stored` record has no limit, since it must keep opening."""
+    """Decodes one record. A `stored` record has no limit on its values, since it must always remain readable."""
     if len(data) <= MAX_VALUES:
         return JSON_DECODER.decode(data)
-    # Fails for JSON Lines, whose records are measured one by one.
+    # This raises for JSON Lines, so that the caller applies the limit to each line instead.
     check_syntax(data)
     limit, commas = float("inf") if stored else MAX_VALUES, data.count(b",")
     listed = _as_document(data).vulnerabilities if OBJECT_START.match(data) else Raw()
@@ -61,7 +61,10 @@ def decode_record(data: bytes, stored: bool = False) -> object:
 
 
 def _share_texts(value: object, texts: dict[str, str]) -> int:
-    """In each list of texts, puts the earlier copy in place of one that has come before. Gives how many had."""
+    """Replaces each repeated string in the value's lists of strings with its first copy, to save memory.
+
+    Returns the number of strings that were repeats.
+    """
     if isinstance(value, list) and set(map(type, value)) == {str}:
         known = len(texts)
         value[:] = map(texts.setdefault, value, value)

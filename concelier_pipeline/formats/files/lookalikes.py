@@ -1,4 +1,4 @@
-"""What a file seems to be when it holds no advisory, so that the message can say what to do."""
+"""Guesses what a file is when it holds no advisory, so that the message can tell the user what to do."""
 
 import re
 
@@ -9,7 +9,7 @@ NO_ADVISORY = "not an advisory in any known format"
 
 PROJECT_FILE = harmless("it is a README, a licence or the like")
 EMPTY_LIST = harmless("it is an empty list")
-# An empty JSON Lines file is valid, but a failed download or a full disk also leaves one.
+# An empty JSON Lines file is valid, but a failed download or a full disk also leaves an empty file.
 NO_LINES = InputProblem("harmless", "it has no lines", blocks_removals=True)
 GO_INDEX = skipped("it is the Go database's index, which lists ids only; the records are in the folder `ID`")
 LIST_OF_IDS = doubtful("it lists only ids and dates, as an index or a reply of OSV's querybatch does")
@@ -18,7 +18,7 @@ _GITHUB = "it seems to come from GitHub's API, whose shape is not read; use GitH
 _SCANNER = "it seems to be a scanner's report ({}), which holds findings and not advisories"
 _SBOM = skipped("it seems to be an SBOM; `concelier match --sbom` checks those")
 
-# The first whose keys are all there.
+# An object gets the problem of the first row whose keys are all in the object.
 _BY_KEYS: tuple[tuple[set[str], InputProblem], ...] = (
     ({"ghsa_id"}, doubtful(_GITHUB)),
     ({"ghsaId"}, doubtful(_GITHUB)),
@@ -36,16 +36,16 @@ _BY_KEYS: tuple[tuple[set[str], InputProblem], ...] = (
     ({"statements", "@context"}, skipped("it seems to be an OpenVEX document, which is not read")),
 )
 _ERROR_KEYS = ("message", "Message", "error", "errors", "errorMessage", "error_description", "detail")
-# An error reply has a few keys. More, and `message` is just one field of something else.
+# An error reply has only a few keys. In an object with more keys, `message` is just a field of something else.
 _MOST_ERROR_KEYS = 8
 _MARKUP = re.compile(rb"\s*<(?:(!doctype html|html|head|body)|[?a-z])", re.IGNORECASE)
 
 
 def describe(value: object) -> InputProblem:
-    """For decoded JSON in which no reader found an advisory."""
+    """Returns the problem to report for decoded JSON in which no reader found an advisory."""
     if not isinstance(value, dict):
         return skipped(NO_ADVISORY)
-    # OSV's API answers so when it has found nothing.
+    # OSV's API answers with an empty object when it has found nothing.
     if not value:
         return harmless("it is an empty object")
     for keys, skip in _BY_KEYS:

@@ -1,4 +1,4 @@
-"""What a file's name suggests. It decides what is worth opening, never the format."""
+"""Tells what a file's name suggests. The name decides whether a file is worth opening, but never its format."""
 
 import re
 
@@ -15,13 +15,13 @@ _PROJECT_FILE = re.compile(
 
 
 def plain_name(name: str) -> str:
-    """In lower case, and as it would be once decompressed."""
+    """Returns the name in lower case and without a compression suffix: `a.json` for `A.json.gz`."""
     name = name.lower()
     return name.rpartition(".")[0] if name.endswith(COMPRESSION_SUFFIXES) else name
 
 
 def is_project_file(name: str) -> bool:
-    """A README, a licence or the like, which a shell's `*` picks up beside the advisories."""
+    """Tells whether the file is a README, a licence or the like, which a shell's `*` picks up beside advisories."""
     return _PROJECT_FILE.search(plain_name(name)) is not None
 
 

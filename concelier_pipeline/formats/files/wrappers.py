@@ -31,7 +31,7 @@ _KEYS_OF_ATTESTATION = frozenset({"payload", "dsseEnvelope", "predicate"})
 
 
 class Unwrapped(NamedTuple):
-    # UTF-8, with no byte-order mark or white space before it.
+    # The document in UTF-8, with no byte-order mark or white space before it.
     data: bytes
     # The keys at the top of the document, if it is a JSON object.
     keys: frozenset[str] = frozenset()
@@ -61,8 +61,8 @@ def gunzipped(data: bytes, most_bytes: int) -> bytes:
 def unwrap(data: bytes, most_bytes: int, wanted_keys: Collection[str]) -> list[Unwrapped]:
     """Returns the file's documents, of which there is at least one. Raises one of `INPUT_FAULTS`.
 
-    cosign and GitHub save all of an image's attestations in one file, one on each line. Of such a file, only the JSON
-    documents with one of `wanted_keys` are returned, so that build provenance, for example, is passed over.
+    cosign and GitHub save all of an image's attestations in one file, one on each line. From such a file, only the
+    JSON documents with one of `wanted_keys` are returned, so that build provenance, for example, is passed over.
     """
     if len(data) > most_bytes:
         raise ValueError(f"it is larger than {most_bytes >> 20} MiB, which is the limit")
@@ -73,7 +73,7 @@ def unwrap(data: bytes, most_bytes: int, wanted_keys: Collection[str]) -> list[U
         if not is_json_lines(data) or _KEYS_OF_ATTESTATION.isdisjoint(members_of(next(numbered_lines(data))[1])):
             raise
     documents = dict.fromkeys(_innermost(line.strip()) for _, line in numbered_lines(data))
-    # Text that is no JSON, such as SPDX's tag-value, may be what the user meant, so its reader gets to judge it.
+    # Text that is not JSON, such as SPDX's tag-value, may be what the user meant, so it is passed on to the reader.
     wanted = [document for document in documents if not document.keys or not document.keys.isdisjoint(wanted_keys)]
     check_values(sum(document.data.count(b",") for document in wanted), MAX_VALUES)
     return wanted or [next(iter(documents))]
@@ -94,7 +94,7 @@ def _innermost(data: bytes) -> Unwrapped:
         if "messageSignature" in members:
             raise ValueError("this Sigstore bundle holds only a signature; give the file that it signs")
         if "predicate" in members and "subject" in members:
-            # Without its subjects the document still lists the same packages, and can clear nothing more.
+            # Invalid subjects are ignored. Without them the document lists the same packages and clears nothing more.
             with suppress(msgspec.ValidationError):
                 subjects = tuple(map(_software, msgspec.json.decode(members["subject"], type=list[_AttestedSubject])))
         if "payload" in members and "payloadType" in members:
@@ -110,7 +110,7 @@ def _innermost(data: bytes) -> Unwrapped:
 
 
 def _payload(encoded: Raw) -> bytes:
-    """DSSE allows both alphabets of base64, and some tools leave out the padding or break the lines."""
+    """Decodes a DSSE payload. DSSE allows both base64 alphabets, and some tools omit the padding or break the lines."""
     text = "".join(msgspec.json.decode(encoded, type=str).split()).rstrip("=")
     try:
         payload = base64.b64decode(text.encode() + b"=" * (-len(text) % 4), altchars=b"-_", validate=True)

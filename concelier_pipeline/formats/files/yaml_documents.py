@@ -1,4 +1,4 @@
-"""YAML as the JSON that it stands for.
+"""Converts YAML to the equivalent JSON.
 
 PyYAML's own loaders turn the version `1.10` into 1.1 and times into objects, overflow the C stack on deep nesting
 and expand aliases without limit. So values are built here from its parser's events.
@@ -23,14 +23,14 @@ _CONSTANTS = (
     | dict.fromkeys(("false", "False", "FALSE"), False)
 )
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+(e[-+][0-9]{1,2})?)?")
-# Under these keys, what looks like a number is a version or a name.
+# Under these keys, a value that looks like a number is a version or a name, and so stays text.
 _TEXT_KEY = re.compile(r"(?i).*version.*|introduced|fixed|last_affected|limit|lessThan.*|at|name|product|product_id")
 _MERGE_KEY = "<<"
 _STRING_TAG = "tag:yaml.org,2002:str"
 
 
 def yaml_to_json(data: bytes) -> bytes:
-    """Several documents become a list. Raises ValueError."""
+    """Returns the YAML as JSON. Several documents become one list. Raises ValueError if the YAML cannot be read."""
     if len(data) > MAX_YAML_MIB << 20:
         raise ValueError(f"larger than YAML's limit of {MAX_YAML_MIB} MiB")
     builder = _Builder(yaml.CBaseLoader(data))
@@ -46,7 +46,7 @@ def yaml_to_json(data: bytes) -> bytes:
 class _Builder:
     def __init__(self, parser: Any) -> None:
         self._next = parser.get_event
-        # An anchor's value, and its size in characters with its own aliases expanded.
+        # Maps each anchor to its value, and to the value's size in characters once its own aliases are expanded.
         self._anchors: dict[str, tuple[object, int]] = {}
         self._expansion = 0
 
@@ -97,7 +97,7 @@ def _key(event: Any, mapping: Json) -> str:
     is_text = type(event) is yaml.ScalarEvent
     if not is_text:
         raise ValueError(f"a YAML key is not text (line {event.start_mark.line + 1})")
-    # Two records joined without `---` would otherwise pass for the second alone.
+    # If repeated keys were allowed, two records joined without `---` would be read as the second record alone.
     if event.value in mapping:
         raise ValueError(
             f"not valid YAML: the key {quoted(event.value)} is repeated (line {event.start_mark.line + 1})"

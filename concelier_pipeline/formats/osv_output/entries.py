@@ -1,4 +1,4 @@
-"""What a record of any format says of its packages, as entries of OSV's `affected`."""
+"""Converts what a record of any format says about its packages into entries of OSV's `affected`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -16,13 +16,13 @@ from concelier_pipeline.packages.ranges.timeline import AFTER, Cut, Says
 from concelier_pipeline.packages.versions.orders import scheme_of
 
 _BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
-# By distribution, how OSV spells a release, where that is not the bare number.
+# How OSV spells the releases of each distribution for which it does not use the bare number.
 _RELEASES = {"Alpine": "v{}", "Red Hat": "enterprise_linux:{}"}
 _SOURCE_PURLS = frozenset({"Alpaquita", "Alpine", "BellSoft Hardened Containers", "Debian"})
 
 
 class NotExpressibleError(ValueError):
-    """OSV has no way to say it, and leaving it out would call the package clean."""
+    """Raised if OSV cannot express an entry, because silently omitting the entry would show the package as clean."""
 
 
 def entry_of(entries: Sequence[Affected]) -> Json | None:
@@ -30,18 +30,21 @@ def entry_of(entries: Sequence[Affected]) -> Json | None:
 
     Raises NotExpressibleError if OSV has no name for the package's ecosystem.
     """
-    if all(one.status == "unaffected" and one.default_status != "affected" for one in entries):
+    if all(entry.status == "unaffected" and entry.default_status != "affected" for entry in entries):
         return None
     stated = _as_stated(entries) or _from_timeline(entries)
     if not stated:
         return None
-    last_known = next(filter(None, (one.last_known_affected for one in entries)), None)
+    last_known = next(filter(None, (entry.last_known_affected for entry in entries)), None)
     extras = {"database_specific": {"last_known_affected_version_range": last_known}} if last_known else {}
     return {"package": package_of(entries[0]), **stated, **extras}
 
 
 def why_incomplete(entries: Sequence[Affected]) -> str | None:
-    """Tells why some versions are unknown, which OSV cannot say. The entry then has only the affected versions."""
+    """Returns the reason why the status of some versions is unknown, or None if every version's status is known.
+
+    OSV cannot say "unknown", so the written entry then holds only the affected versions.
+    """
     if _as_stated(entries):
         return None
     states = timeline_of(scheme_of(entries[0].key or ""), entries).states
@@ -49,13 +52,16 @@ def why_incomplete(entries: Sequence[Affected]) -> str | None:
 
 
 def package_of(entry: Affected) -> Json:
-    """Raises NotExpressibleError."""
+    """Returns OSV's `package` object. Raises NotExpressibleError if OSV has no name for the ecosystem."""
     package = {"ecosystem": _ecosystem(entry), "name": _name(entry)}
     return package | ({"purl": purl} if (purl := purl_of(**package) or entry.purl) else {})
 
 
 def purl_of(ecosystem: str, name: str) -> str | None:
-    """Returns the purl that OSV.dev gives a package. A vendor's rebuild has none, or it would pass for the original."""
+    """Returns the purl that OSV.dev gives a package.
+
+    A vendor's rebuild gets no purl, because the rebuild would be mistaken for the original package.
+    """
     if not (package := identify(ecosystem, name, None)) or not package.purl:
         return None
     family = ecosystem.partition(":")[0]
@@ -66,7 +72,7 @@ def purl_of(ecosystem: str, name: str) -> str | None:
 
 
 def git_ranges_last(ranges: list[Any]) -> list[Any]:
-    """OSV-Scanner stops reading an entry's ranges at the first one of commits."""
+    """Moves the GIT ranges to the end, because OSV-Scanner stops reading an entry's ranges at the first GIT range."""
     return sorted(ranges, key=lambda stated: isinstance(stated, dict) and stated.get("type") == "GIT")
 
 
@@ -100,15 +106,18 @@ def _name(entry: Affected) -> str:
 
 
 def _as_stated(entries: Sequence[Affected]) -> Json | None:
-    """Where the ranges are OSV's already, as in the native format. That needs no order of versions."""
-    if any(one.status != "affected" or one.default_status == "affected" for one in entries):
+    """Returns the ranges and versions as they were stated, or None if they are not valid OSV already.
+
+    Native records, for example, use OSV's ranges. Copying them needs no ordering of versions.
+    """
+    if any(entry.status != "affected" or entry.default_status == "affected" for entry in entries):
         return None
     ranges = [
         {"type": span.type, "events": list(span.events)} | ({"repo": span.repo} if span.repo else {})
-        for one in entries
-        for span in one.ranges
+        for entry in entries
+        for span in entry.ranges
     ]
-    versions = [version for one in entries for version in one.versions]
+    versions = [version for entry in entries for version in entry.versions]
     is_osv = shape.fits(ranges, list[shape.OsvRange])
     return _without_empty({"ranges": git_ranges_last(ranges), "versions": versions}) if is_osv else None
 

@@ -1,4 +1,4 @@
-"""What OSV's schema allows, so that nothing we pass on can trip a reader that checks it."""
+"""Describes what OSV's schema allows, so that our output cannot fail in a client that validates it."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -28,7 +28,7 @@ _Object = dict[str, Any]
 _Event = Annotated[
     dict[Literal["introduced", "fixed", "last_affected", "limit"], str], Meta(min_length=1, max_length=1)
 ]
-# Some readers take no more than microseconds.
+# Some clients accept no more than six decimals in a time.
 Timestamp = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,6})?Z$")]
 
 
@@ -88,7 +88,7 @@ class Credit(Struct):
     ] = "OTHER"  # fmt: skip
 
 
-# Besides `id` and `affected`, a record has no other keys than these.
+# The only keys that a record may have besides `id` and `affected`, each with its type.
 FIELDS: dict[str, Any] = {
     **dict.fromkeys(("schema_version", "summary", "details"), str),
     **dict.fromkeys(("modified", "published", "withdrawn"), Timestamp),

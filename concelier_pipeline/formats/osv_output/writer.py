@@ -1,4 +1,4 @@
-"""One source's record as valid OSV. A record that is OSV already keeps all that fits the schema."""
+"""Writes one source's record as valid OSV. A record that is OSV already keeps everything that fits the schema."""
 
 import re
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class Written(NamedTuple):
 
 
 def is_served(observation: Observation) -> bool:
-    """A record of another format is converted only if it names a package."""
+    """Tells whether the record is offered as OSV. A record of another format is offered only if it names a package."""
     return observation.format == "osv" or any(entry.key for entry in observation.everything().affected)
 
 
@@ -61,17 +61,22 @@ def as_removed(osv_id: str, at: str) -> Json:
 
 
 def as_osv(observation: Observation, upstream: Json | None, osv_id: str, published_at: str) -> Written:
-    """`upstream` is the record itself, if that is OSV. `published_at` is when the tenant published this copy."""
+    """Returns the observation as an OSV record, together with the packages that had to be left out.
+
+    `upstream` is the original record if its format is OSV. `published_at` is when the tenant published this copy.
+    """
     stated, everything = upstream or {}, observation.everything()
     record = {name: stated[name] for name, shape in shape.FIELDS.items() if shape.fits(stated.get(name), shape)}
     if missing := [name for name in shape.FIELDS if name not in record and (stated.get(name) or not upstream)]:
         derived = _derived(observation, everything)
         record |= {name: derived[name] for name in missing if derived.get(name)}
-    # The schema forbids keys of one's own, but has this place for them.
+    # The schema forbids custom keys at the top level, but allows them in `database_specific`.
     if others := {name: stated[name] for name in stated.keys() - {*shape.FIELDS, "id", "affected"}}:
         record["database_specific"] = others | record.get("database_specific", {})
     if "references" in record:
-        record["references"] = [one | {"url": uri} for one in record["references"] if (uri := _as_uri(one["url"]))]
+        record["references"] = [
+            reference | {"url": uri} for reference in record["references"] if (uri := _as_uri(reference["url"]))
+        ]
     if observation.status == "active":
         record.pop("withdrawn", None)
     else:
@@ -81,13 +86,13 @@ def as_osv(observation: Observation, upstream: Json | None, osv_id: str, publish
         record["aliases"] = list(dict.fromkeys([observation.advisory_id, *record.get("aliases", ())]))
     entries, left_out = _entries(stated.get("affected"), everything.affected, bool(upstream))
     if any(entry.get("severity") is not None for entry in entries):
-        # A record may rate the flaw or its packages, and not both.
+        # OSV allows a severity on the record or on its packages, but not on both.
         record.pop("severity", None)
     return Written({"id": osv_id, **record, "affected": entries}, left_out)
 
 
 def _as_uri(url: str) -> str | None:
-    """Real links hold spaces, quotes and brackets, which a URI must escape."""
+    """Escapes the spaces, quotes and brackets that real links hold. Returns None if the result is not a URI."""
     address, *fragment = (
         _UNSAFE.sub(lambda found: quote(found[0], safe=""), part) for part in url.strip().split("#", 1)
     )
@@ -95,12 +100,14 @@ def _as_uri(url: str) -> str | None:
 
 
 def _derived(observation: Observation, everything: Statements) -> Json:
-    scores = ({"type": _SEVERITY_TYPES.get(one.system), "score": one.vector} for one in everything.severities)
-    by_score = {one["score"]: one for one in scores if shape.fits(one, shape.OsvSeverity)}
+    scores = (
+        {"type": _SEVERITY_TYPES.get(severity.system), "score": severity.vector} for severity in everything.severities
+    )
+    by_score = {score["score"]: score for score in scores if shape.fits(score, shape.OsvSeverity)}
     types = {
         link.url: next(filter(None, map(_REFERENCE_TYPES.get, link.types)), "WEB") for link in everything.all_links()
     }
-    words = [one.label for one in everything.severities if one.system == "label" and one.label]
+    words = [severity.label for severity in everything.severities if severity.system == "label" and severity.label]
     return {
         "schema_version": shape.SCHEMA_VERSION,
         "modified": observation.modified_at,
@@ -119,12 +126,15 @@ def _derived(observation: Observation, everything: Statements) -> Json:
 
 
 def _entries(stated: object, read: tuple[Affected, ...], is_osv: bool) -> tuple[list[Json], list[tuple[str, str]]]:
-    """The OSV reader gives one entry for each object in the list, in the same order."""
-    objects = [one for one in stated if isinstance(one, dict)] if isinstance(stated, list) else []
+    """Returns the entries of `affected`, and each package that OSV cannot describe with the cause.
+
+    `stated` and `read` are paired by position: the OSV reader gives one entry for each object in the list, in order.
+    """
+    objects = [item for item in stated if isinstance(item, dict)] if isinstance(stated, list) else []
     entries, unfit, left_out = [], [], []
     for entry, original in zip(read, objects if len(objects) == len(read) else [None] * len(read), strict=True):
-        if is_osv and original is not None and shape.fits(mended := _mended(original), shape.OsvEntry):
-            entries.append(mended)
+        if is_osv and original is not None and shape.fits(repaired := _repaired_entry(original), shape.OsvEntry):
+            entries.append(repaired)
         else:
             unfit.append(entry)
     for (key, _), of_package in by_package(unfit).items():
@@ -137,21 +147,22 @@ def _entries(stated: object, read: tuple[Affected, ...], is_osv: bool) -> tuple[
     return entries, list(dict.fromkeys(left_out))
 
 
-def _mended(entry: Json) -> Json:
-    mended = {name: value for name, value in entry.items() if value is not None}
-    package, ranges = mended.get("package"), mended.get("ranges")
+def _repaired_entry(entry: Json) -> Json:
+    repaired = {name: value for name, value in entry.items() if value is not None}
+    package, ranges = repaired.get("package"), repaired.get("ranges")
     if isinstance(package, dict) and all(isinstance(package.get(key), str) for key in ("ecosystem", "name")):
-        mended["package"] = _mended_package(package)
+        repaired["package"] = _repaired_package(package)
     if isinstance(ranges, list):
-        # Commits play no part for a package, and are often cut short, which the schema forbids.
-        is_git = [isinstance(one, dict) and one.get("type") == "GIT" for one in ranges]
-        kept = [one for one, git in zip(ranges, is_git, strict=True) if not git or shape.fits(one, shape.OsvRange)]
-        mended["ranges"] = git_ranges_last(kept if kept or mended.get("versions") or not package else ranges)
-    return mended
+        # Invalid GIT ranges are dropped. Commits play no part in matching a package, and their hashes are often
+        # abbreviated, which the schema forbids.
+        is_git = [isinstance(span, dict) and span.get("type") == "GIT" for span in ranges]
+        kept = [span for span, git in zip(ranges, is_git, strict=True) if not git or shape.fits(span, shape.OsvRange)]
+        repaired["ranges"] = git_ranges_last(kept if kept or repaired.get("versions") or not package else ranges)
+    return repaired
 
 
-def _mended_package(package: Json) -> Json:
-    """Does as OSV.dev does, since clients rely on it.
+def _repaired_package(package: Json) -> Json:
+    """Normalises a PyPI name and adds a missing purl, as OSV.dev does, since clients rely on both.
 
     pip-audit finds no fix unless a PyPI name is normalised, and Dependency-Track skips a package that has no purl.
     """

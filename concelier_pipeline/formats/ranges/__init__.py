@@ -19,7 +19,7 @@ def with_intervals(entry: Affected) -> Affected:
     scheme = scheme_of(entry.key) if entry.key else CPE_SCHEME
     intervals: list[Interval] = []
     for number, stated in enumerate(entry.ranges):
-        # An interval without versions stands for a range that holds none, which must not look like one that is unread.
+        # A range that holds no version gets an empty interval, so that it does not look like an unread range.
         read = _intervals_of(scheme, entry, stated) or [Interval("0", "0", names_fix=False)]
         read = [replace(interval, range_number=number) for interval in read] if number else read
         if stated.type == CUSTOM_RANGE:

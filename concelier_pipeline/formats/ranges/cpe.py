@@ -9,7 +9,7 @@ BOUNDS = (*_STARTS, *_ENDS)
 
 
 def cpe_interval(bounds: dict[str, str]) -> Interval:
-    """Returns the interval of these bounds. If a match gives one bound both ways, the inclusive one counts."""
+    """Returns the interval of these bounds. If a bound is given as both inclusive and exclusive, inclusive wins."""
     start_word = next((word for word in _STARTS if word in bounds), None)
     end_word = next((word for word in _ENDS if word in bounds), None)
     start, end = bounds.get(start_word or ""), bounds.get(end_word or "")

@@ -1,4 +1,4 @@
-"""Reads one item of a CVE 5 product's `versions`. Of a product's items, the first that holds a version decides."""
+"""Reads one item of a CVE 5 product's `versions`. The first item that holds a version decides that version's status."""
 
 import re
 from itertools import pairwise
@@ -20,7 +20,7 @@ _OWN_ORDER = re.compile(
 )
 _BUILD_ORDER = re.compile(r"rpm|deb(ian)?|apk")
 _VERSION = re.compile(r"[\w.+~^:!-]*[0-9][\w.+~^:!-]*")
-# These stand for many versions, yet some orders would read them as one: `1.x`, `6.7.0-8.6.3`.
+# Matches texts that stand for many versions, but that some version schemes would read as one: `1.x`, `6.7.0-8.6.3`.
 _MANY_VERSIONS = re.compile(r".*\.[xX]|[vV]?\d+(\.\d+)+-[vV]?\d+(\.\d+)+")
 _BELOW_IN_WORDS = re.compile(r"^(?:all )?(?:versions? )?(?:prior to|before|fixed in) (?:version )?", re.IGNORECASE)
 _LEADING_V = re.compile(r"^[vV](?=[0-9])")
@@ -37,9 +37,9 @@ def cve_intervals(scheme: str, stated: Range) -> list[Interval]:
     end_word = next((word for word in ("lessThan", "lessThanOrEqual") if word in item), None)
     base = Interval(order=_order_of(kind), status=STATUSES[item["status"]])
     if base.order == "commit":
-        return _of_commits(base, item, end_word, changes)
+        return _commit_intervals(base, item, end_word, changes)
     if not end_word:
-        # One version needs no order, so its type plays no part.
+        # A single version needs no ordering, so an unknown `versionType` does not matter.
         return _without_end(scheme, replace(base, order="own") if base.order == "other" else base, item["version"])
     if base.order == "other":
         base = replace(base, doubt=f"a range of type {kind[:80]!r} cannot be evaluated")
@@ -57,10 +57,10 @@ def _order_of(version_type: str) -> Order:
     return "own" if _OWN_ORDER.fullmatch(version_type) else "other"
 
 
-def _of_commits(
+def _commit_intervals(
     base: Interval, item: dict[str, str], end_word: str | None, changes: list[dict[str, str]]
 ) -> list[Interval]:
-    """Commits cannot be sorted, so each change is taken to end the affected commits of one branch."""
+    """Reads a range of commits. Commits cannot be sorted, so each change is taken to end the range on one branch."""
     start = replace(base, start=None if item["version"] == "0" else item["version"], start_word="version")
     end = item[end_word or "version"]
     whole = replace(start, end=end, end_word=end_word or "version", includes_end=end_word != "lessThan")
@@ -69,7 +69,10 @@ def _of_commits(
 
 
 def _version(scheme: str, order: Order, text: str) -> str | None:
-    """Returns the text if it is one version. A product's version loses a leading `v`, which its packages lack."""
+    """Returns the text if it is a single version, and None otherwise.
+
+    For a product that is matched by CPE, a leading `v` is removed, because the versions of its packages have none.
+    """
     if not _VERSION.fullmatch(text) or (order != "build" and _MANY_VERSIONS.fullmatch(text)):
         return None
     return _LEADING_V.sub("", text) if scheme == CPE_SCHEME else text
@@ -147,19 +150,21 @@ def _own_branch_only(piece: Interval, following: Interval) -> list[Interval]:
     """
     if not (piece.status == following.status == "unaffected" and piece.start and following.start):
         return [piece]
-    ours, theirs = (
+    fix_numbers, next_fix_numbers = (
         found[0].split(".") if (found := _NUMBERS.search(fix)) else [] for fix in (piece.start, following.start)
     )
-    differs_at = next((at for at, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b), None)
+    differs_at = next(
+        (at for at, (a, b) in enumerate(zip(fix_numbers, next_fix_numbers, strict=False)) if a != b), None
+    )
     if differs_at is None:
         return [piece]
-    branch_end = ".".join([*ours[: differs_at + 1], "*"])
+    branch_end = ".".join([*fix_numbers[: differs_at + 1], "*"])
     rest = replace(piece, start=branch_end, start_word=None, status="unknown", doubt=piece.doubt or _OTHER_BRANCH)
     return [replace(piece, end=branch_end, end_word=None), rest]
 
 
 def doubt_missing_starts(scheme: str, intervals: list[Interval]) -> list[Interval]:
-    """Makes the versions between several upper bounds unknown, where the source gives none of them a start.
+    """Makes the versions between several upper bounds unknown, if the source gives no start for any of the bounds.
 
     `< 3.3.5` beside `< 4.2.0` means a bound for each branch. Version 3.0 is affected, and 3.4 may be fixed.
     """

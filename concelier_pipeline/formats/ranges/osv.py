@@ -10,8 +10,8 @@ from concelier_pipeline.packages.versions.orders import SortKey, sort_key
 
 # RustSec writes the least SemVer version where others write 0.
 _FROM_THE_START = ("0", "0.0.0-0")
-# OSV leaves open what two events at one version mean. In this order, a range that ends where the next one starts
-# leaves no hole.
+# OSV does not define the order of two events at the same version. With this order, a range that ends where the next
+# range starts leaves no gap.
 _TIE_ORDER = ("fixed", "introduced", "last_affected")
 _ORDERS: dict[str, Order] = {"SEMVER": "semver", "GIT": "commit"}
 
@@ -31,11 +31,11 @@ def osv_intervals(scheme: str, stated: Range, last_known_affected: str | None) -
         return [] if fix[1] == "0" else [_interval(start, fix, order)]
 
     if "introduced" not in kinds:
-        return _in_doubt(events, order, "a range has no start")
+        return _unknown_intervals(events, order, "a range has no start")
     bounds = [(kind, version) for kind, version in events if not _is_open(kind, version)]
     if unordered := [version for _, version in bounds if sort_key(scheme, version) is None]:
-        return _in_doubt(events, order, unreadable(unordered[0]).reason)
-    intervals = _walked(scheme, [event for event in events if event[0] != "limit"], order)
+        return _unknown_intervals(events, order, unreadable(unordered[0]).reason)
+    intervals = _evaluate_events(scheme, [event for event in events if event[0] != "limit"], order)
     if last_known_affected and intervals and intervals[-1].end is None:
         intervals[-1:] = _up_to_last_known(scheme, intervals[-1], last_known_affected)
     limits = [version for kind, version in events if kind == "limit"]
@@ -71,23 +71,24 @@ def _paired_in_sequence(events: list[_Event], order: Order) -> list[Interval]:
     return intervals if has_end else [*intervals, _interval(start, None, order)]
 
 
-def _in_doubt(events: list[_Event], order: Order, doubt: str) -> list[Interval]:
+def _unknown_intervals(events: list[_Event], order: Order, doubt: str) -> list[Interval]:
     """Keeps the stated bounds of a range that cannot be evaluated, and makes every version unknown."""
     stated = [replace(interval, doubt=doubt) for interval in _paired_in_sequence(events, order)]
     return [replace(interval, order="other") for interval in stated] or [Interval(doubt=doubt)]
 
 
-def _walked(scheme: str, events: list[_Event], order: Order) -> list[Interval]:
+def _evaluate_events(scheme: str, events: list[_Event], order: Order) -> list[Interval]:
     """Follows OSV's own evaluation, which sorts the events and walks up the versions."""
     start = next((event for event in events if _is_open(*event)), None)
     walk: list[tuple[SortKey, int, str, str]] = []
-    idle_fixes = []
+    unpaired_fixes = []
     for kind, version in events:
         key = sort_key(scheme, version)
         if kind == "fixed" and walk and walk[-1][0] == key and walk[-1][2] == "introduced":
-            # RustSec writes a branch that was never affected as fixed where it starts. Sorted, it would have no end.
+            # RustSec marks a branch that was never affected as introduced and fixed at the same version. Sorting
+            # would put the fix first, and leave the branch without an end.
             walk.pop()
-            idle_fixes.append(version)
+            unpaired_fixes.append(version)
         elif not _is_open(kind, version):
             walk.append((key, _TIE_ORDER.index(kind), kind, version))
 
@@ -99,14 +100,17 @@ def _walked(scheme: str, events: list[_Event], order: Order) -> list[Interval]:
             intervals.append(_interval(start, (kind, version), order))
             start = None
         elif kind == "fixed":
-            idle_fixes.append(version)
+            unpaired_fixes.append(version)
     # A fix that ends no interval is still a version to upgrade to.
-    intervals += [Interval(fix, fix, "fixed", "fixed", order) for fix in idle_fixes]
+    intervals += [Interval(fix, fix, "fixed", "fixed", order) for fix in unpaired_fixes]
     return [*intervals, _interval(start, None, order)] if start else intervals
 
 
 def _up_to_last_known(scheme: str, endless: Interval, last_known: str) -> list[Interval]:
-    """GitHub gives a range with no fix a bound such as `<= 2.9`. It does not know about the versions above."""
+    """Splits an interval without a fix at GitHub's last known affected bound, such as `<= 2.9`.
+
+    GitHub does not know about the versions above the bound, so their status becomes unknown.
+    """
     known = text_intervals(scheme, last_known)[0]
     above = replace(endless, doubt=f"the version lies above the last known affected bound, {last_known[:80]}")
     if known.doubt or not known.end:

@@ -1,4 +1,4 @@
-"""The components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
+"""Reads the components of an SBOM: CycloneDX as JSON or XML, and SPDX 2 or 3 as JSON."""
 
 import re
 from collections import defaultdict
@@ -40,23 +40,23 @@ _NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "da
 class Unusable(NamedTuple):
     component: str
     reason: str
-    # It is a package all the same, and so may have flaws.
+    # True if the component is nevertheless a package, and so may have flaws that went unchecked.
     fails_gate: bool
 
 
 class Sbom(NamedTuple):
-    """Each is listed once, in the document's order."""
+    """Holds what an SBOM lists. Each component appears once, in the document's order."""
 
     components: tuple[Component, ...]
     unusable: tuple[Unusable, ...]
-    # Files, the operating system and the like.
+    # The number of components that are not packages: files, the operating system and the like.
     not_packages: int
     by_cpe: tuple[CpeComponent, ...] = ()
-    # The CPEs of all the other components, which tell what those run on.
+    # The CPEs of all the listed components, which tell what platforms a component runs on.
     platforms: Platforms = Platforms(())
     entries: Entries = {}
     structure: Structure = Structure()
-    # It came with a signature, which nothing here checks.
+    # True if the SBOM came with a signature. Nothing here checks the signature.
     is_signed: bool = False
 
     @property
@@ -90,14 +90,17 @@ def read_sbom_file(path: Path) -> Sbom:
 
 
 def read_sbom(data: bytes, name: str, most_bytes: int | None = None) -> Sbom:
-    """Raises UsageError, with the file's name and the cause. `most_bytes` lowers the limit on its unpacked size."""
+    """Reads an SBOM, or raises UsageError with the file's name and the cause.
+
+    `most_bytes` lowers the limit on the SBOM's unpacked size.
+    """
     try:
         document, *others = unwrap(data, most_bytes or MAX_SBOM_BYTES, _KEYS_OF_SBOMS)
         if others:
             raise ValueError(f"it holds {len(others) + 1} SBOMs, one on each line; give each as a file of its own")
         entries, structure = _contents(document.data)
         listed = list(islice(entries, MAX_COMPONENTS + 1))
-        if sum(len(one.purls) or 1 for one in listed) > MAX_COMPONENTS:
+        if sum(len(entry.purls) or 1 for entry in listed) > MAX_COMPONENTS:
             raise ValueError(f"it has more than {MAX_COMPONENTS:,} components, which is the limit")
         return _sbom_of(listed, structure._replace(attested=document.subjects))._replace(is_signed=document.is_signed)
     except msgspec.ValidationError as error:
@@ -132,71 +135,74 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
 
 def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
     choice, not_packages = CpeChoice(listed), 0
-    # A system that is matched by its CPE, such as FreeRTOS, is not the one that the packages were built for.
+    # A system that is matched by its CPE, such as FreeRTOS, is not the system that the packages were built for.
     systems = {
         f"{entry.name}-{entry.version}"
         for entry in listed
         if entry.kind == "operating-system" and entry.name and entry.version and not choice.component(entry)
     }
-    # In an SBOM of several images, nothing says which package is of which.
+    # An SBOM of several images does not say which package belongs to which system, so only a sole system is used.
     system = {OPERATING_SYSTEM: systems.pop()} if len(systems) == 1 else {}
     components: dict[Component, None] = {}
     unusable: dict[Unusable, None] = {}
     by_cpe: dict[CpeComponent, None] = {}
     entries: dict[Component | CpeComponent, list[SbomEntry]] = defaultdict(list)
-    for count, one in enumerate(listed, 1):
-        if product := choice.component(one):
+    for count, entry in enumerate(listed, 1):
+        if product := choice.component(entry):
             by_cpe[product] = None
-            entries[product].append(one)
+            entries[product].append(entry)
             # A repository may also be a GitHub Action, which advisories do name by purl.
-            if not any("pkg:github/" in purl for purl in filter(None, one.purls)):
+            if not any("pkg:github/" in purl for purl in filter(None, entry.purls)):
                 continue
-        version = one.known_version
-        label = f"{one.name or f'component {count}'} {version}".strip()[:300]
-        if not any(one.purls):
-            if one.kind in _NO_PACKAGES:
+        version = entry.known_version
+        label = f"{entry.name or f'component {count}'} {version}".strip()[:300]
+        if not any(entry.purls):
+            if entry.kind in _NO_PACKAGES:
                 not_packages += 1
             else:
-                unusable[Unusable(label, "it has no purl", one.is_versioned_library)] = None
-        for purl in filter(None, one.purls):
+                unusable[Unusable(label, "it has no purl", entry.is_versioned_library)] = None
+        for purl in filter(None, entry.purls):
             try:
-                component = _component(purl, version, one.name or "", system | one.hints)
+                component = _component(purl, version, entry.name or "", system | entry.hints)
                 components[component] = None
-                entries[component].append(one)
+                entries[component].append(entry)
             except UsageError as error:
                 unusable[Unusable(label, str(error), True)] = None
     if not (components or unusable or by_cpe):
         raise ValueError("it lists no components that are packages, so there is nothing to check")
     owners = owners_of(entries, structure.installs)
-    # Each component is now asked about together with its owners, or with its CPEs.
-    asked = {component: _as_asked(component, owners.get(component, ()), entries[component]) for component in components}
-    products = (*by_cpe, *(product for product in asked.values() if isinstance(product, CpeComponent)))
+    # A component is looked up together with its owners if it has any, or else with its CPEs.
+    lookups = {
+        component: _with_owners_or_cpes(component, owners.get(component, ()), entries[component])
+        for component in components
+    }
+    products = (*by_cpe, *(product for product in lookups.values() if isinstance(product, CpeComponent)))
     return Sbom(
-        components=tuple(component for component in asked.values() if isinstance(component, Component)),
+        components=tuple(component for component in lookups.values() if isinstance(component, Component)),
         unusable=tuple(unusable),
         not_packages=not_packages,
         by_cpe=products,
         platforms=Platforms(listed),
-        entries={asked[key] if isinstance(key, Component) else key: found for key, found in entries.items()},
+        entries={lookups[key] if isinstance(key, Component) else key: found for key, found in entries.items()},
         structure=structure,
     )
 
 
-def _as_asked(
+def _with_owners_or_cpes(
     component: Component, owners: tuple[Component, ...], entries: list[SbomEntry]
 ) -> Component | CpeComponent:
     return replace(component, owners=owners) if owners else cpe_component_of(component, entries) or component
 
 
 def _component(purl: str, version: str, name: str, hints: dict[str, str]) -> Component:
-    """Raises UsageError for a purl that cannot be asked about."""
+    """Returns the component for a purl, with its version and hints. Raises UsageError if it cannot be looked up."""
     if version:
         purl = _GO_CHECKSUM.sub("", purl)
     if version and not parse_query(purl, tuple(hints.items())).version:
         purl = with_version(purl, version)
     parse_query(purl, tuple(hints.items()))
     parts = split_purl(purl)
-    # Some tools lower the purl, and keep the case in the name.
+    # Some tools write the purl in lower case, and keep the original case in the component's name.
     if name != name.lower() and parts.path.endswith(name.lower()):
         hints = hints | {NAME: name}
     if parts.subpath and name.lower() == f"{parts.path}/{parts.subpath}".lower():

@@ -1,4 +1,4 @@
-"""Which of an SBOM's components are matched by CPE: those that no database knows by purl, and no distribution built."""
+"""Chooses the SBOM components that are matched by CPE: no database knows their purl, and no distribution built them."""
 
 import re
 from collections import defaultdict
@@ -21,10 +21,10 @@ from concelier_pipeline.packages.identity.purl_query import Component, parse_que
 from concelier_pipeline.packages.identity.purls import Purl, split_purl
 from concelier_pipeline.packages.identity.spellings import ACTION
 
-# These tell where the code is kept, and name no package.
+# Purls of these types tell where the code is kept, and name no package in a registry.
 _NO_REGISTRY = frozenset({"generic", "github", "gitlab", "bitbucket"})
 _WORD = re.compile(r"[a-z0-9]{2,}")
-# Most purls start with one of these, and then need not be parsed to tell that a database covers them.
+# Most purls start with one of these prefixes, which shows without parsing that a database covers the purl.
 _COVERED_PURLS = tuple(f"pkg:{ecosystem}/" for ecosystem in DATABASES)
 
 
@@ -42,15 +42,16 @@ def _leading_numbers(version: str) -> str:
 def cpes_of(entry: SbomEntry) -> dict[Cpe, str]:
     """Returns each CPE with its text. The vendor may be `*`, as Yocto writes it where a recipe names none.
 
-    A CPE that has no version takes its component's, and so does the CPE of a distribution's build.
+    If a CPE has no version, the component's version is used. The component's version also replaces the CPE's if it is
+    the version of a deb or rpm build.
     """
     found: dict[Cpe, str] = {}
     version = entry.known_version or next((purl.version for purl in _purls(entry) if purl.version), "")
     for text in filter(None, entry.cpes):
         if (cpe := parse_cpe(text)) and cpe.product != ANY:
-            lacks_one = cpe.version == ANY or (cpe.version == NA and cpe.part != "h")
-            takes_it = version and (lacks_one or DEB_OR_RPM_BUILD.search(version))
-            versioned = cpe._replace(version=version.lower()) if takes_it else cpe
+            lacks_version = cpe.version == ANY or (cpe.version == NA and cpe.part != "h")
+            uses_component_version = version and (lacks_version or DEB_OR_RPM_BUILD.search(version))
+            versioned = cpe._replace(version=version.lower()) if uses_component_version else cpe
             found |= dict.fromkeys(with_a_part(versioned), text if versioned == cpe else f"{text} {version}")
     with_vendor = {cpe.product for cpe in found if cpe.vendor != ANY}
     return {cpe: text for cpe, text in found.items() if cpe.vendor != ANY or cpe.product not in with_vendor}
@@ -82,7 +83,7 @@ class Platforms:
 def cpe_component_of(component: Component, entries: Sequence[SbomEntry]) -> CpeComponent | None:
     """Returns the CPEs beside a purl of a type that no database covers, such as `pkg:yocto` or `pkg:conan`.
 
-    A distribution's package has none, because a CPE would miss its backports.
+    Returns None for a distribution's package, because matching by CPE would miss the distribution's backports.
     """
     if not any(any(entry.cpes) for entry in entries) or component.purl.startswith(_COVERED_PURLS):
         return None
@@ -102,10 +103,10 @@ def _words(*texts: str) -> set[str]:
 
 
 class CpeChoice:
-    """For one SBOM."""
+    """Decides which entries of one SBOM are matched by CPE."""
 
     def __init__(self, listed: Sequence[SbomEntry]) -> None:
-        # By the numbers that their versions start with, the distribution's packages as a name and a version.
+        # The name and version of each of the distribution's packages, keyed by the numbers that start the version.
         self._installed: dict[str, set[tuple[str, str]]] = defaultdict(set)
         # What the purls of those packages call their distribution, such as `redhat` and `rhel-9.4`.
         self._distributions: set[str] = set()
@@ -129,8 +130,8 @@ class CpeChoice:
             return None
         purl = next(filter(None, entry.purls), None)
         label = purl if purl and "@" in purl and types == {"generic"} else next(iter(cpes.values()))
-        # Syft gives a generic purl and guessed CPEs to any program that it meets, so those fail no gate if they are not
-        # checked. A system and a build recipe, which Yocto gives the vendor `*`, are no guesses.
+        # Syft gives a generic purl and guessed CPEs to any program that it finds, so such a program fails no gate if it
+        # is not checked. The CPEs of a system or of a build recipe (which Yocto gives the vendor `*`) are not guesses.
         is_stated = is_system or any(cpe.vendor == ANY for cpe in cpes)
         is_package = (entry.is_versioned_library and not purl) or (
             is_stated and any(cpe.version != ANY for cpe in cpes)
@@ -138,7 +139,7 @@ class CpeChoice:
         return CpeComponent(label, tuple(cpes), is_package)
 
     def _is_checked_by_packages(self, system: SbomEntry, cpes: Iterable[Cpe]) -> bool:
-        """Tells whether the SBOM's packages belong to this system, as they never do to a kernel or to FreeRTOS."""
+        """Tells whether the SBOM's packages belong to this system. No packages belong to a kernel or to FreeRTOS."""
         if not self._installed or any(cpe.product == "linux_kernel" for cpe in cpes):
             return False
         distributions = _words(*self._distributions)
@@ -146,7 +147,10 @@ class CpeChoice:
         return not distributions or not distributions.isdisjoint(names)
 
     def _is_installed(self, name: str | None, version: str) -> bool:
-        """Syft lists a package's programs too, as `pkg:generic`: `postgresql` 11.15 beside the deb `postgresql-11`."""
+        """Tells whether a program belongs to one of the distribution's installed packages.
+
+        Syft also lists a package's programs, as `pkg:generic`: `postgresql` 11.15 beside the deb `postgresql-11`.
+        """
         packages = self._installed.get(_leading_numbers(version), ())
         return bool(name) and any(
             package.startswith(str(name).lower()) and build.startswith(version) for package, build in packages

@@ -1,4 +1,4 @@
-"""CycloneDX, as JSON or XML."""
+"""Reads the components of a CycloneDX SBOM, as JSON or XML."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 _TRIVY, _SYFT = "aquasecurity:trivy:", "syft:metadata:"
-# Syft's property, which Red Hat renames. Trivy's paths are not read, since Trivy leaves out what a distribution owns.
+# Matches Syft's property for a file's path, under any prefix because Red Hat renames it. Trivy's paths are not read,
+# since Trivy leaves out the files that a distribution owns.
 _LOCATION = re.compile(r"\w+:location:\d+:path")
 _IMAGE_NAMES = tuple(f"{_TRIVY}{key}" for key in ("RepoTag", "RepoDigest", "ImageID"))
 _DISTRIBUTION_TYPES = frozenset({"deb", "rpm", "apk", "alpm", "portage"})
@@ -50,7 +51,9 @@ class CycloneDxComponent(SbomObject):
         return [str(stated.value) for stated in located if _LOCATION.fullmatch(stated.name or "")]
 
     def values_of(self, name: str) -> list[str]:
-        return [one.value for one in self.properties or () if one.name == name and isinstance(one.value, str)]
+        return [
+            stated.value for stated in self.properties or () if stated.name == name and isinstance(stated.value, str)
+        ]
 
 
 class Metadata(SbomObject):
@@ -65,25 +68,25 @@ class _Dependency(SbomObject):
 def _walk(components: list[CycloneDxComponent]) -> Iterator[CycloneDxComponent]:
     waiting = components[::-1]
     while waiting:
-        yield (one := waiting.pop())
-        waiting += reversed(one.components or ())
+        yield (component := waiting.pop())
+        waiting += reversed(component.components or ())
 
 
-def entry_of(one: CycloneDxComponent) -> SbomEntry:
-    cpes = [one.cpe, *one.values_of("syft:cpe23")]
-    of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(one.values_of("syft:package:type"))
+def entry_of(component: CycloneDxComponent) -> SbomEntry:
+    cpes = [component.cpe, *component.values_of("syft:cpe23")]
+    of_distribution = not _DISTRIBUTION_TYPES.isdisjoint(component.values_of("syft:package:type"))
     return SbomEntry(
-        one.name,
-        text_only(one.version),
-        [one.purl],
-        one.type or "",
-        _hints(one),
+        component.name,
+        text_only(component.version),
+        [component.purl],
+        component.type or "",
+        _hints(component),
         cpes,
         of_distribution,
-        one.ref,
-        text_only(one.group),
-        one.paths,
-        [name for key in _IMAGE_NAMES for name in one.values_of(key)] if one.type == "container" else (),
+        component.ref,
+        text_only(component.group),
+        component.paths,
+        [name for key in _IMAGE_NAMES for name in component.values_of(key)] if component.type == "container" else (),
     )
 
 
@@ -93,13 +96,13 @@ def contents(
     subjects = [metadata.component] if metadata and metadata.component else []
     nested = tuple((whole.ref, part.ref) for whole in _walk(subjects + components) for part in whole.components or ())
     links = list(nested)
-    # They play no part in finding flaws, so a fault in them does not refuse the SBOM.
+    # Dependencies play no part in finding flaws, so the SBOM is accepted even if they are invalid.
     with suppress(msgspec.ValidationError):
         needs = msgspec.convert(dependencies or [], list[_Dependency])
-        links += [(one.ref, part) for one in needs for part in one.depends_on or ()]
+        links += [(dependency.ref, part) for dependency in needs for part in dependency.depends_on or ()]
     number = serial.lower().removeprefix("urn:uuid:") if isinstance(serial, str) else None
-    # What the SBOM describes is mostly the user's own work, so it needs no purl.
-    own = [part for one in subjects for part in ([one] if _is_listed(one) else one.components or ())]
+    # The subject of an SBOM is usually the user's own work, so a subject without a purl is left out and not reported.
+    own = [part for subject in subjects for part in ([subject] if _is_listed(subject) else subject.components or ())]
     structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested)
     return map(entry_of, _walk(own + components)), structure
 
@@ -109,7 +112,11 @@ def _is_listed(subject: CycloneDxComponent) -> bool:
 
 
 def _hints(component: CycloneDxComponent) -> dict[str, str]:
-    given = {one.name: one.value for one in component.properties or () if one.name and isinstance(one.value, str)}
+    given = {
+        stated.name: stated.value
+        for stated in component.properties or ()
+        if stated.name and isinstance(stated.value, str)
+    }
     hints = {}
     # Red Hat rewrites Syft's purls, and leaves the original in `bom-ref`.
     if isinstance(component.reference, str) and component.purl:
@@ -142,7 +149,7 @@ def _syft_source(given: dict[str, str]) -> str | None:
 
 
 def from_xml(text: str) -> tuple[Iterator[SbomEntry], Structure]:
-    """Raises ValueError."""
+    """Reads CycloneDX XML. Raises ValueError if the text is not valid XML, has a DTD, or is not CycloneDX."""
     from defusedxml import ElementTree
 
     try:
@@ -153,8 +160,8 @@ def from_xml(text: str) -> tuple[Iterator[SbomEntry], Structure]:
         raise ValueError("this XML is no CycloneDX document")
     subject = root.find("{*}metadata/{*}component")
     dependencies = [
-        {"ref": one.get("ref"), "dependsOn": [part.get("ref") for part in one]}
-        for one in root.iterfind("{*}dependencies//{*}dependency")
+        {"ref": dependency.get("ref"), "dependsOn": [part.get("ref") for part in dependency]}
+        for dependency in root.iterfind("{*}dependencies//{*}dependency")
     ]
     metadata = Metadata(None if subject is None else _component(subject))
     return contents(metadata, _components(root), dependencies, root.get("serialNumber"))
@@ -169,7 +176,8 @@ def _component(element: "Element") -> CycloneDxComponent:
         (element.findtext(f"{{*}}{tag}") or "").strip() or None for tag in ("name", "version", "purl", "cpe", "group")
     )
     properties = [
-        _Property(one.get("name"), (one.text or "").strip()) for one in element.iterfind("{*}properties/{*}property")
+        _Property(stated.get("name"), (stated.text or "").strip())
+        for stated in element.iterfind("{*}properties/{*}property")
     ]
     return CycloneDxComponent(
         element.get("type"), name, version, purl, element.get("bom-ref"), properties, _components(element), cpe, group

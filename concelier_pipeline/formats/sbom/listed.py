@@ -1,4 +1,4 @@
-"""What CycloneDX and SPDX both give of a component."""
+"""Holds the fields of a component that CycloneDX and SPDX have in common."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,21 +10,21 @@ from concelier_pipeline.packages.identity.purl_query import Component
 
 
 class SbomObject(Struct, rename="camel"):
-    """Only the fields that matter are decoded."""
+    """The base of the structs that decode an SBOM. Each struct declares only the fields that are needed."""
 
 
 class SbomEntry(NamedTuple):
     name: str | None
     version: str | None
     purls: list[str | None]
-    # As CycloneDX's types: `library`, `file`, `operating-system` and so on.
+    # The component's type, in CycloneDX's terms: `library`, `file`, `operating-system` and so on.
     kind: str
-    # What the document says of it outside its purl, as the qualifiers that would say it.
+    # What the document says about the component outside its purl, written as the equivalent purl qualifiers.
     hints: dict[str, str]
     cpes: Sequence[str | None] = ()
-    # The tool found it in a distribution's package database, whatever purl it gave it.
+    # True if the tool found the component in a distribution's package database, whatever purl the tool gave it.
     of_distribution: bool = False
-    # By which the document refers to it.
+    # The id by which the document refers to the component.
     ref: str = ""
     group: str | None = None
     # The files in which the tool found the component.
@@ -51,5 +51,5 @@ Entries = Mapping[Component | CpeComponent, Sequence[SbomEntry]]
 
 
 def text_only(version: object) -> str | None:
-    """As a number, 1.10 has become 1.1, so it is no version to rely on."""
+    """Returns the value only if it is text. A version written as a number is unreliable: 1.10 has become 1.1."""
     return version if isinstance(version, str) else None

@@ -26,7 +26,7 @@ class _Layout(NamedTuple):
     owner_name: re.Pattern[str]
 
 
-# By purl type. No folder is under /usr/local, /opt or a home folder, where pip, npm and gem install.
+# The layout for each purl type. No folder is under /usr/local, /opt or a home folder, where pip, npm and gem install.
 _LAYOUTS = {
     "pypi": _Layout(
         re.compile(r"/usr/lib(?:64)?/python(?P<runtime>[\d.]+)/(?:site|dist)-packages/[^/]+-info(?:/[^/]+)?$"),
@@ -45,7 +45,7 @@ _LAYOUTS = {
         re.compile(r"(?:lib(?=.+-java$)|apache-)?(?P<name>.+?)(?:-java)?"),
     ),
 }
-# Distributions drop these from a name: `python3-yaml` holds PyYAML, and `python3-dbus` holds dbus-python.
+# Distributions drop these affixes from a name: `python3-yaml` holds PyYAML, and `python3-dbus` holds dbus-python.
 _PYTHON_AFFIX = re.compile(r"^python-|^py|-python$")
 # Debian marks a repacked source, as in `1.26.5+dfsg`.
 _REPACKED = re.compile(r"[+~.]+(?:dfsg|ds|cs|repack).*|\+~.*")
@@ -65,7 +65,7 @@ class _Package(NamedTuple):
 def owners_of(entries: Entries, installs: Sequence[tuple[str, str]]) -> Owners:
     """Maps each owned component to the distribution's packages that installed it.
 
-    `installs` holds the pairs of references that the SBOM states: a package, and one whose files it installed.
+    `installs` holds the pairs of references that the SBOM states: a package, and a package whose files it installed.
     A component counts only if all its copies are owned. For example, six 1.15.0 is not owned if it lies both in
     /usr/lib and in a virtual environment.
     """
@@ -79,7 +79,7 @@ def owners_of(entries: Entries, installs: Sequence[tuple[str, str]]) -> Owners:
     ]
     installed = [package for package in packages if package.type in DISTRIBUTION_TYPES]
     others = [package for package in packages if package.type not in DISTRIBUTION_TYPES]
-    # An SBOM that states ownership has seen the lists of files, so a package that it leaves out is not owned.
+    # If the SBOM states ownership, its tool has read the packages' file lists, so a package that it omits is not owned.
     pairs = list(_by_relationship(installed, others, installs)) or _by_path(installed, others)
     owners: dict[Component, dict[Component, None]] = defaultdict(dict)
     owned_entries = set()

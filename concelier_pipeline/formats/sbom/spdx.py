@@ -1,4 +1,4 @@
-"""SPDX 2, as JSON."""
+"""Reads the packages and relationships of an SPDX 2 document in JSON."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.packages.identity.spellings import ACTION, SOURCE_NAMED
 
-# Trivy's, and Syft's.
+# These match the `sourceInfo` texts that Trivy ("built package from") and Syft ("acquired package info from") write.
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
 _FOUND_BY_SYFT = "acquired package info from"
 _IN_PACKAGE_DATABASE = re.compile(rf"{_FOUND_BY_SYFT} (?:DPKG|RPM|APK|ALPM|portage) DB|built package from:")
@@ -43,12 +43,12 @@ class SpdxPackage(SbomObject):
 
     @property
     def cpes(self) -> list[str | None]:
-        return [one.reference_locator for one in self.external_refs or () if "cpe2" in one.reference_type.lower()]
+        return [ref.reference_locator for ref in self.external_refs or () if "cpe2" in ref.reference_type.lower()]
 
     @property
     def purls(self) -> list[str | None]:
         return [
-            one.reference_locator for one in self.external_refs or () if one.reference_type.lower().endswith("purl")
+            ref.reference_locator for ref in self.external_refs or () if ref.reference_type.lower().endswith("purl")
         ]
 
 
@@ -79,14 +79,17 @@ def _paths(source_info: str | None) -> list[str]:
 def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationship]) -> Iterator[SbomEntry]:
     by_id = {package.id: package for package in packages}
     sources = {
-        one.spdx_element_id: source
-        for one in relationships
-        if one.relationship_type == "GENERATED_FROM"
-        and (source := _as_source(by_id.get(one.related_spdx_element or "")))
+        relationship.spdx_element_id: source
+        for relationship in relationships
+        if relationship.relationship_type == "GENERATED_FROM"
+        and (source := _as_source(by_id.get(relationship.related_spdx_element or "")))
     }
     for package in packages:
         hints = ({"upstream": sources[package.id]} if package.id in sources else {}) | _hints(package.source_info)
-        for note in (*(package.attribution_texts or ()), *(one.comment or "" for one in package.annotations or ())):
+        for note in (
+            *(package.attribution_texts or ()),
+            *(annotation.comment or "" for annotation in package.annotations or ()),
+        ):
             if note.startswith(_MODULE_LABEL):
                 hints["rpmmod"] = note.removeprefix(_MODULE_LABEL)
         kind = (
@@ -109,11 +112,14 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
 
 
 def structure_of(entries: list[SbomEntry], relationships: list[SpdxRelationship], describes: object) -> Structure:
-    """Reads the relationships. CONTAINS is no link, since an image contains a package whichever program needs it."""
+    """Reads the relationships.
+
+    CONTAINS does not count as a dependency, since an image contains a package no matter which program needs it.
+    """
     pairs = defaultdict(list)
-    for one in relationships:
-        kind = _OWNERSHIP if (one.comment or "").startswith(_OWNERSHIP) else one.relationship_type
-        pairs[kind].append((one.spdx_element_id or "", one.related_spdx_element or ""))
+    for relationship in relationships:
+        kind = _OWNERSHIP if (relationship.comment or "").startswith(_OWNERSHIP) else relationship.relationship_type
+        pairs[kind].append((relationship.spdx_element_id or "", relationship.related_spdx_element or ""))
     described = [ref for _, ref in pairs["DESCRIBES"]] + (describes if isinstance(describes, list) else [])
     links = [*pairs["DEPENDS_ON"], *((whole, part) for part, whole in pairs["DEPENDENCY_OF"])]
     subjects = set(map(str, described))
@@ -122,7 +128,10 @@ def structure_of(entries: list[SbomEntry], relationships: list[SpdxRelationship]
 
 
 def _as_source(package: SpdxPackage | None) -> str | None:
-    """Red Hat and Docker list source packages. apko's links lead to upstream's own code, which is no such package."""
+    """Returns `name@version` if the package is a deb, apk or rpm package, as Red Hat's and Docker's sources are.
+
+    apko's GENERATED_FROM relationships lead to the upstream project's own code, which is not a source package.
+    """
     for purl in filter(None, package.purls if package else ()):
         with suppress(ValueError):
             if (parts := split_purl(purl)).type in ("deb", "apk", "rpm"):

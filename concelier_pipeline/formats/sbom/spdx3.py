@@ -17,7 +17,10 @@ class _Identifier(SbomObject):
 
 
 class SpdxElement(_Identifier):
-    """Any element. sbom-tool makes each identifier an element of its own, and packages refer to it by its id."""
+    """Holds any element of the graph.
+
+    Microsoft's sbom-tool makes each identifier an element of its own, and packages refer to that element by its id.
+    """
 
     type: str = ""
     spdx_id: str = ""

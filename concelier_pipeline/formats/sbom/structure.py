@@ -1,4 +1,4 @@
-"""What an SBOM describes, and how its components are related."""
+"""Holds what an SBOM describes, and how its components are related."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -10,17 +10,20 @@ from concelier_pipeline.model.vex import Software
 
 class Structure(NamedTuple):
     subjects: tuple[SbomEntry, ...] = ()
-    # As references: a component, and one that it needs or holds.
+    # Pairs of references: a component, and a component that it needs or contains.
     links: tuple[tuple[str, str], ...] = ()
-    # CycloneDX's, without `urn:uuid:`.
+    # CycloneDX's serial number, without `urn:uuid:`.
     serial: str | None = None
-    # As references: a component, and one whose files it holds. A mere dependency is not among these.
+    # Pairs of references: a component, and a component whose files it holds. A mere dependency is not included.
     installs: tuple[tuple[str, str], ...] = ()
     # The subjects of the attestation that the SBOM came in.
     attested: tuple[Software, ...] = ()
 
     def only_through(self, products: Collection[str]) -> set[str]:
-        """These, and what is there only because they need it. What something else needs too is not theirs alone."""
+        """Returns the references of these products, and of the components that only these products need.
+
+        For example, if the product A needs X and Y, and another component B also needs Y, the result is A and X.
+        """
         needs = defaultdict(list)
         for whole, part in self.links:
             needs[whole].append(part)
@@ -28,9 +31,9 @@ class Structure(NamedTuple):
         def reached(starts: Iterable[str], barred: Collection[str]) -> set[str]:
             found, waiting = set(), list(starts)
             while waiting:
-                if (one := waiting.pop()) not in found and one not in barred:
-                    found.add(one)
-                    waiting += needs.get(one, ())
+                if (ref := waiting.pop()) not in found and ref not in barred:
+                    found.add(ref)
+                    waiting += needs.get(ref, ())
             return found
 
         inside = reached(products, ())

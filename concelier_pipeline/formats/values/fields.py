@@ -1,4 +1,7 @@
-"""Typed access to a loose record. A bad field costs that field and a warning; a bad record raises ValueError."""
+"""Gives typed access to the fields of a decoded record.
+
+A bad field is dropped with a warning. A record that cannot be used at all raises ValueError.
+"""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +22,7 @@ _URL = re.compile(r"(?i:https?|ftps?)://[^\s/?#]")
 
 
 def quoted(value: object) -> str:
-    """A value as a message quotes it: short, escaped, and the same whatever a file's key order."""
+    """Formats a value for a message. The text is short and escaped, and does not depend on the file's key order."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
     text = repr(value[:80] if isinstance(value, str) else value)
@@ -56,7 +59,7 @@ def checked_source(name: str) -> str:
 
 
 def check_major_version(stated: object, key: str, known: str) -> None:
-    """A later major version of a format may keep its facts where we do not look."""
+    """Raises ValueError for an unknown major version of a format, which may keep its facts where we do not look."""
     major = str(stated).lstrip("v").partition(".")[0]
     if major.isdecimal() and major not in ("0", known):
         raise ValueError(f"`{key}` is {quoted(stated)}, and only version {known} is read")
@@ -82,7 +85,8 @@ class Fields:
 
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
-        # Counts repeats too, so that a reader can tell whether part of a package's statement was lost.
+        # The number of warnings, including repeats. A reader compares it before and after reading a package, to tell
+        # whether part of the package's entry was lost.
         self.faults = 0
 
     def warn(self, message: str) -> None:
@@ -105,7 +109,7 @@ class Fields:
         return None
 
     def line(self, parent: Json, key: str) -> str | None:
-        """For a name or a title."""
+        """Reads a name or a title, shortened to one printable line."""
         return one_line(self.text(parent, key))
 
     def child(self, parent: Json, key: str) -> Json:
@@ -117,19 +121,19 @@ class Fields:
         return {}
 
     def items(self, parent: Json, key: str) -> list[Any]:
-        """A lone value counts as a list of one, which is how PowerShell and people write such lists."""
+        """Reads a list. A lone value counts as a list of one, which is how PowerShell and people write such lists."""
         value = parent.get(key)
         if type(value) is list:
             return value
         return [] if value is None else [value]
 
     def children(self, parent: Json, key: str) -> list[Json]:
-        return self._only(dict, "an object", parent, key)
+        return self._items_of_type(dict, "an object", parent, key)
 
     def texts(self, parent: Json, key: str) -> list[str]:
-        return self._only(str, "text", parent, key)
+        return self._items_of_type(str, "text", parent, key)
 
-    def _only(self, kind: type, wanted: str, parent: Json, key: str) -> list[Any]:
+    def _items_of_type(self, kind: type, wanted: str, parent: Json, key: str) -> list[Any]:
         items = self.items(parent, key)
         for item in items:
             if type(item) is not kind:
@@ -142,7 +146,7 @@ class Fields:
         return [item for item in items if type(item) is kind]
 
     def number(self, key: str, value: object, most: int) -> float | None:
-        """From 0 to `most`. It may be written as text."""
+        """Reads a number from 0 to `most`. The number may be written as text."""
         if isinstance(value, str) and _DECIMAL.fullmatch(value):
             value = float(value)
         if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= most:
@@ -165,12 +169,12 @@ class Fields:
     def ids(self, parent: Json, key: str) -> tuple[str, ...]:
         if not parent.get(key):
             return ()
-        # No id holds a comma: one is a stray, or parts several ids.
+        # No id holds a comma, so a comma is either a stray character or a separator between several ids.
         listed = ",".join(self.texts(parent, key)).strip(",")
         check_id_count(listed.count(",") + 1, key)
         names: dict[str, None] = {}
         for name in map(str.strip, listed.split(",")):
-            # A stand-in such as `N/A` or `none` would link records that have nothing in common.
+            # A placeholder such as `N/A` or `none` would link records that have nothing in common.
             if is_advisory_id(name) and _NUMBERED_OR_PREFIXED.search(name):
                 names[name] = None
             elif name:
@@ -178,7 +182,7 @@ class Fields:
         return tuple(names)
 
     def url(self, reference: object) -> str | None:
-        """From a URL, or an object that has a `url`."""
+        """Reads the URL of a reference, which is either a URL or an object that has a `url`."""
         url = reference.get("url") if type(reference) is dict else reference
         if type(url) is str and _URL.match(url := url.strip()) and url.isprintable():
             return url

@@ -1,4 +1,4 @@
-"""References, with the types that their authors give them."""
+"""Reads references, with the types that their authors give them."""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -8,14 +8,14 @@ from concelier_pipeline.model.observation import Link
 
 
 def read_links(fields: Fields, references: Iterable[object], type_key: str, author: str = "") -> list[Link]:
-    """Returns the references that have a type under `type_key`, or an author. NVD names the author in each."""
+    """Returns the references that have a type under `type_key`, or an author. NVD gives each reference a `source`."""
     return read_references(fields, (item for item in references if type(item) is dict), type_key, author)[1]
 
 
 def read_references(
     fields: Fields, references: Iterable[object], type_key: str, author: str = ""
 ) -> tuple[tuple[str, ...], list[Link]]:
-    """Returns every URL once, and also what `read_links` does."""
+    """Returns every URL once, and the links that `read_links` describes."""
     urls: dict[str, None] = {}
     links = []
     for reference in references:
@@ -25,7 +25,9 @@ def read_references(
         if type(reference) is dict:
             stated = reference.get(type_key)
             types = (
-                _spelled_alike(stated) if type(stated) is str else _spelled_alike(*fields.texts(reference, type_key))
+                _normalised_types(stated)
+                if type(stated) is str
+                else _normalised_types(*fields.texts(reference, type_key))
             )
             by = author or ("source" in reference and fields.line(reference, "source")) or ""
             if types or by:
@@ -34,8 +36,8 @@ def read_references(
 
 
 @lru_cache(maxsize=1024)
-def _spelled_alike(*words: str) -> tuple[str, ...]:
-    """NVD's `Vendor Advisory` is CVE's `vendor-advisory`."""
+def _normalised_types(*words: str) -> tuple[str, ...]:
+    """Gives reference types one spelling, so that NVD's `Vendor Advisory` equals CVE's `vendor-advisory`."""
     return tuple(
         sorted({"-".join(word.lower().split()) for word in words if 0 < len(word.strip()) <= MAX_TITLE_LENGTH})
     )

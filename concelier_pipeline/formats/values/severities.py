@@ -1,4 +1,4 @@
-"""Scores and stated words, as every format records them."""
+"""Reads CVSS scores and severity words, for every format."""
 
 from concelier_pipeline.formats.values.fields import Fields, Json, quoted
 from concelier_pipeline.formats.values.vectors import parse_vector
@@ -7,7 +7,7 @@ from concelier_pipeline.model.severity import band_of_score, band_of_word
 
 
 def worded(word: object, scorer: str = "", role: str = "") -> list[Severity]:
-    """For a free-form field, where anything but a severity word is no fault and is passed over."""
+    """Reads a severity word from a free-form field. Any other value gives an empty list, and no warning."""
     if isinstance(word, str) and band_of_word(word):
         return [Severity("label", label=word.strip(), scorer=scorer, role=role)]
     return []
@@ -22,7 +22,10 @@ def scored(
     scorer: str = "",
     role: str = "",
 ) -> list[Severity]:
-    """One CVSS statement, or none if nothing is left of it. A vector's own version overrides `system`."""
+    """Returns a list of one CVSS severity, or an empty list if no part of the severity is usable.
+
+    If the vector shows its own CVSS version, that version overrides `system`.
+    """
     score = fields.number("score", stated, 10)
     if label is not None and not band_of_word(label):
         fields.drop("severity", label, "a severity word")
@@ -41,16 +44,16 @@ def scored(
     elif score != parsed.base_score and score in parsed.adjusted_scores:
         fields.warn(f"severity: the stated {score} includes non-base metrics; the base score is {parsed.base_score}")
         score = parsed.base_score
-        # The word was chosen for the adjusted score as well.
+        # The severity word was chosen for the adjusted score too, so it is dropped unless it fits the base score.
         if label and band_of_word(label) != band_of_score(score):
             label = None
     elif score != parsed.base_score:
         fields.warn(f"severity: the stated score is {score}, but its vector gives {parsed.base_score}")
-    adjusted = next((one for one in parsed.adjusted_scores if one != parsed.base_score), None)
+    adjusted = next((candidate for candidate in parsed.adjusted_scores if candidate != parsed.base_score), None)
     return [Severity(parsed.system, score, vector, parsed.base_metrics, label, scorer, role, adjusted_score=adjusted)]
 
 
 def from_cvss_object(fields: Fields, system: System, cvss: Json, scorer: str = "", role: str = "") -> list[Severity]:
-    """FIRST's JSON form of a score, which CVE 5, NVD and CSAF all embed."""
+    """Reads FIRST's JSON form of a score, which CVE 5, NVD and CSAF all embed."""
     vector, label = fields.text(cvss, "vectorString"), fields.text(cvss, "baseSeverity")
     return scored(fields, system, vector, cvss.get("baseScore"), label, scorer, role)

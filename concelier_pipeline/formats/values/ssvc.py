@@ -1,4 +1,4 @@
-"""SSVC decisions, which say whether a flaw is exploited, can be automated, and gives total control."""
+"""Reads SSVC decisions, which say whether a flaw is exploited, can be automated, and gives total control."""
 
 import re
 
@@ -14,7 +14,7 @@ _WORDS_OF_LETTERS = {
 
 
 def from_object(fields: Fields, decision: Json, author: str) -> list[Exploitation]:
-    """CVE records name a decision point `Technical Impact`, and NVD `technicalImpact`."""
+    """Reads a decision in its JSON form. CVE records spell a point `Technical Impact`, and NVD `technicalImpact`."""
     points = {
         name.replace(" ", "").lower(): word.lower()
         for option in fields.children(decision, "options")
@@ -28,7 +28,7 @@ def from_object(fields: Fields, decision: Json, author: str) -> list[Exploitatio
 
 
 def from_vector(fields: Fields, text: str) -> list[Exploitation]:
-    """From `SSVCv2/E:P/A:N/T:P/2024-09-18T19:25:28Z/`, as CISA's CSAF documents have it in a note."""
+    """Reads a vector such as `SSVCv2/E:P/A:N/T:P/2024-09-18T19:25:28Z/`, which CISA's CSAF documents put in a note."""
     if not (vector := _VECTOR.match(text)):
         return []
     letters = dict(point.split(":") for point in vector[1].split("/")[1:])

@@ -1,4 +1,4 @@
-"""CVSS vectors: their version, base metrics and scores."""
+"""Parses CVSS vectors into their version, base metrics and scores."""
 
 import re
 from functools import lru_cache
@@ -22,13 +22,13 @@ class Vector(Struct, frozen=True):
     system: System
     base_metrics: str
     base_score: float
-    # With the temporal, threat and environmental metrics applied.
+    # The scores of the whole vector, with its temporal, threat and environmental metrics applied.
     adjusted_scores: tuple[float, ...]
     repaired: bool
 
 
 def parse_vector(text: str) -> Vector | None:
-    """None unless the text gives each base metric one valid value."""
+    """Parses a vector. Returns None unless the text gives each base metric exactly one valid value."""
     return _parse(text) if len(text) <= _MAX_LENGTH else None
 
 
@@ -51,7 +51,7 @@ def _parse(text: str) -> Vector | None:
 
 
 def _scores(system: System, vector: str) -> tuple[float, ...]:
-    """Empty for an invalid vector."""
+    """Returns the scores that the `cvss` library computes, or an empty tuple for an invalid vector."""
     import cvss
 
     calculator: Any = {"cvssv2": cvss.CVSS2, "cvssv3": cvss.CVSS3, "cvssv4": cvss.CVSS4}[system]

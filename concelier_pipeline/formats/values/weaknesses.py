@@ -1,4 +1,4 @@
-"""CWE ids, in the one spelling `CWE-79`."""
+"""Finds CWE ids in text, and spells them all like `CWE-79`."""
 
 import re
 from collections.abc import Iterable
@@ -9,6 +9,6 @@ _CWE = re.compile(r"\bCWE[-_ ]?0*([1-9][0-9]{0,5})\b", re.IGNORECASE)
 
 
 def weaknesses_in(texts: Iterable[object], author: str = "", role: str = "") -> list[Weakness]:
-    """Stand-ins such as `n/a` and `NVD-CWE-noinfo` name no weakness, and are no fault."""
+    """Returns each CWE id in the texts once. Placeholders such as `n/a` and `NVD-CWE-noinfo` are silently ignored."""
     numbers = (number for text in texts if isinstance(text, str) for number in _CWE.findall(text))
     return [Weakness(f"CWE-{number}", author, role) for number in dict.fromkeys(numbers)]

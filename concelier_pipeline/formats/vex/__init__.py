@@ -1,4 +1,4 @@
-"""VEX documents: OpenVEX, and CycloneDX's and CSAF's, as JSON."""
+"""Reads VEX documents in JSON: OpenVEX, CycloneDX VEX and CSAF VEX."""
 
 from pathlib import Path
 
@@ -26,7 +26,7 @@ def read_vex_file(path: Path) -> list[VexStatement]:
 
 
 def read_vex(data: bytes, name: str) -> list[VexStatement]:
-    """Raises UsageError for any fault, since a statement that was left out might have overruled another."""
+    """Reads all statements. Raises UsageError for any fault, since a skipped statement might have overruled another."""
     try:
         return [
             statement._replace(is_signed=document.is_signed)

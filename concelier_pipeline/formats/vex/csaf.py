@@ -1,4 +1,4 @@
-"""CSAF's product statuses, as VEX."""
+"""Reads the product statuses of a CSAF document as VEX statements."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -25,18 +25,19 @@ def statements_of(document: Json, name: str) -> list[VexStatement]:
     at = fields.time(fields.child(header, "tracking"), "current_release_date")
     targets = _targets(fields, tree)
     groups = {
-        fields.text(one, "group_id"): fields.texts(one, "product_ids")
-        for one in fields.children(tree, "product_groups")
+        fields.text(group, "group_id"): fields.texts(group, "product_ids")
+        for group in fields.children(tree, "product_groups")
     }
     statements = []
     for flaw in fields.children(document, "vulnerabilities"):
         names = tuple(
             filter(
-                None, (fields.text(flaw, "cve"), *(fields.text(one, "text") for one in fields.children(flaw, "ids")))
+                None,
+                (fields.text(flaw, "cve"), *(fields.text(flaw_id, "text") for flaw_id in fields.children(flaw, "ids"))),
             )
         )
         labels = dict(_by_product(fields, fields.children(flaw, "flags"), "label", groups))
-        impacts = [one for one in fields.children(flaw, "threats") if one.get("category") == "impact"]
+        impacts = [threat for threat in fields.children(flaw, "threats") if threat.get("category") == "impact"]
         reasons = dict(_by_product(fields, impacts, "details", groups))
         by_note = defaultdict(list)
         for key, status in _STATUSES.items():
@@ -59,14 +60,14 @@ def _by_product(
 
 
 def _targets(fields: Fields, tree: Json) -> dict[str, Target]:
-    # A product that cannot be read matches nothing, and is reported as that.
+    # Warnings about products are discarded. An unreadable product matches nothing, and is reported as unmatched.
     products = read_products(Fields(), tree)
-    targets = {product_id: Target(_software(one)) for product_id, one in products.items()}
+    targets = {product_id: Target(_software(product)) for product_id, product in products.items()}
     for relationship in fields.children(tree, "relationships"):
         product_id = fields.text(fields.child(relationship, "full_product_name"), "product_id") or ""
         platform = products.get(fields.text(relationship, "relates_to_product_reference") or "")
         if platform and (part := products.get(product_id)):
-            # An SBOM tells that an RPM is part of Enterprise Linux by its purl, and not by what the SBOM is of.
+            # An SBOM shows that an RPM belongs to Enterprise Linux in the RPM's purl, and not in the SBOM's subject.
             is_of_release = (part.key or "").startswith(RED_HAT_RPM) and part.release.isdecimal()
             targets[product_id] = Target(_software(part), None if is_of_release else _software(platform))
     return targets

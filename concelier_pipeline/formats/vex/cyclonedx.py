@@ -1,4 +1,4 @@
-"""CycloneDX's `vulnerabilities`, alone or in an SBOM."""
+"""Reads CycloneDX's `vulnerabilities` as VEX statements, from a document of their own or from an SBOM."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _STATUSES: dict[str, VexStatus] = {
     "resolved_with_pedigree": "fixed",
     "exploitable": "affected",
     "in_triage": "under_investigation",
-    # Of one version.
+    # The remaining keys are the statuses of a single version, and not states of an analysis.
     "unaffected": "not_affected",
     "affected": "affected",
     "unknown": "under_investigation",
@@ -68,7 +68,7 @@ class _Metadata(SbomObject):
 
     @property
     def is_by_trivy(self) -> bool:
-        """CycloneDX 1.5 moved the list of tools into `components`."""
+        """Tells whether Trivy wrote the document. CycloneDX 1.5 moved the list of tools into `tools.components`."""
         tools = self.tools.get("components") if isinstance(self.tools, dict) else self.tools
         return isinstance(tools, list) and any(isinstance(tool, dict) and tool.get("name") == "trivy" for tool in tools)
 
@@ -86,11 +86,12 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
     metadata = document.metadata or _Metadata()
     by_ref, waiting = {}, [*(document.components or ()), *filter(None, [metadata.component])]
     while waiting:
-        one = waiting.pop()
-        by_ref[str(one.reference)] = _software(one)
-        waiting += one.components or ()
+        component = waiting.pop()
+        by_ref[str(component.reference)] = _software(component)
+        waiting += component.components or ()
     statements = [entry for flaw in document.vulnerabilities for entry in _statements(flaw, metadata, by_ref, name)]
-    # A scanner's report has `vulnerabilities` too. Entries with no state matter only beside one that would clear.
+    # A scanner's report has `vulnerabilities` too. Entries without a state are kept only if the document also has a
+    # statement that would clear a finding.
     has_clearing = any(statement.note.status in CLEARING for statement in statements)
     return [statement for statement in statements if statement.is_triaged or has_clearing]
 
@@ -102,7 +103,7 @@ def _statements(
     state = _STATUSES[analysis.state or "in_triage"]
     by_status: dict[VexStatus, list[Target]] = defaultdict(list)
     for affects in flaw.affects or ():
-        software = by_ref.get(affects.ref) or _elsewhere(affects.ref)
+        software = by_ref.get(affects.ref) or _external_software(affects.ref)
         within = None if software == subject else subject
         for versions in affects.versions or [_Versions()]:
             # Trivy marks every version that it finds as `affected`, and takes only the state for a judgment.
@@ -127,8 +128,11 @@ def _software(component: CycloneDxComponent) -> Software:
     return Software(component.purl, component.cpe, entry_of(component).full_name, text_only(component.version))
 
 
-def _elsewhere(ref: str) -> Software:
-    """A reference into an SBOM. Most tools use the purl for it, which names the package in any SBOM."""
+def _external_software(ref: str) -> Software:
+    """Reads a reference to a component in another document, which is an SBOM.
+
+    Most tools use the purl as the reference, and a purl names the package in any SBOM.
+    """
     serial = None
     if ref.startswith("urn:cdx:"):
         address, _, ref = ref.removeprefix("urn:cdx:").partition("#")

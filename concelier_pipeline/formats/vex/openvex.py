@@ -1,4 +1,4 @@
-"""OpenVEX 0.2, and the plain strings of its first drafts."""
+"""Reads OpenVEX 0.2, and the plain strings that its first drafts used for products and vulnerabilities."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,8 @@ from concelier_pipeline.packages.identity.purls import is_purl
 from concelier_pipeline.packages.identity.vex_names import stated_product
 
 CONTEXT = "https://openvex.dev/ns/v0.2.0"
-# OpenVEX has no field for a statement's own author or its expiry, and allows no further fields.
+# OpenVEX has no field for a statement's own author or expiry, and allows no further fields. So both are written in
+# `status_notes`.
 _AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
 _FILLER = r"(?:[\s:=_-]|date\b|is\b|on\b|at\b|after\b|by\b)*"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d"
@@ -27,13 +28,13 @@ _ANNOUNCEMENT = re.compile(
     rf"{_FILLER}(?P<never>never\b|none\b)?",
     re.IGNORECASE,
 )
-# Only a date that starts with its year has one meaning. 01/02/2030 is in January or in February.
+# Only a date that starts with its year is unambiguous: 01/02/2030 may be in January or in February.
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(T\d[\d:.]*\d(?:Z|[+-]\d\d:?\d\d)?)?", re.IGNORECASE)
 _MOST_QUOTED = 60
 
 
 class _Component(Struct, forbid_unknown_fields=True):
-    """A misspelt `subcomponents` would widen the statement to the whole product, so no other key is let through."""
+    """Refuses unknown keys, because a misspelt `subcomponents` would widen the statement to the whole product."""
 
     id: str = field(default="", name="@id")
     identifiers: dict[str, str] = {}
@@ -49,7 +50,10 @@ class _OpenVexVulnerability(Struct):
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The specification demands `name`. Some tools give only `@id`: the flaw's id, or a link that ends in it."""
+        """Returns the flaw's name and aliases.
+
+        The specification demands `name`, but some tools give only `@id`: the flaw's id, or a link that ends in the id.
+        """
         if self.name is None and not self.id:
             raise ValueError("a statement's `vulnerability` has no `name`")
         return self.name or re.split("[/=]", self.id.rstrip("/"))[-1], *(self.aliases or ())
@@ -79,7 +83,7 @@ def status_notes(author: str, expires_at: str) -> str:
 
 
 def statements_of(stated: dict[str, Any], name: str, subjects: Sequence[Software]) -> list[VexStatement]:
-    """A statement that names no products is about `subjects`, which are those of the attestation around it."""
+    """Reads the statements. A statement without products is about `subjects`, the subjects of the attestation."""
     document = msgspec.convert(stated, _OpenVexDocument)
     return [_statement(statement, document, name, subjects) for statement in document.statements or ()]
 
@@ -117,7 +121,7 @@ def _statement(stated: _Statement, document: _OpenVexDocument, name: str, subjec
 def _software(component: _Component | str) -> Software:
     component = _Component(component) if isinstance(component, str) else component
     names = [*component.identifiers.values(), component.id]
-    # Where it is named twice, the narrower name counts.
+    # If the component has two purls, the purl with a version is used, because it is the narrower name.
     purl = max(filter(is_purl, names), key=lambda name: bool(purl_version(name)), default=None)
     cpe = next(filter(is_cpe, names), None)
     software = Software(purl, cpe) if purl or cpe else stated_product(component.id)
@@ -127,7 +131,7 @@ def _software(component: _Component | str) -> Software:
 
 class Expiry(NamedTuple):
     at: str | None = None
-    # The words of an expiry that gives no date that can be read.
+    # The text of an expiry whose date cannot be read.
     unreadable: str | None = None
 
 
