@@ -1,1 +1,1 @@
-"""Events on their way out: brokers, the spool, the journal and signatures."""
+"""Sends events out: holds the brokers, the spool, the journal and the signatures."""

@@ -1,4 +1,4 @@
-"""Where a broker is. The URL holds credentials, so it is taken apart once and never shown."""
+"""Parses a broker's URL. The URL holds credentials, so it is taken apart once and never shown."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from concelier_pipeline.model.errors import UsageError
 
-# Strict on purpose: a lenient parser takes a password with a `/` in it for a host name, and then shows it.
+# The pattern is strict on purpose: a lenient parser takes a password with a `/` in it for a host name, and shows it.
 _URL = re.compile(
     r"(?P<scheme>nats|tls|rediss?)://"
     r"(?:(?P<user>[^:/?#]*)(?::(?P<password>[^/?#]*))?@)?"
@@ -22,7 +22,7 @@ class BrokerAddress:
     host: str
     port: int
     database: int
-    # Without a password, NATS takes this for a token.
+    # If there is no password, NATS takes the user for a token.
     user: str = field(repr=False)
     password: str = field(repr=False)
 
@@ -38,7 +38,7 @@ class BrokerAddress:
         return f"{self.scheme}://{self.host}:{self.port}" + (f"/{self.database}" if self.database else "")
 
     def without_secret(self, words: str) -> str:
-        """For what a client library or a server says, which may quote what it was sent."""
+        """Masks the secret in a message from a client library or a server, which may quote what it was sent."""
         secret = self.password or self.user
         return words.replace(secret, "***") if secret else words
 

@@ -1,4 +1,4 @@
-"""All that a broker has to offer."""
+"""Defines the protocol that every broker implements."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -8,7 +8,10 @@ from concelier_pipeline.model.event import Event
 
 
 class BrokerDownError(ConcelierError):
-    """No event can be sent for now. A full, read-only or forbidding broker is down too: no one event is at fault."""
+    """No event can be sent for now.
+
+    A broker that is full, is read-only or denies permission counts as down too, because no single event is at fault.
+    """
 
 
 class SendResult(NamedTuple):
@@ -26,6 +29,9 @@ def too_large(size: int, limit: int) -> SendResult:
 
 class Broker(Protocol):
     def send(self, topic: str, events: Sequence[Event]) -> Iterator[SendResult]:
-        """One outcome an event, in order and only on the broker's word. Raises BrokerDownError where they end early."""
+        """Yields one result for each event, in order. An event counts as sent only once the broker has confirmed it.
+
+        Raises BrokerDownError at the first event that has no result.
+        """
 
     def close(self) -> None: ...

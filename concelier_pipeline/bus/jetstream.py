@@ -1,4 +1,4 @@
-"""NATS JetStream: a stream for each topic, which drops a repeated `Nats-Msg-Id`."""
+"""Sends events to NATS JetStream. Each topic has a stream, which drops a message with a repeated `Nats-Msg-Id`."""
 
 import asyncio
 import ssl
@@ -25,12 +25,15 @@ from concelier_pipeline.settings import Settings
 Result = TypeVar("Result")
 
 _HEADER_BYTES = len("NATS/1.0\r\nNats-Msg-Id: \r\n\r\n")
-# The message, or its header, is larger than the stream allows.
+# JetStream's error codes for a message, or a header, that is larger than the stream allows.
 _FAULTS_OF_ONE_EVENT = (10054, 10097)
 
 
 def _stream_name(topic: str) -> str:
-    """A name cannot hold a dot, so `a.b` and `a_b` are told apart by a hash."""
+    """Returns the name of the topic's stream.
+
+    A stream's name cannot hold a dot, so a custom topic gets a hash in its name, to tell `a.b` from `a_b`.
+    """
     name = topic.upper().replace(".", "_")
     return name if topic in map(topic_of, EVENT_TYPES) else f"{name}_{sha256_hex(topic.encode())[:8]}"
 
@@ -50,7 +53,7 @@ _decode_ack = msgspec.json.Decoder(_Ack).decode
 
 
 def _outcome(reply: bytes) -> SendResult | None:
-    """None for a reply that is not JetStream's: any subscriber to the topic can answer."""
+    """Reads JetStream's acknowledgement. Returns None for any other reply: any subscriber to the topic can answer."""
     if not reply:
         raise BrokerDownError("no stream takes the topic")
     try:
@@ -68,13 +71,14 @@ class JetStream:
     def __init__(self, address: BrokerAddress, settings: Settings) -> None:
         self._address, self._settings = address, settings
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-        # Ctrl-C is raised in the main thread. Inside the client's own tasks it would break them and print tracebacks.
+        # The client runs in a thread of its own, because Ctrl-C is raised in the main thread. Inside the client's
+        # tasks, the interrupt would break them and print tracebacks.
         self._thread = ThreadPoolExecutor(1, "nats")
         self._client = Client()
         self._inbox = self._client.new_inbox()
         self._numbers = count()
         self._id_suffixes: dict[str, str] = {}
-        # The batch in flight, by reply subject.
+        # The result of each event in the batch in flight, by reply subject. None means that no answer has come yet.
         self._outcomes: dict[str, SendResult | None] = {}
         self._unanswered = 0
         self._answered = asyncio.Event()
@@ -90,7 +94,7 @@ class JetStream:
         try:
             return self._thread.submit(self._runner.run, asyncio.wait_for(work, seconds)).result()
         except (nats.errors.Error, OSError) as error:
-            # The client tells the cause to a callback, and raises something vaguer.
+            # The client passes the real cause to a callback, and raises a vaguer error.
             cause = self._fault or error
             silent = isinstance(cause, TimeoutError)
             raise BrokerDownError(f"no answer within {seconds:g} s" if silent else str(cause)) from None
@@ -136,7 +140,7 @@ class JetStream:
                 self._answered.set()
 
     async def _prepare(self, topic: str) -> str:
-        """Makes the topic's stream if there is none. Gives what to add to message ids."""
+        """Creates the topic's stream if there is none. Returns the suffix to add to message ids."""
         streams = self._client.jsm(timeout=self._settings.bus_timeout_seconds)
         try:
             name = await streams.find_stream_name_by_subject(topic)
@@ -161,7 +165,7 @@ class JetStream:
         suffix, limit = self._id_suffixes[topic], self._client.max_payload
         for event in events:
             reply, message_id = f"{self._inbox}.{next(self._numbers)}", event.event_id + suffix
-            # The client's own check leaves out the header, and the server then closes the connection.
+            # The client's own size check leaves out the header, and an oversized message makes the server disconnect.
             if (size := len(event.body) + len(message_id) + _HEADER_BYTES) > limit:
                 self._outcomes[reply] = too_large(size, limit)
                 continue
@@ -179,7 +183,7 @@ class JetStream:
         try:
             self._run(self._publish(topic, events))
         finally:
-            # Also after a fault: the acks that came before it still count.
+            # This also runs after an error, because the acknowledgements that came before the error still count.
             for outcome in list(self._outcomes.values()):
                 if outcome is None:
                     break

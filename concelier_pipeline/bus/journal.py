@@ -1,4 +1,4 @@
-"""A line of JSON for each thing that happens to an event, in a file of bounded size."""
+"""Writes a line of JSON for each thing that happens to an event, to log files of bounded size."""
 
 import logging
 from collections.abc import Iterable
@@ -37,12 +37,15 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 class _Journal(RotatingFileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """On a full disk, logging would print a traceback and go on. This raises the fault that is being handled."""
+        """Raises the error that is being handled. On a full disk, `logging` would only print a traceback and go on."""
         raise
 
 
 def write_journal(home: Path, tenant: str, event_type: str, entries: Iterable[Entry], topic: str | None = None) -> None:
-    """For the tenant's one writer. A batch is one record to `logging`, whose cost for each line would be too high."""
+    """Appends the entries to the tenant's journal. Only the tenant's one writer may call this.
+
+    The whole batch is passed to `logging` as one record, because a record for each line would be too slow.
+    """
     at, observed = now(), event_type == OBSERVATION_UPDATED
     lines = _encode_lines(
         _JournalLine(

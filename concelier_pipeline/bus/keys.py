@@ -1,4 +1,4 @@
-"""Ed25519 keys as PEM files."""
+"""Generates and loads Ed25519 keys as PEM files."""
 
 import os
 from pathlib import Path
@@ -19,7 +19,7 @@ def public_path(private: Path) -> Path:
 
 
 def generate_keys(private: Path) -> str:
-    """Writes the private key for its owner alone, and the public key beside it. Gives the key's id."""
+    """Writes a private key that only its owner can read, and the public key beside it. Returns the key's id."""
     for file in (private, public_path(private)):
         if os.path.lexists(file):
             raise ConcelierError(f"{file} exists, and a key is never overwritten. Name another file.")
@@ -35,7 +35,7 @@ def generate_keys(private: Path) -> str:
 
 
 def load_signer(file: Path) -> CryptoSigner:
-    # No message names the file: people put the key itself where its path belongs.
+    # No message names the file, because people sometimes put the key itself where its path belongs.
     try:
         key = serialization.load_pem_private_key(decode_text(file.read_bytes()).encode(), None)
     except OSError as error:

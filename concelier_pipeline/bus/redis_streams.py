@@ -1,4 +1,4 @@
-"""Redis Streams: a stream for each topic, and for each event a marker that expires."""
+"""Sends events to Redis Streams. Each topic has a stream, and an expiring marker for each event prevents repeats."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -14,9 +14,10 @@ from concelier_pipeline.bus.broker import DUPLICATE, SENT, BrokerDownError, Send
 from concelier_pipeline.model.event import Event
 from concelier_pipeline.settings import Settings
 
-# A script does not roll back, so the marker is set last: set first, it would outlive a failed append and drop the
-# retry. A marker holds its stream's generation, so that a stream that was deleted can be filled again.
-# KEYS: stream, generation, then a marker an event. ARGV: the markers' seconds, then an id and a body an event.
+# A Redis script does not roll back, so the marker is set last. If it were set first, it would outlive a failed append
+# and cause the retry to be dropped. A marker holds its stream's generation, so that a deleted stream can be refilled.
+# KEYS: the stream, its generation, and then a marker for each event.
+# ARGV: the markers' lifetime in seconds, and then an id and a body for each event.
 _APPEND = """
 local function never_written()
   if redis.call('XLEN', KEYS[1]) > 0 then return false end
@@ -41,7 +42,7 @@ end
 return table.concat(appended)
 """
 
-# The lowest value that a server's size limit can be set to, and its default.
+# A body of `_ALWAYS_FITS` bytes is below the lowest size limit that a server can be given. 512 MiB is Redis's default.
 _ALWAYS_FITS = (1 << 20) - 1024
 _DEFAULT_LIMIT = 512 << 20
 
@@ -54,7 +55,7 @@ class RedisStreams:
             address.host.strip("[]"),
             address.port,
             address.database,
-            # As redis-cli reads `redis://SECRET@host`.
+            # In `redis://SECRET@host` the secret is the password, as it is for redis-cli.
             username=address.user if address.password else None,
             password=address.password or address.user or None,
             socket_timeout=settings.bus_timeout_seconds,
@@ -70,7 +71,7 @@ class RedisStreams:
             raise BrokerDownError(str(error)) from None
 
     def _size_limit(self) -> int:
-        """Asked beforehand, since the server answers a larger value by closing the connection."""
+        """Asks the server for its size limit beforehand, since it answers a larger value by closing the connection."""
         try:
             limits: Any = self._client.config_get("proto-max-bulk-len")
             return int(limits.get("proto-max-bulk-len", _DEFAULT_LIMIT))
@@ -89,7 +90,7 @@ class RedisStreams:
             limit = self._size_limit() if max(len(event.body) for event in events) > _ALWAYS_FITS else _ALWAYS_FITS
             for fits, group in groupby(events, lambda event: len(event.body) <= limit):
                 part = list(group)
-                yield from self._append(topic, part) if fits else (too_large(len(e.body), limit) for e in part)
+                yield from self._append(topic, part) if fits else (too_large(len(event.body), limit) for event in part)
         except redis.RedisError as error:
             raise BrokerDownError(str(error).partition(" script: ")[0]) from None
 

@@ -1,4 +1,4 @@
-"""Sends events to the configured broker, a batch in flight at a time."""
+"""Sends events to the configured broker, with one batch in flight at a time."""
 
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -11,18 +11,18 @@ from concelier_pipeline.model.errors import MissingExtraError, UsageError
 from concelier_pipeline.model.event import Event
 from concelier_pipeline.settings import Settings
 
-# Batches start small and grow while they are quick, so that a slow link still gets each one acked in time.
+# Batches start small and grow while they are quick, so that even a slow link gets each batch acknowledged in time.
 _FIRST_BATCH = 8
 _LARGEST_BATCH = 1000
 _BATCH_BYTES = 1 << 20
-# Events a second. A run does not wait for a broker that falls behind this by more than the timeout.
+# In events a second. A run stops waiting for a broker that falls behind this rate by more than the timeout.
 SLOWEST_RATE = 1000
 
 Settled = list[tuple[Event, SendResult]]
 
 
 def take(events: Iterator[Event], most: int, most_bytes: int) -> list[Event]:
-    """The next events, ending with the one that passes `most_bytes`."""
+    """Returns up to `most` of the next events, and stops after the event with which they reach `most_bytes`."""
     taken = []
     for event in islice(events, most):
         taken.append(event)
@@ -33,7 +33,10 @@ def take(events: Iterator[Event], most: int, most_bytes: int) -> list[Event]:
 
 
 class Sender:
-    """Connects when first needed. `hurried` gives up on a slow broker; `most` stops after that many events."""
+    """Sends events, and connects to the broker when it is first needed.
+
+    With `hurried`, the sender gives up on a slow broker. With `most`, it stops after that many events.
+    """
 
     def __init__(self, settings: Settings, hurried: bool = False, most: int | None = None) -> None:
         if not settings.bus_url:
@@ -70,7 +73,10 @@ class Sender:
         return self._broker
 
     def send(self, topic: str, events: Iterable[Event]) -> Iterator[Settled]:
-        """The events in order, each with the broker's answer. Raises BrokerDownError after the last that has one."""
+        """Yields batches of the events in order, each event with the broker's answer.
+
+        If the broker goes down, the events that were answered are yielded first, and then BrokerDownError is raised.
+        """
         remaining, timeout = islice(events, self._most), self._settings.bus_timeout_seconds
         while batch := take(remaining, self._batch_size, _BATCH_BYTES):
             if self._hurried and self._seconds_behind > timeout:

@@ -1,4 +1,7 @@
-"""DSSE signatures over an event's facts: its envelope without `event_id` and `trace.dsse`, as canonical JSON."""
+"""Signs and verifies events with DSSE.
+
+A signature covers the event's facts: its envelope without `event_id` and `trace.dsse`, as canonical JSON.
+"""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 PAYLOAD_TYPE = "application/vnd.concelier.observation-event+json"
 DIGEST_ALGORITHM = "sha256"
 
-# From an event's facts to its DSSE envelope.
+# A function that takes an event's facts, and returns their DSSE envelope.
 Sign = Callable[[dict[str, Any]], bytes]
 
 
@@ -34,7 +37,10 @@ class NotVerifiedError(ConcelierError):
 
 
 def signer_of(settings: Settings) -> Sign | None:
-    """None where signing is off. A key that is set but unusable is a fault, required or not."""
+    """Returns the function that signs events, or None if signing is off.
+
+    Raises SigningError for a key that is set but unusable, even if signing is not required.
+    """
     if not settings.signing_key:
         if settings.signing_required:
             raise SigningError("signing_required is on, but no key is set")
@@ -77,7 +83,7 @@ class _Signed(msgspec.Struct):
 
 
 def signature_digest(event: Any) -> str:
-    """The digest of the DSSE envelope that the event names."""
+    """Returns the digest by which the event names its DSSE envelope."""
     try:
         dsse = msgspec.convert(event, _Signed).trace.dsse
     except msgspec.ValidationError as error:
@@ -90,7 +96,7 @@ def signature_digest(event: Any) -> str:
 
 
 def verify_event(event: Any, dsse: Any, public_key: "Key") -> None:
-    """Both are parsed JSON. Raises NotVerifiedError unless the key's holder signed exactly this event."""
+    """Raises NotVerifiedError unless the key's holder signed exactly this event. `event` and `dsse` are parsed JSON."""
     from securesystemslib.dsse import Envelope
     from securesystemslib.exceptions import Error
 

@@ -1,7 +1,7 @@
-"""Events that wait for a broker: a folder a tenant, of small sorted files that are written once.
+"""Keeps the events that wait for a broker. Each tenant has a folder of small sorted files, which are written once.
 
-A file holds whole events, so it can be sent from any machine. Its name gives its event type, its count and the
-hash of its bytes. Beside it, `NAME.done` counts the lines that need no sending any more.
+A file holds whole events, so it can be sent from any machine. Its name gives its event type, its number of events and
+the hash of its bytes. Beside the file, `NAME.done` counts the lines that no longer need to be sent.
 """
 
 import heapq
@@ -19,7 +19,7 @@ from concelier_pipeline.model.event import EVENT_TYPES, Event, message_id
 from concelier_pipeline.model.files import written_whole
 from concelier_pipeline.model.ids import is_slug
 
-# One file is sorted in memory; files are then merged.
+# These limits keep a file small enough to be sorted in memory. The sorted files are merged when they are read.
 SEGMENT_EVENTS = 20_000
 SEGMENT_BYTES = 16 << 20
 _READ_BYTES = 16 << 10
@@ -50,17 +50,17 @@ _decode_line = msgspec.json.Decoder(_SpoolLine).decode
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
-def _about(event_id: str) -> str:
+def _subject_of(event_id: str) -> str:
     return event_id.split(":")[1]
 
 
 def _parsed(line: bytes) -> tuple[tuple[str, int], Event]:
-    """The event, after its place in the order of retries: by observation or linkset id, then oldest first."""
+    """Returns a line's sort key and event. Retries are sorted by observation or linkset id, then oldest first."""
     entry = _decode_line(line)
     envelope = _decode_envelope(entry.event)
-    about, advisory_id = _about(envelope.event_id), envelope.advisory_id or envelope.advisory_ids[0]
-    event = Event(entry.cursor, envelope.event_id, about, envelope.source, advisory_id, bytes(entry.event))
-    return (about, envelope.trace.revision or envelope.trace.sequence), event
+    subject, advisory_id = _subject_of(envelope.event_id), envelope.advisory_id or envelope.advisory_ids[0]
+    event = Event(entry.cursor, envelope.event_id, subject, envelope.source, advisory_id, bytes(entry.event))
+    return (subject, envelope.trace.revision or envelope.trace.sequence), event
 
 
 class Segment(NamedTuple):
@@ -69,8 +69,8 @@ class Segment(NamedTuple):
 
 
 def segment_of(event_type: str, events: Iterable[Event]) -> Segment:
-    """The same events give the same name and bytes."""
-    ordered = sorted(events, key=lambda event: (_about(event.event_id), event.cursor))
+    """Returns the spool file for these events. The same events always give the same name and bytes."""
+    ordered = sorted(events, key=lambda event: (_subject_of(event.event_id), event.cursor))
     data = b"".join(event.with_cursor() + b"\n" for event in ordered)
     return Segment(f"{event_type}-{len(ordered)}-{sha256_hex(data)[:32]}.jsonl", data)
 
@@ -120,7 +120,7 @@ class Spool:
         return sum(size_of(name) - self.done(name) for name in names)
 
     def mark_done(self, name: str, lines: int) -> None:
-        # Not synced: a count that is lost or cut short only has events sent again.
+        # The file is not synced: if the count is lost or cut short, some events are merely sent again.
         (self.folder / f"{name}.done").write_text(str(lines))
 
     def write(self, segment: Segment, suffix: str = "") -> None:
@@ -137,7 +137,10 @@ class Spool:
         return file.exists() and name.endswith(f"-{sha256_hex(file.read_bytes())[:32]}.jsonl")
 
     def salvage(self, name: str) -> int:
-        """Moves a damaged file's whole events to a sound one, and keeps it as `NAME.damaged`. Gives the count lost."""
+        """Moves the intact events of a damaged file to a new file, and returns the number of events that were lost.
+
+        The damaged file is kept as `NAME.damaged`.
+        """
         data = (self.folder / name).read_bytes()
         events = list(_whole_events(data))
         self.write(Segment(name, data), ".damaged")
@@ -148,7 +151,7 @@ class Spool:
         return max(0, size_of(name) - len(events))
 
     def merged(self, names: Iterable[str]) -> Iterator[tuple[str, Event]]:
-        """What waits in these intact files, in the order of retries, each event after its file's name."""
+        """Yields the file name and the event for all that waits in these intact files, in the order of retries."""
         streams = (self._entries(name) for name in names)
         return ((name, event) for _, name, event in heapq.merge(*streams, key=lambda entry: entry[0]))
 
@@ -158,7 +161,7 @@ class Spool:
             yield place, name, event
 
     def _lines(self, name: str) -> Iterator[bytes]:
-        # Closed between reads, since a long outage leaves more files than a process may have open.
+        # The file is closed between reads, since a long outage leaves more files than a process may have open.
         offset = 0
         while True:
             with (self.folder / name).open("rb") as file:

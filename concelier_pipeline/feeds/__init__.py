@@ -1,1 +1,1 @@
-"""Where bytes come from: files, folders, archives and live feeds."""
+"""Gets the bytes of advisories from files, folders, archives and live feeds."""

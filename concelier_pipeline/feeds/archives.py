@@ -1,4 +1,7 @@
-"""One input to the plain files in it. Archives and compression are known by content, and may be nested."""
+"""Unpacks one input into the plain files that it holds.
+
+Archives and compression are recognised by their content, and may be nested.
+"""
 
 import bz2
 import gzip
@@ -66,7 +69,7 @@ _FAULTS = (
 
 
 def unpack(name: str, stream: IO[bytes], size: int, choice: Choice) -> Iterator[InputFile]:
-    """`stream` is seekable and holds `size` bytes."""
+    """Yields the plain files in an input. `stream` must be seekable, and holds `size` bytes."""
     try:
         yield from _Unpacker(size).contents(name, stream, choice, 0)
     except (ExpansionError, *_FAULTS) as error:
@@ -92,7 +95,7 @@ class _Unpacker:
     ) -> Iterator[InputFile]:
         head = _head(stream)
         if not (head or is_decompressed) and choice is Choice.READ and name.lower().endswith(COMPRESSION_SUFFIXES):
-            # Even a file with no lines takes some bytes once it is compressed.
+            # A compressed file is never empty, even if its content is, so this file is broken.
             yield unopened(name, EMPTY_FILE)
         elif _is_plain(head):
             skip = choice is Choice.READ_IF_RECOGNISED and not (starts_like_json(head) or epss.recognises(head))
@@ -116,7 +119,7 @@ class _Unpacker:
     def _member(
         self, archive: str, path: str, read: Callable[..., Iterable[InputFile]], *where: object
     ) -> Iterator[InputFile]:
-        """A fault in one member does not stop the reading of the others."""
+        """Reads one member of an archive. A fault in the member does not stop the other members from being read."""
         self._budget.spend(limits.MEMBER_COST)
         name = f"{archive}!{path}"
         if len(path) > limits.MAX_MEMBER_NAME:
@@ -151,7 +154,7 @@ class _Unpacker:
     ) -> Iterable[InputFile]:
         if content is None:
             return [InputFile(name, problem=skipped("it is a link or a device in a tar"))]
-        # The tar's bytes already count against the expansion limit. A sparse member's holes do not yet.
+        # The tar's bytes already count against the expansion limit, but the holes of a sparse member do not yet.
         return self.contents(name, streamed(content.read, self._budget if member.issparse() else None), choice, depth)
 
 

@@ -1,6 +1,6 @@
-"""Files, folders and archives as a stream of plain files, in a fixed order."""
+"""Reads files, folders and archives as a stream of plain files, in a fixed order."""
 
-# Paths are text here: this runs for every record, and `pathlib` would double its cost.
+# Paths are strings here, because this code runs for every record and `pathlib` would double its cost.
 # ruff: noqa: PTH112, PTH114, PTH116, PTH118, PTH119, PTH123, PTH208
 
 import io
@@ -23,7 +23,7 @@ _DEAD_LINK = doubtful("it is a link that leads nowhere, and may have led to advi
 
 
 def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
-    """Never raises. Each path gives at least one file, so that none goes unmentioned."""
+    """Yields the files under the paths, and never raises. Each path gives at least one file, so none is overlooked."""
     for path in map(os.fspath, paths):
         root, file = path_text(path), None
         for file in _walk(path) if os.path.isdir(path) else _read(path, Choice.READ):
@@ -33,7 +33,7 @@ def iter_files(paths: Sequence[Path]) -> Iterator[InputFile]:
 
 
 def with_mirror_summaries(paths: Sequence[Path]) -> list[Path]:
-    """Adds the summary of each mirror that a path is a part of, as `mirror/PyPI/all.zip` is."""
+    """Returns the paths, plus the summary file of each mirror that a path lies in, as `mirror/PyPI/all.zip` does."""
     folders = {folder for path in paths for folder in path.parents[:3]}
     return [*paths, *sorted(filter(os.path.isfile, (folder / MIRROR_SUMMARY for folder in folders)))]
 
@@ -67,7 +67,7 @@ def _visit(path: str, folders: list[str]) -> Iterable[InputFile]:
     except OSError as error:
         if choice is Choice.READ or not os.path.islink(path):
             return [unreadable(path_text(path), error)]
-        # Whatever its name, it may have led to a folder, as on a disk that is not mounted.
+        # Whatever its name, a dead link may have led to a folder, for example on a disk that is not mounted.
         by_name = skipped_by_name(path)
         return [InputFile(path_text(path), problem=by_name if by_name.kind == "harmless" else _DEAD_LINK)]
     if stat.S_ISDIR(mode):

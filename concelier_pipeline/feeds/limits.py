@@ -1,4 +1,4 @@
-"""How much one input may hold and expand to."""
+"""Limits how large one input may be, and how far it may expand when unpacked."""
 
 import io
 import tempfile
@@ -16,14 +16,14 @@ MAX_MEMBER_NAME = 1_000
 # Real feeds compress up to about 100 times; a deflate bomb reaches 1,000.
 MAX_EXPANSION_RATIO = 300
 FREE_EXPANSION = 128 * MIB
-# Counted for each member, so that millions of empty ones are no way around the ratio.
+# The bytes charged for each member of an archive, so that millions of empty members cannot get around the ratio.
 MEMBER_COST = 512
 
 _KEPT_IN_MEMORY = 32 * MIB
 
 
 class ExpansionError(Exception):
-    """Ends a whole input, however deep in it the limit was reached."""
+    """Stops the reading of the whole input, even if the limit was reached in a nested archive."""
 
     def __init__(self) -> None:
         super().__init__(f"expands to more than {MAX_EXPANSION_RATIO} times its size, which is the limit")
@@ -39,7 +39,7 @@ def check_size(size: int, limit: int) -> None:
 
 
 class Budget:
-    """The bytes that one input, with all the archives inside it, may still expand to."""
+    """Counts the bytes that one input, with all the archives inside it, may still expand to."""
 
     def __init__(self, packed_size: int) -> None:
         self._left = allowance(packed_size)
@@ -51,7 +51,7 @@ class Budget:
 
 
 def streamed(read: Callable[[int], bytes], budget: Budget | None) -> IO[bytes]:
-    """A stream that can be peeked at but not wound back. Its bytes count against the expansion limit."""
+    """Returns a stream that can be peeked at but not rewound. Its bytes are charged to `budget`, if there is one."""
     return io.BufferedReader(_Metered(read, budget))
 
 
@@ -73,7 +73,10 @@ class _Metered(io.RawIOBase):
 
 
 def spooled(stream: IO[bytes], limit: int) -> IO[bytes]:
-    """A seekable copy, in a nameless file once it is large, so that refusing a bomb takes little memory."""
+    """Returns a seekable copy of the stream.
+
+    A large copy goes to a temporary file, so that refusing a decompression bomb takes little memory.
+    """
     copy = tempfile.SpooledTemporaryFile(_KEPT_IN_MEMORY)  # noqa: SIM115
     try:
         while chunk := stream.read(MIB):

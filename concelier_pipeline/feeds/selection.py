@@ -1,4 +1,4 @@
-"""Which of the files in a folder or an archive are worth reading."""
+"""Decides which of the files in a folder or an archive are worth reading."""
 
 import re
 from enum import Enum, auto
@@ -35,7 +35,7 @@ def choose(path: str) -> Choice:
         return Choice.SKIP
     if base.endswith(_READ_SUFFIXES) or (base.startswith("epss") and base.endswith(".csv")):
         return Choice.READ
-    # A download may have no extension, and Notepad adds its own.
+    # A download may have no extension, and Notepad adds `.txt`.
     if ("." not in base or base.endswith((".txt", ".csv"))) and not is_project_file(base):
         return Choice.READ_IF_RECOGNISED
     return Choice.SKIP
@@ -56,6 +56,6 @@ def starts_like_json(head: bytes) -> bool:
 
 
 def unwalked_folder(member: str) -> str | None:
-    """The folder of that kind in which an archive's member lies, if any."""
+    """Returns the path of the folder from `UNWALKED_FOLDERS` that an archive's member lies in, or None."""
     found = _IN_UNWALKED.search(member) if any(map(member.__contains__, UNWALKED_FOLDERS)) else None
     return member[: found.end() - 1] if found else None

@@ -1,4 +1,4 @@
-"""Tar members, one at a time, from a stream."""
+"""Reads the members of a tar archive from a stream, one at a time."""
 
 import tarfile
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _EXTENDED_HEADERS = (
 
 
 class _CheckedHeader(tarfile.TarInfo):
-    """Left alone, `tarfile` takes a cut or damaged header for the archive's end."""
+    """Raises for a truncated or damaged header, which `tarfile` would otherwise take for the archive's end."""
 
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
@@ -28,22 +28,22 @@ class _CheckedHeader(tarfile.TarInfo):
             raise tarfile.ReadError(str(error)) from error
 
     def _proc_member(self, archive: tarfile.TarFile) -> Any:
-        # An extended header is read whole.
+        # `tarfile` reads an extended header into memory whole, so its size needs a limit.
         if self.type in _EXTENDED_HEADERS and self.size > MIB:
             raise tarfile.ReadError("a header is larger than 1 MiB")
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Each member but the folders, with its content if it is a plain file."""
+    """Yields each member that is not a folder, with its content if it is a plain file."""
     with tarfile.open(
         fileobj=stream, mode="r|", tarinfo=_CheckedHeader, encoding="utf-8", errors="backslashreplace"
     ) as archive:
         while member := archive.next():
-            # `tarfile` would remember every header.
+            # `tarfile` would otherwise keep every header in memory.
             archive.members.clear()  # type: ignore[attr-defined]
             if not member.isdir():
                 yield member, archive.extractfile(member) if member.isreg() else None
-    # A compressed stream's checksum is at its very end.
+    # A compressed stream's checksum is at its very end, so the rest is read to have the checksum verified.
     while stream.read(MIB):
         pass

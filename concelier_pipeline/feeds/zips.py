@@ -1,4 +1,4 @@
-"""Zip members, one at a time.
+"""Reads the members of a zip archive, one at a time.
 
 `zipfile.ZipFile` holds its whole directory in memory, over 500 MB for the million members of OSV's export.
 Here the directory is read in batches. The layout is that of PKWARE's APPNOTE.TXT, section 4.3.
@@ -37,7 +37,7 @@ class ZipMember(Struct, frozen=True, gc=False):
 
 
 def members(archive: IO[bytes]) -> Iterator[ZipMember]:
-    """All but the folders, in the directory's order."""
+    """Yields each member that is not a folder, in the directory's order."""
     position, end, stated_count = _find_directory(archive)
     count = 0
     while position < end:
@@ -48,13 +48,13 @@ def members(archive: IO[bytes]) -> Iterator[ZipMember]:
             position = archive.tell()
         count += len(batch)
         yield from (member for member in batch if not member.name.endswith(("/", "\\")))
-    # The count has 16 bits, which a larger archive fills or overflows.
+    # The stated count has 16 bits. For an archive with more members, it is either 0xFFFF or has wrapped around.
     if position != end or stated_count not in (count & _FULL_COUNT, _FULL_COUNT):
         raise zipfile.BadZipFile("the zip directory is damaged")
 
 
 def read_member(archive: IO[bytes], member: ZipMember) -> bytes:
-    """For a small member. The usual method takes a short cut, as this runs for every record."""
+    """Returns the bytes of a small member. Deflate takes a fast path, because this runs for every record."""
     if member.method != zipfile.ZIP_DEFLATED:
         read = open_member(archive, member)
         return b"".join(iter(lambda: read(member.size + 1), b""))
@@ -66,7 +66,7 @@ def read_member(archive: IO[bytes], member: ZipMember) -> bytes:
 
 
 def open_member(archive: IO[bytes], member: ZipMember) -> Callable[[int], bytes]:
-    """The member's `read`, which checks the CRC at the end."""
+    """Returns a function that reads the member's bytes, and checks the CRC when it reaches the end."""
     _seek_data(archive, member)
     info = zipfile.ZipInfo(member.name)
     info.compress_type, info.CRC = member.method, member.crc
@@ -87,7 +87,7 @@ def _read_in_steps(stream: zipfile.ZipExtFile, size: int) -> bytes:
 
 
 def _find_directory(archive: IO[bytes]) -> tuple[int, int, int]:
-    """Where it starts and ends, and how many entries it has."""
+    """Returns the offsets at which the zip directory starts and ends, and its stated number of entries."""
     tail_start = archive.seek(max(0, archive.seek(0, io.SEEK_END) - _MAX_COMMENT - _END.size - _END_64.size))
     tail = archive.read()
     end = tail.rfind(b"PK\x05\x06")
@@ -99,7 +99,7 @@ def _find_directory(archive: IO[bytes]) -> tuple[int, int, int]:
         if (signature, locator) == (b"PK\x06\x06", b"PK\x06\x07"):
             size, offset, end = size_64, offset_64, end - _END_64.size
     start = tail_start + end - size
-    # A cut archive may end in the directory of a zip that it stores.
+    # A truncated archive may end with the directory of another zip that is stored inside it.
     if start != offset:
         raise zipfile.BadZipFile("the zip directory is not where it should be")
     return start, start + size, count
@@ -113,12 +113,12 @@ def _read_entry(archive: IO[bytes]) -> ZipMember:
         raise zipfile.BadZipFile("the zip directory is damaged")
     rest = archive.read(name_length + extra_length + comment_length)
     if _SEE_ZIP64 in (size, packed_size, offset):
-        size, packed_size, offset = _widened((size, packed_size, offset), rest[name_length:][:extra_length])
+        size, packed_size, offset = _with_zip64_values((size, packed_size, offset), rest[name_length:][:extra_length])
     name = rest[:name_length].decode(errors="backslashreplace")
     return ZipMember(name, flags, method, crc, packed_size, size, offset)
 
 
-def _widened(numbers: tuple[int, ...], extra: bytes) -> list[int]:
+def _with_zip64_values(numbers: tuple[int, ...], extra: bytes) -> list[int]:
     at = 0
     while (header := struct.unpack_from("<HH", extra, at))[0] != 1:
         at += 4 + header[1]

@@ -1,4 +1,4 @@
-"""Reads a Zstandard file. The library's own stream takes a file that is cut short for a whole one."""
+"""Reads a Zstandard file. The library's own stream is not used, because it does not notice a truncated file."""
 
 import io
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ import zstandard
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
 
-# The library unpacks all that it is given, and this much input gives 32 MiB at most.
+# The library unpacks all the input that it is given at once. This much input unpacks to 32 MiB at most.
 _INPUT_BYTES = 1024
 
 

@@ -1,4 +1,4 @@
-"""Where a feed is, which credentials go with it, and where else it may send us."""
+"""Holds a feed's address and credentials, and checks the links and redirects that the feed gives."""
 
 import base64
 import ipaddress
@@ -12,7 +12,7 @@ import httpx
 from concelier_pipeline.feeds.live.errors import FeedError, FileError
 from concelier_pipeline.model.canonical import sha256_hex
 
-# Stands for the file system in the URLs of a feed that is copied to a folder. It is never looked up.
+# This host stands for the file system in the URLs of a feed that was copied to a folder. It is never looked up in DNS.
 LOCAL = "http://local.invalid"
 
 _MOST_QUOTED = 200
@@ -43,7 +43,7 @@ class FeedAddress:
         return listed_file(self.folder, path)
 
     def name(self, url: httpx.URL) -> str:
-        """A file's name for people."""
+        """Returns the name under which a file is shown in messages."""
         if is_inside(url, self.folder):
             return url.path.removeprefix(self.folder.path)
         return "/".join(url.path.split("/")[-2:])
@@ -52,7 +52,7 @@ class FeedAddress:
         return self.folder.path if self.is_local else url.netloc.decode()
 
     def signed(self, url: httpx.URL) -> tuple[httpx.URL, dict[str, str]]:
-        """The URL and headers of a request. Only the feed's own scheme, host and port get its credentials."""
+        """Returns the URL and headers of a request. Only the feed's own scheme, host and port get its credentials."""
         if _origin(url) != _origin(self.url):
             return url, {}
         if self._query not in url.query:
@@ -60,24 +60,28 @@ class FeedAddress:
         return url, {"Authorization": f"Basic {self._login}"} if self._login else {}
 
     def quoted(self, words: object) -> str:
-        """A server's or a library's words, which may repeat what we sent."""
+        """Shortens a message from a server or a library, and masks any credentials that the message repeats."""
         text = str(words)
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return " ".join(text.split())[:_MOST_QUOTED]
 
     def redirected(self, url: httpx.URL, location: str) -> httpx.URL:
-        """A service may hand a download to another host, as GitHub does, but not to this machine or in the clear."""
+        """Returns the target of a redirect, or raises FeedError if the redirect is unsafe.
+
+        A service may redirect a download to another host, as GitHub does. It may not redirect from HTTPS to HTTP, or
+        to a loopback or link-local address unless the feed's own address is of the same kind.
+        """
         target = url.join(location).copy_with(userinfo=b"")
         if target.scheme not in ("https", url.scheme):
             raise FeedError(f"refused a redirect from {url.scheme} to {self.quoted(target.scheme)}")
-        if _reach(target.host) not in ("network", _reach(self.url.host)):
-            raise FeedError(f"refused a redirect to the {_reach(target.host)} address {target.host}")
+        if _address_scope(target.host) not in ("network", _address_scope(self.url.host)):
+            raise FeedError(f"refused a redirect to the {_address_scope(target.host)} address {target.host}")
         return target
 
 
 def listed_file(folder: httpx.URL, path: str) -> httpx.URL:
-    """For a plain path, as listings of files have them."""
+    """Returns the URL of an unescaped path from a listing. Raises FileError if the path leads out of the folder."""
     return confined(folder.join(quote(path)), folder)
 
 
@@ -88,7 +92,7 @@ def confined(url: httpx.URL, folder: httpx.URL) -> httpx.URL:
 
 
 def is_inside(url: httpx.URL, folder: httpx.URL) -> bool:
-    # Servers differ in which spellings they treat as `..`.
+    # Servers differ in which spellings they treat as `..`, so escaped and backslash spellings are refused too.
     climbs = re.search(r"[/\\]\.\.([/\\;]|$)", unquote(url.path))
     return _origin(url) == _origin(folder) and url.path.startswith(folder.path) and not (climbs or url.userinfo)
 
@@ -97,11 +101,11 @@ def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
     return url.scheme, url.host, url.port
 
 
-def _reach(host: str) -> str:
+def _address_scope(host: str) -> str:
     if f".{host}".rstrip(".").endswith(".localhost"):
         return "loopback"
     with suppress(OSError, ValueError):
-        # `inet_aton` knows the other spellings of an address, such as one number.
+        # `inet_aton` also understands the unusual spellings of an IPv4 address, such as a single number.
         address = ipaddress.ip_address(host if ":" in host else socket.inet_aton(host))
         address = getattr(address, "ipv4_mapped", None) or address
         if address.is_loopback or address.is_unspecified:

@@ -25,7 +25,7 @@ from concelier_pipeline.feeds.live.errors import (
 )
 from concelier_pipeline.feeds.live.local import LocalFiles
 
-# NVD can think for over a minute before it answers.
+# NVD can take over a minute to answer.
 TIMEOUT = httpx.Timeout(120, connect=20)
 LONGEST_DOWNLOAD_SECONDS = 4 * 3600
 LONGEST_WAIT_SECONDS = 300
@@ -50,16 +50,16 @@ class RateLimit:
 
 @dataclass(frozen=True)
 class Terms:
-    """How one kind of file is asked for."""
+    """Holds the options for requesting one kind of file."""
 
-    # Raises ValueError for a body that is not whole. A server need not say how long its answer is.
+    # Raises ValueError for an incomplete body. It is needed because a server need not send a Content-Length.
     check: Callable[[Path], object] | None = None
     max_size: int = MAX_FILE_SIZE
     # The waits between attempts double from one second.
     attempts: int = 4
     throttled: tuple[int, ...] = (429,)
     rate: RateLimit | None = None
-    # Never sent after a redirect.
+    # Headers with credentials. They are never sent after a redirect.
     secret_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
@@ -71,7 +71,7 @@ class Client:
         try:
             self._http = httpx.Client(transport=transport, timeout=TIMEOUT, headers=_HEADERS)
         except (ImportError, ValueError, httpx.InvalidURL):
-            # httpx's own words may hold the proxy's password.
+            # httpx's own message is left out, because it may hold the proxy's password.
             raise FeedError(
                 "HTTPS_PROXY, HTTP_PROXY, ALL_PROXY or NO_PROXY is unusable; a proxy must be HTTP(S)"
             ) from None
@@ -82,9 +82,10 @@ class Client:
     def save(
         self, url: httpx.URL, target: Path, terms: Terms, conditions: Mapping[str, str] | None = None
     ) -> dict[str, str] | None:
-        """Gives the conditions for next time, or None if the file has not changed.
+        """Downloads the file to `target`, or returns None if `conditions` show that the file has not changed.
 
-        The file's time is the one that the server gave, or else zero.
+        Returns the headers for the next conditional request. The file's modification time is set to the server's
+        Last-Modified, or to zero if the server gave none.
         """
         retrying = stamina.retry(on=_backoff, attempts=terms.attempts, timeout=None, wait_initial=1, wait_max=60)
         try:
@@ -114,7 +115,7 @@ class Client:
         os.utime(target, (modified, modified))
         if tag := response.headers.get("ETag"):
             return {"If-None-Match": tag}
-        # A file from this very second may change again under the same date.
+        # A file that was modified in this very second may change again under the same date, so its date is not used.
         settled = 0 < modified < _seconds(response.headers.get("Date"))
         return {"If-Modified-Since": response.headers["Last-Modified"]} if settled else {}
 
@@ -136,7 +137,7 @@ class Client:
         if status == 200:
             return
         cause = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
-        # NVD answers a bad key or parameter with 404, and gives the reason here.
+        # NVD answers a bad key or parameter with 404, and gives the reason in this header.
         if message := response.headers.get("message"):
             cause += f" ({self._address.quoted(message)})"
         if status in (408, *terms.throttled) or status >= 500:

@@ -1,4 +1,7 @@
-"""A CSAF provider's documents: those that its listings show to have changed, and in time all the others again."""
+"""Fetches a CSAF provider's documents.
+
+A fetch reads the documents that the listings show to have changed. All the others are read again from time to time.
+"""
 
 import zlib
 from collections.abc import Iterable
@@ -29,9 +32,9 @@ PROVIDERS = {
     "redhat": f"{_RED_HAT}/advisories/",
     "redhat-vex": f"{_RED_HAT}/vex-feed/",
 }
-# Providers edit documents without changing their date, so each is read again this often.
+# Providers edit documents without changing their date, so each document is read again this often.
 READ_AGAIN_DAYS = 30
-# Past this many documents, an archive is quicker than two requests for each.
+# For more documents than this, downloading an archive is quicker than making two requests for each document.
 MOST_SINGLE_DOCUMENTS = 5_000
 
 
@@ -51,7 +54,7 @@ def fetch(download: Download) -> None:
         Listing(dates, len(dates), newest_of(dates.values(), download), digest, listings.published),
         load_memory(download),
         lambda name, path: _is_behind(documents[name], path),
-        # Some providers list the time at which the file was written.
+        # Some providers list the time at which the file was written, which is later than the document's own date.
         dates_must_agree=False,
     )
     whole = listed.wants_snapshot(cheap_up_to=1_000, days_apart=7)
@@ -66,7 +69,10 @@ def fetch(download: Download) -> None:
 
 
 def _get_archives(download: Download, listings: Listings, listed: ListedFetch) -> tuple[set[str], bool]:
-    """Gives the documents that are still wanted, and whether they make the feed whole."""
+    """Downloads the provider's archives.
+
+    Returns the documents that must still be fetched singly, and whether the feed is complete once they are.
+    """
     wanted = set(listings.documents)
     for archive in listings.archives:
         try:
@@ -83,7 +89,11 @@ def _get_archives(download: Download, listings: Listings, listed: ListedFetch) -
 
 
 def _due_again(download: Download, names: Iterable[str]) -> set[str]:
-    """Each name has its own moment in the period. A few at each fetch stay under a host's limit on requests."""
+    """Returns the documents whose periodic re-read has fallen due since the last fetch.
+
+    A hash of its name gives each document its own moment in the period. So each fetch reads only a few documents
+    again, and stays under the host's limit on requests.
+    """
     if not (last := max(download.cursor.through, download.cursor.baseline)):
         return set()
     start, end = int(datetime.fromisoformat(last).timestamp()), int(download.began.timestamp())

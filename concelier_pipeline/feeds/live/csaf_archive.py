@@ -1,4 +1,4 @@
-"""The archive of a whole CSAF directory, as Red Hat publishes one. It saves two requests for each document."""
+"""Fetches the archive of a whole CSAF directory, such as Red Hat's. This saves two requests for each document."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -14,20 +14,23 @@ from concelier_pipeline.feeds.live.listed import is_older, newest_of
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.times import format_time
 
-# An archive takes a while to pack, and may lack what changed meanwhile.
-_PACKING = timedelta(hours=6)
+# An archive takes a while to pack, and may lack the changes that were made during that time.
+_PACKING_TIME = timedelta(hours=6)
 
 
 def get_archive(download: Download, archive: Document, documents: dict[str, Document]) -> set[str]:
-    """Adds the archive, but for what has been deleted or changed since. Gives the documents that it brings."""
+    """Adds the archive to the download, and returns the names of the documents that it provides.
+
+    Members that have been deleted or changed since the archive was packed are left out.
+    """
     path = save_checked(download, archive, Terms(max_size=MAX_INNER_ARCHIVE_SIZE))
     released = _release_dates(download, path)
-    # A mirror's date is that of its copy, so the newest document tells better how far the archive reaches.
-    reach = newest_of(released.values(), download)
+    # A mirror dates the archive by when it was copied, so the newest document tells better how recent the archive is.
+    packed_at = newest_of(released.values(), download)
     if path.stat().st_mtime:
-        reach = min(reach, published_at(path))
-    settled = format_time(datetime.fromisoformat(reach) - _PACKING) if reach else ""
-    names = {_year_and_file(name): name for name, one in documents.items() if one.within == archive.within}
+        packed_at = min(packed_at, published_at(path))
+    settled = format_time(datetime.fromisoformat(packed_at) - _PACKING_TIME) if packed_at else ""
+    names = {_year_and_file(name): name for name, document in documents.items() if document.within == archive.within}
     brought = {
         member: name
         for member, date in released.items()
@@ -39,7 +42,7 @@ def get_archive(download: Download, archive: Document, documents: dict[str, Docu
 
 
 def _release_dates(download: Download, archive: Path) -> dict[str, str]:
-    """By member. A member that cannot be read has no date."""
+    """Maps each member of the archive to its release date. The date is empty for a member that cannot be read."""
     dates, root = {}, path_text(str(archive))
     for file in iter_files([archive]):
         if file.name == root:
@@ -52,7 +55,7 @@ def _release_dates(download: Download, archive: Path) -> dict[str, str]:
 def _is_current(document: Document, copied_at: str) -> bool:
     with suppress(ValueError):
         return not is_older(copied_at, document.date)
-    # `changes.csv` does not have it, so it has not changed lately.
+    # A document without a date is not in `changes.csv`, so it has not changed lately.
     return not document.date
 
 

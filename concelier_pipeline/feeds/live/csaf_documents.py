@@ -1,4 +1,4 @@
-"""One file of a CSAF provider, checked against its published hash."""
+"""Downloads one file from a CSAF provider, and checks it against its published hash."""
 
 import hashlib
 import re
@@ -23,9 +23,9 @@ _ALGORITHMS = {64: "sha256", 128: "sha512"}
 
 
 class Document(NamedTuple):
-    # Absolute, or relative to `within`. It stays text until it is fetched, since parsing 200,000 URLs is slow.
+    # The URL, absolute or relative to `within`. It stays text until it is fetched, since parsing 200,000 URLs is slow.
     link: str
-    # The folder that it and its hashes must lie in.
+    # The folder that the document and its hash files must lie in.
     within: httpx.URL
     date: str = ""
     date_is_listed: bool = False
@@ -46,7 +46,7 @@ class _DatedDocument(Struct):
 
 
 def release_date(data: bytes) -> str:
-    """Empty if it cannot be read."""
+    """Returns the document's `current_release_date`, or an empty string if the date cannot be read."""
     with suppress(ValueError, RecursionError, msgspec.DecodeError):
         return parse_time(
             msgspec.json.decode(decode_text(data), type=_DatedDocument).document.tracking.current_release_date

@@ -1,4 +1,4 @@
-"""From a provider's metadata, ROLIE feed or directory to the documents that it lists."""
+"""Finds the documents that a CSAF provider lists in its metadata, ROLIE feeds or directories."""
 
 import csv
 import re
@@ -21,7 +21,7 @@ from concelier_pipeline.model.canonical import decode_text
 METADATA = "provider-metadata.json"
 WELL_KNOWN = f".well-known/csaf/{METADATA}"
 _PUBLIC_LABELS = ("WHITE", "CLEAR", "UNLABELED")
-# A path that leads nowhere but down from its folder.
+# Matches a path that needs no escaping, and cannot lead out of its folder.
 _PLAIN_PATH = re.compile(r"([\w+-]+/)*[\w+-]+\.json", re.ASCII)
 _ARCHIVE_NAME = re.compile(rb"\s*([\w+.-]{1,100}\.tar\.\w{1,4})\s*")
 
@@ -61,7 +61,7 @@ class _Distribution(Struct):
 
 
 class _Index(Struct):
-    """Provider metadata or a ROLIE feed."""
+    """Holds either a provider's metadata or a ROLIE feed."""
 
     canonical_url: str = ""
     role: str = ""
@@ -73,14 +73,14 @@ class Listings:
     def __init__(self, download: Download) -> None:
         self.documents: dict[str, Document] = {}
         self.archives: list[Document] = []
-        # When a listing last changed.
+        # The latest time at which any of the listings changed.
         self.published = ""
         self._download = download
         self._address = address = download.address
         self._within = address.folder
         self._trusted = False
-        # A mirror's listings still have the original URLs. This maps the original's folder to the mirror's.
-        self._moved = ("", "")
+        # A mirror's listings still have the original URLs. This pair is the original's folder and the mirror's folder.
+        self._mirrored_folders = ("", "")
         if address.is_file:
             self._read_index(address.url, self._listing(address.url, Terms(_index)))
             return
@@ -93,19 +93,19 @@ class Listings:
     def _read_index(self, url: httpx.URL, path: Path) -> None:
         index = _index(path)
         own_links = [link.href for link in (index.feed.link if index.feed else []) if link.rel == "self"]
-        # Metadata at the well-known path speaks for its whole host, or for the copy of that host that it lies in.
+        # Metadata at the well-known path may refer to its whole host or, in a mirror, to the whole copy of that host.
         root = url.join("../../") if url.path.endswith(f"/{WELL_KNOWN}") else None
         self._within = root or self._within
         for original in map(url.join, filter(None, [index.canonical_url, *own_links])):
-            self._moved = (str(original.join("/" if root else ".")), str(root or url.join(".")))
+            self._mirrored_folders = (str(original.join("/" if root else ".")), str(root or url.join(".")))
         if index.feed:
             self._read_feed(url, index.feed)
             return
         self._trusted = index.role == "csaf_trusted_provider"
         distributions = index.distributions or []
-        feeds = [feed for one in distributions if one.rolie for feed in one.rolie.feeds]
+        feeds = [feed for distribution in distributions if distribution.rolie for feed in distribution.rolie.feeds]
         feeds = [feed for feed in feeds if feed.tlp_label in _PUBLIC_LABELS or self._address.has_credentials]
-        directories = [one.directory_url for one in distributions if one.directory_url]
+        directories = [distribution.directory_url for distribution in distributions if distribution.directory_url]
         if not feeds and not directories:
             raise FeedError("the provider's metadata names no public ROLIE feed or directory")
         for feed_url in [self._distribution(url, feed.url) for feed in feeds]:
@@ -132,7 +132,7 @@ class Listings:
         changes = self._listing_if_any(folder.join("changes.csv"), Terms(_rows))
         ask = self._listing_if_any if changes else self._listing
         index = ask(folder.join("index.txt"), Terms(_rows))
-        # Where nothing tells what has changed, everything is read again each day.
+        # Without `changes.csv` nothing tells what has changed. Today's date makes every document be read again daily.
         undated = "" if changes else f"{self._download.began:%Y-%m-%d}"
         deleted, prefix = self._deletions(folder), self._name(folder, folder)
         for listing in filter(None, (index, changes)):
@@ -149,8 +149,8 @@ class Listings:
                 self.archives.append(Document(named[1].decode(), folder))
 
     def _deletions(self, folder: httpx.URL) -> dict[str, str]:
-        """By path, when it was last deleted. Red Hat leaves deleted files in its other listings."""
-        # What cannot be read deletes nothing, since some hosts answer with a page for any file that they lack.
+        """Maps each deleted path to when it was last deleted. Red Hat leaves deleted files in its other listings."""
+        # An unreadable `deletions.csv` deletes nothing, since some hosts answer with a web page for any missing file.
         with suppress(MissingError, ValueError, csv.Error):
             rows = _csv(self._listing(folder.join("deletions.csv"), Terms()))
             return {row[0]: row[1] for row in sorted(rows) if row[1:]}
@@ -165,8 +165,8 @@ class Listings:
             self.documents[name] = document
 
     def _resolve(self, listing: httpx.URL, link: str) -> httpx.URL:
-        there, here = self._moved
-        return listing.join(here + link.removeprefix(there) if there and link.startswith(there) else link)
+        original, mirror = self._mirrored_folders
+        return listing.join(mirror + link.removeprefix(original) if original and link.startswith(original) else link)
 
     def _listing(self, url: httpx.URL, terms: Terms) -> Path:
         path = self._download.listing(url, terms)
@@ -180,7 +180,7 @@ class Listings:
 
 
 def _is_later(listed: str, deleted: str) -> bool:
-    """A date that cannot be read removes nothing."""
+    """Tells whether a file was listed again after its deletion. If a date is unreadable, the file is kept."""
     with suppress(ValueError):
         return bool(listed) and is_older(deleted, listed)
     return True

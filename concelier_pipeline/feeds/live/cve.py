@@ -1,4 +1,4 @@
-"""The CVE List's releases: a midnight baseline, a delta for each day since, and the hourly delta of the last day."""
+"""Fetches the CVE List's releases: a midnight baseline, a delta for each day since, and the latest hourly delta."""
 
 from datetime import datetime
 
@@ -6,7 +6,7 @@ from concelier_pipeline.feeds.live.cve_releases import DAY, Releases, midnight
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.model.times import format_time
 
-# A service with no release for this long has moved or stopped. A mirror may be older.
+# If the official service has had no release for this long, it has moved or stopped. A mirror may be older.
 _RECENT = 7 * DAY
 MIRROR_LOOK_BACK = 45 * DAY
 
@@ -29,7 +29,7 @@ def fetch(download: Download) -> None:
         due = datetime.fromisoformat(cursor.baseline) + DAY
         if not (start := releases.get_baseline(today, due)):
             through = _get_days(releases, datetime.fromisoformat(cursor.through), today)
-            # Yesterday's delta comes out some time after midnight. An older one that is missing will stay so.
+            # Yesterday's delta comes out some time after midnight, so it may still appear. An older delta will not.
             if through >= today - DAY:
                 download.advance(through=format_time(through))
                 return
@@ -40,14 +40,14 @@ def fetch(download: Download) -> None:
     through = _get_days(releases, start, today)
     if through < today - DAY:
         download.warnings.append(f"it has no closing delta for {through:%Y-%m-%d}, so changes are missing")
-    # A record read since the baseline's midnight might be one that today's delta leaves out.
+    # Today's delta may leave out a record that was read after the baseline's midnight, and a snapshot would remove it.
     if through == today and (cursor.newest <= format_time(start) or download.held):
         download.claim_snapshot(current)
     download.advance(baseline=format_time(start), through=format_time(through))
 
 
 def _get_days(releases: Releases, start: datetime, end: datetime) -> datetime:
-    """Adds each day's changes. Gives the midnight up to which no day's closing delta is missing."""
+    """Adds each day's changes. Returns the midnight up to which no day's closing delta is missing."""
     through = end
     for day in (start + number * DAY for number in range((end - start).days)):
         if not releases.get_closing_delta(day):

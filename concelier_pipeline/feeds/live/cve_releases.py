@@ -1,4 +1,4 @@
-"""Finding the CVE List's releases. They are named by the clock, so it takes no API, and works on a plain mirror."""
+"""Finds the CVE List's releases. They are named by date and hour, so no API is needed and a plain mirror works."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,19 +13,25 @@ _TAG = "cve_%Y-%m-%d_%H00Z"
 
 
 class Releases:
-    """Each `get_` method adds what it finds. Some hours have no release, and some releases lack a file."""
+    """Finds releases by date and hour. Some hours have no release, and some releases lack a file.
+
+    Each `get_` method adds the file that it finds to the download.
+    """
 
     def __init__(self, download: Download, look_back: timedelta) -> None:
         self._download = download
         self._refusal = ""
         self._today = midnight(download.began)
-        # A folder shows what it holds, however old. A server has to be asked for each hour.
+        # A local folder can be listed, so releases of any age are found. A server has to be asked for each hour.
         self._hours = _hours_in_folder(download) if download.address.is_local else None
         self.earliest = midnight(min([self._today - look_back, *(self._hours or ())]))
         self._closed: set[datetime] = set()
 
     def get_newest(self) -> tuple[datetime, datetime | None]:
-        """The time that the newest release reaches and, if that is a baseline not read before, its midnight."""
+        """Adds the newest release, and returns the time that the release reaches.
+
+        The second value is the release's midnight if it is a baseline that has not been read before, or else None.
+        """
         for day in _days(self._today, self.earliest):
             if day < self._today and self.get_closing_delta(day):
                 return day + DAY, None
@@ -58,11 +64,11 @@ class Releases:
         return [hour for hour in hours if hour <= self._download.began and (self._hours is None or hour in self._hours)]
 
     def _get(self, path: str, anyway: bool = True) -> bool | None:
-        """Whether it was added, or None if it is not there."""
+        """Returns True if the file was added, False if it has not changed, and None if the server lacks it."""
         download = self._download
         url = download.address.file(path)
         try:
-            # Only a baseline is large enough to be worth remembering.
+            # Only a baseline is large enough to be worth a conditional request.
             is_baseline = path.endswith(".zip.zip")
             return bool(download.get_if_changed(url, ARCHIVE, anyway) if is_baseline else download.get(url, ARCHIVE))
         except RefusedError as error:

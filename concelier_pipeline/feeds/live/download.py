@@ -1,4 +1,4 @@
-"""What a feed's module works with: it adds files, and says how far they bring the cursor."""
+"""Defines the download that a feed's module fills: the module adds files, and says how far they move the cursor."""
 
 import zipfile
 from collections.abc import Callable
@@ -33,35 +33,36 @@ ARCHIVE = Terms(_whole_zip, MAX_INNER_ARCHIVE_SIZE)
 
 @dataclass(repr=False)
 class Download:
-    # What follows the colon in the feed's name.
+    # The text after the colon in the feed's name, such as `PyPI` in `osv:PyPI`.
     argument: str
     address: FeedAddress
     client: Client
     draft: Path
     cursor: Cursor
     progress: Callable[[str, int, int | None], None]
-    # The last snapshot removed nothing, and so another is wanted.
+    # True if the last snapshot's removals were held back, so that another snapshot is wanted.
     held: bool
     allow_removals: bool
     nvd_api_key: str
-    # Nothing of this feed has been stored yet.
+    # True if nothing from this feed has been stored yet.
     is_new: bool
 
     began: datetime = field(default_factory=lambda: datetime.now(UTC))
-    # As in the manifest.
+    # The next five fields mean the same as in `DownloadManifest`.
     files: dict[str, str] = field(default_factory=dict)
     folder: str | None = None
     snapshot: bool = False
     left_out: dict[str, list[str]] = field(default_factory=dict)
     mirror: MirrorCoverage | None = None
-    # The files that could not be had. They do not fail the feed, and the next fetch asks for them again.
+    # The files that could not be fetched. They do not fail the feed, and the next fetch asks for them again.
     unfetched: list[InputProblem] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # Why listings that were there last time could not be had. There is then no snapshot, and the fetch has failed.
+    # An error message for each listing that was there last time and is now missing. If there is any, the download is
+    # not a snapshot, and the fetch has failed.
     lost: list[str] = field(default_factory=list)
-    # A listing shows records that the tenant lacks. If the fetch fails, they are input that was not read.
+    # True if a listing shows records that the tenant lacks. If the fetch fails, those records count as unread input.
     has_news: bool = False
-    # Whether there is anything to store, even if the fetch should fail from here on.
+    # True once there is something to store, even if the rest of the fetch fails.
     advanced: bool = False
 
     def __post_init__(self) -> None:
@@ -73,16 +74,16 @@ class Download:
 
     @property
     def forced(self) -> bool:
-        """The operator wants the held snapshot now, changed or not."""
+        """Tells whether the operator has allowed the held removals, so the feed is read whole even if unchanged."""
         return self.held and self.allow_removals
 
     @property
     def memory(self) -> Path:
-        """What is written here is there again at the next fetch, if this download has been stored."""
+        """Returns the folder whose files are there again at the next fetch, provided this download has been stored."""
         return self.draft / MEMORY
 
     def save(self, url: httpx.URL, terms: Terms) -> Path:
-        """A file to look at. It is not stored unless it is added."""
+        """Downloads a file and returns its path. The file is not stored unless it is also passed to `add`."""
         path = self._new_path()
         self.client.save(url, path, terms)
         return path
@@ -100,9 +101,9 @@ class Download:
         return self.add(path, self.address.name(url)) if changed else None
 
     def listing(self, url: httpx.URL, terms: Terms) -> Path:
-        """A file that is kept from fetch to fetch, and downloaded only if it has changed.
+        """Returns the path of a listing, which is kept from fetch to fetch and downloaded only if it has changed.
 
-        If it has gone missing, its last copy stands in until the operator allows removals.
+        If the listing has gone missing from the server, its last copy is used until the operator allows removals.
         """
         kept, path = self.memory / _digest(url), self._new_path()
         try:
@@ -118,20 +119,23 @@ class Download:
         return kept
 
     def earlier_copy(self, listing: Path) -> Path:
-        """What the listing replaced in this fetch, or else the listing itself."""
+        """Returns the copy that the listing replaced in this fetch, or the listing itself if it replaced none."""
         return self._earlier.get(listing, listing)
 
     def advance(self, **cursor: Any) -> None:
-        """The files added so far are a whole window, and bring the cursor to this."""
+        """Marks the files added so far as ready to be stored, and sets the given fields of the cursor."""
         self.cursor = replace(self.cursor, conditions=dict(self._conditions), **cursor)
         self.files |= self._added
         self.advanced = True
 
     def reaches(self, newest: str, published: str = "") -> bool:
-        """Whether data with this newest record is as new as all that was read before, and so may remove records.
+        """Tells whether data whose newest record has the date `newest` is as new as all the data read before.
 
-        The newest record may itself have been deleted, which the date of publication tells. A mirror gives the
-        date of its copy, so that is believed only of the address that the record came from.
+        Only such data may remove records. If the data is that new, the cursor notes its date.
+
+        The data may also look older because its newest record has been deleted. The date `published` reveals that case.
+        A mirror gives the date of its own copy, so `published` is trusted only if this is the address that the newest
+        record came from.
         """
         if newest >= self.cursor.newest:
             self.cursor = replace(self.cursor, newest=newest, newest_from=self.address.digest)

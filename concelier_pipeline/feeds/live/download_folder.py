@@ -1,7 +1,8 @@
-"""A feed's folder under the home, where a whole download waits to be stored.
+"""Manages a feed's folder under the home, where a complete download waits to be stored.
 
 A download is written as `draft`, offered as `ready` and read as `taken`. Each step is a rename, so a killed run leaves
-a download whole or not there. Each starts from the stored cursor, so a later one stands in for any before it.
+a download either complete or absent. Each download starts from the stored cursor, so a later download can replace any
+earlier download that is still waiting.
 """
 
 import shutil
@@ -26,26 +27,26 @@ _MANIFEST = "manifest.json"
 
 class DownloadManifest(Struct, frozen=True):
     fetched_at: str
-    # How many of the feed's downloads had been stored when this one began.
+    # The number of the feed's downloads that had been stored when this download began.
     follows: int
-    # Where the feed stands once this is stored.
+    # The feed's cursor once this download is stored.
     cursor: Cursor
-    # By its name in the folder, each file's name for people.
+    # Maps each file's name in the folder to the name that is shown in messages.
     files: dict[str, str]
     size: int
-    # A folder that is read where it is.
+    # The path of a local folder that is read in place, and not copied.
     folder: str | None
     snapshot: bool
-    # False if the fetch failed further on.
+    # False if the fetch failed after it had downloaded these files.
     succeeded: bool
     allow_removals: bool
-    # It has no default, so that a download of an earlier release, which lacks it, is fetched again.
+    # This field has no default, so that a download by an earlier release, which lacks the field, is fetched again.
     unfetched: list[InputProblem]
-    # By an archive's name in the folder, the members that are not to be read.
+    # Maps an archive's name in the folder to the members that must not be read.
     left_out: dict[str, list[str]] = {}
-    # It began with no cursor.
+    # True if the fetch began with an empty cursor.
     from_start: bool = False
-    # Given if the address is known to have only some of the feed.
+    # What the address covers. It is set only if the address is known to have just a part of the feed.
     mirror: MirrorCoverage | None = None
 
 
@@ -56,12 +57,12 @@ class FeedFolder:
         self.draft, self._ready, self._taken = (self._path / step for step in ("draft", "ready", "taken"))
 
     def fetching(self, wait_seconds: float) -> FileLock:
-        """A lock, so that only one fetch writes the draft."""
+        """Returns the lock that lets only one fetch at a time write the draft."""
         self._path.mkdir(parents=True, exist_ok=True)
         return FileLock(self._path / "fetch.lock", timeout=wait_seconds)
 
     def begin(self, cursor: Cursor) -> None:
-        with self._moving():
+        with self._move_lock():
             self._discard(self.draft)
             if cursor.memory and (self._path / cursor.memory).exists():
                 shutil.copytree(self._path / cursor.memory, self.draft / MEMORY)
@@ -69,7 +70,7 @@ class FeedFolder:
 
     def offer(self, manifest: DownloadManifest) -> None:
         (self.draft / _MANIFEST).write_bytes(msgspec.json.encode(manifest))
-        with self._moving():
+        with self._move_lock():
             self._discard(self._ready)
             self.draft.rename(self._ready)
 
@@ -77,14 +78,17 @@ class FeedFolder:
         shutil.rmtree(self.draft, ignore_errors=True)
 
     def take(self) -> DownloadManifest | None:
-        """For the holder of the tenant's lease, as are the methods below."""
-        with self._moving():
+        """Takes the ready download, and returns its manifest, or None if there is no complete download.
+
+        Only the holder of the tenant's lease may call this method and the methods below.
+        """
+        with self._move_lock():
             if self._ready.exists():
                 self._discard(self._taken)
                 self._ready.rename(self._taken)
         try:
             manifest = msgspec.json.decode((self._taken / _MANIFEST).read_bytes(), type=DownloadManifest)
-            # A power cut can leave files short. The next fetch then brings them again.
+            # A power cut can leave files truncated. The next fetch then downloads them again.
             return manifest if size_of(self._taken, manifest.files) == manifest.size else None
         except (FileNotFoundError, msgspec.DecodeError):
             return None
@@ -98,13 +102,13 @@ class FeedFolder:
                 member = file.name.partition(str(Path(self._path.name, self._taken.name, stored)))[2]
                 if member in left_out:
                     continue
-                # A downloaded file must hold advisories, as one that a user names must. An archive of changes may not.
+                # A downloaded file must hold advisories, like a file that a user names. An archive of changes need not.
                 shown = f"{self.feed}/{name}{member}"
                 yield replace(file, name=shown, root="" if member else shown)
 
     def release(self, memory: str) -> None:
-        """Deletes what was taken, but for the listings that the stored cursor names."""
-        with self._moving():
+        """Deletes the taken download, and keeps only the folder of listings that the stored cursor names."""
+        with self._move_lock():
             for older in self._path.glob(f"{MEMORY}-*"):
                 if older.name != memory:
                     self._discard(older)
@@ -112,7 +116,7 @@ class FeedFolder:
                 (self._taken / MEMORY).rename(self._path / memory)
             self._discard(self._taken)
 
-    def _moving(self) -> FileLock:
+    def _move_lock(self) -> FileLock:
         return FileLock(self._path / "move.lock")
 
     def _discard(self, folder: Path) -> None:

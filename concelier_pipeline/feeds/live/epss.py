@@ -1,4 +1,4 @@
-"""FIRST's EPSS scores: one file, which is replaced each day."""
+"""Fetches FIRST's EPSS scores, which are one file that is replaced each day."""
 
 from pathlib import Path
 

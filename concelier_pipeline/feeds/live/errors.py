@@ -1,3 +1,5 @@
+"""Defines the errors of fetching a feed. An error's class decides whether to retry, skip a file or give up."""
+
 from concelier_pipeline.model.errors import ConcelierError
 
 
@@ -10,7 +12,7 @@ class FeedError(ConcelierError):
 
 
 class FileError(FeedError):
-    """The fault is one file's, and the service may well give the others."""
+    """One file could not be fetched, but the service may well deliver the other files."""
 
 
 class MissingError(FileError):
@@ -18,15 +20,15 @@ class MissingError(FileError):
 
 
 class RefusedError(MissingError):
-    """Some hosts answer 400 or 403 for a file that they do not have, so a refusal cannot be told from an absence."""
+    """The service answered 400 or 403. Some hosts do that for a file that they lack, so the file counts as missing."""
 
 
 class ComeBackLaterError(FeedError):
-    """The service wants no more requests for longer than a fetch waits."""
+    """The service asked for a pause in requests that is longer than a fetch is willing to wait."""
 
 
 class PassingError(FeedError):
-    """Worth trying again, after `wait` seconds if the service said how long."""
+    """The fault is temporary, so the request is retried: after `wait` seconds, if the service said how long."""
 
     def __init__(self, cause: str, file: str = "", wait: float | None = None) -> None:
         super().__init__(cause, file)

@@ -1,4 +1,4 @@
-"""A folder that something else keeps current, such as a git checkout. Each read is a snapshot."""
+"""Reads a folder that another program keeps current, such as a git checkout. Each read is a snapshot."""
 
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FeedError

@@ -1,4 +1,4 @@
-"""CISA's catalogue of Known Exploited Vulnerabilities: one file, and a snapshot by its nature."""
+"""Fetches CISA's catalogue of Known Exploited Vulnerabilities. It is one file, so every read is a snapshot."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.model.canonical import decode_text
 
 _FILE = "known_exploited_vulnerabilities.json"
-# CISA's own. Its web site refuses some cloud addresses.
+# CISA's own mirror. It is needed because CISA's web site refuses some cloud addresses.
 MIRROR = f"https://raw.githubusercontent.com/cisagov/kev-data/develop/{_FILE}"
 
 
@@ -31,7 +31,7 @@ def fetch(download: Download) -> None:
     try:
         download.get_if_changed(url, Terms(_check))
     except FeedError as error:
-        # Whoever gives another address may not want any other host to be asked.
+        # A user who gives another address may not want any other host to be contacted.
         if url != default_base(""):
             raise
         _get_from_mirror(download, error)

@@ -1,6 +1,6 @@
-"""Feeds that list each record's file with its date. The listing is compared with what has been read.
+"""Fetches feeds that list each record's file with its date, by comparing the listing with what has been read.
 
-A cursor of one date would miss a record that is published late under an earlier date, and every deletion.
+A cursor that held only one date would miss a record that is published late under an earlier date, and every deletion.
 """
 
 from collections.abc import Callable, Iterable
@@ -20,24 +20,26 @@ from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import format_time, parse_time
 
-_AT_ONCE = 4
+_PARALLEL_DOWNLOADS = 4
 _BATCH = 100
 MOST_FAULTS_IN_A_ROW = 5
-# A file that may rightly be older than its listing says is read this many times, and once more after the wait.
+# In some feeds, a file may rightly be older than its listing says. Such a file is read at `QUICK_READS` fetches in case
+# the server is lagging, and one last time once `LAST_READ_AFTER` has passed.
 QUICK_READS, LAST_READ_AFTER = 3, timedelta(days=2)
-# Bad files are a fault of the feed once they pass a tenth of it, within these bounds.
+# A few bad files do not fail a feed. It fails when more than 5 files are bad and they are over 10% of the feed: for
+# example, 11 of 100. It also fails when all files are bad, or more than 2,000.
 _ALWAYS_TOLERATED, _MOST_BAD_FILES = 5, 2_000
 _OUTDATED = "it is older than the listing says"
 
 
 class Listing(NamedTuple):
-    # By file.
+    # Maps each file's name to its listed date.
     dates: dict[str, str]
     size: int
     newest: str
     digest: str
     published: str
-    # `dates` has only the files that may need reading, and the kept listing stands in for `Memory.read`.
+    # True if `dates` has only the files that may need reading. The kept listing then takes the place of `Memory.read`.
     partial: bool = False
 
 
@@ -50,16 +52,16 @@ class ListedFetch:
         is_behind: Callable[[str, Path], bool],
         dates_must_agree: bool,
     ) -> None:
-        """`is_behind` says whether a file's own date is older than its listing's."""
+        """Compares the listing with the memory. `is_behind` tells whether a file is older than its listed date."""
         self._is_behind = is_behind
         self._dates_must_agree = dates_must_agree
         self._download = download
         self._listing = listing
         self._dates = dates = listing.dates
         self.first = not memory.listing_digest
-        # Set if a whole read brings records that are not listed.
+        # The caller sets this if a whole read brings records that are no longer listed.
         self.keeps_deleted = False
-        self._news = listing.digest != memory.listing_digest
+        self._is_changed = listing.digest != memory.listing_digest
         self._owes_snapshot = memory.owes_snapshot or any(name not in dates for name in (*memory.read, *memory.behind))
         has_later_record = listing.newest > download.cursor.newest
         self._current = download.reaches(listing.newest, listing.published)
@@ -67,22 +69,26 @@ class ListedFetch:
         changed = {name for name, date in dates.items() if self._read.get(name) != date}
         self._behind = {name: lag for name, lag in memory.behind.items() if name in changed}
         self._failures = {name: count for name, count in memory.failures.items() if name in dates}
-        self.unread = {name for name in changed if not self._rests(name)}.union(self._failures)
+        self.unread = {name for name in changed if not self._awaits_last_read(name)}.union(self._failures)
         download.has_news = has_later_record or bool(self.unread)
 
     def wants_snapshot(self, cheap_up_to: int, days_apart: float) -> bool:
-        """Removing a record takes a whole read, which a large feed does not get each time."""
+        """Tells whether this fetch should read the whole feed, which is the only way to remove a record.
+
+        A first or forced fetch always does. Otherwise a removal must be pending, and the read must be due: a feed of
+        up to `cheap_up_to` files is due when its listing changes, and any feed is due after `days_apart` days.
+        """
         download = self._download
         if self.first or download.forced:
             return True
-        due = (self._news and self._listing.size <= cheap_up_to) or download.days_since_baseline() >= days_apart
+        due = (self._is_changed and self._listing.size <= cheap_up_to) or download.days_since_baseline() >= days_apart
         return due and self._current and not download.lost and (self._owes_snapshot or download.held)
 
     def fetch(self, names: Iterable[str], save: Callable[[str], Path], whole: bool) -> None:
-        """`whole` says that these files, with those added before, are all of the feed.
+        """Downloads the named files. `whole` says that these files, with those added before, are all of the feed.
 
-        What could be had is kept in any case, and the rest is asked for at the next fetch. A few bad files are
-        set aside, and many fail the feed.
+        The files that were downloaded are kept in any case, and the rest are asked for at the next fetch. A few bad
+        files are reported as unfetched, and many bad files fail the feed.
         """
         download, listing = self._download, self._listing
         wanted = set(names)
@@ -113,7 +119,11 @@ class ListedFetch:
             )
 
     def _unfetched(self, name: str, cause: str) -> InputProblem:
-        """The listed date stands in for the file's bytes, so that a dismissal does not hold for a later edition."""
+        """Returns the problem for a file that could not be fetched.
+
+        The listed date takes the place of the file's bytes, so that dismissing the problem does not also dismiss it for
+        a later edition of the file.
+        """
         shown, edition = self._download.address.quoted(name), self._dates.get(name, "").encode()
         return InputProblem("unfetched", cause, shown, records=(record_in_file(name),), data=edition)
 
@@ -122,11 +132,11 @@ class ListedFetch:
         return FeedError(f"{lacking}. {lead}{self._download.address.quoted(name)}: {cause}")
 
     def _save_all(self, save: Callable[[str], Path]) -> dict[str, str]:
-        """Takes each file that it gets out of `_failures`, and gives the faults of the others by name."""
+        """Downloads the files in `_failures`, and removes each success from it. Returns the failures' causes."""
         download, faults, in_a_row = self._download, {}, 0
-        # Files that have failed go last, or enough of them would end each fetch before the rest had a turn.
+        # Files that have failed before go last. Otherwise enough of them would end each fetch before the rest is tried.
         names = sorted(self._failures, key=lambda name: (self._failures[name], name))
-        pool = ThreadPoolExecutor(_AT_ONCE)
+        pool = ThreadPoolExecutor(_PARALLEL_DOWNLOADS)
         try:
             for batch in batched(enumerate(names, 1), _BATCH):
                 for done, name, saving in [(done, name, pool.submit(save, name)) for done, name in batch]:
@@ -145,7 +155,10 @@ class ListedFetch:
         return faults
 
     def _readable(self, name: str, path: Path) -> Path:
-        """A file that was stored and rejected would not be asked for again, and would hold a snapshot."""
+        """Returns the path, or raises FileError if the file holds no readable advisory.
+
+        If such a file were stored and then rejected, it would not be fetched again, and would block a snapshot.
+        """
         reading = read_file(InputFile(name, path.read_bytes()))
         if reading.rejections:
             raise FileError(self._download.address.quoted(reading.rejections[0].cause))
@@ -158,7 +171,7 @@ class ListedFetch:
         del self._failures[name]
         if self._read.get(name) == self._dates[name] or not self._is_behind(name, path):
             self._mark_read(name)
-        elif (lag := self._lag(name)).reads < QUICK_READS or self._dates_must_agree or self._rests(name):
+        elif (lag := self._lag(name)).reads < QUICK_READS or self._dates_must_agree or self._awaits_last_read(name):
             self._behind[name] = Lag(lag.date, lag.since, lag.reads + 1)
         else:
             self._mark_read(name)
@@ -171,8 +184,8 @@ class ListedFetch:
         lag, date = self._behind.get(name), self._dates[name]
         return lag if lag and lag.date == date else Lag(date, format_time(self._download.began))
 
-    def _rests(self, name: str) -> bool:
-        """Whether it has had its first reads, and must wait before the last one."""
+    def _awaits_last_read(self, name: str) -> bool:
+        """Tells whether an outdated file has had its quick reads, and must still wait for its last read."""
         if self._dates_must_agree or name not in self._behind:
             return False
         lag = self._lag(name)
@@ -184,7 +197,7 @@ def most_bad_files(files: int) -> int:
 
 
 def newest_of(dates: Iterable[str], download: Download) -> str:
-    """A date that is unreadable or in the future says nothing of how new a feed is."""
+    """Returns the newest date. Unreadable and future dates say nothing of a feed's age, and are ignored."""
     newest, now = "", format_time(download.began)
     for date in dates:
         with suppress(ValueError):
@@ -194,5 +207,8 @@ def newest_of(dates: Iterable[str], download: Download) -> str:
 
 
 def is_older(stored: str, listed: str) -> bool:
-    """To the second, since the two may give one time to different precision. Raises ValueError for no date."""
+    """Tells whether `stored` is older than `listed`. Raises ValueError if either is not a date.
+
+    Only whole seconds are compared, since a file and its listing may give the same time to different precision.
+    """
     return parse_time(stored).partition(".")[0] < parse_time(listed).partition(".")[0]

@@ -1,4 +1,4 @@
-"""What has been read of a feed that lists its files, as it is kept from fetch to fetch."""
+"""Remembers, from fetch to fetch, what has been read of a feed that lists its files."""
 
 import msgspec
 from msgspec import Struct
@@ -9,7 +9,7 @@ _FILE = "read.json"
 
 
 class Lag(Struct):
-    """A file that was older than `date`, under which it is listed."""
+    """Tracks a file that was older than `date`, which is the date that the listing gives it."""
 
     date: str
     since: str
@@ -17,14 +17,14 @@ class Lag(Struct):
 
 
 class Memory(Struct):
-    # By name, the date under which each file was listed when it was read.
+    # Maps each file's name to the date under which the file was listed when it was read.
     read: dict[str, str] = {}
     behind: dict[str, Lag] = {}
-    # The files that are still wanted, and how often each has failed since it was last had.
+    # The files that are still wanted, and how often each file has failed since it was last downloaded.
     failures: dict[str, int] = {}
-    # Empty until a listing has been read.
+    # The digest of the last listing. It is empty until a listing has been read.
     listing_digest: str = ""
-    # Something has left the listing, and no snapshot has removed it yet.
+    # True if a record has left the listing, and no snapshot has removed the record yet.
     owes_snapshot: bool = True
 
 

@@ -1,4 +1,4 @@
-"""NVD: its year files at first, then the API for what has changed since."""
+"""Fetches NVD: first its year files, and then, through the API, whatever has changed since."""
 
 import re
 from datetime import datetime, timedelta
@@ -16,11 +16,11 @@ from concelier_pipeline.model.times import format_time
 API_PATH, FILES_PATH = "rest/json/cves/2.0", "feeds/json/cve/2.0/"
 API = f"https://services.nvd.nist.gov/{API_PATH}"
 FILES = f"https://nvd.nist.gov/{FILES_PATH}"
-# A change of status does not move a record's date, so no window shows it.
+# A change of status does not move a record's date, so the API's date windows miss it. Only a whole read shows it.
 BASELINE_EVERY_DAYS = 30
-# The file `modified` holds about eight days.
+# The file `modified` holds the changes of about eight days.
 _MODIFIED_SPAN = timedelta(days=7)
-# It is made every two hours. One that is older than this is no stand-in for the API.
+# NVD makes the file `modified` every two hours. A copy that is older than this cannot replace the API.
 _MODIFIED_AGE = timedelta(days=1)
 # The API's parameters that leave records out. Any other parameter in a base URL may be a mirror's credential.
 _FILTER = re.compile(
@@ -34,7 +34,7 @@ def default_base(_: str) -> str:
 
 
 def endpoints(base: httpx.URL) -> tuple[list[httpx.URL], httpx.URL | None]:
-    """Where the year files and the API may be."""
+    """Returns the folders that may hold the year files, and the URL at which the API may be."""
     text = str(base).rstrip("/")
     if text == API:
         return [httpx.URL(FILES)], httpx.URL(API)
@@ -55,7 +55,7 @@ def fetch(download: Download) -> None:
     if filtered:
         download.cursor = replace(download.cursor, filtered=True)
     api, no_api = Api(download, url) if url else None, ""
-    # A base that names neither the files nor the API may lack either.
+    # If the base URL names neither the files nor the API, the mirror may lack either of them.
     if api and len(folders) > 1:
         try:
             api.probe()
@@ -82,12 +82,12 @@ def fetch(download: Download) -> None:
 
 
 def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> bool:
-    """Gives whether all of the feed was read at once."""
+    """Reads the whole feed. Returns False if the read stopped part way, and so is not a snapshot."""
     if folders:
         try:
             dates = get_years(download, folder_of_years(download, folders), anyway=True, must_exist=True)
         except FeedError as error:
-            # The API has all of it too, only slower.
+            # The API has all the records too, but is slower.
             download.warnings.append(f"the year files cannot be had, so everything is read through the API ({error})")
         else:
             download.advance(baseline=format_time(download.began), through=min(dates))
@@ -98,7 +98,10 @@ def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> boo
 
 
 def _get_files_instead(download: Download, folders: list[httpx.URL], have_years: bool, fault: FeedError) -> str:
-    """Gives the time that has been reached. Raises the API's fault if the files cannot make up for it."""
+    """Reads the changes from NVD's files after the API has failed, and returns the time that has been reached.
+
+    Raises the API's error if the files cannot make up for the API.
+    """
     if not folders:
         raise fault
     try:
@@ -116,7 +119,7 @@ def _get_files_instead(download: Download, folders: list[httpx.URL], have_years:
 
 
 def _get_files_alone(download: Download, files: httpx.URL, whole: bool) -> tuple[str, bool]:
-    """Gives the time that has been reached, and whether all of the feed was read."""
+    """Reads a feed that has no API. Returns the time that has been reached, and whether the whole feed was read."""
     try:
         reached = get_file(download, files, "modified", anyway=True)
     except MissingError:

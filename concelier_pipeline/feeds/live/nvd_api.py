@@ -1,4 +1,4 @@
-"""Paging through NVD's API 2.0."""
+"""Pages through NVD's API 2.0."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -16,7 +16,7 @@ from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time, parse_time
 
 LONGEST_WINDOW = timedelta(days=120)
-# A record can become visible some time after the date that it bears.
+# A record can become visible some time after its own date, so each fetch starts this long before the cursor.
 OVERLAP = timedelta(hours=2)
 PAGE_SIZE, SMALL_PAGE_SIZE = 2000, 500
 RATE_SECONDS = 30.0
@@ -24,7 +24,7 @@ _MOST_SCANS = 2
 _MOST_PAGES = 4000
 _SHORTEST_WINDOW = timedelta(seconds=1)
 _MOST_SPLITS = 40
-# After this many windows in a row without one page, the service is taken to be down.
+# After this many windows in a row that gave no page at all, the service is taken to be down.
 _MOST_SILENT_WINDOWS = 3
 _BEFORE_ANY_RECORD = parse_time("1999-01-01")
 
@@ -52,7 +52,7 @@ class Api:
         self._url = url
         self._page_size = PAGE_SIZE
         self._pages = self._splits = self._silent_windows = 0
-        # Throttling has been both 403 and 429. Seven attempts outlast the span of the limit.
+        # NVD has signalled throttling with both 403 and 429. Seven attempts last longer than the rate limit's period.
         self._terms = Terms(
             _page,
             attempts=7,
@@ -62,7 +62,7 @@ class Api:
         )
 
     def probe(self) -> None:
-        """Raises MissingError if a mirror has no API. Once it has answered, a 403 is taken for throttling."""
+        """Raises MissingError if a mirror has no API. Once the API has answered, a 403 is taken for throttling."""
         answered = self._download.memory / "api"
         if not answered.exists():
             # A temporary fault is ignored here, since the real requests retry.
@@ -72,7 +72,11 @@ class Api:
                 answered.touch()
 
     def get_everything(self) -> bool:
-        """Gives False if it failed part way, and left all of time to `get_changes`, whose windows can be split."""
+        """Reads all records with no date window, and returns whether that succeeded.
+
+        If the read fails part way, the cursor is set before the first record. `get_changes` then reads everything in
+        date windows, which can be split when they fail.
+        """
         download, began = self._download, format_time(self._download.began)
         try:
             download.advance(baseline=began, through=min(began, self._get_window({})))
@@ -85,7 +89,10 @@ class Api:
         return True
 
     def get_changes(self) -> str:
-        """Gives the time that has been reached, which is the service's if its clock is behind ours."""
+        """Reads the changes since the cursor, and returns the time that has been reached.
+
+        That time is the service's own if the service's clock is behind ours.
+        """
         download = self._download
         known = min(datetime.fromisoformat(download.cursor.through), download.began)
         start, ends = known - OVERLAP, list[datetime]()
@@ -93,11 +100,11 @@ class Api:
             end = ends.pop() if ends else min(start + LONGEST_WINDOW, download.began)
             pages_before = self._pages
             try:
-                answered = self._get_window({"lastModStartDate": _spelled(start), "lastModEndDate": _spelled(end)})
+                answered = self._get_window({"lastModStartDate": _api_time(start), "lastModEndDate": _api_time(end)})
             except PassingError:
                 if not self._may_split(end - start, silent=self._pages == pages_before):
                     raise
-                # Deep pages of a crowded window time out, and each half has fewer.
+                # The later pages of a window with many records time out, so the window is split in half.
                 ends += [end, start + (end - start) / 2]
             else:
                 download.advance(through=min(format_time(max(end, known)), answered))
@@ -112,7 +119,7 @@ class Api:
         return span > _SHORTEST_WINDOW and self._splits <= _MOST_SPLITS and self._silent_windows < _MOST_SILENT_WINDOWS
 
     def _get_window(self, window: dict[str, str]) -> str:
-        """Gives the time of the first answer."""
+        """Reads all pages of one window, and returns the service's time in the first answer."""
         seen: set[str] = set()
         answered = ""
         for _ in range(_MOST_SCANS):
@@ -121,7 +128,8 @@ class Api:
                 page = self._get_page(window, offset)
                 answered = answered or parse_time(page.timestamp)
                 seen.update(map(_id, page.vulnerabilities))
-                # A record edited while we page leaves the window. Later ones then shift, and one would be missed.
+                # A record that is edited while we page leaves the window. The later records then shift forward, so the
+                # offset must go back, or a record would be missed.
                 left, total = total - page.total_results, page.total_results
                 self._download.progress("records", len(seen), total)
                 if left > 0:
@@ -156,9 +164,9 @@ def _id(entry: Raw) -> str:
     try:
         return msgspec.json.decode(entry, type=_NvdEntry).cve.id
     except msgspec.DecodeError:
-        # The observe stage rejects it, and the rest of its page goes on.
+        # The entry is counted under its hash. The observe stage rejects it, and reads the rest of its page.
         return sha256_hex(bytes(entry))
 
 
-def _spelled(moment: datetime) -> str:
+def _api_time(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds")

@@ -1,4 +1,4 @@
-"""NVD's year files and its file `modified`, each checked against the hash in its `.meta`."""
+"""Fetches NVD's year files and its file `modified`, and checks each against the hash in its `.meta` file."""
 
 import gzip
 import hashlib
@@ -16,7 +16,7 @@ from concelier_pipeline.model.times import format_time, parse_time
 
 # The first file also holds the CVEs of the years before it.
 FIRST_CVE_YEAR, FIRST_YEAR = 1999, 2002
-# More bad year files than this are a fault of the service.
+# If more year files than this are bad, the service is at fault and the fetch fails.
 _MOST_BAD_FILES = 2
 
 
@@ -31,7 +31,7 @@ def folder_of_years(download: Download, folders: list[httpx.URL]) -> httpx.URL:
 
 
 def get_years(download: Download, files: httpx.URL, anyway: bool, must_exist: bool = False) -> list[str]:
-    """Gives the times at which they were made. A bad one is set aside."""
+    """Downloads the year files, and returns the times at which they were made. A bad file waits for the next fetch."""
     dates: list[str] = []
     faults: dict[int, FeedError] = {}
     for year in range(FIRST_YEAR, download.began.year + 1):
@@ -39,7 +39,7 @@ def get_years(download: Download, files: httpx.URL, anyway: bool, must_exist: bo
             dates.append(get_file(download, files, str(year), anyway))
         except FeedError as error:
             missing = isinstance(error, MissingError)
-            # A year's file appears with its first record.
+            # A year's file appears only with that year's first record, so it may be missing in January.
             if missing and (year, 1) == (download.began.year, download.began.month):
                 dates.append(min(max(dates), parse_time(f"{year}-01-01")))
             elif (missing and must_exist) or len(faults) == _MOST_BAD_FILES or isinstance(error, ComeBackLaterError):
@@ -61,7 +61,7 @@ def get_owed_years(download: Download, folders: list[httpx.URL]) -> None:
 
 
 def owe_years(download: Download, faults: dict[int, FeedError]) -> None:
-    """These years, and no others, are set aside until the next fetch."""
+    """Records these years, and no others, as unfetched, so that the next fetch asks for their files again."""
     download.unfetched = [
         InputProblem("unfetched", error.cause, _name(str(year)), records=_records_of(year))
         for year, error in faults.items()
@@ -74,7 +74,7 @@ def _records_of(year: int) -> tuple[str, ...]:
 
 
 def get_file(download: Download, files: httpx.URL, name: str, anyway: bool) -> str:
-    """Gives the time at which it was made."""
+    """Downloads one file, and returns the time at which NVD made it."""
     made, digest = _get_meta(download, files, name)
 
     def check(path: Path) -> None:
@@ -102,7 +102,7 @@ def _meta(path: Path) -> tuple[str, str]:
 
 
 def _hash(path: Path) -> str:
-    """The hash is that of the JSON. A server may have unpacked it for us."""
+    """Returns the SHA-256 of the unpacked JSON, as `.meta` gives it. A server may already have unpacked the file."""
     with path.open("rb") as file:
         content = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
         try:

@@ -1,4 +1,4 @@
-"""OSV.dev's export: `all.zip` at first, then the records that `modified_id.csv` shows to have changed."""
+"""Fetches OSV.dev's export: first `all.zip`, and then the records that `modified_id.csv` shows to have changed."""
 
 from contextlib import suppress
 from difflib import get_close_matches
@@ -21,9 +21,11 @@ from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.times import format_time, parse_time
 
-# Past this many changes, and past this share of the feed, the archive is quicker than a request for each.
+# If the changes exceed both this number and this share of the feed, the archive is quicker than single requests.
+# For example, a feed of a million records is read from the archive when more than 20,000 records have changed.
 MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE = 5_000, 0.02
-# Removing a record takes the archive. A small feed gets it at once, a huge one weekly, and the others daily.
+# Removing a record needs the whole archive. While a removal is pending, a small feed downloads the archive at once, a
+# huge feed weekly, and any other feed daily.
 SMALL_FEED, HUGE_FEED = 50_000, 500_000
 
 
@@ -58,7 +60,7 @@ def fetch(download: Download) -> None:
         # The archive can be older than the listing. Fetch what it lacks, or newer records would be removed.
         archived = _archived(_get_archives(download, folder, anyway=True))
         newer = osv_listing.newer_than(path, archived)
-        # For the same reason it can still hold a deleted record, whose removal then takes another whole read.
+        # For the same reason the archive can still hold a deleted record, whose removal then takes another whole read.
         listed.keeps_deleted = not osv_listing.lists_all(path, archived)
         listing.dates.update(newer)
         wanted = set(newer)
@@ -67,8 +69,10 @@ def fetch(download: Download) -> None:
 
 def _fetch_archives_alone(download: Download, folder: httpx.URL) -> None:
     if archives := _get_archives(download, folder, anyway=False):
-        # Without a date from the server, an archive is taken to be its latest.
-        published = max(published_at(one) if one.stat().st_mtime else format_time(download.began) for one in archives)
+        # If the server gives no date, the archive is assumed to be up to date.
+        published = max(
+            published_at(archive) if archive.stat().st_mtime else format_time(download.began) for archive in archives
+        )
         download.claim_snapshot(download.reaches(newest_of(_archived(archives).values(), download), published))
     # After a whole read, the earlier listing no longer tells what the store holds.
     forget_memory(download)
@@ -76,7 +80,7 @@ def _fetch_archives_alone(download: Download, folder: httpx.URL) -> None:
 
 
 def _get_archives(download: Download, folder: httpx.URL, anyway: bool) -> list[Path]:
-    """All of the feed, or nothing if none of it has changed."""
+    """Returns the archives that make up the whole feed, or an empty list if none of them has changed."""
     try:
         return list(filter(None, [download.get_if_changed(folder.join("all.zip"), ARCHIVE, anyway)]))
     except MissingError as error:

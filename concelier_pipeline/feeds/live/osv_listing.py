@@ -1,4 +1,4 @@
-"""OSV's `modified_id.csv`. It can have millions of lines, so it is streamed, and compared with its last copy."""
+"""Reads OSV's `modified_id.csv`. It can have millions of lines, so it is streamed, and compared with its last copy."""
 
 import hashlib
 import heapq
@@ -24,20 +24,20 @@ def check(listing: Path) -> None:
 
 
 def compare(download: Download, path: Path) -> tuple[Listing, Memory]:
-    """The listing and what has been read, both cut down to the records that changed or are still wanted."""
+    """Returns the listing and the memory, both reduced to the records that have changed or are still wanted."""
     memory, earlier, digest = load_memory(download), download.earlier_copy(path), _digest(path)
     if memory.listing_digest == (digest if earlier == path else _digest(earlier)):
         wanted = {*memory.failures, *memory.behind}
         ids = set(map(_id, wanted)) | (_changed_ids(earlier, path) if digest != memory.listing_digest else set())
-        before, entries = (_entries(one, lambda record, _: record in ids) if ids else {} for one in (earlier, path))
-        # Those that are gone stay in, since they call for a snapshot.
+        before, entries = (_entries(copy, lambda record, _: record in ids) if ids else {} for copy in (earlier, path))
+        # Records that have left the listing stay in the memory, since their absence calls for a snapshot.
         memory.read = {
             name: date
             for record, (date, name) in before.items()
             if record not in entries or (entries[record] == (date, name) and name not in wanted)
         }
     elif memory.read:
-        # Release 0.1.0 noted the date of every record.
+        # Release 0.1.0 kept the date of every record in the memory, so the whole listing is compared with those dates.
         entries = _entries(path, lambda *_: True)
     else:
         # Nothing tells what has been read, so this is a first read.
@@ -47,7 +47,10 @@ def compare(download: Download, path: Path) -> tuple[Listing, Memory]:
 
 
 def newer_than(listing: Path, had: dict[str, str]) -> dict[str, str]:
-    """By file, the dates of the records that `had`, which is by id, lacks or has in an older copy."""
+    """Maps file names to listed dates, for the records that `had` lacks or has in an older copy.
+
+    `had` maps each record's id to its date.
+    """
     return _by_name(_entries(listing, lambda record, date: record not in had or is_older(had[record], date)))
 
 
@@ -59,20 +62,26 @@ def lists_all(listing: Path, ids: Iterable[str]) -> bool:
 
 
 def _changed_ids(earlier: Path, listing: Path) -> set[str]:
-    """Both are newest first, so an unchanged line soon meets its twin, and few lines are held at a time."""
+    """Returns the ids on the lines that differ between the two listings.
+
+    Both listings are sorted newest first, so an unchanged line soon turns up in both, and few lines are held at a time.
+    """
     dropped: set[str] = set()
     added: set[str] = set()
     for old, new in zip_longest(_chunks(earlier), _chunks(listing), fillvalue=()):
         dropped.update(old)
         added.update(new)
-        twins = added.intersection(old) | dropped.intersection(new)
-        dropped -= twins
-        added -= twins
+        unchanged = added.intersection(old) | dropped.intersection(new)
+        dropped -= unchanged
+        added -= unchanged
     return set(map(_id_in, dropped | added))
 
 
 def _entries(listing: Path, wanted: Callable[[str, str], bool]) -> dict[str, tuple[str, str]]:
-    """By id, a date and a file. The whole export lists a record under each of its ecosystems, and one will do."""
+    """Maps the id of each wanted record to its date and file name.
+
+    The whole export lists a record under each of its ecosystems, and one of those files is enough.
+    """
     chosen: dict[str, tuple[str, str]] = {}
     with _open(listing) as lines:
         for line in lines:
@@ -84,7 +93,10 @@ def _entries(listing: Path, wanted: Callable[[str, str], bool]) -> dict[str, tup
 
 
 def _size_and_newest(download: Download, listing: Path) -> tuple[int, str]:
-    """OSV's times are UTC, so the lines sort by time as they are, but for fractions of a second."""
+    """Returns the listing's number of lines and its newest date.
+
+    OSV's times are in UTC, so sorting the lines as text sorts them by time, except for fractions of a second.
+    """
     size, now, latest = 0, format_time(download.began), list[str]()
     for lines in _chunks(listing):
         size += len(lines)

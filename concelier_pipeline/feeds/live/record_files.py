@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.origins import base_name
 from concelier_pipeline.model.problems import InputProblem
 
-# By kind of feed, the names in its archives of the files that hold one record, and are named after it.
+# For each kind of feed, the pattern of the archive members that hold one record and are named after that record.
 _RECORD_FILES = {
     "osv": re.compile(r"[a-z_]*[A-Z]\w*-.+\.json"),
     "cve": re.compile(r"CVE-[0-9]{4}-[0-9]+\.json"),
@@ -19,9 +19,9 @@ _UNSAFE = re.compile(r"[^a-z0-9+-]+")
 
 
 def with_its_record(feed: str, file: str, problem: InputProblem) -> InputProblem:
-    """Names the record, where the problem is known to be with just one. Such a problem does not block removals.
+    """Returns the problem with its record's id, if the problem is known to concern just one record.
 
-    A record's file that holds no advisory is rejected, and not skipped.
+    Such a problem does not block removals. A record's file that holds no advisory is rejected, and not skipped.
     """
     kind, is_entry = feed.partition(":")[0], problem.name != file
     if is_entry and kind == "nvd" and (found := _NVD_ID.search(problem.data)):
@@ -44,7 +44,7 @@ def as_in_file_name(advisory_id: str) -> str:
 
 
 class UnreadRecords:
-    """Tells whether a record is among those that some problems stand for."""
+    """Tells whether a record is among the records that the given input problems concern."""
 
     def __init__(self, problems: Iterable[InputProblem]) -> None:
         records = {record for problem in problems for record in problem.records}

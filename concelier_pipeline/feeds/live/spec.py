@@ -1,4 +1,4 @@
-"""A feed as a person names it: `NAME` or `NAME=BASE_URL`."""
+"""Parses a feed as a user names it: `NAME` or `NAME=BASE_URL`."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -10,7 +10,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.settings import Settings
 
-# By kind, what may follow a colon in a feed's name.
+# For each kind of feed, the test for the text after a colon in the feed's name. None means that no colon is allowed.
 KINDS: dict[str, Callable[[str], object] | None] = {
     "osv": re.compile(r"[A-Za-z0-9\[][A-Za-z0-9 .\[\]_-]{0,59}").fullmatch,
     "cve": None,
@@ -20,14 +20,14 @@ KINDS: dict[str, Callable[[str], object] | None] = {
     "csaf": is_slug,
     "folder": is_slug,
 }
-_NEVER_ALONE = ("csaf", "folder")
+_KINDS_NEEDING_ARGUMENT = ("csaf", "folder")
 USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, epss, csaf:PROVIDER or folder:NAME=PATH"
 
 
 @dataclass(frozen=True)
 class FeedSpec:
     name: str
-    # Any part of it may be a credential, so it is never stored or shown. A folder is a `file:` URL.
+    # The base URL, or a `file:` URL for a folder. Any part of it may be a credential, so it is never stored or shown.
     base: str | None = field(default=None, repr=False)
 
     @property
@@ -40,7 +40,7 @@ class FeedSpec:
 
 
 def parse_feeds(texts: Iterable[str], relative_to: Path) -> dict[str, FeedSpec]:
-    """By name."""
+    """Returns the feeds by name. Raises UsageError for a bad name or address."""
     specs: dict[str, FeedSpec] = {}
     for text in texts:
         name, equals, base = (part.strip() for part in text.partition("="))
@@ -58,9 +58,9 @@ def _checked_name(name: str) -> str:
     kind, colon, argument = name.partition(":")
     if (kind := kind.lower()) in KINDS:
         fits = KINDS[kind]
-        if (fits and fits(argument)) if colon else kind not in _NEVER_ALONE:
+        if (fits and fits(argument)) if colon else kind not in _KINDS_NEEDING_ARGUMENT:
             return kind + colon + argument
-    # What stands in the name's place may be an address, with its password.
+    # The user may have given an address, with its password, in place of the name. Such a name is not shown.
     shown = "" if re.search(r"[/@?]", name) else f" {name[:80]!r}"
     raise UsageError(f"unknown feed{shown}: use {USAGE}. Add =BASE_URL for a mirror.")
 
@@ -71,7 +71,7 @@ def _checked_base(name: str, base: str, relative_to: Path) -> str:
     try:
         url = urlsplit(base)
         remote = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not name.startswith("folder")
-        # An `@` further on means that a password was cut in two, and its start would be taken for the host.
+        # An `@` after the host means that punctuation has split a password, whose start would be taken for the host.
         whole = "@" not in url.path + url.fragment + url.query or ":" not in url.netloc or "@" in url.netloc
         if base.isprintable() and ((remote and whole) or (url.scheme == "file" and not url.netloc)):
             return base
