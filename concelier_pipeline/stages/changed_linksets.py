@@ -1,4 +1,4 @@
-"""Finds the linksets that some revisions can have changed. Linking builds those, and the checks look at them again."""
+"""Finds the linksets that new revisions can have changed. Linking builds them, and the checks examine them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from concelier_pipeline.store.tables import REVISIONS
 
 
 def touched_keys(run: Run, since: int, through: int) -> Iterator[list[str]]:
-    """The linksets that can differ between two points of the revision log. A key may come more than once."""
+    """Yields the keys of the linksets that can differ between two points of the revision log. A key may repeat."""
     return in_parallel(run, partial(touched_by, since, through), cursor_spans(since, through))
 
 
@@ -22,7 +22,7 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
     records = {record for (record,) in store.select(REVISIONS, ["record"], OneOf("cursor", cursors))}
     before, after = View(store, since), View(store, through)
     if not since:
-        # In a first build every record is new, so their linksets are all that there are.
+        # In a first build every record is new, so no linkset exists apart from the linksets of these records.
         return sorted(after.graph.keys_of(after.nodes_of(records)))
     keys = touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records))
     return sorted(keys.union(near_duplicates(before, keys), near_duplicates(after, keys)))

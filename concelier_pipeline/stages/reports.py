@@ -1,4 +1,4 @@
-"""What each stage says that it did."""
+"""The reports in which each stage says what it did."""
 
 from msgspec import Struct, field
 
@@ -13,8 +13,9 @@ class Report(Struct, rename="camel"):
 
 
 class Repaired(Report):
-    # The damaged rows and indexes that were derived again, and the rows that could not be.
+    # The number of damaged rows and indexes that were derived again.
     mended: int = 0
+    # The number of damaged rows that could not be derived.
     lost: int = 0
     losses: list[str] = []
 
@@ -25,25 +26,25 @@ class Repaired(Report):
 
 
 class Observed(Report):
-    # Each record read is added, revised, stale or unchanged. `added` includes those restored after a removal.
+    # Each record that is read is added, revised, stale or unchanged. `added` includes records restored after a removal.
     read: int = 0
     added: int = 0
     revised: int = 0
     stale: int = 0
     removed: int = 0
     rejected: int = 0
-    # Those of the rejected that a live feed can do without. They are among the warnings, and not in `rejections`.
+    # The number of rejected records that do not fail their live feed. They are in `warnings`, and not in `rejections`.
     bad_records: int = field(default=0, name="setAside")
-    # Files that are no advisories.
+    # The number of files that hold no advisory.
     skipped: int = 0
-    # Records that a replay now reads otherwise.
+    # The number of records from which a replay derived a different observation.
     rederived: int = 0
     dismissed: int = 0
     warned: int = 0
     changes_by_source: dict[str, int] = {}
     rejections: list[str] = []
     warnings: list[str] = []
-    # By feed, why its snapshot removed nothing.
+    # The reason why a snapshot removed nothing, by feed.
     held: dict[str, str] = {}
     # The skipped files that the user had named, with their causes.
     skipped_by_name: list[str] = []
@@ -67,21 +68,21 @@ class Observed(Report):
 
     @property
     def unchanged(self) -> int:
-        # Finishing a killed run can change more records than this one read.
+        # A run that finishes a killed run's work can change more records than it has read itself.
         return max(0, self.read - self.added - self.revised - self.stale)
 
 
 class Checked(Report):
     checked: int = 0
     total: int = 0
-    # False where a sample stood in for part of the store.
+    # False if part of the store was only sampled.
     everything: bool = True
     failed: int = 0
-    # By linkset or event, what is wrong with it.
+    # The fault of each failing linkset or event, by its name.
     faults: dict[str, str] = {}
 
     def extent(self, unit: str) -> str:
-        """Such as "1,075 of 47,595 linksets (a sample)"."""
+        """Describes how much was checked, such as "1,075 of 47,595 linksets (a sample)"."""
         if self.everything or self.checked >= self.total:
             return f"all {self.total:,} {unit}"
         return f"{self.checked:,} of {self.total:,} {unit} (a sample)"
@@ -93,19 +94,20 @@ class Checked(Report):
 
 
 class Linked(Report):
-    # Linksets that were built; those of them that were published, since they differ; and those that are gone.
+    # The numbers of linksets that were built, that differed and so were published, and that were removed.
     examined: int = 0
     written: int = 0
     removed: int = 0
-    # Cache entries of changed linksets, and those whose id now leads elsewhere.
+    # The number of cache entries that were dropped because their linkset changed, or their id now leads elsewhere.
     entries_dropped: int = 0
-    # By name, the checks that ran between building and publishing.
+    # The results of the checks that ran between building and publishing, by name.
     checks: dict[str, Checked] = {}
 
 
 class Cached(Report):
-    # The entries of linksets that changed: new ones, and those that publishing has already replaced.
+    # The number of cache entries that this stage wrote.
     entries_written: int = 0
+    # The number of changed linksets whose entry was there already, because publishing had replaced it.
     entries_replaced: int = 0
     by_source: dict[str, int] = {}
 

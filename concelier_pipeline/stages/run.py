@@ -1,4 +1,4 @@
-"""What a stage works with."""
+"""Defines `Run`, which gives a stage the tenant's store, the settings and the run's id."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

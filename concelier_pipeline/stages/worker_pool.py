@@ -25,7 +25,7 @@ def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.disable()
-    # Every worker waits for the one writing process, so that one gets the CPU first.
+    # Every worker waits for the one writing process, so the writer gets the CPU first.
     os.nice(5)
 
 
@@ -39,7 +39,10 @@ _pools = _Pools()
 
 
 def worker_pool(size: int, start_method: str = "spawn") -> ProcessPoolExecutor:
-    """A fork would inherit the lease and the open database, so only `start_early` asks for one."""
+    """Returns the pool of this size, and starts it if need be.
+
+    A forked worker would inherit the lease and the open database, so only `start_early` asks for "fork".
+    """
     if size not in _pools.by_size:
         _pools.by_size[size] = ProcessPoolExecutor(size, multiprocessing.get_context(start_method), _start_worker)
     return _pools.by_size[size]
@@ -52,7 +55,7 @@ def stop_workers() -> None:
 
 @contextmanager
 def worker_scope() -> Iterator[None]:
-    """Workers end with the outermost scope. Dagster waits for a step's children, so none may outlive the step."""
+    """Stops the workers when the outermost scope ends. Dagster waits for a step's children, so none may outlive it."""
     _pools.scopes += 1
     try:
         yield
@@ -75,8 +78,8 @@ def _get_ready() -> None:
 def start_early(settings: Settings) -> None:
     """Starts the workers of a command that has a large input. Call it before any store is opened.
 
-    On Linux they are forked once the stages are imported, so that those are imported only once. Elsewhere a fork is
-    not safe, and the workers import the stages while this process imports Dagster.
+    On Linux the workers are forked once the stages are imported, so that the stages are imported only once. Elsewhere
+    a fork is not safe, and the workers import the stages while this process imports Dagster.
     """
     if settings.workers == 1:
         return

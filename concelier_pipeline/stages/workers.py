@@ -30,7 +30,7 @@ def _work(task: Callable[[Store, Batch], Result], address: StoreAddress, batch: 
 
 
 def in_parallel(run: Run, task: Callable[[Store, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
-    """The task's results in the order of the batches, of which only a few are held at a time."""
+    """Yields the task's result for each batch, in order. Only a few batches are in memory at a time."""
     rest = iter(batches)
     first = list(islice(rest, _WORTH_WORKERS))
     size = run.settings.workers

@@ -20,7 +20,7 @@ from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow
 
 
 def fill_cache(run: Run) -> Cached:
-    """The linkset events since the last fill tell which linksets to look at."""
+    """Writes the missing cache entries of the linksets that have had an event since the cache was last filled."""
     store, report = run.store, Cached()
     with run.lease():
         state = load_state(store)
@@ -43,14 +43,14 @@ def fill_cache(run: Run) -> Cached:
 
 
 def _batches(store: Store, spans: list[range]) -> Iterator[list[tuple[int, str]]]:
-    """Each event's cursor and linkset."""
+    """Yields the linkset events in batches, each event as its cursor and the key of its linkset."""
     for span in spans:
         keys = dict(store.select(EVENTS[LINKSET_UPDATED], ("cursor", "subject"), OneOf("cursor", span)))
         yield from key_batches(store, [[(cursor, keys.get(cursor, "")) for cursor in span]], itemgetter(1))
 
 
 def _missing_entries(store: Store, events: list[tuple[int, str]]) -> tuple[int, list[CacheRow], Counter[str]]:
-    """The last cursor; the entries to add; and by leading source, the number of linksets that were looked at."""
+    """Returns the batch's last cursor, the entries to add, and the number of its linksets by leading source."""
     keys = {key for _, key in events}
     present = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", keys))}
     rows = store.find(LINKSETS, OneOf("key", keys))
@@ -61,7 +61,7 @@ def _missing_entries(store: Store, events: list[tuple[int, str]]) -> tuple[int, 
 
 
 def _mend_entries(store: Store, expiring: bool) -> int:
-    """Writes again the entries that are damaged or missing, and gives their number."""
+    """Rewrites the cache entries that are damaged or missing, and returns their number."""
     written = 0
     for keys in every_cached_key(store):
         if faulty := cache_faults(expiring, store, keys)[1]:

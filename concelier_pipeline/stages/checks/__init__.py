@@ -1,1 +1,1 @@
-"""The checks that stand between a build and its readers."""
+"""The checks that a build must pass before readers see it."""

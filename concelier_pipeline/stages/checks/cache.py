@@ -1,3 +1,5 @@
+"""Checks that the cache entries agree with the published linksets, and that linkset events fit their schema."""
+
 from collections.abc import Iterator, Sequence
 from functools import partial
 
@@ -16,18 +18,18 @@ from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, L
 
 
 def check_cache(run: Run, scope: Scope) -> Iterator[Outcome]:
-    """Linkset events tell which linksets were published since the last pass."""
+    """Checks the whole cache, or the linksets that have had an event since the check last passed, plus a sample."""
     last = scope.state.cached_through
     is_behind = last < scope.state.linkset_events
     may_lack = bool(run.settings.cache_ttl_seconds) or scope.state.entries_expire or is_behind
     if scope.everything:
         yield from in_parallel(run, partial(cache_faults, may_lack), every_cached_key(run.store))
-        # Released linkset events are left out: they cannot be rebuilt, so a damaged one would block for ever.
+        # Released linkset events are left out. They cannot be rebuilt, so a damaged event would block runs for ever.
         for span in cursor_spans(scope.state.released.get(LINKSET_UPDATED, 0), last):
             yield 0, named_event_faults(LINKSET_UPDATED, run.store, span)[1]
     else:
-        yield from in_parallel(run, partial(_published, may_lack, True), cursor_spans(scope.passed, last))
-        yield _published(may_lack, False, run.store, scope.recheck(scope.passed))
+        yield from in_parallel(run, partial(_faults_of_published, may_lack, True), cursor_spans(scope.passed, last))
+        yield _faults_of_published(may_lack, False, run.store, scope.recheck(scope.passed))
 
 
 def every_cached_key(store: Store) -> Iterator[list[str]]:
@@ -35,16 +37,21 @@ def every_cached_key(store: Store) -> Iterator[list[str]]:
     return merged(key_pages(store, LINKSETS), cached)
 
 
-def _published(may_lack: bool, with_events: bool, store: Store, cursors: Sequence[int]) -> Outcome:
+def _faults_of_published(may_lack: bool, with_events: bool, store: Store, cursors: Sequence[int]) -> Outcome:
     keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
     checked, faults = cache_faults(may_lack, store, list(keys))
     return checked, faults | (named_event_faults(LINKSET_UPDATED, store, cursors)[1] if with_events else {})
 
 
 def cache_faults(may_lack: bool, store: Store, keys: list[str]) -> Outcome:
-    """By linkset key. A missing entry is no fault where entries expire, or have yet to be filled."""
+    """Returns the number of entries checked, and the faults by linkset key.
+
+    With `may_lack`, a missing entry is no fault. That is for a cache whose entries expire, or have yet to be filled.
+    """
     outcomes = [_faults(may_lack, store, batch) for batch in key_batches(store, [keys])]
-    return sum(checked for checked, _ in outcomes), {key: one for _, faults in outcomes for key, one in faults.items()}
+    return sum(checked for checked, _ in outcomes), {
+        key: fault for _, faults in outcomes for key, fault in faults.items()
+    }
 
 
 def _faults(may_lack: bool, store: Store, keys: list[str]) -> Outcome:

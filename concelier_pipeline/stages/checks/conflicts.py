@@ -1,4 +1,4 @@
-"""Reads each conflict back against its members. It does not call the rules that raised it."""
+"""Checks that a linkset's members support each of its conflicts, without calling the rule that raised the conflict."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -32,7 +32,7 @@ _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 
 
 class _Disputed(msgspec.Struct):
-    """Most linksets have neither, and need not be read whole."""
+    """Holds a linkset's conflicts and claims, undecoded. Most linksets have neither, and need no full decoding."""
 
     conflicts: list[msgspec.Raw]
     claims: list[msgspec.Raw]
@@ -78,7 +78,7 @@ def _fault(linkset: Linkset, members: Members) -> str | None:
         if not claims or list(conflict.values) != sorted({claim.value for claim in claims}):
             return f"the values of {reason} are not those of its claims"
         try:
-            supported = all(one.observation_id in members for one in claims) and _SUPPORTED[reason](claims, members)
+            supported = all(claim.observation_id in members for claim in claims) and _SUPPORTED[reason](claims, members)
         except ValueError:
             return f"a value of {reason} cannot be read"
         if not supported:
@@ -95,30 +95,36 @@ def _by_voice(claims: list[Claim]) -> dict[tuple[str, str], set[str]]:
     return values
 
 
-def _two_share_nothing(values: dict[tuple[str, str], set[str]]) -> bool:
+def _has_disjoint_pair(values: dict[tuple[str, str], set[str]]) -> bool:
     return any(a.isdisjoint(b) for a, b in combinations(set(map(frozenset, values.values())), 2))
 
 
-def _severity(claims: list[Claim], members: Members) -> bool:
+def _supports_severity_conflict(claims: list[Claim], members: Members) -> bool:
     by_basis, stated, fits_itself = defaultdict(list), {}, True
     for claim in claims:
         member = members[claim.observation_id]
-        own = [one for one in member.specific.severities if one.scorer == claim.scorer and one.system != "cvssv2"]
-        scores = {(band_of_score(one.score), one.system) for one in own if one.score is not None}
+        own = [
+            severity
+            for severity in member.specific.severities
+            if severity.scorer == claim.scorer and severity.system != "cvssv2"
+        ]
+        scores = {(band_of_score(severity.score), severity.system) for severity in own if severity.score is not None}
         scored = {band for band, _ in scores}
-        adjusted = {band_of_score(one.adjusted_score) for one in own if one.adjusted_score is not None} - scored
-        words = {band for one in own if (band := band_of_word(one.label or ""))} - adjusted
+        adjusted = {
+            band_of_score(severity.adjusted_score) for severity in own if severity.adjusted_score is not None
+        } - scored
+        words = {band for severity in own if (band := band_of_word(severity.label or ""))} - adjusted
         is_only_a_word = claim.basis == "word" and claim.value in words - scored
         if not member.active or not (is_only_a_word or (claim.value, claim.basis) in scores):
             return False
         by_basis[claim.basis].append(claim)
         stated[claim.observation_id, claim.scorer] = words or scored
         fits_itself &= not (words and scored and words.isdisjoint(scored))
-    sides = (stated if basis == "word" else _by_voice(alike) for basis, alike in by_basis.items())
-    return not fits_itself or any(map(_two_share_nothing, sides))
+    sides = (stated if basis == "word" else _by_voice(same_basis) for basis, same_basis in by_basis.items())
+    return not fits_itself or any(map(_has_disjoint_pair, sides))
 
 
-def _cvss(claims: list[Claim], members: Members) -> bool:
+def _supports_cvss_conflict(claims: list[Claim], members: Members) -> bool:
     by_version = defaultdict(list)
     for claim in claims:
         member, value = members[claim.observation_id], CvssValue.parse(claim.value)
@@ -128,10 +134,10 @@ def _cvss(claims: list[Claim], members: Members) -> bool:
         if not (member.active and any(matching)):
             return False
         by_version[value.system].append(claim)
-    return all(_two_share_nothing(_by_voice(same_version)) for same_version in by_version.values())
+    return all(_has_disjoint_pair(_by_voice(same_version)) for same_version in by_version.values())
 
 
-def _references(claims: list[Claim], members: Members) -> bool:
+def _supports_reference_conflict(claims: list[Claim], members: Members) -> bool:
     cited = {
         observation_id: set(map(comparable, m.specific.references)) - {None}
         for observation_id, m in members.items()
@@ -147,14 +153,14 @@ def _references(claims: list[Claim], members: Members) -> bool:
     )
 
 
-def _status(claims: list[Claim], members: Members) -> bool:
+def _supports_status_conflict(claims: list[Claim], members: Members) -> bool:
     active = {member.observation.source for member in members.values() if member.active}
     retracted = {claim.source for claim in claims if claim.value != "active"}
     as_stated = all(members[claim.observation_id].observation.status == claim.value for claim in claims)
     return as_stated and bool(active) and bool(retracted) and active.isdisjoint(retracted)
 
 
-def _ranges(claims: list[Claim], members: Members) -> bool:
+def _supports_range_conflict(claims: list[Claim], members: Members) -> bool:
     packages: dict[tuple[str, str], dict[str, list[Affected]]] = defaultdict(dict)
     for observation_id, member in members.items():
         for package, entries in by_package(member.specific.affected if member.active else ()).items():
@@ -165,7 +171,7 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
     for value in {claim.value for claim in claims if claim.product}:
         if not bears_out(by_value.pop(value), members):
             return False
-    # Each value must be one that the members could give: one of their packages, at a version that one of them names.
+    # Each value must be possible for these members: it names one of their packages, at a version that a member names.
     possible = defaultdict(list)
     for (key, release), entries_by_member in packages.items():
         entries = [entry for group in entries_by_member.values() for entry in group]
@@ -174,7 +180,7 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
             if (value := str(DisputedVersion(name, version, release))) in by_value:
                 possible[value].append((version, key, entries_by_member))
     return all(
-        any(_is_judged_as_claimed(*one, their_claims, members) for one in possible[value])
+        any(_is_judged_as_claimed(*candidate, their_claims, members) for candidate in possible[value])
         for value, their_claims in by_value.items()
     )
 
@@ -182,7 +188,10 @@ def _ranges(claims: list[Claim], members: Members) -> bool:
 def _is_judged_as_claimed(
     version: str, key: str, entries_by_member: dict[str, list[Affected]], claims: list[Claim], members: Members
 ) -> bool:
-    """If a source has several records, "affected" beats "unknown", and that beats "unaffected"."""
+    """Tells whether the claims repeat each source's verdict on this version, and whether those verdicts disagree.
+
+    If a source has several records, "affected" beats "unknown", and "unknown" beats "unaffected".
+    """
     says: dict[str, Says] = defaultdict(lambda: Says.NOTHING)
     for observation_id, entries in entries_by_member.items():
         source = members[observation_id].observation.source
@@ -193,14 +202,14 @@ def _is_judged_as_claimed(
     return (
         claimed == verdicts
         and len({verdict for _, verdict in verdicts}) == len(_SIDES)
-        and all(one.active and any(entry.key == key for entry in one.specific.affected) for one in claimants)
+        and all(member.active and any(entry.key == key for entry in member.specific.affected) for member in claimants)
     )
 
 
 _SUPPORTED: dict[str, Callable[[list[Claim], Members], bool]] = {
-    "cvss-disagree": _cvss,
-    "range-disagree": _ranges,
-    "reference-disagree": _references,
-    "severity-disagree": _severity,
-    "status-disagree": _status,
+    "cvss-disagree": _supports_cvss_conflict,
+    "range-disagree": _supports_range_conflict,
+    "reference-disagree": _supports_reference_conflict,
+    "severity-disagree": _supports_severity_conflict,
+    "status-disagree": _supports_status_conflict,
 }

@@ -1,3 +1,5 @@
+"""Checks that building a linkset again, from shuffled input, gives the stored linkset."""
+
 from collections.abc import Iterator
 from functools import partial
 
@@ -21,7 +23,7 @@ def check_determinism(run: Run, scope: Scope) -> Iterator[Outcome]:
 
 
 def _all_keys(run: Run, scope: Scope) -> Iterator[list[str]]:
-    """Those stored, then any that the observations call for and the store lacks."""
+    """Yields the keys of the stored linksets, then the keys of any linksets that should exist but are not stored."""
     store = run.store
     yield from every_linkset_key(store)
     for keys in touched_keys(run, 0, scope.state.linked_through):

@@ -1,3 +1,5 @@
+"""Checks that every revision has its event, and that events fit their JSON Schema."""
+
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 

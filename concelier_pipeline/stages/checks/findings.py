@@ -1,4 +1,4 @@
-"""Stored findings against a fresh match, which knows nothing of what changed and so cannot have missed any of it."""
+"""Compares the stored findings with a fresh match. A fresh match tracks no changes, so it cannot have missed any."""
 
 import random
 from collections.abc import Iterator
@@ -21,12 +21,12 @@ def check_findings(run: Run, scope: Scope) -> Iterator[Outcome]:
     names = sorted(name for (name,) in store.select(MATCHED_WATCHES, ["name"]))
     if not scope.everything:
         names = random.Random(last + scope.state.revisions).sample(names, min(len(names), _WATCHES_SAMPLED))
-    # The log has a gap where a damaged event was given up.
+    # The cursors are read from the log, because the log has a gap wherever a damaged event was dropped.
     recent = store.select(EVENTS[FINDING_UPDATED], ["cursor"], Compare("cursor", ">", last - _EVENTS_SAMPLED))
     yield 0, named_event_faults(FINDING_UPDATED, store, [cursor for (cursor,) in recent])[1]
     for name in names:
         with store.snapshot():
-            # Until a run has caught up with what someone has just changed, they differ for good reason.
+            # Until a run has caught up with a recent change, stored and fresh findings differ for good reason.
             if why_findings_are_due(store, run.settings):
                 return
             if damage := damage_of(store, watch_row(store, name)):
@@ -34,7 +34,9 @@ def check_findings(run: Run, scope: Scope) -> Iterator[Outcome]:
                 continue
             findings = match_watch(store, run.settings, name).findings if scope.state.tally.get("linksets") else ()
             stored = {row.key: decode_finding(row.body) for row in rows_of(store, name)}
-        kept = {key: one.gist for key, one in stored.items() if one.advisory_id and not one.suppressed_by}
-        fresh = {key: one.gist for key, one in by_key(name, map(as_watched, findings)).items()}
+        kept = {
+            key: finding.gist for key, finding in stored.items() if finding.advisory_id and not finding.suppressed_by
+        }
+        fresh = {key: finding.gist for key, finding in by_key(name, map(as_watched, findings)).items()}
         differing = sorted({key.rpartition("\t")[2] for key, _ in kept.items() ^ fresh.items()})
         yield 1, {name: f"a fresh match differs on {', '.join(differing[:5])}"} if differing else {}

@@ -1,4 +1,7 @@
-"""Dagster's blocking checks hold within one run only, so the store remembers what has passed."""
+"""Defines and runs the checks, and records in the store which have passed.
+
+The store has to remember that, because Dagster's blocking checks hold within one run only.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -27,12 +30,12 @@ def repair_advice(tenant: str) -> str:
 class Check(NamedTuple):
     name: str
     description: str
-    # What it counts, in the plural.
+    # The name of what the check counts, in the plural.
     unit: str
-    # A number that rises whenever there is something new to check.
+    # Returns a number that rises whenever there is something new to check.
     position: Callable[[TenantState], int]
     examine: Callable[[Run, Scope], Iterator[Outcome]]
-    # How many there are in all.
+    # Returns the number of items in the whole store, checked or not.
     total: Callable[[Store], int] | None = None
 
 
@@ -76,7 +79,7 @@ CACHE_AGREES = Check(
     check_cache,
     lambda store: store.count(CACHE),
 )
-# It holds nothing back, and so is not among CHECKS.
+# This check blocks neither publishing nor the release of events, so it is not among CHECKS.
 FINDINGS_AGREE = Check(
     "findings_agree",
     "A sample of the watched products has the findings that a fresh match gives, and their events fit the schema.",
@@ -117,12 +120,12 @@ def examine(run: Run, check: Check, scope: Scope) -> Checked:
 
 
 def is_build_unfinished(state: TenantState) -> bool:
-    """Half a build would fail the checks of linksets, and so would what earlier readers or rules have built."""
+    """Tells whether the build is half done, or comes from earlier readers or rules. It would then fail the checks."""
     return state.building or state.relink_all or state.linked_rules not in (0, RULES_VERSION)
 
 
 def run_check(run: Run, check: Check) -> Checked:
-    """Checks what is new since the last pass. After a failure it checks everything, until it passes."""
+    """Checks what is new since the check last passed. A check that has failed examines everything until it passes."""
     with run.lease():
         state = load_state(run.store)
         everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
@@ -137,7 +140,7 @@ def run_check(run: Run, check: Check) -> Checked:
 
 
 def require(run: Run, checks: Iterable[Check]) -> None:
-    """For the holder of the lease. Runs any of these that has not passed on what the store now holds."""
+    """Runs each check that has not passed on the store's present content. The caller must hold the lease."""
     for check in checks:
         state = load_state(run.store)
         passed = check.name not in state.failing and state.passed.get(check.name) == check.position(state)

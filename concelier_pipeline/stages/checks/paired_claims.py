@@ -1,4 +1,7 @@
-"""Reads a range conflict between a product and a package back against its members, without the rule that raised it."""
+"""Checks that a linkset's members support a range conflict between a product and a package.
+
+It does not call the rule that raised the conflict.
+"""
 
 from collections.abc import Mapping
 
@@ -15,7 +18,7 @@ _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 
 
 def bears_out(claims: list[Claim], members: Mapping[str, ScopedMember]) -> bool:
-    """For the claims on one version, of which some are by products."""
+    """Tells whether the members support these claims. All claims are on one version, and some come from products."""
     disputed = DisputedVersion.parse(claims[0].value)
     entries = [entry for member in members.values() for entry in member.specific.affected]
     key = next((entry.key for entry in entries if entry.purl == disputed.package), None)
@@ -33,12 +36,12 @@ def _verdicts(member: ScopedMember, claim: Claim, key: str, version: str) -> set
     if not claim.product:
         entries = [entry for entry in member.specific.affected if entry.key == key and not entry.release]
         return {_SIDES.get(AffectedVersions(scheme, entries).says(version).says)}
-    products = (one for one in products_of(member.specific) if one.name == claim.product)
+    products = (product for product in products_of(member.specific) if product.name == claim.product)
     return {_verdict(scheme, product, version) for product in products}
 
 
 def _verdict(scheme: str, product: Product, version: str) -> str | None:
-    """A product clears only the very version that it names as a fix."""
+    """Returns a product's verdict on a version. It is "unaffected" only if the product names that version as a fix."""
     if (asked := sort_key(scheme, version)) is None:
         return None
     says = timeline_of(scheme, product.entries).at(asked).says

@@ -1,4 +1,4 @@
-"""How much of a store a check looks at."""
+"""Describes how much of a store a check examines."""
 
 import heapq
 import random
@@ -13,10 +13,10 @@ from concelier_pipeline.store.tables import LINKSETS, STAGED
 
 # A store with no more revisions than this is always checked whole.
 SAMPLE = 1000
-# How many of what passed before are looked at again.
+# The number of items that have passed before and are checked again.
 RECHECKED = 50
 
-# How many were checked, and by name what is wrong.
+# The number of items that were checked, and the fault of each failing item by its name.
 Outcome = tuple[int, dict[str, str]]
 
 
@@ -34,7 +34,7 @@ class Scope(NamedTuple):
 
 
 def merged(*sorted_pages: Iterator[list[str]]) -> Iterator[list[str]]:
-    """Each key of several ordered scans, once."""
+    """Merges several sorted scans into pages of keys, without duplicates."""
     keys = heapq.merge(*map(chain.from_iterable, sorted_pages))
     return batched((key for key, _ in groupby(keys)), PAGE_SIZE)
 

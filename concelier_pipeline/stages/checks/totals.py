@@ -1,4 +1,4 @@
-"""The running totals of a tenant, counted afresh."""
+"""Recounts a tenant's running totals from its published linksets."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from concelier_pipeline.store.tables import LINKSETS
 
 
 def recount(store: Store) -> tuple[str, dict[str, int]]:
-    """The sum behind the digest, and the tally."""
+    """Returns the sum of the linksets' hashes, from which the digest is made, and the tally."""
     running_sum = EMPTY_SUM
     tally: Counter[str] = Counter()
     for page in column_pages(store, LINKSETS, ("key", "content_hash", "facets")):

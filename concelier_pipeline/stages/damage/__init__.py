@@ -1,1 +1,1 @@
-"""Finds damaged rows, and mends those that can be derived from sound ones."""
+"""Finds damaged rows, and repairs each row that can be derived from undamaged rows."""

@@ -1,4 +1,4 @@
-"""Derives a damaged row again from sound ones. Each function raises DamagedError if those are damaged too."""
+"""Derives a damaged row again from other rows. Each function raises DamagedError if those rows are damaged too."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -53,7 +53,7 @@ def time_or_now(text: str) -> str:
 
 
 def observation(run: Run, found: Inspected) -> list[ObservationRow]:
-    """Derives it from its upstream record. If the file that it came in is no longer known, that stays empty."""
+    """Derives an observation from its upstream record. If the name of its input file is lost, `origin` stays empty."""
     store, row = run.store, found.row
     for candidate in (row.id, observation_id(store.tenant, row.source, row.advisory_id, row.content_hash)):
         with suppress(DamagedError, ValueError):
@@ -83,7 +83,7 @@ def _with_arrival(store: Store, fresh: ObservationRow, found: Inspected) -> Obse
 
 
 def revision(run: Run, found: Inspected) -> list[RevisionRow]:
-    """Reads it back from its event, which has all but the feed and the run."""
+    """Rebuilds a revision from its event, which has every field apart from the feed and the run."""
     row = found.row
     if not (event := get_one(run.store, EVENTS[OBSERVATION_UPDATED], row.cursor)):
         raise DamagedError("its event")
@@ -99,7 +99,7 @@ def observation_event(run: Run, found: Inspected) -> list[Event]:
 
 
 def signature(run: Run, found: Inspected) -> list[SignatureRow]:
-    """Signs again, which gives the same envelope while the key is the same."""
+    """Signs the event again, which gives the same envelope as long as the signing key is the same."""
     row = found.row
     revisions = run.store.find(REVISIONS, OneOf("observation_id", [row.observation_id]))
     revisions += run.store.find(REVISIONS, OneOf("cursor", [row.cursor]))
@@ -108,7 +108,10 @@ def signature(run: Run, found: Inspected) -> list[SignatureRow]:
 
 
 def carrier(run: Run, found: Inspected) -> list[CarrierRow]:
-    """Its key names the feed and the record, and so do its other columns. It is taken to have the current copy."""
+    """Rebuilds a carrier from its key or its other columns, since both name the feed and the record.
+
+    If the carrier's observation id is lost, the feed is assumed to have the record's current copy.
+    """
     row = found.row
     feed, _, record = row.key.partition("\t")
     for name, log in ((name, revisions_of(run.store, [name])) for name in (row.record, record)):
@@ -118,7 +121,7 @@ def carrier(run: Run, found: Inspected) -> list[CarrierRow]:
 
 
 def last_publication(run: Run, found: Inspected) -> list[PublicationRow]:
-    """The tenant's state describes the last publication, apart from its coverage. An earlier one is lost."""
+    """Rebuilds the last publication from the tenant's state, apart from its coverage. An earlier one is lost."""
     state, row = load_state(run.store), found.row
     if row.number != state.publications:
         return []
@@ -129,7 +132,10 @@ def last_publication(run: Run, found: Inspected) -> list[PublicationRow]:
 
 
 def linkset_event_row(run: Run, found: Inspected) -> list[Event]:
-    """Compares the linkset in the publications before and after it. The event gets that publication's time."""
+    """Rebuilds a linkset event by comparing the linkset in the publications before and after the event.
+
+    The event gets the time of the later publication.
+    """
     store, row = run.store, found.row
     before = store.find(PUBLICATIONS, Compare("linkset_events", "<", row.cursor), order=["-number"], limit=1)
     after = store.find(PUBLICATIONS, Compare("linkset_events", ">=", row.cursor), order=["number"], limit=1)
@@ -152,7 +158,7 @@ def _linkset_in(store: Store, publication: PublicationRow, key: str) -> LinksetR
 
 
 def linkset(run: Run, found: Inspected) -> list[LinksetRow]:
-    """Builds it as it was last published, so that mending it is no change and has no event."""
+    """Rebuilds a linkset as it was last published, so that the repair is no change and needs no event."""
     last = get_one(run.store, PUBLICATIONS, highest_key(run.store, PUBLICATIONS))
     return list(Past(run.store, last).rows({found.row.key, fold(found.row.advisory_id)}).values()) if last else []
 
@@ -164,7 +170,10 @@ def cache_entries(run: Run, found: Inspected) -> list[CacheRow]:
 
 
 def tenant_state(store: Store) -> TenantState:
-    """Counts it from the logs, apart from the totals of its linksets. The next run derives everything again."""
+    """Rebuilds the tenant's state from the logs, apart from the linkset totals.
+
+    The state that it returns makes the next run derive everything again.
+    """
     state = TenantState(revisions=highest_key(store, REVISIONS), relink_all=True)
     for records in record_pages(store):
         current = View(store, state.revisions).current(records)

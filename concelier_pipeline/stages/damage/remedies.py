@@ -1,4 +1,4 @@
-"""What takes the place of a damaged row, table by table. A replay stores it, and a dump writes it."""
+"""Says, for each table, what replaces a damaged row. A replay stores the replacement, and a dump writes it."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from concelier_pipeline.store.tables import DecisionRow
 
 class Remedy(NamedTuple):
     rows: Sequence[Any] = ()
-    # What could not be derived, and what a person can do about it. None if nothing is lost.
+    # A message on what could not be derived, and what a person can do about it. None if nothing is lost.
     loss: str | None = None
 
 
@@ -35,12 +35,12 @@ def _derived(derive: Callable[[Run, Inspected], Sequence[Any]], loss_if_none: st
 
 
 def _dropped(loss: str | None = None) -> Remedying:
-    """Without a loss, the rest of the replay writes the row again."""
+    """Returns a remedy that drops the row. Pass no `loss` if the rest of the replay writes the row again."""
     return lambda run, found: Remedy((), loss)
 
 
 def _problem(run: Run, found: Inspected) -> Remedy:
-    """A problem that is not known to be closed is open, and may concern all that its feed has."""
+    """Keeps a damaged problem. If its status is damaged, it counts as open and as concerning the whole of its feed."""
     row = replace(found.row, data=compress(b"")) if "data" in found.damaged else found.row
     if "open" in found.damaged:
         row = replace(row, open=tables.OPEN, kind="rejected", blocks_removals=1, records="", clues="{}")
@@ -48,7 +48,7 @@ def _problem(run: Run, found: Inspected) -> Remedy:
 
 
 def _decision(run: Run, found: Inspected) -> Remedy:
-    """A lost withdrawal must not bring its decision back, so it is written again."""
+    """Drops a damaged decision. A damaged withdrawal is written again, or its decision would come back into force."""
     row = found.row
     if row.withdraws and not _is_decision(row.body):
         at = derived_rows.time_or_now(row.at)
@@ -85,7 +85,7 @@ def _document(run: Run, found: Inspected) -> Remedy:
     return Remedy((), None if is_derived else "this note of progress is lost. If it names a feed, read that feed again")
 
 
-# A table comes after those that its rows are derived from.
+# Each table comes after the tables that its rows are derived from.
 REMEDIES: dict[Table[Any], Remedying] = {
     tables.UPSTREAM: _dropped("this upstream record is damaged. Read its source again"),
     tables.OBSERVATIONS: _derived(derived_rows.observation),

@@ -10,7 +10,10 @@ from concelier_pipeline.store.protocol import Inspected, Store, Table
 
 
 def inspected_pages(store: Store, table: Table[Any]) -> Iterator[list[Inspected]]:
-    """Adds to the store's own checks: it unpacks each compressed value, and tests an old row against its hash."""
+    """Yields the table's rows in pages, each row with the names of its damaged columns.
+
+    On top of the store's own checks, it unpacks each compressed value, and tests each old row against its hash.
+    """
     done = 0
     for page in store.inspect(table):
         yield [found._replace(damaged=found.damaged.union(_damaged_values(table, found))) for found in page]

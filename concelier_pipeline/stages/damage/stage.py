@@ -29,14 +29,15 @@ from concelier_pipeline.store.tables import (
     DocumentRow,
 )
 
-# An upgrade need not copy these to give them checksums. Upstream records have hashes, and it derives the others again.
+# An upgrade need not copy the rows of these tables to give them checksums.
+# Upstream records have hashes, and the upgrade derives the rows of the other three tables again.
 _NOT_COPIED = (UPSTREAM, OBSERVATIONS, LINKSETS, CACHE)
 
 
 def repair_if_due(run: Run, replay: bool) -> Repaired:
-    """Writes every damaged row again that can be derived, and gives checksums to the rows of earlier releases.
+    """Rewrites every damaged row that can be derived, and gives checksums to the rows of earlier releases.
 
-    It is due in a replay, a full rebuild and an upgrade. Only a replay, which a person asks for, gives up the rows
+    A repair is due in a replay, a full rebuild and an upgrade. Only a replay, which a person asks for, drops the rows
     that cannot be derived.
     """
     store, report = run.store, Repaired()
@@ -51,7 +52,7 @@ def repair_if_due(run: Run, replay: bool) -> Repaired:
 
 
 def _repair_table(run: Run, table: Table[Any], give_up_lost: bool, report: Repaired) -> bool:
-    """Tells whether it changed the table."""
+    """Repairs a table's rows and indexes, and tells whether the table changed."""
     store, places, rows = run.store, [], list[Any]()
     damaged = _damaged_rows(store, table)
     if damaged and table not in (UPSTREAM, OBSERVATIONS):
@@ -70,13 +71,13 @@ def _repair_table(run: Run, table: Table[Any], give_up_lost: bool, report: Repai
         store.rebuild(table, without=places)
         store.add(table, rows)
         if table is LINKSETS:
-            # The run will not publish these again, so it would keep an entry that has no checksum.
+            # The run will not publish these linksets again, so their cache entries would stay without a checksum.
             store.put(CACHE, [cache_entry(warm_key(store.tenant, row), row, row.created_at) for row in rows])
     return True
 
 
 def _damaged_rows(store: Store, table: Table[Any]) -> list[Inspected]:
-    """Returns the damaged rows. On its way, it writes each sound row that has no checksum again."""
+    """Returns the damaged rows. During the scan it rewrites each undamaged row that has no checksum yet."""
     damaged = []
     for page in inspected_pages(store, table):
         damaged += [found for found in page if found.damaged]
@@ -89,7 +90,7 @@ def _damaged_rows(store: Store, table: Table[Any]) -> list[Inspected]:
 def _derive_outdated_observations(store: Store) -> None:
     """Lets the remedies read the observations of an earlier release, which have another shape and no checksum.
 
-    It leaves the other columns as they are, so that the replay which follows still sees what has changed in them.
+    Only the `derived` column is rewritten, so that the replay which follows still sees the changes in other columns.
     """
     for ids in key_pages(store, OBSERVATIONS, Compare("reader_version", "<", READER_VERSION)):
         _, differing, _ = derive_again(store, ids)
@@ -113,7 +114,7 @@ def _remedy(run: Run, table: Table[Any], found: Inspected) -> Remedy:
 
 
 def _resume(store: Store) -> None:
-    """Puts the state back if it was lost, and has the rest of the run link and match everything again."""
+    """Restores the tenant's state if it was lost, and makes the rest of the run link and match everything again."""
     with store.transaction():
         if not get_one(store, DOCUMENTS, STATE_KEY):
             store.put(DOCUMENTS, [DocumentRow(STATE_KEY, canonical_json(tenant_state(store)))])

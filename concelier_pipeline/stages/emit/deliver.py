@@ -25,21 +25,24 @@ def released_span(store: Store, event_type: str, after: int, through: int | None
 
 
 class EventDelivery:
-    """For the holder of the lease. Without a store, it sends a spool that was carried here."""
+    """Delivers one tenant's events. The caller must hold the lease.
+
+    Without a store, it sends a spool that was copied from another machine.
+    """
 
     def __init__(self, settings: Settings, tenant: str, store: Store | None, spool: Spool, sender: Sender) -> None:
         self._store, self._spool, self._sender = store, spool, sender
         self.ledger = Ledger(settings, tenant, store)
         self._state = self.ledger.state
-        # Events missing from the damaged files of a carried spool.
+        # The number of events that are missing from the damaged files of a copied spool.
         self.torn = 0
 
     def deliver(self) -> None:
-        """A broker that is down is no fault: the ledger keeps its error."""
+        """Sends the spooled and new events. If the broker is down, it spools them and notes the error in the ledger."""
         try:
             for event_type in EVENT_TYPES:
                 if self._backlog(event_type):
-                    # New events queue behind, so that none overtakes an older one about the same thing.
+                    # New events queue behind the spooled events, so that none overtakes an older event on its subject.
                     self._spool_new(event_type)
                     self._send_spool(event_type)
                 else:
@@ -130,7 +133,7 @@ class EventDelivery:
             self._spool.write(segment_of(event_type, carried), ".refused")
 
     def _save_progress(self, advanced: Counter[str]) -> None:
-        # The ledger first: a line that the spool calls done is never read again, refused or not.
+        # Save the ledger first: a line that the spool marks as done is never read again, even if it was refused.
         self.ledger.save()
         for name, lines in advanced.items():
             self._spool.mark_done(name, self._spool.done(name) + lines)

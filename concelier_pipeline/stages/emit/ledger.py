@@ -18,7 +18,7 @@ from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import added_counts
 from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
 
-# A publisher that is killed sends at most about this many again.
+# After a publisher is killed, at most about this many events are sent a second time.
 SAVE_EVERY = 5000
 
 
@@ -27,13 +27,16 @@ def entries_of(settled: Settled) -> list[Entry]:
 
 
 class Ledger:
-    """For the holder of the lease. There is no store where only a spool was carried to this machine."""
+    """Tracks the delivery of one tenant's events. The caller must hold the lease.
+
+    `store` is None if only a spool was copied to this machine.
+    """
 
     def __init__(self, settings: Settings, tenant: str, store: Store | None) -> None:
         self._home, self._tenant, self._store = settings.home, tenant, store
         self.state = load_delivery(store) if store else DeliveryState()
         self._saved = canonical_json(self.state)
-        # Of all event types, by result.
+        # The number of events by result, over all event types.
         self.totals: Counter[str] = Counter()
         self._unsaved = 0
         self._refused: list[DocumentRow] = []
@@ -57,7 +60,7 @@ class Ledger:
                 self.state.counts[result] = added_counts(self.state.counts.get(result, {}), {source: count})
 
     def note_refused(self, event_type: str, settled: Settled) -> None:
-        """Those of the tenant's own events that were refused."""
+        """Notes which events the broker refused. Pass only events from the tenant's own log."""
         for event, (_, cause) in settled:
             if cause is not None:
                 entry = RefusedEvent(event_type, event.cursor, event.event_id, event.advisory_id, cause)

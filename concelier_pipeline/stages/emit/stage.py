@@ -26,13 +26,14 @@ from concelier_pipeline.store.tables import EVENTS
 
 
 class Emitted(Report):
-    # Observation events: released by this run; and not released yet, or not acked by the configured broker.
+    # The number of observation events that this run released.
     emitted: int = 0
+    # The number of observation events that are not released yet, or not acknowledged by the configured broker.
     pending: int = 0
     linkset_events: int = 0
     finding_events: int = 0
     by_source: dict[str, int] = {}
-    # For the person who ran it: events were spooled or refused, or the broker lacks earlier ones.
+    # A message for the user, if events were spooled or refused, or if the broker may lack earlier events.
     notice: str | None = None
 
 
@@ -48,7 +49,7 @@ def emit(run: Run) -> Emitted:
         if not settings.bus_url:
             return _release(run)
         with closing(Sender(settings, hurried=True)) as sender:
-            about_history = _adopt(store, str(sender.address))
+            about_history = _register_broker(store, str(sender.address))
             report = _release(run)
             EventDelivery(
                 settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender
@@ -61,9 +62,10 @@ def emit(run: Run) -> Emitted:
     return report
 
 
-def _adopt(store: Store, broker: str) -> str | None:
-    """A tenant's first broker starts at the next event, and a later one where the last left off.
+def _register_broker(store: Store, broker: str) -> str | None:
+    """Records the broker's address, and returns a notice if that broker may lack earlier events.
 
+    A tenant's first broker starts at the next event. A later broker starts where the previous broker left off.
     A new address may be the old broker under another name, so history is never sent unasked.
     """
     with editing_document(store, DELIVERY_KEY, DeliveryState) as delivery:
@@ -94,7 +96,7 @@ def _release(run: Run) -> Emitted:
 
 
 def _journal_release(run: Run, event_type: str, after: int, through: int) -> Counter[str]:
-    """Gives the events' count by source."""
+    """Writes the release of these events to the journal, and returns their number by source."""
     by_source: Counter[str] = Counter()
     columns = ("cursor", "event_id", "subject", "source", "advisory_id")
     due = Compare("cursor", ">", after), Compare("cursor", "<=", through)

@@ -1,4 +1,4 @@
-"""Replaces the day that readers see with the one that waits. It touches no linkset, and emits nothing."""
+"""Replaces the published day of EPSS scores with the waiting day. This touches no linkset, and emits no event."""
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from concelier_pipeline.store.state import editing_document
 
 
 class Scored(Report):
-    # Of the day that readers now see.
+    # The date, model and number of scores of the day that readers now see.
     date: str | None = None
     model: str | None = None
     scores: int = 0

@@ -1,4 +1,4 @@
-"""Downloading feeds to the home folder. Nothing reaches the store, and no cursor moves, until `ingest`."""
+"""Downloads feeds to the home folder. No record reaches the store, and no cursor moves, until `ingest`."""
 
 import secrets
 import shutil
@@ -54,12 +54,12 @@ class _Kind(Protocol):
 
 
 def base_of(spec: FeedSpec) -> str:
-    """Raises UsageError for a feed that has no address of its own."""
+    """Returns the feed's base address. Raises UsageError if none was given and the feed has no default."""
     return spec.base or _kind(spec).default_base(spec.argument)
 
 
 def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> Fetched:
-    """A feed's failure is recorded and reported, and the others go on."""
+    """Fetches each feed. A feed's failure is recorded and reported, and the other feeds are still fetched."""
     report = Fetched()
     for spec in specs:
         report.feeds[spec.name] = fetched = FeedFetched()
@@ -87,7 +87,7 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             _kind(spec).fetch(download)
         except FeedError as error:
             fetched.error = str(error)
-        # Whatever a service answers, and whatever that does to its module, the other feeds must have their turn.
+        # An unexpected answer can raise any error in a feed's module, and the other feeds must still be fetched.
         except Exception as error:
             fetched.error = f"{type(error).__name__}: {download.address.quoted(error)}"
     if download.lost and not fetched.error:
@@ -95,7 +95,8 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
             f"{download.lost[0]}. This listing was there before, so nothing is removed. "
             "If it is gone for good, run again with --allow-removals."
         )
-    # An outage alone is left to the feed's age limit. Here the tenant knows that it lacks records.
+    # A plain outage is left to the feed's age limit. But if the feed listed new records before the fetch failed,
+    # the tenant is known to lack records, and that is stored as a problem.
     lacks_news = fetched.error and download.has_news and (download.advanced or not download.is_new)
     if download.advanced or lacks_news:
         fetched.files, fetched.snapshot, fetched.warnings = len(download.files), download.snapshot, download.warnings
@@ -130,7 +131,7 @@ def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bo
 
 
 def _begin(run: Run, spec: FeedSpec, folder: FeedFolder, state: FetchState, allow_removals: bool) -> "Download":
-    # These import httpx and stamina.
+    # These modules import httpx and stamina, so they are loaded only when a feed is fetched.
     from concelier_pipeline.feeds.live.address import FeedAddress
     from concelier_pipeline.feeds.live.client import Client
     from concelier_pipeline.feeds.live.download import Download

@@ -1,4 +1,4 @@
-"""Each change to a finding is stored in one transaction with its event, so a kill neither loses nor doubles one."""
+"""Stores each change to a finding in one transaction with its event, so a kill neither loses nor repeats an event."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -18,14 +18,17 @@ from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.state import editing_state
 from concelier_pipeline.store.tables import EVENTS, FINDINGS, FindingRow
 
-# So that every event fits a broker.
+# Lists and texts are cut to these lengths, so that every event fits a broker's size limit.
 _MOST_LISTED, _MOST_TEXT = 100, 4000
 
 
 def record_changes(
     run: Run, stored: Sequence[FindingRow], fresh: Mapping[str, WatchedFinding], causes: Mapping[str, Why]
 ) -> Counter[str]:
-    """`causes` has, by part, why a finding there would come or go if no advisory had changed. Counts the events."""
+    """Stores the differences between the stored and the fresh findings, and returns the number of events by change.
+
+    `causes` says, for each part of a watch, why a finding there would open or close if no advisory had changed.
+    """
     old = _renamed({row.key: row for row in stored}, fresh)
     at, rows, envelopes = now(), [], []
     for key in sorted(old.keys() | fresh.keys()):
@@ -53,18 +56,21 @@ def record_changes(
 
 
 def _renamed(stored: dict[str, FindingRow], fresh: Mapping[str, WatchedFinding]) -> dict[str, FindingRow]:
-    """A flaw that gets its CVE has another key, and is still the same finding."""
+    """Moves stored findings to their new keys. A flaw's key changes when it gets a CVE, but the finding is the same."""
     gone = (row for key, row in stored.items() if key not in fresh)
     by_record = {(row.part, record): row.key for row in gone for record in decode_finding(row.body).records}
     for key in sorted(fresh.keys() - stored.keys()) if by_record else ():
         earlier = (by_record.get((key.rpartition("\t")[0], record), "") for record in fresh[key].records)
-        if old_key := next((one for one in earlier if one in stored and not is_cve(one.rpartition("\t")[2])), None):
+        if old_key := next(
+            (candidate for candidate in earlier if candidate in stored and not is_cve(candidate.rpartition("\t")[2])),
+            None,
+        ):
             stored[key] = stored.pop(old_key)
     return stored
 
 
 def _change(before: WatchedFinding | None, after: WatchedFinding | None) -> str | None:
-    was, is_now = (one if one and not one.suppressed_by else None for one in (before, after))
+    was, is_now = (finding if finding and not finding.suppressed_by else None for finding in (before, after))
     if was and is_now:
         return "changed" if was.gist != is_now.gist else None
     return "opened" if is_now else "closed" if was else None
@@ -74,7 +80,9 @@ def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why
     # Lost coverage explains only a finding that is gone.
     cause = None if cause == "coverage" and after else cause
     if not (before and after):
-        return cause or ("coverage" if any(one and not one.advisory_id for one in (before, after)) else "advisory")
+        return cause or (
+            "coverage" if any(finding and not finding.advisory_id for finding in (before, after)) else "advisory"
+        )
     if "vex" in (before.suppressed_by, after.suppressed_by) or before.decisions != after.decisions:
         has_expired = before.expires_at and before.expires_at <= at
         return (

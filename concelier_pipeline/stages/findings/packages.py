@@ -1,4 +1,4 @@
-"""Findings by package. Many products share a package, so it is matched once for all of them."""
+"""Stores findings by package. Many products share a package, so each package is matched once for all products."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ from concelier_pipeline.store.tables import WATCHED_PACKAGES, WatchedPackageRow
 
 
 class WatchedPackage(Struct, frozen=True):
-    """All of an SBOM's components with one purl, qualifiers aside, and for each its findings before any VEX."""
+    """Holds an SBOM's components that share a purl, qualifiers aside, and each component's findings before any VEX."""
 
     components: tuple[Component, ...]
     findings: tuple[tuple[WatchedFinding, ...], ...]
@@ -29,15 +29,17 @@ decode_package = msgspec.json.Decoder(WatchedPackage).decode
 
 
 def packages_of(components: Iterable[Component]) -> dict[str, tuple[Component, ...]]:
-    """By key."""
+    """Groups the components by purl, qualifiers aside. Each group's key is a hash of its components."""
     by_purl = defaultdict(list)
-    for component in sorted(components, key=lambda one: (one.purl, one.hints)):
+    for component in sorted(components, key=lambda component: (component.purl, component.hints)):
         by_purl[bare_purl(component.purl)].append(component)
     return {sha256_hex(canonical_json(same))[:24]: tuple(same) for same in by_purl.values()}
 
 
 def watched_findings(outcome: ComponentResult) -> tuple[WatchedFinding, ...]:
-    return *map(as_watched, outcome.findings), *(as_watched(one, is_suppressed=True) for one in outcome.suppressed)
+    return *map(as_watched, outcome.findings), *(
+        as_watched(finding, is_suppressed=True) for finding in outcome.suppressed
+    )
 
 
 def package_tags(components: Iterable[Component]) -> set[str]:
@@ -45,7 +47,10 @@ def package_tags(components: Iterable[Component]) -> set[str]:
 
 
 def flaw_tags(outcome: ComponentResult) -> set[str]:
-    """A finding also rests on linksets that do not name the package, such as that of the CVE behind an erratum."""
+    """Returns a tag for each advisory that the component's findings depend on.
+
+    A finding also depends on linksets that do not name the package, such as the linkset of the CVE behind an erratum.
+    """
     findings = (*outcome.findings, *outcome.suppressed)
     ids = [finding.advisory_id for finding in findings]
     ids += [claim.advisory_id for finding in findings for claim in (*finding.claims, *finding.owner_claims)]
@@ -54,23 +59,29 @@ def flaw_tags(outcome: ComponentResult) -> set[str]:
 
 
 def next_expiry(findings: Iterable[WatchedFinding]) -> str:
-    return min((one.expires_at for one in findings if one.expires_at), default="")
+    return min((finding.expires_at for finding in findings if finding.expires_at), default="")
 
 
 def save_packages(
     store: Store, packages: Mapping[str, Sequence[Component]], outcomes: Mapping[Asked, ComponentResult]
 ) -> None:
-    """One whose findings have changed is marked, and stays so until its watches are told. A kill cannot lose that."""
+    """Stores the packages with their findings.
+
+    A package whose findings have changed is marked `untold` until its watches are updated. The mark is stored, so a
+    killed run cannot lose the change.
+    """
     stored, rows = get(store, WATCHED_PACKAGES, packages), []
     for key, components in packages.items():
-        new = WatchedPackage(tuple(components), tuple(watched_findings(outcomes[one]) for one in components))
-        rests_on = package_tags(looked_up for one in components for looked_up in (one, *one.owners))
-        rests_on = rests_on.union(*(flaw_tags(outcomes[one]) for one in components))
+        new = WatchedPackage(
+            tuple(components), tuple(watched_findings(outcomes[component]) for component in components)
+        )
+        rests_on = package_tags(looked_up for component in components for looked_up in (component, *component.owners))
+        rests_on = rests_on.union(*(flaw_tags(outcomes[component]) for component in components))
         old = stored.get(key)
         watches_pending = bool(
             old and (old.untold or _without_titles(decode_package(old.body)) != _without_titles(new))
         )
-        expires_at = next_expiry(one for findings in new.findings for one in findings)
+        expires_at = next_expiry(finding for findings in new.findings for finding in findings)
         row = WatchedPackageRow(key, expires_at, int(watches_pending), canonical_json(new), tuple(sorted(rests_on)))
         if row != old:
             rows.append(row)
@@ -78,5 +89,5 @@ def save_packages(
 
 
 def _without_titles(package: WatchedPackage) -> list[list[WatchedFinding]]:
-    """A reworded title is not worth a visit to each product."""
-    return [[replace(one, title=None) for one in findings] for findings in package.findings]
+    """Returns the package's findings without their titles. A reworded title is not worth updating every product."""
+    return [[replace(finding, title=None) for finding in findings] for findings in package.findings]

@@ -1,4 +1,4 @@
-"""Findings by product: matching one afresh, and telling all that have a package of its change."""
+"""Updates findings by product: matches a whole product again, or passes a package's changes to all its products."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,10 +46,10 @@ def _judge(catalog: Catalog, watch: Watch) -> VexJudge:
     return VexJudge(catalog, watch.vex, [typed_list(), watch.sbom])
 
 
-def _heard(judge: VexJudge | None, asked: Asked, findings: Iterable[WatchedFinding]) -> Iterator[WatchedFinding]:
-    for one in findings:
-        note, clears = judge.note_on(asked, one.advisory_id or "", one.records) if judge else (None, False)
-        yield cleared_by(note, one) if note and clears and not one.suppressed_by else one
+def _apply_vex(judge: VexJudge | None, asked: Asked, findings: Iterable[WatchedFinding]) -> Iterator[WatchedFinding]:
+    for finding in findings:
+        note, clears = judge.note_on(asked, finding.advisory_id or "", finding.records) if judge else (None, False)
+        yield cleared_by(note, finding) if note and clears and not finding.suppressed_by else finding
 
 
 def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str) -> Counter[str]:
@@ -60,14 +60,16 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     stored, had = rows_of(store, name), set(matched.tags if matched else ())
     if not watch:
         with store.transaction():
-            counts = record_changes(run, stored, {}, {one.part: "unwatched" for one in stored})
+            counts = record_changes(run, stored, {}, {finding_row.part: "unwatched" for finding_row in stored})
             store.delete(MATCHED_WATCHES, OneOf("name", [name]))
             store.delete(WATCHES, OneOf("name", [name]), Compare("version", "<=", row.version if row else 0))
-            _forget_unused(store, had)
+            _delete_unused_packages(store, had)
         return counts
     assessment, judge = Assessment(catalog, typed_list(), [watch.sbom]), _judge(catalog, watch)
     outcomes, packages = assessment.outcomes, packages_of(watch.sbom.components)
-    findings = [one for asked in outcomes for one in _heard(judge, asked, watched_findings(outcomes[asked]))]
+    findings = [
+        finding for asked in outcomes for finding in _apply_vex(judge, asked, watched_findings(outcomes[asked]))
+    ]
     earlier = decode_summary(matched.summary) if matched else WatchSummary()
     summary = _summary(watch, assessment, levels.of(places_of(watch.sbom)), earlier)
     lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
@@ -78,45 +80,51 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     for product in watch.sbom.by_cpe:
         has.update(flaw_tags(outcomes[1, product]), (tags.cpe(cpe.key) for cpe in product.cpes))
         has.update(package_tags([product.package] if product.package else []))
-    # Which flaw a statement is about changes with the aliases of the ids that it names.
+    # The flaw that a VEX statement is about depends on the aliases of the ids that the statement names.
     has.update(
         tags.name(fold(flaw.strip()))
-        for one in watch.vex.statements
-        for flaw in one.flaws
+        for statement in watch.vex.statements
+        for flaw in statement.flaws
         if is_advisory_id(flaw.strip())
     )
     causes: dict[str, Why] = {}
     parts = {part_of(name, outcome.label) for outcome in outcomes.values()}
     if not matched or matched.version != watch.row.version:
         kept = {part_of(name, same[0].purl) for key, same in packages.items() if tags.watched_package(key) in had}
-        causes = dict.fromkeys(parts.union(one.part for one in stored) - kept, "sbom")
+        causes = dict.fromkeys(parts.union(finding_row.part for finding_row in stored) - kept, "sbom")
     has_fallen = any(level < earlier.coverage.get(place, 0) for place, level in lost.items())
-    in_doubt = {part_of(name, one.label) for one in outcomes.values() if one.unchecked or has_fallen}
-    causes |= {one.part: "coverage" for one in stored if one.part in in_doubt and (has_fallen or one.part in causes)}
+    in_doubt = {part_of(name, outcome.label) for outcome in outcomes.values() if outcome.unchecked or has_fallen}
+    causes |= {
+        finding_row.part: "coverage"
+        for finding_row in stored
+        if finding_row.part in in_doubt and (has_fallen or finding_row.part in causes)
+    }
     new = MatchedWatchRow(name, watch.row.version, next_expiry(findings), canonical_json(summary), tuple(sorted(has)))
     with store.transaction():
         save_packages(store, packages, outcomes)
         counts = record_changes(run, stored, by_key(name, findings), causes)
         store.put(MATCHED_WATCHES, [new] if new != matched else [])
-        _forget_unused(store, had - has)
+        _delete_unused_packages(store, had - has)
     return counts
 
 
 def _summary(watch: Watch, assessment: Assessment, coverage: dict[str, int], earlier: WatchSummary) -> WatchSummary:
     outcomes = assessment.outcomes.values()
-    missed = {one.label: one.unchecked.reason for one in outcomes if one.unchecked}
+    missed = {outcome.label: outcome.unchecked.reason for outcome in outcomes if outcome.unchecked}
     return WatchSummary(
-        checked=len({one.label for one in outcomes}) - len(missed),
-        unchecked=Counter([*missed.values(), *(one.reason for one in watch.sbom.unusable)]),
+        checked=len({outcome.label for outcome in outcomes}) - len(missed),
+        unchecked=Counter([*missed.values(), *(component.reason for component in watch.sbom.unusable)]),
         coverage=coverage,
         best_coverage={place: max(level, earlier.best_coverage.get(place, 0)) for place, level in coverage.items()},
         has_vex=bool(watch.vex.statements),
     )
 
 
-def _forget_unused(store: Store, dropped: set[str]) -> None:
-    ours = (tag for tag in dropped if tag[0] == tags.Kind.WATCHED_PACKAGE)
-    unused = [tag.partition(" ")[2] for tag in ours if not store.count(MATCHED_WATCHES, OneOf("tags", [tag]))]
+def _delete_unused_packages(store: Store, dropped: set[str]) -> None:
+    package_tags_dropped = (tag for tag in dropped if tag[0] == tags.Kind.WATCHED_PACKAGE)
+    unused = [
+        tag.partition(" ")[2] for tag in package_tags_dropped if not store.count(MATCHED_WATCHES, OneOf("tags", [tag]))
+    ]
     store.delete(WATCHED_PACKAGES, OneOf("key", unused))
 
 
@@ -141,22 +149,27 @@ def tell_products(run: Run, catalog: Catalog, rows: Sequence[WatchedPackageRow])
             if findings is not None:
                 fresh |= by_key(name, findings)
                 parts += [part_of(name, package.components[0].purl) for package in by_watch[name]]
-                soonest = next_expiry(one for one in findings if one.suppressed_by == "vex")
+                soonest = next_expiry(finding for finding in findings if finding.suppressed_by == "vex")
                 expiring |= {name: soonest} if soonest and not "" < expires_at <= soonest else {}
         with store.transaction():
             counts += record_changes(run, store.find(FINDINGS, OneOf("part", parts)), fresh, {})
             matched = store.find(MATCHED_WATCHES, OneOf("name", expiring))
-            store.put(MATCHED_WATCHES, [replace(one, expires_at=expiring[one.name]) for one in matched])
+            store.put(
+                MATCHED_WATCHES, [replace(watch_row, expires_at=expiring[watch_row.name]) for watch_row in matched]
+            )
     return counts
 
 
 def _findings_of(packages: list[WatchedPackage], judge: VexJudge | None) -> list[WatchedFinding]:
     pairs = (pair for package in packages for pair in zip(package.components, package.findings, strict=True))
-    return [one for component, findings in pairs for one in _heard(judge, component, findings)]
+    return [finding for component, findings in pairs for finding in _apply_vex(judge, component, findings)]
 
 
 def _with_vex(catalog: Catalog, name: str, version: int, packages: list[WatchedPackage]) -> list[WatchedFinding] | None:
-    """None if the watch is damaged, or has changed just now. The run after its change matches all of it."""
+    """Returns the packages' findings with the watch's VEX statements applied.
+
+    Returns None if the watch is damaged, or has just changed. The next run matches the whole of a changed watch.
+    """
     with catalog.store.snapshot():
         row = get_one(catalog.store, WATCHES, name)
         watch = (

@@ -1,4 +1,4 @@
-"""Brings watched products' findings up to date with the published linksets. It costs what changed."""
+"""Brings watched products' findings up to date with the published linksets. The cost depends on what has changed."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ class Watched(Report):
     opened: int = 0
     changed: int = 0
     closed: int = 0
-    # What was matched again: whole products, and single packages.
+    # The numbers of whole products and of single packages that were matched again.
     products: int = 0
     packages: int = 0
     # The watches that could not be matched, each with its cause. They keep their earlier findings.
@@ -71,7 +71,7 @@ def update_findings(run: Run) -> Watched:
         catalog = catalog_of(store)
         if not isinstance(catalog, Present) or not catalog.state.publications:
             raise NotReadyError("the linksets are not published. Materialize `linksets` first.")
-        # Read first: what people change from here on is for the next run.
+        # The progress is read before any matching, so a change that someone makes from here on is left to the next run.
         made, due, levels = (
             progress_made(store),
             progress_due(catalog, run.settings),
@@ -89,7 +89,7 @@ def update_findings(run: Run) -> Watched:
             stored = {
                 key: decode_package(row.body).components for key, row in get(store, WATCHED_PACKAGES, keys).items()
             }
-            components = Sbom(tuple({one for same in stored.values() for one in same}), (), 0)
+            components = Sbom(tuple({component for same in stored.values() for component in same}), (), 0)
             save_packages(store, stored, Assessment(catalog, components, []).outcomes)
         for rows in pages(store, WATCHED_PACKAGES, OneOf("untold", [1]), size=_PACKAGES_AT_ONCE):
             counts += tell_products(run, catalog, rows)
@@ -102,7 +102,7 @@ def update_findings(run: Run) -> Watched:
 def _outdated(
     run: Run, made: FindingsProgress, due: FindingsProgress, levels: CoverageLevels
 ) -> tuple[set[str], set[str]]:
-    """The watches to be matched whole, and the keys of the packages to be matched again."""
+    """Returns the names of the watches to match whole, and the keys of the packages to match again."""
     store, expired = run.store, expired_by(now())
     if run.full or made.code != due.code or not store.select(MATCHED_WATCHES, ["name"], limit=1):
         return {name for (name,) in store.select(WATCHES, ["name"])}, set()
@@ -136,26 +136,30 @@ def _with_packages_of(store: Store, ecosystems: set[str]) -> list[str]:
 def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) -> Iterator[set[str]]:
     for cursors in cursor_spans(made.linkset_events, due.linkset_events):
         keys = {key for (key,) in store.select(EVENTS[LINKSET_UPDATED], ["subject"], OneOf("cursor", cursors))}
-        yield _of_linksets(store, keys)
-    # What a record no longer names is in no linkset's tags.
+        yield _tags_of_linksets(store, keys)
+    # A package or id that a record no longer names is in no linkset's tags, so the replaced copies are read too.
     for cursors in cursor_spans(made.revision, due.revision):
         log = store.select(REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors))
         gone = {current if change == "removed" else earlier for change, current, earlier in log} - {None}
         records = load_observations(store, gone).values()
         yield {tags.name(fold(name)) for record in records for name in (record.advisory_id, *record.aliases)}
         statements = [record.everything() for record in records]
-        keys = search_keys(entry for one in statements for entry in one.affected)
-        yield {*map(tags.package, keys), *(tags.cpe(key) for one in statements for key in cpe_keys(one))}
+        keys = search_keys(entry for stated in statements for entry in stated.affected)
+        yield {*map(tags.package, keys), *(tags.cpe(key) for stated in statements for key in cpe_keys(stated))}
     decided = store.select(DECISIONS, ["linkset"], Compare("number", ">", made.decisions))
-    # A decision is logged under the key that its flaw had then.
-    yield {tags.name(name) for (key,) in set(decided) for name in (key, *(now for now, _ in leads_to(store, key)))}
+    # A decision is logged under the key that its flaw had at the time, which may since have changed.
+    yield {
+        tags.name(name)
+        for (key,) in set(decided)
+        for name in (key, *(current_key for current_key, _ in leads_to(store, key)))
+    }
 
 
-def _of_linksets(store: Store, keys: set[str]) -> set[str]:
+def _tags_of_linksets(store: Store, keys: set[str]) -> set[str]:
     names, found = set(keys), set[str]()
     for row in get(store, LINKSETS, keys).values():
         found.update(tag for tag in row.tags if tag[0] in (tags.Kind.PACKAGE, tags.Kind.CPE))
-        # An advisory that passes this flaw on has not changed itself, but its findings take from this linkset.
+        # An advisory with this flaw as its upstream has not changed itself, but its findings use this linkset's data.
         inbound = (edge.source for edge in unpack_linkset(row.body).relationships if edge.type == "upstream")
         names.update(tags.names_in(row.tags), map(fold, inbound))
     return found.union(map(tags.name, names))

@@ -1,4 +1,4 @@
-"""Build the linksets that new revisions touch, and stage those that differ."""
+"""Builds the linksets that new revisions touch, and stages each linkset that differs from its published version."""
 
 from functools import partial
 from typing import NamedTuple
@@ -48,7 +48,7 @@ def needs_everything(state: TenantState, policy: Policy) -> bool:
 
 
 def link(run: Run) -> int:
-    """Gives the number of linksets that it built. Readers see none of them until they are published."""
+    """Builds the outdated linksets, and returns their number. Readers see none of them until they are published."""
     store = run.store
     policy = run.settings.policy(store.tenant)
     with run.lease():
@@ -76,7 +76,7 @@ def link(run: Run) -> int:
 
 
 def finish_build(run: Run) -> None:
-    """Finishes a build that was killed or is out of date, for a check or a publication that is launched by itself."""
+    """Finishes a build that was killed or is out of date. A check or publication that is launched alone needs this."""
     if is_build_unfinished(load_state(run.store)):
         link(run)
 
@@ -95,12 +95,14 @@ def _drain_queue(run: Run, build: _Build) -> int:
 
 
 def _build(build: _Build, store: Store, keys: list[str]) -> tuple[list[str], list[StagedRow], list[str]]:
-    """Gives the keys, the rows to stage, and the keys whose published linkset is already right."""
+    """Returns the batch's keys, the rows to stage, and the keys whose published linkset is already right."""
     view = View(store, build.revision)
     inputs = linkset_inputs(view, keys)
-    gone = sorted(set(keys).difference(one.key for one in inputs))
+    gone = sorted(set(keys).difference(linkset_input.key for linkset_input in inputs))
     staged, settled = _compare(build, view, gone, {})
-    for batch in row_batches(row for some in batched(inputs, _BUILT_AT_ONCE) for row in _rows(some, build.policy)):
+    for batch in row_batches(
+        row for input_batch in batched(inputs, _BUILT_AT_ONCE) for row in _rows(input_batch, build.policy)
+    ):
         rows = {row.key: row for row in batch}
         differing, same = _compare(build, view, list(rows), rows)
         staged += differing
@@ -134,7 +136,7 @@ def _rows(inputs: list[LinksetInput], policy: Policy) -> list[LinksetRow]:
     except Exception as error:
         if len(inputs) > 1:
             return [row for linkset_input in inputs for row in _rows([linkset_input], policy)]
-        # No record is dropped for a fault that may be ours. A person decides, and needs to know which records it is.
+        # The fault may be in the pipeline, so no record is dropped. A person decides, and the error names the records.
         [linkset_input] = inputs
         observations = (linked.observation for linked in linkset_input.observations)
         records = sorted(record_key(observation.source, observation.advisory_id) for observation in observations)

@@ -1,4 +1,4 @@
-"""Keeps the count of records by ecosystem up with the revision log, so that a publication costs what changed."""
+"""Counts the records by ecosystem. The counts follow the revision log, so a publication reads only what changed."""
 
 from collections import Counter
 
@@ -25,7 +25,7 @@ class _Counted(Struct):
 
 
 def coverage_to_publish(run: Run, state: TenantState) -> str:
-    """The coverage of the staged build, as JSON for its publication."""
+    """Returns the coverage of the staged build, as JSON for its publication."""
     store, versions = run.store, (state.reader_version, state.linked_rules)
     known = load_document(store, COUNTS_KEY, _Counted)
     start = known if known.versions == versions and not run.full else _Counted()
@@ -37,7 +37,8 @@ def coverage_to_publish(run: Run, state: TenantState) -> str:
         store.put(DOCUMENTS, [DocumentRow(COUNTS_KEY, canonical_json(counted))])
     vouched, unread = vouched_places(store), unread_inputs(store)
     if state.is_behind(state.linked_through):
-        # The feeds vouch for records that this build does not have yet, so nothing becomes whole or read with it.
+        # The feeds vouch for records that this build does not have yet. So in this publication no ecosystem newly
+        # counts as whole, and every input that was unread still counts as unread.
         last = get_one(store, PUBLICATIONS, state.publications)
         earlier = decode_coverage(last.coverage) if last else PublishedCoverage()
         vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}

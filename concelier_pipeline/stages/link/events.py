@@ -1,4 +1,4 @@
-"""The envelope of `advisory.linkset.updated`: how a linkset differs from the one last published."""
+"""Builds the `advisory.linkset.updated` event, which says how a linkset differs from its last published version."""
 
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -11,10 +11,10 @@ from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import pack, unpack
 from concelier_pipeline.store.tables import LinksetRow
 
-# So that every event fits a broker. `trace.truncated` tells that a list was longer.
+# Lists are cut to this length, so that every event fits a broker. `trace.truncated` tells that a list was longer.
 MOST_LISTED = 1000
 
-# By record, the keys and ids of its linksets.
+# Maps each record to its linksets, which are given as a map from key to id.
 LinksetsByRecord = Mapping[str, Mapping[str, str]]
 
 
@@ -29,7 +29,7 @@ class _Reason(msgspec.Struct, gc=False):
 
 
 class Announced(msgspec.Struct, rename="camel", gc=False):
-    """All that an event tells of a linkset. Every release has stored these fields, so they decode from any body."""
+    """Holds the fields of a linkset that an event needs. Every release has stored them, so any body decodes."""
 
     advisory_id: str
     source: str
@@ -44,9 +44,9 @@ def announced_part(row: LinksetRow) -> Announced:
     return unpack(_decode_announced, row.body)
 
 
-def _only_in(one: Announced | None, other: Announced | None) -> list[_MemberIds]:
+def _only_in(linkset: Announced | None, other: Announced | None) -> list[_MemberIds]:
     others = {member.observation_id for member in other.members} if other else ()
-    return [member for member in one.members if member.observation_id not in others] if one else []
+    return [member for member in linkset.members if member.observation_id not in others] if linkset else []
 
 
 def _linksets_of(view: View, records: Collection[str]) -> LinksetsByRecord:
@@ -56,7 +56,7 @@ def _linksets_of(view: View, records: Collection[str]) -> LinksetsByRecord:
 
 
 def _vacated(there: LinksetsByRecord, here: LinksetsByRecord) -> dict[str, list[str]]:
-    """By record, the first few linksets that hold it in `there` and not in `here`."""
+    """Returns, by record, the first few linksets that contain the record in `there` and not in `here`."""
     return {
         record: sorted(linkset for key, linkset in linkset_ids.items() if key not in here.get(record, ()))[
             : MOST_LISTED + 1
@@ -82,9 +82,14 @@ def _listed(members: list[_MemberIds]) -> list[dict[str, str]]:
 def describe_changes(
     versions: Mapping[str, tuple[Announced | None, Announced | None]], before: View, after: View
 ) -> dict[str, bytes]:
-    """By key, all of the event that is known before it happens, from the old and the new linkset."""
-    traffic = {key: (_only_in(new, old), _only_in(old, new)) for key, (old, new) in versions.items()}
-    movers = {record_key(m.source, m.advisory_id) for added, removed in traffic.values() for m in added + removed}
+    """Compares each old linkset with its new version.
+
+    Returns, by key, the fields of the event that are known before the linkset is published.
+    """
+    member_changes = {key: (_only_in(new, old), _only_in(old, new)) for key, (old, new) in versions.items()}
+    movers = {
+        record_key(m.source, m.advisory_id) for added, removed in member_changes.values() for m in added + removed
+    }
     was = _linksets_of(before, movers)
     now = _linksets_of(after, was)
     left, joined = _vacated(was, now), _vacated(now, was)
@@ -92,8 +97,8 @@ def describe_changes(
     for key, (old, new) in versions.items():
         if not (latest := new or old):
             continue
-        added, removed = traffic[key]
-        had, has = ({conflict.reason for conflict in one.conflicts} if one else set() for one in (old, new))
+        added, removed = member_changes[key]
+        had, has = ({conflict.reason for conflict in linkset.conflicts} if linkset else set() for linkset in (old, new))
         lists: dict[str, list[Any]] = {
             "members_added": _listed(added),
             "members_removed": _listed(removed),

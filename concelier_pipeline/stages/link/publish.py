@@ -1,4 +1,4 @@
-"""Publish the staged linksets. Their old cache entries are replaced in the same transaction, so none is ever stale."""
+"""Publishes the staged linksets. Their cache entries are replaced in the same transaction, so none is ever stale."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -54,28 +54,29 @@ BATCH = 1000
 
 class _PublishPage(NamedTuple):
     keys: list[str]
-    # The cursor of its first linkset's event.
+    # The cursor of the event of the page's first linkset.
     cursor: int
     stamp: Stamp
 
 
 class _Prepared(NamedTuple):
-    """All that publishing a page writes."""
+    """Holds everything that is written when a page is published."""
 
     keys: list[str]
     rows: list[LinksetRow]
     entries: list[CacheRow]
     events: list[Event]
-    # The keys that were published before, and the ids that can lead to the new rows.
+    # The page's keys that were published before.
     replaced: list[str]
+    # The ids that can lead to the new rows.
     names: set[str]
-    # What it adds to the tenant's totals.
+    # The amounts that the page adds to the tenant's totals.
     linkset_sum: str
     tally: Counter[str]
 
 
 def publish(run: Run) -> Linked:
-    """Raises CheckFailedError unless the checks have passed on this very build."""
+    """Publishes the staged linksets. Raises CheckFailedError unless the checks have passed on this very build."""
     store = run.store
     report = Linked()
     with run.lease():
@@ -160,7 +161,7 @@ def _publish(store: Store, state: TenantState, page: _Prepared, report: Linked) 
 
 
 def _outdated_entries(store: Store, page: _Prepared) -> set[str]:
-    """Every entry of a changed linkset, and any whose id now leads elsewhere."""
+    """Returns the keys of the cache entries that belong to a changed linkset, or whose id now leads elsewhere."""
     outdated = {key for (key,) in store.select(CACHE, ["key"], OneOf("linkset", page.replaced))}
     for key, name, linkset in store.select(CACHE, ("key", "name", "linkset"), OneOf("name", page.names)):
         if key not in outdated and name != linkset and [found for found, _ in leads_to(store, name)] != [linkset]:

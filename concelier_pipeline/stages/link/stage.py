@@ -8,7 +8,7 @@ from concelier_pipeline.stages.run import Run
 
 
 def link_and_publish(run: Run) -> Linked:
-    """If a check fails, nothing is published, and CheckFailedError has the results."""
+    """Builds, checks and publishes. If a check fails, nothing is published, and CheckFailedError has the results."""
     with run.lease():
         examined = link(run)
         results = {check: gate.run_check(run, check) for check in gate.OF_LINKSETS}

@@ -29,7 +29,7 @@ class Request(NamedTuple):
     replay: bool = False
     # The names of rejections to dismiss.
     dismiss: tuple[str, ...] = ()
-    # Records, or runs, that were read by mistake.
+    # The ids of the records, or of the runs, that were read by mistake.
     take_back: tuple[str, ...] = ()
 
     def checked(self) -> "Request":
@@ -52,9 +52,9 @@ class Request(NamedTuple):
 
 
 def ingest(run: Run, request: Request) -> Observed:
-    """Reads the request's paths, and any downloads that are waiting. Their cursors move once they are stored."""
+    """Reads the request's paths, and any waiting downloads. A feed's cursor moves once its download is stored."""
     deliveries = [request.delivery(request.files())] if request.checked().paths else []
-    # `observe` mends a damaged state before it checks that the tenant is ready, so this is the bare lease.
+    # `run.lease()` would check that the tenant is ready, but `observe` must first repair a damaged state.
     with write_lease(run.store, run.settings.lease_wait_seconds):
         downloads: list[tuple[FeedFolder, DownloadManifest]] = []
 
@@ -86,7 +86,7 @@ def _delivery(folder: FeedFolder, manifest: DownloadManifest) -> InputBatch:
 
 
 def note_snapshot(run: Run, request: Request) -> None:
-    """If a live feed has the snapshot's name, its cursor no longer tells what the store holds of it."""
+    """Rewinds the live feed that has the snapshot's name, if any. Its cursor no longer tells what the store holds."""
     if request.snapshot:
         with editing_document(run.store, FETCH_PREFIX + request.snapshot, FetchState) as state:
             state.last_success, state.cursor = now(), state.cursor.rewound()

@@ -1,4 +1,7 @@
-"""One large ingest in shards, which different machines read into one intake. Nothing is chosen until all are in."""
+"""Splits a large ingest into shards, which different machines read into one intake.
+
+No current copy is chosen until all shards are read.
+"""
 
 import zlib
 from collections.abc import Iterator
@@ -27,12 +30,12 @@ class Split(NamedTuple):
     request: Request
     intake: Intake
     shards: int
-    # What it took to finish the work of earlier runs.
+    # The report on finishing the work of earlier runs.
     report: Observed
 
 
 class Share(NamedTuple):
-    """What one shard read."""
+    """Holds what one shard read."""
 
     intake: Intake
     report: Observed
@@ -58,7 +61,10 @@ def _is_large(request: Request) -> bool:
 
 
 def read_shard(run: Run, plan: Split, number: int) -> Share:
-    """Every shard unpacks all the input, which is cheap, and parses its own files. So one archive splits too."""
+    """Reads one shard's files.
+
+    Every shard unpacks all the input, which is cheap, but parses only its own files. So even one archive is split.
+    """
     request, report, seen = plan.request.checked(), Observed(), sha256()
     intake = Intake(plan.intake.id, plan.intake.run_id, plan.intake.began_at)
 
@@ -73,8 +79,8 @@ def read_shard(run: Run, plan: Split, number: int) -> Share:
 
 
 def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
-    """Seals what the shards read, and chooses each record's current copy. Can be done twice."""
-    # A file that only its own shard missed would pass for one that was removed.
+    """Seals what the shards read, and chooses each record's current copy. It is safe to call twice."""
+    # If the shard that owns a file did not see it, the file would look as if it had been removed.
     if len(shares) != plan.shards or len({share.seen for share in shares}) != 1:
         raise ConcelierError(
             "the workers did not all see the same input, so none of it was applied. "

@@ -22,10 +22,13 @@ def observe(
     dismiss: Sequence[str] = (),
     mistakes: Sequence[str] = (),
 ) -> Observed:
-    """With `replay`, stored records and rejections are read again. A new reader version asks for that by itself."""
+    """Reads the deliveries, and makes their records current.
+
+    With `replay`, stored records and rejections are read again. A new reader version also causes a replay.
+    """
     report = Observed(repaired=repair_if_due(run, replay))
     with run.lease():
-        # First of all, since nothing else can read observations that an earlier release stored in another shape.
+        # This comes first, since no other step can read observations that an earlier release stored in another shape.
         to_choose_again = rederive_if_due(run, report, asked=replay)
         finish_intake(run, report)
         adopt_earlier_feeds(run)
@@ -33,7 +36,7 @@ def observe(
             report.dismissed = dismiss_problems(run.store, dismiss)
         if to_choose_again is not None:
             finish_replay(run, to_choose_again, report)
-        # Coverage goes before the records do, so that a kill between the two cannot leave it claiming too much.
+        # Coverage is withdrawn before the records, so a kill between the two cannot leave it claiming too much.
         if mistakes and plan(run.store, mistakes):
             names = [name.strip() for name in mistakes]
             take_back_reads(run.store, names)

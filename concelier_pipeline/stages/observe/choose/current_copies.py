@@ -1,4 +1,4 @@
-"""Choosing each record's current copy, once all of a run's input is read."""
+"""Chooses each record's current copy, once all of a run's input is read."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -41,7 +41,7 @@ _BATCH = 2000
 
 
 class _ArrivalSpan(NamedTuple):
-    """The arrivals between two keys, and when their revisions are made."""
+    """Holds the two keys between which a batch of arrivals lies, and the time that their revisions get."""
 
     after: str
     before: str
@@ -84,7 +84,7 @@ def finish_intake(run: Run, report: Observed) -> None:
 
 
 def _spans(store: Store, intake: Intake) -> Iterator[_ArrivalSpan]:
-    """Batches of the arrivals that are still waiting. All arrivals of one record are in one batch."""
+    """Yields batches of the arrivals that are still waiting. All arrivals of one record are in one batch."""
     # A line feed is the character after a tab, so these bounds come right after all keys with their prefix.
     after, end = intake.chosen_through or intake.id, Compare("key", "<", f"{intake.id}\n")
     while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
@@ -95,17 +95,25 @@ def _spans(store: Store, intake: Intake) -> Iterator[_ArrivalSpan]:
 
 
 def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
-    """By record and feed, its best copy: of the newest catalogue that has it, if any."""
+    """Returns the best arriving copy by record and feed. Among catalogues, the newest that has the record counts."""
     copies: dict[str, dict[str, list[tuple[str, Copy]]]] = defaultdict(lambda: defaultdict(list))
-    for a in arrivals:
-        snapshot = intake.snapshots.get(a.feed)
-        outdated = snapshot and a.edition and (snapshot.outdated or a.edition < snapshot.edition)
-        # An older KEV catalogue never changes a known entry. It may add unknown ones, unless a newer catalogue
-        # was complete: an entry that the newer one lacks has been removed since.
-        if snapshot and outdated and (a.record in known or a.edition < snapshot.last_whole_edition):
+    for arrival in arrivals:
+        snapshot = intake.snapshots.get(arrival.feed)
+        outdated = snapshot and arrival.edition and (snapshot.outdated or arrival.edition < snapshot.edition)
+        # An older KEV catalogue never changes a known entry. It may add unknown entries, unless a newer catalogue
+        # was complete: an entry that the newer catalogue lacks has been removed since.
+        if snapshot and outdated and (arrival.record in known or arrival.edition < snapshot.last_whole_edition):
             continue
-        copy = copy_of(a.observation_id, a.content_hash, a.status, a.modified_at, a.stub, intake.began_at, a.feed)
-        copies[a.record][a.feed].append((a.edition, copy))
+        copy = copy_of(
+            arrival.observation_id,
+            arrival.content_hash,
+            arrival.status,
+            arrival.modified_at,
+            arrival.stub,
+            intake.began_at,
+            arrival.feed,
+        )
+        copies[arrival.record][arrival.feed].append((arrival.edition, copy))
     return {record: {feed: best_of_feed(by_feed[feed]) for feed in by_feed} for record, by_feed in copies.items()}
 
 
@@ -116,7 +124,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
     previous = {record: log[-1] for record, log in logs.items()}
     standing = {record: standing_revisions(log) for record, log in logs.items()}
     stored = stored_copies(store, OneOf("id", [row.observation_id for row in previous.values()]))
-    # By record, the copy that is current, or was until its removal.
+    # Maps each record to its current copy. For a removed record, that is the copy that was current last.
     last = {
         record: stored[row.observation_id].from_feed((standing[record][-1] if id_after(row) else row).feed)
         for record, row in previous.items()
@@ -152,7 +160,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
             if carrier != known.get(feed):
                 carriers.append(carrier)
     full = {record for record, copy in current.items() if copy.full}
-    stubs = {one.record.partition(":")[2] for one in arrivals if one.stub and one.record in full}
+    stubs = {arrival.record.partition(":")[2] for arrival in arrivals if arrival.stub and arrival.record in full}
     winners = {copy.observation_id for copy in current.values()}
     return _Decided(
         through=span.before,

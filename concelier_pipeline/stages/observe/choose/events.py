@@ -1,4 +1,4 @@
-"""The envelope of `sbom.observation.updated`: facts only."""
+"""Builds the `sbom.observation.updated` event, which holds only facts."""
 
 from typing import Any, NamedTuple
 
@@ -17,20 +17,20 @@ from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import EVENTS, OBSERVATIONS, REVISIONS, SIGNATURES, RevisionRow, SignatureRow
 
-# So that every event fits a broker's usual limit of 1 MiB.
+# A longer `version_range` is replaced by a link, so that every event fits a broker's usual limit of 1 MiB.
 MOST_RANGE_BYTES = 256 << 10
 
 
 def _clause(entry: Affected, span: Range) -> str:
     name = entry.purl or entry.package or next(iter(entry.cpes), None) or span.repo or ""
-    # A semicolon parts the clauses, so no name may hold one.
+    # Semicolons separate the clauses, so no name may contain a semicolon.
     owner = (f"{name} ({entry.release})" if entry.release else name).replace(";", ",")
     bounds = ", ".join([f"{word} {value}" for event in span.events for word, value in event.items()])
     return f"{owner} {span.type}: {bounds}".lstrip()
 
 
 def version_range(observation: Observation) -> str:
-    """The ranges in the source's own words and versions, each after the package or product that it is of."""
+    """Returns the ranges in the source's own words and versions, each after the name of its package or product."""
     clauses = [_clause(entry, span) for entry in observation.everything().affected for span in entry.ranges]
     return "; ".join(dict.fromkeys(clauses))
 
@@ -62,14 +62,17 @@ class ObservationEvents(NamedTuple):
     signatures: list[SignatureRow]
 
     def shifted(self, by: int) -> "ObservationEvents":
-        """The cursor is not in the envelope, so workers can build events before their log positions are known."""
+        """Returns a copy with `by` added to each cursor.
+
+        The cursor is not in the envelope, so workers can build events before their log positions are known.
+        """
         return ObservationEvents(
             [replace(event, cursor=event.cursor + by) for event in self.events],
             [replace(signature, cursor=signature.cursor + by) for signature in self.signatures],
         )
 
     def record(self, store: Store) -> None:
-        """Writes them to the log. The emit stage releases them later."""
+        """Stores the events and their signatures. The emit stage releases the events later."""
         store.put(EVENTS[OBSERVATION_UPDATED], self.events)
         store.put(SIGNATURES, self.signatures)
 
@@ -98,7 +101,7 @@ def observation_events(store: Store, settings: Settings, revisions: list[Revisio
 
 
 def mend_events(run: Run) -> None:
-    """A lost or damaged observation event is recorded again from its revision, which has all its facts."""
+    """Rebuilds each lost or damaged observation event from its revision, which has all the event's facts."""
     store = run.store
     for cursors in cursor_spans(0, load_state(store).revisions):
         if faulty := event_faults(OBSERVATION_UPDATED, store, cursors):

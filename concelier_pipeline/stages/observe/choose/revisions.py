@@ -1,4 +1,4 @@
-"""Writing the revision log, and with each revision its event."""
+"""Writes the revision log, and the event of each revision."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -40,7 +40,10 @@ def _row(revision: Revision, cursor: int, at: str, run_id: str) -> RevisionRow:
 
 
 class Draft(NamedTuple):
-    """Revisions and their events, numbered from 1. A worker can make one; only the writer knows where the log ends."""
+    """Holds revisions and their events, numbered from 1.
+
+    A worker can make a draft, but only the writing process knows where the log ends, and so the final cursors.
+    """
 
     rows: list[RevisionRow]
     announcements: ObservationEvents
@@ -55,7 +58,7 @@ def draft(store: Store, settings: Settings, revisions: list[Revision], stamp: St
 
 
 def append(store: Store, state: TenantState, drafted: Draft, report: Observed) -> None:
-    """Inside the transaction that edits this state."""
+    """Appends a draft to the logs, and updates the totals. Call it inside the transaction that edits `state`."""
     store.add(REVISIONS, [replace(row, cursor=row.cursor + state.revisions) for row in drafted.rows])
     drafted.announcements.shifted(state.revisions).record(store)
     state.revisions += len(drafted.rows)

@@ -45,7 +45,7 @@ def id_after(row: RevisionRow) -> str | None:
 
 
 def standing_revisions(log: list[RevisionRow]) -> list[RevisionRow]:
-    """Returns one record's log without the revisions that a take-back has returned from."""
+    """Returns one record's log without the revisions that a take-back has undone."""
     standing: list[RevisionRow] = []
     for row in log:
         same = [
@@ -59,7 +59,7 @@ def standing_revisions(log: list[RevisionRow]) -> list[RevisionRow]:
 
 
 def ever_current(standing: list[RevisionRow]) -> set[str]:
-    """Returns the ids of the copies that have been current. A take-back of the whole record wipes its slate."""
+    """Returns the ids of the copies that have been current. A take-back of the whole record clears this history."""
     ids: set[str] = set()
     for row in standing:
         if row.feed == TAKEN_BACK and row.change == "removed":

@@ -1,4 +1,4 @@
-"""A tenant's inbox folder, and which of the files in it are ready to be read."""
+"""Finds the files in a tenant's inbox folder that are ready to be read."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ from concelier_pipeline.settings import Settings
 QUIET_SECONDS = 3
 NOTE_SUFFIX = ".rejected.txt"
 
-# What browsers, editors and transfer programs call a file until they rename it.
+# Browsers, editors and transfer programs give a file one of these suffixes until they have finished writing it.
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", "~")
 
 
@@ -27,7 +27,7 @@ class Drop(NamedTuple):
 
     @property
     def version(self) -> str:
-        """Differs once the file is written to or replaced. No program can set a file's change time back."""
+        """Returns a text that changes when the file is written to or replaced. No program can set a ctime back."""
         return f"{self.status.st_size}-{self.status.st_ctime_ns}"
 
     @property
@@ -44,7 +44,7 @@ def inbox_root(settings: Settings) -> Path:
 
 
 def inbox_names(settings: Settings) -> list[str]:
-    """The names of the folders, which may be no valid tenant names."""
+    """Returns the names of the inbox folders. They need not be valid tenant names."""
     return sorted(path.name for path in inbox_root(settings).glob("[!.]*") if path.is_dir())
 
 
@@ -60,19 +60,22 @@ def retire_inbox(settings: Settings, tenant: str) -> Path | None:
 
 
 def ready_drops(settings: Settings, tenant: str) -> list[Drop]:
-    """The files that are completely written, except rejected ones that have not changed since."""
+    """Returns the files that are completely written, except rejected files that have not changed since."""
     quiet_since = time.time() - QUIET_SECONDS
     drops = (drop for drop in _drops(inbox_root(settings) / tenant) if drop.status.st_ctime <= quiet_since)
-    return sorted(drop for drop in drops if not _is_noted(drop) and not is_being_written(drop.path))
+    return sorted(drop for drop in drops if not _has_rejection_note(drop) and not is_being_written(drop.path))
 
 
 def is_being_written(path: Path) -> bool:
-    """Linux refuses a read lease on a file that is open for writing. Elsewhere the quiet time has to do."""
+    """Tells whether a process has the file open for writing, in which case Linux refuses a read lease on it.
+
+    On other systems the answer is always False, and the inbox relies on QUIET_SECONDS alone.
+    """
     if sys.platform != "linux":
         return False
     try:
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
-            # A writer who comes during the lease sends a signal, and the usual one would end this process.
+            # Opening the file for writing during the lease signals this process. The default, SIGIO, would end it.
             fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
             fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
     except OSError as error:
@@ -80,14 +83,14 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
-def _is_passed_over(name: str) -> bool:
+def _is_ignored(name: str) -> bool:
     return name.startswith(".") or name in UNWALKED_FOLDERS or name.lower().endswith((*_UNFINISHED, NOTE_SUFFIX))
 
 
 def _drops(root: Path) -> Iterator[Drop]:
     for folder, folders, files in os.walk(root):
-        names = [name for name in folders + files if not _is_passed_over(name)]
-        folders[:] = [name for name in folders if not _is_passed_over(name)]
+        names = [name for name in folders + files if not _is_ignored(name)]
+        folders[:] = [name for name in folders if not _is_ignored(name)]
         for name in names:
             with suppress(FileNotFoundError):
                 path = Path(folder, name)
@@ -95,7 +98,7 @@ def _drops(root: Path) -> Iterator[Drop]:
                     yield Drop(path, status)
 
 
-def _is_noted(drop: Drop) -> bool:
+def _has_rejection_note(drop: Drop) -> bool:
     heading = drop.note_heading.encode()
     with suppress(OSError):
         if drop.note.is_file():

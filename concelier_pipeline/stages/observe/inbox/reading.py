@@ -1,4 +1,4 @@
-"""Reading a tenant's inbox. Nothing in it is deleted: a file is moved aside once stored, or stays with a note."""
+"""Reads a tenant's inbox. No input is deleted: a stored file moves to `.done`, and a rejected file gets a note."""
 
 import os
 import stat
@@ -26,7 +26,7 @@ DONE_FOLDER = ".done"
 
 
 def read_inbox(run: Run) -> Observed:
-    """Files stay where they are until their records are stored, so a killed run loses none."""
+    """Reads the files that are ready. A file stays until its records are stored, so a killed run loses nothing."""
     folder = inbox_root(run.settings) / run.store.tenant
     with run.lease():
         began = now()
@@ -48,9 +48,9 @@ def read_inbox(run: Run) -> Observed:
 
 
 def _unread(drop: Drop) -> InputFile | None:
-    """For a file that must not be opened: the error or skip that the run records for it."""
+    """Returns the error or skip to record for a file that must not be opened, or None if the file may be read."""
     name = path_text(drop.path)
-    # Whoever may drop files must not get to read, through a link, whatever this process can.
+    # Someone who may drop files must not be able to use a link to read any file that this process can read.
     if not stat.S_ISREG(drop.status.st_mode):
         return unopened(name, "it is not a plain file; links are not followed")
     if choose(drop.path.name) is Choice.SKIP:
@@ -59,7 +59,7 @@ def _unread(drop: Drop) -> InputFile | None:
 
 
 def _containers(name: str) -> Iterator[str]:
-    """`a.zip!b.json`, then `a.zip`."""
+    """Yields a file's name and then each archive around it: for example `a.zip!b.json`, then `a.zip`."""
     while name:
         yield name
         name = name.rpartition("!")[0]
@@ -83,18 +83,18 @@ def _leave_note(drop: Drop, causes: list[str]) -> None:
 
 
 def _content_stamp(status: os.stat_result) -> tuple[int, int, int]:
-    """Without the change time, which a rename sets."""
+    """Returns the file's inode, size and modification time. The change time is left out, since a rename sets it."""
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _move_aside(drop: Drop, target: Path, run_id: str) -> None:
-    """If the file has changed since it was read, it stays for the next run."""
+    """Moves a file that was read to `target`. If the file has changed since it was read, it stays for the next run."""
     with suppress(FileNotFoundError):
         if Drop(drop.path, drop.path.lstat()).version != drop.version:
             return
         target.parent.mkdir(parents=True, exist_ok=True)
         drop.path.rename(target)
         if is_being_written(target) or _content_stamp(target.lstat()) != _content_stamp(drop.status):
-            # It changed at the last moment, and its own name may be taken again by now.
+            # The file changed at the last moment, so it goes back. It gets a new name, as the old one may be taken.
             target.rename(drop.path.with_name(f"{run_id[:8]}-{drop.path.name}"))
         drop.note.unlink()

@@ -1,7 +1,8 @@
-"""The bad records inside a live feed's archives and year files.
+"""Handles the bad records inside a live feed's archives and year files.
 
-Among a million records there is always one. Each is an open rejection, but a few of them fail no run, and a snapshot
-keeps their stored copies and removes the others. Many are a fault of the feed.
+Among a million records, some record is always bad. Each bad record becomes an open rejection. A few bad records fail
+no run: a snapshot keeps their stored copies, and still removes the records that are absent. Many bad records count
+as a fault of the feed.
 """
 
 from msgspec.structs import replace

@@ -13,7 +13,7 @@ from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf, Store, 
 from concelier_pipeline.store.state import Intake, load_state
 from concelier_pipeline.store.tables import ARRIVALS, OBSERVATIONS, ArrivalRow
 
-# Real groups have a few ids. Any change to a group is linked with all of it.
+# Real groups have a few ids. The limit exists because any change to a group makes the whole group be linked again.
 MOST_GROUP_IDS = 25_000
 
 
@@ -31,13 +31,13 @@ def refuse_oversized_groups(store: Store, intake: Intake, report: Observed) -> N
     reject_arrivals(
         store,
         intake,
-        [(one, causes[observation_id]) for observation_id in causes for one in arrivals[observation_id]],
+        [(arrival, causes[observation_id]) for observation_id in causes for arrival in arrivals[observation_id]],
         report,
     )
 
 
 def _graph_after(store: Store, arriving: list[Node]) -> Graph:
-    """As it would be, were all of these to become current."""
+    """Returns the graph of ids as it would be if all the arriving nodes became current."""
     view = View(store, load_state(store).revisions)
     replaced = {node.record for node in arriving}
     by_name = defaultdict(list)

@@ -1,4 +1,4 @@
-"""The life of an input problem. A run opens it; a later read settles it, or a person dismisses it."""
+"""Opens and closes input problems. A run opens a problem; a later read settles it, or a person dismisses it."""
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -41,7 +41,7 @@ from concelier_pipeline.store.tables import (
     ProblemRow,
 )
 
-# In place of a name, it dismisses every open problem.
+# Given in place of a name, this dismisses every open problem.
 ALL = "*"
 
 _IS_OPEN = OneOf("open", [OPEN])
@@ -55,11 +55,12 @@ def record_problems(store: Store, intake: Intake, rows: list[ProblemRow]) -> Non
         same = OneOf("id", [row.id for row in rows]), OneOf("open", [DISMISSED])
         dismissed = {problem_id for (problem_id,) in store.select(PROBLEMS, ["id"], *same)}
         store.put(
-            PROBLEMS, [replace(row, open=DISMISSED) if row.id in dismissed and _is_known(row) else row for row in rows]
+            PROBLEMS,
+            [replace(row, open=DISMISSED) if row.id in dismissed and _stays_dismissed(row) else row for row in rows],
         )
 
 
-def _is_known(row: ProblemRow) -> bool:
+def _stays_dismissed(row: ProblemRow) -> bool:
     """Tells whether a dismissal still holds. A file that cannot be opened, or a feed, may fail anew each time."""
     return row.kind not in ("rejected", "unfetched") or bool(row.records or decompress(row.data))
 
@@ -71,7 +72,7 @@ def problems_of_intake(store: Store, intake: Intake, feed: str) -> list[InputPro
 
 
 def note_files_read(store: Store, intake: Intake, read: ReadResult) -> None:
-    """A file that is read again settles its earlier problems, once the intake is sealed."""
+    """Notes the earlier problems of the files that were read again. They are settled when the intake is sealed."""
     where = _IS_OPEN, OneOf("file", _files_read(read)), NoneOf("intake", [intake.id])
     for problem_id, feed, file, name, clues in store.select(PROBLEMS, ("id", "feed", "file", "name", "clues"), *where):
         if not (feed == PATHS_FEED and name == file and _holds_other_packages(store, read, file, clues)):
@@ -79,13 +80,16 @@ def note_files_read(store: Store, intake: Intake, read: ReadResult) -> None:
 
 
 def _files_read(read: ReadResult) -> set[str]:
-    """The files that were read, with the archives and named folders that hold them."""
+    """Returns the names of the files that were read, and of the archives and named folders that hold them."""
     files = {name[:end] for name in read.names for end in (None, name.find("!"), name.rfind("!")) if end != -1}
     return files.union(read.roots_with_advisories, (file.root for file in read.skipped))
 
 
 def _holds_other_packages(store: Store, read: ReadResult, file: str, earlier_clues: str) -> bool:
-    """Tells whether a path was reused, as when each day's record is saved as `new.json`. That mends nothing."""
+    """Tells whether a path was reused for other packages, as when each day's record is saved as `new.json`.
+
+    Reading a reused path does not settle the earlier problem with that path.
+    """
     if not (named_before := _tags_in(earlier_clues)):
         return False
     copies = [arrival.observation_id for arrival in read.arrivals if arrival.origin == file]
@@ -148,7 +152,7 @@ def close_problems(store: Store, ids: Collection[str], outcome: int) -> None:
 
 
 def update_problems(store: Store, ids: Collection[str], **columns: int) -> None:
-    # Rows hold whole files.
+    # The batches are small, because a row holds a whole file.
     for batch in batched(sorted(ids), 20):
         store.put(PROBLEMS, [replace(row, **columns) for row in get(store, PROBLEMS, batch).values()])
 
@@ -158,14 +162,14 @@ def complete_problem(store: Store, row: ProblemRow) -> None:
     if row.open == OPEN and row.clues == PROBLEMS.defaults["clues"]:
         problem = InputProblem(row.kind, row.cause, row.name, records=tuple(row.records.splitlines()))
         problem = with_its_record(row.feed, row.file, replace(problem, data=decompress(row.data)))
-        # The file is not stored, so a broken line that has no line end is taken for its last.
+        # The rest of the file is not stored, so a broken line without a line end is assumed to be the file's last line.
         is_last_line = plain_name(row.file).endswith(JSON_LINES_SUFFIXES) and not problem.data.endswith(b"\n")
         fresh = problem_row(ReadContext(row.intake, "", row.feed, None), row.file, row.at, problem, is_last_line)
         store.put(PROBLEMS, [replace(row, records=fresh.records, clues=fresh.clues)])
 
 
 def reject_arrivals(store: Store, intake: Intake, refused: Sequence[tuple[ArrivalRow, str]], report: Observed) -> None:
-    """Rejects records that were read, but must not become current. Each comes with its cause."""
+    """Rejects records that were read, but must not become current. `refused` pairs each arrival with its cause."""
     for batch in batched(refused, PAGE_SIZE):
         ids = [arrival.observation_id for arrival, _ in batch]
         observations, upstream = get(store, OBSERVATIONS, ids), get(store, UPSTREAM, ids)
@@ -190,7 +194,7 @@ def dismiss_problems(store: Store, names: Sequence[str]) -> int:
     problems = store.select(PROBLEMS, ("id", "file", "name"), _IS_OPEN, NoneOf("kind", ["held"]))
     ids: set[str] = set()
     for asked in names:
-        # A feed's files have names that are no paths.
+        # The name is also tried as typed, because the names of a feed's files are not paths.
         spellings = {asked.rstrip("/"), path_text(Path(asked).absolute())}
         found = {
             problem_id

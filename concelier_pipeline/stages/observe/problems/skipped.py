@@ -1,4 +1,4 @@
-"""The files that held no advisory. Those of each feed's last read are kept, so that they can be listed."""
+"""Records the files that held no advisory. The names from each feed's last read are kept, so they can be listed."""
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.problems import rejected
@@ -38,7 +38,7 @@ def skipped_by_intake(store: Store, intake: Intake, feed: str) -> list[tuple[str
 
 
 def reject_containers_without_advisories(store: Store, intake: Intake, report: Observed) -> None:
-    """If every file in a named folder or archive was skipped, the user most likely named the wrong one."""
+    """Rejects each named folder or archive in which every file was skipped, as the path is most likely a mistake."""
     rows = []
     for path, found in sorted(intake.containers.items()):
         if found.skipped and not found.has_advisories:

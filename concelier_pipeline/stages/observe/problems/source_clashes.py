@@ -16,10 +16,10 @@ from concelier_pipeline.store.tables import ARRIVALS, UPSTREAM, ArrivalRow
 
 def refuse_source_clashes(store: Store, intake: Intake, report: Observed) -> None:
     revision = load_state(store).revisions
-    # By record, the publisher that holds its name: that of its current copy, or else of its first arrival.
+    # Maps each record to the publisher that owns its name: the publisher of its current copy, or of its first arrival.
     holders: dict[str, str] = {}
     for page in pages(store, ARRIVALS, *starting_with("key", f"{intake.id}\t"), Compare("own_source", ">", "")):
-        # A record's arrivals stand together, so only the last record of a page can go on in the next.
+        # A record's arrivals are adjacent, so only the last record of a page can continue on the next page.
         holders = _holders(store, revision, page) | dict(list(holders.items())[-1:])
         refused = []
         for arrival in page:

@@ -1,4 +1,4 @@
-"""EPSS files come in with all other input. The newest whole one is kept for the `epss` asset."""
+"""Handles the EPSS files among a run's input. The newest complete file is kept for the `epss` asset."""
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.epss import EpssDay
@@ -14,7 +14,7 @@ _MOST_LOST_SHARE = 0.02
 
 
 def offer_epss_day(store: Store, intake: Intake, name: str, day: EpssDay, report: Observed) -> str | None:
-    """Gives the cause if the file is to be rejected."""
+    """Stores the day's scores, unless they are outdated or already held. Returns a cause if the file is rejected."""
     if day.date > latest_sane_date(intake.began_at):
         return f"EPSS file: its day, {day.date}, is in the future"
     offered = HeldDay(day.date, day.model, len(day.scores), sha256_hex(canonical_json(day))[:16])
@@ -23,7 +23,7 @@ def offer_epss_day(store: Store, intake: Intake, name: str, day: EpssDay, report
         if newest and newest.date > day.date:
             report.warn([f"{name}: EPSS of {day.date} is older than that of {newest.date}, so it replaces nothing"])
         elif not newest or newest.hash != offered.hash:
-            if newest and not intake.allow_removals and (cause := _why_cut(store, newest, day)):
+            if newest and not intake.allow_removals and (cause := _truncation_cause(store, newest, day)):
                 return cause
             if state.waiting:
                 delete_scores(store, state.waiting)
@@ -32,8 +32,11 @@ def offer_epss_day(store: Store, intake: Intake, name: str, day: EpssDay, report
     return None
 
 
-def _why_cut(store: Store, held: HeldDay, day: EpssDay) -> str | None:
-    """A file that is cut at a line's end still parses. It is sorted by CVE, so it lacks those at the end."""
+def _truncation_cause(store: Store, held: HeldDay, day: EpssDay) -> str | None:
+    """Returns a cause if the file seems to be truncated, judging by the CVEs that the held day has and this day lacks.
+
+    A file that is cut at a line's end still parses. The file is sorted by CVE, so it then lacks the last CVEs.
+    """
     lost = [cve for cve, _ in every_score(store, held) if cve not in day.scores]
     last = max(day.scores)
     if sum(cve > last for cve in lost) > _FEW or len(lost) > max(_FEW, held.count * _MOST_LOST_SHARE):

@@ -1,4 +1,4 @@
-"""From input files to rows, in worker processes."""
+"""Turns input files into rows, in worker processes."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -34,15 +34,15 @@ from concelier_pipeline.store.tables import (
     UpstreamRow,
 )
 
-# All KEV catalogues count as one feed, however they come.
+# All KEV catalogues count as one feed, whichever way they arrive.
 KEV_FEED = "kev"
 
-# Sorts before every date.
+# The edition of a catalogue without a date. It sorts before every date.
 _UNDATED = "0"
 _BATCH_FILES = 1000
 _BATCH_BYTES = 4 << 20
 _LARGE_FILE = 16 << 20
-# A commit rewrites much of each index of hashed ids, so fewer and larger ones cost less.
+# A commit rewrites much of each index of hashed ids, so fewer and larger commits cost less.
 _BATCHES_A_COMMIT = 4
 
 
@@ -54,15 +54,15 @@ class ReadResult:
     problems: list[ProblemRow] = field(default_factory=list)
     # The feed, date and completeness of each catalogue.
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
-    # Each with its file's name.
+    # Each day of EPSS scores, with the name of its file.
     epss_days: list[tuple[str, EpssDay]] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    # Without their bytes, and each with its cause.
+    # The skipped files, without their bytes and each with its cause.
     skipped: list[InputFile] = field(default_factory=list)
-    # The folders and archives, of those that the user named, in which something was an advisory or was rejected.
+    # The folders and archives that the user named, and that held an advisory or a rejected file.
     roots_with_advisories: list[str] = field(default_factory=list)
-    # What the files tell of their feed's coverage.
+    # The facts that the files give about their feed's coverage.
     shares: list[FeedRead] = field(default_factory=list)
 
     def include(self, other: "ReadResult") -> "ReadResult":
@@ -71,9 +71,9 @@ class ReadResult:
         return self
 
 
-def read_all(run: Run, label: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
-    task = partial(_read_files, label)
-    # Reading takes several times a file's size, so large files are read here, one at a time.
+def read_all(run: Run, context: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
+    task = partial(_read_files, context)
+    # Reading a file takes several times its size in memory, so large files are read in this process, one at a time.
     for large, batches in groupby(_batches(files), key=lambda batch: _is_large(batch[-1])):
         if large:
             yield from (task(run.store, batch) for batch in batches)
@@ -96,7 +96,7 @@ def _share_of_batch(file: InputFile) -> int:
     # A part of a large file ends its batch, since about ten batches and their rows are in memory at once.
     if file.part:
         return _BATCH_BYTES
-    # A small file counts as a full share, so that the one bound also limits how many files a batch has.
+    # A small file counts as at least 1/_BATCH_FILES of a batch, so the limit on bytes also limits the number of files.
     return max(len(file.data), _BATCH_BYTES // _BATCH_FILES)
 
 
@@ -133,9 +133,11 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
     return read
 
 
-def _problems(label: ReadContext, file: InputFile, reading: Reading) -> list[InputProblem]:
+def _problems(context: ReadContext, file: InputFile, reading: Reading) -> list[InputProblem]:
     problems = [replace(reading.skip, name=file.name)] if reading.skip else reading.rejections
-    return [with_its_record(label.feed, file.name, problem) for problem in problems] if label.downloaded else problems
+    return (
+        [with_its_record(context.feed, file.name, problem) for problem in problems] if context.downloaded else problems
+    )
 
 
 def _ends_its_file(problem: InputProblem, file: InputFile) -> bool:
@@ -143,29 +145,29 @@ def _ends_its_file(problem: InputProblem, file: InputFile) -> bool:
     return problem.name != file.name and not problem.data.endswith(b"\n") and file.data.endswith(problem.data)
 
 
-def _feed_of(label: ReadContext, file: InputFile, reading: Reading) -> str:
-    """KEV's catalogues and EPSS's files belong to those feeds, however they come."""
+def _feed_of(context: ReadContext, file: InputFile, reading: Reading) -> str:
+    """Returns the feed of a file. KEV catalogues and EPSS files belong to their own feeds, however they arrive."""
     if reading.catalogue:
-        return f"{KEV_FEED}:{label.source}" if label.source not in (None, KEV_FEED) else KEV_FEED
-    return EPSS_FEED if not reading.records and epss.recognises(file.data) else label.feed
+        return f"{KEV_FEED}:{context.source}" if context.source not in (None, KEV_FEED) else KEV_FEED
+    return EPSS_FEED if not reading.records and epss.recognises(file.data) else context.feed
 
 
 def _include(
-    read: ReadResult, label: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading
+    read: ReadResult, context: ReadContext, tenant: str, file: InputFile, at: str, reading: Reading
 ) -> list[tuple[ObservationRow, bytes]]:
     """Adds the file's arrivals and warnings to `read`. Returns each record's row with its upstream bytes."""
-    name, feed, edition, latest = file.name, _feed_of(label, file, reading), "", latest_sane_date(at)
+    name, feed, edition, latest = file.name, _feed_of(context, file, reading), "", latest_sane_date(at)
     if catalogue := reading.catalogue:
         edition = catalogue.released_at or _UNDATED
         read.catalogues.append((feed, edition, catalogue.complete))
         if edition > latest:
             read.warnings.append(_misdated(name, edition))
-    arrived = Arrived(at, feed, name, label.run_id)
+    arrived = Arrived(at, feed, name, context.run_id)
     records = []
     for record in reading.records:
         row = observation_row(tenant, record, arrived)
         records.append((row, record.upstream))
-        read.arrivals.append(arrival_row(label.intake, row, feed, edition, name, record.own_source))
+        read.arrivals.append(arrival_row(context.intake, row, feed, edition, name, record.own_source))
         if row.modified_at and row.modified_at > latest:
             read.warnings.append(_misdated(row.advisory_id, row.modified_at))
         read.warnings += [f"{row.advisory_id}: {warning}" for warning in record.observation.warnings]

@@ -1,4 +1,4 @@
-"""Reading a run's input into the store. Nothing becomes current until the intake is sealed."""
+"""Reads a run's input into the store. No record becomes current until the intake is sealed."""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -51,21 +51,24 @@ _MOST_WRITTEN = 4000
 class InputBatch(NamedTuple):
     files: Iterable[InputFile]
     feed: str = PATHS_FEED
-    # It is all that the feed carries, so what is absent has been removed.
+    # True if the files are everything that the feed carries, so that an absent record has been removed.
     snapshot: bool = False
     source: str | None = None
-    # Its files are rejections, tried again.
+    # True if the files are earlier rejections that are being tried again.
     retry: bool = False
-    # A live feed downloaded it.
+    # True if a live feed downloaded the files.
     downloaded: bool = False
     # The files that the live feed could not get.
     unfetched: Sequence[InputProblem] = ()
-    # What a live feed says of this download.
+    # The live feed's own description of this download.
     fetched: FeedRead | None = None
 
 
 def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
-    """For the holder of the lease, once any sealed intake is finished. Discards what a killed run had read."""
+    """Starts an intake, and discards what a killed run had read.
+
+    The caller must hold the lease, and must have finished any sealed intake.
+    """
     with editing_state(run.store) as state:
         state.intake = intake = Intake(secrets.token_hex(4), run.id, now(), allow_removals=allow_removals)
     clear_arrivals(run.store)
@@ -78,7 +81,7 @@ def clear_arrivals(store: Store) -> None:
 
 
 def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observed) -> None:
-    """Several processes may read into one intake at once, since each only adds rows."""
+    """Reads a batch of files into the intake. Several processes may do so at once, since each only adds rows."""
     store = run.store
     if delivery.snapshot:
         intake.snapshots.setdefault(delivery.feed, FeedSnapshot())
@@ -86,11 +89,11 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
     if delivery.snapshot or delivery.fetched:
         feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
         feed_read.include(delivery.fetched or FeedRead(snapshot=True))
-    label = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
-    record_problems(store, intake, [problem_row(label, file.name, now(), file) for file in delivery.unfetched])
+    context = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
+    record_problems(store, intake, [problem_row(context, file.name, now(), file) for file in delivery.unfetched])
     bad_records = BadRecords(store, delivery.feed) if delivery.downloaded else None
     read_before = report.read
-    for read in read_all(run, label, delivery.files):
+    for read in read_all(run, context, delivery.files):
         _store(store, read)
         intake.feeds = intake.feeds if delivery.retry else sorted({*intake.feeds, delivery.feed})
         if feed_read:
@@ -98,7 +101,7 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
                 feed_read.include(share)
         for name, day in read.epss_days:
             if cause := offer_epss_day(store, intake, name, day, report):
-                read.problems.append(problem_row(label._replace(feed=EPSS_FEED), name, now(), rejected(name, cause)))
+                read.problems.append(problem_row(context._replace(feed=EPSS_FEED), name, now(), rejected(name, cause)))
         if bad_records:
             bad_records.include(read)
         if not delivery.retry:
@@ -121,7 +124,7 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
-    """From here on, a killed run is finished by the next one."""
+    """Checks the input as a whole, and seals the intake. If the run is killed after this, the next run finishes it."""
     store = run.store
     refuse_source_clashes(store, intake, report)
     refuse_oversized_groups(store, intake, report)
@@ -145,7 +148,10 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
 
 
 def _known_editions(store: Store, feed: str, snapshot: FeedSnapshot, intake: Intake) -> FeedState:
-    """The date of a catalogue that was dated in the future is forgotten, or every later one would be too old."""
+    """Returns the dates of the feed's newest catalogues so far.
+
+    A stored date that lies in the future is forgotten, or every later catalogue would count as too old.
+    """
     with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
         if snapshot.edition and snapshot.edition <= latest_sane_date(intake.began_at) < known.edition:
             known.edition = known.whole_edition = ""

@@ -1,4 +1,4 @@
-"""From a record to the rows that store it."""
+"""Builds the rows that store a record, its arrival or an input problem."""
 
 import zlib
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class ReadContext(NamedTuple):
     feed: str
     # The source that the user gave with `--source`.
     source: str | None
-    # A live feed downloaded the files, and so knows which record each of them holds.
+    # True if a live feed downloaded the files. The feed then knows which record each file holds.
     downloaded: bool = False
 
 
@@ -65,7 +65,7 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
 
 
 def arrival_key(intake: str, record: str, feed: str, edition: str, observation: str) -> str:
-    """A tab sorts before anything in an id, so one record's arrivals stand together."""
+    """Returns an arrival's key. A tab sorts before any character of an id, so one record's arrivals are adjacent."""
     return f"{intake}\t{record}\t{feed}\t{edition}\t{observation}"
 
 
@@ -98,8 +98,8 @@ def arrival_row(
 def problem_row(
     context: ReadContext, file: str, at: str, problem: InputProblem, ends_its_file: bool = False
 ) -> ProblemRow:
-    """The same problem with the same bytes always gets the same id, so a dismissal holds when it is met again."""
-    # An archive's name may have the day in it, so a bad record in one goes by its own id.
+    """Builds a problem's row. The same problem with the same bytes always gets the same id, so a dismissal lasts."""
+    # An archive's name may contain the date, so a bad record in an archive is identified by the record's own id.
     is_bad_record = problem.kind == "rejected" and problem.records
     identity = as_in_file_name(f"{problem.records[0]}.json") if is_bad_record else f"{context.source}\t{problem.name}"
     return ProblemRow(

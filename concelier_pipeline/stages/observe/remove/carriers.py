@@ -1,4 +1,4 @@
-"""Which feeds carry a record. It is removed only once none does."""
+"""Records which feeds carry a record. A record is removed only once no feed carries it."""
 
 from collections.abc import Collection
 
@@ -16,7 +16,7 @@ def carrier_row(feed: str, record: str, observation_id: str, origin: str = "") -
 
 
 def take_over_plain_paths(store: Store, feed: str, roots: Collection[str]) -> None:
-    """What plain runs read from these paths, and from nowhere else, belongs to this feed from now on.
+    """Makes this feed the carrier of the records that plain runs read from these paths, and from nowhere else.
 
     Plain paths never remove anything. So without this, `run DIR` followed by `run DIR --snapshot NAME` could never
     remove a record whose file is deleted.

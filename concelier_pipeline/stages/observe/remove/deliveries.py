@@ -1,4 +1,4 @@
-"""Keeps track of how much of each feed the tenant holds. `queries.coverage` decides what that vouches for."""
+"""Keeps track of how much of each feed the tenant holds. `queries.coverage` works out the coverage from that."""
 
 from collections.abc import Collection, Sequence
 
@@ -33,16 +33,16 @@ def record_reads(store: Store, intake: Intake) -> bool:
             coverage.must_start_over = (coverage.must_start_over and not read.from_start) or (
                 read.broken and not earlier.complete
             )
-            coverage.holding = _after(earlier, read, coverage.must_start_over)
+            coverage.holding = _holding_after(earlier, read, coverage.must_start_over)
             coverage.ecosystems = sorted({*coverage.ecosystems, *_ecosystems_in(read.contents)})
             has_changed |= coverage.holding != earlier
     return has_changed
 
 
-def _after(earlier: FeedHolding, read: FeedRead, lacks_start: bool) -> FeedHolding:
+def _holding_after(earlier: FeedHolding, read: FeedRead, lacks_start: bool) -> FeedHolding:
     still_complete = earlier.complete and earlier.limit == read.limit
     if read.broken:
-        # What the feed brought before is still there, but this read proves nothing more.
+        # The feed's earlier records are still there, but a broken read proves nothing more.
         return FeedHolding(earlier.contents, still_complete, read.live, read.limit)
     if read.snapshot:
         return FeedHolding(read.contents, True, read.live, read.limit)
@@ -55,10 +55,11 @@ def _ecosystems_in(contents: FeedContents) -> set[str]:
 
 
 def take_back_reads(store: Store, run_ids: Collection[str]) -> None:
-    """Withdraws what rested on these runs.
+    """Withdraws the coverage that depended on these runs.
 
-    If a feed's last read is taken back, the feed vouches for what it did before. If an earlier read is taken back, the
-    tenant lacks records that later reads relied on, so the feed vouches for nothing until it is read whole again.
+    If a feed's last read is taken back, the feed's coverage returns to what it was before that read. If an earlier
+    read is taken back, the tenant lacks records that later reads relied on, so the feed gives no coverage until it
+    is read whole again.
     """
     changed = set(store.select(REVISIONS, ("feed", "run_id"), OneOf("run_id", run_ids)))
     for feed, known in load_documents(store, COVERAGE_PREFIX, FeedCoverage).items():

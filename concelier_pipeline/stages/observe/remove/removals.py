@@ -1,4 +1,4 @@
-"""A record is removed only when a complete snapshot of its feed no longer has it."""
+"""Applies feed snapshots. A record is removed only when a complete snapshot of its feed no longer has it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -40,12 +40,12 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
     unread, skipped = UnreadRecords(problems), skipped_by_intake(store, intake, feed)
     blockers = {problem.name for problem in problems if problem.blocks_removals}
     lacking = removals = 0
-    keepers: Counter[str] = Counter()
+    other_carriers: Counter[str] = Counter()
     for absent, orphans, other_feeds in _absent(store, intake, feed, unread):
         lacking += len(absent)
         removals += len(orphans)
-        keepers.update(other_feeds)
-        blockers.update(_doubt_emptied_files(store, intake, feed, absent, skipped))
+        other_carriers.update(other_feeds)
+        blockers.update(_report_emptied_files(store, intake, feed, absent, skipped))
     too_many = 100 * removals > MOST_REMOVED_PERCENT * snapshot.carried_before
     loss = f"{removals:,} of the feed's {snapshot.carried_before:,} records"
     held = None
@@ -67,8 +67,10 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
         report.held[feed] = held
     if held or blockers or not lacking:
         return
-    if keepers:
-        others = ", ".join("plain runs on other paths" if name == PATHS_FEED else name for name in sorted(keepers))
+    if other_carriers:
+        others = ", ".join(
+            "plain runs on other paths" if name == PATHS_FEED else name for name in sorted(other_carriers)
+        )
         report.warned += 1
         report.warnings.insert(
             0,
@@ -83,7 +85,10 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
 
 
 def _record_hold(store: Store, intake: Intake, feed: str, cause: str | None, lacks_much: bool) -> None:
-    """A snapshot that lacks much of its feed may be a broken download, and so may lack new records too."""
+    """Settles the feed's earlier holds, and opens a problem if this snapshot's removals are held back.
+
+    A snapshot that lacks much of its feed may be a broken download, and so may lack new records too.
+    """
     context = ReadContext(intake.id, intake.run_id, feed, None)
     problem = InputProblem("held", cause or "", feed, blocks_removals=lacks_much)
     rows = [replace(problem_row(context, "", intake.began_at, problem), intake="")] if cause else []
@@ -95,12 +100,12 @@ def _record_hold(store: Store, intake: Intake, feed: str, cause: str | None, lac
         store.put(PROBLEMS, rows)
 
 
-def _doubt_emptied_files(
+def _report_emptied_files(
     store: Store, intake: Intake, feed: str, absent: list[CarrierRow], skipped: list[tuple[str, str]]
 ) -> list[str]:
     """Opens a problem for each skipped file that an absent record came in, and returns their names.
 
-    A server's error that was saved over a record is no removal.
+    For example, a server's error page that was saved over a record's file must not count as a removal.
     """
     copies = OneOf("id", [carrier.observation_id for carrier in absent] if skipped else [])
     origins = {base_name(origin) for (origin,) in store.select(OBSERVATIONS, ["origin"], copies)}
@@ -119,7 +124,7 @@ def _doubt_emptied_files(
 
 
 def _without_unread(store: Store, absent: list[CarrierRow], unread: UnreadRecords) -> list[CarrierRow]:
-    """Leaves out the records that the feed still has, but could not read. They go by their id, and by their file."""
+    """Leaves out the records that the feed still has, but could not read. They are matched by id and by file name."""
     copies = OneOf("id", [carrier.observation_id for carrier in absent] if unread else [])
     kept = {
         copy
@@ -132,7 +137,11 @@ def _without_unread(store: Store, absent: list[CarrierRow], unread: UnreadRecord
 def _absent(
     store: Store, intake: Intake, feed: str, unread: UnreadRecords
 ) -> Iterator[tuple[list[CarrierRow], list[str], set[str]]]:
-    """What the feed carried and this snapshot lacks; the records that no other feed carries; and those other feeds."""
+    """Yields three things for each page of the feed's carriers.
+
+    They are the carriers whose record this snapshot lacks, the absent records that no other feed carries, and the
+    other feeds that carry the remaining absent records.
+    """
     snapshot = intake.snapshots[feed]
     editions = {"", snapshot.edition}
     for page in pages(store, CARRIERS, *starting_with("key", carrier_prefix(feed))):

@@ -1,4 +1,4 @@
-"""Deriving observations again from the stored upstream records, as after a reader fix."""
+"""Derives observations again from the stored upstream records, for example after a reader is fixed."""
 
 from collections import defaultdict
 from operator import itemgetter
@@ -45,7 +45,11 @@ Pair = tuple[ObservationRow, ObservationRow]
 
 
 def derive_again(store: Store, ids: list[str]) -> tuple[int, list[Pair], dict[str, str]]:
-    """How many were read; the stored and the fresh row of those that differ; by id, why some cannot be read."""
+    """Derives these observations again, without storing them.
+
+    Returns the number of ids, the stored and the fresh row of each observation that differs, and the cause by id for
+    each record that cannot be read.
+    """
     upstream = get(store, UPSTREAM, ids)
     differing, faults = [], {}
     for row in store.find(OBSERVATIONS, OneOf("id", ids)):
@@ -53,7 +57,7 @@ def derive_again(store: Store, ids: list[str]) -> tuple[int, list[Pair], dict[st
             fresh = _fresh_row(store.tenant, row, upstream.get(row.id))
         except ValueError as error:
             faults[row.id] = f"{row.advisory_id}: {error}"
-            # It keeps its reading, and is marked so that its source can bring the record again.
+            # The observation keeps its earlier content, and is marked so that its source can bring the record again.
             fresh = replace(row, reader_version=0, derived=compress(decompress(row.derived)))
         if fresh != row:
             differing.append((row, fresh))
@@ -81,7 +85,10 @@ def says_the_same(old: ObservationRow, new: ObservationRow) -> bool:
 
 
 def rederive_if_due(run: Run, report: Observed, asked: bool) -> set[tuple[str, str]] | None:
-    """The first half of a replay. Gives the source and id of each record whose current copy may be the wrong one."""
+    """Derives all observations again, which is the first half of a replay. Returns None if no replay is due.
+
+    Otherwise it returns the source and id of each record whose current copy may have been wrongly chosen.
+    """
     store = run.store
     if not asked and load_state(store).reader_version == READER_VERSION:
         return None
@@ -103,7 +110,10 @@ def rederive_if_due(run: Run, report: Observed, asked: bool) -> set[tuple[str, s
 
 
 def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) -> None:
-    """The reader version is recorded last, so the next run repeats a replay that was killed."""
+    """Chooses again among the copies of the records in doubt, and retries the rejections.
+
+    The reader version is recorded last, so the next run repeats a replay that was killed.
+    """
     store = run.store
     intake = begin_intake(run)
     for records in batched(sorted(in_doubt), PAGE_SIZE):
@@ -112,7 +122,7 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
     seal_intake(run, intake, report)
     finish_intake(run, report)
     for ids in batched(mended, PAGE_SIZE):
-        # One that this intake refused again stays open.
+        # A rejection that this intake refused again stays open.
         earlier = store.select(PROBLEMS, ["id"], OneOf("id", ids), NoneOf("intake", [intake.id]))
         settle(store, run.id, [rejection_id for (rejection_id,) in earlier])
     with editing_state(store) as state:
@@ -120,7 +130,10 @@ def finish_replay(run: Run, in_doubt: set[tuple[str, str]], report: Observed) ->
 
 
 def _offer_better_copies(store: Store, intake: Intake, records: list[tuple[str, str]]) -> None:
-    """A copy that once lost may win today: its date is read otherwise, or it lost to a stub or to a mistyped date."""
+    """Adds an arrival for each stored copy that would beat its record's current copy today.
+
+    A copy that once lost may win now if its date is read differently, or if it lost to a stub or to a mistyped date.
+    """
     copies: dict[str, dict[str, StoredCopy]] = defaultdict(dict)
     for copy in stored_copies(store, OneOf("tags", [tags.name(fold(name)) for _, name in records])).values():
         copies[record_key(copy.source, copy.advisory_id)][copy.id] = copy
@@ -146,7 +159,7 @@ def _history(log: list[RevisionRow], copies: dict[str, StoredCopy]) -> list[tupl
 
 
 def _reread_rejections(run: Run, intake: Intake, report: Observed) -> list[str]:
-    """Gives the rejections that now read whole, to be closed once their records are chosen."""
+    """Retries the rejections. Returns the ids of those that now read whole, to close once their records are chosen."""
     mended: list[str] = []
     for page in pages(run.store, PROBLEMS, size=20):
         # A feed's settled file was replaced by a later one. A plain path may have been reused for other records.

@@ -1,4 +1,4 @@
-"""Undoing what was read by mistake. Nothing is deleted: each record gets a revision, and so an event."""
+"""Undoes what was read by mistake. Nothing is deleted: each record gets a revision, and so an event."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,12 +31,12 @@ from concelier_pipeline.store.tables import CARRIERS, REVISIONS, TAKEN_BACK, Car
 
 class Undo(NamedTuple):
     revision: Revision
-    # All the feeds that still have the record, once it is done.
+    # All the feeds that still carry the record after the undo.
     carriers: list[CarrierRow]
 
     @property
     def changes_the_copy(self) -> bool:
-        """False where only the record's carriers change."""
+        """Tells whether the record's current copy changes. If not, only the record's carriers change."""
         _, copy, _, last = self.revision
         return copy != (id_after(last) if last else None)
 
@@ -47,13 +47,16 @@ class Undo(NamedTuple):
 
 
 def plan(store: Store, names: Sequence[str]) -> list[Undo]:
-    """A name is a record's own id, `SOURCE:ID`, or a run's id. Raises if any of them names nothing."""
-    by_name = {name: _of_record(store, name) if is_advisory_id(name) else [] for name in map(str.strip, names)}
+    """Returns the changes that would take back these records and runs.
+
+    A name is a record's own id, `SOURCE:ID`, or a run's id. Raises NotFoundError if a name matches nothing.
+    """
+    by_name = {name: _undos_of_record(store, name) if is_advisory_id(name) else [] for name in map(str.strip, names)}
     runs = {name for name, found in by_name.items() if not found and is_advisory_id(name)}
     planned, undone = {}, set()
     touched = (store.select(table, ["record"], OneOf("run_id", runs)) for table in (REVISIONS, CARRIERS) if runs)
     for records in batched(sorted({record for rows in touched for (record,) in rows}), PAGE_SIZE):
-        for undo, of_runs in _of_runs(store, runs, records):
+        for undo, of_runs in _undos_of_runs(store, runs, records):
             planned[undo.revision.record] = undo
             undone |= of_runs
     for name, found in by_name.items():
@@ -63,9 +66,9 @@ def plan(store: Store, names: Sequence[str]) -> list[Undo]:
     return [planned[record] for record in sorted(planned)]
 
 
-def _of_record(store: Store, name: str) -> list[Undo]:
+def _undos_of_record(store: Store, name: str) -> list[Undo]:
     nodes = View(store, load_state(store).revisions).tagged(
-        [tags.name(fold(one)) for one in (name, name.partition(":")[2])]
+        [tags.name(fold(spelling)) for spelling in (name, name.partition(":")[2])]
     )
     records = sorted(node.record for node in nodes if fold(name) in (fold(node.advisory_id), fold(node.record)))
     if len(records) > 1:
@@ -73,7 +76,7 @@ def _of_record(store: Store, name: str) -> list[Undo]:
     return [Undo(Revision(key, None, TAKEN_BACK, last), []) for key, last in last_revisions(store, records).items()]
 
 
-def _of_runs(store: Store, runs: set[str], records: list[str]) -> Iterator[tuple[Undo, set[str]]]:
+def _undos_of_runs(store: Store, runs: set[str], records: list[str]) -> Iterator[tuple[Undo, set[str]]]:
     """Yields what each record would be without these runs, and which of the runs had changed it."""
     logs, carriers = logs_of(store, records), defaultdict(list)
     for carrier in store.find(CARRIERS, OneOf("record", records)):
@@ -90,10 +93,12 @@ def _of_runs(store: Store, runs: set[str], records: list[str]) -> Iterator[tuple
         if not mistakes and any(row.run_id in runs for row in standing):
             # Another run has changed the record since.
             continue
-        sound = [row for row in _before(runs, carriers[record]) if not _is_mistaken(row, runs, mistakes, stored)]
-        best = _without(mistakes, standing, sound, stored) if mistakes else id_after(log[-1])
+        sound = [
+            row for row in _carriers_before(runs, carriers[record]) if not _is_mistaken(row, runs, mistakes, stored)
+        ]
+        best = _copy_without_mistakes(mistakes, standing, sound, stored) if mistakes else id_after(log[-1])
         if mistakes and standing and (before := id_after(standing[-1])):
-            # The feeds that had it before the mistake have it again.
+            # The feeds that carried the record before the mistake carry it again.
             feeds = {row.feed for row in mistakes if row.change == "removed"} or {standing[-1].feed}
             feeds -= {TAKEN_BACK, *(carrier.feed for carrier in sound)}
             sound += [carrier_row(feed, record, before) for feed in sorted(feeds)]
@@ -103,7 +108,7 @@ def _of_runs(store: Store, runs: set[str], records: list[str]) -> Iterator[tuple
             yield undo, runs.intersection(row.run_id for row in changes)
 
 
-def _before(runs: set[str], carriers: list[CarrierRow]) -> Iterator[CarrierRow]:
+def _carriers_before(runs: set[str], carriers: list[CarrierRow]) -> Iterator[CarrierRow]:
     """Yields the carriers as they were before these runs changed them."""
     for carrier in carriers:
         if carrier.run_id not in runs:
@@ -122,12 +127,13 @@ def _is_mistaken(
     return not chosen_from or carrier.feed in chosen_from
 
 
-def _without(
+def _copy_without_mistakes(
     mistakes: list[RevisionRow], standing: list[RevisionRow], sound: list[CarrierRow], stored: Mapping[str, StoredCopy]
 ) -> str | None:
-    """Returns the id of the copy that would be current.
+    """Returns the id of the copy that would be current without the mistaken revisions.
 
-    What a feed has brought since the mistake lost to it, and the feed will not bring it again, so it is offered now.
+    A copy that a feed has brought since the mistake lost to the mistaken copy. The feed will not bring that copy
+    again, so it competes now.
     """
     before = stored.get(id_after(standing[-1]) or "") if standing else None
     known = [(carrier, stored[carrier.observation_id]) for carrier in sound if carrier.observation_id in stored]
