@@ -1,4 +1,4 @@
-"""A row's checksum. It covers the columns that are not compressed, since each compressed value has its own."""
+"""Computes a row's checksum. It covers only the uncompressed columns, since each compressed value has its own."""
 
 import zlib
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ class RowChecksum:
         hints = get_type_hints(table.row)
         kinds = ((get_args(hints[column]) or [hints[column]])[0] for column in self.columns)
         self._converted = [(place, kind) for place, kind in enumerate(kinds) if kind in (int, float, bytes)]
-        # Look-ups and pages read only these, and mostly from an index. `size` only tells how large a batch may be.
+        # Look-ups and pages read only these columns, mostly from an index. `size` is only used to size batches.
         self._of_lookups = {table.key, "size", *(column for index in table.indexes for column in index)}
 
     def applies_to(self, columns: Iterable[str]) -> bool:
@@ -51,7 +51,11 @@ class RowChecksum:
         return all(map(eq, map(sub, map(zlib.crc32, map(pack, values)), repeat(_OFFSET)), stored))
 
     def holds(self, values: Sequence[Any], stored: object) -> bool:
-        """A row of an earlier release has no checksum. One from before a column was added has none over that."""
+        """Tells whether the stored checksum matches these values.
+
+        A row of an earlier release has no checksum, and passes. If a row was stored before a column was added, its
+        checksum does not cover that column.
+        """
         if stored is None or _checksum(values) == stored:
             return True
         count, defaults = len(values), self._table.defaults
@@ -64,7 +68,10 @@ class RowChecksum:
 
 @cache
 def row_checksum(table: Table[Any], packs: bool) -> RowChecksum | None:
-    """`packs` tells whether the store compresses `table.packed`. A table with only a key left has no checksum."""
+    """Returns the table's checksum, or None if only the key is left to cover.
+
+    `packs` tells whether the store compresses the columns in `table.packed`.
+    """
     left_out = {"tags", *table.compressed, *(table.packed if packs else ())}
     columns = [column for column in table.columns if column not in left_out]
     return RowChecksum(table, columns) if len(columns) > 1 else None

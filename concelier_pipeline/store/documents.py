@@ -1,4 +1,4 @@
-"""Rows as the JSON documents that users see. `model/documents.py` has their shapes."""
+"""Turns rows into the JSON documents that users see. `model/documents.py` has the documents' shapes."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -35,7 +35,7 @@ _UNSTORED_DEFAULTS = {field.encode_name: field.default for field in fields(Links
 
 
 def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
-    """The linkset with its stamps. Its own values stay encoded, ready for `canonical_json`."""
+    """Returns the linkset with its stamps. The linkset's own values stay encoded, ready for `canonical_json`."""
     stamps = Stamps(tenant_id=tenant, built_by_job_id=row.built_by, created_at=row.created_at)
     return {**_UNSTORED_DEFAULTS, **_split_keys(decompress(row.body)), **msgspec.to_builtins(stamps)}
 
@@ -43,10 +43,10 @@ def linkset_document(tenant: str, row: LinksetRow) -> dict[str, Any]:
 def observation_json(
     tenant: str, row: ObservationRow, policy: Policy, added: Mapping[str, Any] | None = None
 ) -> Iterator[bytes]:
-    """In pieces, since an erratum lists its thousands of products again for each of its flaws."""
+    """Yields the observation's JSON in pieces, since an erratum repeats its thousands of products for each flaw."""
     observation = unpack_observation(row.derived)
     document = canonical_json({**_without_products(tenant, row, observation, policy), **(added or {})})
-    # Only texts stand before this key, and a quote in those is escaped.
+    # Only string values come before this key, and a quote in a string is escaped, so the first match is the key.
     before, _, after = document.partition(b'"affected":[]')
     piece, comma = before + b'"affected":[', b""
     for cve, part in _parts(observation):
@@ -60,7 +60,7 @@ def observation_json(
 
 
 def observation_fields(tenant: str, row: ObservationRow, policy: Policy, most_affected: int) -> dict[str, Any]:
-    """If it would list more than `most_affected` products, all flaws together, it has no `affected`."""
+    """Returns the observation's fields. `affected` is left out if all flaws together have over `most_affected`."""
     observation = unpack_observation(row.derived)
     document, parts = _without_products(tenant, row, observation, policy), _parts(observation)
     del document["affected"]
@@ -84,12 +84,14 @@ def _without_products(tenant: str, row: ObservationRow, observation: Observation
         tenant_id=tenant,
         ingested_at=row.ingested_at,
         confidence=policy.confidence_of(row.source, observation.confidence),
-        severities=[ObservedSeverity(**asdict(one), cve=cve) for cve, part in parts for one in part.severities],
+        severities=[ObservedSeverity(**asdict(rating), cve=cve) for cve, part in parts for rating in part.severities],
         affected=[],
         references=list(dict.fromkeys(url for _, part in parts for url in part.references)),
-        links=[ObservedLink(**asdict(one), cve=cve) for cve, part in parts for one in part.all_links()],
-        weaknesses=[ObservedWeakness(**asdict(one), cve=cve) for cve, part in parts for one in part.weaknesses],
-        exploitation=[ObservedExploitation(**asdict(one), cve=cve) for cve, part in parts for one in part.exploitation],
+        links=[ObservedLink(**asdict(link), cve=cve) for cve, part in parts for link in part.all_links()],
+        weaknesses=[ObservedWeakness(**asdict(cwe), cve=cve) for cve, part in parts for cwe in part.weaknesses],
+        exploitation=[
+            ObservedExploitation(**asdict(report), cve=cve) for cve, part in parts for report in part.exploitation
+        ],
         flaws=[ObservedFlaw(cve or None, part.title, part.description) for cve, part in parts[1:]],
         relationships=[
             Relationship(kind, row.advisory_id, target)

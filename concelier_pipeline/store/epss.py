@@ -1,4 +1,4 @@
-"""The one day of EPSS scores that a tenant holds, and the next one while it waits."""
+"""Stores the one day of EPSS scores that readers see, and the next day while it waits to be published."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
@@ -21,9 +21,9 @@ class HeldDay(Struct, frozen=True):
     date: str
     model: str | None
     count: int
-    # Of its date and scores. The keys of its rows start with this.
+    # The hash of the day's date and scores. The keys of the day's rows start with it.
     hash: str
-    # When and by which run readers were given it.
+    # When the day was published, and by which run.
     published_at: str = ""
     run_id: str = ""
 

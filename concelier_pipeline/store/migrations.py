@@ -1,7 +1,8 @@
-"""Bringing a store of an earlier format up to today's.
+"""Brings a store of an earlier format up to the current format.
 
 New tables, columns and indexes need no code: they are added from `tables.py`. A conversion is only for a column whose
-default is not good enough. What is derived from upstream records needs none either, since a run derives it again.
+default is not good enough. Data that is derived from upstream records needs no conversion, since a run derives it
+again.
 """
 
 from collections.abc import Callable
@@ -24,20 +25,23 @@ _UPGRADE_KEY = "upgrade"
 
 
 def _give_carriers_their_origin(store: Store) -> None:
-    """Format 1 knows a record's file only from its first arrival."""
+    """Fills in each carrier's origin. Format 1 stored a record's file only with the observation's first arrival."""
     done = 0
     for page in pages(store, CARRIERS, *starting_with("key", f"{PATHS_FEED}\t")):
         lacking = [carrier for carrier in page if not carrier.origin]
         copies = OneOf("id", [carrier.observation_id for carrier in lacking])
         arrivals = store.select(OBSERVATIONS, ("id", "feed", "origin"), copies)
         origins = {observation_id: origin for observation_id, feed, origin in arrivals if feed == PATHS_FEED}
-        store.put(CARRIERS, [replace(one, origin=origins.get(one.observation_id, "")) for one in lacking])
+        store.put(CARRIERS, [replace(carrier, origin=origins.get(carrier.observation_id, "")) for carrier in lacking])
         done += len(page)
         report_progress("Migrating the store", done)
 
 
 def _gather_input_problems(store: Store) -> None:
-    """Format 5 keeps unfetched files, held snapshots and an unfinished snapshot's gaps in documents of their own."""
+    """Moves unfetched files, held snapshots and an unfinished snapshot's gaps to the table of problems.
+
+    Format 5 kept them in separate documents.
+    """
     rows = []
     for feed, fetched in _documents(store, "fetch/"):
         rows += [_problem("unfetched", feed, name, cause) for name, cause in fetched.get("set_aside", {}).items()]
@@ -62,26 +66,27 @@ def _problem(kind: ProblemKind, feed: str, name: str, cause: str) -> ProblemRow:
     return ProblemRow(problem_id, name, name, cause, None, feed, None, now(), "", OPEN, compress(b""), kind)
 
 
-# By the format that it leads to. A killed migration starts over, so each must be safe to run on its own result.
+# The conversions, by the format that each leads to.
+# A killed migration starts over, so each conversion must be safe to run on its own result.
 _CONVERSIONS: dict[int, Callable[[Store], None]] = {2: _give_carriers_their_origin, 6: _gather_input_problems}
 
 
 def convert_rows(store: Store, written_in_format: int) -> None:
-    """For rows that an earlier release wrote, be it in this store or in the one that a dump was made from."""
+    """Converts rows that an earlier release wrote, either in this store or in the store that a dump was made from."""
     for version, convert in sorted(_CONVERSIONS.items()):
         if version > written_in_format:
             convert(store)
 
 
 class _Upgrade(Struct):
-    """Exists from the migration until a run has published all of the tenant in today's shapes."""
+    """Marks an upgrade. The document exists from the migration until a run has published the whole tenant again."""
 
-    # The format whose rows still have to be converted, or 0 once they are.
+    # The format whose rows still have to be converted, or 0 once they are converted.
     unconverted_format: int = 0
 
 
 def migrate(store: Store, wait_seconds: float) -> None:
-    """Locks earlier releases out, and then converts the rows. If it is killed, the next writer finishes it."""
+    """Locks earlier releases out, and then converts the rows. The next writer finishes a migration that was killed."""
     if store.format_version == FORMAT_VERSION and not _upgrade(store).unconverted_format:
         return
     with write_lease(store, wait_seconds):
@@ -106,5 +111,5 @@ def is_upgrading(store: Store) -> bool:
 
 
 def finish_upgrade(store: Store) -> None:
-    """Lets readers in. Call it once linksets that today's code has built are published."""
+    """Opens the tenant to readers. Call it once the linksets that this release has built are published."""
     store.delete(DOCUMENTS, OneOf("key", [_UPGRADE_KEY]))

@@ -1,4 +1,4 @@
-"""From settings to an open store."""
+"""Opens the store that the settings name."""
 
 from contextlib import closing
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ from concelier_pipeline.store.sqlite.store import SqliteStore, tenants_in
 
 
 class UnknownTenantError(NotFoundError):
-    """Names no other tenant, since it may be shown to one."""
+    """Reports a missing tenant. The message names no other tenant, since it may be shown to a tenant's user."""
 
     def __init__(self, tenant: str) -> None:
         super().__init__(f"there is no tenant {tenant!r}; `concelier run --tenant {tenant}` makes one")
@@ -47,8 +47,8 @@ def open_store(settings: Settings, tenant: str, create: bool = False, for_upkeep
     """Opens a tenant. `create` is for a run, or a first watch; it also migrates the tenant and sets the cache's TTL.
 
     A reader migrates nothing, because that would lock out the earlier release, which may still be the tenant's writer.
-    It gets NotUpgradedError until a run has published. `for_upkeep` lets in the commands that may be needed to get
-    that run through, such as `take-back` and `dump`.
+    A reader gets NotUpgradedError until a run has published. `for_upkeep` admits the commands that may be needed to
+    make that run succeed, such as `take-back` and `dump`.
     """
     try:
         store = connect(StoreAddress(settings.home, settings.store_url, tenant), create)
@@ -66,7 +66,7 @@ def open_store(settings: Settings, tenant: str, create: bool = False, for_upkeep
 
 
 def _prepare_for_writing(settings: Settings, store: Store) -> None:
-    # On MongoDB too, it will hold logs, downloads and the spool.
+    # The home is needed with MongoDB too, for logs, downloads and the spool.
     make_home(settings.home)
     migrate(store, settings.lease_wait_seconds)
     if settings.store_url:

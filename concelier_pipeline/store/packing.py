@@ -1,4 +1,4 @@
-"""How the large values in rows are packed."""
+"""Encodes and compresses the large values in rows."""
 
 import threading
 from collections.abc import Callable
@@ -20,9 +20,9 @@ Value = TypeVar("Value")
 
 LEVEL = 3
 _LARGE_ROW, _LARGE_INDEX = 64 << 10, 4 << 10
-# A block of four bytes can stand for 128 KiB, and nothing packs more tightly.
+# A block of four bytes can stand for 128 KiB, and no Zstandard frame compresses better than that.
 _HIGHEST_RATIO = 32 << 10
-# It stands for a compressed value that was damaged and given up. Unpacking it raises DamagedError, as before.
+# This replaces a compressed value that was damaged and could not be repaired. Unpacking it still raises DamagedError.
 LOST = b""
 
 
@@ -46,7 +46,7 @@ class EarlierShapeError(NotReadyError):
         )
 
 
-# What unpacking a damaged value raises.
+# The errors that unpacking a damaged value can raise.
 DAMAGE = (DamagedError, EarlierShapeError, msgspec.DecodeError, UnicodeDecodeError)
 
 
@@ -55,23 +55,26 @@ def fixed_dictionary() -> zstandard.ZstdCompressionDict:
 
 
 class _Codecs(threading.local):
-    """A zstd context is costly to make and unsafe to share between threads."""
+    """Holds each thread's Zstandard contexts. A context is costly to make, and unsafe to share between threads."""
 
     def __init__(self) -> None:
         dictionary = fixed_dictionary()
         dictionary.precompute_compress(level=LEVEL)
-        # There is only this dictionary, so the checksum takes the room of its id.
+        # There is only one dictionary, so its id is left out, and the checksum takes that room.
         self.compressor = zstandard.ZstdCompressor(dict_data=dictionary, write_checksum=True, write_dict_id=False)
-        # It also reads what was packed without the dictionary, as all of store format 1 was.
+        # The decompressor also reads values that were compressed without the dictionary, as in store format 1.
         self.decompressor = zstandard.ZstdDecompressor(dictionary)
 
 
 class _Pooled(NamedTuple):
-    """An observation whose flaws have products in common: a kernel erratum lists the same thousands for each CVE."""
+    """Holds an observation whose flaws share products, with each product stored once.
+
+    For example, a kernel erratum lists the same thousands of products for each CVE.
+    """
 
     without_products: Observation
     products: list[Affected]
-    # By CVE, the positions of its products in that list.
+    # The positions of each CVE's products in `products`.
     positions: dict[str, msgspec.Raw]
 
 
@@ -113,7 +116,7 @@ def lacks_checksum(data: bytes) -> bool:
 
 
 def expanded(value: bytes) -> bytes:
-    """For a value that may be stored as it is. What is damaged stays so, for the checks to find and name."""
+    """Decompresses a value if it is compressed. A damaged value is returned unchanged, for the checks to find."""
     try:
         return decompress(value) if value.startswith(zstandard.FRAME_HEADER) else value
     except DamagedError:
@@ -129,7 +132,7 @@ def pack_observation(observation: Observation) -> bytes:
     pooled = _Pooled(
         replace(observation, by_cve={cve: replace(part, affected=()) for cve, part in flaws.items()}),
         list(products),
-        {cve: msgspec.Raw(pack([position[id(one)] for one in part.affected])) for cve, part in flaws.items()},
+        {cve: msgspec.Raw(pack([position[id(product)] for product in part.affected])) for cve, part in flaws.items()},
     )
     return compress(pack(pooled))
 
@@ -164,7 +167,7 @@ def unpack_linkset(body: bytes) -> Linkset:
 
 
 def pack_match_index(index: MatchIndex) -> bytes:
-    """A store compresses whole rows or files, so only a large index is worth compressing by itself."""
+    """Encodes a match index. A store compresses whole rows or files, so only a large index is compressed here."""
     packed = pack(index)
     return compress(packed) if len(packed) > _LARGE_INDEX else packed
 
@@ -184,7 +187,7 @@ def _stored_index(packed: bytes | None) -> bytes:
 
 
 def pack_linkset_row(row: LinksetRow) -> bytes:
-    """Only to be staged, which is not for long. So only a very large one is worth compressing."""
+    """Encodes a row for staging. A row is not staged for long, so only a very large row is worth compressing."""
     packed = pack(row)
     return compress(packed) if len(packed) > _LARGE_ROW else packed
 

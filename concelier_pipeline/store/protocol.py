@@ -1,4 +1,4 @@
-"""All that a database has to offer: keyed rows, a few filters, transactions and a write lease.
+"""Defines all that a database has to offer: keyed rows, a few filters, transactions and a write lease.
 
 The rules about advisories are written once, on top of this protocol, and so are the same on every database.
 """
@@ -33,7 +33,9 @@ class NewerFormatError(StoreError):
 
 @dataclass(frozen=True, eq=False)
 class Table(Generic[Row]):
-    """A row's first field is its key. A last field named `tags` holds several strings, each of them indexed.
+    """Describes a table.
+
+    A row's first field is its key. A last field named `tags` holds several strings, each of them indexed.
 
     A table with tags may also have a field `words`, which gets the database's text index.
     """
@@ -65,19 +67,19 @@ class Table(Generic[Row]):
 
     @property
     def defaults(self) -> dict[str, Any]:
-        """By column, what it holds in rows that were stored before the column existed."""
+        """Returns the value that each column has in rows that were stored before the column existed."""
         return {field.name: field.default for field in fields(self.row) if not field.required and field.name != "tags"}
 
 
 class OneOf(NamedTuple):
-    """The column has one of these values; for `tags`, the row has one of these tags."""
+    """Matches rows whose column has one of these values. For `tags`, it matches rows that have one of these tags."""
 
     column: str
     values: Collection[str] | Collection[int]
 
 
 class NoneOf(NamedTuple):
-    """The column, which is not `tags`, has none of these values."""
+    """Matches rows whose column has none of these values. The column may not be `tags`."""
 
     column: str
     values: Collection[str]
@@ -90,10 +92,10 @@ class Compare(NamedTuple):
 
 
 class HasWords(NamedTuple):
-    """The row's `words`, which have a space between them, include all of these. They hold only letters and digits."""
+    """Matches rows whose space-separated `words` include all of these words. A word has only letters and digits."""
 
     words: Collection[str]
-    # So many rows have them that to fill a page it is quicker to test each row than to ask the text index.
+    # True if so many rows have the words that testing each row fills a page sooner than asking the text index.
     are_common: bool = False
     column: str = "words"
 
@@ -102,12 +104,12 @@ Condition = OneOf | NoneOf | Compare | HasWords
 
 
 class Inspected(NamedTuple):
-    """A stored row, as far as it could be read."""
+    """Holds a stored row, as far as it could be read."""
 
-    # It tells the store which row this is, even if the key is damaged.
+    # The store's own address of the row, which identifies the row even if its key is damaged.
     place: Any
     row: Any
-    # The columns that may be wrong. One that could not be read at all is empty.
+    # The columns that may be wrong. A column that could not be read at all has an empty value in `row`.
     damaged: frozenset[str]
     has_checksum: bool
 
@@ -130,7 +132,7 @@ def _kinds(table: Table[Any]) -> list[tuple[str, tuple[type, ...]]]:
 
 
 class StoreAddress(NamedTuple):
-    """Enough for another process to open the same store."""
+    """Holds what another process needs to open the same store."""
 
     home: Path
     url: str | None
@@ -150,7 +152,7 @@ class Store(Protocol):
 
     address: StoreAddress
     tenant: str
-    # Below FORMAT_VERSION until it is migrated. Until then, only `extend_tables` may be called.
+    # This is below FORMAT_VERSION until the store is migrated. Until then, only `extend_tables` may be called.
     format_version: int
 
     def find(
@@ -166,15 +168,15 @@ class Store(Protocol):
         limit: int | None = None,
         skip: int = 0,
     ) -> list[tuple[Any, ...]]:
-        """Like `find`, but only these columns, which may not include `tags`."""
+        """Works like `find`, but returns only these columns, which may not include `tags`."""
 
     def count(self, table: Table[Any], *where: Condition) -> int: ...
 
     def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
-        """Insert the rows whose keys are new, and leave the others as they are."""
+        """Inserts the rows whose keys are new, and leaves the stored rows as they are."""
 
     def put(self, table: Table[Row], rows: Iterable[Row]) -> None:
-        """Insert or replace."""
+        """Inserts the rows, and replaces any stored rows with the same keys."""
 
     def delete(self, table: Table[Any], *where: Condition) -> None: ...
 
@@ -187,22 +189,22 @@ class Store(Protocol):
         """Deletes the rows at these places, as `inspect` gave them, and builds the table's indexes again."""
 
     def transaction(self, wait: bool = True) -> AbstractContextManager[None]:
-        """All or nothing. Without `wait`, raises BusyError rather than queue behind another writer."""
+        """Opens a transaction. Without `wait`, it raises BusyError rather than queue behind another writer."""
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """Reads inside see one moment, and wait for no writer."""
+        """Makes all reads inside the block see one moment. The reads wait for no writer."""
 
     def lease(self, wait_seconds: float) -> AbstractContextManager[None]:
-        """The tenant's write lease. Its holder may take it again; a killed process cannot keep it."""
+        """Takes the tenant's write lease. The holder may take it again, and a killed process cannot keep it."""
 
     def extend_tables(self) -> None:
-        """Adds the tables, columns and indexes that the store lacks. It can be done twice."""
+        """Adds the tables, columns and indexes that the store lacks. It is safe to call twice."""
 
     def mark_migrated(self) -> None:
         """Records FORMAT_VERSION, after which older releases refuse the tenant."""
 
     def drop(self) -> None:
-        """Deletes the tenant, for the holder of its lease. If it is killed, it can be done again."""
+        """Deletes the tenant. The caller must hold the lease. A deletion that was killed can be run again."""
 
     def close(self) -> None: ...
 
@@ -231,13 +233,13 @@ def starting_with(column: str, prefix: str) -> tuple[Compare, Compare]:
 
 
 def _resumed(where: Sequence[Condition], column: str, last: Any) -> list[Condition]:
-    # The old lower bound must go: given two, a database may seek to the wrong one and read every page again.
+    # The old lower bound is dropped. Given two bounds, a database may seek to the lower and read every page again.
     kept = [c for c in where if not (isinstance(c, Compare) and c.column == column and c.operator in (">", ">="))]
     return [*kept, Compare(column, ">", last)]
 
 
 def pages(store: Store, table: Table[Row], *where: Condition, size: int = PAGE_SIZE) -> Iterator[list[Row]]:
-    """Every matching row in key order, a page at a time. The caller may write between pages."""
+    """Yields every matching row in key order, a page at a time. The caller may write between pages."""
     conditions = list(where)
     while page := store.find(table, *conditions, order=[table.key], limit=size):
         yield page
@@ -247,9 +249,9 @@ def pages(store: Store, table: Table[Row], *where: Condition, size: int = PAGE_S
 def column_pages(
     store: Store, table: Table[Any], columns: Sequence[str], *where: Condition, size: int = PAGE_SIZE
 ) -> Iterator[list[tuple[Any, ...]]]:
-    """Like `pages`, but only these columns, in the order of the first. That one must be indexed.
+    """Works like `pages`, but yields only these columns, sorted by the first column, which must be indexed.
 
-    Where it is not unique, each of its values still comes at least once.
+    If the first column is not unique, rows may be skipped, but each of its values still comes at least once.
     """
     conditions = list(where)
     while page := store.select(table, columns, *conditions, order=columns[:1], limit=size):

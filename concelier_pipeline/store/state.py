@@ -1,4 +1,4 @@
-"""Where a tenant's pipeline stands: one row, written in the same transaction as the data that it describes."""
+"""Holds the state of a tenant's pipeline: one row, written in the same transaction as the data that it describes."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -25,15 +25,15 @@ class SourceState(Struct):
 
 
 class FeedSnapshot(Struct):
-    """In one intake, a feed whose input is complete, so that records missing from it can be removed."""
+    """Describes a feed whose input in one intake is complete, so that records missing from the input can be removed."""
 
-    # The dates of its newest catalogue, and of its newest complete one.
+    # The dates of the feed's newest catalogue in this intake, and of its newest complete catalogue.
     edition: str = ""
     whole_edition: str = ""
-    # The folders and archives that it was read from, if the user gave them.
+    # The folders and archives that the feed was read from, if the user named them.
     roots: list[str] = []
 
-    # From the store, when the intake is sealed.
+    # These fields are filled from the store when the intake is sealed.
     carried_before: int = 0
     outdated: bool = False
     last_whole_edition: str = ""
@@ -45,11 +45,11 @@ class FeedSnapshot(Struct):
 
 
 class Container(Struct):
-    """What was found in a folder or archive that the user named."""
+    """Says what was found in a folder or archive that the user named."""
 
     feed: str
     has_advisories: bool = False
-    # The files that were skipped, READMEs and the like aside, and the name and cause of one of them.
+    # The number of skipped files, apart from READMEs and the like, and the name and cause of one skipped file.
     skipped: int = 0
     example: str = ""
 
@@ -60,16 +60,16 @@ class Container(Struct):
 
 
 class FeedRead(Struct):
-    """Says what one intake read of a feed or a snapshot. Plain paths have none, since they vouch for nothing."""
+    """Says what one intake read of a feed or a snapshot. Plain paths have no FeedRead, since they prove no coverage."""
 
     live: bool = False
-    # It is all of the feed at once, and replaces what was known of the feed.
+    # True if the read is the whole feed at once, and so replaces what was known of the feed.
     snapshot: bool = False
-    # With the reads before it, it is all of the feed. A fetch that failed part way is not.
+    # True if this read and the earlier reads together are the whole feed. False for a fetch that failed part way.
     finished: bool = False
-    # The live feed was read from its beginning, and not from a cursor.
+    # True if the live feed was read from its beginning, and not from a cursor.
     from_start: bool = False
-    # An archive, folder or file in it could not be opened, so any number of records may be missing.
+    # True if an archive, folder or file could not be opened, so that any number of records may be missing.
     broken: bool = False
     contents: FeedContents = field(default_factory=FeedContents)
     limit: tuple[Place, ...] | None = None
@@ -86,7 +86,7 @@ class FeedRead(Struct):
 
 
 class Intake(Struct):
-    """One run's input. Until it is sealed nothing has been chosen, and a later run may discard it."""
+    """Tracks one run's input. Until the intake is sealed, no copy has been chosen, and a later run may discard it."""
 
     id: str
     run_id: str
@@ -95,13 +95,14 @@ class Intake(Struct):
     allow_removals: bool = False
     snapshots: dict[str, FeedSnapshot] = {}
     chosen_through: str = ""
-    # Until it is sealed: the feeds that it read, and by path the folders and archives.
+    # The feeds that the intake read, and its folders and archives by path. They are cleared when it is sealed.
     feeds: list[str] = []
     containers: dict[str, Container] = {}
     reads: dict[str, FeedRead] = {}
     has_problems: bool = False
-    # The ids of earlier problems whose file or record has come again, and of its own that a newer copy has replaced.
+    # The ids of earlier problems whose file or record has been read again.
     mended: list[str] = []
+    # The ids of this intake's own problems whose record a newer copy has replaced.
     superseded: list[str] = []
 
     def include_findings(self, other: "Intake") -> None:
@@ -119,7 +120,7 @@ class Intake(Struct):
 
 
 class TenantState(Struct):
-    # A restore or a deletion has begun and not ended, so the tables are incomplete.
+    # True if a restore or a deletion has begun and not ended, so that the tables are incomplete.
     restoring: bool = False
 
     # Observations.
@@ -128,7 +129,7 @@ class TenantState(Struct):
     sources: dict[str, SourceState] = {}
     reader_version: int = 0
     intake: Intake | None = None
-    # What the feeds vouch for, or what is unread, has changed since the last publication.
+    # True if the feeds' coverage, or the unread input, has changed since the last publication.
     coverage_changed: bool = False
 
     # The staged build: what it is built from, and a number that rises whenever it changes.
@@ -150,9 +151,9 @@ class TenantState(Struct):
     linkset_sum: str = EMPTY_SUM
     tally: dict[str, int] = {}
     cache_writes: dict[str, int] = {}
-    # The linkset event up to which the cache is filled.
+    # The cursor of the linkset event up to which the cache is filled.
     cached_through: int = 0
-    # The last run had a TTL, so entries may be missing.
+    # True if the last run had a cache TTL, so that entries may be missing.
     entries_expire: bool = False
 
     # Events. Observation events are numbered as revisions are.
@@ -171,11 +172,11 @@ class TenantState(Struct):
 
 
 class FeedState(Struct):
-    """What is known of a feed's snapshots."""
+    """Holds what is known of a feed's snapshots."""
 
     edition: str = ""
     whole_edition: str = ""
-    # By run id, how many removals past the 10% limit an operator allowed.
+    # The number of removals in each run that an operator allowed to pass the 10% limit, by run id.
     allowed_removals: dict[str, int] = {}
 
 
@@ -183,12 +184,13 @@ class FeedCoverage(Struct):
     """Keeps what the tenant holds of a feed, and what it held before, so that the last read can be taken back."""
 
     holding: FeedHolding = FeedHolding()
-    # The last run that read any of its records, and the holding before that run.
+    # The last run that read any of the feed's records, and the holding before that run.
     last_run: str = ""
     before_last_run: FeedHolding = FeedHolding()
-    # Every ecosystem that its records have ever named. Input of this feed that cannot be read may concern them all.
+    # Every ecosystem that the feed's records have ever named. Unreadable input of this feed may concern them all.
     ecosystems: list[str] = []
-    # A run was taken back or a first read was broken, so the live feed's cursor does not tell what the tenant holds.
+    # True if a run was taken back or a first read was broken. The live feed's cursor then does not tell what the
+    # tenant holds.
     must_start_over: bool = False
 
 
@@ -199,7 +201,7 @@ class SettledProblems(Struct):
 
 
 class QuietRun(Struct):
-    """A run that published nothing new, and the publication that stood when it ended."""
+    """Records a run that published nothing new, and the publication that was current when the run ended."""
 
     publication: int = 0
     at: str = ""
@@ -211,14 +213,14 @@ def load_document(store: Store, key: str, kind: type[Document]) -> Document:
 
 
 def load_documents(store: Store, prefix: str, kind: type[Document]) -> dict[str, Document]:
-    """By the rest of their keys."""
+    """Returns the documents whose keys start with the prefix, by the rest of their keys."""
     rows = store.find(DOCUMENTS, *starting_with("key", prefix), order=["key"])
     return {row.key.removeprefix(prefix): msgspec.json.decode(row.value, type=kind) for row in rows}
 
 
 @contextmanager
 def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[Document]:
-    """A transaction that also saves the changes made to the document."""
+    """Yields the document inside a transaction, and saves any changes that the block makes to it."""
     with store.transaction():
         document = load_document(store, key, kind)
         before = canonical_json(document)
@@ -237,7 +239,7 @@ QUIET_RUN_PREFIX = "run/"
 def load_state(store: Store) -> TenantState:
     if row := get_one(store, DOCUMENTS, STATE_KEY):
         return msgspec.json.decode(row.value, type=TenantState)
-    # A tenant that has revisions has a state. Without it, the next run would number them from 1 again.
+    # A tenant that has revisions must have a state. Without it, the next run would number the revisions from 1 again.
     if highest_key(store, REVISIONS) and not get_one(store, DOCUMENTS, STATE_KEY):
         raise DamagedError("the tenant's state")
     return TenantState()
@@ -245,7 +247,7 @@ def load_state(store: Store) -> TenantState:
 
 @contextmanager
 def editing_state(store: Store) -> Iterator[TenantState]:
-    """For the holder of the lease."""
+    """Yields the tenant's state inside a transaction, and saves any changes. The caller must hold the lease."""
     with editing_document(store, STATE_KEY, TenantState) as state:
         yield state
 

@@ -1,4 +1,4 @@
-"""What a tenant's store holds. A change here is a new store format, and a new column needs a default."""
+"""Lists the tables of a tenant's store. A change here is a new store format, and a new column needs a default."""
 
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ Change = Literal["created", "revised", "removed", "restored"]
 
 # All plain paths count as this one feed.
 PATHS_FEED = "files"
-# In place of a feed, in a revision that a person made to undo a mistake. No feed can have this name.
+# This stands in place of a feed in a revision that a person made to undo a mistake. No feed can have this name.
 TAKEN_BACK = "taken back"
 # A problem is settled once a replay has read it, or its file has come again without the fault.
 SETTLED, OPEN, DISMISSED = 0, 1, 2
@@ -23,14 +23,14 @@ class TableRow(Struct, frozen=True, gc=False):
 
 
 class DocumentRow(TableRow, frozen=True):
-    """One small JSON value under a name, such as the tenant's state."""
+    """Holds one small JSON value under a name, such as the tenant's state."""
 
     key: str
     value: bytes
 
 
 class UpstreamRow(TableRow, frozen=True):
-    """An upstream record as compressed canonical JSON. Never changed or deleted."""
+    """Holds an upstream record as compressed canonical JSON. The row is never changed or deleted."""
 
     id: str
     data: bytes
@@ -41,12 +41,12 @@ class ObservationRow(TableRow, frozen=True):
     source: str
     advisory_id: str
     content_hash: str
-    # The facts of its first arrival, which never change.
+    # These four columns describe the copy's first arrival, and never change.
     ingested_at: str
     feed: str
     origin: str
     run_id: str
-    # Derived from the upstream record, and derived again by a replay.
+    # The remaining columns are derived from the upstream record, and are derived again by a replay.
     reader_version: int
     status: str
     modified_at: str | None
@@ -58,7 +58,7 @@ class ObservationRow(TableRow, frozen=True):
 
 
 class RevisionRow(TableRow, frozen=True):
-    """One change of which observation is current. The event with the same cursor announces it."""
+    """Records one change of which observation is current. The event with the same cursor announces the change."""
 
     cursor: int
     record: str
@@ -79,33 +79,33 @@ class CarrierRow(TableRow, frozen=True):
     record: str
     feed: str
     observation_id: str
-    # For plain paths: the file that it came from or, if it came from several, the folder that holds them all.
+    # For plain paths: the file that the record came from or, if it came from several, the folder that holds them all.
     origin: str = ""
-    # So that a run can be taken back: which run brought this copy, when, and the copy that the feed had before, if any.
-    # They are empty where the record's first revision says as much, and in rows of an earlier release.
+    # The run that brought this copy, the time, and the copy that the feed had before, if any. A take-back needs them.
+    # They are empty if the record's first revision has the same facts, and in rows of an earlier release.
     run_id: str = ""
     at: str = ""
     earlier_id: str = ""
 
 
 class ArrivalRow(TableRow, frozen=True):
-    """A copy that has been read, and waits for the run to choose among copies."""
+    """Holds a copy that has been read, and that waits for the run to choose among the record's copies."""
 
     key: str
     record: str
     feed: str
-    # The date of the catalogue that it came in, if any.
+    # The date of the catalogue that the copy came in, if any.
     edition: str
     observation_id: str
     content_hash: str
     status: str
     modified_at: str | None
-    # 1 if it has aliases but no CVE, and so may link many records into one group.
+    # 1 if the record has aliases but no CVE, and so may link many records into one group.
     chains: int
     stub: int = 0
-    # For plain paths, the file that it came from.
+    # For plain paths, the file that the copy came from.
     origin: str = ""
-    # Under `--source`, the source that it would have had without.
+    # Under `--source`, the source that the record would have had without that option.
     own_source: str = ""
 
 
@@ -116,7 +116,7 @@ class ProblemRow(TableRow, frozen=True):
     file: str
     name: str
     cause: str
-    # Where the record got far enough to tell.
+    # The record's source, if enough of the record was read to tell.
     source: str | None
     feed: str
     source_override: str | None
@@ -127,14 +127,14 @@ class ProblemRow(TableRow, frozen=True):
     data: bytes
     kind: ProblemKind = "rejected"
     blocks_removals: int = 1
-    # One id on each line.
+    # The ids of the records that the problem concerns, one on each line.
     records: str = ""
     # The `Clues`, as JSON.
     clues: str = "{}"
 
 
 class SkippedRow(TableRow, frozen=True):
-    """A file that held no advisory when its feed was last read."""
+    """Names a file that held no advisory when its feed was last read."""
 
     # The feed, the intake and a hash of the name, with tabs between.
     key: str
@@ -158,14 +158,14 @@ class LinksetRow(TableRow, frozen=True):
     published_at: str | None
     modified_at: str | None
     severity: float | None
-    # The priority of its gravest conflict; None without any.
+    # The priority of the linkset's most serious conflict, or None if it has no conflict.
     spread: float | None
-    # What it adds to the tenant's tally, one label a line.
+    # The labels under which the tenant's tally counts the linkset, one on each line.
     facets: str
     body: bytes
-    # That of the unpacked body. 0 if an earlier release built it.
+    # The size of the unpacked body in bytes. 0 if an earlier release built the linkset.
     size: int = 0
-    # What a search by text finds it by. Empty if an earlier release built it.
+    # The words by which a text search finds the linkset. Empty if an earlier release built the linkset.
     words: str = ""
     # The encoded `MatchIndex`. None if an earlier release built the linkset.
     match_index: bytes | None = None
@@ -173,7 +173,7 @@ class LinksetRow(TableRow, frozen=True):
 
 
 class StagedRow(TableRow, frozen=True):
-    """A linkset that is built but not yet published."""
+    """Holds a linkset that is built but not yet published."""
 
     key: str
     # Lower phases are published first.
@@ -182,7 +182,7 @@ class StagedRow(TableRow, frozen=True):
     facets: str
     # The LinksetRow to publish; None removes the linkset.
     row: bytes | None
-    # What its event will say; None where only a damaged row is mended.
+    # The content of the linkset's event. None if only a damaged row is repaired, which needs no event.
     change: bytes | None
     size: int = 0
 
@@ -200,17 +200,17 @@ class CacheRow(TableRow, frozen=True):
 
 
 class PublicationRow(TableRow, frozen=True):
-    """From this moment, readers saw the observations up to this revision, linked under this policy."""
+    """Records a moment from which readers saw the observations up to `revision`, linked under `policy`."""
 
     number: int
     at: str
     run_id: str
     revision: int
-    # The last linkset event by then.
+    # The cursor of the last linkset event at that moment.
     linkset_events: int
     policy: bytes
     digest: str
-    # As JSON, the ecosystems that it had records for. Empty if an earlier release published it.
+    # The ecosystems that the tenant had records for, as JSON. Empty in a publication of an earlier release.
     coverage: str = ""
 
 
@@ -222,19 +222,19 @@ class SignatureRow(TableRow, frozen=True):
 
 
 class EpssRow(TableRow, frozen=True):
-    """The scores of up to a hundred CVEs with neighbouring numbers. A row for each CVE would take too long to load."""
+    """Holds the scores of up to a hundred CVEs with neighbouring numbers. A row for each CVE would load too slowly."""
 
     # The day's hash, a tab, and the CVEs' id without its last two digits.
     key: str
-    # As JSON.
+    # The scores by CVE, as JSON.
     scores: bytes
 
 
 class DecisionRow(TableRow, frozen=True):
-    """An entry in the log of decisions. Never changed or deleted."""
+    """Holds an entry in the log of decisions. The row is never changed or deleted."""
 
     number: int
-    # The key of the linkset, at the time.
+    # The key that the linkset had when the entry was made.
     linkset: str
     at: str
     # 0 for a decision. For a withdrawal, the number of the decision.
@@ -244,36 +244,39 @@ class DecisionRow(TableRow, frozen=True):
 
 
 class WatchRow(TableRow, frozen=True):
-    """A product's SBOM, as a person last gave it."""
+    """Holds a product's SBOM, as a person last gave it."""
 
     name: str
-    # Rises with each change to any of the tenant's watches.
+    # A number that rises with each change to any of the tenant's watches.
     version: int
     at: str
     product: str
-    # 1 from its removal until a run has closed its findings.
+    # 1 from the watch's removal until a run has closed its findings.
     removed: int
     sbom: bytes
 
 
 class VexRow(TableRow, frozen=True):
-    """An entry in the log of VEX documents. Never changed or deleted; a later one of the same name replaces it."""
+    """Holds an entry in the log of VEX documents.
+
+    The row is never changed or deleted. A later document with the same name supersedes it.
+    """
 
     number: int
     watch: str
     name: str
     at: str
     author: str
-    # Compressed. An empty document withdraws the earlier one.
+    # The compressed document. An empty document withdraws the earlier document with this name.
     data: bytes
 
 
 class MatchedWatchRow(TableRow, frozen=True):
-    """A watch as it was last matched. Its tags are its packages' keys, and what its CPEs and its VEX rest on."""
+    """Holds a watch as it was last matched. The tags are its packages' keys, and what its CPEs and VEX depend on."""
 
     name: str
     version: int
-    # When a VEX statement or a decision that it rests on expires. Empty for never.
+    # The earliest expiry of a VEX statement or decision that the watch's findings depend on. Empty if none expires.
     expires_at: str
     # A WatchSummary, as JSON.
     summary: bytes
@@ -281,11 +284,11 @@ class MatchedWatchRow(TableRow, frozen=True):
 
 
 class WatchedPackageRow(TableRow, frozen=True):
-    """One package's findings, kept once for all the watches that have it. Its tags are what they rest on."""
+    """Holds one package's findings, once for all watches that have the package. The tags are what they depend on."""
 
     key: str
     expires_at: str
-    # 1 until those watches have been told of its last change.
+    # 1 from a change to the package's findings until those watches have been updated.
     untold: int
     # A WatchedPackage, as JSON.
     body: bytes

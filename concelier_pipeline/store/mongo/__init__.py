@@ -1,1 +1,1 @@
-"""The server store: every tenant in one MongoDB database. Only `store.opening` imports it, and only when asked."""
+"""The server store, with every tenant in one MongoDB database. `store.opening` imports it if a store URL is set."""

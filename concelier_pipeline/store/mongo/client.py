@@ -1,4 +1,4 @@
-"""Reaching the server, and saying what went wrong without repeating the URL, which may hold a password."""
+"""Connects to the server, and explains errors without repeating the URL, which may hold a password."""
 
 import os
 import threading
@@ -19,7 +19,7 @@ from concelier_pipeline.model.errors import StoreError, UsageError
 Document = dict[str, Any]
 
 DEFAULT_DATABASE = "concelier"
-# A date that Python cannot hold, as an edit by hand may leave, is read all the same.
+# A manual edit may leave a date that Python cannot represent. With these options, such a date is still read.
 CODEC: CodecOptions[Document] = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 # An event that a broker has seen must not be undone by a power cut or a failover.
 DURABLE = WriteConcern("majority", j=True)
@@ -35,7 +35,7 @@ _opening = threading.Lock()
 
 
 def database_at(url: str) -> Database[Document]:
-    """A client costs threads and handshakes, so each process keeps one."""
+    """Returns the database at this URL. A client costs threads and handshakes, so each process keeps one per URL."""
     key = os.getpid(), url
     with _opening:
         if key not in _databases:
@@ -47,14 +47,14 @@ def _open(url: str) -> Database[Document]:
     defaults: Document = {"appName": "concelier", "serverSelectionTimeoutMS": _SERVER_WAIT_MS}
     options = {name: value for name, value in defaults.items() if f"{name.lower()}=" not in url.lower()}
     try:
-        # The driver only warns of an option that it cannot use, be it `tls`, and quotes it.
+        # For an option that it cannot use, even `tls`, the driver only gives a warning, which quotes the option.
         with warnings.catch_warnings():
             warnings.filterwarnings("error", category=UserWarning, message="(?!You appear to be connected)")
             client: MongoClient[Document] = MongoClient(url, connect=False, **options)
         database = client.get_default_database(
             DEFAULT_DATABASE, CODEC, ReadPreference.PRIMARY, DURABLE, ReadConcern("majority")
         )
-        # What follows a `/` in a password is taken for the database.
+        # If a password has an unescaped `/`, the driver takes the rest of the password for the database's name.
         if "@" not in database.name:
             return database
     except (PyMongoError, ValueError, OSError, UserWarning):
@@ -70,7 +70,7 @@ def _server_types(database: Database[Document]) -> set[str]:
 
 
 def require_transactions(database: Database[Document]) -> None:
-    """Call it once the server has answered."""
+    """Raises StoreError if the server is a standalone one. Call it only after the server has answered."""
     if "Standalone" in _server_types(database):
         raise StoreError(f"this MongoDB server is a standalone one, which has no transactions. {_ONE_NODE}")
 
@@ -80,7 +80,7 @@ def explaining(database: Database[Document]) -> Iterator[None]:
     try:
         yield
     except (PyMongoError, BSONError) as error:
-        # The driver goes on to describe every server it knows.
+        # The driver's message goes on to describe every server that it knows, so that part is cut off.
         cause = str(error).partition(" (configured timeouts")[0].partition(", Timeout:")[0]
         if isinstance(error, OperationFailure):
             cause = cause.partition(", full error:")[0][:300]

@@ -1,6 +1,6 @@
-"""The three collections that other tools read: the contract's field names, real ObjectIds and BSON dates.
+"""Lays out the three collections that other tools read, with the contract's field names, ObjectIds and BSON dates.
 
-A linkset and a cache entry are read back from the very fields that those tools see, so an edit cannot go unnoticed.
+Linksets and cache entries are read back from the same fields that other tools see, so an edit cannot go unnoticed.
 """
 
 import zlib
@@ -29,16 +29,17 @@ from concelier_pipeline.store.packing import DAMAGE, LOST, compress, decompress
 from concelier_pipeline.store.protocol import Row, Table
 from concelier_pipeline.store.tables import CACHE, LINKSETS, OBSERVATIONS, CacheRow, LinksetRow, ObservationRow
 
-# The names of the fields that BSON cannot hold: too large, or with a key that it forbids.
+# This field lists the fields that BSON cannot hold, because they are too large or have a key that BSON forbids.
 OMITTED = "omitted"
-# Those fields as compressed JSON.
+# This field holds the omitted fields as compressed JSON.
 PACKED = "packed"
-# Every match rests on a linkset's `matchIndex`, and a small one is not compressed, so it has this beside it.
+# Every match depends on a linkset's `matchIndex`. A small index is not compressed, and so has no checksum of its own.
+# This field holds a checksum for it.
 _INDEX_CHECKSUM = "matchIndexChecksum"
-# More products than this would not fit, and listing them just to find that out can take gigabytes.
+# More products than this would not fit in a document, and listing them just to find that out can take gigabytes.
 _MOST_AFFECTED = 100_000
 
-# Whatever an edit put in a field, it must come out as some JSON.
+# This encoder gives some JSON for any value that a manual edit may have put in a field.
 _json_of_fields = msgspec.json.Encoder(
     order="sorted", enc_hook=lambda value: int(value) if isinstance(value, Int64) else repr(value)
 ).encode
@@ -46,7 +47,7 @@ _fields_of_json = msgspec.json.Decoder(Document).decode
 
 
 def _date(time: str | None) -> datetime | None:
-    """A BSON date ends at the millisecond. The exact time is a text field beside it."""
+    """Converts a time to a BSON date, which has only milliseconds. The exact time is stored beside it as text."""
     try:
         return datetime.fromisoformat(time[:23]) if time else None
     except ValueError:
@@ -58,7 +59,7 @@ def _object_id(text: Any) -> Any:
 
 
 def _size(fields: Document) -> int:
-    """In BSON. What would not come back the same counts as too large."""
+    """Returns the size of the fields in BSON. Fields that would not decode to the same values count as too large."""
     try:
         encoded = bson.encode(fields)
     except (BSONError, OverflowError):
@@ -66,8 +67,8 @@ def _size(fields: Document) -> int:
     return len(encoded) if len(encoded) >= MOST_BYTES or bson.decode(encoded, CODEC) == fields else MOST_BYTES
 
 
-def _show(document: Document, fields: Document) -> list[str]:
-    """Adds the fields that fit, smallest first, and gives the names of the others."""
+def _add_fitting_fields(document: Document, fields: Document) -> list[str]:
+    """Adds the fields that fit to the document, smallest first, and returns the names of the other fields."""
     room = MOST_BYTES - len(bson.encode(unmovable(document)))
     if _size(fields) < room:
         document.update(fields)
@@ -81,7 +82,7 @@ def _show(document: Document, fields: Document) -> list[str]:
 
 
 class _Observations(Layout[ObservationRow]):
-    """The contract's fields are a copy for other tools. The product reads `derived`."""
+    """Lays out observations. The contract's fields are a copy for other tools; the pipeline itself reads `derived`."""
 
     has_checksum = False
 
@@ -94,24 +95,24 @@ class _Observations(Layout[ObservationRow]):
             fields = _fields_of_json(canonical_json(observation_fields(tenant, row, Policy(), _MOST_AFFECTED)))
         except DAMAGE:
             return document
-        # It follows the tenant's policy, which may change after this is written.
+        # The confidence depends on the tenant's policy, which may change after this document is written.
         del fields["confidence"]
         for name in (field.json_name for field in shown_fields(ObservationDocument) if is_time(field.type)):
             fields[name] = _date(fields[name])
         fields["provenance"]["fetch_time"] = _date(fields["provenance"]["fetch_time"])
-        _show(document, {name: value for name, value in fields.items() if name not in document})
+        _add_fitting_fields(document, {name: value for name, value in fields.items() if name not in document})
         if "affected" not in fields:
             document[OMITTED] = sorted(["affected", *document.get(OMITTED, ())])
         return document
 
 
-class _Unfolded(Layout[Row]):
-    """One column holds a JSON object, whose keys are stored as fields in its place."""
+class _Flattened(Layout[Row]):
+    """Lays out a table in which one column holds a JSON object. The object's keys become fields of the document."""
 
     has_checksum = False
 
     def __init__(self, table: Table[Row], column: str, shared: Sequence[str], **renamed: str) -> None:
-        """The `shared` fields are both columns and keys of that object."""
+        """`shared` names the fields that are both columns of the table and keys of the JSON object."""
         dated = {name: Layout(table).fields[name] for name in table.columns if name.endswith("_at")}
         super().__init__(table, **renamed, **{name: f"{field}Text" for name, field in dated.items()})
         self._column = column
@@ -134,20 +135,21 @@ class _Unfolded(Layout[Row]):
         except DAMAGE:
             return document
         shared = self._shared_values(document)
-        unfolded = {
+        flattened = {
             name: value for name, value in fields.items() if name not in self._columns_only and name not in shared
         }
-        # Anything but the canonical JSON of this very row is damage, and stays as it came for the checks to find.
-        if canonical_json(unfolded | shared) == text:
+        # If the column is not the canonical JSON of this row, it is damaged. It is then stored unchanged, so that the
+        # checks find it.
+        if canonical_json(flattened | shared) == text:
             del document[self._column]
             linked = {
-                name: list(map(_object_id, unfolded[name]))
+                name: list(map(_object_id, flattened[name]))
                 for name in ["observations"]
-                if type(unfolded.get(name)) is list
+                if type(flattened.get(name)) is list
             }
-            if omitted := _show(document, unfolded | linked):
-                # Without our dictionary, so that other tools can unpack it.
-                document[PACKED] = zstandard.compress(canonical_json({name: unfolded[name] for name in omitted}))
+            if omitted := _add_fitting_fields(document, flattened | linked):
+                # This is compressed without the pipeline's dictionary, so that other tools can unpack it.
+                document[PACKED] = zstandard.compress(canonical_json({name: flattened[name] for name in omitted}))
         return document
 
     def _shared_values(self, document: Document) -> Document:
@@ -165,14 +167,16 @@ class _Unfolded(Layout[Row]):
             fields = _fields_of_json(decompress(document[PACKED])) if PACKED in document else {}
             fields |= {name: value for name, value in document.items() if name not in self._columns_only}
             if type(linked := fields.get("observations")) is list:
-                fields["observations"] = [str(one) if type(one) is ObjectId else one for one in linked]
+                fields["observations"] = [
+                    str(member_id) if type(member_id) is ObjectId else member_id for member_id in linked
+                ]
             document[self._column] = self.from_json(_json_of_fields(fields | self._shared_values(document)))
-        # An edit may have removed these, or left something else than text.
+        # A manual edit may have removed these fields, or left values that are not text.
         document |= {name: str(document.get(name)) for name in ("advisoryId", "source")}
         return super().values(document, columns)
 
 
-class _Linksets(_Unfolded[LinksetRow]):
+class _Linksets(_Flattened[LinksetRow]):
     def __init__(self) -> None:
         super().__init__(LINKSETS, "body", ("advisoryId", "source"), built_by="builtByJobId")
         self._columns_only.add(_INDEX_CHECKSUM)
@@ -188,9 +192,9 @@ class _Linksets(_Unfolded[LinksetRow]):
         return wanted | {_INDEX_CHECKSUM: 1} if "matchIndex" in wanted else wanted
 
     def values(self, document: Document, columns: Sequence[str]) -> tuple[Any, ...]:
-        """A value that fails its check is given as one that does not unpack, so that the checks can name its row."""
+        """Replaces a value that fails its check with a value that does not unpack, so the checks can name its row."""
         if "body" in columns and "body" not in document:
-            # The body is compressed as it is read, so that checksum cannot tell of an edit.
+            # The body is compressed only as it is read, so Zstandard's checksum cannot reveal an edit. The hash can.
             body, content_hash = super().values(document, ("body", "content_hash"))
             document["body"] = body if sha256_hex(decompress(body)) == content_hash else LOST
         if document.get("matchIndex") and zlib.crc32(document["matchIndex"]) != document.get(_INDEX_CHECKSUM):
@@ -202,7 +206,7 @@ class _Linksets(_Unfolded[LinksetRow]):
         return {"_id": ObjectId(linkset_id(tenant, row.key)), **super().document(tenant, row), **index}
 
 
-_cache: Layout[CacheRow] = _Unfolded(CACHE, "document", (TENANT, "advisoryId", "source", "createdAt"))
+_cache: Layout[CacheRow] = _Flattened(CACHE, "document", (TENANT, "advisoryId", "source", "createdAt"))
 _CONTRACT: dict[Table[Any], Layout[Any]] = {OBSERVATIONS: _Observations(), LINKSETS: _Linksets(), CACHE: _cache}
 
 

@@ -1,4 +1,4 @@
-"""A table's rows as documents, and conditions on them as filters."""
+"""Turns a table's rows into documents, and conditions on rows into filters."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from concelier_pipeline.store.mongo.client import Document
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf, Row, Table
 
 TENANT = "tenantId"
-# Names the parts that hold what a document had no room for.
+# This field holds the id of the overflow parts, which store the values that did not fit in the document.
 OVERFLOW = "overflow"
 
 _OPERATORS = {">": "$gt", ">=": "$gte", "<": "$lt", "<=": "$lte"}
@@ -23,9 +23,9 @@ def _camel(column: str) -> str:
 
 
 class Layout(Generic[Row]):
-    """One field a column."""
+    """Stores each column of a table as one field of a document."""
 
-    # Other tools read and may edit the collections of the contract, so those have no checksum.
+    # This is False for the collections of the contract, because other tools read them and may edit them.
     has_checksum = True
 
     def __init__(self, table: Table[Row], **renamed: str) -> None:
@@ -38,10 +38,10 @@ class Layout(Generic[Row]):
         self.movable = {
             name for name in table.columns if name == "tags" or bytes in (hints[name], *get_args(hints[name]))
         }
-        # Each ends in the key, so that rows which tie come in one order.
+        # Each index ends in the key, so that rows which tie always come in the same order.
         indexed = [(table.key,), *(tuple(dict.fromkeys((*index, table.key))) for index in table.indexes)]
         if table.is_tagged:
-            # With the other indexed columns in it, a search by tag is filtered and counted from the index alone.
+            # This index includes the other indexed columns, so a search by tag is filtered and counted from it alone.
             indexed.append(("tags", *(index[0] for index in indexed)))
         self.indexes = {index[0]: [(TENANT, 1), *self.sort(index)] for index in indexed}
 
@@ -52,7 +52,7 @@ class Layout(Generic[Row]):
     def is_sound(self, document: Document) -> bool:
         if not self.checksum:
             return True
-        # The driver gives a large number a type of its own.
+        # The driver returns a large number as an Int64, which the checksum needs as a plain int.
         values = [
             int(value) if isinstance(value, int) else value for value in self.values(document, self.checksum.columns)
         ]
@@ -72,10 +72,11 @@ class Layout(Generic[Row]):
 
     def test(self, condition: Condition) -> Document:
         if isinstance(condition, HasWords):
-            # The text index gives the rows that have any of some words, so it gets one: the longest is likely rare.
-            each = [re.compile(f"(^| ){word}( |$)") for word in condition.words]
+            # Given several words, the text index finds the rows that have any of them. So it is given only the longest
+            # word, which is likely to be rare, and the patterns test for all words.
+            patterns = [re.compile(f"(^| ){word}( |$)") for word in condition.words]
             index = {} if condition.are_common else {"$text": {"$search": max(condition.words, key=len)}}
-            return {**index, "words": {"$all": each}}
+            return {**index, "words": {"$all": patterns}}
         if isinstance(condition, Compare):
             return {self.fields[condition.column]: {_OPERATORS[condition.operator]: condition.value}}
         return {
@@ -86,10 +87,13 @@ class Layout(Generic[Row]):
         return [(self.fields[by.removeprefix("-")], -1 if by.startswith("-") else 1) for by in order]
 
     def hint(self, where: Sequence[Condition], order: Sequence[str] = ()) -> list[tuple[str, int]] | None:
-        """The index, where only one makes sense. All start with the tenant, so the server would try every one."""
+        """Returns the index to use, if only one makes sense.
+
+        All indexes start with the tenant, so without a hint the server would try every index.
+        """
         key = self.table.key
         if any(isinstance(condition, HasWords) for condition in where):
-            # The server takes no hint beside its text index.
+            # The server accepts no hint in a query that uses the text index.
             return None
         if any(isinstance(condition, OneOf) and condition.column == key for condition in where):
             return self.indexes[key]

@@ -1,4 +1,4 @@
-"""A tenant's write lease. It expires by the server's clock, so the clocks of its holders play no part."""
+"""Holds a tenant's write lease. The lease expires by the server's clock, so its holders' clocks play no part."""
 
 import secrets
 import threading
@@ -38,8 +38,8 @@ def holding(leases: Collection[Document], tenant: str, sessions: Sessions, wait_
     threading.Thread(target=_renew, args=(leases, mine, done), name="lease renewal", daemon=True).start()
     try:
         if abandoned := before.get("session"):
-            # Its transaction would hold the tenant until the server timed it out, which is also the way out where
-            # one user may not end another's session.
+            # The previous holder's open transaction would block the tenant until the server timed it out.
+            # If this user may not end another user's session, that timeout is the fallback.
             with suppress(PyMongoError):
                 leases.database.client.admin.command("killSessions", [abandoned])
         sessions.fence(holder)
@@ -47,15 +47,15 @@ def holding(leases: Collection[Document], tenant: str, sessions: Sessions, wait_
     finally:
         done.set()
         sessions.holder = None
-        # A lease that cannot be given back expires.
+        # If the lease cannot be released, it expires by itself.
         with suppress(PyMongoError):
             leases.update_one(mine, {"$unset": {"holder": 1, "session": 1, "expiresAt": 1}})
 
 
 def _take(leases: Collection[Document], tenant: str, claim: Document, wait_seconds: float) -> Document:
-    """Gives the lease as it was before."""
+    """Waits for the lease and takes it. Returns the lease's document as it was before."""
     deadline = time.monotonic() + wait_seconds
-    # A missing date is less than any other.
+    # A missing date compares as less than any date, so a lease without `expiresAt` is free.
     free = {TENANT: tenant, "$expr": {"$lt": ["$expiresAt", "$$NOW"]}}
     while (before := leases.find_one_and_update(free, [{"$set": claim | _extended()}])) is None:
         # An upsert cannot be asked for together with `$expr`.

@@ -1,4 +1,4 @@
-"""A document holds 16 MiB. The blobs and tags of a larger one go, in parts, to a collection of their own.
+"""Stores documents that exceed MongoDB's limit of 16 MiB. Their blobs and tags go, in parts, to another collection.
 
 GridFS would do the same, but cannot take part in a transaction.
 """
@@ -22,10 +22,10 @@ from concelier_pipeline.store.packing import pack
 PARTS = "overflow_parts"
 PARTS_INDEXES = [IndexModel([TENANT, "table", OVERFLOW, "part"], unique=True), IndexModel([TENANT, "table", "tags"])]
 
-# Short of the limit, which leaves room for the fields that tell what is missing.
+# This is below the limit, to leave room for the fields that say what is missing from a document.
 MOST_BYTES = 15 << 20
 _PART_BYTES = 4 << 20
-# What BSON adds to a string in a list, at most.
+# The most bytes that BSON adds to a string in a list.
 _ITEM_BYTES = 16
 
 
@@ -34,7 +34,7 @@ def unmovable(document: Document) -> Document:
 
 
 def fitted(document: Document, table: str, key: str) -> tuple[RawBSONDocument, list[Document]]:
-    """The document as it is to be stored, and the parts that go with it. `key` is its key's field."""
+    """Returns the document as it is to be stored, and its overflow parts. `key` names the document's key field."""
     encoded = bson.encode(document)
     if len(encoded) <= MOST_BYTES:
         return RawBSONDocument(encoded), []
@@ -61,7 +61,7 @@ def _in_parts(tags: Iterable[str]) -> Iterator[list[str]]:
 
 
 class Overflow:
-    """The parts of one tenant's rows in one collection."""
+    """Reads and deletes the overflow parts of one tenant's rows in one collection."""
 
     def __init__(self, rows: Collection[Document], tenant: str, session: ClientSession | None) -> None:
         self._rows = rows
@@ -87,7 +87,7 @@ class Overflow:
             ) from None
 
     def tagged(self, tags: Iterable[Any]) -> list[Any]:
-        """The keys of the rows that have one of these tags here."""
+        """Returns the keys of the rows that have one of these tags in their overflow parts."""
         return self._find({"tags": {"$in": [*tags]}}, "key")
 
     def sweep(self, key: str) -> None:

@@ -1,7 +1,8 @@
-"""Transactions and snapshots.
+"""Runs transactions and snapshots.
 
-MongoDB lets two transactions each read what the other changes. So every transaction here first writes its tenant's
-document, and a tenant's transactions take turns, as SQLite's do. That write also fences out a lost lease.
+MongoDB allows write skew: two transactions may each read what the other changes. So every transaction here first
+writes its tenant's document, which makes a tenant's transactions take turns, as SQLite's do. The same write fails for
+a process that has lost its lease.
 """
 
 import random
@@ -42,10 +43,11 @@ class Sessions:
         self._tenants = database[TENANTS]
         # The token of the lease, while one is held.
         self.holder: str | None = None
-        # The open transaction: how many were committed before it, and what it has written.
+        # The number of transactions that were committed before the open transaction.
         self._turn = 0
+        # The writes of the open transaction, kept so that they can be repeated. None outside a transaction.
         self._written: list[Callable[[ClientSession], object]] | None = None
-        # The open snapshot, and how many transactions it sees.
+        # The session of the open snapshot, and the number of transactions that the snapshot sees.
         self._reader: ClientSession | None = None
         self._seen = 0
 
@@ -60,14 +62,14 @@ class Sessions:
     def read(self, query: Callable[[ClientSession | None], Result]) -> Result:
         with explaining(self._database):
             if self._written is not None:
-                return self._persisting(query)
+                return self._with_retries(query)
             try:
                 return query(self._reader)
             except OperationFailure as error:
                 if error.code != _SNAPSHOT_TOO_OLD:
                     raise
-            # The snapshot has expired on the server. A new one will do, unless the tenant has changed since.
-            present, seen = self._present()
+            # The snapshot has expired on the server. A new snapshot will do, unless the tenant has changed since.
+            present, seen = self._start_snapshot()
             if seen != self._seen:
                 present.end_session()
                 raise StoreError(
@@ -80,12 +82,12 @@ class Sessions:
 
     def write(self, change: Callable[[ClientSession], object]) -> None:
         with self.transaction(), explaining(self._database):
-            self._persisting(change)
+            self._with_retries(change)
             assert self._written is not None
             self._written.append(change)
 
     def fence(self, holder: str) -> None:
-        """From here on, no earlier holder of the lease can write."""
+        """Records the new holder of the lease, after which no earlier holder can write."""
         self.write(
             lambda session: self._tenants.update_one(self._tenant, {"$set": {"holder": holder}}, session=session)
         )
@@ -102,7 +104,7 @@ class Sessions:
             self._written = []
             yield
             with explaining(self._database):
-                self._persisting(ClientSession.commit_transaction)
+                self._with_retries(ClientSession.commit_transaction)
         finally:
             self._written = None
             self._abort()
@@ -131,10 +133,11 @@ class Sessions:
                 raise StoreError(f"{cause} tenant {self._tenant[TENANT]!r}, so this one stopped writing")
             return int(before["turns"])
 
-    def _persisting(self, step: Callable[[ClientSession], Result]) -> Result:
-        """The server drops a transaction when it restarts, say, or when its TTL sweep gets to a document first.
+    def _with_retries(self, step: Callable[[ClientSession], Result]) -> Result:
+        """Runs a step of the open transaction, and restarts the transaction if the server has dropped it.
 
-        If no other writer has had a turn since, what was read still holds, and the writes can be made again.
+        The server drops a transaction when it restarts, for example, or when its TTL sweep reaches a document first.
+        If no other writer has had a turn since, the earlier reads still hold, and the writes can be repeated.
         """
         restarts = 0
         while True:
@@ -159,18 +162,18 @@ class Sessions:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        """Not a transaction, which the server would end after a minute."""
+        """Makes the reads inside see one moment. It uses no transaction, which the server would end after a minute."""
         if self._reader or self._written is not None:
             yield
             return
         try:
             with explaining(self._database):
-                self._reader, self._seen = self._present()
+                self._reader, self._seen = self._start_snapshot()
             yield
         finally:
             self._end_snapshot()
 
-    def _present(self) -> tuple[ClientSession, int]:
+    def _start_snapshot(self) -> tuple[ClientSession, int]:
         session = self._database.client.start_session(snapshot=True)
         return session, (self._tenants.find_one(self._tenant, session=session) or {}).get("turns", 0)
 

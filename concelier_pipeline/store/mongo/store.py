@@ -1,4 +1,4 @@
-"""The store protocol on MongoDB."""
+"""Implements the store protocol on MongoDB."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -27,7 +27,7 @@ from concelier_pipeline.store.protocol import (
 from concelier_pipeline.store.tables import DOCUMENTS, TABLES
 
 FORMAT = "formatVersion"
-# A reply then ends at the server's 16 MiB, not at its first 101 documents.
+# With this batch size, a reply ends at the server's limit of 16 MiB, and not after the first 101 documents.
 _WHOLE_REPLIES = 1 << 20
 _INSPECTED_AT_ONCE = 200
 
@@ -105,7 +105,7 @@ class MongoStore:
     def _matching(
         self, table: Table[Any], where: Sequence[Condition], order: Sequence[str], session: ClientSession | None
     ) -> Document:
-        """The driver's arguments that pick these rows."""
+        """Returns the driver's arguments that select the rows which meet these conditions."""
         layout, parts = layout_of(table), overflow.Overflow(self._database[table.name], self.tenant, session)
         tests: list[Document] = [{TENANT: self.tenant}]
         hint = layout.hint(where, order)
@@ -116,7 +116,7 @@ class MongoStore:
             tests.append(test)
         return {"filter": {"$and": tests}, "session": session} | ({"hint": hint} if hint else {})
 
-    # No other writer runs during a transaction, so neither of these needs upserts, which cost the server far more.
+    # No other writer runs during a transaction, so `add` and `put` need no upserts, which cost the server far more.
 
     def add(self, table: Table[Row], rows: Iterable[Row]) -> None:
         if first := {getattr(row, table.key): row for row in reversed(list(rows))}:
@@ -164,7 +164,7 @@ class MongoStore:
             yield self._read(table, table.columns, [OneOf(table.key, keys)], inspected)
 
     def has_sound_indexes(self, table: Table[Any]) -> bool:
-        """The server checks its own pages whenever it reads them."""
+        """Returns True, because the server checks its own pages whenever it reads them."""
         return True
 
     def rebuild(self, table: Table[Any], without: Collection[Any]) -> None:
@@ -195,7 +195,8 @@ class MongoStore:
         self.format_version = FORMAT_VERSION
 
     def drop(self) -> None:
-        # The state goes last but one: while it is there, it tells readers that the tenant is not whole.
+        # The state is deleted just before the tenant's own document. Until then, it tells readers that the tenant is
+        # incomplete.
         names = [*(table.name for table in TABLES if table is not DOCUMENTS), overflow.PARTS, DOCUMENTS.name, TENANTS]
         with explaining(self._database):
             for name in (*names, lease.LEASES):

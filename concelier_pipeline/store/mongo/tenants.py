@@ -1,4 +1,4 @@
-"""Finding, making and listing the tenants of a database."""
+"""Finds, creates and lists the tenants of a database."""
 
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.store.mongo import indexes

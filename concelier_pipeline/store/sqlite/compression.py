@@ -1,6 +1,7 @@
 """Compresses a table's rows one by one, with a Zstandard dictionary that is trained on that table's own rows.
 
-Rows are short and alike, so most of what one holds is in the dictionary. Each frame names the dictionary that it needs.
+Rows are short and alike, so most of a row's content is in the dictionary. Each frame names the dictionary that it
+needs.
 """
 
 import zlib
@@ -18,9 +19,10 @@ DEFINITION = (
 
 _DICTIONARY_BYTES = 64 << 10
 _FEWEST_SAMPLES, _MOST_SAMPLES, _SAMPLE_BYTES = 500, 1000, 4096
-# Left to search for these, Zstandard takes seconds. With pieces of `k` bytes, the dictionary holds whole rows.
+# Zstandard would take seconds to search for these parameters itself.
+# With segments of `k` bytes, the dictionary holds whole rows.
 _TRAINING: dict[str, Any] = {"k": 1000, "d": 8, "f": 17, "steps": 1}
-# A table's first rows may all be from one source, so it is trained again whenever it has grown so many times.
+# A table's first rows may all be from one source, so a new dictionary is trained each time it grows by this factor.
 _GROWTH = 5
 
 Execute = Callable[[str, Sequence[Any]], list[tuple[Any, ...]]]
@@ -30,7 +32,10 @@ _FIXED_ID = packing.fixed_dictionary().dict_id()
 
 
 class Compressor:
-    """For one connection. A dictionary's id is a hash of it, so what is kept here stays true after a rollback."""
+    """Compresses and decompresses the rows of one connection.
+
+    A dictionary's id is a hash of its content, so the cached dictionaries stay valid after a rollback.
+    """
 
     def __init__(self, execute: Execute) -> None:
         self._execute = execute
@@ -38,7 +43,7 @@ class Compressor:
         self._decompressors: dict[int, zstandard.ZstdDecompressor] = {}
 
     def compress(self, table: str, values: list[bytes]) -> list[bytes]:
-        """Inside the transaction that stores them, which may also store a new dictionary."""
+        """Compresses the values. Call it in the transaction that stores them, since it may store a new dictionary."""
         newest = self._execute(
             "SELECT id, rows FROM dictionaries WHERE of_table = ? ORDER BY rows DESC LIMIT 1", [table]
         )
@@ -57,7 +62,7 @@ class Compressor:
         return list(map(self._compressors[dictionary_id].compress, values))
 
     def decompress(self, stored: bytes) -> bytes:
-        """Takes a frame with or without its first four bytes. Raises DamagedError for a damaged one."""
+        """Decompresses a frame, with or without its first four bytes. Raises DamagedError if the frame is damaged."""
         try:
             frame = stored if stored.startswith(zstandard.FRAME_HEADER) else zstandard.FRAME_HEADER + stored
             dictionary_id = zstandard.get_frame_parameters(frame).dict_id

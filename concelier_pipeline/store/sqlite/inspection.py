@@ -1,4 +1,4 @@
-"""Reads a table past its damage, and builds it and its indexes again."""
+"""Reads a table in spite of damaged rows, and rebuilds the table and its indexes."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -23,13 +23,13 @@ class Inspector:
         stored = sql.stored_columns(table)
         statement = f"SELECT rowid, {sql.quoted(stored)} FROM {table.name} WHERE rowid > ? ORDER BY rowid LIMIT {_PAGE}"
         after = -1
-        while found := self._with_any_text(statement, after):
+        while found := self._execute_tolerating_bad_text(statement, after):
             yield [self._inspected(table, place, dict(zip(stored, values, strict=True))) for place, *values in found]
             if found[-1][0] <= after:
                 raise DamagedError(f"the table {table.name}")
             after = found[-1][0]
 
-    def _with_any_text(self, statement: str, after: int) -> list[tuple[Any, ...]]:
+    def _execute_tolerating_bad_text(self, statement: str, after: int) -> list[tuple[Any, ...]]:
         self._database.text_factory = lambda data: data.decode(errors="replace")
         try:
             return self._execute(statement, [after])
@@ -60,7 +60,7 @@ class Inspector:
             return False
 
     def _has_every_tag(self, table: Table[Any]) -> bool:
-        """Compares two sums of hashes, so that neither side has to be held in memory."""
+        """Tells whether the tag index matches the rows. It compares sums of hashes, to hold neither side in memory."""
         of_rows = sum(
             hash((tag, found.place)) for page in self.pages(table) for found in page for tag in {*found.row.tags}
         )

@@ -1,6 +1,7 @@
-"""Rows as SQLite holds them. A table's `packed` columns are null, and their values are in one compressed column.
+"""Converts rows to and from the form in which SQLite holds them.
 
-A row of store format 1 has its values in the columns themselves, and stays so until it is written again.
+A table's `packed` columns are null, and their values are in one compressed column. A row of store format 1 has its
+values in the columns themselves, and stays so until it is written again.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,7 +29,7 @@ class Stored(NamedTuple):
 
 
 def packed_rows(table: Table[Row], rows: Sequence[Row], compressor: Compressor) -> Stored:
-    """Leaves out the four bytes that every frame starts with, which makes room for its checksum."""
+    """Compresses each row's packed columns. A frame's four fixed first bytes are dropped, to pay for its checksum."""
     plain = tuple(column for column in table.columns if column not in table.packed)
     plain_values, packed_values = attrgetter(*plain), attrgetter(*table.packed)
     frames = compressor.compress(table.name, [pack(packed_values(row)) for row in rows])
@@ -51,7 +52,8 @@ def with_checksums(table: Table[Row], rows: Sequence[Row], stored: Stored) -> St
 class ReadPlan(NamedTuple):
     """Says what to ask SQLite for, and how to check the rows that it gives."""
 
-    # The wanted columns; then the others that the checksum covers, and the checksum; then the packed one.
+    # The columns to select, in order: the wanted columns, the other columns that the checksum covers, the checksum,
+    # and the packed column.
     stored: tuple[str, ...]
     check: Callable[[list[Values]], None] | None
 
@@ -75,7 +77,10 @@ def reading(table: Table[Any], columns: tuple[str, ...]) -> ReadPlan:
 
 
 def unpacked(table: Table[Any], columns: tuple[str, ...], found: list[Values], compressor: Compressor) -> list[Values]:
-    """Each row of `found` starts with these columns, and ends with the packed one."""
+    """Returns the values of `columns` for each row.
+
+    Each row of `found` starts with those columns, and ends with the packed column.
+    """
     decode, in_order = _unpacking(table, columns)
     rows = []
     for row in found:

@@ -1,4 +1,4 @@
-"""Tables and conditions as SQL. Names come from our own tables; every value is a bound parameter."""
+"""Turns tables and conditions into SQL. Names come only from `tables.py`, and every value is a bound parameter."""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache
@@ -17,14 +17,14 @@ SETTINGS = (
     "PRAGMA cache_size = -65536",
     "PRAGMA temp_store = MEMORY",
     "PRAGMA journal_size_limit = 1073741824",
-    # Some builds overwrite freed pages, which doubles the writing of every queue.
+    # Some builds of SQLite overwrite freed pages, which doubles the writes to every queue table.
     "PRAGMA secure_delete = OFF",
 )
 
 # The column that holds a table's packed values, and the function that searches the words among them.
 PACKED, HAS_WORDS = "packed", "has_words"
 
-# Takes, as JSON, the tags by row number.
+# This query's parameter is a JSON object that maps each row number to the row's tags.
 _TAGS_OF_ROWS = (
     "SELECT CAST(tag.value AS TEXT), CAST(one.key AS INTEGER) FROM json_each(?) AS one, json_each(one.value) AS tag"
 )
@@ -32,7 +32,10 @@ _TYPES = {int: "INTEGER", float: "REAL", bytes: "BLOB"}
 
 
 def checkpointing(pages: int) -> str:
-    """In a large store every batch changes pages all over the indexes. A longer log writes them back less often."""
+    """Returns the statement that sets how long the write-ahead log may grow, for a store with this many pages.
+
+    In a large store every batch changes pages all over the indexes. A longer log writes those pages back less often.
+    """
     return f"PRAGMA wal_autocheckpoint = {min(max(pages // 8, 16_384), 65_536)}"
 
 
@@ -45,7 +48,7 @@ def quoted(columns: Sequence[str]) -> str:
 
 
 def _types(table: Table[Any]) -> dict[str, str]:
-    """By each column that is stored, the key first."""
+    """Returns the SQL type of each stored column, starting with the key."""
     hints = get_type_hints(table.row) | ({PACKED: bytes} if table.packed else {})
     hints |= {CHECKSUM: int} if row_checksum(table, packs=True) else {}
     return {column: _TYPES.get((get_args(hint) or [hint])[0], "TEXT") for column, hint in hints.items()}
@@ -61,14 +64,14 @@ def _default(table: Table[Any], column: str) -> str:
 
 
 def definition(table: Table[Any], present: Collection[str] = ()) -> Iterator[str]:
-    """The statements that make the table, or complete one that has only the `present` columns."""
+    """Yields the statements that create the table, or that complete a table which has only the `present` columns."""
     name, types = table.name, _types(table)
     if not present:
         # Blobs go last, so that the other columns can be read without walking past them.
         rest = sorted(list(types)[1:], key=lambda column: types[column] == "BLOB")
         columns = [f'"{column}" {types[column]}' for column in rest]
         if table.is_tagged:
-            # Tags point at this number. Were it left implicit, a VACUUM could change it.
+            # Tags refer to this row number. If it were left implicit, a VACUUM could change it.
             columns[:0] = ["row INTEGER PRIMARY KEY", f'"{table.key}" TEXT UNIQUE']
         else:
             columns.insert(0, f'"{table.key}" {types[table.key]} PRIMARY KEY')
@@ -98,7 +101,7 @@ def insertion(table: Table[Any], columns: tuple[str, ...], replace: bool) -> str
 
 
 def tagging(table: Table[Any]) -> str:
-    """In their order, the tags touch each page of the index once."""
+    """Returns the statement that indexes rows' tags. It sorts the tags, so it touches each page of the index once."""
     return f"INSERT OR IGNORE INTO {table.name}_tags {_TAGS_OF_ROWS} ORDER BY 1"
 
 
@@ -111,7 +114,7 @@ def indexing_words(table: Table[Any]) -> str:
 
 
 def forgetting_words(table: Table[Any]) -> str:
-    """The index keeps no copy of a row's words, so it has to be told which they were."""
+    """Returns the statement that unindexes a row's words. It takes the words, since the index keeps no copy of them."""
     return f"INSERT INTO {table.name}_words ({table.name}_words, rowid, words) VALUES ('delete', ?, ?)"
 
 
@@ -120,7 +123,7 @@ def _all_of(condition: HasWords) -> str:
 
 
 def _comparable(table: Table[Any], column: str) -> str:
-    # SQLite would see only nulls, and answer that nothing matches.
+    # A packed column is null in the table, so SQLite would answer that nothing matches.
     if column in table.packed:
         raise ValueError(f"{table.name}.{column} is packed, and cannot be compared or sorted by")
     return f'"{column}"'

@@ -1,4 +1,4 @@
-"""The embedded store: one SQLite file a tenant."""
+"""Implements the store protocol on SQLite, with one file for each tenant."""
 
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -35,12 +35,12 @@ if TYPE_CHECKING:
 
 _BUSY_WAIT_MS = 120_000
 _FREE_PAGES_KEPT = 64
-# A row can have thousands of tags.
+# Rows are removed from the tag index in small batches, because a row can have thousands of tags.
 _UNINDEXED_AT_ONCE = 100
 
 
 class DamagedFileError(DamagedError):
-    """SQLite's own structures are damaged, and not only a value in them."""
+    """Reports damage to SQLite's own structures, and not only to a value in them."""
 
     @property
     def lines(self) -> list[str]:
@@ -95,7 +95,7 @@ class SqliteStore:
         return int(self._run("PRAGMA user_version")[0][0])
 
     def _create(self) -> int:
-        """Gives the format, which may be that of another process that was quicker."""
+        """Creates the tables, unless another process was quicker. Returns the format version that the file now has."""
         with self.lease(_BUSY_WAIT_MS / 1000):
             if version := self._format_version():
                 return version
@@ -165,7 +165,7 @@ class SqliteStore:
                 (self._insert_and_index if table.is_tagged else self._insert)(table, rows, replace)
 
     def _insert_and_index(self, table: Table[Any], rows: Sequence[Any], replace: bool) -> None:
-        # Of rows with one key, `put` keeps the last and `add` the first.
+        # If several rows have the same key, `put` keeps the last and `add` the first.
         by_key = {getattr(row, table.key): row for row in (rows if replace else reversed(rows))}
         if replace:
             self.delete(table, OneOf(table.key, by_key))
@@ -213,10 +213,10 @@ class SqliteStore:
         with self.transaction():
             if table.is_tagged:
                 # The rows are found first, since the conditions may be on the tags that are about to go.
-                doomed = [number for (number,) in self.select(table, ["row"], *where)]
-                for numbers in batched(doomed, _UNINDEXED_AT_ONCE):
+                row_numbers = [number for (number,) in self.select(table, ["row"], *where)]
+                for numbers in batched(row_numbers, _UNINDEXED_AT_ONCE):
                     self._unindex(table, OneOf("row", numbers))
-                where = (OneOf("row", doomed),)
+                where = (OneOf("row", row_numbers),)
             clause, parameters = sql.where_clause(table, where)
             self._run(f"DELETE FROM {table.name}{clause}", parameters)
 
@@ -284,7 +284,7 @@ class SqliteStore:
                 self._give_back_free_pages()
 
     def _give_back_free_pages(self) -> None:
-        """A large build leaves many pages free. A few are kept, since the next write needs some."""
+        """Shrinks the file if many pages are free, as after a large build. A few are tolerated, for the next write."""
         [(free, pages)] = self._run("SELECT * FROM pragma_freelist_count, pragma_page_count")
         if free > max(_FREE_PAGES_KEPT, pages // 100):
             try:

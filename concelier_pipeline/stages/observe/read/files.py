@@ -100,7 +100,7 @@ def _share_of_batch(file: InputFile) -> int:
     return max(len(file.data), _BATCH_BYTES // _BATCH_FILES)
 
 
-def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
+def _read_files(context: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
     read = ReadResult(names=[file.name for file in files])
     at = now()
     roots = set()
@@ -110,18 +110,18 @@ def _read_files(label: ReadContext, store: Store, files: list[InputFile]) -> Rea
         if base_name(file.name) == MIRROR_SUMMARY:
             read.shares.append(FeedRead(limit=read_mirror_summary(file.data).covered))
         else:
-            readings.append((file, read_file(file, label.source)))
+            readings.append((file, read_file(file, context.source)))
     for file, reading in readings:
-        for problem in _problems(label, file, reading):
+        for problem in _problems(context, file, reading):
             if problem.is_skip:
                 read.skipped.append(InputFile(file.name, problem=problem, root=file.root))
             if problem.blocks_removals or problem.records:
-                context = label._replace(feed=_feed_of(label, file, reading))
-                read.problems.append(problem_row(context, file.name, at, problem, _ends_its_file(problem, file)))
+                file_context = context._replace(feed=_feed_of(context, file, reading))
+                read.problems.append(problem_row(file_context, file.name, at, problem, _ends_its_file(problem, file)))
         if not reading.skip:
             roots.add(file.root)
-            records += _include(read, label, store.tenant, file, at, reading)
-    if label.feed != PATHS_FEED:
+            records += _include(read, context, store.tenant, file, at, reading)
+    if context.feed != PATHS_FEED:
         broken = any(file.error and file.error != EMPTY_FILE for file in files)
         contents = contents_of(record.observation for _, reading in readings for record in reading.records)
         read.shares.append(FeedRead(broken=broken, contents=contents))
