@@ -91,5 +91,6 @@ def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(re
     for cell in values:
         overwrite(embedded, cell, flipped(cell.value, chance))
     in_the_file(embedded, "UPDATE advisory_linksets SET packed = substr(packed, 1, 20) WHERE rowid = 1")
+    in_the_file(embedded, "UPDATE advisory_observations SET packed = substr(packed, 1, 20) WHERE rowid = 1")
     embedded.run()
     assert (embedded.faults(), len(verdicts(embedded, WIDGET))) == ({}, 4)

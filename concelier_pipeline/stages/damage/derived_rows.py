@@ -19,14 +19,13 @@ from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import build_row
 from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.snapshot.past import Past
-from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.snapshot.view import View, record_pages, revisions_of
 from concelier_pipeline.stages.link.events import announced_part, describe_changes, linkset_event
 from concelier_pipeline.stages.observe.choose.events import observation_events
 from concelier_pipeline.stages.observe.read.rows import Arrived, observation_row
 from concelier_pipeline.stages.observe.remove.carriers import carrier_row
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.packing import DamagedError
+from concelier_pipeline.store.packing import LOST, DamagedError, decompress
 from concelier_pipeline.store.protocol import Compare, Inspected, OneOf, Store, get, get_one, highest_key
 from concelier_pipeline.store.state import SourceState, TenantState, load_state
 from concelier_pipeline.store.tables import (
@@ -35,6 +34,7 @@ from concelier_pipeline.store.tables import (
     PATHS_FEED,
     PUBLICATIONS,
     REVISIONS,
+    UPSTREAM,
     CacheRow,
     CarrierRow,
     LinksetRow,
@@ -57,7 +57,9 @@ def observation(run: Run, found: Inspected) -> list[ObservationRow]:
     store, row = run.store, found.row
     for candidate in (row.id, observation_id(store.tenant, row.source, row.advisory_id, row.content_hash)):
         with suppress(DamagedError, ValueError):
-            record = upstream_records(store, [candidate])[candidate]
+            # The row's own hash of the record may be damaged, so the record is checked by the id that it gives.
+            upstream = get_one(store, UPSTREAM, candidate)
+            record = decompress(upstream.data if upstream else LOST)
             for source in _possible_sources(store, candidate, row.source, record):
                 fresh = observation_row(store.tenant, Record(record, derive(record, source)), Arrived("", "", "", ""))
                 if fresh.id == candidate:
