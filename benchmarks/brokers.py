@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from concelier_pipeline.bus.sender import Sender, take
 from concelier_pipeline.bus.spool import SEGMENT_BYTES, SEGMENT_EVENTS, Spool, segment_of, spool_root
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, sealed
+from concelier_pipeline.model.event import LINKSET_UPDATED, OBSERVATION_UPDATED, with_event_id
 from concelier_pipeline.operations.resend import flush
 from concelier_pipeline.queries.delivery import DELIVERY_KEY, DeliveryState
 from concelier_pipeline.settings import DEFAULT_TENANT, Settings
@@ -124,7 +124,7 @@ def multiplied(store):
             envelope = json.loads(event.body)
             del envelope["event_id"]
             envelope["trace"]["revision"] = revision
-            event_id, body = sealed(envelope, event.subject)
+            event_id, body = with_event_id(envelope, event.subject)
             yield replace(event, event_id=event_id, body=body)
 
 

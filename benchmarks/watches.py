@@ -43,7 +43,7 @@ def sbom(packages: list[str], chance: random.Random) -> bytes:
 
 def timed_run(home: Path, records: list[dict[str, object]]) -> tuple[float, float, float, int]:
     """Seconds for the stages, for `findings` alone, and in that for telling products; and the number of events."""
-    telling, tell = [0.0], stage.tell_products
+    telling, tell = [0.0], stage.update_watches_of_packages
 
     def timed_telling(*arguments):
         began = time.perf_counter()
@@ -51,7 +51,7 @@ def timed_run(home: Path, records: list[dict[str, object]]) -> tuple[float, floa
         telling[0] += time.perf_counter() - began
         return counts
 
-    stage.tell_products = timed_telling
+    stage.update_watches_of_packages = timed_telling
     with open_run(load_settings(home), "default", str(uuid.uuid4())) as run:
         began = time.perf_counter()
         observe(run, [InputBatch([InputFile("changed.json", json.dumps(records).encode())])] if records else [])
@@ -61,7 +61,7 @@ def timed_run(home: Path, records: list[dict[str, object]]) -> tuple[float, floa
         report = stage.update_findings(run)
         ended = time.perf_counter()
         emit(run)
-    stage.tell_products = tell
+    stage.update_watches_of_packages = tell
     return ended - began, ended - linked, telling[0], report.opened + report.changed + report.closed
 
 

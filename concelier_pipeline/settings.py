@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.files import edit_lock, make_home, written_whole
+from concelier_pipeline.model.files import atomic_write, edit_lock, make_home
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.policy import Confidence, Policy, Rank
 
@@ -125,6 +125,6 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
         except ValueError:
             # The file gives its tenants as an inline table, and TOML allows nothing to be added to such a table.
             return False
-        with written_whole(file) as out:
+        with atomic_write(file) as out:
             out.write(text.encode())
     return True

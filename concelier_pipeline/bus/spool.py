@@ -16,7 +16,7 @@ from msgspec import Raw, Struct
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import EVENT_TYPES, Event, message_id
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import atomic_write
 from concelier_pipeline.model.ids import is_slug
 
 # These limits keep a file small enough to be sorted in memory. The sorted files are merged when they are read.
@@ -125,7 +125,7 @@ class Spool:
 
     def write(self, segment: Segment, suffix: str = "") -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with written_whole(self.folder / (segment.name + suffix)) as file:
+        with atomic_write(self.folder / (segment.name + suffix)) as file:
             file.write(segment.data)
 
     def remove(self, name: str) -> None:

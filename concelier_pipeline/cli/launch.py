@@ -56,7 +56,7 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
     # Garbage collection would slow down the import of Dagster, and find nothing.
     gc.disable()
     from concelier_pipeline.definitions import defs
-    from concelier_pipeline.defs.instance.killed_runs import LAUNCH_TAG, sign_of_life
+    from concelier_pipeline.defs.instance.killed_runs import LAUNCH_TAG, holding_run_lock
     from concelier_pipeline.defs.instance.opening import explaining_history_faults, open_instance
     from concelier_pipeline.defs.instance.pruning import prune_history
     from concelier_pipeline.defs.names import Names
@@ -73,7 +73,7 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     tags = {FULL_TAG: "true"} if full else {}
-    with explaining_history_faults(settings), open_instance(settings) as instance, sign_of_life(instance, run_id):
+    with explaining_history_faults(settings), open_instance(settings) as instance, holding_run_lock(instance, run_id):
         prune_history(instance, settings)
         instance.add_dynamic_partitions(str(TENANTS.name), [tenant])
         for event in nothing_to_fetch(instance, settings, [tenant], Names().asset("feeds")) if job != "refresh" else ():

@@ -23,7 +23,7 @@ from concelier_pipeline.formats.values.fields import (
     required_text,
 )
 from concelier_pipeline.formats.values.links import read_links
-from concelier_pipeline.formats.values.severities import from_cvss_object, worded
+from concelier_pipeline.formats.values.severities import from_cvss_object, severities_from_word
 from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.interval import ProductStatus
@@ -114,7 +114,7 @@ def read(record: Json, source: str | None) -> Observation:
         modified_at=fields.time(tracking, "current_release_date"),
         aliases=tuple(cve for cve in flaws if cve != NO_CVE),
         general=Statements(
-            severities=tuple(worded(fields.child(document, "aggregate_severity").get("text"))),
+            severities=tuple(severities_from_word(fields.child(document, "aggregate_severity").get("text"))),
             references=fields.urls(fields.items(document, "references")),
             links=tuple(dict.fromkeys(read_links(fields, fields.items(document, "references"), "category"))),
         ),
@@ -174,7 +174,7 @@ def _ratings(fields: Fields, flaw: Json) -> list[tuple[list[Severity], list[str]
                 )
     for threat in fields.children(flaw, "threats"):
         if threat.get("category") == "impact":
-            ratings.append((worded(threat.get("details")), fields.texts(threat, "product_ids")))
+            ratings.append((severities_from_word(threat.get("details")), fields.texts(threat, "product_ids")))
     return ratings
 
 

@@ -15,7 +15,7 @@ from concelier_pipeline.formats.values.fields import (
     required_cve,
 )
 from concelier_pipeline.formats.values.links import read_links
-from concelier_pipeline.formats.values.severities import from_cvss_object, worded
+from concelier_pipeline.formats.values.severities import from_cvss_object, severities_from_word
 from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import (
     Affected,
@@ -187,7 +187,7 @@ def _severities(fields: Fields, container: Json, scorer: str, role: str) -> list
                 severities += from_cvss_object(fields, system, fields.child(metric, key), scorer, role)
         if content := fields.child(fields.child(metric, "other"), "content"):
             for key in _WORD_KEYS:
-                severities += worded(content.get(key), scorer, role)
+                severities += severities_from_word(content.get(key), scorer, role)
     return severities
 
 

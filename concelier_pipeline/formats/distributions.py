@@ -5,7 +5,7 @@ import re
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.values.fields import Fields, Json
-from concelier_pipeline.formats.values.severities import worded
+from concelier_pipeline.formats.values.severities import severities_from_word
 from concelier_pipeline.model.observation import Affected, Severity
 from concelier_pipeline.packages.distros.releases import without_azure_tag
 
@@ -20,15 +20,15 @@ _NEVER_INSTALLED = ("-dbgsym", "-udeb", "-di")
 
 def erratum_rating(advisory_id: str, summary: str, urls: tuple[str, ...]) -> list[Severity]:
     if advisory_id.startswith(_RATED_IN_TITLE):
-        return worded(summary.partition(":")[0])
+        return severities_from_word(summary.partition(":")[0])
     links = map(_RED_HAT_RATING.fullmatch, urls) if advisory_id.startswith("RH") else ()
-    return [severity for link in links if link for severity in worded(link[1])]
+    return [severity for link in links if link for severity in severities_from_word(link[1])]
 
 
 def with_distribution_facts(fields: Fields, stated: Json, entry: Affected, summary: str) -> Affected:
     """Adds the distribution's rating of the package, its module streams and its binaries."""
     extras = fields.child(stated, "ecosystem_specific")
-    ratings = (*worded(extras.get("urgency")), *worded(extras.get("ubuntu_priority")))
+    ratings = (*severities_from_word(extras.get("urgency")), *severities_from_word(extras.get("ubuntu_priority")))
     modular = any(".module" in event.get("fixed", "") for span in entry.ranges for event in span.events)
     if (entry.key or "").startswith("rpm:azure-linux/"):
         entry = _without_azure_tags(entry)

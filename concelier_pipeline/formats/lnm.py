@@ -5,10 +5,10 @@ import re
 from msgspec.structs import replace
 
 from concelier_pipeline.formats import osv
-from concelier_pipeline.formats.lnm_slips import entry_slips, unknown_keys, why_no_package
+from concelier_pipeline.formats.lnm_slips import entry_mistakes, unknown_keys, why_no_package
 from concelier_pipeline.formats.values.fields import Fields, Json, checked_source, quoted, required_id, required_text
 from concelier_pipeline.formats.values.links import read_links
-from concelier_pipeline.formats.values.severities import scored, worded
+from concelier_pipeline.formats.values.severities import severities_from_cvss, severities_from_word
 from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.observation import Affected, Observation, Severity, Statements, Status, System, Weakness
 
@@ -103,7 +103,7 @@ def _affected(fields: Fields, entry: Json) -> Affected:
         names = entry | names
     faults = fields.faults
     affected = replace(osv.read_affected(fields, entry, names), cpes=tuple(fields.texts(entry, "cpes")))
-    mistakes = entry_slips(entry, affected)
+    mistakes = entry_mistakes(entry, affected)
     # If reading the entry has already given a warning, the same mistake is not reported a second time.
     for mistake in mistakes if fields.faults == faults else ():
         fields.warn(f"affected: {mistake}")
@@ -113,8 +113,8 @@ def _affected(fields: Fields, entry: Json) -> Affected:
 def _severity(fields: Fields, stated: Json) -> list[Severity]:
     system, vector, label = (fields.text(stated, key) for key in ("system", "vector", "label"))
     if version := _CVSS_NAME.match(system or "") or _CVSS_NAME.match(vector or ""):
-        return scored(fields, _SYSTEMS[version[1]], vector, stated.get("score"), label)
-    words = worded(label)
+        return severities_from_cvss(fields, _SYSTEMS[version[1]], vector, stated.get("score"), label)
+    words = severities_from_word(label)
     if not words:
         fields.warn(f"severities: dropped one of system {quoted(system)}, which is neither CVSS nor a severity word")
     return words

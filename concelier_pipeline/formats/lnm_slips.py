@@ -55,7 +55,7 @@ def _message(error: "ValidationError") -> str:
     return f"{quoted(error.instance)} at ${path} does not fit the schema"
 
 
-def entry_slips(stated: Json, entry: Affected) -> list[str]:
+def entry_mistakes(stated: Json, entry: Affected) -> list[str]:
     """Returns the mistakes in one entry of `affected`, beyond those that reading the entry has warned of."""
     # A null value counts as absent, so it is not a mistake.
     errors = (error for error in _affected_validator().iter_errors(stated) if error.instance is not None)

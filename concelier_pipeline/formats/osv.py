@@ -17,7 +17,7 @@ from concelier_pipeline.formats.values.fields import (
     required_id,
 )
 from concelier_pipeline.formats.values.links import read_references
-from concelier_pipeline.formats.values.severities import scored, worded
+from concelier_pipeline.formats.values.severities import severities_from_cvss, severities_from_word
 from concelier_pipeline.formats.values.weaknesses import weaknesses_in
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Severity, Statements, System, Weakness
@@ -77,7 +77,7 @@ def read(record: Json, source: str | None) -> Observation:
         if entry.key and key_type(entry.key) in DISTRIBUTION_TYPES:
             entry = with_distribution_facts(fields, stated, entry, summary)
         affected.append(entry)
-    severities += [replace(word, relays=relays) for word in worded(extras.get("severity"))]
+    severities += [replace(word, relays=relays) for word in severities_from_word(extras.get("severity"))]
     severities += erratum_rating(advisory_id, summary, urls)
     withdrawn = is_withdrawn(record)
     return Observation(
@@ -215,8 +215,10 @@ def _severities(fields: Fields, parent: Json, relays: str) -> list[Severity]:
     for stated in fields.children(parent, "severity"):
         kind, score = fields.text(stated, "type"), fields.text(stated, "score")
         if kind in _SYSTEMS:
-            severities += [replace(severity, relays=relays) for severity in scored(fields, _SYSTEMS[kind], score)]
-        elif words := worded(score):
+            severities += [
+                replace(severity, relays=relays) for severity in severities_from_cvss(fields, _SYSTEMS[kind], score)
+            ]
+        elif words := severities_from_word(score):
             severities += words
         else:
             fields.drop("severity", score, "a CVSS vector or a severity word")

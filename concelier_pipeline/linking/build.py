@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from concelier_pipeline.linking import facts
-from concelier_pipeline.linking.conflicts import Scene, find_conflicts
+from concelier_pipeline.linking.conflicts import ConflictInput, find_conflicts
 from concelier_pipeline.linking.consequences import consequences_of
 from concelier_pipeline.linking.precedence import precedence
 from concelier_pipeline.linking.ranges.pairing import pairs_of
@@ -58,7 +58,7 @@ class Built(NamedTuple):
     linkset: Linkset
     observations: list[LinkedObservation]
     members: list[ScopedMember]
-    scene: Scene
+    scene: ConflictInput
 
 
 def build(linkset_input: LinksetInput, policy: Policy) -> Built:
@@ -69,7 +69,7 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
     members = scope(
         key, [(linked.observation_id, linked.observation, len(linked.linkset_ids) > 1) for linked in observations]
     )
-    scene = Scene(members, voices_of(members), Parties(members), pairs_of(members))
+    scene = ConflictInput(members, voices_of(members), Parties(members), pairs_of(members))
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(scene)
     records = [member.observation for member in members if not member.in_other_linkset]

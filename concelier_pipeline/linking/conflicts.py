@@ -10,7 +10,7 @@ from concelier_pipeline.linking.ranges.narrowness import without_spelled_out_ver
 from concelier_pipeline.linking.ranges.paired_disputes import disputed_fixes
 from concelier_pipeline.linking.ranges.pairing import Paired
 from concelier_pipeline.linking.ranges.products import Product
-from concelier_pipeline.linking.references import comparable, own_reference
+from concelier_pipeline.linking.references import normalized_reference, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.linking.voices import WORD, Voice, banding_of, disputed_bases, rating_of
@@ -39,7 +39,7 @@ class StatedValue(NamedTuple):
     ranges: object = None
 
 
-class Scene(NamedTuple):
+class ConflictInput(NamedTuple):
     """Holds the input of the conflict rules for one linkset."""
 
     members: Sequence[ScopedMember]
@@ -48,7 +48,7 @@ class Scene(NamedTuple):
     pairs: list[Paired]
 
 
-def _severity(scene: Scene) -> Iterator[StatedValue]:
+def _severity(scene: ConflictInput) -> Iterator[StatedValue]:
     """Finds voices whose severity bands conflict.
 
     There is a conflict if two voices can be compared and share no band, or if a voice's severity word fits none of its
@@ -69,7 +69,7 @@ def _severity(scene: Scene) -> Iterator[StatedValue]:
                 yield StatedValue(voice.member, band, voice.scorer, basis=basis, severity=rating)
 
 
-def _cvss(scene: Scene) -> Iterator[StatedValue]:
+def _cvss(scene: ConflictInput) -> Iterator[StatedValue]:
     """Finds voices whose CVSS ratings conflict.
 
     Two voices conflict if they share no base vector within one major CVSS version. If either voice has no vector, their
@@ -97,12 +97,14 @@ def _cvss_value(severity: Severity) -> CvssValue:
     return CvssValue(score, f"{major}.{minor}", tuple(severity.base_vector.split("/")))
 
 
-def _references(scene: Scene) -> Iterator[StatedValue]:
+def _references(scene: ConflictInput) -> Iterator[StatedValue]:
     """Finds each active member that shares no reference with the others. At least two members must have references."""
     citing = [member for member in scene.members if member.active and member.specific.references]
     if len(citing) < 2:
         return
-    cited = [(m, {address: url for url in m.specific.references if (address := comparable(url))}) for m in citing]
+    cited = [
+        (m, {address: url for url in m.specific.references if (address := normalized_reference(url))}) for m in citing
+    ]
     cited = [(member, urls) for member, urls in cited if urls]
     # A link to another member's own page counts as a reference shared with that member.
     reached = [{*urls, own_reference(member.observation.advisory_id)} - {None} for member, urls in cited]
@@ -112,7 +114,7 @@ def _references(scene: Scene) -> Iterator[StatedValue]:
             yield from (StatedValue(member, url) for url in urls.values())
 
 
-def _status(scene: Scene) -> Iterator[StatedValue]:
+def _status(scene: ConflictInput) -> Iterator[StatedValue]:
     """Finds a source whose members are all withdrawn or rejected, while another source has an active member."""
     members = scene.members
     active = {member.observation.source for member in members if member.active}
@@ -123,7 +125,7 @@ def _status(scene: Scene) -> Iterator[StatedValue]:
         yield from (StatedValue(m, m.observation.status) for m in (*retracted, *(m for m in members if m.active)))
 
 
-def _ranges(scene: Scene) -> Iterator[StatedValue]:
+def _ranges(scene: ConflictInput) -> Iterator[StatedValue]:
     yield from _of_packages(scene.members)
     for pair in scene.pairs:
         yield from _of_pair(pair)
@@ -191,7 +193,7 @@ def _ranges_of(entries: list[Affected]) -> object:
     ]
 
 
-_RULES: dict[Reason, Callable[[Scene], Iterator[StatedValue]]] = {
+_RULES: dict[Reason, Callable[[ConflictInput], Iterator[StatedValue]]] = {
     "cvss-disagree": _cvss,
     "range-disagree": _ranges,
     "reference-disagree": _references,
@@ -200,7 +202,7 @@ _RULES: dict[Reason, Callable[[Scene], Iterator[StatedValue]]] = {
 }
 
 
-def find_conflicts(scene: Scene) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
+def find_conflicts(scene: ConflictInput) -> tuple[tuple[Conflict, ...], tuple[Claim, ...]]:
     conflicts: list[Conflict] = []
     claims: list[Claim] = []
     if len(scene.members) > 1 or scene.voices:

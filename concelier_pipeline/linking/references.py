@@ -25,7 +25,7 @@ _FORGE = re.compile(r"(?:github|gitlab)\.com/[^/]+/([^/]+)(?:/-)?(/.+)?")
 SHORT_HASH = 7
 
 
-def comparable(url: str) -> str | None:
+def normalized_reference(url: str) -> str | None:
     """Returns a normalised name for what the URL leads to, or None for a link that does not count.
 
     The result is compared only among the links of one flaw, where a pull request's number is enough to identify it.

@@ -55,7 +55,7 @@ def has_its_own_id(event: Event) -> bool:
         return False
 
 
-def sealed(envelope: dict[str, Any], about: str) -> tuple[str, bytes]:
+def with_event_id(envelope: dict[str, Any], about: str) -> tuple[str, bytes]:
     """Returns the event's id, and the event's body with that id added."""
     event_id = message_id(envelope, about)
     return event_id, canonical_json({**envelope, "event_id": event_id})

@@ -44,7 +44,7 @@ def make_folder(home: Path, folder: Path) -> None:
 def edit_lock(path: Path) -> Iterator[None]:
     """Makes other editors of a user's file wait, so that each editor reads what the previous editor wrote.
 
-    It locks the folder, because `written_whole` replaces the file, and a lock file would litter the user's repository.
+    It locks the folder, because `atomic_write` replaces the file, and a lock file would litter the user's repository.
     """
     folder = os.open(path.parent, os.O_RDONLY)
     try:
@@ -55,7 +55,7 @@ def edit_lock(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def written_whole(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+def atomic_write(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """Writes a file atomically: either the complete file appears on disk, or any earlier file stays as it was.
 
     `mode` applies to a new file. A file that is replaced keeps its permissions.

@@ -37,7 +37,9 @@ def sending_notices_to(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 @contextmanager
-def waiting_aloud(lock: Callable[[float], AbstractContextManager[object]], seconds: float, what: str) -> Iterator[None]:
+def lock_with_notice(
+    lock: Callable[[float], AbstractContextManager[object]], seconds: float, what: str
+) -> Iterator[None]:
     """Holds a lock. If the lock is not free soon, a notice says what we are waiting for.
 
     `lock` takes the number of seconds to wait, and returns the context manager that holds the lock.

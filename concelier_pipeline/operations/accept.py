@@ -10,15 +10,15 @@ from concelier_pipeline.formats.files.json_values import INPUT_FAULTS
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.files import edit_lock, output_file, path_text, written_whole
+from concelier_pipeline.model.files import atomic_write, edit_lock, output_file, path_text
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.times import now
-from concelier_pipeline.operations.judgments import checked_expiry, signed
+from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
 from concelier_pipeline.operations.watch import ACCEPTED, put_watch
 from concelier_pipeline.packages.identity.cpes import ANY, is_cpe, parse_cpe
 from concelier_pipeline.packages.identity.purl_query import parse_query
-from concelier_pipeline.packages.identity.vex_names import identity_of, names, stated_product
+from concelier_pipeline.packages.identity.vex_names import identity_of, stated_product, statement_matches
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding, MatchReport
 from concelier_pipeline.queries.match.vex import Vex
@@ -49,7 +49,10 @@ class Acceptance(NamedTuple):
 
 
 def _statement(catalog: Catalog, asked: Acceptance, report: MatchReport) -> dict[str, Any]:
-    (why, author), expires_at = signed(asked.why, " ".join(asked.author.split())), checked_expiry(asked.expires_at)
+    (why, author), expires_at = (
+        checked_why_and_author(asked.why, " ".join(asked.author.split())),
+        checked_expiry(asked.expires_at),
+    )
     if asked.justification not in (None, *_JUSTIFICATIONS):
         raise UsageError(f"the justification must be one of: {', '.join(_JUSTIFICATIONS)}")
     cpe = parse_cpe(asked.component) if is_cpe(asked.component) else None
@@ -74,7 +77,7 @@ def _finding(catalog: Catalog, asked: Acceptance, findings: list[Finding]) -> Fi
     of_component = (
         finding
         for finding in findings
-        if finding.purl == asked.component or names(meant, None, identity_of(stated_product(finding.purl)))
+        if finding.purl == asked.component or statement_matches(meant, None, identity_of(stated_product(finding.purl)))
     )
     by_key = {fold(finding.advisory_id): finding for finding in of_component}
     name = fold(asked.advisory_id.strip())
@@ -118,7 +121,7 @@ def accept_in_file(store: Store, settings: Settings, asked: Acceptance, path: Pa
         document = _with_statement(vex_bytes(file) if file.exists() else None, path_text(path), statement, asked.author)
         vex = Vex(read_vex(document, path_text(path)), asked.product)
         _require_cleared(statement, match(catalog_of(store), settings, [asked.component], vex=vex))
-        with written_whole(file) as out:
+        with atomic_write(file) as out:
             out.write(document)
     return statement
 

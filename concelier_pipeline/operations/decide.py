@@ -14,7 +14,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import REASONS, Claim
 from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.model.times import now
-from concelier_pipeline.operations.judgments import checked_expiry, signed
+from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
@@ -41,7 +41,7 @@ class Ruling(NamedTuple):
         if bool(self.prefer) == self.acknowledge or (self.scorer and not self.prefer):
             raise UsageError("either prefer a source, or acknowledge the conflict")
         expires_at = checked_expiry(self.expires_at) if self.expires_at else None
-        why, author = signed(self.why, self.author)
+        why, author = checked_why_and_author(self.why, self.author)
         return Ruling(self.reason, why, author, self.prefer or None, self.acknowledge, self.scorer or None, expires_at)
 
 
@@ -175,7 +175,7 @@ def decide_matching(
 
 def withdraw(store: Store, names: Sequence[str], reason: str, why: str, author: str, dry_run: bool = False) -> Decided:
     _check_reason(reason)
-    (why, author), withdrawn = signed(why, author), []
+    (why, author), withdrawn = checked_why_and_author(why, author), []
     with _adding_to_log(store, dry_run) as log:
         rows = {row.key: row for name in names if (row := look_up(log.catalog, name))}
         decisions = decisions_of(log.catalog, rows.values())

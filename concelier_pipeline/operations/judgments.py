@@ -6,7 +6,7 @@ from concelier_pipeline.model.times import now, parse_time
 MAX_WHY_LENGTH, MAX_AUTHOR_LENGTH = 4000, 200
 
 
-def signed(why: str, author: str) -> tuple[str, str]:
+def checked_why_and_author(why: str, author: str) -> tuple[str, str]:
     for name, words, most in (("reason in words", why, MAX_WHY_LENGTH), ("author", author, MAX_AUTHOR_LENGTH)):
         # Bytes that are not valid text arrive as lone surrogates.
         if not 0 < len(words.strip()) <= most or any("\ud800" <= c <= "\udfff" for c in words):

@@ -21,7 +21,7 @@ from concelier_pipeline.packages.databases import id_prefix
 from concelier_pipeline.packages.identity.package import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
-from concelier_pipeline.queries.osv.former import Former, all_former_records
+from concelier_pipeline.queries.osv.former import FormerRecord, all_former_records
 from concelier_pipeline.queries.osv.records import served_records, with_unknown_packages
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -86,7 +86,7 @@ def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) 
 
 
 def _write_records(
-    catalog: Catalog, draft: Path, formers: Mapping[str, Former]
+    catalog: Catalog, draft: Path, formers: Mapping[str, FormerRecord]
 ) -> tuple[_Listings, Counter[tuple[str, str]], list[tuple[str, str, str]]]:
     """Returns each ecosystem's listing, the number of records under each credit, and what is left out."""
     listings: _Listings = defaultdict(list)
@@ -111,7 +111,7 @@ def _write_records(
     return listings, credits, left_out
 
 
-def _write_removals(draft: Path, formers: Iterable[Former], listings: _Listings) -> int:
+def _write_removals(draft: Path, formers: Iterable[FormerRecord], listings: _Listings) -> int:
     """Writes a withdrawn record for each record that is gone, and returns their number."""
     count = 0
     for osv_id, folders, removal in formers:

@@ -14,7 +14,7 @@ from concelier_pipeline.bus.sender import Sender
 from concelier_pipeline.bus.spool import Spool, spool_root, spooled_tenants
 from concelier_pipeline.model.errors import BusyError, UsageError
 from concelier_pipeline.model.event import EVENT_TYPES, Event, topic_of
-from concelier_pipeline.model.progress import waiting_aloud
+from concelier_pipeline.model.progress import lock_with_notice
 from concelier_pipeline.queries.delivery import count_refused, delivery_status, refusal_key, refused_cursors
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.emit.deliver import EventDelivery, released_span
@@ -64,7 +64,7 @@ def flush(settings: Settings, tenant: str, carried: Path | None = None, most: in
             try:
                 lock = partial(FileLock, spool.folder / "lock")
                 stack.enter_context(
-                    waiting_aloud(lock, settings.lease_wait_seconds, f"another flush of {spool.folder}")
+                    lock_with_notice(lock, settings.lease_wait_seconds, f"another flush of {spool.folder}")
                 )
             except TimeoutError:
                 raise BusyError(f"another process is still flushing {spool.folder}") from None

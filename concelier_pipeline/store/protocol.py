@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import fields
 
 from concelier_pipeline.model.errors import StoreError
-from concelier_pipeline.model.progress import waiting_aloud
+from concelier_pipeline.model.progress import lock_with_notice
 
 FORMAT_VERSION = 6
 PAGE_SIZE = 1000
@@ -140,7 +140,7 @@ class StoreAddress(NamedTuple):
 
     def __repr__(self) -> str:
         # The URL may hold a password.
-        return f"Address(home={self.home}, tenant={self.tenant})"
+        return f"StoreAddress(home={self.home}, tenant={self.tenant})"
 
 
 class Store(Protocol):
@@ -210,7 +210,7 @@ class Store(Protocol):
 
 
 def write_lease(store: Store, wait_seconds: float) -> AbstractContextManager[None]:
-    return waiting_aloud(store.lease, wait_seconds, f"another run, which is writing to tenant {store.tenant!r}")
+    return lock_with_notice(store.lease, wait_seconds, f"another run, which is writing to tenant {store.tenant!r}")
 
 
 def get(store: Store, table: Table[Row], keys: Collection[Any]) -> dict[Any, Row]:

@@ -105,7 +105,7 @@ class Intake(Struct):
     # The ids of this intake's own problems whose record a newer copy has replaced.
     superseded: list[str] = []
 
-    def include_findings(self, other: "Intake") -> None:
+    def include_shard(self, other: "Intake") -> None:
         """Adds what another process found as it read its share of the input."""
         self.feeds = sorted({*self.feeds, *other.feeds})
         self.has_problems |= other.has_problems

@@ -57,7 +57,7 @@ def _invalid_body(cause: str) -> UsageError:
     return UsageError(f"the body is not the JSON that this route takes: {cause[:500]}")
 
 
-async def body_to_write(
+async def read_write_request(
     request: Request, tenant: TenantReader, shape: type[StructT], max_bytes: int = 1 << 20
 ) -> StructT:
     """Reads and parses the JSON body of a request that writes.

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from concelier_pipeline.bus.spool import Spool, segment_of
-from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
+from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, with_event_id
 from concelier_pipeline.stages.emit import deliver
 from concelier_pipeline_tests.bus.publisher import Publisher, ids, oversized, records
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -14,7 +14,7 @@ from concelier_pipeline_tests.support.command import concelier, concelier_json
 
 def event(cursor, about):
     envelope = {"tenant_id": "t", "source": "s", "advisory_ids": ["A"], "trace": {"revision": cursor}}
-    event_id, body = sealed(envelope, about)
+    event_id, body = with_event_id(envelope, about)
     return Event(cursor, event_id, about, "s", "A", body)
 
 

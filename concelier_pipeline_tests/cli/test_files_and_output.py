@@ -41,8 +41,8 @@ def test_a_writer_that_is_killed_leaves_no_draft(tmp_path):
     (file := tmp_path / "dump.zip").write_text("the old one")
     program = """
 import os, pathlib, sys
-from concelier_pipeline.model.files import written_whole
-with written_whole(pathlib.Path(sys.argv[1])) as out:
+from concelier_pipeline.model.files import atomic_write
+with atomic_write(pathlib.Path(sys.argv[1])) as out:
     out.write(b"half" * 10_000)
     os.kill(os.getpid(), 9)
 """
@@ -94,11 +94,11 @@ def test_dagsters_history_on_a_full_disk_gets_a_message(home):
 import resource, sys
 from concelier_pipeline.__main__ import main
 from concelier_pipeline.defs.instance import killed_runs
-real = killed_runs.sign_of_life
+real = killed_runs.holding_run_lock
 def on_a_full_disk(*arguments):
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     return real(*arguments)
-killed_runs.sign_of_life = on_a_full_disk
+killed_runs.holding_run_lock = on_a_full_disk
 sys.argv = ["concelier", "run"]
 main()
 """

@@ -8,7 +8,7 @@ import typer
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
 from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.cli.render.progress import progress_bar
-from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.model.files import atomic_write, output_file, path_text
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.operations import dump as dumping
 from concelier_pipeline.operations.dump_format import RECORDS
@@ -34,7 +34,7 @@ def dump(
 ) -> None:
     """Write a tenant as one file: upstream records, revision log, events and policies."""
     target = output_file(file)
-    with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), written_whole(target) as out:
+    with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), atomic_write(target) as out:
         manifest = dumping.dump(run, out)
     records = manifest.files[RECORDS].rows
     if as_json:

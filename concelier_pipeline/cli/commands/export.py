@@ -23,7 +23,7 @@ from concelier_pipeline.cli.render.output import (
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED
-from concelier_pipeline.model.files import output_file, path_text, written_whole
+from concelier_pipeline.model.files import atomic_write, output_file, path_text
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.columns import Tidy
@@ -137,7 +137,7 @@ def export(
         raise UsageError(f"{what} can only be written as JSON. The tables are: {', '.join(TABLES)}")
     with open_store(load_settings(), tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)
-        with written_whole(output_file(output)) if output else nullcontext(sys.stdout.buffer) as out:
+        with atomic_write(output_file(output)) if output else nullcontext(sys.stdout.buffer) as out:
             if tabular:
                 _write_table(out, catalog, (ALL_REVISIONS if all_revisions else TABLES)[what], form)
             else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.defs.display.markdown import literal
 from concelier_pipeline.model.addresses import flaw_path, tenant_path
-from concelier_pipeline.model.files import written_whole
+from concelier_pipeline.model.files import atomic_write
 from concelier_pipeline.settings import Settings
 
 HOST = "127.0.0.1"
@@ -25,7 +25,7 @@ def last_port(settings: Settings) -> int:
 
 
 def remember_port(settings: Settings, port: int) -> None:
-    with written_whole(settings.home / _PORT_FILE) as file:
+    with atomic_write(settings.home / _PORT_FILE) as file:
         file.write(b"%d\n" % port)
 
 

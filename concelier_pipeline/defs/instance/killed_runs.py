@@ -29,7 +29,7 @@ def _guard(instance: dg.DagsterInstance) -> FileLock:
     return FileLock(_folder(instance).with_suffix(".lock"))
 
 
-def close_run(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
+def mark_run_failed(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
     if run and not run.is_finished:
         instance.report_run_failed(
             run, "Its process was stopped. Nothing stored is lost; the next run goes on from it."
@@ -37,7 +37,7 @@ def close_run(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> None:
 
 
 @contextmanager
-def sign_of_life(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+def holding_run_lock(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
     """Marks a run as alive by holding a file lock, which the system releases as soon as this process dies."""
     path = _folder(instance) / run_id
     path.parent.mkdir(exist_ok=True)
@@ -58,5 +58,5 @@ def close_killed_runs(instance: dg.DagsterInstance) -> None:
         for path in list(_folder(instance).glob("*")):
             with suppress(Timeout), FileLock(path, timeout=0):
                 tagged = instance.get_runs(dg.RunsFilter(tags={LAUNCH_TAG: path.name}))
-                close_run(instance, tagged[0] if tagged else instance.get_run_by_id(path.name))
+                mark_run_failed(instance, tagged[0] if tagged else instance.get_run_by_id(path.name))
                 path.unlink()

@@ -13,7 +13,7 @@ import sqlalchemy
 from filelock import FileLock
 
 from concelier_pipeline.model.errors import ConcelierError
-from concelier_pipeline.model.files import make_folder, written_whole
+from concelier_pipeline.model.files import atomic_write, make_folder
 from concelier_pipeline.settings import Settings
 
 # Capturing a step's output would take the terminal away from the progress bar.
@@ -79,5 +79,5 @@ def erase_free_pages(settings: Settings) -> None:
 
 def _copy_settings(shipped: str, config: Path) -> None:
     if not config.exists():
-        with written_whole(config) as copy:
+        with atomic_write(config) as copy:
             copy.write(files("concelier_pipeline.defs").joinpath(shipped).read_bytes())

@@ -14,7 +14,7 @@ import dagster as dg
 from filelock import FileLock
 
 from concelier_pipeline.defs.display.page_links import HOST, last_port, remember_port
-from concelier_pipeline.defs.instance.killed_runs import UNDER_WAY, close_killed_runs, close_run
+from concelier_pipeline.defs.instance.killed_runs import UNDER_WAY, close_killed_runs, mark_run_failed
 from concelier_pipeline.defs.instance.opening import dagster_home, open_instance
 from concelier_pipeline.defs.instance.own_runs import own_runs
 from concelier_pipeline.defs.instance.pruning import prune_history
@@ -63,7 +63,7 @@ def _close_daemon_runs(instance: dg.DagsterInstance) -> None:
     """
     for run in own_runs(instance, statuses=UNDER_WAY):
         if run.remote_job_origin:
-            close_run(instance, run)
+            mark_run_failed(instance, run)
 
 
 def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], announce: Callable[[], None]) -> None:

@@ -47,7 +47,7 @@ def celery_app(settings: Settings) -> Any:
 
 
 @contextmanager
-def pulsing(redis: Redis, task_id: str) -> Iterator[None]:
+def sending_heartbeats(redis: Redis, task_id: str) -> Iterator[None]:
     """Renews the task's heartbeat key from a background thread, for as long as the block runs."""
     done = threading.Event()
 

@@ -14,14 +14,14 @@ from celery.signals import worker_process_init, worker_ready
 from dagster_celery.tasks import create_task
 
 from concelier_pipeline.defs.instance.opening import open_instance
-from concelier_pipeline.defs.scale.broker import celery_app, pulsing
+from concelier_pipeline.defs.scale.broker import celery_app, sending_heartbeats
 from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
 
 
 class _HeartbeatTask(Task):  # type: ignore[misc]
     def __call__(self, *arguments: Any, **named: Any) -> Any:
-        with pulsing(self.app.backend.client, self.request.id):
+        with sending_heartbeats(self.app.backend.client, self.request.id):
             return self.run(*arguments, **named)
 
 

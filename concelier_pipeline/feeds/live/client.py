@@ -20,8 +20,8 @@ from concelier_pipeline.feeds.live.errors import (
     FeedError,
     FileError,
     MissingError,
-    PassingError,
     RefusedError,
+    TemporaryError,
 )
 from concelier_pipeline.feeds.live.local import LocalFiles
 
@@ -49,7 +49,7 @@ class RateLimit:
 
 
 @dataclass(frozen=True)
-class Terms:
+class RequestOptions:
     """Holds the options for requesting one kind of file."""
 
     # Raises ValueError for an incomplete body. It is needed because a server need not send a Content-Length.
@@ -80,7 +80,7 @@ class Client:
         self._http.close()
 
     def save(
-        self, url: httpx.URL, target: Path, terms: Terms, conditions: Mapping[str, str] | None = None
+        self, url: httpx.URL, target: Path, terms: RequestOptions, conditions: Mapping[str, str] | None = None
     ) -> dict[str, str] | None:
         """Downloads the file to `target`, or returns None if `conditions` show that the file has not changed.
 
@@ -95,7 +95,7 @@ class Client:
             raise type(error)(error.cause, f"{self._address.name(url)} from {self._address.place(url)}") from None
 
     def _attempt(
-        self, url: httpx.URL, target: Path, terms: Terms, conditions: Mapping[str, str]
+        self, url: httpx.URL, target: Path, terms: RequestOptions, conditions: Mapping[str, str]
     ) -> dict[str, str] | None:
         if terms.rate:
             terms.rate.wait()
@@ -108,9 +108,9 @@ class Client:
             if terms.check:
                 terms.check(target)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise PassingError(f"{type(error).__name__}: {self._address.quoted(error)}") from None
+            raise TemporaryError(f"{type(error).__name__}: {self._address.quoted(error)}") from None
         except ValueError as error:
-            raise PassingError(self._address.quoted(error)) from None
+            raise TemporaryError(self._address.quoted(error)) from None
         modified = _seconds(response.headers.get("Last-Modified"))
         os.utime(target, (modified, modified))
         if tag := response.headers.get("ETag"):
@@ -120,7 +120,7 @@ class Client:
         return {"If-Modified-Since": response.headers["Last-Modified"]} if settled else {}
 
     @contextmanager
-    def _open(self, url: httpx.URL, terms: Terms, conditions: Mapping[str, str]) -> Iterator[httpx.Response]:
+    def _open(self, url: httpx.URL, terms: RequestOptions, conditions: Mapping[str, str]) -> Iterator[httpx.Response]:
         secret_headers = terms.secret_headers
         for _ in range(MOST_REDIRECTS + 1):
             signed, login = self._address.signed(url)
@@ -132,7 +132,7 @@ class Client:
             url, secret_headers = self._address.redirected(url, response.headers["Location"]), {}
         raise FeedError(f"more than {MOST_REDIRECTS} redirects")
 
-    def _check_status(self, response: httpx.Response, terms: Terms) -> None:
+    def _check_status(self, response: httpx.Response, terms: RequestOptions) -> None:
         status = response.status_code
         if status == 200:
             return
@@ -144,7 +144,7 @@ class Client:
             wait = _retry_after(response.headers)
             if wait and wait > LONGEST_WAIT_SECONDS:
                 raise ComeBackLaterError(f"{cause}; it asks us to come back in {wait:,.0f} s")
-            raise PassingError(cause, wait=wait)
+            raise TemporaryError(cause, wait=wait)
         raise {400: RefusedError, 403: RefusedError, 404: MissingError, 410: MissingError}.get(status, FeedError)(cause)
 
     def _write(self, response: httpx.Response, target: Path, name: str, max_size: int) -> None:
@@ -161,7 +161,7 @@ class Client:
 
 
 def _backoff(error: BaseException) -> bool | float:
-    return isinstance(error, PassingError) and (error.wait or True)
+    return isinstance(error, TemporaryError) and (error.wait or True)
 
 
 def _retry_after(headers: httpx.Headers) -> float | None:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.csaf_archive import get_archive
 from concelier_pipeline.feeds.live.csaf_documents import Document, release_date, save_checked
 from concelier_pipeline.feeds.live.csaf_listings import WELL_KNOWN, Listings
@@ -65,7 +65,7 @@ def fetch(download: Download) -> None:
     else:
         wanted = listed.unread
     download.advance(through=format_time(download.began))
-    listed.fetch(wanted, lambda name: save_checked(download, documents[name], Terms()), whole)
+    listed.fetch(wanted, lambda name: save_checked(download, documents[name], RequestOptions()), whole)
 
 
 def _get_archives(download: Download, listings: Listings, listed: ListedFetch) -> tuple[set[str], bool]:

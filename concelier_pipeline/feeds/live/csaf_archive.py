@@ -6,7 +6,7 @@ from pathlib import Path
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.limits import MAX_INNER_ARCHIVE_SIZE
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.csaf_documents import Document, release_date, save_checked
 from concelier_pipeline.feeds.live.download import Download, published_at
 from concelier_pipeline.feeds.live.errors import FileError
@@ -23,7 +23,7 @@ def get_archive(download: Download, archive: Document, documents: dict[str, Docu
 
     Members that have been deleted or changed since the archive was packed are left out.
     """
-    path = save_checked(download, archive, Terms(max_size=MAX_INNER_ARCHIVE_SIZE))
+    path = save_checked(download, archive, RequestOptions(max_size=MAX_INNER_ARCHIVE_SIZE))
     released = _release_dates(download, path)
     # A mirror dates the archive by when it was copied, so the newest document tells better how recent the archive is.
     packed_at = newest_of(released.values(), download)

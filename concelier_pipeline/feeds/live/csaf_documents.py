@@ -11,13 +11,13 @@ import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.feeds.live.address import confined
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FileError
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.times import parse_time
 
-_HASH_FILE = Terms(max_size=1 << 20)
+_HASH_FILE = RequestOptions(max_size=1 << 20)
 _DIGEST = re.compile(rb"\b(?:[0-9a-f]{128}|[0-9a-f]{64})\b")
 _ALGORITHMS = {64: "sha256", 128: "sha512"}
 
@@ -54,7 +54,7 @@ def release_date(data: bytes) -> str:
     return ""
 
 
-def save_checked(download: Download, document: Document, terms: Terms) -> Path:
+def save_checked(download: Download, document: Document, terms: RequestOptions) -> Path:
     url = confined(document.within.join(document.link), document.within)
     path = download.save(url, terms)
     beside = [url.copy_with(path=f"{url.path}.{algorithm}") for algorithm in _ALGORITHMS.values()]

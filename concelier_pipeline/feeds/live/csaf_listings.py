@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from concelier_pipeline.feeds.live.address import is_inside
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.csaf_documents import Document
 from concelier_pipeline.feeds.live.download import Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
@@ -82,10 +82,10 @@ class Listings:
         # A mirror's listings still have the original URLs. This pair is the original's folder and the mirror's folder.
         self._mirrored_folders = ("", "")
         if address.is_file:
-            self._read_index(address.url, self._listing(address.url, Terms(_index)))
+            self._read_index(address.url, self._listing(address.url, RequestOptions(_index)))
             return
         for name in (METADATA, WELL_KNOWN):
-            if path := self._listing_if_any(address.file(name), Terms(_index)):
+            if path := self._listing_if_any(address.file(name), RequestOptions(_index)):
                 self._read_index(address.file(name), path)
                 return
         self._read_directory(address.folder)
@@ -109,7 +109,7 @@ class Listings:
         if not feeds and not directories:
             raise FeedError("the provider's metadata names no public ROLIE feed or directory")
         for feed_url in [self._distribution(url, feed.url) for feed in feeds]:
-            self._read_feed(feed_url, _index(self._listing(feed_url, Terms(_index))).feed or _Feed())
+            self._read_feed(feed_url, _index(self._listing(feed_url, RequestOptions(_index))).feed or _Feed())
         for directory in [] if feeds else directories:
             self._read_directory(self._distribution(url, directory.rstrip("/") + "/"))
 
@@ -129,9 +129,9 @@ class Listings:
             self._include(self._name(target, self._within), document)
 
     def _read_directory(self, folder: httpx.URL) -> None:
-        changes = self._listing_if_any(folder.join("changes.csv"), Terms(_rows))
+        changes = self._listing_if_any(folder.join("changes.csv"), RequestOptions(_rows))
         ask = self._listing_if_any if changes else self._listing
-        index = ask(folder.join("index.txt"), Terms(_rows))
+        index = ask(folder.join("index.txt"), RequestOptions(_rows))
         # Without `changes.csv` nothing tells what has changed. Today's date makes every document be read again daily.
         undated = "" if changes else f"{self._download.began:%Y-%m-%d}"
         deleted, prefix = self._deletions(folder), self._name(folder, folder)
@@ -144,7 +144,7 @@ class Listings:
                 name = prefix + path if _PLAIN_PATH.fullmatch(path) else self._name(folder.join(link), folder)
                 self._include(name, Document(link, folder, listed or undated, bool(listed), (), self._trusted))
         with suppress(MissingError):
-            latest = self._download.save(folder.join("archive_latest.txt"), Terms())
+            latest = self._download.save(folder.join("archive_latest.txt"), RequestOptions())
             if named := _ARCHIVE_NAME.fullmatch(latest.read_bytes()):
                 self.archives.append(Document(named[1].decode(), folder))
 
@@ -152,7 +152,7 @@ class Listings:
         """Maps each deleted path to when it was last deleted. Red Hat leaves deleted files in its other listings."""
         # An unreadable `deletions.csv` deletes nothing, since some hosts answer with a web page for any missing file.
         with suppress(MissingError, ValueError, csv.Error):
-            rows = _csv(self._listing(folder.join("deletions.csv"), Terms()))
+            rows = _csv(self._listing(folder.join("deletions.csv"), RequestOptions()))
             return {row[0]: row[1] for row in sorted(rows) if row[1:]}
         return {}
 
@@ -168,12 +168,12 @@ class Listings:
         original, mirror = self._mirrored_folders
         return listing.join(mirror + link.removeprefix(original) if original and link.startswith(original) else link)
 
-    def _listing(self, url: httpx.URL, terms: Terms) -> Path:
+    def _listing(self, url: httpx.URL, terms: RequestOptions) -> Path:
         path = self._download.listing(url, terms)
         self.published = max(self.published, published_at(path))
         return path
 
-    def _listing_if_any(self, url: httpx.URL, terms: Terms) -> Path | None:
+    def _listing_if_any(self, url: httpx.URL, terms: RequestOptions) -> Path | None:
         with suppress(MissingError):
             return self._listing(url, terms)
         return None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.feeds.limits import MAX_INNER_ARCHIVE_SIZE
 from concelier_pipeline.feeds.live.address import FeedAddress
-from concelier_pipeline.feeds.live.client import Client, Terms
+from concelier_pipeline.feeds.live.client import Client, RequestOptions
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.feeds.live.download_folder import MEMORY
 from concelier_pipeline.feeds.live.errors import MissingError
@@ -28,7 +28,7 @@ def _whole_zip(path: Path) -> None:
         raise ValueError("not a whole zip archive")
 
 
-ARCHIVE = Terms(_whole_zip, MAX_INNER_ARCHIVE_SIZE)
+ARCHIVE = RequestOptions(_whole_zip, MAX_INNER_ARCHIVE_SIZE)
 
 
 @dataclass(repr=False)
@@ -82,7 +82,7 @@ class Download:
         """Returns the folder whose files are there again at the next fetch, provided this download has been stored."""
         return self.draft / MEMORY
 
-    def save(self, url: httpx.URL, terms: Terms) -> Path:
+    def save(self, url: httpx.URL, terms: RequestOptions) -> Path:
         """Downloads a file and returns its path. The file is not stored unless it is also passed to `add`."""
         path = self._new_path()
         self.client.save(url, path, terms)
@@ -92,15 +92,15 @@ class Download:
         self._added[path.name] = name
         return path
 
-    def get(self, url: httpx.URL, terms: Terms) -> Path:
+    def get(self, url: httpx.URL, terms: RequestOptions) -> Path:
         return self.add(self.save(url, terms), self.address.name(url))
 
-    def get_if_changed(self, url: httpx.URL, terms: Terms, anyway: bool = False) -> Path | None:
+    def get_if_changed(self, url: httpx.URL, terms: RequestOptions, anyway: bool = False) -> Path | None:
         path = self._new_path()
         changed = self._save_if_changed(url, path, terms, known=not (anyway or self.forced))
         return self.add(path, self.address.name(url)) if changed else None
 
-    def listing(self, url: httpx.URL, terms: Terms) -> Path:
+    def listing(self, url: httpx.URL, terms: RequestOptions) -> Path:
         """Returns the path of a listing, which is kept from fetch to fetch and downloaded only if it has changed.
 
         If the listing has gone missing from the server, its last copy is used until the operator allows removals.
@@ -155,7 +155,7 @@ class Download:
     def _new_path(self) -> Path:
         return self.draft / str(next(self._numbers))
 
-    def _save_if_changed(self, url: httpx.URL, path: Path, terms: Terms, known: bool) -> bool:
+    def _save_if_changed(self, url: httpx.URL, path: Path, terms: RequestOptions, known: bool) -> bool:
         conditions = self.client.save(url, path, terms, self._conditions.get(_digest(url)) if known else None)
         if conditions is not None:
             self._conditions[_digest(url)] = conditions

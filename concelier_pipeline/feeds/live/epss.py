@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from concelier_pipeline.feeds.files import iter_files
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.formats import epss
 
@@ -16,7 +16,9 @@ def default_base(_: str) -> str:
 
 def fetch(download: Download) -> None:
     address = download.address
-    download.get_if_changed(address.url if address.is_file else address.file(_FILE), Terms(_check, epss.MAX_MIB << 20))
+    download.get_if_changed(
+        address.url if address.is_file else address.file(_FILE), RequestOptions(_check, epss.MAX_MIB << 20)
+    )
     download.advance()
 
 

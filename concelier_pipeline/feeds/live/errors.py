@@ -27,7 +27,7 @@ class ComeBackLaterError(FeedError):
     """The service asked for a pause in requests that is longer than a fetch is willing to wait."""
 
 
-class PassingError(FeedError):
+class TemporaryError(FeedError):
     """The fault is temporary, so the request is retried: after `wait` seconds, if the service said how long."""
 
     def __init__(self, cause: str, file: str = "", wait: float | None = None) -> None:

@@ -6,7 +6,7 @@ import httpx
 import msgspec
 from msgspec import Raw, Struct
 
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.model.canonical import decode_text
@@ -29,7 +29,7 @@ def fetch(download: Download) -> None:
     address = download.address
     url = address.url if address.is_file else address.file(_FILE)
     try:
-        download.get_if_changed(url, Terms(_check))
+        download.get_if_changed(url, RequestOptions(_check))
     except FeedError as error:
         # A user who gives another address may not want any other host to be contacted.
         if url != default_base(""):
@@ -40,7 +40,7 @@ def fetch(download: Download) -> None:
 
 def _get_from_mirror(download: Download, fault: FeedError) -> None:
     try:
-        download.get_if_changed(httpx.URL(MIRROR), Terms(_check))
+        download.get_if_changed(httpx.URL(MIRROR), RequestOptions(_check))
     except FeedError as error:
         raise FeedError(f"{fault}; {error}") from None
     download.warnings.append(f"it was read from CISA's mirror ({fault})")

@@ -7,9 +7,15 @@ import httpx
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.download import Download
-from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError, PassingError
+from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError, TemporaryError
 from concelier_pipeline.feeds.live.nvd_api import Api
-from concelier_pipeline.feeds.live.nvd_files import folder_of_years, get_file, get_owed_years, get_years, owe_years
+from concelier_pipeline.feeds.live.nvd_files import (
+    folder_of_years,
+    get_file,
+    get_owed_years,
+    get_years,
+    record_unfetched_years,
+)
 from concelier_pipeline.model.coverage import MirrorCoverage
 from concelier_pipeline.model.times import format_time
 
@@ -67,7 +73,7 @@ def fetch(download: Download) -> None:
         whole = whole and _get_baseline(download, folders, api)
         try:
             reached = api.get_changes()
-        except (PassingError, ComeBackLaterError) as error:
+        except (TemporaryError, ComeBackLaterError) as error:
             reached = _get_files_instead(download, folders, whole, error)
     else:
         try:
@@ -93,7 +99,7 @@ def _get_baseline(download: Download, folders: list[httpx.URL], api: Api) -> boo
             download.advance(baseline=format_time(download.began), through=min(dates))
             return True
     whole = api.get_everything()
-    owe_years(download, {})
+    record_unfetched_years(download, {})
     return whole
 
 

@@ -9,9 +9,9 @@ import httpx
 import msgspec
 from msgspec import Raw, Struct
 
-from concelier_pipeline.feeds.live.client import RateLimit, Terms
+from concelier_pipeline.feeds.live.client import RateLimit, RequestOptions
 from concelier_pipeline.feeds.live.download import Download
-from concelier_pipeline.feeds.live.errors import FeedError, PassingError
+from concelier_pipeline.feeds.live.errors import FeedError, TemporaryError
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.times import format_time, parse_time
 
@@ -53,7 +53,7 @@ class Api:
         self._page_size = PAGE_SIZE
         self._pages = self._splits = self._silent_windows = 0
         # NVD has signalled throttling with both 403 and 429. Seven attempts last longer than the rate limit's period.
-        self._terms = Terms(
+        self._terms = RequestOptions(
             _page,
             attempts=7,
             throttled=(403, 429),
@@ -66,7 +66,7 @@ class Api:
         answered = self._download.memory / "api"
         if not answered.exists():
             # A temporary fault is ignored here, since the real requests retry.
-            with suppress(PassingError):
+            with suppress(TemporaryError):
                 url = self._url.copy_with(params={"resultsPerPage": 1, "startIndex": 0})
                 self._download.save(url, replace(self._terms, attempts=1, throttled=(429,)))
                 answered.touch()
@@ -80,7 +80,7 @@ class Api:
         download, began = self._download, format_time(self._download.began)
         try:
             download.advance(baseline=began, through=min(began, self._get_window({})))
-        except PassingError as error:
+        except TemporaryError as error:
             if not self._pages:
                 raise
             download.warnings.append(f"it is read in windows, and so removes nothing this time ({error})")
@@ -101,7 +101,7 @@ class Api:
             pages_before = self._pages
             try:
                 answered = self._get_window({"lastModStartDate": _api_time(start), "lastModEndDate": _api_time(end)})
-            except PassingError:
+            except TemporaryError:
                 if not self._may_split(end - start, silent=self._pages == pages_before):
                     raise
                 # The later pages of a window with many records time out, so the window is split in half.
@@ -140,7 +140,7 @@ class Api:
                     return answered
                 if offset >= total or not page.vulnerabilities:
                     break
-        raise PassingError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
+        raise TemporaryError(f"incomplete: the API gave {len(seen):,} of the {total:,} records that it announced")
 
     def _get_page(self, window: dict[str, str], offset: int) -> _NvdPage:
         url = self._url.copy_with(params={**window, "resultsPerPage": self._page_size, "startIndex": offset})

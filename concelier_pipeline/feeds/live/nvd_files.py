@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, MissingError
 from concelier_pipeline.model.problems import InputProblem
@@ -46,7 +46,7 @@ def get_years(download: Download, files: httpx.URL, anyway: bool, must_exist: bo
                 raise
             else:
                 faults[year] = error
-    owe_years(download, faults)
+    record_unfetched_years(download, faults)
     return dates
 
 
@@ -57,10 +57,10 @@ def get_owed_years(download: Download, folders: list[httpx.URL]) -> None:
             get_file(download, folder_of_years(download, folders), str(year), anyway=True)
         except FeedError as error:
             faults[year] = error
-    owe_years(download, faults)
+    record_unfetched_years(download, faults)
 
 
-def owe_years(download: Download, faults: dict[int, FeedError]) -> None:
+def record_unfetched_years(download: Download, faults: dict[int, FeedError]) -> None:
     """Records these years, and no others, as unfetched, so that the next fetch asks for their files again."""
     download.unfetched = [
         InputProblem("unfetched", error.cause, _name(str(year)), records=_records_of(year))
@@ -82,7 +82,7 @@ def get_file(download: Download, files: httpx.URL, name: str, anyway: bool) -> s
         if (found := _hash(path)) != digest and found != _get_meta(download, files, name)[1]:
             raise ValueError("its SHA-256 is not the one in its .meta file")
 
-    download.get_if_changed(files.join(_name(name)), Terms(check), anyway)
+    download.get_if_changed(files.join(_name(name)), RequestOptions(check), anyway)
     return min(made, format_time(download.began))
 
 
@@ -91,7 +91,7 @@ def _name(name: str) -> str:
 
 
 def _get_meta(download: Download, files: httpx.URL, name: str) -> tuple[str, str]:
-    return _meta(download.save(files.join(f"nvdcve-2.0-{name}.meta"), Terms(_meta)))
+    return _meta(download.save(files.join(f"nvdcve-2.0-{name}.meta"), RequestOptions(_meta)))
 
 
 def _meta(path: Path) -> tuple[str, str]:

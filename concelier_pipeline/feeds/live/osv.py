@@ -11,7 +11,7 @@ from msgspec import Struct
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.live import osv_listing
 from concelier_pipeline.feeds.live.address import listed_file
-from concelier_pipeline.feeds.live.client import Terms
+from concelier_pipeline.feeds.live.client import RequestOptions
 from concelier_pipeline.feeds.live.download import ARCHIVE, Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
 from concelier_pipeline.feeds.live.listed import ListedFetch, is_older, newest_of
@@ -43,10 +43,10 @@ def fetch(download: Download) -> None:
     path = None
     if download.address.folder != default_base(""):
         with suppress(MissingError):
-            summary = download.save(download.address.file(MIRROR_SUMMARY), Terms())
+            summary = download.save(download.address.file(MIRROR_SUMMARY), RequestOptions())
             download.mirror = read_mirror_summary(summary.read_bytes())
     with suppress(MissingError):
-        path = download.listing(folder.join("modified_id.csv"), Terms(osv_listing.check))
+        path = download.listing(folder.join("modified_id.csv"), RequestOptions(osv_listing.check))
     if not path or download.lost:
         _fetch_archives_alone(download, folder)
         return
@@ -64,7 +64,7 @@ def fetch(download: Download) -> None:
         listed.keeps_deleted = not osv_listing.lists_all(path, archived)
         listing.dates.update(newer)
         wanted = set(newer)
-    listed.fetch(wanted, lambda name: download.save(listed_file(folder, name), Terms()), whole)
+    listed.fetch(wanted, lambda name: download.save(listed_file(folder, name), RequestOptions()), whole)
 
 
 def _fetch_archives_alone(download: Download, folder: httpx.URL) -> None:
@@ -94,7 +94,7 @@ def _get_archives(download: Download, folder: httpx.URL, anyway: bool) -> list[P
 
 def _ecosystems(download: Download) -> list[str]:
     with suppress(MissingError):
-        names = decode_text(download.save(download.address.file("ecosystems.txt"), Terms()).read_bytes())
+        names = decode_text(download.save(download.address.file("ecosystems.txt"), RequestOptions()).read_bytes())
         return sorted(set(filter(None, map(str.strip, names.splitlines()))))
     return []
 

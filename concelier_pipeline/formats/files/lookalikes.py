@@ -33,7 +33,7 @@ _BY_KEYS: tuple[tuple[set[str], InputProblem], ...] = (
     ({"vulnerabilities", "packageManager"}, skipped(_SCANNER.format("Snyk"))),
     ({"bomFormat"}, _SBOM),
     ({"spdxVersion"}, _SBOM),
-    ({"statements", "@context"}, skipped("it seems to be an OpenVEX document, which is not read")),
+    ({"statements", "@context"}, skipped("it seems to be an OpenVEX document, which `concelier match --vex` takes")),
 )
 _ERROR_KEYS = ("message", "Message", "error", "errors", "errorMessage", "error_description", "detail")
 # An error reply has only a few keys. In an object with more keys, `message` is just a field of something else.

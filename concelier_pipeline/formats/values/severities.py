@@ -6,14 +6,14 @@ from concelier_pipeline.model.observation import Severity, System
 from concelier_pipeline.model.severity import band_of_score, band_of_word
 
 
-def worded(word: object, scorer: str = "", role: str = "") -> list[Severity]:
+def severities_from_word(word: object, scorer: str = "", role: str = "") -> list[Severity]:
     """Reads a severity word from a free-form field. Any other value gives an empty list, and no warning."""
     if isinstance(word, str) and band_of_word(word):
         return [Severity("label", label=word.strip(), scorer=scorer, role=role)]
     return []
 
 
-def scored(
+def severities_from_cvss(
     fields: Fields,
     system: System,
     vector: str | None,
@@ -35,7 +35,7 @@ def scored(
         if vector:
             fields.warn(f"severity: {quoted(vector)} is no valid CVSS vector")
         elif score is None:
-            return worded(label, scorer, role)
+            return severities_from_word(label, scorer, role)
         return [Severity(system, score, vector, None, label, scorer, role)]
     if parsed.repaired:
         fields.warn(f"severity: repaired the CVSS vector {quoted(vector)}")
@@ -56,4 +56,4 @@ def scored(
 def from_cvss_object(fields: Fields, system: System, cvss: Json, scorer: str = "", role: str = "") -> list[Severity]:
     """Reads FIRST's JSON form of a score, which CVE 5, NVD and CSAF all embed."""
     vector, label = fields.text(cvss, "vectorString"), fields.text(cvss, "baseSeverity")
-    return scored(fields, system, vector, cvss.get("baseScore"), label, scorer, role)
+    return severities_from_cvss(fields, system, vector, cvss.get("baseScore"), label, scorer, role)

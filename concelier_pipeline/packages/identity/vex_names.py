@@ -73,7 +73,7 @@ def keys_of(identity: Identity) -> set[str]:
     return set(filter(None, keys))
 
 
-def names(software: Software, versions: str | None, given: Identity) -> bool:
+def statement_matches(software: Software, versions: str | None, given: Identity) -> bool:
     """Tells whether a statement about `software`, at `versions` if it gives any, means the `given` software."""
     if given.images or not given.purl:
         software = _generic_as_name(software)

@@ -25,7 +25,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     VersionState,
     unknown,
 )
-from concelier_pipeline.packages.versions.orders import UNORDERED, in_order, sort_key, unordered_version
+from concelier_pipeline.packages.versions.orders import UNORDERED, in_order, sort_key, unorderable_reason
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
 _LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}
@@ -112,7 +112,7 @@ class AffectedVersions:
     def _at(self, scheme: str, version: str, side: int = AT) -> VersionState:
         if (key := sort_key(scheme, version)) is None:
             named = (state for entry in self._entries for state in _states_without_order(entry, version))
-            return max(named, default=unknown(unordered_version(version)))
+            return max(named, default=unknown(unorderable_reason(version)))
         if scheme not in self._by_scheme:
             self._by_scheme[scheme] = read_entries(scheme, self._entries)
         return max([entry.at(key, side) for entry in self._by_scheme[scheme]], default=SILENT)

@@ -18,7 +18,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     unknown,
 )
 from concelier_pipeline.packages.versions.cpe_versions import apart, is_same_update, joined, split_update, version_order
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, sort_key, unordered_version
+from concelier_pipeline.packages.versions.orders import CPE_SCHEME, sort_key, unorderable_reason
 
 # A condition holds (AFFECTED), fails (UNAFFECTED) or is unknown. In their order, AND is `min` and OR is `max`.
 _HOLDS, _FAILS = AFFECTED, UNAFFECTED
@@ -35,7 +35,7 @@ def _truth(holds: bool) -> VersionState:
 
 def _within(version: str, interval: Interval) -> VersionState:
     if (key := sort_key(CPE_SCHEME, version)) is None:
-        return unknown(unordered_version(version))
+        return unknown(unorderable_reason(version))
     span = span_of(CPE_SCHEME, interval, _HOLDS)
     return first_holding([span, everywhere(_FAILS)] if span else [everywhere(_FAILS)], (key, AT))
 

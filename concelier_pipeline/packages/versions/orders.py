@@ -108,7 +108,7 @@ def _parsed(scheme: str, version: str) -> SortKey | None:
         return None
 
 
-def unordered_version(version: str) -> str:
+def unorderable_reason(version: str) -> str:
     """Returns the reason that is given where a queried version has no place in its order."""
     return f"the version {version[:80]!r} cannot be ordered"
 

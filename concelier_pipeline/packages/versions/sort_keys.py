@@ -182,7 +182,7 @@ def _deb_part(text: str) -> Key:
 _RPM = re.compile(r"(?:(\d+):)?([\w.+~^-]*\d[\w.+~^-]*)(?<!-)")
 _RPM_SEGMENT = re.compile(r"\d+|[a-zA-Z]+|[~^]")
 # In RPM's order `~` comes before the end of the text, and `^` just after it. Numbers come after letters.
-_TILDE, _END, _CARET, _LETTERS, _NUMBER = range(5)
+_TILDE, _RPM_END, _CARET, _LETTERS, _NUMBER = range(5)
 _RPM_MARKS = {"~": (_TILDE,), "^": (_CARET,)}
 
 
@@ -196,5 +196,5 @@ def rpm(text: str) -> Key:
 def _rpm_part(text: str) -> Key:
     segments = _RPM_SEGMENT.findall(text)
     return *((_NUMBER, int(part)) if part.isdigit() else _RPM_MARKS.get(part, (_LETTERS, part)) for part in segments), (
-        _END,
+        _RPM_END,
     )

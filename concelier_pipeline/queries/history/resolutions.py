@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 import msgspec
 
 from concelier_pipeline.linking.build import Built, build
-from concelier_pipeline.linking.references import comparable
+from concelier_pipeline.linking.references import normalized_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.claim_values import DisputedVersion
@@ -176,7 +176,7 @@ def _position(member: ScopedMember, claims: list[Claim]) -> object:
         disputed = (severity for severity in severities if severity.system in systems and severity.scorer in scorers)
         return {(severity.scorer, severity.base_vector or severity.score) for severity in disputed}
     if reason == "reference-disagree":
-        return set(map(comparable, member.specific.references)) - {None}
+        return set(map(normalized_reference, member.specific.references)) - {None}
     if reason == "range-disagree":
         return _verdicts(member, {version for claim in claims if (version := claim.disputed_version)})
     return member.observation.status

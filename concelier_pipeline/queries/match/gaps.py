@@ -217,7 +217,7 @@ class Gaps:
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
         stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
-        return tuple(feed for feed in stale if bears_on(feed.name, self._asked))
+        return tuple(feed for feed in stale if is_feed_relevant(feed.name, self._asked))
 
 
 def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
@@ -228,7 +228,7 @@ def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
     return [StaleFeed(status.name, status.last_success) for status in stale]
 
 
-def bears_on(feed: str, ecosystems: set[str]) -> bool:
+def is_feed_relevant(feed: str, ecosystems: set[str]) -> bool:
     # NVD also rates the flaws of every ecosystem's packages.
     return (
         feed == "nvd"

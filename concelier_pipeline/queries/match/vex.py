@@ -15,7 +15,7 @@ from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
-from concelier_pipeline.queries.match.vex_targets import Parts
+from concelier_pipeline.queries.match.vex_targets import SbomComponents
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
 
@@ -39,7 +39,7 @@ class VexJudge:
     def __init__(self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom]) -> None:
         self._statements, self._at = vex.statements, time_of(catalog)
         self._as_of = catalog.moment.at if catalog.moment else None
-        self._lists = [Parts(sbom, vex.product) for sbom in lists] if vex.statements else []
+        self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
         self._by_flaw: dict[str, list[int]] = defaultdict(list)
         for number, statement in enumerate(vex.statements):
             for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):

@@ -15,9 +15,9 @@ from concelier_pipeline.packages.identity.vex_names import (
     Identity,
     identity_of,
     keys_of,
-    names,
     package_key,
     stated_product,
+    statement_matches,
 )
 
 _Matched = Component | CpeComponent
@@ -55,7 +55,7 @@ def _as_matched(component: _Matched, known: Identity) -> Identity:
     return known._replace(cpes=component.cpes)
 
 
-class Parts:
+class SbomComponents:
     """Holds the components of one SBOM, or the components that were typed."""
 
     def __init__(self, sbom: Sbom, product: str | None) -> None:
@@ -92,11 +92,11 @@ class Parts:
 
     def _is(self, software: Software, versions: str | None, ref: str, identity: Identity) -> bool:
         if software.ref is None:
-            return names(software, versions, identity)
+            return statement_matches(software, versions, identity)
         is_other_sbom = bool(software.serial and self._structure.serial) and software.serial != self._structure.serial
         if software.ref and software.ref == ref and not is_other_sbom:
-            return names(Software(identity.purl, name=ref), versions, identity._replace(name=ref))
-        is_same_package = names(software, versions, identity)
+            return statement_matches(Software(identity.purl, name=ref), versions, identity._replace(name=ref))
+        is_same_package = statement_matches(software, versions, identity)
         self.took_link_to_other_sbom |= is_same_package and is_other_sbom
         return is_same_package
 

@@ -16,7 +16,7 @@ from concelier_pipeline.store.tables import REVISIONS
 _IDS_AT_ONCE = 200
 
 
-class Former(NamedTuple):
+class FormerRecord(NamedTuple):
     osv_id: str
     # The mirror's folders that held an earlier copy.
     folders: set[str]
@@ -24,7 +24,7 @@ class Former(NamedTuple):
     removal: Json | None
 
 
-def former_records(catalog: Catalog, advisory_ids: Collection[str]) -> list[Former]:
+def former_records(catalog: Catalog, advisory_ids: Collection[str]) -> list[FormerRecord]:
     """Returns each OSV id under which a record with one of these ids once had a copy that is no longer current."""
     uses = id_uses(catalog, advisory_ids)
     changed = {use.osv_id for use in uses if use.until}
@@ -37,12 +37,12 @@ def former_records(catalog: Catalog, advisory_ids: Collection[str]) -> list[Form
         folders[use.osv_id] |= served[use.observation_id]
         last_ended[use.osv_id] = use.until
     return [
-        Former(osv_id, folders[osv_id], as_removed(osv_id, until) if until else None)
+        FormerRecord(osv_id, folders[osv_id], as_removed(osv_id, until) if until else None)
         for osv_id, until in last_ended.items()
     ]
 
 
-def all_former_records(catalog: Catalog) -> Iterator[Former]:
+def all_former_records(catalog: Catalog) -> Iterator[FormerRecord]:
     log = column_pages(catalog.store, REVISIONS, ("cursor", "record"), Compare("cursor", "<=", catalog.revision))
     revisions = Counter(record.partition(":")[2] for page in log for _, record in page)
     for advisory_ids in batched((name for name, count in revisions.items() if count > 1), _IDS_AT_ONCE):

@@ -25,7 +25,7 @@ from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Exten
 from concelier_pipeline.queries.match.matching import match, require_advisories
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.queries.osv.former import former_records
-from concelier_pipeline.queries.osv.records import homes_of, served_records, with_unknown_packages
+from concelier_pipeline.queries.osv.records import linksets_of_records, served_records, with_unknown_packages
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.state import load_state
@@ -131,7 +131,10 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
     for finding in report.findings:
         wanted[finding.purl].update(_records_behind(finding))
     everything = set().union(*wanted.values())
-    rows, only = homes_of(catalog, {name for _, name in everything}), {record_key(*record) for record in everything}
+    rows, only = (
+        linksets_of_records(catalog, {name for _, name in everything}),
+        {record_key(*record) for record in everything},
+    )
     served = {
         (served_record.observation.source, served_record.observation.advisory_id): with_unknown_packages(served_record)
         for served_record in served_records(catalog, rows, only)
@@ -186,7 +189,7 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     name, sources = unquote(osv_id), load_state(catalog.store).sources
     names = {name, name.removeprefix("x_"), *(name.removeprefix(f"x_{source}-") for source in sources)}
     advisory_ids = list(filter(is_advisory_id, names))
-    records = list(map(with_unknown_packages, served_records(catalog, homes_of(catalog, advisory_ids))))
+    records = list(map(with_unknown_packages, served_records(catalog, linksets_of_records(catalog, advisory_ids))))
     removals = [former.removal for former in former_records(catalog, advisory_ids) if former.removal]
     if found := next((record for record in (*records, *removals) if unquote(record["id"]) == name), None):
         return found

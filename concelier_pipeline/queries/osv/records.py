@@ -69,7 +69,7 @@ def with_unknown_packages(served: Served) -> Json:
     return served.record | {"affected": [*served.record["affected"], *named.values()]}
 
 
-def homes_of(catalog: Catalog, names: Collection[str]) -> list[LinksetRow]:
+def linksets_of_records(catalog: Catalog, names: Collection[str]) -> list[LinksetRow]:
     """Returns the linksets under which `served_records` yields the records with these ids."""
     folded = set(map(fold, names))
     rows = catalog.rows(folded)

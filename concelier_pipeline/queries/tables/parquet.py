@@ -9,7 +9,7 @@ from pathlib import Path
 
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
-from concelier_pipeline.model.files import make_folder, written_whole
+from concelier_pipeline.model.files import atomic_write, make_folder
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.queries import exports
@@ -54,7 +54,7 @@ def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, 
     for name, file in files.items():
         if not file.exists():
             report_progress(f"Writing the table {name}", 0)
-            with written_whole(file) as out:
+            with atomic_write(file) as out:
                 write_parquet(out, TABLES[name].columns, TABLES[name].lines(catalog))
     return files
 

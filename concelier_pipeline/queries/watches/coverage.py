@@ -9,7 +9,7 @@ from concelier_pipeline.model.coverage import CPE
 from concelier_pipeline.packages.databases import NO_ECOSYSTEM
 from concelier_pipeline.packages.identity.package import ecosystem_of
 from concelier_pipeline.packages.identity.purl_query import parse_query
-from concelier_pipeline.queries.match.gaps import Extents, bears_on, stale_feeds
+from concelier_pipeline.queries.match.gaps import Extents, is_feed_relevant, stale_feeds
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
@@ -57,4 +57,4 @@ class CoverageLevels:
         extent = self._extents.of(ecosystem, release)
         if extent in (None, "part"):
             return _PART if extent else _NONE
-        return _STALE if any(bears_on(feed.name, {ecosystem}) for feed in self._stale) else _WHOLE
+        return _STALE if any(is_feed_relevant(feed.name, {ecosystem}) for feed in self._stale) else _WHOLE

@@ -68,7 +68,7 @@ def bare_purl(purl: str) -> str:
     return name + "".join(rest.partition("#")[1:])
 
 
-def part_of(watch: str, purl: str) -> str:
+def package_key_prefix(watch: str, purl: str) -> str:
     return f"{watch}\t{sha256_hex(bare_purl(purl).encode())[:20]}"
 
 
@@ -80,7 +80,7 @@ def by_key(watch: str, findings: Iterable[WatchedFinding]) -> dict[str, WatchedF
         return not finding.suppressed_by, _VERDICTS.index(finding.verdict), band, finding.fixed_in, finding.purl
 
     return {
-        f"{part_of(watch, finding.purl)}\t{fold(finding.advisory_id or '')}": finding
+        f"{package_key_prefix(watch, finding.purl)}\t{fold(finding.advisory_id or '')}": finding
         for finding in sorted(findings, key=gravity)
     }
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import msgspec
 
-from concelier_pipeline.linking.references import comparable, own_reference
+from concelier_pipeline.linking.references import normalized_reference, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
@@ -19,7 +19,7 @@ from concelier_pipeline.packages.versions.orders import scheme_of
 from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, scoped_members
 from concelier_pipeline.stages.changed_linksets import touched_by
-from concelier_pipeline.stages.checks.paired_claims import bears_out
+from concelier_pipeline.stages.checks.paired_claims import members_support_claims
 from concelier_pipeline.stages.checks.scope import SAMPLE, Outcome, Scope, every_linkset_key, merged
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -139,7 +139,7 @@ def _supports_cvss_conflict(claims: list[Claim], members: Members) -> bool:
 
 def _supports_reference_conflict(claims: list[Claim], members: Members) -> bool:
     cited = {
-        observation_id: set(map(comparable, m.specific.references)) - {None}
+        observation_id: set(map(normalized_reference, m.specific.references)) - {None}
         for observation_id, m in members.items()
         if m.active
     }
@@ -147,7 +147,7 @@ def _supports_reference_conflict(claims: list[Claim], members: Members) -> bool:
     reached = {name: (cited[name] | {page}) - {None} for name, page in pages.items()}
     citations = Counter(address for addresses in reached.values() for address in addresses)
     return sum(map(bool, cited.values())) > 1 and all(
-        set(map(comparable, urls)) == cited.get(observation_id)
+        set(map(normalized_reference, urls)) == cited.get(observation_id)
         and all(citations[address] == 1 for address in reached.get(observation_id, ()))
         for (observation_id, _), urls in _by_voice(claims).items()
     )
@@ -169,7 +169,7 @@ def _supports_range_conflict(claims: list[Claim], members: Members) -> bool:
     for claim in claims:
         by_value[claim.value].append(claim)
     for value in {claim.value for claim in claims if claim.product}:
-        if not bears_out(by_value.pop(value), members):
+        if not members_support_claims(by_value.pop(value), members):
             return False
     # Each value must be possible for these members: it names one of their packages, at a version that a member names.
     possible = defaultdict(list)

@@ -17,7 +17,7 @@ from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
 _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 
 
-def bears_out(claims: list[Claim], members: Mapping[str, ScopedMember]) -> bool:
+def members_support_claims(claims: list[Claim], members: Mapping[str, ScopedMember]) -> bool:
     """Tells whether the members support these claims. All claims are on one version, and some come from products."""
     disputed = DisputedVersion.parse(claims[0].value)
     entries = [entry for member in members.values() for entry in member.specific.affected]

@@ -14,7 +14,7 @@ from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.problems import InputProblem
-from concelier_pipeline.model.progress import report_progress, waiting_aloud
+from concelier_pipeline.model.progress import lock_with_notice, report_progress
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
 from concelier_pipeline.queries.problems import held_feeds
@@ -65,7 +65,7 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
         report.feeds[spec.name] = fetched = FeedFetched()
         folder = FeedFolder(run.settings.home, run.store.tenant, spec.name)
         try:
-            with waiting_aloud(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
+            with lock_with_notice(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
                 try:
                     _fetch_feed(run, spec, folder, allow_removals, fetched)
                 finally:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
-from concelier_pipeline.model.event import FINDING_UPDATED, Event, sealed
+from concelier_pipeline.model.event import FINDING_UPDATED, Event, with_event_id
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.watch import WatchedFinding, Why
@@ -103,7 +103,7 @@ def _write(run: Run, gone: Collection[str], rows: list[FindingRow], envelopes: l
         for cursor, envelope in enumerate(envelopes, state.finding_events + 1):
             envelope.update(event_type=FINDING_UPDATED, tenant_id=store.tenant, occurred_at=at)
             envelope["trace"] = {"sequence": cursor, "run_id": run.id}
-            event_id, body = sealed(envelope, subject := envelope["finding_id"])
+            event_id, body = with_event_id(envelope, subject := envelope["finding_id"])
             events.append(
                 Event(cursor, event_id, subject, envelope["watch"], envelope["finding"]["advisory_id"] or "", body)
             )

@@ -14,7 +14,7 @@ from concelier_pipeline.queries.match.assessment import Asked, Assessment
 from concelier_pipeline.queries.match.matching import typed_list
 from concelier_pipeline.queries.match.vex import VexJudge
 from concelier_pipeline.queries.watches.coverage import SHORTFALLS, CoverageLevels, places_of
-from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, part_of, rows_of
+from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, package_key_prefix, rows_of
 from concelier_pipeline.queries.watches.stored import Watch, damage_of, read_watch
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.stages.findings.changes import record_changes
@@ -88,12 +88,16 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
         if is_advisory_id(flaw.strip())
     )
     causes: dict[str, Why] = {}
-    parts = {part_of(name, outcome.label) for outcome in outcomes.values()}
+    parts = {package_key_prefix(name, outcome.label) for outcome in outcomes.values()}
     if not matched or matched.version != watch.row.version:
-        kept = {part_of(name, same[0].purl) for key, same in packages.items() if tags.watched_package(key) in had}
+        kept = {
+            package_key_prefix(name, same[0].purl) for key, same in packages.items() if tags.watched_package(key) in had
+        }
         causes = dict.fromkeys(parts.union(finding_row.part for finding_row in stored) - kept, "sbom")
     has_fallen = any(level < earlier.coverage.get(place, 0) for place, level in lost.items())
-    in_doubt = {part_of(name, outcome.label) for outcome in outcomes.values() if outcome.unchecked or has_fallen}
+    in_doubt = {
+        package_key_prefix(name, outcome.label) for outcome in outcomes.values() if outcome.unchecked or has_fallen
+    }
     causes |= {
         finding_row.part: "coverage"
         for finding_row in stored
@@ -128,7 +132,7 @@ def _delete_unused_packages(store: Store, dropped: set[str]) -> None:
     store.delete(WATCHED_PACKAGES, OneOf("key", unused))
 
 
-def tell_products(run: Run, catalog: Catalog, rows: Sequence[WatchedPackageRow]) -> Counter[str]:
+def update_watches_of_packages(run: Run, catalog: Catalog, rows: Sequence[WatchedPackageRow]) -> Counter[str]:
     """Brings the findings on these packages up to date in every watch that has them."""
     store, by_watch, counts = run.store, defaultdict(list), Counter[str]()
     for row in rows:
@@ -148,7 +152,7 @@ def tell_products(run: Run, catalog: Catalog, rows: Sequence[WatchedPackageRow])
             )
             if findings is not None:
                 fresh |= by_key(name, findings)
-                parts += [part_of(name, package.components[0].purl) for package in by_watch[name]]
+                parts += [package_key_prefix(name, package.components[0].purl) for package in by_watch[name]]
                 soonest = next_expiry(finding for finding in findings if finding.suppressed_by == "vex")
                 expiring |= {name: soonest} if soonest and not "" < expires_at <= soonest else {}
         with store.transaction():

@@ -32,7 +32,7 @@ from concelier_pipeline.queries.watches.stored import DamagedWatchError
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages
-from concelier_pipeline.stages.findings.products import match_product, tell_products
+from concelier_pipeline.stages.findings.products import match_product, update_watches_of_packages
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import unpack_linkset
@@ -92,7 +92,7 @@ def update_findings(run: Run) -> Watched:
             components = Sbom(tuple({component for same in stored.values() for component in same}), (), 0)
             save_packages(store, stored, Assessment(catalog, components, []).outcomes)
         for rows in pages(store, WATCHED_PACKAGES, OneOf("untold", [1]), size=_PACKAGES_AT_ONCE):
-            counts += tell_products(run, catalog, rows)
+            counts += update_watches_of_packages(run, catalog, rows)
             store.put(WATCHED_PACKAGES, [replace(row, untold=0) for row in rows])
         if due != made:
             store.put(DOCUMENTS, [DocumentRow(PROGRESS_KEY, canonical_json(due))])

@@ -96,7 +96,7 @@ def gather(run: Run, plan: Split, shares: list[Share]) -> Observed:
             _add_report(report, share.report)
         if not intake.sealed:
             for share in shares:
-                intake.include_findings(share.intake)
+                intake.include_shard(share.intake)
             seal_intake(run, intake, report)
         finish_intake(run, report)
         note_snapshot(run, plan.request)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json, decode_text, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError, NotFoundError
-from concelier_pipeline.model.files import make_home, written_whole
+from concelier_pipeline.model.files import atomic_write, make_home
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.times import now
 
@@ -103,5 +103,5 @@ class TokenFile:
         with FileLock(self.path.with_suffix(".lock")):
             tokens = self.tokens()
             yield tokens
-            with written_whole(self.path, mode=0o600) as file:
+            with atomic_write(self.path, mode=0o600) as file:
                 file.write(msgspec.json.format(canonical_json(tokens)) + b"\n")

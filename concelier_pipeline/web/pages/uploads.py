@@ -6,7 +6,7 @@ from pathlib import Path
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import NotFoundError
-from concelier_pipeline.model.files import make_folder, written_whole
+from concelier_pipeline.model.files import atomic_write, make_folder
 from concelier_pipeline.store.packing import compress, decompress
 
 MOST_KEPT = 50
@@ -20,7 +20,7 @@ def keep(home: Path, tenant: str, uploader: str, data: bytes) -> str:
     """Stores a file and returns its name. To make room, only the same uploader's oldest files are deleted."""
     folder, name = _folder(home, tenant) / uploader, sha256_hex(data)[:32]
     make_folder(home, folder)
-    with written_whole(folder / name, mode=0o600) as file:
+    with atomic_write(folder / name, mode=0o600) as file:
         file.write(compress(data))
     # Another worker may be deleting the same files.
     with suppress(FileNotFoundError):

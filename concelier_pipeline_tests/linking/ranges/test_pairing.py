@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
-from concelier_pipeline.stages.checks.paired_claims import bears_out
+from concelier_pipeline.stages.checks.paired_claims import members_support_claims
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.command import concelier
@@ -125,11 +125,11 @@ def test_the_check_refuses_claims_that_the_records_do_not_make(embedded):
         linkset = unpack_linkset(store.find(LINKSETS)[0].body)
         members = {m.observation_id: m for m in scoped_members(linkset, load_observations(store, linkset.observations))}
     claims, other = list(linkset.claims), {"affected": "unaffected", "unaffected": "affected"}
-    assert bears_out(claims, members)
+    assert members_support_claims(claims, members)
     for wrong in (
         [replace(claim, verdict=other[claim.verdict]) for claim in claims],
         [replace(claim, value="pkg:npm/widget@4.0.1") for claim in claims],
         [replace(claim, product=claim.product and "Gadget") for claim in claims],
         claims[:1],
     ):
-        assert not bears_out(wrong, members)
+        assert not members_support_claims(wrong, members)

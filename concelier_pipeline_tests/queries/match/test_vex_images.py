@@ -6,7 +6,7 @@ import pytest
 
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.formats.vex import read_vex
-from concelier_pipeline.queries.match.vex_targets import Parts
+from concelier_pipeline.queries.match.vex_targets import SbomComponents
 from concelier_pipeline_tests.support.sboms import cyclonedx, dsse, in_toto, openvex, statement
 from concelier_pipeline_tests.support.vex import OF_SHOP, WIDGET, A
 
@@ -36,7 +36,7 @@ ONE_IMAGE = {
 def reaches(vex, sbom, product=None):
     read = read_sbom(json.dumps(sbom).encode(), "sbom")
     [widget] = (component for component in read.components if component.purl == WIDGET)
-    [stated], parts = read_vex(json.dumps(vex).encode(), "vex"), Parts(read, product)
+    [stated], parts = read_vex(json.dumps(vex).encode(), "vex"), SbomComponents(read, product)
     [place] = parts.places_of(widget)
     return parts.is_named(place, stated.targets)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from concelier_pipeline.bus.signing import DIGEST_ALGORITHM, signer_of
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.canonical import sha256_hex
-from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, sealed
+from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, with_event_id
 from concelier_pipeline.model.observation import Affected, Observation, Range
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.checks.events import event_faults
@@ -93,7 +93,7 @@ def observation_events(store: Store, settings: Settings, revisions: list[Revisio
             digest = sha256_hex(dsse)
             envelope["trace"]["dsse"] = {"alg": DIGEST_ALGORITHM, "id": digest}
             made.signatures.append(SignatureRow(digest, observation_id, revision.cursor, dsse))
-        event_id, body = sealed(envelope, observation_id)
+        event_id, body = with_event_id(envelope, observation_id)
         made.events.append(
             Event(revision.cursor, event_id, observation_id, observation.source, observation.advisory_id, body)
         )

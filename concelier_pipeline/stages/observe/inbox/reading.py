@@ -10,7 +10,7 @@ from pathlib import Path
 
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.feeds.selection import Choice, choose, skipped_by_name
-from concelier_pipeline.model.files import path_text, written_whole
+from concelier_pipeline.model.files import atomic_write, path_text
 from concelier_pipeline.model.reading import InputFile, unopened
 from concelier_pipeline.model.text import printable
 from concelier_pipeline.model.times import now
@@ -78,7 +78,7 @@ def _causes(store: Store, since: str, paths: list[Path]) -> dict[Path, list[str]
 def _leave_note(drop: Drop, causes: list[str]) -> None:
     # The note will be shown in a terminal, and causes quote upstream text.
     lines = [f"{drop.note_heading}Any other records in it were stored.", "", *map(printable, sorted(causes)), ""]
-    with written_whole(drop.note) as note:
+    with atomic_write(drop.note) as note:
         note.write("\n".join(lines).encode())
 
 

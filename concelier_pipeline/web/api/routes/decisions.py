@@ -17,7 +17,7 @@ from concelier_pipeline.web.access.admission import CurrentTenant, TenantWithTok
 from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.api.responses import json_response
-from concelier_pipeline.web.bodies import body_to_write
+from concelier_pipeline.web.bodies import read_write_request
 
 router = APIRouter(responses=TENANT_ERRORS)
 
@@ -67,7 +67,7 @@ async def list_decisions(tenant: CurrentTenant, as_of: AsOf = None) -> Response:
 )
 async def make_decisions(request: Request, tenant: TenantWithToken) -> Response:
     """Decides one conflict, or every open one that a search finds."""
-    body = await body_to_write(request, tenant, DecisionRequest)
+    body = await read_write_request(request, tenant, DecisionRequest)
     author = tenant.author(body.author)
     ruling = decide.Ruling(body.reason, body.why, author, body.prefer, body.acknowledge, body.scorer, body.expires_at)
     if body.search is not None and body.advisory_id is None:
@@ -86,7 +86,7 @@ async def make_decisions(request: Request, tenant: TenantWithToken) -> Response:
 )
 async def withdraw_decision(request: Request, tenant: TenantWithToken) -> Response:
     """Withdraws the decision on one conflict. It stays in the log."""
-    body = await body_to_write(request, tenant, WithdrawalRequest)
+    body = await read_write_request(request, tenant, WithdrawalRequest)
     author = tenant.author(body.author)
     return json_response(
         await tenant.write(lambda store: decide.withdraw(store, [body.advisory_id], body.reason, body.why, author))
