@@ -40,7 +40,7 @@ def cwes(*numbers):
 
 
 def test_scores_and_weaknesses(pipeline):
-    pipeline.run(
+    pipeline.run_whole(
         osv("GHSA-a", cve(1), vector=CRITICAL, package="widget", published="2025-01-11", **cwes(79)),
         osv(cve(1), vector=HIGH, published="2025-01-01", **cwes(20)),
         osv("PYSEC-1", cve(1), package="widget", span=("0", "1.0.0")),

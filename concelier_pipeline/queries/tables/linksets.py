@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from concelier_pipeline.model.linkset import FIELD_OF_REASON
+from concelier_pipeline.model.ids import record_key
+from concelier_pipeline.model.linkset import FIELD_OF_REASON, Linkset
 from concelier_pipeline.model.severity import band_of_score
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.packages.databases import ecosystem_name
+from concelier_pipeline.queries.history.first_seen import Appearance, FirstSeen
 from concelier_pipeline.queries.tables.columns import Words
 from concelier_pipeline.queries.tables.reading import each_linkset, with_members
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -80,27 +82,40 @@ class MemberLine(NamedTuple):
     band: Band
     published_at: Time
     modified_at: Time
+    first_seen_at: Time
 
 
 def member_lines(catalog: Catalog) -> Iterator[MemberLine]:
-    for linkset in each_linkset(catalog):
-        members = {(member.source, member.advisory_id): member for member in linkset.members}
-        for position, place in enumerate(linkset.precedence, 1):
-            member = members[place.source, place.advisory_id]
-            yield MemberLine(
-                linkset=linkset.advisory_id,
-                observation_id=member.observation_id,
-                source=member.source,
-                advisory_id=member.advisory_id,
-                status=member.status,
-                bundle=member.bundle,
-                position=position,
-                decided_by=place.decided_by,
-                confidence=member.confidence,
-                band=member.bands[-1] if member.bands else None,
-                published_at=member.published_at,
-                modified_at=member.modified_at,
-            )
+    first_seen = FirstSeen(catalog)
+    for page in catalog.pages():
+        linksets = [unpack_linkset(row.body) for row in page]
+        appearances = first_seen.of(
+            {record_key(member.source, member.advisory_id) for linkset in linksets for member in linkset.members}
+        )
+        for linkset in linksets:
+            yield from _member_lines(linkset, appearances)
+
+
+def _member_lines(linkset: Linkset, appearances: dict[str, Appearance]) -> Iterator[MemberLine]:
+    members = {(member.source, member.advisory_id): member for member in linkset.members}
+    for position, place in enumerate(linkset.precedence, 1):
+        member = members[place.source, place.advisory_id]
+        appearance = appearances.get(record_key(member.source, member.advisory_id))
+        yield MemberLine(
+            linkset=linkset.advisory_id,
+            observation_id=member.observation_id,
+            source=member.source,
+            advisory_id=member.advisory_id,
+            status=member.status,
+            bundle=member.bundle,
+            position=position,
+            decided_by=place.decided_by,
+            confidence=member.confidence,
+            band=member.bands[-1] if member.bands else None,
+            published_at=member.published_at,
+            modified_at=member.modified_at,
+            first_seen_at=appearance.first_seen_at if appearance else None,
+        )
 
 
 class ScoreLine(NamedTuple):
