@@ -2,6 +2,8 @@
 
 import os
 import tomllib
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,6 +18,7 @@ from concelier_pipeline.model.policy import Confidence, Policy, Rank
 
 DEFAULT_TENANT = "default"
 SETTINGS_FILE = "concelier.toml"
+_LONGEST_LIST_ON_ONE_LINE = 100
 
 _ENVIRONMENT = {
     "CONCELIER_STORE_URL": "store_url",
@@ -34,6 +37,8 @@ Positive = Annotated[float, Meta(gt=0)]
 class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
     # Each feed is written as `--feed` takes it: NAME or NAME=BASE_URL.
     feeds: tuple[str, ...] = ()
+    # The git repositories whose history `concelier backfill` has yet to finish: NAME or NAME=REPO.
+    backfill: tuple[str, ...] = ()
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
     covers: tuple[str, ...] = ()
@@ -108,23 +113,25 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
     """
     if settings.policy(tenant) == policy or tenant in settings.tenants:
         return settings.policy(tenant) == policy
+    with editing_tenant_settings(settings, tenant) as table:
+        values = {"covers": list(policy.covers), "ranks": policy.ranks, "confidence": policy.confidence}
+        table.update({key: value for key, value in values.items() if value})
+    return True
+
+
+@contextmanager
+def editing_tenant_settings(settings: Settings, tenant: str) -> Iterator[MutableMapping[str, Any]]:
+    """Yields a tenant's table of the settings file, and saves the changes. The file keeps its comments and layout."""
+    import tomlkit.items
+
     file = (make_home(settings.home) / SETTINGS_FILE).resolve()
     with edit_lock(file):
-        lines = [decode_text(file.read_bytes())] if file.exists() else []
-        if policy.covers:
-            lines += [f'[tenants."{tenant}"]', f"covers = {msgspec.json.encode(policy.covers).decode()}", ""]
-        for table, values in (("ranks", policy.ranks), ("confidence", policy.confidence)):
-            lines += [
-                f'[tenants."{tenant}".{table}]',
-                *(f'"{source}" = {value}' for source, value in values.items()),
-                "",
-            ]
-        text = "\n".join(lines)
-        try:
-            tomllib.loads(text)
-        except ValueError:
-            # The file gives its tenants as an inline table, and TOML allows nothing to be added to such a table.
-            return False
-        with atomic_write(file) as out:
-            out.write(text.encode())
-    return True
+        document = tomlkit.parse(decode_text(file.read_bytes()) if file.exists() else "")
+        table = document.setdefault("tenants", tomlkit.table(is_super_table=True)).setdefault(tenant, {})
+        yield table
+        for value in table.values():
+            if isinstance(value, tomlkit.items.Array) and len(value.as_string()) > _LONGEST_LIST_ON_ONE_LINE:
+                value.multiline(True)
+        # An address in the file may hold a credential.
+        with atomic_write(file, mode=0o600) as out:
+            out.write(tomlkit.dumps(document).encode())

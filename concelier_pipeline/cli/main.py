@@ -16,7 +16,7 @@ from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
 # The commands, grouped by task, in the order in which the help lists them. Each name is a module in `commands/`.
 COMMANDS = {
-    "Bring advisories in": ("run", "ingest", "dismiss", "take_back", "status"),
+    "Bring advisories in": ("run", "backfill", "ingest", "dismiss", "take_back", "status"),
     "Look into flaws": ("show", "search", "history", "sql", "export"),
     "Check your software": ("match", "accept", "watch"),
     "Settle conflicts": ("decide", "policy"),

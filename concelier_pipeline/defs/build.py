@@ -6,6 +6,7 @@ from pathlib import Path
 import dagster as dg
 
 from concelier_pipeline.defs import assets, delivery, feeds, frames, jobs, schedules, sensors
+from concelier_pipeline.defs.backfill import backfill_asset, backfill_job
 from concelier_pipeline.defs.checks import feeds as feed_checks
 from concelier_pipeline.defs.checks import gate as gate_checks
 from concelier_pipeline.defs.names import Names
@@ -40,11 +41,12 @@ def build_definitions(
     pipeline = dg.Definitions(
         assets=[
             feeds.feeds_asset(names),
+            backfill_asset(names),
             observations,
             *(assets.tenant_asset(names, settings, asset) for asset in later_assets),
         ],
         asset_checks=[*feed_checks.checks(names), *gate_checks.checks(names), delivery.check(names)],
-        jobs=[*jobs.asset_jobs(names, executor), delivery.flush_job(names, executor)],
+        jobs=[*jobs.asset_jobs(names, executor), backfill_job(names, executor), delivery.flush_job(names, executor)],
         resources={
             "concelier": Concelier(home=str(settings.home) if home else None),
             frames.IO_MANAGER: frames.io_manager(names),

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.times import latest_sane_date
 
 
@@ -82,9 +83,21 @@ def choose(
     return max(contenders if superseded else [current, *contenders])
 
 
+def choose_after_commits(carried: Sequence[Copy]) -> Copy | None:
+    """Chooses a copy once a git repository has changed its own. `carried` has the copy that each feed has now.
+
+    The repository's earlier copy is not among them, so commit order decides within a repository, whatever the dates
+    say. Dates still decide between feeds: a copy from another feed wins if it is newer than every repository's copy.
+    """
+    if not (of_repositories := [copy for copy in carried if is_repository(copy.feed)]):
+        return max(carried, default=None)
+    best = max(of_repositories)
+    return max([best, *(copy for copy in carried if copy.recency > best.recency)])
+
+
 # chosen:  the copy became current.
 # lost:    the copy arrived, and never became current.
-# imposed: a removal or a take-back made the copy current, or left the record with no current copy.
+# imposed: a removal, a take-back or a commit made the copy current, or left the record with no current copy.
 Outcome = Literal["chosen", "lost", "imposed"]
 
 

@@ -31,6 +31,11 @@ class Event(Struct, frozen=True, gc=False):
     # The envelope, as canonical JSON.
     body: bytes
 
+    @property
+    def is_backfilled(self) -> bool:
+        # A quotation mark inside a JSON string is escaped, so no text of a source can pass for this key.
+        return b'"backfilled":true' in self.body
+
     def with_cursor(self) -> bytes:
         """Returns the event and its cursor as one line of JSON, without a line break."""
         return b'{"cursor":%d,"event":%b}' % (self.cursor, self.body)

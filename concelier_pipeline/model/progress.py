@@ -21,6 +21,16 @@ def report_progress(work: str, done: int, total: int | None = None) -> None:
         listener(work, done, total)
 
 
+@contextmanager
+def sending_progress_to(listener: Callable[[str, int, int | None], None] | None) -> Iterator[None]:
+    """Replaces the listener inside the block. With None, the steps inside report no progress of their own."""
+    token = progress_listener.set(listener)
+    try:
+        yield
+    finally:
+        progress_listener.reset(token)
+
+
 def notify(message: str) -> None:
     """Sends a message that a person should read now, and not only in the report at the end."""
     for listener in _notice_listeners.get():

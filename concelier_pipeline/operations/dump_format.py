@@ -21,6 +21,7 @@ from concelier_pipeline.store.tables import (
     MATCHED_WATCHES,
     PROBLEMS,
     PUBLICATIONS,
+    REPOSITORY_FILES,
     REVISIONS,
     SIGNATURES,
     SKIPPED,
@@ -125,6 +126,7 @@ class CopiedTable(NamedTuple):
 COPIED = (
     CopiedTable(REVISIONS),
     CopiedTable(CARRIERS),
+    CopiedTable(REPOSITORY_FILES, since_format=4),
     CopiedTable(PUBLICATIONS, "policy"),
     *(CopiedTable(table, "body", since_format=3 if name == FINDING_UPDATED else 1) for name, table in EVENTS.items()),
     CopiedTable(SIGNATURES, "envelope"),

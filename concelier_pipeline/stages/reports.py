@@ -44,6 +44,9 @@ class Observed(Report):
     changes_by_source: dict[str, int] = {}
     rejections: list[str] = []
     warnings: list[str] = []
+    # The versions of a git repository's files that could not be read, whether or not a later commit mended them.
+    broken: int = 0
+    broken_versions: list[str] = []
     # The reason why a snapshot removed nothing, by feed.
     held: dict[str, str] = {}
     # The skipped files that the user had named, with their causes.
@@ -57,6 +60,10 @@ class Observed(Report):
     def reject(self, rows: list[ProblemRow]) -> None:
         self.rejected += len(rows)
         keep_examples(self.rejections, [f"{row.name}: {row.cause}" for row in rows])
+
+    def note_broken(self, lines: list[str]) -> None:
+        self.broken += len(lines)
+        keep_examples(self.broken_versions, lines)
 
     def warn_of_bad_records(self, feed: str, rows: list[ProblemRow]) -> None:
         self.rejected += len(rows)

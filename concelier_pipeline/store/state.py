@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct, field
 
+from concelier_pipeline.model.backfill import RepositoryHistory
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.coverage import FeedContents, FeedHolding, Place
 from concelier_pipeline.model.digest import EMPTY_SUM, digest_of
@@ -99,6 +100,7 @@ class Intake(Struct):
     feeds: list[str] = []
     containers: dict[str, Container] = {}
     reads: dict[str, FeedRead] = {}
+    repositories: dict[str, RepositoryHistory] = {}
     has_problems: bool = False
     # The ids of earlier problems whose file or record has been read again.
     mended: list[str] = []
@@ -108,6 +110,7 @@ class Intake(Struct):
     def include_shard(self, other: "Intake") -> None:
         """Adds what another process found as it read its share of the input."""
         self.feeds = sorted({*self.feeds, *other.feeds})
+        self.repositories |= other.repositories
         self.has_problems |= other.has_problems
         self.mended += other.mended
         self.superseded += other.superseded
@@ -131,6 +134,8 @@ class TenantState(Struct):
     intake: Intake | None = None
     # True if the feeds' coverage, or the unread input, has changed since the last publication.
     coverage_changed: bool = False
+    # The past time under which the unpublished input will be published, if all of that input came from a backfill.
+    backfill_at: str = ""
 
     # The staged build: what it is built from, and a number that rises whenever it changes.
     linked_through: int = 0
@@ -232,6 +237,7 @@ def editing_document(store: Store, key: str, kind: type[Document]) -> Iterator[D
 STATE_KEY = "state"
 FEED_PREFIX = "feed/"
 COVERAGE_PREFIX = "coverage/"
+REPOSITORY_PREFIX = "repository/"
 SETTLED_PREFIX = "settled/"
 QUIET_RUN_PREFIX = "run/"
 

@@ -88,6 +88,21 @@ class CarrierRow(TableRow, frozen=True):
     earlier_id: str = ""
 
 
+class RepositoryFileRow(TableRow, frozen=True):
+    """Says that a file of a git repository holds a copy, as of the last commit that was read."""
+
+    # The file, a tab, and the observation's id.
+    key: str
+    # The feed's name, a slash, and the path in the repository.
+    file: str
+    record: str
+    observation_id: str
+
+
+# An arrival with this status says that a repository's file no longer holds the copy.
+DEPARTED = "departed"
+
+
 class ArrivalRow(TableRow, frozen=True):
     """Holds a copy that has been read, and that waits for the run to choose among the record's copies."""
 
@@ -316,6 +331,7 @@ OBSERVATIONS = Table(
 )
 REVISIONS = Table("revisions", RevisionRow, (("record",),))
 CARRIERS = Table("carriers", CarrierRow, (("record",),), packed=("feed", "observation_id", "origin"))
+REPOSITORY_FILES = Table("repository_files", RepositoryFileRow, (("file",), ("record",)))
 ARRIVALS = Table("arrivals", ArrivalRow)
 PROBLEMS = Table("rejections", ProblemRow, (("open", "file"),), compressed=("data",))
 SKIPPED = Table("skipped_files", SkippedRow)
@@ -356,6 +372,7 @@ TABLES: tuple[Table[Any], ...] = (
     OBSERVATIONS,
     REVISIONS,
     CARRIERS,
+    REPOSITORY_FILES,
     ARRIVALS,
     PROBLEMS,
     SKIPPED,

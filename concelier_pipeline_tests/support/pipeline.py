@@ -5,6 +5,8 @@ import uuid
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+from msgspec.structs import replace
+
 from concelier_pipeline.cli.render.output import json_array
 from concelier_pipeline.feeds.files import iter_files
 from concelier_pipeline.model.canonical import canonical_json
@@ -12,7 +14,10 @@ from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.operations.verify import verify
 from concelier_pipeline.queries import exports
 from concelier_pipeline.queries.flaw import flaw_document
+from concelier_pipeline.settings import load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline.stages.backfill.choice import parse_repositories
+from concelier_pipeline.stages.backfill.stage import BackfillRequest, backfill
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.epss.stage import publish_epss
@@ -75,6 +80,16 @@ class Pipeline:
             emitted=emitted,
             digest=digest,
         )
+
+    def backfill(self, until=None, **repositories):
+        """Each keyword names a repository. The settings are read again, since a backfill lists its feeds there."""
+        named = parse_repositories([f"{name}={place}" for name, place in repositories.items()], self.settings.home)
+        try:
+            with self.open() as run:
+                return backfill(run, BackfillRequest(named, until))
+        finally:
+            written = load_settings(self.settings.home).tenants
+            self.settings = replace(self.settings, tenants=self.settings.tenants | written)
 
     def run_whole(self, *inputs, **options):
         """Reads the inputs as a snapshot, so that they count as a whole database and its packages are checked."""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from concelier_pipeline.cli.render.output import console
-from concelier_pipeline.model.progress import progress_listener
+from concelier_pipeline.model.progress import sending_progress_to
 from concelier_pipeline.model.text import printable
 
 
@@ -31,8 +31,5 @@ def progress_bar() -> Iterator[None]:
             bar.tasks[0].total = total and total + 1
             bar.update(task, description=printable(work), completed=done, count=count)
 
-        token = progress_listener.set(show)
-        try:
+        with sending_progress_to(show):
             yield
-        finally:
-            progress_listener.reset(token)

@@ -46,7 +46,7 @@ def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict
     }
 
 
-def _line(label: str, counts: dict[str, int]) -> str:
+def counts_line(label: str, counts: dict[str, int]) -> str:
     return f"{label:<13}" + (", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none")
 
 
@@ -54,7 +54,7 @@ def _outcome(fetched: FeedFetched) -> str:
     return f"{fetched.outcome} ({decimal(fetched.bytes)})" if fetched.bytes else fetched.outcome
 
 
-def _listed(prefix: str, examples: list[str], count: int) -> list[str]:
+def listed_examples(prefix: str, examples: list[str], count: int) -> list[str]:
     more = [f"and {count - len(examples):,} more"] if count > len(examples) else []
     return [f"{prefix}: {example}" for example in examples + more]
 
@@ -67,13 +67,14 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         summary = _summary(finished, observed, load_state(store))
         # A feed snapshot that an earlier run held back stays held while its feed has nothing new, so report it too.
         held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}
-    problems = _listed("rejected", observed.rejections, observed.rejected - observed.bad_records)
+    problems = listed_examples("rejected", observed.rejections, observed.rejected - observed.bad_records)
     problems += [f"held: {feed}: {cause}" for feed, cause in (held | observed.held).items()]
     problems += [f"failed: {feed}: {fetch.error}" for feed, fetch in fetched.items() if fetch.error]
     problems += [line for fault in finished.faults for line in f"failed: {fault}".split("\n")]
-    problems += _listed("damaged", observed.repaired.losses, observed.repaired.lost)
+    problems += listed_examples("damaged", observed.repaired.losses, observed.repaired.lost)
     problems += [f"damaged: {cause}" for cause in finished.reports.get("findings", {}).get("damaged", ())]
-    warnings = _listed("warning", observed.warnings[:3], observed.warned)
+    warnings = listed_examples("warning", observed.warnings[:3], observed.warned)
+    warnings += listed_examples("broken", observed.broken_versions, observed.broken)
     warnings += [f"warning: {feed}: {warning}" for feed, fetch in fetched.items() for warning in fetch.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):
         warnings += [f"notice: {line}" for line in notice.split("\n")]
@@ -85,16 +86,16 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     else:
         if fetched:
             say("feeds        " + ", ".join(f"{feed} {_outcome(fetch)}" for feed, fetch in fetched.items()))
-        say(_line("observations", summary["observations"]))
+        say(counts_line("observations", summary["observations"]))
         if observed.skipped > len(observed.skipped_by_name):
             say(f"{'':<13}`concelier status --skipped --tenant {tenant}` lists the skipped files")
-        say(_line("linksets", summary["linksets"]))
-        say(_line("conflicts", dict(sorted(summary["conflicts"].items()))))
-        say(_line("events", summary["events"]))
+        say(counts_line("linksets", summary["linksets"]))
+        say(counts_line("conflicts", dict(sorted(summary["conflicts"].items()))))
+        say(counts_line("events", summary["events"]))
         if any(summary["findings"].values()):
-            say(_line("findings", summary["findings"]))
+            say(counts_line("findings", summary["findings"]))
         if any(summary["damage"].values()):
-            say(_line("damage", summary["damage"]))
+            say(counts_line("damage", summary["damage"]))
         if (epss := summary["epss"]) and epss["date"]:
             say(f"epss         {epss['scores']:,} scores of {epss['date']}" + ", unchanged" * (not epss["replaced"]))
         say(f"digest       {summary['digest']}", f"run          {finished.run_id} (tenant {tenant})")

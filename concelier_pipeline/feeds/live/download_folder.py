@@ -16,6 +16,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from concelier_pipeline.feeds.files import iter_files, with_mirror_summaries
+from concelier_pipeline.feeds.git.mirror import Tip
 from concelier_pipeline.feeds.live.cursor import Cursor
 from concelier_pipeline.model.coverage import MirrorCoverage
 from concelier_pipeline.model.problems import InputProblem
@@ -48,6 +49,8 @@ class DownloadManifest(Struct, frozen=True):
     from_start: bool = False
     # What the address covers. It is set only if the address is known to have just a part of the feed.
     mirror: MirrorCoverage | None = None
+    # For a git repository, the commit to read up to. The download itself then has no files.
+    tip: Tip | None = None
 
 
 class FeedFolder:
@@ -55,6 +58,8 @@ class FeedFolder:
         self.feed = feed
         self._path = _tenant_folder(home, tenant) / quote(feed, safe="")
         self.draft, self._ready, self._taken = (self._path / step for step in ("draft", "ready", "taken"))
+        # A git repository's copy is kept here from fetch to fetch.
+        self.mirror = self._path / "mirror.git"
 
     def fetching(self, wait_seconds: float) -> FileLock:
         """Returns the lock that lets only one fetch at a time write the draft."""

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from concelier_pipeline.model.backfill import REPOSITORY_KIND, is_repository
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.settings import Settings
@@ -19,9 +21,10 @@ KINDS: dict[str, Callable[[str], object] | None] = {
     "epss": None,
     "csaf": is_slug,
     "folder": is_slug,
+    REPOSITORY_KIND: is_slug,
 }
-_KINDS_NEEDING_ARGUMENT = ("csaf", "folder")
-USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, epss, csaf:PROVIDER or folder:NAME=PATH"
+_KINDS_NEEDING_ARGUMENT = ("csaf", "folder", REPOSITORY_KIND)
+USAGE = "osv, osv:ECOSYSTEM, cve, nvd, kev, epss, csaf:PROVIDER, git:NAME=REPO or folder:NAME=PATH"
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ def _checked_name(name: str) -> str:
 
 
 def _checked_base(name: str, base: str, relative_to: Path) -> str:
+    if is_repository(name):
+        return _checked_repository(name, base, relative_to)
     if base and not re.search(r"://|^[^/\\]+:.*@", base):
         return (relative_to / Path(base).expanduser()).absolute().as_uri()
     try:
@@ -81,3 +86,16 @@ def _checked_base(name: str, base: str, relative_to: Path) -> str:
         f"the address of the feed {name} must be a path or, unless it is a folder, an http or https URL. "
         "Percent-encode any punctuation in a password."
     )
+
+
+def _checked_repository(name: str, base: str, relative_to: Path) -> str:
+    """Keeps a URL as it is, and turns a path into a `file:` URL. Either may end in `#BRANCH:FOLDER`."""
+    place, mark, fragment = base.partition("#")
+    with suppress(OSError):
+        # A folder's own name may have a `#` in it.
+        if mark and (relative_to / base).exists():
+            place, mark, fragment = base, "", ""
+    is_remote = re.match(r"(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:", place)
+    if not (place and base.isprintable()) or ("://" in place and not is_remote):
+        raise UsageError(f"the address of {name} must be a path, a bundle, or an http, https, ssh or git URL")
+    return (place if is_remote else (relative_to / Path(place).expanduser()).absolute().as_uri()) + mark + fragment

@@ -33,7 +33,7 @@ def _all_keys(run: Run, scope: Scope) -> Iterator[list[str]]:
 
 
 def _sample(store: Store, scope: Scope) -> list[str]:
-    seeded_random, share = scope.seeded_random(), SAMPLE / max(store.count(STAGED), 1)
+    seeded_random, share = scope.seeded_random(), scope.sample_size / max(store.count(STAGED), 1)
     staged = [key for page in key_pages(store, STAGED) for key in page if seeded_random.random() < share]
     revision = scope.state.linked_through
     return sorted({*staged, *touched_by(0, revision, store, scope.recheck(revision))[:SAMPLE]})

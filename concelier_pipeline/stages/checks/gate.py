@@ -128,7 +128,7 @@ def run_check(run: Run, check: Check) -> Checked:
     """Checks what is new since the check last passed. A check that has failed examines everything until it passes."""
     with run.lease():
         state = load_state(run.store)
-        everything = run.full or check.name in state.failing or state.revisions <= SAMPLE
+        everything = run.full or check.name in state.failing or (state.revisions <= SAMPLE and not state.backfill_at)
         result = examine(run, check, Scope(state, state.passed.get(check.name, 0), everything))
         with editing_state(run.store) as state:
             state.failing = [name for name in state.failing if name != check.name]

@@ -15,6 +15,8 @@ from concelier_pipeline.store.tables import LINKSETS, STAGED
 SAMPLE = 1000
 # The number of items that have passed before and are checked again.
 RECHECKED = 50
+# A backfill publishes thousands of days, so each day takes a small sample and checks nothing again.
+_SAMPLE_OF_A_PAST_DAY = 2
 
 # The number of items that were checked, and the fault of each failing item by its name.
 Outcome = tuple[int, dict[str, str]]
@@ -29,7 +31,13 @@ class Scope(NamedTuple):
     def seeded_random(self) -> random.Random:
         return random.Random(f"{self.state.observation_sum} {self.state.build}")
 
+    @property
+    def sample_size(self) -> int:
+        return _SAMPLE_OF_A_PAST_DAY if self.state.backfill_at else SAMPLE
+
     def recheck(self, last_cursor: int) -> list[int]:
+        if self.state.backfill_at:
+            return []
         return self.seeded_random().sample(range(1, last_cursor + 1), min(RECHECKED, last_cursor))
 
 

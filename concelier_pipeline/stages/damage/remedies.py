@@ -93,6 +93,7 @@ REMEDIES: dict[Table[Any], Remedying] = {
     tables.EVENTS[OBSERVATION_UPDATED]: _derived(derived_rows.observation_event),
     tables.SIGNATURES: _derived(derived_rows.signature, "this signature is lost, since its key is no longer set"),
     tables.CARRIERS: _derived(derived_rows.carrier),
+    tables.REPOSITORY_FILES: _dropped("a commit that deletes this file will no longer remove its record"),
     tables.PUBLICATIONS: _derived(derived_rows.last_publication, "`--as-of` can no longer show this moment"),
     tables.EVENTS[LINKSET_UPDATED]: _derived(derived_rows.linkset_event_row, "this event is lost"),
     tables.LINKSETS: _derived(derived_rows.linkset),

@@ -13,14 +13,16 @@ from concelier_pipeline.queries.events import released_events
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.emit.ledger import Ledger
 from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.state import load_state
 
 _PAGE = 500
 
 
 def released_span(store: Store, event_type: str, after: int, through: int | None = None) -> Iterator[Event]:
+    """Yields the released events that a broker may have, which are all but those of a backfill."""
     last = sys.maxsize if through is None else through
     while after < last and (page := released_events(store, event_type, after, min(_PAGE, last - after))):
-        yield from page
+        yield from (event for event in page if not event.is_backfilled)
         after = page[-1].cursor
 
 
@@ -52,7 +54,15 @@ class EventDelivery:
             self._state.last_error = str(error)
             for event_type in EVENT_TYPES:
                 self._spool_new(event_type)
+        self._pass_backfilled_events()
         self.ledger.save()
+
+    def _pass_backfilled_events(self) -> None:
+        """Moves each cursor up to the next event that is due, so that a backfill's events do not count as unsent."""
+        if self._store and self._state.broker:
+            for event_type, released in load_state(self._store).released.items():
+                due = next(self._new(event_type), None)
+                self._state.through[event_type] = due.cursor - 1 if due else released
 
     def _backlog(self, event_type: str) -> list[str]:
         return sorted(name for name in {*self._state.spooled, *self._spool.names()} if type_of(name) == event_type)

@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Protocol, cast
 
 from msgspec.structs import replace
 
+from concelier_pipeline.feeds.git.databases import public_address
 from concelier_pipeline.feeds.live.download_folder import MEMORY, DownloadManifest, FeedFolder, size_of
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.progress import lock_with_notice, report_progress
 from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState, named_faults
 from concelier_pipeline.queries.problems import held_feeds
+from concelier_pipeline.stages.fetch.repositories import fetch_repository, unread_history
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.state import (
@@ -34,13 +37,16 @@ if TYPE_CHECKING:
 class FeedFetched(Report):
     files: int = 0
     bytes: int = 0
+    # The new commits of a git repository.
+    commits: int = 0
     snapshot: bool = False
     error: str | None = None
     warnings: list[str] = []
 
     @property
     def outcome(self) -> str:
-        return "failed" if self.error else "snapshot" if self.snapshot else "fetched" if self.files else "unchanged"
+        has_news = self.files or self.commits
+        return "failed" if self.error else "snapshot" if self.snapshot else "fetched" if has_news else "unchanged"
 
 
 class Fetched(Report):
@@ -55,7 +61,7 @@ class _Kind(Protocol):
 
 def base_of(spec: FeedSpec) -> str:
     """Returns the feed's base address. Raises UsageError if none was given and the feed has no default."""
-    return spec.base or _kind(spec).default_base(spec.argument)
+    return spec.base or (public_address if is_repository(spec.name) else _kind(spec).default_base)(spec.argument)
 
 
 def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> Fetched:
@@ -67,7 +73,9 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
         try:
             with lock_with_notice(folder.fetching, run.settings.lease_wait_seconds, f"another fetch of {spec.name}"):
                 try:
-                    _fetch_feed(run, spec, folder, allow_removals, fetched)
+                    (_fetch_commits if is_repository(spec.name) else _fetch_feed)(
+                        run, spec, folder, allow_removals, fetched
+                    )
                 finally:
                     folder.abandon()
         except TimeoutError:
@@ -77,6 +85,28 @@ def fetch(run: Run, specs: Iterable[FeedSpec], allow_removals: bool = False) -> 
         with editing_document(run.store, FETCH_PREFIX + spec.name, FetchState) as state:
             state.last_attempt, state.last_error = now(), fetched.error
     return report
+
+
+def _fetch_commits(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:
+    state, began = load_document(run.store, FETCH_PREFIX + spec.name, FetchState), now()
+    history = unread_history(run.store, folder, fetch_repository(spec, folder))
+    fetched.commits, fetched.warnings = len(history.commits), list(filter(None, [history.notice]))
+    folder.begin(state.cursor)
+    manifest = DownloadManifest(
+        fetched_at=began,
+        follows=state.downloads,
+        cursor=state.cursor,
+        files={},
+        size=0,
+        folder=None,
+        snapshot=False,
+        # A branch that has gone back brings no news, so the feed must not count as fresh.
+        succeeded=not history.is_behind,
+        allow_removals=allow_removals,
+        unfetched=[],
+        tip=history.tip,
+    )
+    folder.offer(manifest)
 
 
 def _fetch_feed(run: Run, spec: FeedSpec, folder: FeedFolder, allow_removals: bool, fetched: FeedFetched) -> None:

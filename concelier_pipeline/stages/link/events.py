@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from concelier_pipeline.model.backfill import is_backfilled
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event, with_event_id
 from concelier_pipeline.model.ids import fold, linkset_id, record_key
 from concelier_pipeline.snapshot.view import View
@@ -127,5 +128,7 @@ def linkset_event(
     subject_id = linkset_id(tenant, key)
     envelope.update(event_type=LINKSET_UPDATED, tenant_id=tenant, linkset_id=subject_id, occurred_at=at)
     envelope["trace"].update(sequence=cursor, run_id=run_id, content_hash=content_hash)
+    if is_backfilled(run_id):
+        envelope["trace"]["backfilled"] = True
     event_id, body = with_event_id(envelope, subject_id)
     return Event(cursor, event_id, key, envelope["source"], envelope["advisory_id"], body)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.backfill import backfill_run_id
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.model.event import LINKSET_UPDATED, Event
@@ -103,11 +104,17 @@ def publish(run: Run) -> Linked:
 
 
 def _pages(run: Run) -> Iterator[_PublishPage]:
-    cursor = load_state(run.store).linkset_events + 1
+    state = load_state(run.store)
+    cursor = state.linkset_events + 1
     for phase in PHASES:
         for keys in key_batches(run.store, key_pages(run.store, STAGED, OneOf("phase", [phase]), size=BATCH)):
-            yield _PublishPage(keys, cursor, Stamp(now(), run.id))
+            yield _PublishPage(keys, cursor, _stamp(run, state))
             cursor += 0 if phase == MENDED else len(keys)
+
+
+def _stamp(run: Run, state: TenantState) -> Stamp:
+    """A day of a backfill is published under its own date, even by the ordinary run that finishes it after a kill."""
+    return Stamp(state.backfill_at, backfill_run_id(state.backfill_at)) if state.backfill_at else Stamp(now(), run.id)
 
 
 def _prepare(store: Store, page: _PublishPage) -> _Prepared:
@@ -172,13 +179,16 @@ def _outdated_entries(store: Store, page: _Prepared) -> set[str]:
 def _record_publication(run: Run, state: TenantState, coverage: str) -> None:
     last = get_one(run.store, PUBLICATIONS, state.publications)
     policy = canonical_json(state.linked_policy)
+    at, run_id = _stamp(run, state)
+    if not state.is_behind(state.published_through):
+        state.backfill_at = ""
     now_published = state.published_through, policy, state.digest, coverage
     if not last or (last.revision, last.policy, last.digest, last.coverage) != now_published:
         state.publications += 1
         row = PublicationRow(
             number=state.publications,
-            at=now(),
-            run_id=run.id,
+            at=at,
+            run_id=run_id,
             revision=state.published_through,
             linkset_events=state.linkset_events,
             policy=policy,
@@ -187,5 +197,5 @@ def _record_publication(run: Run, state: TenantState, coverage: str) -> None:
         )
         run.store.add(PUBLICATIONS, [row])
     else:
-        quiet = QuietRun(last.number, now())
-        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run.id, canonical_json(quiet))])
+        quiet = QuietRun(last.number, at)
+        run.store.put(DOCUMENTS, [DocumentRow(QUIET_RUN_PREFIX + run_id, canonical_json(quiet))])

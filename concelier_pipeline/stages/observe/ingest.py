@@ -11,7 +11,8 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
-from concelier_pipeline.stages.observe.read.intake import InputBatch
+from concelier_pipeline.stages.fetch.repositories import changes_up_to_tip, unread_history
+from concelier_pipeline.stages.observe.read.intake import InputBatch, repository_batch
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
@@ -61,7 +62,13 @@ def ingest(run: Run, request: Request) -> Observed:
         def batches() -> Iterator[InputBatch]:
             downloads.extend(_waiting(run, request))
             yield from deliveries
-            yield from (_delivery(folder, manifest) for folder, manifest in downloads)
+            for folder, manifest in downloads:
+                if not manifest.tip:
+                    yield _delivery(folder, manifest)
+                    continue
+                history = unread_history(run.store, folder, manifest.tip)
+                if changes := changes_up_to_tip(run.store, history, request.allow_removals):
+                    yield repository_batch(changes)
 
         report = observe(run, batches(), request.allow_removals, request.replay, request.dismiss, request.take_back)
         for folder, manifest in downloads:

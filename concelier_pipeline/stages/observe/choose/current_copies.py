@@ -7,12 +7,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.current_copy import Copy, best_of_feed, choose, choose_first, copy_of
+from concelier_pipeline.linking.current_copy import (
+    Copy,
+    best_of_feed,
+    choose,
+    choose_after_commits,
+    choose_first,
+    copy_of,
+)
+from concelier_pipeline.model.backfill import is_backfilled, is_repository
 from concelier_pipeline.model.origins import common_place
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.stages.observe.choose.repository_copies import RepositoryCopies, repository_copies
 from concelier_pipeline.stages.observe.choose.revisions import Draft, Revision, append, draft
 from concelier_pipeline.stages.observe.choose.stored_copies import (
     ever_current,
@@ -22,7 +31,7 @@ from concelier_pipeline.stages.observe.choose.stored_copies import (
     stored_copies,
 )
 from concelier_pipeline.stages.observe.read.intake import clear_arrivals
-from concelier_pipeline.stages.observe.remove.carriers import carrier_row
+from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix, carrier_row
 from concelier_pipeline.stages.observe.remove.removals import apply_snapshot
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
@@ -32,6 +41,8 @@ from concelier_pipeline.store.state import Intake, SourceState, editing_state, l
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     CARRIERS,
+    DEPARTED,
+    PATHS_FEED,
     TAKEN_BACK,
     ArrivalRow,
     CarrierRow,
@@ -54,6 +65,9 @@ class _Decided(NamedTuple):
     stale: int
     sources: set[str]
     carriers: list[CarrierRow]
+    # The keys of the carriers that a commit has ended.
+    former_carriers: list[str]
+    repository_files: RepositoryCopies
     drafted: Draft
     warnings: list[str]
 
@@ -68,6 +82,9 @@ def finish_intake(run: Run, report: Observed) -> None:
     for decided in in_parallel(run, partial(_decide, run.settings, intake), _spans(store, intake)):
         with editing_state(store) as state:
             store.put(CARRIERS, decided.carriers)
+            if decided.former_carriers:
+                store.delete(CARRIERS, OneOf("key", decided.former_carriers))
+            decided.repository_files.record(store)
             append(store, state, decided.drafted, report)
             for source in decided.sources:
                 state.sources.setdefault(source, SourceState()).last_arrival = intake.began_at
@@ -90,7 +107,7 @@ def _spans(store: Store, intake: Intake) -> Iterator[_ArrivalSpan]:
     while keys := store.select(ARRIVALS, ["key"], Compare("key", ">", after), end, order=["key"], limit=_BATCH):
         last_record = keys[-1][0].split("\t")[1]
         before = f"{intake.id}\t{last_record}\n"
-        yield _ArrivalSpan(after, before, now())
+        yield _ArrivalSpan(after, before, intake.began_at if is_backfilled(intake.run_id) else now())
         after = before
 
 
@@ -123,7 +140,13 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
     logs = logs_of(store, records)
     previous = {record: log[-1] for record, log in logs.items()}
     standing = {record: standing_revisions(log) for record, log in logs.items()}
-    stored = stored_copies(store, OneOf("id", [row.observation_id for row in previous.values()]))
+    carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
+    for carrier in store.find(CARRIERS, OneOf("record", previous)):
+        carried[carrier.record][carrier.feed] = carrier
+    committed = repository_copies(store, [arrival for arrival in arrivals if is_repository(arrival.feed)])
+    ids = {row.observation_id for row in previous.values()}
+    ids.update(carrier.observation_id for record in committed.copies for carrier in carried[record].values())
+    stored = stored_copies(store, OneOf("id", ids))
     # Maps each record to its current copy. For a removed record, that is the copy that was current last.
     last = {
         record: stored[row.observation_id].from_feed((standing[record][-1] if id_after(row) else row).feed)
@@ -131,24 +154,34 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
         if row.observation_id in stored
     }
     current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
-    carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
-    for carrier in store.find(CARRIERS, OneOf("record", previous)):
-        carried[carrier.record][carrier.feed] = carrier
     origins = defaultdict(list)
     for arrival in arrivals:
-        origins[arrival.record, arrival.feed].append(arrival.origin)
-    revisions, carriers = [], []
-    for record, by_feed in _offers(intake, arrivals, previous).items():
-        before, known, offers = current.get(record), carried.get(record, {}), list(by_feed.values())
-        if before:
+        origins[arrival.record, arrival.feed].append(arrival.origin if arrival.feed == PATHS_FEED else "")
+    offered = _offers(intake, [arrival for arrival in arrivals if not is_repository(arrival.feed)], previous)
+    revisions, carriers, former_carriers = [], [], []
+    for record in sorted({*offered, *committed.copies}) if committed.copies else offered:
+        before, known, of_commits = current.get(record), carried.get(record, {}), committed.copies.get(record, {})
+        by_feed = offered.get(record, {}) | {feed: copy for feed, copy in of_commits.items() if copy}
+        offers = list(by_feed.values())
+        if of_commits:
+            former_carriers += [carrier_prefix(feed) + record for feed, copy in of_commits.items() if not copy]
+            others = (row for feed, row in known.items() if feed not in by_feed and feed not in of_commits)
+            unchanged = [
+                stored[row.observation_id].from_feed(row.feed) for row in others if row.observation_id in stored
+            ]
+            winner = choose_after_commits([*offers, *unchanged])
+        elif before:
             brought_before = {feed: carrier.observation_id for feed, carrier in known.items()}
             winner = choose(before, offers, brought_before, ever_current(standing[record]))
         else:
             removed = last.get(record)
             winner = choose_first(offers, removed if removed and removed.feed != TAKEN_BACK else None)
-        current[record] = winner
-        if not before or winner.observation_id != before.observation_id:
-            revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
+        if winner:
+            current[record] = winner
+            if not before or winner.observation_id != before.observation_id:
+                revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
+        elif before:
+            revisions.append(Revision(record, None, min(of_commits), previous[record]))
         for feed, copy in by_feed.items():
             origin = common_place(*origins[record, feed], known[feed].origin if feed in known else "")
             carrier = carrier_row(feed, record, copy.observation_id, origin)
@@ -165,9 +198,11 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
     return _Decided(
         through=span.before,
         arrivals=len(arrivals),
-        stale=sum(arrival.observation_id not in winners for arrival in arrivals),
+        stale=sum(arrival.observation_id not in winners and arrival.status != DEPARTED for arrival in arrivals),
         sources={record.partition(":")[0] for record in records},
         carriers=carriers,
+        former_carriers=former_carriers,
+        repository_files=committed,
         drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
         warnings=[f"{name}: a stub, with only ids and dates, does not replace the record" for name in sorted(stubs)],
     )

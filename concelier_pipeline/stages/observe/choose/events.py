@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.bus.signing import DIGEST_ALGORITHM, signer_of
+from concelier_pipeline.model.backfill import is_backfilled
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, with_event_id
@@ -42,6 +43,8 @@ def _envelope(tenant: str, revision: RevisionRow, content_hash: str, observation
         "supersedes": revision.supersedes,
         "content_hash": content_hash,
     }
+    if is_backfilled(revision.run_id):
+        trace["backfilled"] = True
     ranges = version_range(observation)
     if len(ranges.encode()) > MOST_RANGE_BYTES:
         ranges, trace["version_range_at"] = "", f"/v1/lnm/observations/{revision.observation_id}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from concelier_pipeline.model.backfill import is_backfilled
 from concelier_pipeline.model.digest import EMPTY_SUM, combined, updated_sum
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
@@ -62,6 +63,8 @@ def append(store: Store, state: TenantState, drafted: Draft, report: Observed) -
     store.add(REVISIONS, [replace(row, cursor=row.cursor + state.revisions) for row in drafted.rows])
     drafted.announcements.shifted(state.revisions).record(store)
     state.revisions += len(drafted.rows)
+    if drafted.rows and not is_backfilled(drafted.rows[0].run_id):
+        state.backfill_at = ""
     state.observation_sum = combined(state.observation_sum, drafted.observation_sum)
     for (source, change), count in Counter((row.record.partition(":")[0], row.change) for row in drafted.rows).items():
         added, removed = count * (change in ("created", "restored")), count * (change == "removed")

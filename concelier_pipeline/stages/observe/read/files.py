@@ -11,6 +11,7 @@ from concelier_pipeline.feeds.live.record_files import with_its_record
 from concelier_pipeline.formats import epss
 from concelier_pipeline.formats.mirror_summary import read_mirror_summary
 from concelier_pipeline.formats.reader import read_file
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.batches import batched, by_size
 from concelier_pipeline.model.coverage import MIRROR_SUMMARY
 from concelier_pipeline.model.epss import EPSS_FEED, EpssDay
@@ -64,6 +65,9 @@ class ReadResult:
     roots_with_advisories: list[str] = field(default_factory=list)
     # The facts that the files give about their feed's coverage.
     shares: list[FeedRead] = field(default_factory=list)
+    # For a repository: the catalogues that lack some of their entries, and a line about each broken version of a file.
+    incomplete: list[str] = field(default_factory=list)
+    broken_versions: list[str] = field(default_factory=list)
 
     def include(self, other: "ReadResult") -> "ReadResult":
         for name, value in vars(other).items():
@@ -72,7 +76,7 @@ class ReadResult:
 
 
 def read_all(run: Run, context: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
-    task = partial(_read_files, context)
+    task = partial(read_files, context)
     # Reading a file takes several times its size in memory, so large files are read in this process, one at a time.
     for large, batches in groupby(_batches(files), key=lambda batch: _is_large(batch[-1])):
         if large:
@@ -100,9 +104,9 @@ def _share_of_batch(file: InputFile) -> int:
     return max(len(file.data), _BATCH_BYTES // _BATCH_FILES)
 
 
-def _read_files(context: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
+def read_files(context: ReadContext, store: Store, files: list[InputFile]) -> ReadResult:
     read = ReadResult(names=[file.name for file in files])
-    at = now()
+    at = context.at or now()
     roots = set()
     # Each step is taken for the whole batch before the next step, which suits the processor's caches.
     readings, records = [], []
@@ -146,7 +150,9 @@ def _ends_its_file(problem: InputProblem, file: InputFile) -> bool:
 
 
 def _feed_of(context: ReadContext, file: InputFile, reading: Reading) -> str:
-    """Returns the feed of a file. KEV catalogues and EPSS files belong to their own feeds, however they arrive."""
+    """Returns the feed of a file. KEV catalogues and EPSS files have their own feeds, except in a repository."""
+    if is_repository(context.feed):
+        return context.feed
     if reading.catalogue:
         return f"{KEV_FEED}:{context.source}" if context.source not in (None, KEV_FEED) else KEV_FEED
     return EPSS_FEED if not reading.records and epss.recognises(file.data) else context.feed
@@ -157,7 +163,10 @@ def _include(
 ) -> list[tuple[ObservationRow, bytes]]:
     """Adds the file's arrivals and warnings to `read`. Returns each record's row with its upstream bytes."""
     name, feed, edition, latest = file.name, _feed_of(context, file, reading), "", latest_sane_date(at)
-    if catalogue := reading.catalogue:
+    if reading.catalogue and is_repository(feed):
+        # Commit order decides between a repository's catalogues, and their dates do not.
+        read.incomplete += [] if reading.catalogue.complete else [name]
+    elif catalogue := reading.catalogue:
         edition = catalogue.released_at or _UNDATED
         read.catalogues.append((feed, edition, catalogue.complete))
         if edition > latest:

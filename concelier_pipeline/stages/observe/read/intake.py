@@ -2,9 +2,13 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+from concelier_pipeline.feeds.git.history import RepositoryChanges
+from concelier_pipeline.model.backfill import backfill_run_id, is_backfilled
 from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.epss import EPSS_FEED
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.problems import InputProblem, rejected
@@ -22,14 +26,17 @@ from concelier_pipeline.stages.observe.problems.skipped import (
 from concelier_pipeline.stages.observe.problems.source_clashes import refuse_source_clashes
 from concelier_pipeline.stages.observe.read.epss_files import offer_epss_day
 from concelier_pipeline.stages.observe.read.files import ReadResult, read_all
+from concelier_pipeline.stages.observe.read.repositories import parts_to_read, read_parts
 from concelier_pipeline.stages.observe.read.rows import ReadContext, problem_row
 from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix, take_over_plain_paths
 from concelier_pipeline.stages.observe.remove.deliveries import record_reads
+from concelier_pipeline.stages.observe.remove.departures import Departures
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
 from concelier_pipeline.store.state import (
     FEED_PREFIX,
+    REPOSITORY_PREFIX,
     FeedRead,
     FeedSnapshot,
     FeedState,
@@ -40,9 +47,11 @@ from concelier_pipeline.store.state import (
 from concelier_pipeline.store.tables import (
     ARRIVALS,
     CARRIERS,
+    DOCUMENTS,
     OBSERVATIONS,
     PATHS_FEED,
     UPSTREAM,
+    DocumentRow,
 )
 
 _MOST_WRITTEN = 4000
@@ -62,15 +71,31 @@ class InputBatch(NamedTuple):
     unfetched: Sequence[InputProblem] = ()
     # The live feed's own description of this download.
     fetched: FeedRead | None = None
+    # The commits to read, for a git repository. `files` is then empty.
+    repository: RepositoryChanges | None = None
+    # The repository's files as a backfill has read them ahead.
+    read_ahead: Iterable[ReadResult] | None = None
 
 
-def begin_intake(run: Run, allow_removals: bool = False) -> Intake:
+def repository_batch(changes: RepositoryChanges, read_ahead: Iterable[ReadResult] | None = None) -> InputBatch:
+    fetched = FeedRead(live=True, finished=True, from_start=changes.is_whole)
+    return InputBatch((), changes.last.feed, fetched=fetched, repository=changes, read_ahead=read_ahead)
+
+
+def backfill_intake(at: str) -> Intake:
+    """Makes an intake whose changes will be dated at a past time."""
+    return Intake(secrets.token_hex(4), backfill_run_id(at), at)
+
+
+def begin_intake(run: Run, allow_removals: bool = False, of_backfill: Intake | None = None) -> Intake:
     """Starts an intake, and discards what a killed run had read.
 
     The caller must hold the lease, and must have finished any sealed intake.
     """
     with editing_state(run.store) as state:
-        state.intake = intake = Intake(secrets.token_hex(4), run.id, now(), allow_removals=allow_removals)
+        state.intake = intake = of_backfill or Intake(
+            secrets.token_hex(4), run.id, now(), allow_removals=allow_removals
+        )
     clear_arrivals(run.store)
     return intake
 
@@ -90,10 +115,19 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
         feed_read.include(delivery.fetched or FeedRead(snapshot=True))
     context = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
+    reads, departures = iter(read_all(run, context, delivery.files)), None
+    if delivery.repository:
+        context = repository_context(intake, delivery.feed)
+        departures = Departures(store, context, delivery.repository)
+        parts = read_parts(run, parts_to_read(context, delivery.repository)) if delivery.read_ahead is None else ()
+        reads = chain(delivery.read_ahead or (), (read for _, read in parts))
     record_problems(store, intake, [problem_row(context, file.name, now(), file) for file in delivery.unfetched])
     bad_records = BadRecords(store, delivery.feed) if delivery.downloaded else None
     read_before = report.read
-    for read in read_all(run, context, delivery.files):
+    for read in reads:
+        if departures:
+            departures.include(read)
+            report.note_broken(read.broken_versions)
         _store(store, read)
         intake.feeds = intake.feeds if delivery.retry else sorted({*intake.feeds, delivery.feed})
         if feed_read:
@@ -121,6 +155,12 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         report_progress("Reading records", report.read)
     if bad_records:
         bad_records.conclude(intake, report.read - read_before, delivery.snapshot, report)
+    if departures:
+        departures.conclude(intake, report)
+
+
+def repository_context(intake: Intake, feed: str) -> ReadContext:
+    return ReadContext(intake.id, intake.run_id, feed, None, at=intake.began_at)
 
 
 def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
@@ -143,7 +183,10 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
         if not state.intake or state.intake.id != intake.id:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
         state.coverage_changed |= record_reads(store, intake) | settle_problems(store, intake) | intake.has_problems
-        intake.reads, intake.mended, intake.superseded = {}, [], []
+        for feed, history in intake.repositories.items():
+            store.put(DOCUMENTS, [DocumentRow(REPOSITORY_PREFIX + feed, canonical_json(history))])
+        intake.reads, intake.repositories, intake.mended, intake.superseded = {}, {}, [], []
+        state.backfill_at = intake.began_at if is_backfilled(intake.run_id) else ""
         state.intake = intake
 
 

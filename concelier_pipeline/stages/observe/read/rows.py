@@ -7,6 +7,7 @@ from concelier_pipeline.feeds.live.record_files import as_in_file_name
 from concelier_pipeline.formats.files.clues import clues_in
 from concelier_pipeline.linking.membership import node_of
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.observation import READER_VERSION
@@ -27,6 +28,8 @@ class ReadContext(NamedTuple):
     source: str | None
     # True if a live feed downloaded the files. The feed then knows which record each file holds.
     downloaded: bool = False
+    # The time at which a repository's files count as arrived. Other input has none, and arrives when it is read.
+    at: str = ""
 
 
 class Arrived(NamedTuple):
@@ -74,8 +77,9 @@ def arrival_row(
 ) -> ArrivalRow:
     record = record_key(row.source, row.advisory_id)
     key = arrival_key(intake, record, feed, edition, row.id)
-    # Only plain paths need their origin: a snapshot of a folder takes over what they brought from it.
-    origin = origin if feed == PATHS_FEED else ""
+    # Plain paths need their origin, because a snapshot of a folder takes over what they brought from it. A repository
+    # needs it to know which records a later commit to the file removes.
+    origin = origin if feed == PATHS_FEED or is_repository(feed) else ""
     if origin:
         key += f"\t{zlib.crc32(origin.encode()):x}"
     node = unpack_node(row.node)

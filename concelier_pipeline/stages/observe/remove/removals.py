@@ -59,7 +59,7 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
             f"the snapshot would remove {loss}, over {MOST_REMOVED_PERCENT}%, so nothing was removed. "
             "If they are really gone, run again with --allow-removals"
         )
-    _record_hold(store, intake, feed, held, too_many and not intake.allow_removals)
+    record_hold(store, intake, feed, held, too_many and not intake.allow_removals)
     if too_many and not held:
         with editing_document(store, FEED_PREFIX + feed, FeedState) as known:
             known.allowed_removals.setdefault(intake.run_id, removals)
@@ -84,7 +84,7 @@ def apply_snapshot(run: Run, intake: Intake, feed: str, report: Observed) -> Non
             append(store, state, draft(store, run.settings, revisions, Stamp(now(), intake.run_id)), report)
 
 
-def _record_hold(store: Store, intake: Intake, feed: str, cause: str | None, lacks_much: bool) -> None:
+def record_hold(store: Store, intake: Intake, feed: str, cause: str | None, lacks_much: bool) -> None:
     """Settles the feed's earlier holds, and opens a problem if this snapshot's removals are held back.
 
     A snapshot that lacks much of its feed may be a broken download, and so may lack new records too.

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.reader import derive, read_file
 from concelier_pipeline.linking.current_copy import Copy, Outcome, choose_again, copy_of
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import READER_VERSION
@@ -150,10 +151,10 @@ def _history(log: list[RevisionRow], copies: dict[str, StoredCopy]) -> list[tupl
     steps: list[tuple[str, Outcome, Copy | None]] = []
     for row in log:
         copy = copies.get(id_after(row) or "")
-        outcome: Outcome = "imposed" if row.feed == TAKEN_BACK or not copy else "chosen"
+        outcome: Outcome = "imposed" if row.feed == TAKEN_BACK or is_repository(row.feed) or not copy else "chosen"
         steps.append((row.at, outcome, copy.from_feed(row.feed) if copy else None))
     chosen, times = {row.observation_id for row in log}, {row.run_id: row.at for row in log}
-    losers = (copy for copy in copies.values() if copy.id not in chosen)
+    losers = (copy for copy in copies.values() if copy.id not in chosen and not is_repository(copy.feed))
     steps += [(times.get(copy.run_id, copy.ingested_at), "lost", copy.from_feed(copy.feed)) for copy in losers]
     return [(outcome, copy) for _, outcome, copy in sorted(steps, key=itemgetter(0))]
 
