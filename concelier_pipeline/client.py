@@ -118,6 +118,10 @@ class Advisories:
         """A row for each SSVC decision and each KEV entry."""
         return self._frame(TABLES["exploitation"])
 
+    def changes(self) -> pd.DataFrame:
+        """A row for each field that a revision of a record changed. `kind` tells meaning from reformatting."""
+        return self._frame(TABLES["changes"])
+
     def resolutions(self) -> pd.DataFrame:
         """A row for each conflict that closed: how long it stood, and who changed their claim."""
         return self._frame(TABLES["resolutions"])

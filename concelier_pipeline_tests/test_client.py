@@ -65,7 +65,7 @@ def test_values_are_typed(advisories):
 def test_a_range_conflict_has_its_witness(pipeline):
     ends = (("GHSA-a", "2.0.0"), ("GO-1", "1.0.0"))
     pipeline.run([osv(own, cve(1), package="@scope/name", span=("0", end)) for own, end in ends])
-    assert Advisories().conflicts()[["source", "package", "witness", "verdict"]].to_numpy().tolist() == [
+    assert Advisories().conflicts()[["source", "purl", "witness", "verdict"]].to_numpy().tolist() == [
         ["ghsa", "pkg:npm/%40scope/name", "1.0.0", "affected"],
         ["go", "pkg:npm/%40scope/name", "1.0.0", "unaffected"],
     ]

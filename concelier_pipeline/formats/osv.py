@@ -76,6 +76,8 @@ def read(record: Json, source: str | None) -> Observation:
             severities += of_package
         if entry.key and key_type(entry.key) in DISTRIBUTION_TYPES:
             entry = with_distribution_facts(fields, stated, entry, summary)
+        if "severity" not in record and advisory_id.startswith("RUSTSEC-"):
+            severities += _early_rustsec_scores(fields, stated)
         affected.append(entry)
     severities += [replace(word, relays=relays) for word in severities_from_word(extras.get("severity"))]
     severities += erratum_rating(advisory_id, summary, urls)
@@ -121,6 +123,12 @@ def _early_entries(fields: Fields, record: Json) -> list[Json]:
         ranges.append({"events": events} | stated)
     extras = {key: record[key] for key in ("package", "ecosystem_specific") if key in record}
     return [extras | {"ranges": ranges, "versions": affects.get("versions")}]
+
+
+def _early_rustsec_scores(fields: Fields, entry: Json) -> list[Severity]:
+    """Returns the CVSS 3 score that RustSec gave only in `database_specific`, until it added `severity` in May 2023."""
+    vector = fields.text(fields.child(entry, "database_specific"), "cvss")
+    return list(severities_from_cvss(fields, "cvssv3", vector)) if vector else []
 
 
 def _weaknesses(fields: Fields, record: Json, extras: Json) -> list[Weakness]:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from concelier_pipeline.cli.render.output import console, text
-from concelier_pipeline.queries.history.entries import Entry, History
+from concelier_pipeline.queries.history.entries import Entry, History, condensed
 
 _MOST_VALUES = 4
 _WIDTH = 110
@@ -98,7 +98,11 @@ def _fields(entries: list[Entry]) -> Iterator[RenderableType]:
 
 
 def _change(entries: list[Entry]) -> Iterator[RenderableType]:
-    first = entries[0]
+    first, last = entries[0], entries[-1]
+    if last.kind == "reformatting":
+        yield from _change(entries[:-1]) if first is not last else ()
+        yield text(f"  {last.sentence}" if first is last else f"    reformatted: {', '.join(last.after)}", "dim")
+        return
     if first.revision:
         no_field_changed = first.change == "revised" and not first.field
         verb = "arrived" if first.change == "created" else first.change
@@ -116,7 +120,7 @@ def _change(entries: list[Entry]) -> Iterator[RenderableType]:
 
 def _page(history: History) -> Iterator[RenderableType]:
     yield text(history.advisory_id, "bold") + text("  no longer published" * history.removed, "dim")
-    for (at, run_id), entries in groupby(history.entries, lambda entry: (entry.at, entry.run_id)):
+    for (at, run_id), entries in groupby(condensed(history.entries), lambda entry: (entry.at, entry.run_id)):
         yield ""
         yield text(f"{at[:10]} {at[11:19]} UTC", "bold") + text(f"  run {run_id}" * bool(run_id), "dim")
         for _, change_entries in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):

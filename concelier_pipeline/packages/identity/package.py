@@ -175,6 +175,20 @@ def identify_collection(collection_url: str, name: str) -> Package | None:
     return package_of(kind, go_module_of(path) if kind == "golang" else path)
 
 
+@lru_cache(maxsize=1 << 12)
+def normalised_name(purl_or_name: str) -> str:
+    """Returns the one name that all spellings of a package share. Text that is no purl is returned as it is.
+
+    For example, `pkg:pypi/Zope.Interface` gives `zope-interface`, and `pkg:deb/debian/curl` gives `curl`.
+    """
+    if not (parts := _parts(purl_or_name)):
+        return purl_or_name
+    kind, _, name = purl_package(parts).key.partition(":")
+    if kind in DISTRIBUTION_TYPES:
+        return name.partition("/")[2] or name
+    return name.replace("/", ":") if kind == "maven" else name
+
+
 def purl_version(purl: str) -> str | None:
     parts = _parts(purl)
     return with_epoch(parts.version, parts) if parts else None

@@ -1,7 +1,9 @@
 """Tells how one copy of a record differs from the copy before it."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from msgspec import to_builtins
@@ -10,6 +12,18 @@ from concelier_pipeline.model.canonical import JSON_DECODER, canonical_json
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.observation import Affected, Observation, Range, Statements
 from concelier_pipeline.model.shapes import is_time, shown_fields
+from concelier_pipeline.queries.history.entries import EditKind
+from concelier_pipeline.queries.history.meaning import (
+    Subject,
+    are_same_values,
+    changed_subjects,
+    parts_of,
+    subject_of,
+    unordered,
+)
+from concelier_pipeline.snapshot.linksets import load_observations
+from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.store.protocol import Store
 
 _SHOWN = shown_fields(Observation)
 # Maps each derived field to the upstream keys that it is read from. A history lists changes in the order of this
@@ -20,7 +34,10 @@ _READ_FROM = {
     "related": {"related"},
     "severity": {"severity", "baseSeverity", "aggregate_severity", "severities"},
     "cvss": {"severity", "severities", "scores", "cvssData", "cvssV2_0", "cvssV3_0", "cvssV3_1", "cvssV4_0"},
-    "affected": {"affected", "configurations", "product_tree", "product_status", "product_ids", "products"},
+    "affected": {
+        *("affected", "configurations", "product_tree", "product_status", "product_ids", "products"),
+        *("custom_ranges", "last_known_affected_version_range"),
+    },
     "versions": {"versions", "product_tree", "product_status", "product_ids", "products"},
     "cpes": {"cpes", "cpe", "configurations"},
     "references": {"references"},
@@ -30,6 +47,14 @@ _READ_FROM = {
     "kev": {"dueDate", "knownRansomwareCampaignUse", "cisaExploitAdd", "cisaActionDue"},
     **{field.json_name: set(field.read_from) for field in _SHOWN if is_time(field.type)},
 }
+_DATES = {field.json_name for field in _SHOWN if is_time(field.type)}
+_SCHEMA_VERSIONS = ("$.schema_version", "$.dataVersion", "$.document.csaf_version")
+_EXTENSION = re.compile(r"\.(?:database|ecosystem)_specific\.")
+# OSV's early shape has `package` and `affects` in place of `affected`.
+_OSV_PACKAGES = re.compile(r"^\$\.(?:affects|package)\b")
+# The readers use all that these paths hold, or else they warn. So an edit to them is a reformatting if it changes no
+# derived field and no warning.
+_WHOLLY_READ = re.compile(r"\$(\.affected\[]|\.affects)?\.(package|ranges|versions|severity)\b(?!.*_specific).*")
 
 # A fact is a field's name, the package, scorer or CVE that the field is about, and one of the field's values.
 Fact = tuple[str, str | None, str | None]
@@ -46,22 +71,130 @@ class Difference(NamedTuple):
     # The values that were removed, and the values that were added.
     before: tuple[str, ...]
     after: tuple[str, ...]
+    kind: EditKind = "other"
+    # The package's purl or the product's name, if the field is about one.
+    package: str | None = None
 
 
-def differences(old: RecordVersion, new: RecordVersion, key: str) -> list[Difference]:
+def record_versions(store: Store, ids: Collection[str]) -> dict[str, RecordVersion]:
+    observations, upstream = load_observations(store, ids), upstream_records(store, ids)
+    return {copy: RecordVersion(observations[copy], upstream[copy]) for copy in ids}
+
+
+def differences(old: RecordVersion, new: RecordVersion, key: str = "") -> list[Difference]:
     """Returns the differences between two copies. If `key` is a CVE, what the record says of other CVEs is left out."""
     cve = key if is_cve(key) else None
+    edit = _Edit(old.observation, new.observation, cve)
     derived = _compare(*(_derived(copy.observation, cve) for copy in (old, new)))
     derived = list(_without_types_of_new_links(derived))
     derived.sort(key=lambda difference: list(_READ_FROM).index(difference.field))
     listed_keys = {name for difference in derived for name in _READ_FROM[difference.field]}
-    had, has = (list(_upstream(JSON_DECODER.decode(copy.upstream), "$", cve)) for copy in (old, new))
-    others = [
-        difference
-        for difference in _compare(had, has)
-        if listed_keys.isdisjoint(difference.field.replace("[]", "").split("."))
+    documents = _changed_parts(JSON_DECODER.decode(old.upstream), JSON_DECODER.decode(new.upstream))
+    had, has = (list(_upstream(document, "$", cve)) if document else [] for document in documents)
+    by_path = _compare(had, has)
+    others = [difference for difference in by_path if listed_keys.isdisjoint(_keys_in(difference.field))]
+    if derived or others:
+        return [*map(edit.of_derived_field, derived), *(edit.of_path(other, by_path) for other in others)]
+    only_rearranged = unordered(documents[0]) == unordered(documents[1])
+    return [
+        edit.of_rearranged_path(difference, only_rearranged) for difference in _compare(_in_order(had), _in_order(has))
     ]
-    return derived + others or _compare(_in_order(had), _in_order(has))
+
+
+def _changed_parts(old: dict[str, Any], new: dict[str, Any]) -> list[dict[str, Any]]:
+    """Returns both records without the top-level values that they share. Most edits leave the largest values alone."""
+    # JSON text is compared, because Python holds that 1 equals True.
+    same = {name for name in old.keys() & new.keys() if canonical_json(old[name]) == canonical_json(new[name])}
+    return [{name: value for name, value in record.items() if name not in same} for record in (old, new)]
+
+
+def _keys_in(path: str) -> list[str]:
+    """Returns the keys in a path that a derived field may be read from."""
+    if len(extension := _EXTENSION.split(path, maxsplit=1)) > 1:
+        # A database's own data may stand inside `affected`, but is no part of the ranges.
+        return extension[1].replace("[]", "").split(".")[:1]
+    return _OSV_PACKAGES.sub("affected", path).replace("[]", "").split(".")
+
+
+class _Edit:
+    """Gives each difference between two copies its kind."""
+
+    def __init__(self, old: Observation, new: Observation, cve: str | None) -> None:
+        self._copies, self._cve = (old, new), cve
+
+    @cached_property
+    def _changed_subjects(self) -> set[Subject]:
+        return {
+            subject for subject in changed_subjects(*self._copies) if not self._cve or subject[0] in (None, self._cve)
+        }
+
+    @cached_property
+    def _entries(self) -> dict[str | None, list[tuple[Subject, Affected]]]:
+        """Returns the entries of both copies, by what their differences are `about`."""
+        found = defaultdict(list)
+        for cve, part in (item for copy in self._copies for item in parts_of(copy)):
+            if not self._cve or cve in (None, self._cve):
+                for entry in part.affected:
+                    found[_about(None if self._cve else cve, entry)].append((subject_of(cve, entry), entry))
+        return found
+
+    @cached_property
+    def _has_same_readings(self) -> bool:
+        """Tells whether both copies have the same warnings, and give each package the same ratings."""
+        old, new = (
+            (
+                set(copy.warnings),
+                {(entry.key, entry.release, rating) for entry in copy.general.affected for rating in entry.severities},
+            )
+            for copy in self._copies
+        )
+        return old == new
+
+    def of_derived_field(self, difference: Difference) -> Difference:
+        field, about, before, after, *_ = difference
+        if field in _DATES:
+            return difference._replace(kind="date")
+        entries = self._entries[about] if field in ("affected", "versions", "cpes") else []
+        if field in ("affected", "versions"):
+            is_same = self._changed_subjects.isdisjoint(subject for subject, _ in entries)
+        else:
+            is_same = are_same_values(field, before, after)
+        package = _name_of(entries[0][1]) if entries else None
+        return difference._replace(kind="reformatting" if is_same else "meaning", package=package)
+
+    def of_path(self, difference: Difference, by_path: list[Difference]) -> Difference:
+        path, _, before, after, *_ = difference
+        if self._changes_verdicts(path):
+            return difference._replace(kind="meaning")
+        # A value has moved if it is gone from one path, and new at another path that ends in the same key.
+        namesakes = [other for other in by_path if _last_key(other.field) == _last_key(path)]
+        has_moved = {value for other in namesakes for value in other.after}.issuperset(before) and {
+            value for other in namesakes for value in other.before
+        }.issuperset(after)
+        is_same = (
+            has_moved
+            or path in _SCHEMA_VERSIONS
+            or (_WHOLLY_READ.fullmatch(path) is not None and self._has_same_readings)
+            or are_same_values(path, before, after)
+        )
+        return difference._replace(kind="reformatting" if is_same else "other")
+
+    def of_rearranged_path(self, difference: Difference, only_rearranged: bool) -> Difference:
+        if self._changes_verdicts(difference.field):
+            return difference._replace(kind="meaning")
+        return difference._replace(kind="reformatting" if only_rearranged else "other")
+
+    def _changes_verdicts(self, path: str) -> bool:
+        """Tells whether the path is among those of the affected versions, in an edit that changed those versions."""
+        keys = _keys_in(path)
+        if "configurations" in keys:
+            old, new = ({canonical_json(item) for item in copy.everything().configurations} for copy in self._copies)
+            return old != new
+        return not _READ_FROM["affected"].isdisjoint(keys) and bool(self._changed_subjects)
+
+
+def _last_key(path: str) -> str:
+    return path.rpartition(".")[2].removesuffix("[]")
 
 
 def _without_types_of_new_links(found: list[Difference]) -> Iterator[Difference]:
@@ -119,7 +252,7 @@ def _statements(part: Statements, cve: str | None) -> Iterator[Fact]:
         if severity.score is not None:
             yield "cvss", about, f"{severity.score:.1f} {severity.vector or f'CVSS:{severity.system[-1]}'}"
     for entry in part.affected:
-        about = _words(cve, entry.purl or entry.package or next(iter(entry.cpes), None), entry.release)
+        about = _about(cve, entry)
         yield from (("affected", about, _words(span, _status(entry))) for span in _spans(entry))
         yield from (("versions", about, _words(version, _status(entry))) for version in entry.versions)
         yield from (("cpes", about, cpe) for cpe in entry.cpes)
@@ -131,6 +264,14 @@ def _statements(part: Statements, cve: str | None) -> Iterator[Fact]:
         values = {name: value for name, value in to_builtins(sign).items() if name not in ("system", "author")}
         yield from ((sign.system, _words(cve, sign.author), f"{name} {value}") for name, value in values.items())
     yield from (("title", cve, part.title), ("description", cve, part.description))
+
+
+def _about(cve: str | None, entry: Affected) -> str | None:
+    return _words(cve, _name_of(entry), entry.release)
+
+
+def _name_of(entry: Affected) -> str | None:
+    return entry.purl or entry.package or next(iter(entry.cpes), None)
 
 
 def _spans(entry: Affected) -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Defines the entries that a history is made of."""
 
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import Literal
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
 
@@ -12,6 +14,10 @@ Kind = Literal[
     "conflict-opened", "conflict-closed", "reranked",
     "decided", "decision-withdrawn", "decision-reopened", "decision-restored", "decision-expired",
 ]  # fmt: skip
+
+# What an edit did to one field: it changed what the record says, changed only its spelling, changed one of the record's
+# own dates, or changed data that the readers do not interpret.
+EditKind = Literal["meaning", "reformatting", "date", "other"]
 
 _SENTENCES = {
     "linkset-created": "linkset {id} began",
@@ -54,6 +60,8 @@ class Entry(WritesEveryKey, frozen=True):
     # Who made a decision or withdrew it, and why.
     author: str | None = None
     why: str | None = None
+    # What kind of edit it was, if a record's field changed.
+    kind: EditKind | None = None
 
     @property
     def sentence(self) -> str:
@@ -63,7 +71,22 @@ class Entry(WritesEveryKey, frozen=True):
             "before": ", ".join(self.before),
             "after": ", ".join(self.after),
         }
+        if self.kind == "reformatting" and not self.field:
+            return "{source} {id} reformatted: {after}".format(**values)
         return _SENTENCES.get(self.change, "{source} {id} {change}").format(**values)
+
+
+def condensed(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yields the entries for a person to read, with one entry for all the fields that a revision only reformatted.
+
+    That entry comes last in its revision. It has no `field`, and its `after` names the fields.
+    """
+    for _, group in groupby(entries, lambda entry: (entry.source, entry.advisory_id, entry.revision)):
+        of_revision = list(group)
+        yield from (entry for entry in of_revision if entry.kind != "reformatting")
+        if reformatted := [entry for entry in of_revision if entry.kind == "reformatting"]:
+            names = (str(entry.field).removeprefix("$.").partition(".")[0].removesuffix("[]") for entry in reformatted)
+            yield replace(reformatted[0], field=None, about=None, before=(), after=tuple(dict.fromkeys(names)))
 
 
 class History(WritesEveryKey, frozen=True):

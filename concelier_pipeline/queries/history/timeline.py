@@ -13,14 +13,12 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
-from concelier_pipeline.queries.history.differences import RecordVersion, differences
+from concelier_pipeline.queries.history.differences import differences, record_versions
 from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, time_of
-from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.past import Past
-from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.tables import OBSERVATIONS, REVISIONS, PublicationRow, RevisionRow
@@ -98,10 +96,11 @@ def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str
     )
     if not row.supersedes:
         return [entry()]
-    ids = row.supersedes, row.observation_id
-    observations, upstream = load_observations(store, ids), upstream_records(store, ids)
-    old, new = (RecordVersion(observations[observation_id], upstream[observation_id]) for observation_id in ids)
-    return [entry(*difference) for difference in differences(old, new, key)] or [entry()]
+    copies = record_versions(store, (row.supersedes, row.observation_id))
+    found = differences(copies[row.supersedes], copies[row.observation_id], key)
+    return [entry(field, about, before, after, kind=kind) for field, about, before, after, kind, _ in found] or [
+        entry()
+    ]
 
 
 def _membership_entries(step: Step, already_listed: Collection[tuple[int, str]], absorbed: bool) -> Iterator[Entry]:

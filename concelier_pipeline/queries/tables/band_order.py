@@ -8,14 +8,12 @@ Both steps work on DuckDB's own trees, so no spelling of a query escapes them.
 import json
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import duckdb
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS
-
-_Node = dict[str, Any]
+from concelier_pipeline.queries.tables.query_trees import Node, nodes_in, tree_of
 
 _ORDERING = re.compile("COMPARE_(LESS|GREATER|(NOT_)?BETWEEN)")
 _ORDERING_FUNCTIONS = ("greatest", "least")
@@ -33,18 +31,18 @@ def relation_with_ordered_bands(
         # DuckDB shows no plan for a PIVOT that has to look up its columns first.
         if _MAY_ORDER.search(query) and _MENTIONS_BAND.search(query):
             raise UsageError("this query may compare bands, and cannot be checked. In a PIVOT, write ON x IN (...).")
-    elif any(_is_band_as_text(operand) for node in _nodes(plan) if _orders(node) for operand in _children(node)):
+    elif any(_is_band_as_text(operand) for node in nodes_in(plan) if _orders(node) for operand in _children(node)):
         raise UsageError("this query would order a band as text, by the alphabet. Cast both sides: (...)::band")
     return relation
 
 
 def _with_typed_names(database: duckdb.DuckDBPyConnection, query: str) -> str:
     """Returns the query with `'high'::band` for `'high'`, wherever the name is compared by order or is in COALESCE."""
-    tree = _tree(database, "sql", query)
-    casts = _tree(database, "sql", "SELECT " + ", ".join(f"'{band}'::band" for band in BANDS))
+    tree = tree_of(database, "sql", query)
+    casts = tree_of(database, "sql", "SELECT " + ", ".join(f"'{band}'::band" for band in BANDS))
     names = [
         (operand, cast)
-        for node in _nodes(tree)
+        for node in nodes_in(tree)
         if _orders(node) or node.get("type") == "OPERATOR_COALESCE"
         for operand in _children(node)
         for cast in casts["statements"][0]["node"]["select_list"]
@@ -58,22 +56,17 @@ def _with_typed_names(database: duckdb.DuckDBPyConnection, query: str) -> str:
     return str(database.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0])
 
 
-def _plan(database: duckdb.DuckDBPyConnection, query: str, views: Collection[str]) -> _Node:
+def _plan(database: duckdb.DuckDBPyConnection, query: str, views: Collection[str]) -> Node:
     """Returns the query's plan. DuckDB shows no plan that reads Parquet, so empty tables hide the views meanwhile."""
     database.begin()
     for view in views:
         database.execute(f"CREATE TEMPORARY TABLE {view} AS FROM {view} LIMIT 0")
-    plan = _tree(database, "plan", query)
+    plan = tree_of(database, "plan", query)
     database.rollback()
     return plan
 
 
-def _tree(database: duckdb.DuckDBPyConnection, stage: str, query: str) -> _Node:
-    tree: _Node = json.loads(database.execute(f"SELECT json_serialize_{stage}(?)", [query]).fetchall()[0][0])
-    return tree
-
-
-def _children(node: _Node) -> Iterator[_Node]:
+def _children(node: Node) -> Iterator[Node]:
     for value in node.values():
         for child in value if isinstance(value, list) else [value]:
             # A function's argument may be wrapped together with its name.
@@ -81,31 +74,20 @@ def _children(node: _Node) -> Iterator[_Node]:
                 yield child["expression"] if child.keys() == {"name", "expression"} else child
 
 
-def _nodes(root: Any) -> Iterator[_Node]:
-    pending = [root]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict):
-            yield value
-            pending += value.values()
-        elif isinstance(value, list):
-            pending += value
-
-
-def _without_place(node: _Node) -> _Node:
+def _without_place(node: Node) -> Node:
     return {key: value for key, value in node.items() if not key.startswith("query_location")}
 
 
-def _orders(node: _Node) -> bool:
+def _orders(node: Node) -> bool:
     """Tells whether a node of a parse tree or of a plan compares its operands by their order."""
     function = node.get("function_name") or node.get("name") or node.get("qname", {}).get("path", [None])[-1]
     kinds = (str(node.get(key)) for key in ("type", "comparison"))
     return function in _ORDERING_FUNCTIONS or any(map(_ORDERING.match, kinds))
 
 
-def _is_band_as_text(operand: _Node) -> bool:
+def _is_band_as_text(operand: Node) -> bool:
     """Tells whether an operand is made from a band, and is itself text."""
     result = operand.get("return_type")
-    return any(part.get("id") == "VARCHAR" for part in _nodes(result)) and any(
-        part.get("values") == list(BANDS) for part in _nodes(operand)
+    return any(part.get("id") == "VARCHAR" for part in nodes_in(result)) and any(
+        part.get("values") == list(BANDS) for part in nodes_in(operand)
     )

@@ -8,6 +8,7 @@ from concelier_pipeline.model.linkset import FIELD_OF_REASON, Linkset
 from concelier_pipeline.model.severity import band_of_score
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.packages.databases import ecosystem_name
+from concelier_pipeline.packages.identity.package import normalised_name
 from concelier_pipeline.queries.history.first_seen import Appearance, FirstSeen
 from concelier_pipeline.queries.tables.columns import Words
 from concelier_pipeline.queries.tables.reading import each_linkset, with_members
@@ -187,7 +188,7 @@ def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
                 source=member.observation.source,
                 advisory_id=member.observation.advisory_id,
                 purl=entry.purl,
-                package=entry.package or next(iter(entry.cpes), None),
+                package=normalised_name(entry.purl) if entry.purl else entry.package or next(iter(entry.cpes), None),
                 release=entry.release or None,
                 type=entry.ranges[interval.range_number].type,
                 repo=entry.ranges[interval.range_number].repo,
@@ -227,6 +228,7 @@ class ConflictLine(NamedTuple):
     effect: str | None
     bands_apart: int | None
     priority: float | None
+    purl: str | None
 
 
 def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
@@ -246,7 +248,7 @@ def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
                 advisory_id=claim.advisory_id,
                 observation_id=claim.observation_id,
                 scorer=claim.scorer or None,
-                package=package,
+                package=normalised_name(package) if package else None,
                 witness=version,
                 release=release or None,
                 verdict=claim.verdict,
@@ -257,4 +259,5 @@ def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
                 effect=consequence.effect if consequence else None,
                 bands_apart=consequence.bands_apart if consequence else None,
                 priority=consequence.priority if consequence else None,
+                purl=package if package and package.startswith("pkg:") else None,
             )

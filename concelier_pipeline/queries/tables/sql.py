@@ -1,7 +1,6 @@
 """Runs SQL over the Parquet tables, with DuckDB. A query can read those tables, and can reach nothing else."""
 
 import glob
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from concelier_pipeline.model.shapes import is_band
 from concelier_pipeline.queries.tables.band_order import relation_with_ordered_bands
 from concelier_pipeline.queries.tables.frames import arrow_schema
 from concelier_pipeline.queries.tables.parquet import parquet_files
+from concelier_pipeline.queries.tables.query_trees import table_words
 from concelier_pipeline.queries.tables.tidy import TABLES
 from concelier_pipeline.snapshot.catalog import Catalog
 
@@ -37,7 +37,7 @@ def querying(catalog: Catalog, query: str) -> Iterator[duckdb.DuckDBPyRelation]:
     try:
         with TemporaryDirectory() as spill, duckdb.connect(config={**_SETTINGS, "temp_directory": spill}) as database:
             _check_reads_only(database, query)
-            named = set(re.findall(r"\w+", query.lower()))
+            named = table_words(database, query)
             files = parquet_files(catalog, [name for name in TABLES if name in named])
             _define_tables(database, files)
             # DuckDB treats a path as a glob pattern, and needs permission for both the pattern and the file.

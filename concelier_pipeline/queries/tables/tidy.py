@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
-from concelier_pipeline.queries.tables import decisions, facts, findings, linksets, observations
+from concelier_pipeline.queries.tables import changes, decisions, facts, findings, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 
 TABLES = {
@@ -15,6 +15,7 @@ TABLES = {
     "weaknesses": Tidy(columns_of(facts.WeaknessLine), facts.weakness_lines),
     "links": Tidy(columns_of(facts.LinkLine), facts.link_lines),
     "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),
+    "changes": Tidy(columns_of(changes.ChangeLine), changes.change_lines),
     "resolutions": Tidy(columns_of(Resolution), resolutions),
     "decisions": Tidy(columns_of(decisions.DecisionLine), decisions.decision_lines),
     "findings": Tidy(columns_of(findings.FindingLine), findings.finding_lines),

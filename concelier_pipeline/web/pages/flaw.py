@@ -16,6 +16,7 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.flaw import Flaw, flaw_of
+from concelier_pipeline.queries.history.entries import condensed
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.snapshot.stored_records import upstream_records
@@ -69,7 +70,7 @@ def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str |
         descriptions=found.distinct_descriptions(),
         related=_related(linkset),
         links=_links(found),
-        timeline=[(at, list(same_time)) for at, same_time in groupby(entries, lambda entry: entry.at)][::-1],
+        timeline=[(at, list(same_time)) for at, same_time in groupby(condensed(entries), lambda entry: entry.at)][::-1],
     )
 
 
