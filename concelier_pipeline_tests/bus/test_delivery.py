@@ -10,9 +10,12 @@ from concelier_pipeline.bus.broker import BrokerDownError
 from concelier_pipeline.model.errors import MissingExtraError, UsageError
 from concelier_pipeline.model.event import LINKSET_UPDATED, topic_of
 from concelier_pipeline.operations import resend
+from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.bus.publisher import Publisher, ids, oversized, records
 from concelier_pipeline_tests.support.brokers import relay, slowed
+from concelier_pipeline_tests.support.git import Repository
 from concelier_pipeline_tests.support.paths import CHECKOUT
+from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import osv
 
 KILLED_BEFORE_RECORDING = """
@@ -198,3 +201,18 @@ def test_a_missing_client_library_is_named_and_loses_nothing(broker, monkeypatch
             Publisher().run(records(3))
     Publisher().run()
     Publisher().assert_delivered_once(broker)
+
+
+def test_a_backfills_events_reach_no_broker_and_count_as_no_backlog(broker, tmp_path):
+    broker.start()
+    repository = Repository(tmp_path / "ours")
+    repository.commit("2025-03-01", {"a.json": osv("GO-1")})
+    pipeline = Pipeline(load_settings())
+    pipeline.backfill(ours=repository)
+    publisher = Publisher()
+    assert (publisher.status().unsent, len(publisher.export("events"))) == (0, 1)
+    publisher.run([osv("GO-2", '"backfilled":true')])
+    with publisher.store() as store:
+        resend.resend(publisher.settings, store, LINKSET_UPDATED)
+    assert broker.events() == publisher.export("events")[1:]
+    assert [event["advisory_id"] for event in broker.events(topic_of(LINKSET_UPDATED))] == ["GO-2"]
