@@ -1,5 +1,6 @@
 """Defines the asset `backfill`, which has one partition for each day."""
 
+import warnings
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -67,13 +68,15 @@ def backfill(
 
 
 def backfill_asset(names: Names) -> dg.AssetsDefinition:
-    return dg.asset(
-        key=names.asset("backfill"),
-        group_name=GROUP,
-        partitions_def=DAYS,
-        backfill_policy=dg.BackfillPolicy.single_run(),
-        kinds={"python", "git"},
-    )(backfill)
+    # Dagster would otherwise warn, at every command that starts it, that backfill policies are in beta.
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        return dg.asset(
+            key=names.asset("backfill"),
+            group_name=GROUP,
+            partitions_def=DAYS,
+            backfill_policy=dg.BackfillPolicy.single_run(),
+            kinds={"python", "git"},
+        )(backfill)
 
 
 def backfill_job(names: Names, executor: dg.ExecutorDefinition) -> Any:
