@@ -13,18 +13,20 @@ import msgspec
 import pandas as pd
 from msgspec.structs import astuple
 
-from concelier_pipeline.formats.sbom import read_sbom_file, sbom_bytes
+from concelier_pipeline.formats.sbom import Sbom, read_sbom_file, sbom_bytes
 from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.backtest.backtesting import backtest
 from concelier_pipeline.queries.flaw import flaw_document
 from concelier_pipeline.queries.history.entries import Entry
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.match.matching import match
-from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.match.report import MatchReport, StaleFeed
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.tables.answers import MatchLine, UnreadLine, match_lines, unread_lines
+from concelier_pipeline.queries.tables.backtests import BacktestLine, backtest_lines
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
 from concelier_pipeline.queries.tables.frames import frame
 from concelier_pipeline.queries.tables.linksets import lines_of_pages
@@ -196,11 +198,7 @@ class Advisories:
     ) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
         report = self._match(purls, sbom, vex, product)
-        for notice in (
-            *report.notices,
-            *(f"The feed {feed.name} is past its age limit." for feed in report.stale_feeds),
-        ):
-            warnings.warn(notice, stacklevel=2)
+        _warn_of_gaps(report.notices, report.stale_feeds)
         found = frame(columns_of(MatchLine), match_lines(report))
         found.attrs["coverage"] = _plain(report.coverage)
         return found
@@ -215,6 +213,19 @@ class Advisories:
     ) -> dict[str, Any]:
         """The whole report, as `concelier match --json` gives it."""
         return dict(_plain(self._match(purls, sbom, vex, product)))
+
+    def backtest(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
+        """A row for each period in which a source said one thing of a flaw, and one for each unchecked component.
+
+        `attrs["sources"]` has each source's totals.
+        """
+        asked, sboms = _packages(purls, sbom)
+        with self._catalog() as catalog:
+            report = backtest(catalog, self._settings, asked, sboms)
+        _warn_of_gaps(report.notices, report.stale_feeds)
+        found = frame(columns_of(BacktestLine), backtest_lines(report))
+        found.attrs["sources"] = _plain(report.sources)
+        return found
 
     def decide(
         self,
@@ -282,15 +293,24 @@ class Advisories:
     def _match(
         self, purls: str | Iterable[str], sbom: Path | str | None, vex: _Files, product: str | None
     ) -> MatchReport:
-        if isinstance(purls, Path):
-            raise UsageError("give an SBOM by name: match(sbom=path)")
-        asked = _listed(purls)
-        if wrong := [purl for purl in asked if not isinstance(purl, str)]:
-            raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
-        sboms = [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
+        asked, sboms = _packages(purls, sbom)
         statements = [statement for file in _paths(vex) for statement in read_vex_file(file)]
         with self._catalog() as catalog:
             return match(catalog, self._settings, asked, sboms, vex=Vex(statements, product))
+
+
+def _packages(purls: str | Iterable[str], sbom: Path | str | None) -> tuple[list[str], list[Sbom]]:
+    if isinstance(purls, Path):
+        raise UsageError("give an SBOM by name, as in match(sbom=path)")
+    asked = _listed(purls)
+    if wrong := [purl for purl in asked if not isinstance(purl, str)]:
+        raise UsageError(f"{wrong[0]!r} is no purl; drop missing values first")
+    return asked, [] if sbom is None else [read_sbom_file(Path(sbom).expanduser())]
+
+
+def _warn_of_gaps(notices: Iterable[str], stale_feeds: Iterable[StaleFeed]) -> None:
+    for notice in (*notices, *(f"The feed {feed.name} is past its age limit." for feed in stale_feeds)):
+        warnings.warn(notice, stacklevel=3)
 
 
 def _listed(given: str | Iterable[str]) -> list[str]:

@@ -1,10 +1,13 @@
 """Options that several commands share."""
 
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
+
+from concelier_pipeline.model.errors import UsageError
 
 # Exit statuses besides 0 (done), 1 (failed or not found) and 2 (wrong usage).
 DONE_WITH_PROBLEMS = 3
@@ -31,6 +34,25 @@ Product = Annotated[
     str | None,
     Option(metavar="PURL|NAME", help="For VEX statements: the product that the packages are in, if no SBOM says."),
 ]
+Purls = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[PURL|CPE]...", help="Such as pkg:pypi/django@4.2.1, or cpe:2.3:a:haxx:curl:8.1.0.", show_default=False
+    ),
+]
+SbomFiles = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="CycloneDX as JSON or XML, or SPDX as JSON; - is standard input.")
+]
+
+
+def require_packages(purls: list[str] | None, sboms: list[Path] | None) -> None:
+    """Raises UsageError if neither a purl nor an SBOM is given, or if a file is given in place of a purl."""
+    from concelier_pipeline.formats.sbom import MAKE_ONE
+
+    if not purls and not sboms:
+        raise UsageError("give a purl such as pkg:pypi/django@4.2.1, or --sbom FILE")
+    if paths := [purl for purl in purls or () if not purl.lower().startswith("pkg:") and os.path.lexists(purl)]:
+        raise UsageError(f"{paths[0]} is no purl. Give an SBOM with --sbom. {MAKE_ONE}")
 
 
 def sbom_input(path: Path) -> tuple[str, bytes]:

@@ -4,7 +4,7 @@ A time is UTC text of a fixed width, such as `2025-11-20T00:00:00.000000Z`, so t
 """
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 _WHOLE_SECONDS = re.compile(r"\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d:\d\dZ")
 
@@ -30,6 +30,11 @@ def now() -> str:
     """Returns the current time, cut to the millisecond because a BSON date holds no more."""
     moment = datetime.now(UTC)
     return format_time(moment.replace(microsecond=moment.microsecond // 1000 * 1000))
+
+
+def calendar_days(start: str, end: str) -> int:
+    """Returns the number of days from the UTC date of `start` to that of `end`. It is 0 within one day."""
+    return (date.fromisoformat(end[:10]) - date.fromisoformat(start[:10])).days
 
 
 # The errors from wrong time zones and clocks stay well below this margin.

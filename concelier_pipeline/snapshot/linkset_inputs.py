@@ -14,8 +14,11 @@ from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import OBSERVATIONS
 
 
-def linkset_inputs(view: View, keys: Collection[str]) -> list[LinksetInput]:
-    """Returns the input for building each of these linksets. A key that has no linkset in the view is left out."""
+def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = True) -> list[LinksetInput]:
+    """Returns the input for building each of these linksets. A key that has no linkset in the view is left out.
+
+    Without `with_duplicates`, the linksets lack their `duplicate` relationships, which are slow to find.
+    """
     members, linkset_ids = view.graph.members(keys)
     found = {node.observation_id: node for nodes in members.values() for node in nodes}
     stored = view.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
@@ -40,7 +43,7 @@ def linkset_inputs(view: View, keys: Collection[str]) -> list[LinksetInput]:
     for node in view.tagged([tags.target(name) for ids in names.values() for name in ids]):
         for kind, target in node.edges:
             inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
-    duplicate_edges = duplicates_of(view, members)
+    duplicate_edges = duplicates_of(view, members) if with_duplicates else {}
     return [
         LinksetInput(
             key,

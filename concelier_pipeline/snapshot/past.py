@@ -7,19 +7,28 @@ from operator import attrgetter
 
 import msgspec
 
+from concelier_pipeline.linking.build import Built, build
+from concelier_pipeline.linking.match_index import match_index_of
+from concelier_pipeline.linking.summary import tags_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.event import LINKSET_UPDATED
+from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.snapshot.batches import row_batches
 from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import Stamp, build_row
 from concelier_pipeline.snapshot.moments import Moment
 from concelier_pipeline.snapshot.view import View, record_pages
+from concelier_pipeline.store.packing import pack_match_index
 from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store, column_pages, get
 from concelier_pipeline.store.tables import EVENTS, LinksetRow, PublicationRow
 
 _EVENTS = EVENTS[LINKSET_UPDATED]
+
+
+def _packed_index(built: Built) -> tuple[str, bytes | None]:
+    return fold(built.linkset.advisory_id), pack_match_index(match_index_of(built))
 
 
 class Past:
@@ -53,12 +62,17 @@ class Past:
             yield build_row(linkset_input, self.policy, stamps.get(linkset_input.key, fallback))
 
     def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
-        return [(row.key, row.match_index) for row in self.rows(keys).values()]
+        return list(map(_packed_index, self.built_for_match(View(self.store, self.revision), keys)))
 
     def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
         view = View(self.store, self.revision)
-        rows = self.rows(view.graph.keys_of(view.tagged(wanted))).values()
-        return [(row.key, row.match_index) for row in rows if not set(wanted).isdisjoint(row.tags)]
+        wanted_tags, builds = set(wanted), self.built_for_match(view, view.graph.keys_of(view.tagged(wanted)))
+        return [_packed_index(built) for built in builds if not wanted_tags.isdisjoint(tags_of(built))]
+
+    def built_for_match(self, view: View, keys: Collection[str]) -> Iterator[Built]:
+        """Builds these linksets as far as a match reads them, which is without their duplicates and stamps."""
+        inputs = linkset_inputs(view, keys, with_duplicates=False)
+        return (build(linkset_input, self.policy) for linkset_input in sorted(inputs, key=attrgetter("key")))
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         # The events' index has the keys in order, so that they need not all be held and sorted.

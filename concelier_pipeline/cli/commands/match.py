@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -14,8 +13,11 @@ from concelier_pipeline.cli.options import (
     AsJson,
     AsOf,
     Product,
+    Purls,
+    SbomFiles,
     Tenant,
     VexFiles,
+    require_packages,
     sbom_input,
 )
 from concelier_pipeline.cli.render.output import print_json, warn
@@ -41,18 +43,8 @@ class ReportFormat(StrEnum):
 
 @app.command()
 def match(
-    purls: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[PURL|CPE]...",
-            help="Such as pkg:pypi/django@4.2.1, or cpe:2.3:a:haxx:curl:8.1.0.",
-            show_default=False,
-        ),
-    ] = None,
-    sbom: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="CycloneDX as JSON or XML, or SPDX as JSON; - is standard input."),
-    ] = None,
+    purls: Purls = None,
+    sbom: SbomFiles = None,
     fail_on: Annotated[
         str | None,
         typer.Option(
@@ -71,7 +63,7 @@ def match(
 ) -> None:
     """Am I affected, and who says so? Check packages, or an SBOM."""
     from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
-    from concelier_pipeline.formats.sbom import MAKE_ONE, read_sbom
+    from concelier_pipeline.formats.sbom import read_sbom
     from concelier_pipeline.formats.vex import read_vex_file
     from concelier_pipeline.queries.match import matching
     from concelier_pipeline.queries.match.vex import Vex
@@ -79,10 +71,7 @@ def match(
     threshold = None if fail_on is None else band_of_word(fail_on)
     if fail_on is not None and threshold is None:
         raise UsageError(f"--fail-on takes one of {', '.join(BANDS)}, not {fail_on[:40]!r}")
-    if not purls and not sbom:
-        raise UsageError("give a purl such as pkg:pypi/django@4.2.1, or --sbom FILE")
-    if paths := [purl for purl in purls or () if not purl.lower().startswith("pkg:") and os.path.lexists(purl)]:
-        raise UsageError(f"{paths[0]} is no purl. Give an SBOM with --sbom. {MAKE_ONE}")
+    require_packages(purls, sbom)
     settings, files = load_settings(), [(path, sbom_input(path)) for path in sbom or ()]
     sboms = [read_sbom(data, name) for _, (name, data) in files]
     vex_statements = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
@@ -99,7 +88,7 @@ def match(
         print_report(report)
     if report.unused_vex and (as_json or form is not ReportFormat.text):
         warn(f"notice: VEX statements that apply to nothing: {len(report.unused_vex):,}")
-    warn_of_gaps(report, tenant)
+    warn_of_gaps(report.notices, report.stale_feeds, tenant)
     if threshold:
         _apply_gate(report, threshold, allow_unchecked)
 

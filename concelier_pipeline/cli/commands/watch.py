@@ -103,7 +103,7 @@ def show(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -
     with open_store(settings, tenant) as store, store.snapshot():
         report = match_watch(store, settings, name)
     (print_json if as_json else print_report)(report)
-    warn_of_gaps(report, tenant)
+    warn_of_gaps(report.notices, report.stale_feeds, tenant)
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from rich.segment import Segment, Segments
@@ -11,7 +11,15 @@ from rich.style import Style
 from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
 from concelier_pipeline.cli.render.output import console, warn
 from concelier_pipeline.model.text import first_few, listed, percent, printable
-from concelier_pipeline.queries.match.report import Finding, MatchClaim, MatchReport, UnusedVex, Upgrade
+from concelier_pipeline.queries.match.report import (
+    Finding,
+    MatchClaim,
+    MatchReport,
+    StaleFeed,
+    Unchecked,
+    UnusedVex,
+    Upgrade,
+)
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
@@ -20,11 +28,11 @@ _WIDEST_TITLE = 110
 _MOST_NAMED = 3
 
 
-def _cell(words: str, style: str = "") -> Segment:
+def cell(words: str, style: str = "") -> Segment:
     return Segment(printable(words), Style.parse(style) if style else None)
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
@@ -77,21 +85,21 @@ def _sources_by_verdict(finding: Finding, with_verdict: bool = False) -> list[st
 
 def _rows(finding: Finding) -> Iterator[list[Segment]]:
     band = finding.band or "unrated"
-    first, *others = map(_cell, _sources_by_verdict(finding))
+    first, *others = map(cell, _sources_by_verdict(finding))
     yield [
-        _cell(finding.advisory_id),
-        _cell(finding.verdict, _VERDICT_STYLES[finding.verdict]),
-        _cell(f"{band} EXPLOITED", "bold red") if finding.known_exploited else _cell(band, BAND_STYLES.get(band, "")),
-        _cell(_fixes(finding)),
+        cell(finding.advisory_id),
+        cell(finding.verdict, _VERDICT_STYLES[finding.verdict]),
+        cell(f"{band} EXPLOITED", "bold red") if finding.known_exploited else cell(band, BAND_STYLES.get(band, "")),
+        cell(_fixes(finding)),
         first,
     ]
-    yield from ([*(_cell("") for _ in _HEADINGS[1:]), other] for other in others)
+    yield from ([*(cell("") for _ in _HEADINGS[1:]), other] for other in others)
     # A row that has only one cell spans all the columns.
     if title := finding.title:
-        yield [_cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
+        yield [cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
     if remarks := _remarks(finding):
-        yield [_cell(f"  {remarks}", "dim")]
-    yield from ([_cell(f"  {line}", "green")] for line in _judgments(finding))
+        yield [cell(f"  {remarks}", "dim")]
+    yield from ([cell(f"  {line}", "green")] for line in _judgments(finding))
 
 
 def _judgments(finding: Finding) -> list[str]:
@@ -99,49 +107,55 @@ def _judgments(finding: Finding) -> list[str]:
     return [*map(decision_line, finding.decisions), *filter(None, remarks)]
 
 
-def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
-    """Yields the rows of the findings' table, with a block for each package.
+def aligned(blocks: list[list[list[Segment]]]) -> list[list[list[Segment]]]:
+    """Indents the rows of each block, and pads their cells so that all blocks share the same column widths.
 
-    The columns are laid out here rather than by Rich, because all packages share the same column widths, and because
-    Rich's table takes seconds for a large SBOM.
+    A row that has only one cell spans all the columns. Rich's own table would take seconds for a large SBOM.
     """
-    headings = [_cell(heading, "dim") for heading in _HEADINGS]
-    blocks = [[headings, *(row for finding in group for row in _rows(finding))] for group in groups]
     columns = zip(*(row for block in blocks for row in block if len(row) > 1), strict=True)
-    widths = [min(max(cell.cell_length for cell in column), _WIDEST_COLUMN) for column in columns]
+    widths = [min(max(part.cell_length for part in column), _WIDEST_COLUMN) for column in columns]
+
+    def padded(row: list[Segment]) -> list[Segment]:
+        *parts, last = row
+        gaps = (Segment(" " * max(width - part.cell_length + 2, 2)) for part, width in zip(parts, widths, strict=False))
+        return [Segment("  "), *chain.from_iterable(zip(parts, gaps, strict=True)), last]
+
+    return [list(map(padded, block)) for block in blocks]
+
+
+def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
+    """Yields the rows of the findings' table, with a block for each package."""
+    headings = [cell(heading, "dim") for heading in _HEADINGS]
+    blocks = aligned([[headings, *(row for finding in group for row in _rows(finding))] for group in groups])
     for group, block in zip(groups, blocks, strict=True):
-        yield [_cell(group[0].purl, "bold"), _cell("  matched by CPE" * (group[0].matched_by == "cpe"), "yellow")]
-        for *cells, last in block:
-            gaps = (
-                Segment(" " * max(width - cell.cell_length + 2, 2)) for cell, width in zip(cells, widths, strict=False)
-            )
-            yield [Segment("  "), *chain.from_iterable(zip(cells, gaps, strict=True)), last]
+        yield [cell(group[0].purl, "bold"), cell("  matched by CPE" * (group[0].matched_by == "cpe"), "yellow")]
+        yield from block
         if upgrade := upgrades.get(group[0].purl):
-            yield [_cell(f"  {upgrade.in_words}", "bold")]
+            yield [cell(f"  {upgrade.in_words}", "bold")]
         yield []
 
 
 def _summary(report: MatchReport) -> Segment:
-    rest = f"{_count(report.checked, 'package')} checked"
+    rest = f"{counted(report.checked, 'package')} checked"
     if report.suppressed:
         rest = f"{len(report.suppressed):,} suppressed; {rest}"
     if report.unchecked:
         rest += f", {len(report.unchecked):,} not checked"
     if report.not_packages:
-        rest += f"; {_count(report.not_packages, 'other component')}, such as files"
+        rest += f"; {counted(report.not_packages, 'other component')}, such as files"
     if not report.checked and not report.findings:
-        return _cell(f"Nothing could be checked; {rest}.", "yellow")
+        return cell(f"Nothing could be checked; {rest}.", "yellow")
     if not report.findings:
-        return _cell(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
+        return cell(f"No findings; {rest}.", "yellow" if report.unchecked else "green")
     counts = Counter(finding.verdict for finding in report.findings)
     parts = [f"{counts[verdict]:,} {verdict}" for verdict in sorted(counts)]
     if exploited := sum(finding.known_exploited for finding in report.findings):
         parts.append(f"{exploited:,} known exploited")
-    return _cell(f"{_count(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
+    return cell(f"{counted(len(report.findings), 'finding')} ({', '.join(parts)}); {rest}.", "bold")
 
 
 def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
-    yield [_cell("Suppressed", "bold")]
+    yield [cell("Suppressed", "bold")]
     # Findings of one package that are suppressed for the same reasons share their lines. For example, all the
     # kernel's flaws are suppressed in a package of kernel headers for one reason.
     flaws_by_reasons: dict[tuple[str, tuple[str, ...]], list[str]] = {}
@@ -151,8 +165,8 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
         )
         flaws_by_reasons.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
     for (purl, reasons), flaws in flaws_by_reasons.items():
-        yield [_cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
-        yield from ([_cell(f"    {line}", "dim")] for line in reasons)
+        yield [cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
+        yield from ([cell(f"    {line}", "dim")] for line in reasons)
     yield []
 
 
@@ -162,22 +176,22 @@ def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
         by_cause.setdefault((statement.document, statement.cause), []).append(
             f"{statement.advisory_id} for {', '.join(statement.products)}"
         )
-    yield [_cell("VEX statements that apply to nothing", "bold yellow")]
+    yield [cell("VEX statements that apply to nothing", "bold yellow")]
     for (document, cause), names in by_cause.items():
-        yield [_cell(f"  {len(names):,} in {document}: {cause}")]
-        yield from ([_cell(f"    {name}", "dim")] for name in first_few(names, _MOST_NAMED))
+        yield [cell(f"  {len(names):,} in {document}: {cause}")]
+        yield from ([cell(f"    {name}", "dim")] for name in first_few(names, _MOST_NAMED))
     yield []
 
 
-def _unchecked(report: MatchReport) -> Iterator[list[Segment]]:
+def unchecked_lines(components: Sequence[Unchecked]) -> Iterator[list[Segment]]:
     by_reason: dict[str, list[str]] = {}
-    for unchecked in sorted(report.unchecked, key=lambda unchecked: not unchecked.fails_gate):
+    for unchecked in sorted(components, key=lambda unchecked: not unchecked.fails_gate):
         by_reason.setdefault(unchecked.reason, []).append(unchecked.component)
-    yield [_cell("Not checked", "bold yellow")]
+    yield [cell("Not checked", "bold yellow")]
     for reason, names in by_reason.items():
         more = f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if len(names) > _MOST_NAMED else ""
-        yield [_cell(f"  {len(names):,}: {reason}")]
-        yield [_cell(f"    {', '.join(name.partition('?')[0] for name in names[:_MOST_NAMED])}{more}", "dim")]
+        yield [cell(f"  {len(names):,}: {reason}")]
+        yield [cell(f"    {', '.join(name.partition('?')[0] for name in names[:_MOST_NAMED])}{more}", "dim")]
     yield []
 
 
@@ -188,18 +202,22 @@ def _lines(report: MatchReport) -> Iterator[list[Segment]]:
     if report.unused_vex:
         yield from _unused(report.unused_vex)
     if report.unchecked:
-        yield from _unchecked(report)
-    yield from ([_cell(coverage.in_words, "dim")] for coverage in report.coverage)
+        yield from unchecked_lines(report.unchecked)
+    yield from ([cell(coverage.in_words, "dim")] for coverage in report.coverage)
     yield [_summary(report)]
 
 
+def print_lines(lines: Iterable[list[Segment]]) -> None:
+    console().print(Segments(part for line in lines for part in (*line, Segment.line())), crop=False)
+
+
 def print_report(report: MatchReport) -> None:
-    console().print(Segments(part for line in _lines(report) for part in (*line, Segment.line())), crop=False)
+    print_lines(_lines(report))
 
 
-def warn_of_gaps(report: MatchReport, tenant: str) -> None:
-    for notice in report.notices:
+def warn_of_gaps(notices: Sequence[str], stale_feeds: Sequence[StaleFeed], tenant: str) -> None:
+    for notice in notices:
         warn(f"notice: {notice}")
-    for feed in report.stale_feeds:
+    for feed in stale_feeds:
         since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
         warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")

@@ -116,8 +116,13 @@ def ecosystems_by_name(feed: str) -> Collection[str] | None:
 
 def vouched_places(store: Store) -> set[Place]:
     """Returns the places for which some feed or snapshot has brought the whole database."""
+    return {place for places in places_by_feed(store).values() for place in places}
+
+
+def places_by_feed(store: Store) -> dict[str, set[Place]]:
+    """Returns the places for which each feed or snapshot has brought the whole database."""
     feeds = load_documents(store, COVERAGE_PREFIX, FeedCoverage)
-    return {place for feed, coverage in feeds.items() for place in _vouched_by(feed, coverage.holding)}
+    return {feed: set(_vouched_by(feed, coverage.holding)) for feed, coverage in feeds.items()}
 
 
 def _vouched_by(feed: str, holding: FeedHolding) -> Iterator[Place]:

@@ -45,6 +45,11 @@ class FirstSeen:
         first = self._first_cursors[revision.feed, _source_of(revision.record)]
         return self.publications.of_revision(first) == self.publications.of_revision(revision.cursor)
 
+    def beginnings(self) -> dict[tuple[str, str], str]:
+        """Returns when each history began, by feed and source. A history that had not yet begun is left out."""
+        firsts = ((pair, self.publications.of_revision(cursor)) for pair, cursor in self._first_cursors.items())
+        return {pair: publication.at for pair, publication in firsts if publication}
+
     @cached_property
     def _first_cursors(self) -> dict[tuple[str, str], int]:
         """Returns the cursor of the first revision, by feed and source.

@@ -67,6 +67,12 @@ class Assessment:
         # The outcomes are in the order in which the components were asked about.
         self.outcomes: dict[Asked, ComponentResult] = {asked: self._completed(asked, outcomes) for asked in listed}
 
+    def queries_of(self, asked: Asked) -> list[PackageQuery]:
+        """Returns the queries whose findings make up a component's outcome."""
+        if isinstance(asked, Component) or not (package := asked[1].package):
+            return [self._queries[asked]]
+        return [self._queries[package], *[self._queries[asked]] * self.gaps.lacks_database(self._queries[package])]
+
     def _has_records(self, keys: list[str]) -> bool:
         return any(candidates.linksets for candidates in candidates_of(self._catalog, keys, self._cache_key).values())
 

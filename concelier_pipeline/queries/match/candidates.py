@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.interval import Interval
-from concelier_pipeline.model.match_index import FlawOutline, StatingRecord
+from concelier_pipeline.model.match_index import FlawOutline, MatchIndex, StatingRecord
 from concelier_pipeline.model.observation import Affected, Statements
 from concelier_pipeline.packages.distros.parallel_lines import KnownLines
 from concelier_pipeline.packages.identity.cpes import ANY, Cpe
@@ -76,7 +76,7 @@ def candidates_of(catalog: Catalog, package_keys: Collection[str], cache_key: Ha
     with _kept_lock:
         found = {key: known for key in package_keys if (known := kept.get((cache_key, key))) is not None}
     if missing := {key for key in package_keys if key not in found}:
-        loaded = _Loader(missing).load(catalog)
+        loaded = Loader(missing).load(catalog.match_indexes_about(list(map(index_tag, missing))))
         found |= loaded
         with _kept_lock:
             for key, candidates in loaded.items():
@@ -109,7 +109,7 @@ class _NamedStatement(NamedTuple):
     name: str
 
 
-class _Loader:
+class Loader:
     """Reads the candidates of some package keys."""
 
     def __init__(self, keys: set[str]) -> None:
@@ -120,18 +120,24 @@ class _Loader:
         # A package's advisories often repeat the same ranges. Equal ranges share a statement, which is judged once.
         self._by_content: dict[tuple[str, bytes], _NamedStatement] = {}
 
-    def load(self, catalog: Catalog) -> dict[str, Candidates]:
+    def load(self, packed_indexes: Iterable[tuple[str, bytes | None]]) -> dict[str, Candidates]:
         found: dict[str, list[Candidate]] = {key: [] for key in self._keys}
-        for linkset_key, packed in catalog.match_indexes_about(list(map(index_tag, self._keys))):
-            index = unpack_match_index(packed)
-            by_key: dict[str, list[tuple[StatingRecord, _NamedStatement]]] = defaultdict(list)
-            for record in index.records:
-                bare = replace(record, packages={}, variants={}, product_keys=(), products=b"")
-                for key, named in self._statements(record):
-                    by_key[key].append((bare, named))
-            for key, stated in by_key.items():
-                found[key].append(self._candidate(linkset_key, index.outline, key, stated))
-        return {key: Candidates(linksets, _lines(key, linksets), self._weights[key]) for key, linksets in found.items()}
+        for linkset_key, packed in packed_indexes:
+            for key, candidate in self.candidates_in(linkset_key, unpack_match_index(packed)).items():
+                found[key].append(candidate)
+        return {key: self.gathered(key, linksets) for key, linksets in found.items()}
+
+    def candidates_in(self, linkset_key: str, index: MatchIndex) -> dict[str, Candidate]:
+        """Returns one linkset's candidate for each of the package keys that the linkset names."""
+        by_key: dict[str, list[tuple[StatingRecord, _NamedStatement]]] = defaultdict(list)
+        for record in index.records:
+            bare = replace(record, packages={}, variants={}, product_keys=(), products=b"")
+            for key, named in self._statements(record):
+                by_key[key].append((bare, named))
+        return {key: self._candidate(linkset_key, index.outline, key, stated) for key, stated in by_key.items()}
+
+    def gathered(self, key: str, linksets: list[Candidate]) -> Candidates:
+        return Candidates(linksets, _lines(key, linksets), self._weights[key])
 
     def _candidate(
         self, linkset_key: str, outline: FlawOutline, key: str, stated: list[tuple[StatingRecord, _NamedStatement]]

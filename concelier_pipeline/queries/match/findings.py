@@ -52,7 +52,7 @@ def assess(
     search = UpgradeSearch(query, by_flaw, by_key, judged, open_flaws)
     if not (version := search.best_version()):
         return findings, Upgrade(purl, None, (), tuple(finding.advisory_id for finding in findings))
-    remaining = _flaws_found({flaw: search.judged_at(version, flaw) for flaw in by_flaw}, by_flaw)
+    remaining = flaws_found({flaw: search.judged_at(version, flaw) for flaw in by_flaw}, by_flaw)
     fixes = tuple(found[flaw].advisory_id for flaw in sorted(found) if flaw not in remaining)
     return findings, Upgrade(purl, version, fixes, tuple(remaining.values()))
 
@@ -71,7 +71,7 @@ def clearing_claims(
     return found
 
 
-def _flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[str, str]:
+def flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[str, str]:
     """Returns the ids of the flaws that would be findings, by their keys, without building those findings."""
     found = {}
     for flaw in sorted(flaw for flaw, of_flaw in judged.items() if verdict_of(of_flaw)):

@@ -1,6 +1,6 @@
 """Matches purls, CPEs and SBOMs against a tenant's advisories."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec.structs import replace
 
@@ -10,7 +10,7 @@ from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import is_cpe
 from concelier_pipeline.packages.identity.purl_query import Component
-from concelier_pipeline.queries.match.assessment import Assessment
+from concelier_pipeline.queries.match.assessment import Assessment, ComponentResult
 from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked
 from concelier_pipeline.queries.match.vex import NO_VEX, Vex, VexJudge
 from concelier_pipeline.queries.notices import notices_about
@@ -58,14 +58,14 @@ def match(
             catalog,
             (finding.advisory_id for outcome in outcomes for finding in (*outcome.findings, *outcome.suppressed)),
         )
-        missed = {outcome.label: outcome.unchecked for outcome in outcomes if outcome.unchecked}
+        unchecked, checked = unchecked_and_checked(outcomes, sboms)
         # Two components may have the same purl, so duplicates are dropped.
         return MatchReport(
             findings=tuple(
                 dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.findings, scores))
             ),
-            unchecked=(*missed.values(), *(Unchecked(*unusable) for sbom in sboms for unusable in sbom.unusable)),
-            checked=len({outcome.label for outcome in outcomes}) - len(missed),
+            unchecked=unchecked,
+            checked=checked,
             not_packages=sum(sbom.not_packages for sbom in sboms),
             coverage=assessment.gaps.coverage,
             upgrades=tuple(dict.fromkeys(outcome.upgrade for outcome in outcomes if outcome.upgrade)),
@@ -81,6 +81,15 @@ def match(
             ),
             unused_vex=judge.unused(),
         )
+
+
+def unchecked_and_checked(
+    outcomes: Collection[ComponentResult], sboms: Sequence[Sbom]
+) -> tuple[tuple[Unchecked, ...], int]:
+    """Returns the components that could not be checked, and the number of distinct purls that were checked."""
+    missed = {outcome.label: outcome.unchecked for outcome in outcomes if outcome.unchecked}
+    unusable = (Unchecked(*component) for sbom in sboms for component in sbom.unusable)
+    return (*missed.values(), *unusable), len({outcome.label for outcome in outcomes}) - len(missed)
 
 
 def _by_threat(findings: list[Finding], scores: dict[str, Epss]) -> list[Finding]:

@@ -35,6 +35,8 @@ def _page(
         report=report,
         fault=fault,
         as_of=request.query_params.get("asOf") if request.method == "GET" else None,
+        # The back-test's page takes the same parameters as this page.
+        backtest_query=request.url.query if request.method == "GET" else None,
         not_kept=request.method == "POST",
     )
 

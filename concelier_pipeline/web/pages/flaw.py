@@ -16,6 +16,7 @@ from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.flaw import Flaw, flaw_of
+from concelier_pipeline.queries.history.absence import absence_at
 from concelier_pipeline.queries.history.entries import condensed
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
@@ -42,8 +43,15 @@ async def flaw(
 
 
 def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str | None, store: Store) -> Response:
-    catalog = catalog_of(store, as_of)
-    found = flaw_of(catalog, look_up(catalog, advisory_id))
+    try:
+        catalog = catalog_of(store, as_of)
+        row = look_up(catalog, advisory_id)
+    except NotFoundError:
+        if as_of is None:
+            raise
+        absence = absence_at(store, advisory_id, as_of)
+        return page(request, "absent_flaw", 404, tenant=reader.name, as_of=as_of, absence=absence, day=absence.at[:10])
+    found = flaw_of(catalog, row)
     linkset = found.linkset
     members = {(m.source, m.advisory_id): (m, scoped) for m, scoped in zip(linkset.members, found.members, strict=True)}
     sources = [(place, *members[place.source, place.advisory_id]) for place in linkset.precedence]
@@ -60,6 +68,8 @@ def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str |
         tenant=reader.name,
         reader=reader,
         as_of=as_of,
+        day=catalog.moment.at[:10] if catalog.moment else "",
+        moment=catalog.moment,
         linkset=linkset,
         joined=found.joined,
         sources=sources,

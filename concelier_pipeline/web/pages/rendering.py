@@ -128,7 +128,7 @@ def error_page(request: Request, status: int, problem: Problem, headers: Mapping
     else:
         # The error page names the tenant only to a visitor who may read that tenant.
         tenant = None if problem.error.startswith(("tenant", "host")) else request.path_params.get("tenant")
-        asked = request.path_params.get("advisory_id", "")
-        response = page(request, "error", status, problem=problem, tenant=tenant, asked=asked)
+        asked, as_of = request.path_params.get("advisory_id", ""), request.query_params.get("asOf")
+        response = page(request, "error", status, problem=problem, tenant=tenant, asked=asked, as_of=as_of)
     response.headers.update(headers or {})
     return response

@@ -55,6 +55,7 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     assert all(answer("/v1/events", type=event_type)["items"] for event_type in EVENT_TYPES)
     assert answer("/v1/lnm/history/{advisoryId}", cve(1))["entries"]
     assert answer("/v1/lnm/match", body={"purls": ["pkg:npm/widget@1.0.0", "pkg:npm/widget"]})["findings"]
+    assert answer("/v1/lnm/backtest", body=sbom)["flaws"]
     tenant.run(osv("GO-1", cve(1), package="widget", span=("0", "3.0.0")))
     subject = {"advisoryId": cve(1), "reason": "range-disagree", "why": "Seen.", "author": "curator"}
     answer("/v1/lnm/decisions", body=subject | {"prefer": "ghsa"})

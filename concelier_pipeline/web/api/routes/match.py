@@ -6,6 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
+from concelier_pipeline.formats.sbom import Sbom
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.queries.backtest.backtesting import backtest
+from concelier_pipeline.queries.backtest.report import BacktestReport
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.sarif import SourceFile, sarif_of
@@ -19,6 +23,7 @@ from concelier_pipeline.web.api.responses import json_response
 from concelier_pipeline.web.api.sbom_bodies import (
     MAX_ANSWER_BYTES,
     MAX_BODY_BYTES,
+    Given,
     Packages,
     parse_packages,
     sbom_within_limit,
@@ -53,7 +58,25 @@ async def match_as_sarif(request: Request, tenant: CurrentTenant, as_of: AsOf = 
     )
 
 
-def _report(body: bytes, as_of: str | None, settings: Settings, store: Store) -> MatchReport:
+@router.post("/v1/lnm/backtest", responses=returns(BacktestReport) | TOO_LARGE, openapi_extra=PACKAGES_BODY)
+async def backtest_packages(request: Request, tenant: CurrentTenant, as_of: AsOf = None) -> Response:
+    """For each flaw of some purls or of an SBOM: when each source first called the version affected."""
+    body = await read_body(request, MAX_BODY_BYTES)
+    return json_response(await tenant.read(partial(_backtest, body, as_of, tenant.worker.settings)))
+
+
+def _packages(body: bytes) -> tuple[Given, list[Sbom]]:
     given, name = parse_packages(body), "the body has no `purls`, so it was read as an SBOM"
-    sboms = [] if given.purls else [sbom_within_limit(given.sbom or body, name)]
+    return given, [] if given.purls else [sbom_within_limit(given.sbom or body, name)]
+
+
+def _backtest(body: bytes, as_of: str | None, settings: Settings, store: Store) -> BacktestReport:
+    given, sboms = _packages(body)
+    if given.documents or given.product:
+        raise UsageError("a back-test tells what the sources said, so it takes no `vex` or `product`")
+    return backtest(catalog_of(store, as_of), settings, given.purls, sboms, MAX_ANSWER_BYTES)
+
+
+def _report(body: bytes, as_of: str | None, settings: Settings, store: Store) -> MatchReport:
+    given, sboms = _packages(body)
     return match(catalog_of(store, as_of), settings, given.purls, sboms, MAX_ANSWER_BYTES, given.vex)

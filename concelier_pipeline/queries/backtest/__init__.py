@@ -1,0 +1,1 @@
+"""Tells when each source first called a version affected, by running the matcher over the past."""
