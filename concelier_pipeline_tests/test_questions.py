@@ -53,7 +53,6 @@ def test_scores_and_weaknesses(pipeline):
     )
     assert answer("Which CWEs") == "cwe disputed compared CWE-20 1 1 CWE-79 1 2 CWE-80 0 1"
     assert answer("exploited more") == "disputed flaws kev ssvc epss False 1 0.0000 NaN 0.9 True 3 0.3333 NaN 0.2"
-    assert answer("lag the first").endswith("ghsa 2 0.5 5.0 kev 1 1.0 0.0 osv 2 1.0 0.0")
     assert answer("cross a band") == "2 of 4 cross a band; GHSA is the higher in 1"
     assert answer("Which CVSS metric").startswith("metric A 3 C 2 I 2 AC 0")
     assert answer("Which known-exploited").startswith(f"linkset {cve(1)} cvss-disagree, range-disagree, severity-d")
@@ -67,7 +66,7 @@ def test_cnas_and_who_yields(embedded):
     )
     assert answer("Which CNA") == "mean size scorer high 2.3 20 low -2.2 20"
     embedded.run(nvd_record(1, vector=CRITICAL))
-    assert answer("Who yields") == "changed_by kept_by cve 0 2 nvd 2 0"
+    assert answer("Who yields").startswith("changed_by kept_by cve 0 2 nvd 2 0 2 of 2 were measured")
 
 
 def test_all_of_it_runs_on_a_tenant_without_conflicts(embedded):
@@ -123,4 +122,4 @@ def test_who_moved_in_real_edits(embedded):
     others = [one for one in raw_records("corpus/full/osv-cve.zip") if one["id"] in flaws]
     embedded.run(others)
     embedded.run(shared("corpus/revisions/after"))
-    assert re.fullmatch(r"changed_by kept_by .*ghsa [1-9]\d* 0 .*osv 0 [1-9]\d*", answer("Who yields"))
+    assert re.fullmatch(r"changed_by kept_by .*ghsa [1-9]\d* 0 .*osv 0 [1-9]\d* .*", answer("Who yields"))

@@ -238,6 +238,8 @@ STATE_KEY = "state"
 FEED_PREFIX = "feed/"
 COVERAGE_PREFIX = "coverage/"
 REPOSITORY_PREFIX = "repository/"
+# Each read of a repository is also logged under this prefix, followed by the feed, a tab and the time of the read.
+REPOSITORY_LOG_PREFIX = "repository-log/"
 SETTLED_PREFIX = "settled/"
 QUIET_RUN_PREFIX = "run/"
 

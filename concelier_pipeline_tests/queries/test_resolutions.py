@@ -1,6 +1,8 @@
+import pandas as pd
 import pytest
 
 from concelier_pipeline import Advisories
+from concelier_pipeline_tests.support.git import Repository
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
 
 SNAPSHOT = {"feed": "mirror", "snapshot": True, "allow_removals": True}
@@ -51,3 +53,31 @@ def test_a_third_source_can_bridge_two(embedded):
     embedded.run(osv("GHSA-a", cve(1), urls=pages[:1]), osv("GO-1", cve(1), urls=pages[1:]))
     embedded.run(osv("PYSEC-1", cve(1), urls=pages))
     assert closed("reference-disagree") == [["bridged", ["pysec"], ["ghsa", "go"]]]
+
+
+def test_a_backfill_measures_only_the_conflicts_that_it_saw_open_and_close(pipeline, tmp_path):
+    def rated(name, vector, *aliases):
+        return {f"{name}.json": osv(name, *aliases, vector=vector)}
+
+    ghsa, go = Repository(tmp_path / "ghsa"), Repository(tmp_path / "go")
+    go.commit("2021-01-01", rated("GO-1", MEDIUM, cve(1)) | rated("GO-4", MEDIUM, "GHSA-4"))
+    ghsa.commit("2021-02-01", rated("GHSA-1", CRITICAL, cve(1)) | rated("GHSA-4", CRITICAL))
+    go.commit("2021-02-05", rated("GO-2", MEDIUM, cve(2)) | rated("GO-3", MEDIUM, cve(3)))
+    ghsa.commit("2021-02-10", {k: v for n in (2, 3, 4) for k, v in rated(f"GHSA-{n}", CRITICAL, cve(n)).items()})
+    go.commit("2021-02-20", {k: v for n in (1, 2, 4) for k, v in rated(f"GO-{n}", CRITICAL, cve(n)).items()})
+    ghsa.commit("2021-03-01", rated("GHSA-3", MEDIUM, cve(3)))
+    pipeline.backfill(ghsa=ghsa, go=go)
+    rows = Advisories().resolutions().query("reason == 'severity-disagree' and how == 'revised'")
+    assert {
+        row.linkset: (None if pd.isna(row.days_open) else row.days_open, row.kept_by) for row in rows.itertuples()
+    } == {
+        # It was there when GitHub's history began.
+        cve(1): (None, ["ghsa"]),
+        cve(2): (10, ["ghsa"]),
+        # Go's history had ended, so Go may have yielded first.
+        cve(3): (None, []),
+        # It came from the linkset that the records had before they gained a CVE.
+        cve(4): (None, ["ghsa"]),
+    }
+    # On that day, GitHub's history had no commit after the closings.
+    assert Advisories(as_of="2021-02-21").resolutions().days_open.isna().all()

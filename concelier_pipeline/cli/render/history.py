@@ -106,8 +106,10 @@ def _change(entries: list[Entry]) -> Iterator[RenderableType]:
     if first.revision:
         no_field_changed = first.change == "revised" and not first.field
         verb = "arrived" if first.change == "created" else first.change
-        yield text(f"  {first.source}", "bold") + text(
-            f" {first.advisory_id} {verb}" + ", with no new value for this flaw" * no_field_changed
+        yield (
+            text(f"  {first.source}", "bold")
+            + text(f" {first.advisory_id} {verb}" + ", with no new value for this flaw" * no_field_changed)
+            + text(f"; {first.why}" * bool(first.why), "dim")
         )
         if first.field:
             yield from (Padding.indent(part, 4) for part in _fields(entries))

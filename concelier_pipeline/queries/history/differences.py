@@ -33,7 +33,7 @@ _READ_FROM = {
     "upstream": {"upstream"},
     "related": {"related"},
     "severity": {"severity", "baseSeverity", "aggregate_severity", "severities"},
-    "cvss": {"severity", "severities", "scores", "cvssData", "cvssV2_0", "cvssV3_0", "cvssV3_1", "cvssV4_0"},
+    "cvss": {"severity", "cvss", "severities", "scores", "cvssData", "cvssV2_0", "cvssV3_0", "cvssV3_1", "cvssV4_0"},
     "affected": {
         *("affected", "configurations", "product_tree", "product_status", "product_ids", "products"),
         *("custom_ranges", "last_known_affected_version_range"),

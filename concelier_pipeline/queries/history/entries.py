@@ -57,7 +57,7 @@ class Entry(WritesEveryKey, frozen=True):
     # The values that were removed, and the values that were added.
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
-    # Who made a decision or withdrew it, and why.
+    # Who made a decision or withdrew it, and why. For a record's arrival, `why` is set if the record may be older.
     author: str | None = None
     why: str | None = None
     # What kind of edit it was, if a record's field changed.
@@ -71,6 +71,8 @@ class Entry(WritesEveryKey, frozen=True):
             "before": ", ".join(self.before),
             "after": ", ".join(self.after),
         }
+        if self.change == "created" and self.why:
+            return "{source} {id} arrived; {why}".format(**values)
         if self.kind == "reformatting" and not self.field:
             return "{source} {id} reformatted: {after}".format(**values)
         return _SENTENCES.get(self.change, "{source} {id} {change}").format(**values)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from functools import cached_property
 from typing import NamedTuple
 
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.queries.history.steps import Publications
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.view import revisions_of
@@ -42,7 +43,11 @@ class FirstSeen:
 
     def begins_history(self, revision: RevisionRow) -> bool:
         """Tells whether a revision came with its feed's first read of its source, and so has no date of its own."""
-        first = self._first_cursors[revision.feed, _source_of(revision.record)]
+        if is_repository(revision.feed):
+            # A source that enters a repository in a later commit has that commit's date.
+            first = min(cursor for (feed, _), cursor in self._first_cursors.items() if feed == revision.feed)
+        else:
+            first = self._first_cursors[revision.feed, _source_of(revision.record)]
         return self.publications.of_revision(first) == self.publications.of_revision(revision.cursor)
 
     def beginnings(self) -> dict[tuple[str, str], str]:

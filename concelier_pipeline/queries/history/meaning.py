@@ -78,6 +78,8 @@ def are_same_values(field: str, before: Iterable[str], after: Iterable[str]) -> 
 def _plain(field: str, value: str) -> object:
     if field in ("aliases", "upstream", "related"):
         return fold(value)
+    if field == "references":
+        return value.rstrip("/")
     if field == "cvss":
         return frozenset(value.split("/"))
     if _TIME.fullmatch(value):

@@ -1,13 +1,11 @@
 """Lists each conflict that has closed: how long it was open, and who changed their claim."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple, get_args
 
-import msgspec
-
-from concelier_pipeline.linking.build import Built, build
+from concelier_pipeline.linking.build import Built
 from concelier_pipeline.linking.references import normalized_reference
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.batches import batched
@@ -16,16 +14,15 @@ from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.severity import bands_of
 from concelier_pipeline.model.shapes import Time
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package
 from concelier_pipeline.packages.ranges.timeline import Says
 from concelier_pipeline.packages.versions.orders import scheme_of
-from concelier_pipeline.queries.history.steps import Publications, steps_of
+from concelier_pipeline.queries.history.durations import Durations
+from concelier_pipeline.queries.history.steps import Publications, built_at, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.protocol import Store, column_pages
 from concelier_pipeline.store.state import load_state
@@ -45,10 +42,20 @@ class Resolution(NamedTuple):
     values: tuple[str, ...]
     opened_at: Time
     closed_at: Time
-    days_open: float
+    # None if the conflict began before the histories that show it, or closed after one of them had ended.
+    days_open: float | None
     # The days open by the records' own dates, which do not depend on when the tenant read the records.
     days_upstream: float | None
     run_id: str
+
+
+class ConflictStep(NamedTuple):
+    """Holds one change of a linkset, with the reasons of the conflicts that it opened and closed."""
+
+    publication: PublicationRow
+    advisory_id: str
+    opened: tuple[str, ...]
+    closed: tuple[str, ...]
 
 
 class _OpenConflict(NamedTuple):
@@ -61,24 +68,35 @@ class _OpenConflict(NamedTuple):
     closed: PublicationRow
 
 
-def resolutions(catalog: Catalog) -> Iterator[Resolution]:
-    """Yields the closed conflicts, ordered by linkset and then by time."""
-    store = catalog.store
+def resolutions(
+    catalog: Catalog, in_place_of_events: Mapping[str, list[ConflictStep]] | None = None
+) -> Iterator[Resolution]:
+    """Yields the closed conflicts, ordered by linkset and then by time.
+
+    The event log tells when conflicts opened and closed, except for the keys in `in_place_of_events`.
+    """
+    store, given = catalog.store, in_place_of_events or {}
     if not load_state(store).publications:
         return
-    publications = Publications(store, catalog.last_publication())
-    for keys in batched(_keys_with_a_closing(store), _LINKSETS_AT_ONCE):
-        spans = [span for key in keys for span in _spans(store, publications, key)]
+    publications, durations = Publications(store, catalog.last_publication()), Durations(catalog)
+    for keys in batched(sorted({*_keys_with_a_closing(store), *given}), _LINKSETS_AT_ONCE):
+        steps = {key: given[key] if key in given else _logged_steps(store, publications, key) for key in keys}
+        spans = [span for key in keys for span in _spans(key, steps[key])]
         wanted = defaultdict(set)
         for span in spans:
             for publication in (span.opened, span.last, span.closed):
                 wanted[publication].add(span.key)
-        built = {publication: _built_at(store, publication, wanted_keys) for publication, wanted_keys in wanted.items()}
+        built = {publication: built_at(store, publication, wanted_keys) for publication, wanted_keys in wanted.items()}
         for span in spans:
             first, before, after = (
                 built[publication].get(span.key) for publication in (span.opened, span.last, span.closed)
             )
-            yield _resolution(store, span, first, before, after)
+            row = _resolution(store, span, first, before, after)
+            silent = durations.ended_before(span.closed, _parties(before, span.reason))
+            if silent or not durations.saw_opening(span.opened, span.key, span.reason, _parties(first, span.reason)):
+                row = row._replace(days_open=None)
+            silent_sources = {record.partition(":")[0] for record in silent}
+            yield row._replace(kept_by=tuple(source for source in row.kept_by if source not in silent_sources))
 
 
 def _keys_with_a_closing(store: Store) -> list[str]:
@@ -87,22 +105,20 @@ def _keys_with_a_closing(store: Store) -> list[str]:
     return sorted({key for page in pages for _, key, body in page if b'"conflicts_closed":["' in body})
 
 
-def _spans(store: Store, publications: Publications, key: str) -> Iterator[_OpenConflict]:
+def _logged_steps(store: Store, publications: Publications, key: str) -> list[ConflictStep]:
+    return [
+        ConflictStep(publication, event.advisory_id, event.conflicts_opened, event.conflicts_closed)
+        for publication, event in steps_of(store, publications, key)
+    ]
+
+
+def _spans(key: str, steps: list[ConflictStep]) -> Iterator[_OpenConflict]:
     opened: dict[str, PublicationRow] = {}
-    steps = steps_of(store, publications, key)
-    for earlier, (publication, event) in zip([*steps[:1], *steps], steps, strict=False):
-        for reason in event.conflicts_closed:
+    for earlier, step in zip([*steps[:1], *steps], steps, strict=False):
+        for reason in step.closed:
             since = opened.pop(reason, earlier.publication)
-            yield _OpenConflict(key, event.advisory_id, reason, since, earlier.publication, publication)
-        opened |= dict.fromkeys(event.conflicts_opened, publication)
-
-
-def _built_at(store: Store, publication: PublicationRow, keys: set[str]) -> dict[str, Built]:
-    policy = msgspec.json.decode(publication.policy, type=Policy)
-    return {
-        linkset_input.key: build(linkset_input, policy)
-        for linkset_input in linkset_inputs(View(store, publication.revision), keys)
-    }
+            yield _OpenConflict(key, step.advisory_id, reason, since, earlier.publication, step.publication)
+        opened |= dict.fromkeys(step.opened, step.publication)
 
 
 def _by_record(built: Built | None) -> dict[str, ScopedMember]:
@@ -114,14 +130,21 @@ def _claims(built: Built | None, reason: str) -> list[Claim]:
     return [claim for claim in built.linkset.claims if claim.reason == reason] if built else []
 
 
+def _parties(built: Built | None, reason: str) -> set[str]:
+    """Returns the keys of the records that are the sides of a conflict."""
+    claims = _claims(built, reason)
+    # A reference conflict names only the member whose links differ. Any other member can close the conflict by citing
+    # the same links, so all members count as parties.
+    if claims and reason == "reference-disagree":
+        return set(_by_record(built))
+    return {record_key(claim.source, claim.advisory_id) for claim in claims}.intersection(_by_record(built))
+
+
 def _resolution(
     store: Store, span: _OpenConflict, first: Built | None, before: Built | None, after: Built | None
 ) -> Resolution:
     claims, had, has = _claims(before, span.reason), _by_record(before), _by_record(after)
-    claimants = {record_key(claim.source, claim.advisory_id) for claim in claims}
-    # A reference conflict names only the member whose links differ. Any other member can close the conflict by citing
-    # the same links, so all members count as parties.
-    parties = {record for record in had if record in claimants or (claims and span.reason == "reference-disagree")}
+    parties = _parties(before, span.reason)
     still_current = View(store, span.closed.revision).current([record for record in parties if record not in has])
     moves = {
         record: _move(had[record], has[record], claims)

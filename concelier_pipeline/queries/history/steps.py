@@ -1,17 +1,21 @@
 """Reads the published events of one linkset, and of the linksets that it absorbed."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from concelier_pipeline.linking.build import Built, build
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import OneOf, Store, get
 from concelier_pipeline.store.state import load_state
@@ -107,6 +111,14 @@ def steps_of(store: Store, publications: Publications, key: str) -> list[Step]:
 def linkset_at(store: Store, publication: PublicationRow, key: str) -> Linkset | None:
     row = Past(store, publication).rows([key]).get(key)
     return unpack_linkset(row.body) if row else None
+
+
+def built_at(store: Store, publication: PublicationRow, keys: Collection[str]) -> dict[str, Built]:
+    policy = msgspec.json.decode(publication.policy, type=Policy)
+    return {
+        linkset_input.key: build(linkset_input, policy)
+        for linkset_input in linkset_inputs(View(store, publication.revision), keys)
+    }
 
 
 def _members(store: Store, publication: PublicationRow, key: str) -> set[EventMember]:

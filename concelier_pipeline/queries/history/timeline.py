@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from concelier_pipeline.linking.decisions import state_of
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
 from concelier_pipeline.queries.history.differences import differences, record_versions
 from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
+from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, time_of
 from concelier_pipeline.snapshot.past import Past
@@ -94,6 +96,8 @@ def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str
     entry = partial(
         Entry, publication.at, publication.run_id, row.change, advisory_id, source, row.observation_id, row.number
     )
+    if row.change == "created" and is_repository(row.feed) and publication.at == repositories(store)[row.feed].began_at:
+        return [entry(why=f"it was already there in the first commit of {row.feed}")]
     if not row.supersedes:
         return [entry()]
     copies = record_versions(store, (row.supersedes, row.observation_id))

@@ -36,6 +36,7 @@ from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, Store, key_pages, starting_with
 from concelier_pipeline.store.state import (
     FEED_PREFIX,
+    REPOSITORY_LOG_PREFIX,
     REPOSITORY_PREFIX,
     FeedRead,
     FeedSnapshot,
@@ -184,7 +185,8 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
             raise ConcelierError("another run took over while this one was reading. Nothing is lost; run it again.")
         state.coverage_changed |= record_reads(store, intake) | settle_problems(store, intake) | intake.has_problems
         for feed, history in intake.repositories.items():
-            store.put(DOCUMENTS, [DocumentRow(REPOSITORY_PREFIX + feed, canonical_json(history))])
+            keys = REPOSITORY_PREFIX + feed, f"{REPOSITORY_LOG_PREFIX}{feed}\t{intake.began_at}"
+            store.put(DOCUMENTS, [DocumentRow(key, canonical_json(history)) for key in keys])
         intake.reads, intake.repositories, intake.mended, intake.superseded = {}, {}, [], []
         state.backfill_at = intake.began_at if is_backfilled(intake.run_id) else ""
         state.intake = intake
