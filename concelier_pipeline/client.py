@@ -285,6 +285,17 @@ class Advisories:
             warnings.warn(notice, stacklevel=2)
         return dict(_plain(mirror))
 
+    def export_dataset(self, folder: Path | str, include: str | Iterable[str] = ()) -> dict[str, Any]:
+        """Writes the public records as a data set, and gives its summary, as `concelier export dataset --json` does."""
+        from concelier_pipeline.operations.dataset import write_dataset
+
+        with self._catalog() as catalog:
+            dataset = write_dataset(catalog, Path(folder).expanduser(), _listed(include))
+            self._warn_if_behind(catalog)
+        for notice in dataset.notices:
+            warnings.warn(notice, stacklevel=2)
+        return dict(_plain(dataset))
+
     def _store_to_write(self) -> AbstractContextManager[Store]:
         if self.as_of is not None:
             raise UsageError("the past cannot be changed; use an `Advisories` without `as_of`")

@@ -14,9 +14,11 @@ _CREDITS = {
     ("debian", "dsa", "dla", "dtsa"): ("Debian Security Tracker, as converted by OSV.dev", "none stated"),
     ("drupal",): ("Drupal Security Team", "MIT"),
     ("eef",): ("Erlang Ecosystem Foundation", _BY),
+    ("epss",): ("FIRST's Exploit Prediction Scoring System, https://www.first.org/epss", "free to use, with credit"),
     ("ghsa",): ("GitHub Advisory Database, https://github.com/advisories", _BY),
     ("go",): ("Go Vulnerability Database, by the Go Authors", _BY),
     ("hsec",): ("Haskell Security Response Team", "CC0-1.0"),
+    ("kev",): ("CISA's Known Exploited Vulnerabilities Catalog", "CC0-1.0"),
     ("mal",): ("OpenSSF Malicious Packages", "Apache-2.0"),
     ("nvd",): ("NIST's National Vulnerability Database", f"{_CVE_TERMS}. {_NVD}"),
     ("psf",): ("Python Software Foundation", _BY),
@@ -27,6 +29,10 @@ _CREDITS = {
     ("ubuntu", "usn", "lsn"): ("Canonical Ltd.", _BY_SA),
 }
 _BY_NAME = {name: credit for names, credit in _CREDITS.items() for name in names}
+
+
+def has_known_publisher(name: str) -> bool:
+    return name in _BY_NAME
 
 
 def credit_for(name: str) -> tuple[str, str]:

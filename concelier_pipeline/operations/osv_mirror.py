@@ -16,7 +16,8 @@ from concelier_pipeline.model.coverage import MIRROR_SUMMARY, MirrorCoverage
 from concelier_pipeline.model.licences import credit_for
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.shapes import WritesEveryKey
-from concelier_pipeline.operations.mirror_folder import SCANNER_FOLDERS, replacing_mirror
+from concelier_pipeline.operations.export_folder import replacing_folder
+from concelier_pipeline.operations.mirror_folder import SCANNER_FOLDERS, mirror_paths
 from concelier_pipeline.packages.databases import id_prefix
 from concelier_pipeline.packages.identity.package import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
@@ -56,7 +57,7 @@ class Mirror(WritesEveryKey, frozen=True):
 def write_mirror(catalog: Catalog, folder: Path, for_osv_scanner: bool = False) -> Mirror:
     """Writes the mirror into `folder`, and returns its summary. Call this inside `store.snapshot()`."""
     require_advisories(catalog)
-    with replacing_mirror(folder.resolve(), catalog.store.address.home) as draft:
+    with replacing_folder(folder.resolve(), catalog.store.address.home, mirror_paths) as draft:
         formers = {former.osv_id: former for former in all_former_records(catalog)}
         listings, credits, left_out = _write_records(catalog, draft, formers)
         removed = _write_removals(draft, formers.values(), listings)

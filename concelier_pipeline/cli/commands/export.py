@@ -1,4 +1,4 @@
-"""`concelier export`: writes a tenant's data as JSON, CSV or Parquet, or as an OSV mirror."""
+"""`concelier export`: writes a tenant's data as JSON, CSV or Parquet, as an OSV mirror or as a data set."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -48,7 +48,7 @@ _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
     "finding-events": lambda catalog: exports.events(catalog, FINDING_UPDATED),
     "linkset-events": lambda catalog: exports.events(catalog, LINKSET_UPDATED),
 }
-_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv"]
+_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv", "dataset"]
 
 
 class ExportFormat(StrEnum):
@@ -102,6 +102,23 @@ def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool,
         say(f"Wrote {mirror.records:,} records to {path_text(folder)}: {', '.join(mirror.ecosystems)}")
 
 
+def _export_dataset(tenant: str, as_of: str | None, folder: Path, include: list[str], as_json: bool) -> None:
+    from concelier_pipeline.cli.render.progress import progress_bar
+    from concelier_pipeline.operations.dataset import write_dataset
+
+    with open_store(load_settings(), tenant) as store, store.snapshot(), progress_bar():
+        catalog = catalog_of(store, as_of)
+        dataset = write_dataset(catalog, folder, include)
+        notices = [*notices_about(catalog, load_state(store)), *dataset.notices]
+    for notice in notices:
+        warn(f"notice: {notice}")
+    if as_json:
+        print_json(dataset)
+    else:
+        say(f"Wrote {len(dataset.tables)} tables to {path_text(folder)}, from: {', '.join(dataset.sources)}")
+        say(f"As of {dataset.moment}, digest {dataset.digest}")
+
+
 @app.command()
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
@@ -109,7 +126,8 @@ def export(
         ExportFormat | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
     ] = None,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A file, or for osv a folder. It appears once it is whole.")
+        Path | None,
+        typer.Option("--output", "-o", help="A file, or for osv and dataset a folder. It appears once it is whole."),
     ] = None,
     all_revisions: Annotated[
         bool, typer.Option("--all-revisions", help="Of observations, also the superseded, removed and stale.")
@@ -117,11 +135,20 @@ def export(
     osv_scanner: Annotated[
         bool, typer.Option("--osv-scanner", help="With osv: add the folders that OSV-Scanner reads offline.")
     ] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option(help="With dataset: add an in-house source, or the table decisions or findings. Repeatable."),
+    ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Write a tenant's data as JSON Lines, CSV or Parquet, in a fixed order, or as an OSV mirror."""
+    """Write a tenant's data as JSON Lines, CSV or Parquet, as an OSV mirror, or as a public data set."""
+    if what == "dataset" or include:
+        if what != "dataset" or not output or asked or all_revisions or osv_scanner:
+            raise UsageError("for a data set, use: concelier export dataset --output FOLDER [--include NAME]")
+        _export_dataset(tenant, as_of, output, include or [], as_json)
+        return
     if what == "osv" or osv_scanner:
         if what != "osv" or not output or asked or all_revisions:
             raise UsageError("for a mirror, use: concelier export osv --output FOLDER [--osv-scanner]")

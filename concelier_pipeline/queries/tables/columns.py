@@ -20,3 +20,11 @@ class Tidy(NamedTuple):
 def columns_of(line: type) -> Columns:
     """Returns the columns of a table whose rows are of this NamedTuple or Struct."""
     return dict(line.__annotations__)
+
+
+def without_column(table: Tidy, name: str) -> Tidy:
+    place = list(table.columns).index(name)
+    return Tidy(
+        {column: kind for column, kind in table.columns.items() if column != name},
+        lambda catalog: ((*line[:place], *line[place + 1 :]) for line in table.lines(catalog)),
+    )

@@ -1,0 +1,1 @@
+"""Selects what a public data set may hold of a tenant, and describes it."""
