@@ -66,7 +66,7 @@ def as_osv(observation: Observation, upstream: Json | None, osv_id: str, publish
     `upstream` is the original record if its format is OSV. `published_at` is when the tenant published this copy.
     """
     stated, everything = upstream or {}, observation.everything()
-    record = {name: stated[name] for name, shape in shape.FIELDS.items() if shape.fits(stated.get(name), shape)}
+    record = {name: stated[name] for name, kind in shape.FIELDS.items() if shape.fits(stated.get(name), kind)}
     if missing := [name for name in shape.FIELDS if name not in record and (stated.get(name) or not upstream)]:
         derived = _derived(observation, everything)
         record |= {name: derived[name] for name in missing if derived.get(name)}
