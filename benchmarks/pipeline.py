@@ -32,6 +32,8 @@ REPEATS = 3
 WORLD = 96
 # An image with 599 packages, of which 368 are Debian's.
 DEBIAN_IMAGE = "debian-11-plone.syft.cdx.json"
+PYTHON_PROJECT = "python-npm-airflow.cdxgen.cdx.json"
+PAST_DAY = "2024-06-01"
 
 
 class Cost(NamedTuple):
@@ -71,7 +73,7 @@ def watched(home: Path, *arguments: object, **variables: str) -> Cost:
     ) as main:
         while main.poll() is None:
             try:
-                sizes = [one.memory_info().rss for one in [main, *main.children(recursive=True)]]
+                sizes = [process.memory_info().rss for process in [main, *main.children(recursive=True)]]
             except psutil.NoSuchProcess:
                 continue
             peak, largest = max(peak, sum(sizes)), max(largest, *sizes)
@@ -127,8 +129,7 @@ class Bench:
     def match_sbom(self) -> None:
         """Times the whole command, on a tenant that each version has made of the wider corpus."""
         archives = sorted(path for part in ("full", "wider") for path in (self.data / "corpus" / part).glob("*.zip"))
-        with zipfile.ZipFile(self.data / "corpus/other/sboms.zip") as sboms:
-            sbom = sboms.extract(next(name for name in sboms.namelist() if name.endswith(DEBIAN_IMAGE)), self.scratch)
+        sbom = self.sbom(DEBIAN_IMAGE)
         times: dict[Code, list[float]] = {self.today: [], self.released: []}
         for code in times:
             timed(self.scratch / f"wider-{code.name}", *code.command("run", *archives, "--snapshot", "corpus"))
@@ -140,6 +141,26 @@ class Bench:
         # The target was set against that one release. Against a later one, today's code only has to be no slower.
         most = 0.5 if self.released.name == "a8ed3c6" else 1
         row("`match --sbom` of a Debian image", measured, f"at most {most:.0%}", ours <= most * released)
+
+    def backfill(self) -> None:
+        """Backfills every real history, and then matches on a past day and in the present."""
+        home = self.scratch / "history"
+        bundles = [f"{path.stem}={path}" for path in sorted((self.data / "corpus/history").resolve().glob("*.bundle"))]
+        cost = watched(home, "backfill", *bundles)
+        times = cost.seconds / self.cold_seconds
+        measured = f"{cost.seconds:.0f} s: {times:.1f} times the cold run; a store of {store_megabytes(home):.0f} MB"
+        row(f"backfill of {len(bundles)} histories", measured, "at most 10 times", times <= 10)
+        memory_row("that backfill", cost, GIGABYTE)
+        asked: list[list[object]] = [["pkg:pypi/django@3.2.0"], ["pkg:pypi/tensorflow@2.4.0"]]
+        for what in [*asked, ["--sbom", self.sbom(PYTHON_PROJECT)]]:
+            match = [CONCELIER, "match", *what]
+            present, past = median(home, *match, repeats=7), median(home, *match, "--as-of", PAST_DAY, repeats=7)
+            measured = f"{past:.2f} s; in the present {present:.2f} s: {past / present:.1f} times"
+            row(f"`match --as-of`, {Path(str(what[-1])).name}", measured, "within 3 times", past <= 3 * present)
+
+    def sbom(self, name: str) -> str:
+        with zipfile.ZipFile(self.data / "corpus/other/sboms.zip") as sboms:
+            return sboms.extract(next(member for member in sboms.namelist() if member.endswith(name)), self.scratch)
 
     def warm(self) -> None:
         floor = statistics.median(self.yardstick("floor.py", self.records)["seconds"] for _ in range(REPEATS))
@@ -218,6 +239,7 @@ def main() -> None:
         bench.cold()
         bench.warm()
         bench.match_sbom()
+        bench.backfill()
         bench.memory("the corpus", corpus)
         bench.large_files()
         if asked.large or asked.world:

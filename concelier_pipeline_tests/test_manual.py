@@ -74,7 +74,7 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CONCELIER_HOME")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    runs = {tenant: Pipeline(load_settings(), tenant).run(FIXTURES) for tenant in ("default", "demo", "acme")}
+    runs = {tenant: Pipeline(load_settings(), tenant).run_whole(FIXTURES) for tenant in ("default", "demo", "acme")}
     Path("ranking.toml").write_text(blocks("history.md", "toml")[0])
     component = {"type": "library", "name": "example-widget", "purl": "pkg:npm/example-widget@9.0.0"}
     Path("bom.json").write_text(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))

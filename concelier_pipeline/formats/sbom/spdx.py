@@ -10,7 +10,7 @@ from msgspec import field
 from concelier_pipeline.formats.sbom.listed import SbomEntry, SbomObject, text_only
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.packages.identity.purls import split_purl
-from concelier_pipeline.packages.identity.spellings import ACTION, SOURCE_NAMED
+from concelier_pipeline.packages.identity.spellings import ACTION, BINARIES, SOURCE_NAMED
 
 # These match the `sourceInfo` texts that Trivy ("built package from") and Syft ("acquired package info from") write.
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
@@ -84,8 +84,13 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
         if relationship.relationship_type == "GENERATED_FROM"
         and (source := _as_source(by_id.get(relationship.related_spdx_element or "")))
     }
+    # Debian's `linux` is only ever a source package, so it is in an image just as far as its binaries are.
+    built = (_as_source(by_id.get(ref or "")) for ref, source in sources.items() if source.startswith("linux@"))
+    of_linux = sorted({(binary or "?").partition("@")[0] for binary in built})
     for package in packages:
         hints = ({"upstream": sources[package.id]} if package.id in sources else {}) | _hints(package.source_info)
+        if of_linux and (_as_source(package) or "").startswith("linux@"):
+            hints[BINARIES] = " ".join(of_linux)
         for note in (
             *(package.attribution_texts or ()),
             *(annotation.comment or "" for annotation in package.annotations or ()),

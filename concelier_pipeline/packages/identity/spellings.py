@@ -19,6 +19,8 @@ SOURCE_NAMED = "=source named"
 SOURCES_LISTED = "=sources listed"
 WITHOUT_EPOCH = "=without epoch"
 GO_MODULE = "=go module"
+# The names of the listed binary packages that were built from this source package, with spaces between them.
+BINARIES = "=binaries"
 ACTION = "=action"
 
 _TYPE_OF_DISTRIBUTION = {name.partition("/")[2]: name.partition("/")[0] for name in DATABASES if "/" in name}

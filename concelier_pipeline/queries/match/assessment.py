@@ -165,7 +165,7 @@ class Assessment:
             return with_suppressed(
                 outcome._replace(upgrade=None), [as_owned(found, owners) for found in outcome.findings]
             )
-        if outcome.findings and holds_only_kernel_headers(self._queries[asked]):
+        if outcome.findings and holds_only_kernel_headers(asked, self._queries[asked]):
             return with_suppressed(outcome, list(map(in_kernel_headers, outcome.findings)))
         return outcome
 

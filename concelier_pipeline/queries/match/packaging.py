@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.packages.identity.purl_query import PackageQuery
+from concelier_pipeline.packages.identity.purl_query import Component, PackageQuery
+from concelier_pipeline.packages.identity.spellings import BINARIES
 from concelier_pipeline.queries.match.report import Finding, MatchClaim
 
 _KERNEL_HEADERS = re.compile(
@@ -33,8 +34,11 @@ class Owner(NamedTuple):
     clearing_claims: Mapping[str, tuple[MatchClaim, ...]]
 
 
-def holds_only_kernel_headers(query: PackageQuery) -> bool:
-    return _KERNEL_HEADERS.fullmatch(query.package.key) is not None
+def holds_only_kernel_headers(component: Component, query: PackageQuery) -> bool:
+    """Tells whether this is a package of headers, or Debian's source package `linux` with only such binaries listed."""
+    distribution, _, name = query.package.key.rpartition("/")
+    binaries = dict(component.hints).get(BINARIES, name) if distribution.startswith("deb:") else name
+    return all(_KERNEL_HEADERS.fullmatch(f"{distribution}/{binary}") for binary in binaries.split(" "))
 
 
 def in_kernel_headers(finding: Finding) -> tuple[Finding, bool]:

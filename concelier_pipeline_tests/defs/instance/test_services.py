@@ -56,6 +56,7 @@ def ui(tmp_path_factory):
             yield SimpleNamespace(
                 url=announced["url"], pages=announced["pagesUrl"], port=port, process=process,
                 first_run=first["runId"], settings=settings, environment=environment, own_home=own_home,
+                sign_in=announced["signInUrl"],
             )  # fmt: skip
         finally:
             process.terminate()
@@ -171,7 +172,9 @@ def test_from_a_materialization_to_a_decision_that_a_revision_reopens(ui, tmp_pa
         link = page.get_by_role("link", name=cve(5), exact=True).last
         cell = link.locator("xpath=ancestor::table[1]").bounding_box()
         assert cell["x"] + cell["width"] <= 1280
-        page.goto(link.get_attribute("href"))
+        flaw = link.get_attribute("href")
+        page.goto(ui.sign_in)
+        page.goto(flaw)
         page.get_by_text("Decide", exact=True).click()
         page.get_by_label("Follow ghsa").check()
         page.get_by_label("Why").fill("The fix was backported.")

@@ -11,7 +11,7 @@ import pytest
 
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.settings import Settings
-from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed
+from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed, cdxgen
 from concelier_pipeline_tests.support.matching import report
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.pipeline import Pipeline
@@ -66,7 +66,9 @@ def test_an_sbom_respelled_as_another_generator_would_gives_the_same_findings(di
         for generator in NAMING_SOURCES:
             assert findings(generator(image)) == expected, (name, generator.__name__)
         for generator in LISTING_SOURCES:
-            flaws = {one[1] for one in findings(generator(image)) if one[2] == "affected"}
+            # cdxgen does not say which binaries come from the source package `linux`, so its flaws stay.
+            listed = (one for one in findings(generator(image)) if (generator, one[0]) != (cdxgen, "linux"))
+            flaws = {one[1] for one in listed if one[2] == "affected"}
             assert flaws == {one[1] for one in expected if one[2] == "affected"}, (name, generator.__name__)
 
 

@@ -91,7 +91,7 @@ def test_a_body_as_windows_saves_it(client, encoding):
         ("page_size=3", "pageSize"),
         ("sort=title", "sort"),
         ("purl=django", "pkg:"),
-        ("cpe=cpe:2.3:a:*:*", "vendor"),
+        ("cpe=cpe:2.3:a:*:*", "product"),
         ("modifiedSince=yesterday", "ISO 8601"),
         ("knownExploited=false", "leave it out"),
         ("&".join(["purl=pkg:npm/a"] * 101), "100"),
