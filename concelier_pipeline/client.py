@@ -128,6 +128,10 @@ class Advisories:
         """A row for each conflict that closed: how long it stood, and who changed their claim."""
         return self._frame(TABLES["resolutions"])
 
+    def scoreboard(self) -> pd.DataFrame:
+        """A row for each source against each other source, and one, with `other` null, that sums up the source."""
+        return self._frame(TABLES["scoreboard"])
+
     def decisions(self) -> pd.DataFrame:
         """A row for each decision that was ever made, with its state."""
         return self._frame(TABLES["decisions"])

@@ -14,6 +14,7 @@ from pydantic import Field
 from concelier_pipeline.defs.checks.gate import report_failed_gate
 from concelier_pipeline.defs.display import columns, metadata
 from concelier_pipeline.defs.display.page_links import page_links
+from concelier_pipeline.defs.display.scoreboard import scoreboard_metadata
 from concelier_pipeline.defs.frames import IO_MANAGER
 from concelier_pipeline.defs.names import GROUP, UPSTREAM_OF, Names
 from concelier_pipeline.defs.resources import TENANTS, Concelier, StepContext, reads_inbox
@@ -140,8 +141,10 @@ def tables(context: dg.AssetExecutionContext, concelier: Concelier) -> dg.Materi
     from concelier_pipeline.queries.tables.parquet import parquet_files
 
     with concelier.run(context) as run, run.store.snapshot():
-        shown = metadata.of_tables(parquet_files(catalog_of(run.store)))
-    return dg.MaterializeResult(metadata=shown.metadata, data_version=dg.DataVersion(shown.data_version))
+        catalog = catalog_of(run.store)
+        shown = metadata.of_tables(parquet_files(catalog))
+        scoreboard = scoreboard_metadata(catalog, page_links(run.settings, run.store.tenant))
+    return dg.MaterializeResult(metadata=shown.metadata | scoreboard, data_version=dg.DataVersion(shown.data_version))
 
 
 def tenant_asset(names: Names, settings: Settings, compute: Callable[..., Any]) -> dg.AssetsDefinition:

@@ -1,6 +1,8 @@
 """Converts tidy tables to Arrow batches, and those batches to Parquet or pandas frames."""
 
 from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -9,6 +11,7 @@ from msgspec import inspect
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import is_band, is_time
+from concelier_pipeline.model.times import format_time
 from concelier_pipeline.queries.tables.columns import Columns, Line
 
 if TYPE_CHECKING:
@@ -61,6 +64,15 @@ def write_parquet(out: IO[bytes], columns: Columns, lines: Iterable[Line]) -> No
     with ParquetWriter(out, schema, compression="zstd") as writer:
         for batch in _batches(schema, lines):
             writer.write_batch(batch)
+
+
+def read_parquet(file: Path) -> list[Line]:
+    """Returns the lines that `write_parquet` wrote, for a table that has no column of several texts."""
+    from pyarrow.parquet import ParquetFile
+
+    with ParquetFile(file) as parquet:
+        rows = parquet.read().to_pylist()
+    return [tuple(format_time(cell) if isinstance(cell, datetime) else cell for cell in row.values()) for row in rows]
 
 
 def frame(columns: Columns, lines: Iterable[Line]) -> "pd.DataFrame":

@@ -4,6 +4,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
 from concelier_pipeline.queries.tables import changes, decisions, facts, findings, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
+from concelier_pipeline.queries.tables.scoreboard import ScoreboardLine, scoreboard_lines
 
 TABLES = {
     "observations": observations.CURRENT,
@@ -17,6 +18,7 @@ TABLES = {
     "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),
     "changes": Tidy(columns_of(changes.ChangeLine), changes.change_lines),
     "resolutions": Tidy(columns_of(Resolution), resolutions),
+    "scoreboard": Tidy(columns_of(ScoreboardLine), scoreboard_lines),
     "decisions": Tidy(columns_of(decisions.DecisionLine), decisions.decision_lines),
     "findings": Tidy(columns_of(findings.FindingLine), findings.finding_lines),
     "epss": Tidy(columns_of(facts.EpssLine), facts.epss_lines),

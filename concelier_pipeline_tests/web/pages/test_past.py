@@ -72,3 +72,17 @@ def test_the_api_gives_a_backtest_and_refuses_vex(tenant, client, tmp_path):
     assert [(calls["source"], calls["daysLater"]) for calls in flaw["sources"]] == [("ghsa", 0), ("pysec", 15)]
     assert client.post("/v1/lnm/backtest?asOf=2021-03-03", json={"purls": [WIDGET]}).json()["flaws"] == []
     assert client.post("/v1/lnm/backtest", json={"purls": [WIDGET], "product": "app"}).status_code == 400
+
+
+def test_the_scoreboard_says_in_words_what_its_charts_show_and_fits_a_phone(page, tenant, front, tmp_path):
+    two_sources(tenant, tmp_path)
+    page.goto(front)
+    page.get_by_role("link", name="Scoreboard").click()
+    expect(page.locator(".chart", has_text="Who was first")).to_contain_text("ghsa 1 100%")
+    expect(page.locator(".chart", has_text="Days behind")).to_contain_text("pysec median 5")
+    yielded = page.locator(".chart", has_text="Yielded")
+    expect(yielded).to_contain_text("pysec 1 of 1")
+    assert yielded.locator("rect.other").bounding_box() == yielded.locator("rect.track").last.bounding_box()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    show_day(page, "2021-03-07")
+    expect(page.locator(".notice")).to_contain_text("nobody is known to have been first")
