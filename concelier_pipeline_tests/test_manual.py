@@ -61,6 +61,7 @@ def as_script(page, port, run_id):
         "match.md",
         "operations.md",
         "python.md",
+        "research.md",
         "search.md",
         "conflicts.md",
         "decisions.md",

@@ -1,19 +1,21 @@
 """Rebuilds the linksets of an earlier moment from the revision log, with the same linking code that a run uses."""
 
 from collections.abc import Collection, Iterator
+from functools import cached_property
 from heapq import merge
 from itertools import groupby
 from operator import attrgetter
 
 import msgspec
 
-from concelier_pipeline.linking.build import Built, build
+from concelier_pipeline.linking.build import RULES_VERSION, Built, build
 from concelier_pipeline.linking.match_index import match_index_of
 from concelier_pipeline.linking.summary import tags_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.snapshot.batches import row_batches
 from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
@@ -22,7 +24,8 @@ from concelier_pipeline.snapshot.moments import Moment
 from concelier_pipeline.snapshot.view import View, record_pages
 from concelier_pipeline.store.packing import pack_match_index
 from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store, column_pages, get
-from concelier_pipeline.store.tables import EVENTS, LinksetRow, PublicationRow
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import EVENTS, LINKSETS, LinksetRow, PublicationRow
 
 _EVENTS = EVENTS[LINKSET_UPDATED]
 
@@ -62,12 +65,32 @@ class Past:
             yield build_row(linkset_input, self.policy, stamps.get(linkset_input.key, fallback))
 
     def match_indexes(self, keys: Collection[str]) -> list[tuple[str, bytes | None]]:
-        return list(map(_packed_index, self.built_for_match(View(self.store, self.revision), keys)))
+        stored = self._unchanged_indexes(OneOf("key", keys))
+        builds = self.built_for_match(View(self.store, self.revision), set(keys) - stored.keys())
+        return sorted([*stored.items(), *map(_packed_index, builds)])
 
     def match_indexes_about(self, wanted: Collection[str]) -> list[tuple[str, bytes | None]]:
-        view = View(self.store, self.revision)
-        wanted_tags, builds = set(wanted), self.built_for_match(view, view.graph.keys_of(view.tagged(wanted)))
-        return [_packed_index(built) for built in builds if not wanted_tags.isdisjoint(tags_of(built))]
+        view, stored = View(self.store, self.revision), self._unchanged_indexes(OneOf("tags", wanted))
+        keys, wanted_tags = view.graph.keys_of(view.tagged(wanted)), set(wanted)
+        builds = self.built_for_match(view, keys - stored.keys())
+        rebuilt = [_packed_index(built) for built in builds if not wanted_tags.isdisjoint(tags_of(built))]
+        return sorted([*((key, stored[key]) for key in keys & stored.keys()), *rebuilt])
+
+    def _unchanged_indexes(self, which: OneOf) -> dict[str, bytes]:
+        """Returns, by key, the stored match indexes of the linksets that have not changed since this publication."""
+        if not (which.values and self._has_current_rows):
+            return {}
+        stored = dict(self.store.select(LINKSETS, ("key", "match_index"), which))
+        log = self.store.select(_EVENTS, ("cursor", "subject"), OneOf("subject", stored))
+        changed = {key for cursor, key in log if cursor > self.publication.linkset_events}
+        return {key: index for key, index in stored.items() if index and key not in changed}
+
+    @cached_property
+    def _has_current_rows(self) -> bool:
+        """Tells whether all the stored linksets were built by today's readers and rules."""
+        state = load_state(self.store)
+        is_settled = not (state.relink_all or state.building) and state.published_build == state.build
+        return is_settled and (state.reader_version, state.linked_rules) == (READER_VERSION, RULES_VERSION)
 
     def built_for_match(self, view: View, keys: Collection[str]) -> Iterator[Built]:
         """Builds these linksets as far as a match reads them, which is without their duplicates and stamps."""

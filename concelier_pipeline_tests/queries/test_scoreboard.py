@@ -4,7 +4,7 @@ from concelier_pipeline import Advisories
 from concelier_pipeline.queries.stored_scoreboard import stored_scoreboard
 from concelier_pipeline.queries.tables.scoreboard import scoreboard_lines
 from concelier_pipeline.snapshot.catalog import catalog_of
-from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve
+from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, kev
 from concelier_pipeline_tests.support.small_histories import advisory, backfilled, two_sources
 
 
@@ -105,6 +105,14 @@ def test_a_source_yields_only_while_the_other_could_have_yielded_too(embedded, t
         ("pysec", 1, 1),
         ("ghsa", 1, 0),
     }
+
+
+def test_a_renamed_product_of_kev_is_no_change_of_a_range(embedded):
+    renamed = kev([1], day=2)
+    renamed["vulnerabilities"][0]["product"] = "Gadget"
+    embedded.run(kev([1]))
+    embedded.run(renamed)
+    assert scoreboard(embedded)["kev", None].range_changed == 0
 
 
 def test_one_load_compares_nothing(embedded):

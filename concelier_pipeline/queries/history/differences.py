@@ -25,6 +25,8 @@ from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.store.protocol import Store
 
+NO_VERSIONS = "no versions given"
+
 _SHOWN = shown_fields(Observation)
 # Maps each derived field to the upstream keys that it is read from. A history lists changes in the order of this
 # mapping, and lists each change once: if `title` has changed, the change of `$.summary` is not listed as well.
@@ -281,7 +283,7 @@ def _spans(entry: Affected) -> Iterator[str]:
     if entry.default_status == "affected":
         yield "affected by default"
     elif not (entry.ranges or entry.versions):
-        yield "no versions given"
+        yield NO_VERSIONS
 
 
 def _span(span: Range) -> str:

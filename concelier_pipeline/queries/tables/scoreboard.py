@@ -12,6 +12,7 @@ from msgspec import Struct
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.shapes import RequiredTime, Time
 from concelier_pipeline.model.times import calendar_days
+from concelier_pipeline.queries.history.differences import NO_VERSIONS
 from concelier_pipeline.queries.history.first_seen import Appearance, FirstSeen
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
 from concelier_pipeline.queries.history.spans import Span, history_spans, whole_span
@@ -109,10 +110,13 @@ def scoreboard_lines(catalog: Catalog) -> Iterator[ScoreboardLine]:
 def _edits_by_record(catalog: Catalog) -> dict[str, _Edits]:
     edits: dict[str, _Edits] = defaultdict(lambda: _Edits([], []))
     for change in change_lines(catalog):
-        if change.kind == "meaning" and change.field in ("affected", "versions"):
+        if change.kind != "meaning" or not change.at:
+            continue
+        # A product that is only named, as in KEV, has no range that could change.
+        if change.field in ("affected", "versions") and {*change.before, *change.after} != {NO_VERSIONS}:
             edits[record_key(change.source, change.advisory_id)].ranges.append(change.at)
         # A first rating, or a CVSS 4 vector beside the old one, takes nothing back.
-        elif change.kind == "meaning" and change.field in ("severity", "cvss") and change.before:
+        elif change.field in ("severity", "cvss") and change.before:
             edits[record_key(change.source, change.advisory_id)].ratings.append(change.at)
     return edits
 
@@ -162,7 +166,9 @@ def _count_conflict(
 ) -> None:
     """Counts a conflict for each two sides whose histories both cover its closing. Only then could either give in."""
     sides = {
-        source: entries[source].span if source in entries else whole_span(spans[k] for k in spans if k[1] == source)
+        source: entries[source].span
+        if source in entries
+        else whole_span(span for (_, of), span in spans.items() if of == source)
         for source in (*resolution.changed_by, *resolution.kept_by)
     }
     present = [source for source, span in sides.items() if span.covers(resolution.closed_at or "")]

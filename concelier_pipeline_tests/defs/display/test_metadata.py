@@ -142,6 +142,8 @@ def test_tables_are_written_by_their_own_job_alone_and_list_their_columns(embedd
     assert not (home / "tables").exists()
     first, again = (materializations(run_job("write_tables"))["tables"] for _ in range(2))
     assert first.tags["dagster/data_version"] == again.tags["dagster/data_version"]
+    assert first.metadata["scoreboard"].value.endswith("/t/default/scoreboard")
+    assert "| 1 | 0 | 0 | 0 of 0 |" in first.metadata["who changed or yielded"].value
     files = Path(first.metadata["path"].value).iterdir()
     written = {f"{file.stem}.{column}" for file in files for column in pd.read_parquet(file).columns}
     spec = defs.resolve_assets_def("tables").get_asset_spec()
