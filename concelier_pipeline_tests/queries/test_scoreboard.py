@@ -115,6 +115,15 @@ def test_a_renamed_product_of_kev_is_no_change_of_a_range(embedded):
     assert scoreboard(embedded)["kev", None].range_changed == 0
 
 
+def test_the_past_writes_no_tables_and_tells_where_a_history_had_ended(embedded, tmp_path, home):
+    backfilled(embedded, tmp_path, pypa={"03-01": [pysec(1)], "03-20": []})
+    with embedded.store() as store:
+        for day in ("2021-03-10", "2021-04-01"):
+            assert stored_scoreboard(catalog_of(store, day)) == list(scoreboard_lines(catalog_of(store, day)))
+        assert stored_scoreboard(catalog_of(store, "2021-04-01"))[0].until
+    assert not (home / "tables").exists()
+
+
 def test_one_load_compares_nothing(embedded):
     embedded.run(pysec(1), ghsa(1))
     assert {(line.flaws, line.compared, line.until) for line in scoreboard(embedded).values()} == {(1, 0, None)}

@@ -10,7 +10,7 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.store.protocol import column_pages
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import REVISIONS, RevisionRow
+from concelier_pipeline.store.tables import REVISIONS, PublicationRow, RevisionRow
 
 
 class Appearance(NamedTuple):
@@ -43,17 +43,21 @@ class FirstSeen:
 
     def begins_history(self, revision: RevisionRow) -> bool:
         """Tells whether a revision came with its feed's first read of its source, and so has no date of its own."""
-        if is_repository(revision.feed):
-            # A source that enters a repository in a later commit has that commit's date.
-            first = min(cursor for (feed, _), cursor in self._first_cursors.items() if feed == revision.feed)
-        else:
-            first = self._first_cursors[revision.feed, _source_of(revision.record)]
-        return self.publications.of_revision(first) == self.publications.of_revision(revision.cursor)
+        first = self._first_publication(revision.feed, _source_of(revision.record))
+        return first == self.publications.of_revision(revision.cursor)
 
     def beginnings(self) -> dict[tuple[str, str], str]:
         """Returns when each history began, by feed and source. A history that had not yet begun is left out."""
-        firsts = ((pair, self.publications.of_revision(cursor)) for pair, cursor in self._first_cursors.items())
+        firsts = ((pair, self._first_publication(*pair)) for pair in self._first_cursors)
         return {pair: publication.at for pair, publication in firsts if publication}
+
+    def _first_publication(self, feed: str, source: str) -> PublicationRow | None:
+        if is_repository(feed):
+            # A source that enters a repository in a later commit has that commit's date.
+            first = min(cursor for (of_feed, _), cursor in self._first_cursors.items() if of_feed == feed)
+        else:
+            first = self._first_cursors[feed, source]
+        return self.publications.of_revision(first)
 
     @cached_property
     def _first_cursors(self) -> dict[tuple[str, str], int]:

@@ -34,9 +34,14 @@ def whole_span(spans: Iterable[Span]) -> Span:
     return Span(min(starts), None if None in ends else max(ends))
 
 
-def history_spans(catalog: Catalog, first_seen: FirstSeen) -> dict[tuple[str, str], Span]:
-    """Returns the span of each history that had begun at the catalog's time, by feed and source."""
+def history_ends(catalog: Catalog) -> dict[str, str]:
+    """Returns, by feed, the time of each repository's last commit, unless that came after the catalog's time."""
     now = time_of(catalog)
     last_commits = {feed: history.last_commit_at for feed, history in repositories(catalog.store).items()}
-    ends = {feed: at for feed, at in last_commits.items() if at and at <= now}
+    return {feed: at for feed, at in last_commits.items() if at and at <= now}
+
+
+def history_spans(catalog: Catalog, first_seen: FirstSeen) -> dict[tuple[str, str], Span]:
+    """Returns the span of each history that had begun at the catalog's time, by feed and source."""
+    ends = history_ends(catalog)
     return {(feed, source): Span(at, ends.get(feed)) for (feed, source), at in first_seen.beginnings().items()}

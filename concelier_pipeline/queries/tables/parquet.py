@@ -13,6 +13,7 @@ from concelier_pipeline.model.files import atomic_write, make_folder
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.queries import exports
+from concelier_pipeline.queries.history.spans import history_ends
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.queries.tables.frames import write_parquet
 from concelier_pipeline.queries.tables.tidy import TABLES
@@ -40,7 +41,8 @@ def tables_version(catalog: Catalog) -> str:
     columns = {name: list(table.columns) for name, table in TABLES.items()}
     watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store)
     joined = epss_day(catalog), log_version(catalog), watched, catalog.moment and exports.finding_events_by(catalog)
-    return sha256_hex(canonical_json([data, unpublished, readers, columns, joined, repositories(catalog.store)]))[:16]
+    histories = repositories(catalog.store), history_ends(catalog)
+    return sha256_hex(canonical_json([data, unpublished, readers, columns, joined, histories]))[:16]
 
 
 def parquet_files(catalog: Catalog, names: Iterable[str] = TABLES) -> dict[str, Path]:

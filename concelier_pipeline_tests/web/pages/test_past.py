@@ -78,7 +78,7 @@ def test_the_scoreboard_says_in_words_what_its_charts_show_and_fits_a_phone(page
     two_sources(tenant, tmp_path)
     page.goto(front)
     page.get_by_role("link", name="Scoreboard").click()
-    expect(page.locator(".chart", has_text="Who was first")).to_contain_text("ghsa 1 100%")
+    expect(page.locator(".chart", has_text="Who was first")).to_contain_text("ghsa 1 (100.0%)")
     expect(page.locator(".chart", has_text="Days behind")).to_contain_text("pysec median 5")
     yielded = page.locator(".chart", has_text="Yielded")
     expect(yielded).to_contain_text("pysec 1 of 1")
