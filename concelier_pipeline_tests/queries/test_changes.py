@@ -63,6 +63,11 @@ EARLY = {
         ({"details": "Two words."}, {"details": "Two\nwords.\n"}),
         ({"published": "2025-01-01T00:00:00Z"}, {"published": "2025-01-01T01:00:00+01:00"}),
         ({"references": [{"url": "https://a.example/1/"}]}, {"references": [{"url": "https://a.example/1"}]}),
+        ({"aliases": ["A-1", "a-1"]}, {"aliases": ["A-1"]}),
+        (
+            {"references": [{"url": "https://a.example/1/"}, {"url": "https://a.example/1"}]},
+            {"references": [{"url": "https://a.example/1"}]},
+        ),
         ({"schema_version": "1.3.0"}, {"related": []}),
         ({"aliases": ["A-1", "B-1"]}, {"aliases": ["B-1", "A-1"]}),
         ({"database_specific": {"url": "a"}}, {"database_specific": {"links": {"url": "a"}}}),

@@ -87,8 +87,7 @@ def differences(old: RecordVersion, new: RecordVersion, key: str = "") -> list[D
     """Returns the differences between two copies. If `key` is a CVE, what the record says of other CVEs is left out."""
     cve = key if is_cve(key) else None
     edit = _Edit(old.observation, new.observation, cve)
-    derived = _compare(*(_derived(copy.observation, cve) for copy in (old, new)))
-    derived = list(_without_types_of_new_links(derived))
+    derived = list(_without_types_of_new_links(_compare(*edit.facts)))
     derived.sort(key=lambda difference: list(_READ_FROM).index(difference.field))
     listed_keys = {name for difference in derived for name in _READ_FROM[difference.field]}
     documents = _changed_parts(JSON_DECODER.decode(old.upstream), JSON_DECODER.decode(new.upstream))
@@ -123,6 +122,7 @@ class _Edit:
 
     def __init__(self, old: Observation, new: Observation, cve: str | None) -> None:
         self._copies, self._cve = (old, new), cve
+        self.facts = [list(_derived(copy, cve)) for copy in self._copies]
 
     @cached_property
     def _changed_subjects(self) -> set[Subject]:
@@ -152,15 +152,25 @@ class _Edit:
         )
         return old == new
 
+    @cached_property
+    def _values(self) -> list[dict[tuple[str, str | None], list[str]]]:
+        """Returns all the values of each copy, by field and by what the field is about."""
+        sides: list[dict[tuple[str, str | None], list[str]]] = [defaultdict(list), defaultdict(list)]
+        for values, facts in zip(sides, self.facts, strict=True):
+            for field, about, value in facts:
+                if value is not None:
+                    values[field, about].append(value)
+        return sides
+
     def of_derived_field(self, difference: Difference) -> Difference:
-        field, about, before, after, *_ = difference
+        field, about, *_ = difference
         if field in _DATES:
             return difference._replace(kind="date")
         entries = self._entries[about] if field in ("affected", "versions", "cpes") else []
         if field in ("affected", "versions"):
             is_same = self._changed_subjects.isdisjoint(subject for subject, _ in entries)
         else:
-            is_same = are_same_values(field, before, after)
+            is_same = are_same_values(field, *(values[field, about] for values in self._values))
         package = _name_of(entries[0][1]) if entries else None
         return difference._replace(kind="reformatting" if is_same else "meaning", package=package)
 

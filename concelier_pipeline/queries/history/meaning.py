@@ -71,7 +71,7 @@ def _verdicts(entries: Sequence[Affected]) -> object:
 
 
 def are_same_values(field: str, before: Iterable[str], after: Iterable[str]) -> bool:
-    """Tells whether the values that a field lost are only other spellings of the values that it gained."""
+    """Tells whether a field's old values and its new values differ only in spelling."""
     return {_plain(field, value) for value in before} == {_plain(field, value) for value in after}
 
 
