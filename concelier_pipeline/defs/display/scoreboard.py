@@ -9,6 +9,10 @@ from concelier_pipeline.defs.display.page_links import PageLinks
 from concelier_pipeline.snapshot.catalog import Catalog
 
 
+def _days(median: float | None) -> str:
+    return "" if median is None else f"{median:,g}"
+
+
 def scoreboard_metadata(catalog: Catalog, links: PageLinks) -> dict[str, Any]:
     """Returns the metadata entries. Call this inside `store.snapshot()`.
 
@@ -20,7 +24,7 @@ def scoreboard_metadata(catalog: Catalog, links: PageLinks) -> dict[str, Any]:
     # Each table is kept short, because the UI hides long Markdown.
     pairs = [(f"{literal(line.source)} v {literal(line.other)}", line) for line in lines if line.other]
     firsts = [
-        (name, line.compared, line.was_first, line.same_day, line.was_later, f"{line.median_days_later or 0:,g}")
+        (name, line.compared, line.was_first, line.same_day, line.was_later, _days(line.median_days_later))
         for name, line in pairs
         if line.compared
     ]

@@ -1,11 +1,15 @@
+import os
+
 import pytest
 
 from concelier_pipeline import Advisories
 from concelier_pipeline.model.errors import TooLargeError
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.queries.backtest.backtesting import backtest
+from concelier_pipeline.settings import load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.command import concelier, concelier_json
+from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cpe_match, cve, nvd_record, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, saved
 from concelier_pipeline_tests.support.small_histories import WIDGET, advisory, backfilled, two_sources
@@ -161,3 +165,11 @@ def test_the_command_and_the_frame_give_the_same_answer(embedded, tmp_path):
     assert list(frame.state) == ["no-record", "affected", "no-record", "cleared", "affected", "unchecked"]
     assert frame.groupby("source").days_later.first().to_dict() == {"ghsa": 0, "pysec": 15}
     assert frame.attrs["sources"] == report["sources"]
+
+
+def test_a_backtest_and_the_scoreboard_survive_a_dump(embedded, tmp_path):
+    two_sources(embedded, tmp_path)
+    concelier("dump", tmp_path / "dump.zip")
+    concelier("restore", tmp_path / "dump.zip", env=os.environ | {"CONCELIER_HOME": str(tmp_path / "restored")})
+    assert report_of(Pipeline(load_settings(tmp_path / "restored"))).flaws == report_of(embedded).flaws
+    assert Advisories(home=tmp_path / "restored").scoreboard().equals(Advisories().scoreboard())
