@@ -96,6 +96,7 @@ def publish(run: Run) -> Linked:
         coverage = coverage_to_publish(run, load_state(store))
         with editing_state(store) as state:
             state.published_build, state.published_through = state.build, state.linked_through
+            # A change of coverage stays due while the tenant has input that this publication lacks.
             state.coverage_changed &= state.is_behind(state.published_through)
             _record_publication(run, state, coverage)
             if state.reader_version == READER_VERSION:

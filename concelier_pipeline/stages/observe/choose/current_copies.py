@@ -10,28 +10,18 @@ from msgspec.structs import replace
 from concelier_pipeline.linking.current_copy import (
     Copy,
     best_of_feed,
-    choose,
-    choose_after_commits,
-    choose_first,
     copy_of,
 )
 from concelier_pipeline.model.backfill import is_backfilled, is_repository
-from concelier_pipeline.model.origins import common_place
 from concelier_pipeline.model.progress import report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.linkset_rows import Stamp
+from concelier_pipeline.stages.observe.choose.known_records import KnownRecord, known_records
 from concelier_pipeline.stages.observe.choose.repository_copies import RepositoryCopies, repository_copies
 from concelier_pipeline.stages.observe.choose.revisions import Draft, Revision, append, draft
-from concelier_pipeline.stages.observe.choose.stored_copies import (
-    ever_current,
-    id_after,
-    logs_of,
-    standing_revisions,
-    stored_copies,
-)
 from concelier_pipeline.stages.observe.read.intake import clear_arrivals
-from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix, carrier_row
+from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix
 from concelier_pipeline.stages.observe.remove.removals import apply_snapshot
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
@@ -43,7 +33,6 @@ from concelier_pipeline.store.tables import (
     CARRIERS,
     DEPARTED,
     PATHS_FEED,
-    TAKEN_BACK,
     ArrivalRow,
     CarrierRow,
 )
@@ -60,12 +49,14 @@ class _ArrivalSpan(NamedTuple):
 
 
 class _Decided(NamedTuple):
+    # The key up to which the arrivals are dealt with.
     through: str
     arrivals: int
+    # The number of arrivals that lost to another copy.
     stale: int
     sources: set[str]
     carriers: list[CarrierRow]
-    # The keys of the carriers that a commit has ended.
+    # The keys of the carriers whose git repository no longer has the record.
     former_carriers: list[str]
     repository_files: RepositoryCopies
     drafted: Draft
@@ -112,7 +103,7 @@ def _spans(store: Store, intake: Intake) -> Iterator[_ArrivalSpan]:
 
 
 def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -> dict[str, dict[str, Copy]]:
-    """Returns the best arriving copy by record and feed. Among catalogues, the newest that has the record counts."""
+    """Returns the best arriving copy by record and feed. Of several catalogues, the newest one wins."""
     copies: dict[str, dict[str, list[tuple[str, Copy]]]] = defaultdict(lambda: defaultdict(list))
     for arrival in arrivals:
         snapshot = intake.snapshots.get(arrival.feed)
@@ -135,63 +126,29 @@ def _offers(intake: Intake, arrivals: list[ArrivalRow], known: Container[str]) -
 
 
 def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan) -> _Decided:
+    """Works out the revisions and carriers that a batch of arrivals gives. It only reads, so a worker can run it."""
     arrivals = store.find(ARRIVALS, Compare("key", ">", span.after), Compare("key", "<", span.before), order=["key"])
-    records = {arrival.record for arrival in arrivals}
-    logs = logs_of(store, records)
-    previous = {record: log[-1] for record, log in logs.items()}
-    standing = {record: standing_revisions(log) for record, log in logs.items()}
-    carried: dict[str, dict[str, CarrierRow]] = defaultdict(dict)
-    for carrier in store.find(CARRIERS, OneOf("record", previous)):
-        carried[carrier.record][carrier.feed] = carrier
-    committed = repository_copies(store, [arrival for arrival in arrivals if is_repository(arrival.feed)])
-    ids = {row.observation_id for row in previous.values()}
-    ids.update(carrier.observation_id for record in committed.copies for carrier in carried[record].values())
-    stored = stored_copies(store, OneOf("id", ids))
-    # Maps each record to its current copy. For a removed record, that is the copy that was current last.
-    last = {
-        record: stored[row.observation_id].from_feed((standing[record][-1] if id_after(row) else row).feed)
-        for record, row in previous.items()
-        if row.observation_id in stored
-    }
-    current = {record: copy for record, copy in last.items() if previous[record].change != "removed"}
-    origins = defaultdict(list)
+    records, stamp = dict.fromkeys(arrival.record for arrival in arrivals), Stamp(span.at, intake.run_id)
+    in_git = repository_copies(store, [arrival for arrival in arrivals if is_repository(arrival.feed)])
+    known = known_records(store, records, in_git.copies)
+    offered = _offers(intake, [arrival for arrival in arrivals if not is_repository(arrival.feed)], known)
+    paths = defaultdict(list)
     for arrival in arrivals:
-        origins[arrival.record, arrival.feed].append(arrival.origin if arrival.feed == PATHS_FEED else "")
-    offered = _offers(intake, [arrival for arrival in arrivals if not is_repository(arrival.feed)], previous)
-    revisions, carriers, former_carriers = [], [], []
-    for record in sorted({*offered, *committed.copies}) if committed.copies else offered:
-        before, known, of_commits = current.get(record), carried.get(record, {}), committed.copies.get(record, {})
-        by_feed = offered.get(record, {}) | {feed: copy for feed, copy in of_commits.items() if copy}
-        offers = list(by_feed.values())
-        if of_commits:
-            former_carriers += [carrier_prefix(feed) + record for feed, copy in of_commits.items() if not copy]
-            others = (row for feed, row in known.items() if feed not in by_feed and feed not in of_commits)
-            unchanged = [
-                stored[row.observation_id].from_feed(row.feed) for row in others if row.observation_id in stored
-            ]
-            winner = choose_after_commits([*offers, *unchanged])
-        elif before:
-            brought_before = {feed: carrier.observation_id for feed, carrier in known.items()}
-            winner = choose(before, offers, brought_before, ever_current(standing[record]))
-        else:
-            removed = last.get(record)
-            winner = choose_first(offers, removed if removed and removed.feed != TAKEN_BACK else None)
-        if winner:
+        if arrival.feed == PATHS_FEED:
+            paths[arrival.record, arrival.feed].append(arrival.origin)
+    current = {record: copy for record, before in known.items() if (copy := before.current)}
+    revisions, carriers, former_carriers, new_record = [], list[CarrierRow](), [], KnownRecord()
+    for record in (record for record in records if record in offered or record in in_git.copies):
+        before, repositories = known.get(record, new_record), in_git.copies.get(record, {})
+        offers = offered.get(record, {}) | {feed: copy for feed, copy in repositories.items() if copy}
+        if winner := before.winner(offers, repositories):
+            if record not in current or winner.observation_id != current[record].observation_id:
+                revisions.append(Revision(record, winner.observation_id, winner.feed, before.last_revision))
             current[record] = winner
-            if not before or winner.observation_id != before.observation_id:
-                revisions.append(Revision(record, winner.observation_id, winner.feed, previous.get(record)))
-        elif before:
-            revisions.append(Revision(record, None, min(of_commits), previous[record]))
-        for feed, copy in by_feed.items():
-            origin = common_place(*origins[record, feed], known[feed].origin if feed in known else "")
-            carrier = carrier_row(feed, record, copy.observation_id, origin)
-            if feed in known and known[feed].observation_id == copy.observation_id:
-                carrier = replace(known[feed], origin=origin)
-            elif record in previous or len(by_feed) > 1:
-                earlier_id = known[feed].observation_id if feed in known else ""
-                carrier = replace(carrier, run_id=intake.run_id, at=span.at, earlier_id=earlier_id)
-            if carrier != known.get(feed):
-                carriers.append(carrier)
+        elif record in current:
+            revisions.append(Revision(record, None, min(repositories), before.last_revision))
+        carriers += before.changed_carriers(record, offers, paths, stamp)
+        former_carriers += [carrier_prefix(feed) + record for feed, copy in repositories.items() if not copy]
     full = {record for record, copy in current.items() if copy.full}
     stubs = {arrival.record.partition(":")[2] for arrival in arrivals if arrival.stub and arrival.record in full}
     winners = {copy.observation_id for copy in current.values()}
@@ -202,7 +159,7 @@ def _decide(settings: Settings, intake: Intake, store: Store, span: _ArrivalSpan
         sources={record.partition(":")[0] for record in records},
         carriers=carriers,
         former_carriers=former_carriers,
-        repository_files=committed,
-        drafted=draft(store, settings, revisions, Stamp(span.at, intake.run_id)),
+        repository_files=in_git,
+        drafted=draft(store, settings, revisions, stamp),
         warnings=[f"{name}: a stub, with only ids and dates, does not replace the record" for name in sorted(stubs)],
     )
