@@ -9,7 +9,7 @@ from concelier_pipeline.formats.values.fields import MAX_WARNINGS, Json, quoted
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.schemas import schema_of
 from concelier_pipeline.packages.identity.package import OSV_ECOSYSTEMS, ecosystem_family, query_fault
-from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import scheme_of, sort_key
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

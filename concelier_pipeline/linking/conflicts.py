@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from concelier_pipeline.linking.ranges.disputes import find_disputes
 from concelier_pipeline.linking.ranges.narrowness import without_spelled_out_versions
-from concelier_pipeline.linking.ranges.paired_disputes import disputed_fixes
+from concelier_pipeline.linking.ranges.package_disputes import find_disputes
 from concelier_pipeline.linking.ranges.pairing import Paired
+from concelier_pipeline.linking.ranges.product_disputes import disputed_fixes
 from concelier_pipeline.linking.ranges.products import Product
 from concelier_pipeline.linking.references import normalized_reference, own_reference
 from concelier_pipeline.linking.scope import ScopedMember
@@ -22,7 +22,7 @@ from concelier_pipeline.packages.distros.errata import is_erratum
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of
+from concelier_pipeline.packages.versions.schemes import scheme_of
 
 
 class StatedValue(NamedTuple):

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from concelier_pipeline.linking.ranges.disputes import find_disputes
 from concelier_pipeline.linking.ranges.narrowness import range_widths
+from concelier_pipeline.linking.ranges.package_disputes import find_disputes
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.identity.package import identify, identify_collection
 from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery, parse_query
 from concelier_pipeline.packages.ranges.statements import read_entries
 from concelier_pipeline.packages.ranges.timeline import AFTER, AT
-from concelier_pipeline.packages.versions.orders import sort_key
+from concelier_pipeline.packages.versions.schemes import sort_key
 from concelier_pipeline_tests.packages.entries import ask, csaf, cve, entry, judge
 from concelier_pipeline_tests.packages.versions.test_versions import ORDERS
 

@@ -9,7 +9,7 @@ from concelier_pipeline.packages.identity.package import identify
 from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery
 from concelier_pipeline.packages.ranges.statements import by_package
 from concelier_pipeline.packages.ranges.verdicts import PackageStatement
-from concelier_pipeline.packages.versions.orders import sort_key
+from concelier_pipeline.packages.versions.schemes import sort_key
 from concelier_pipeline_tests.support.paths import shared
 
 

@@ -13,7 +13,7 @@ from concelier_pipeline.packages.identity.package import OSV_ECOSYSTEMS, ecosyst
 from concelier_pipeline.packages.ranges.interval_spans import bound_key
 from concelier_pipeline.packages.ranges.statements import spelled_versions, timeline_of
 from concelier_pipeline.packages.ranges.timeline import AFTER, Cut, Says
-from concelier_pipeline.packages.versions.orders import scheme_of
+from concelier_pipeline.packages.versions.schemes import scheme_of
 
 _BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
 # How OSV spells the releases of each distribution for which it does not use the bare number.

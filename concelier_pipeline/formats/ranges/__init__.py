@@ -9,7 +9,7 @@ from concelier_pipeline.formats.ranges.osv import osv_intervals
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.observation import Affected, Range
 from concelier_pipeline.packages.ranges.text_ranges import text_intervals
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, scheme_of
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, scheme_of
 
 
 def with_intervals(entry: Affected) -> Affected:

@@ -9,7 +9,7 @@ from concelier_pipeline.model.interval import Interval, Order, ProductStatus
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.ranges.interval_spans import bound_key, unreadable
 from concelier_pipeline.packages.ranges.text_ranges import text_intervals
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, sort_key
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, sort_key
 
 STATUSES: dict[str | None, ProductStatus] = {"affected": "affected", "unaffected": "unaffected", "unknown": "unknown"}
 

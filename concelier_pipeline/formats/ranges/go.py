@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from concelier_pipeline.model.interval import Interval
-from concelier_pipeline.packages.versions.orders import SortKey, sort_key
+from concelier_pipeline.packages.versions.schemes import SortKey, sort_key
 
 CUSTOM_RANGE = "GO_CUSTOM"
 

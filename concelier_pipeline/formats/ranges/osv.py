@@ -6,7 +6,7 @@ from concelier_pipeline.model.interval import Interval, Order
 from concelier_pipeline.model.observation import Range
 from concelier_pipeline.packages.ranges.interval_spans import unreadable
 from concelier_pipeline.packages.ranges.text_ranges import text_intervals
-from concelier_pipeline.packages.versions.orders import SortKey, sort_key
+from concelier_pipeline.packages.versions.schemes import SortKey, sort_key
 
 # RustSec writes the least SemVer version where others write 0.
 _FROM_THE_START = ("0", "0.0.0-0")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.ranges.statements import named_versions
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, AT, BELOW, UNAFFECTED, Timeline
-from concelier_pipeline.packages.versions.orders import SortKey, fits_go_module, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import SortKey, fits_go_module, scheme_of, sort_key
 
 _NUMBERS = re.compile(r"v?\d+(?:\.\d+)*")
 _ROLES = ("bound", "listed", "fixed")

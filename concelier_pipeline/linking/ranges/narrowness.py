@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.ranges.statements import by_package, timeline_of
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, Span, cut_up
-from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import scheme_of, sort_key
 
 
 def range_widths(members: Sequence[Sequence[Affected]]) -> list[Fraction | None]:

@@ -16,7 +16,7 @@ from concelier_pipeline.packages.identity.purls import is_purl, split_purl
 from concelier_pipeline.packages.identity.spellings import Hints
 from concelier_pipeline.packages.ranges.text_ranges import text_spans
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, Timeline
-from concelier_pipeline.packages.versions.orders import UNORDERED, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import UNORDERED, scheme_of, sort_key
 
 # These qualifiers are either compared elsewhere, as the release, the version and the stream, or only say how a tool
 # found the package.

@@ -25,7 +25,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     VersionState,
     unknown,
 )
-from concelier_pipeline.packages.versions.orders import UNORDERED, in_order, sort_key, unorderable_reason
+from concelier_pipeline.packages.versions.schemes import UNORDERED, in_order, sort_key, unorderable_reason
 
 _SEMVER_SCHEMES = {"semver", "golang", "bitnami", "actions", UNORDERED}
 _LAST_BUILD = {"rpm": "-999999999", "deb": "-999999999", "apk": "-r999999999"}

@@ -18,7 +18,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     unknown,
 )
 from concelier_pipeline.packages.versions.cpe_versions import apart, is_same_update, joined, split_update, version_order
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, sort_key, unorderable_reason
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, sort_key, unorderable_reason
 
 # A condition holds (AFFECTED), fails (UNAFFECTED) or is unknown. In their order, AND is `min` and OR is `max`.
 _HOLDS, _FAILS = AFFECTED, UNAFFECTED

@@ -2,7 +2,7 @@
 
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.packages.ranges.timeline import AFTER, BEFORE, Cut, Span, VersionState, everywhere, unknown
-from concelier_pipeline.packages.versions.orders import DISTRIBUTION_SCHEMES, UNORDERED, SortKey, sort_key
+from concelier_pipeline.packages.versions.schemes import DISTRIBUTION_SCHEMES, UNORDERED, SortKey, sort_key
 
 # This number replaces the `*` in a bound such as `2.*`, so that the bound is above every 2.x in every scheme.
 _INFINITY = "9" * 20

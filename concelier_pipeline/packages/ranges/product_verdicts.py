@@ -13,7 +13,7 @@ from concelier_pipeline.packages.ranges.cpe_configurations import Surroundings, 
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, UNAFFECTED
 from concelier_pipeline.packages.ranges.verdicts import Judgement, PackageStatement, verdict_for
 from concelier_pipeline.packages.versions.cpe_versions import joined
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, in_order
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, in_order
 
 _KEY_START = f"{CPE_SCHEME}:"
 

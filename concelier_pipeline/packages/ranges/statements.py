@@ -21,7 +21,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     strongest,
     unknown,
 )
-from concelier_pipeline.packages.versions.orders import SortKey, sort_key
+from concelier_pipeline.packages.versions.schemes import SortKey, sort_key
 
 STATES = {
     "affected": AFFECTED,

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.packages.ranges.interval_spans import span_of, unreadable
 from concelier_pipeline.packages.ranges.timeline import AFTER, AT, BEFORE, Span, VersionState
-from concelier_pipeline.packages.versions.orders import sort_key
+from concelier_pipeline.packages.versions.schemes import sort_key
 
 _CONSTRAINT = re.compile(r"(<=|>=|!=|<|>|=)?([^<>=! ]+)")
 _SEPARATOR = re.compile(r"[|,]|(?<=[^<>=!|,])(?=[<>])")

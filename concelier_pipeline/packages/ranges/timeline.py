@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from concelier_pipeline.packages.versions.orders import SortKey
+from concelier_pipeline.packages.versions.schemes import SortKey
 
 
 class Says(IntEnum):

@@ -17,7 +17,7 @@ from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.cpe_configurations import NO_VERSION as NO_CPE_VERSION
 from concelier_pipeline.packages.ranges.timeline import PAST_FIX, SILENT, Says, VersionState, unknown
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, fits_go_module, in_order, scheme_of
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, fits_go_module, in_order, scheme_of
 
 Verdict = Literal["affected", "unaffected", "unknown"]
 

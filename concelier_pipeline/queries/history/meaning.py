@@ -12,7 +12,7 @@ from concelier_pipeline.model.observation import Affected, Observation, Statemen
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.ranges.statements import timeline_of
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import scheme_of, sort_key
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\S+")
 

@@ -19,7 +19,7 @@ from concelier_pipeline.model.shapes import Time
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of
+from concelier_pipeline.packages.versions.schemes import scheme_of
 from concelier_pipeline.queries.history.durations import Durations
 from concelier_pipeline.queries.history.steps import Publications, built_at, steps_of
 from concelier_pipeline.snapshot.catalog import Catalog

@@ -10,7 +10,7 @@ from concelier_pipeline.model.match_index import FlawOutline
 from concelier_pipeline.model.severity import BANDS, highest_band
 from concelier_pipeline.packages.identity.purl_query import GUESSED_GROUP, PackageQuery
 from concelier_pipeline.packages.ranges.product_verdicts import ProductQuery
-from concelier_pipeline.packages.versions.orders import next_above, scheme_of
+from concelier_pipeline.packages.versions.schemes import next_above, scheme_of
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, MatchSeverity, Upgrade

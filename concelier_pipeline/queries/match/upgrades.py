@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from concelier_pipeline.packages.identity.purl_query import PackageQuery, without_epoch
-from concelier_pipeline.packages.versions.orders import in_order, next_above, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import in_order, next_above, scheme_of, sort_key
 from concelier_pipeline.queries.match.candidates import Candidates
 from concelier_pipeline.queries.match.report import FindingVerdict
 from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, verdict_of

@@ -19,7 +19,7 @@ from concelier_pipeline.packages.identity.package import (
 )
 from concelier_pipeline.packages.identity.purl_query import parse_query
 from concelier_pipeline.packages.identity.purls import join_purl, with_version
-from concelier_pipeline.packages.versions.orders import sort_key
+from concelier_pipeline.packages.versions.schemes import sort_key
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Extents
 from concelier_pipeline.queries.match.matching import match, require_advisories

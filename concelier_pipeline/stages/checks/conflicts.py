@@ -15,7 +15,7 @@ from concelier_pipeline.model.severity import band_of_score, band_of_word
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package, named_versions
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of
+from concelier_pipeline.packages.versions.schemes import scheme_of
 from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.linksets import latest_rows, load_observations, scoped_members
 from concelier_pipeline.stages.changed_linksets import touched_by

@@ -12,7 +12,7 @@ from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import fixed_versions, timeline_of
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import scheme_of, sort_key
 
 _SIDES = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected"}
 

@@ -27,7 +27,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     VersionState,
     cut_up,
 )
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, scheme_of, sort_key
 
 MOST_DRAWN = 12
 # A line with more pieces than this cannot be read. Its ranges are then given in words.

@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from concelier_pipeline.linking.ranges.disputes import Dispute, find_disputes
+from concelier_pipeline.linking.ranges.package_disputes import Dispute, find_disputes
 from concelier_pipeline_tests.packages.entries import below, cve, entry, osv
 
 PYPI, GO, DEB = "pkg:pypi/finch", "pkg:golang/example.org/auth", "pkg:deb/debian/vole"

@@ -7,7 +7,7 @@ import pytest
 import univers.debian
 import univers.rpm
 
-from concelier_pipeline.packages.versions.orders import MAX_VERSION_LENGTH, in_order, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import MAX_VERSION_LENGTH, in_order, scheme_of, sort_key
 from concelier_pipeline_tests.packages.entries import ask, entry, osv
 from concelier_pipeline_tests.support.paths import shared
 

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from concelier_pipeline import Advisories
-from concelier_pipeline.packages.versions.orders import sort_key
+from concelier_pipeline.packages.versions.schemes import sort_key
 from concelier_pipeline.queries.flaw import flaw_of
 from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up

@@ -6,7 +6,7 @@ import pytest
 
 from concelier_pipeline import Advisories, UsageError
 from concelier_pipeline.packages.versions.cpe_versions import version_order
-from concelier_pipeline.packages.versions.orders import CPE_SCHEME, in_order
+from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, in_order
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import CRITICAL, cpe_match, cve, cve_record, nvd_record

@@ -10,7 +10,7 @@ from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package, merged, timeline_of
 from concelier_pipeline.packages.ranges.timeline import Says
-from concelier_pipeline.packages.versions.orders import scheme_of
+from concelier_pipeline.packages.versions.schemes import scheme_of
 
 # The number of disputed versions to try. A version is skipped only if its order is in doubt, which is rare, and each
 # try evaluates every observation.

@@ -21,7 +21,7 @@ from concelier_pipeline.packages.ranges.timeline import (
     Timeline,
     VersionState,
 )
-from concelier_pipeline.packages.versions.orders import fits_go_module, in_order, scheme_of, sort_key
+from concelier_pipeline.packages.versions.schemes import fits_go_module, in_order, scheme_of, sort_key
 
 _NUMBERS = re.compile(r"v?([0-9]{1,9}(?:\.[0-9]{1,9})*)")
 _GO_COMMIT = re.compile(r"[0-9]{14}-[0-9a-f]{12}")
