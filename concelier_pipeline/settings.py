@@ -113,9 +113,12 @@ def adopt_policy(settings: Settings, tenant: str, policy: Policy) -> bool:
     """
     if settings.policy(tenant) == policy or tenant in settings.tenants:
         return settings.policy(tenant) == policy
-    with editing_tenant_settings(settings, tenant) as table:
-        values = {"covers": list(policy.covers), "ranks": policy.ranks, "confidence": policy.confidence}
-        table.update({key: value for key, value in values.items() if value})
+    values = {"covers": list(policy.covers), "ranks": policy.ranks, "confidence": policy.confidence}
+    try:
+        with editing_tenant_settings(settings, tenant) as table:
+            table.update({key: value for key, value in values.items() if value})
+    except UsageError:
+        return False
     return True
 
 
@@ -132,6 +135,10 @@ def editing_tenant_settings(settings: Settings, tenant: str) -> Iterator[Mutable
         for value in table.values():
             if isinstance(value, tomlkit.items.Array) and len(value.as_string()) > _LONGEST_LIST_ON_ONE_LINE:
                 value.multiline(True)
+        text = tomlkit.dumps(document)
+        if tomllib.loads(text) != document.unwrap():
+            # A new table would stand above other keys, and take them in.
+            raise UsageError("it gives its tenants as dotted keys, to which no table can be added")
         # An address in the file may hold a credential.
         with atomic_write(file, mode=0o600) as out:
-            out.write(tomlkit.dumps(document).encode())
+            out.write(text.encode())

@@ -24,6 +24,10 @@ class FeedContents(Struct):
         for label, count in other.counts.items():
             self.counts[label] = self.counts.get(label, 0) + count
 
+    def subtract(self, other: "FeedContents") -> None:
+        self.add(FeedContents(-other.records, {label: -count for label, count in other.counts.items()}))
+        self.counts = {label: count for label, count in self.counts.items() if count > 0}
+
     def updated(self, changes: "FeedContents") -> "FeedContents":
         """Returns these counts combined with those of a later read.
 

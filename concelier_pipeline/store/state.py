@@ -74,6 +74,8 @@ class FeedRead(Struct):
     broken: bool = False
     contents: FeedContents = field(default_factory=FeedContents)
     limit: tuple[Place, ...] | None = None
+    # True if `contents` counts all that the feed has now, although this read brought only what changed.
+    counts_all: bool = False
 
     def include(self, other: "FeedRead") -> None:
         self.live |= other.live
@@ -134,8 +136,10 @@ class TenantState(Struct):
     intake: Intake | None = None
     # True if the feeds' coverage, or the unread input, has changed since the last publication.
     coverage_changed: bool = False
-    # The past time under which the unpublished input will be published, if all of that input came from a backfill.
+    # These two are set while a backfill has not reached the present. The first is the time of its last day, which any
+    # publication takes until an ordinary run changes a record. The tenant knows nothing of times after the second.
     backfill_at: str = ""
+    backfill_through: str = ""
 
     # The staged build: what it is built from, and a number that rises whenever it changes.
     linked_through: int = 0

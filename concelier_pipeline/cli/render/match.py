@@ -10,6 +10,7 @@ from rich.style import Style
 
 from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
 from concelier_pipeline.cli.render.output import console, warn
+from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.text import first_few, listed, percent, printable
 from concelier_pipeline.queries.match.report import (
     Finding,
@@ -220,4 +221,7 @@ def warn_of_gaps(notices: Sequence[str], stale_feeds: Sequence[StaleFeed], tenan
         warn(f"notice: {notice}")
     for feed in stale_feeds:
         since = f"last succeeded at {feed.last_success[:19]}Z" if feed.last_success else "has never succeeded"
-        warn(f"stale: the feed {feed.name} {since}; `concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`")
+        advice = f"`concelier run --feed {shlex.quote(feed.name)} --tenant {tenant}`"
+        if is_repository(feed.name):
+            advice = f"`concelier backfill --tenant {tenant}` continues a backfill, and after that use `concelier run`"
+        warn(f"stale: the feed {feed.name} {since}; {advice}")

@@ -20,7 +20,6 @@ from concelier_pipeline.model.times import format_time
 
 _COMMITS_AT_ONCE = 200
 _DAY_SECONDS = 86_400
-_WITNESSES = 3
 _FILES_TRIED = 20
 
 
@@ -66,8 +65,24 @@ class UnreadHistory:
         self.is_rewritten = bool(known.commit) and not (self.continues or self.is_behind)
         commits = [] if self.is_behind else mirror.commits(tip.commit, known.commit if self.continues else "")
         times = _ordered_times([seconds for _, seconds in commits])
+        # The commits whose own date is over a day from the time that they get.
+        self._misdated = [
+            commit
+            for (commit, seconds), at in zip(commits, times, strict=True)
+            if abs(datetime.fromisoformat(at).timestamp() - seconds) > _DAY_SECONDS
+        ]
         # The id and the time of each unread commit.
         self.commits = [(commit, max(at, known.last_commit_at)) for (commit, _), at in zip(commits, times, strict=True)]
+
+    @property
+    def doubts_about_dates(self) -> Iterator[str]:
+        if self.mirror.is_shallow:
+            yield "it is a shallow clone, so its history has gaps. `git fetch --unshallow` brings all of its past"
+        if self._misdated:
+            yield (
+                f"commits whose dates are out of order take a neighbour's time: {len(self._misdated):,}, "
+                f"such as {self._misdated[0][:12]}"
+            )
 
     @property
     def notice(self) -> str | None:
@@ -75,7 +90,8 @@ class UnreadHistory:
         if self.is_behind:
             return f"its branch is at {tip}, which is older than the commit {read} that was read, so nothing changes"
         if self.is_rewritten:
-            return f"its branch was rewritten: it is at {tip}, and no longer has the commit {read}. The past stays"
+            cause = "it is a shallow clone, or its branch" if self.mirror.is_shallow else "its branch"
+            return f"{cause} was rewritten: it is at {tip}, and no longer has the commit {read}. The past stays"
         return None
 
     def each_commit(self, commits: list[tuple[str, str]]) -> Iterator[Commit]:
@@ -117,14 +133,14 @@ def _worth_reading(versions: Iterable[FileVersion]) -> list[FileVersion]:
 def _ordered_times(seconds: list[int]) -> list[str]:
     """Gives each commit a time that is not before its parent's and not in the future.
 
-    A commit that is dated before its parent takes the parent's time. But one wrong clock must not delay all that
-    follows. So a commit that is in the future, or over a day after each of the next three, takes the next one's time.
+    A commit that is dated before its parent takes the parent's time, so that no change is shown before it was made. A
+    commit that is dated in the future takes the next commit's time.
     """
-    present, times = int(time.time()), list(seconds)
-    for number in reversed(range(len(times))):
-        following = times[number + 1 : number + 1 + _WITNESSES]
-        if times[number] > present or (len(following) == _WITNESSES and times[number] > max(following) + _DAY_SECONDS):
-            times[number] = following[0] if following else present
+    times = [*seconds, present := int(time.time())]
+    for number in reversed(range(len(seconds))):
+        if times[number] > present:
+            times[number] = times[number + 1]
+    times.pop()
     latest, ordered = 0, []
     for moment in times:
         latest = max(latest, moment)

@@ -86,6 +86,10 @@ class Mirror(NamedTuple):
         has_public_folder = public.folder and self._has_ever_had(commit, public.folder)
         return Tip(commit, address.folder or (public.folder if has_public_folder else ""))
 
+    @property
+    def is_shallow(self) -> bool:
+        return (self.path / "shallow").exists()
+
     def _has_ever_had(self, commit: str, folder: str) -> bool:
         return bool(self._git("rev-list", "--first-parent", "-1", commit, "--", folder))
 
@@ -188,7 +192,8 @@ def _without_credentials(message: str, url: str) -> str:
     if not url.startswith("/"):
         parts = urlsplit(url)
         # Some servers take their token in the path.
-        secrets = [parts.password, parts.username, parts.query, *(part for part in url.split("/") if len(part) >= 24)]
+        secrets = [parts.password, parts.query, *(part for part in url.split("/") if len(part) >= 24)]
+        secrets += [parts.username] if parts.scheme.startswith("http") else []
         for secret in filter(None, secrets):
             message = message.replace(secret, "***").replace(unquote(secret), "***")
     return message[:_MOST_QUOTED]

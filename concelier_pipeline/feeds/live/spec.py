@@ -76,9 +76,9 @@ def _checked_base(name: str, base: str, relative_to: Path) -> str:
     try:
         url = urlsplit(base)
         remote = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not name.startswith("folder")
-        # An `@` after the host means that punctuation has split a password, whose start would be taken for the host.
-        whole = "@" not in url.path + url.fragment + url.query or ":" not in url.netloc or "@" in url.netloc
-        if base.isprintable() and ((remote and whole) or (url.scheme == "file" and not url.netloc)):
+        if base.isprintable() and (
+            (remote and not _has_split_password(base)) or (url.scheme == "file" and not url.netloc)
+        ):
             return base
     except ValueError:
         pass
@@ -86,6 +86,15 @@ def _checked_base(name: str, base: str, relative_to: Path) -> str:
         f"the address of the feed {name} must be a path or, unless it is a folder, an http or https URL. "
         "Percent-encode any punctuation in a password."
     )
+
+
+def _has_split_password(address: str) -> bool:
+    """Tells whether punctuation has split a URL's password, whose start would then be taken for the host."""
+    try:
+        url = urlsplit(address)
+    except ValueError:
+        return True
+    return "@" in url.path + url.fragment + url.query and ":" in url.netloc and "@" not in url.netloc
 
 
 def _checked_repository(name: str, base: str, relative_to: Path) -> str:
@@ -98,4 +107,6 @@ def _checked_repository(name: str, base: str, relative_to: Path) -> str:
     is_remote = re.match(r"(https?|ssh|git|file)://[^-]|\w[\w.-]*@\w[\w.-]*:", place)
     if not (place and base.isprintable()) or ("://" in place and not is_remote):
         raise UsageError(f"the address of {name} must be a path, a bundle, or an http, https, ssh or git URL")
+    if _has_split_password(base) or (not is_remote and re.match(r"[^/\\]+:.*@", base)):
+        raise UsageError(f"the address of {name} is no valid URL. Percent-encode any punctuation in a password.")
     return (place if is_remote else (relative_to / Path(place).expanduser()).absolute().as_uri()) + mark + fragment

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from concelier_pipeline.model.coverage import CPE, Place
+from concelier_pipeline.model.times import now
 from concelier_pipeline.packages.databases import DATABASES, NO_ECOSYSTEM
 from concelier_pipeline.packages.distros.releases import ROLLING
 from concelier_pipeline.packages.identity.cpe_query import DISTRIBUTION_BY_CPE, CpeComponent, is_of_distribution
@@ -18,9 +19,11 @@ from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.candidates import Candidates, index_tag
 from concelier_pipeline.queries.match.report import Coverage, Extent, StaleFeed, Unchecked
 from concelier_pipeline.queries.match.source_packages import PurlList
+from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.state import load_state
 
 NO_VERSION = "the purl has no version"
 ADD_RELEASE = "add distro=RELEASE to the purl"
@@ -216,7 +219,10 @@ class Gaps:
         return f"`concelier run {arguments} --tenant {self._catalog.store.tenant}`"
 
     def stale_feeds(self, settings: Settings) -> tuple[StaleFeed, ...]:
-        stale = stale_feeds(self._catalog.store, settings) if self._catalog.is_latest else []
+        store, moment = self._catalog.store, self._catalog.moment
+        stale = stale_feeds(store, settings) if self._catalog.is_latest else []
+        if moment and not self._catalog.is_latest:
+            stale = _not_yet_backfilled(store, moment.at)
         return tuple(feed for feed in stale if is_feed_relevant(feed.name, self._asked))
 
 
@@ -225,7 +231,14 @@ def stale_feeds(store: Store, settings: Settings) -> list[StaleFeed]:
     stale = (
         status for status in feed_statuses(store, settings) if status.stale and (status.listed or status.last_success)
     )
-    return [StaleFeed(status.name, status.last_success) for status in stale]
+    by_name = {status.name: StaleFeed(status.name, status.last_success) for status in stale}
+    return list((by_name | {feed.name: feed for feed in _not_yet_backfilled(store, now())}).values())
+
+
+def _not_yet_backfilled(store: Store, at: str) -> list[StaleFeed]:
+    """Returns the tenant's git repositories if a backfill was stopped, or is under way, before this time."""
+    through = load_state(store).backfill_through
+    return [StaleFeed(feed, through) for feed in repositories(store)] if "" < through < at else []
 
 
 def is_feed_relevant(feed: str, ecosystems: set[str]) -> bool:

@@ -33,6 +33,8 @@ def chosen_repositories(
     chosen = []
     for feed in sorted({*given, *waiting, *begun}):
         spec = next((place[feed] for place in places if feed in place and place[feed].base), FeedSpec(feed))
+        if not any(feed in place for place in places):
+            raise UsageError(f"the tenant has begun {feed}, so say where that repository is: {spec.argument}=REPO")
         if not spec.base:
             public_address(spec.argument)
         chosen.append(spec)
@@ -58,6 +60,6 @@ def remember_repositories(settings: Settings, tenant: str, specs: list[FeedSpec]
         with editing_tenant_settings(settings, tenant) as table:
             for key, values in (("feeds", feeds), ("backfill", waiting)):
                 table.update({key: values}) if values else table.pop(key, None)
-    except OSError as error:
+    except (OSError, UsageError) as error:
         key = "feeds" if as_feeds else "backfill"
-        notify(f"{SETTINGS_FILE} cannot be written ({error.strerror}). List the repositories there under `{key}`.")
+        notify(f"{SETTINGS_FILE} was not changed ({error}). List the repositories there under `{key}`.")

@@ -24,6 +24,12 @@ def commits_in_order(histories: list[UnreadHistory], until: str | None, publishe
     return heapq.merge(*map(UnreadHistory.each_commit, histories, due), key=attrgetter("at"))
 
 
+def first_unread(history: UnreadHistory, published_at: str) -> Commit | None:
+    """Returns the first unread commit that would give a backfill something to publish."""
+    commits = history.each_commit(_due(history, None, published_at))
+    return next((commit for commit in commits if commit.files or (commit.is_whole and history.known.began_at)), None)
+
+
 def _due(history: UnreadHistory, until: str | None, published_at: str) -> list[tuple[str, str]]:
     commits = history.commits
     if history.is_rewritten:

@@ -1,23 +1,24 @@
 """Runs a backfill. Each day goes through the ordinary stages, and only its date is unusual."""
 
 from collections.abc import Iterator
-from itertools import chain, groupby
+from datetime import datetime, timedelta
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import field
 
-from concelier_pipeline.feeds.git.history import Commit, UnreadHistory
+from concelier_pipeline.feeds.git.history import UnreadHistory
 from concelier_pipeline.feeds.live.download_folder import FeedFolder
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.feeds.live.spec import FeedSpec, listed_feeds
 from concelier_pipeline.model.backfill import is_backfilled
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.progress import lock_with_notice, report_progress, sending_progress_to
-from concelier_pipeline.model.times import now
+from concelier_pipeline.model.times import format_time, now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.stages.backfill.choice import chosen_repositories, remember_repositories
-from concelier_pipeline.stages.backfill.days import Day, commits_in_order, days_of
+from concelier_pipeline.stages.backfill.days import Day, commits_in_order, days_of, first_unread
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.fetch.repositories import fetch_repository, unread_history
@@ -86,20 +87,25 @@ def backfill(run: Run, request: BackfillRequest) -> Backfilled:
         specs = chosen_repositories(settings, tenant, request.repositories, repositories(store))
         report = Backfilled(observed=observe(run))
         if load_state(store).backfill_at:
-            # A backfill was killed after it had read a day, and before it had published that day.
+            # A backfill may have been killed after it had read a day, and before it had published that day.
             link_and_publish(run)
         last = _last_publication(store)
         histories = [_fetched(run, spec) for spec in specs]
-        report.notices = [f"{history.feed}: {history.notice}" for history in histories if history.notice]
+        for history in histories:
+            report.notices += [
+                f"{history.feed}: {line}" for line in (history.notice, *history.doubts_about_dates) if line
+            ]
         if request.yields_to_feeds and last and not is_backfilled(last.run_id):
             histories = [history for history in histories if history.feed not in listed_feeds(settings, tenant)]
+        for history in histories:
+            _refuse_to_rewrite(run, history, last, request.until)
         published_at = last.at if last else ""
-        commits = _checked(run, commits_in_order(histories, request.until, published_at), last)
+        commits = commits_in_order(histories, request.until, published_at)
         remember_repositories(settings, tenant, specs, as_feeds=False)
         _forget_empty_publications(store)
         _publish_days(run, days_of(commits, histories, published_at), histories, request.until, report)
         report.reached_present = not request.until or request.until >= now()[:10]
-        _conclude(run, histories, report)
+        _conclude(run, histories, request.until, report)
         if report.reached_present:
             remember_repositories(settings, tenant, specs, as_feeds=True)
     return report
@@ -124,18 +130,21 @@ def _last_publication(store: Store) -> PublicationRow | None:
     return get_one(store, PUBLICATIONS, state.publications) if state.revisions else None
 
 
-def _checked(run: Run, commits: Iterator[Commit], last: PublicationRow | None) -> Iterator[Commit]:
-    """Raises RewritesThePastError, before anything is written, unless these commits follow what is published."""
-    state, tenant = load_state(run.store), run.store.tenant
-    if not (first := next((commit for commit in commits if commit.files or commit.is_whole), None)):
-        return commits
-    is_feed = first.feed in listed_feeds(run.settings, tenant)
-    if state.is_behind(state.published_through) or (last and not is_backfilled(last.run_id)):
+def _refuse_to_rewrite(run: Run, history: UnreadHistory, last: PublicationRow | None, until: str | None) -> None:
+    """Raises RewritesThePastError unless the repository's unread commits follow what is published."""
+    state, tenant, feed = load_state(run.store), run.store.tenant, history.feed
+    is_feed = feed in listed_feeds(run.settings, tenant)
+    if history.known.commit and history.known.folder != history.tip.folder:
+        cause = f"the earlier days of {feed} were read from {history.known.folder or 'all of the repository'}"
+        raise RewritesThePastError(f"{cause}, which is another folder", is_feed, tenant)
+    if not (first := first_unread(history, last.at if last else "")):
+        return
+    has_ordinary_runs = state.is_behind(state.published_through) or (last and not is_backfilled(last.run_id))
+    if has_ordinary_runs and not (history.known.commit and until and first.at[:10] > until):
         raise RewritesThePastError(f"ordinary runs have already written to tenant {tenant!r}", is_feed, tenant)
-    if last and first.at[:10] < last.at[:10]:
-        cause = f"{first.feed} has unread commits from {first.at[:10]}, but tenant {tenant!r} is published up to "
+    if last and not has_ordinary_runs and first.at[:10] < last.at[:10]:
+        cause = f"{feed} has unread commits from {first.at[:10]}, but tenant {tenant!r} is published up to "
         raise RewritesThePastError(cause + last.at[:10], is_feed, tenant)
-    return chain([first], commits)
 
 
 def _forget_empty_publications(store: Store) -> None:
@@ -171,7 +180,6 @@ def _publish_days(
             for feed, reads in groupby(reads_of_day, key=lambda result: result[0].feed):
                 batch = repository_batch(day.changes[feed], (read for _, read in reads))
                 read_delivery(run, intake, batch, report.observed)
-                _note_freshness(run.store, feed, day.at)
                 report.repositories.setdefault(feed, RepositoryReport()).commits += day.changes[feed].commits
             seal_intake(run, intake, report.observed)
             finish_intake(run, report.observed)
@@ -180,22 +188,25 @@ def _publish_days(
         report.first_day, report.last_day = report.first_day or date, date
 
 
-def _note_freshness(store: Store, feed: str, at: str) -> None:
-    """Says up to when the tenant has the feed. A backfill that stops early so leaves a stale feed, and fails a gate."""
-    with editing_document(store, FETCH_PREFIX + feed, FetchState) as fetched:
-        fetched.last_attempt, fetched.last_success, fetched.last_error = now(), at, None
-
-
-def _conclude(run: Run, histories: list[UnreadHistory], report: Backfilled) -> None:
+def _conclude(run: Run, histories: list[UnreadHistory], until: str | None, report: Backfilled) -> None:
     """Runs the later stages once for all of the days, and says how far each repository has been read."""
-    if load_state(run.store).publications:
+    store = run.store
+    if load_state(store).publications:
         link_and_publish(run)
+        with editing_state(store) as state:
+            if report.reached_present:
+                state.backfill_at = state.backfill_through = ""
+            elif state.backfill_through and until:
+                end_of_day = datetime.fromisoformat(until) + timedelta(days=1)
+                state.backfill_through = max(state.backfill_through, format_time(end_of_day))
+        for history in histories:
+            fresh_at = now() if report.reached_present and not history.is_behind else state.backfill_through
+            with editing_document(store, FETCH_PREFIX + history.feed, FetchState) as fetched:
+                if fresh_at:
+                    fetched.last_attempt, fetched.last_success, fetched.last_error = now(), fresh_at, None
         fill_cache(run)
         update_findings(run)
         emit(run)
-    for history in histories:
-        if report.reached_present and not history.is_behind:
-            _note_freshness(run.store, history.feed, now())
     for feed, known in repositories(run.store).items():
         read = report.repositories.setdefault(feed, RepositoryReport())
         read.first_day, read.last_day, read.commit = (

@@ -114,7 +114,11 @@ def _pages(run: Run) -> Iterator[_PublishPage]:
 
 
 def _stamp(run: Run, state: TenantState) -> Stamp:
-    """A day of a backfill is published under its own date, even by the ordinary run that finishes it after a kill."""
+    """Returns the time and run id to publish under.
+
+    Until a backfill has reached the present, even an ordinary run publishes under the backfill's last day. Such a run
+    may finish a day after a kill, or apply a new policy. Under today's date, it would end the backfill for good.
+    """
     return Stamp(state.backfill_at, backfill_run_id(state.backfill_at)) if state.backfill_at else Stamp(now(), run.id)
 
 
@@ -181,8 +185,6 @@ def _record_publication(run: Run, state: TenantState, coverage: str) -> None:
     last = get_one(run.store, PUBLICATIONS, state.publications)
     policy = canonical_json(state.linked_policy)
     at, run_id = _stamp(run, state)
-    if not state.is_behind(state.published_through):
-        state.backfill_at = ""
     now_published = state.published_through, policy, state.digest, coverage
     if not last or (last.revision, last.policy, last.digest, last.coverage) != now_published:
         state.publications += 1

@@ -107,13 +107,13 @@ def test_a_record_stays_while_another_feed_has_it(embedded, ours):
 
 def test_a_run_that_is_taken_back_is_read_again_by_the_next_fetch(embedded, ours):
     follow(embedded, ours)
-    ours.commit("2025-03-02", {"a.json": advisory("3.0.0")})
+    ours.commit("2025-03-02", {"a.json": advisory("3.0.0"), "b.json": None})
     *_, run_id = follow(embedded, ours)
     with embedded.open() as run:
         ingest(run, Request(take_back=(run_id,)))
         link_and_publish(run)
     assert verdicts(embedded, WIDGET) == {}
-    follow(embedded, ours)
+    assert follow(embedded, ours)[1].removed == 1
     assert (verdicts(embedded, WIDGET), report(embedded, WIDGET).unchecked) == ({cve(1): "affected"}, ())
 
 

@@ -8,12 +8,12 @@ from concelier_pipeline.feeds.live.spec import listed_feeds
 from concelier_pipeline.model.errors import ConcelierError, NotFoundError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.queries.repositories import repositories
-from concelier_pipeline.settings import Settings
+from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.stages.backfill.stage import RewritesThePastError
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.git import Repository
 from concelier_pipeline_tests.support.kills import Killed, dying_in_transaction
-from concelier_pipeline_tests.support.matching import report, verdicts
+from concelier_pipeline_tests.support.matching import distro, report, verdicts
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, kev, osv
 
@@ -156,19 +156,73 @@ def test_a_catalogue_loses_entries_only_when_it_is_whole(embedded, ours):
     ]
 
 
-def test_commits_with_wrong_clocks_keep_their_order(embedded, ours):
-    dates = [
-        "2025-03-02",
-        "2025-03-01",
-        "2099-01-01",
-        "2025-03-03",
-        "2025-09-09",
-        *(f"2025-03-0{n}" for n in (4, 5, 6)),
-    ]
+def test_commits_with_wrong_clocks_keep_their_order_and_are_named(embedded, ours):
+    dates = ["2025-03-02", "2025-03-01", "2099-01-01", "2025-03-03", "2025-03-09", *(["2025-03-04"] * 3), "2025-03-10"]
     for number, day in enumerate(dates):
         ours.commit(day, {f"{number}.json": osv(f"GHSA-{number}")})
+    [notice] = embedded.backfill(ours=ours).notices
+    assert [at[8:10] for at, _, _ in changes(embedded)] == ["02", "02", "03", "03", "09", "09", "09", "09", "10"]
+    assert "take a neighbour's time: 4, such as" in notice
+
+
+def test_a_shallow_clone_is_named(embedded, ours, tmp_path):
+    for day in (1, 2):
+        ours.commit(f"2025-03-0{day}", {f"{day}.json": osv(f"GHSA-{day}")})
+    ours.git("clone", "--quiet", "--depth=1", ours.folder.as_uri(), tmp_path / "shallow")
+    assert "git fetch --unshallow" in embedded.backfill(ours=tmp_path / "shallow").notices[0]
+
+
+@pytest.mark.parametrize(("npm_days", "is_checked"), [(1, False), (4, True)])
+def test_a_repository_vouches_for_what_it_holds_however_slowly_that_came(embedded, ours, npm_days, is_checked):
+    for day in range(1, 9):
+        files = {f"py{day}.json": [distro(f"GHSA-py{day}-{n}", "PyPI", f"p{n}", "2.0") for n in range(6)]}
+        if day > 8 - npm_days:
+            files[f"npm{day}.json"] = [osv(f"GHSA-npm{day}-{n}", package=f"p{n}") for n in range(5)]
+        ours.commit(f"2025-03-0{day}", files)
     embedded.backfill(ours=ours)
-    assert [at[8:10] for at, _, _ in changes(embedded)] == ["02", "02", "03", "03", "04", "04", "05", "06"]
+    assert (report(embedded, WIDGET).unchecked == ()) == is_checked
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"a.json": {"id": "GHSA-1", "modified": "2025-01-10T00:00:00Z"}},
+        {"a.json": None, "moved/a.json": {}},
+        {"a.json": None, "moved/a.json": b'{"id": "GHSA-1", "aff'},
+    ],
+)
+def test_a_stub_or_a_damaged_move_keeps_the_record_until_its_file_is_deleted(embedded, ours, edits):
+    ours.commit("2025-03-01", {"a.json": advisory("3.0.0"), "b.json": osv("GHSA-2", package="other")})
+    ours.commit("2025-03-02", edits)
+    ours.commit("2025-03-03", {list(edits)[-1]: None})
+    embedded.backfill(ours=ours)
+    assert (verdicts(embedded, WIDGET, "2025-03-03"), verdicts(embedded, WIDGET)) == ({cve(1): "affected"}, {})
+    assert report(embedded, WIDGET).unchecked == ()
+
+
+def test_a_stopped_backfill_is_not_green_on_later_days_and_outlasts_a_new_policy(embedded, ours, theirs, home):
+    for day in (2, 3, 9):
+        ours.commit(f"2025-03-0{day}", {f"{day}.json": advisory("2.0.0", f"GHSA-{day}")})
+    theirs.commit("2025-03-01", {"README.md": b"Nothing yet."})
+    theirs.commit("2025-03-08", {"data/a.json": advisory("3.0.0", "GO-1")})
+    embedded.backfill("2025-03-04", ours=ours, theirs=theirs)
+    assert [len(report(embedded, WIDGET, as_of=day).stale_feeds) for day in ("2025-03-05", "2025-03-06")] == [0, 1]
+    with pytest.raises(RewritesThePastError, match="another folder"):
+        embedded.backfill(ours=f"{ours}#:2.json")
+
+    with (home / "concelier.toml").open("a") as file:
+        file.write("ranks = { go = 1 }\n")
+    embedded.settings = load_settings()
+    embedded.run()
+    assert (embedded.backfill().days, report(embedded, WIDGET, as_of="2025-06-01").stale_feeds) == (2, ())
+
+
+def test_settings_with_dotted_keys_are_not_broken(embedded, ours, home):
+    ours.commit("2025-03-01", {"a.json": osv("GHSA-1")})
+    home.mkdir(exist_ok=True)
+    (home / "concelier.toml").write_text('tenants.other.covers = ["npm"]\nworkers = 1\n')
+    embedded.backfill(ours=ours)
+    assert (load_settings().workers, load_settings().of_tenant("other").covers) == (1, ("npm",))
 
 
 def test_a_public_name_reads_its_own_branch_and_folder_and_merges_count_when_they_land(embedded, ours):
@@ -199,6 +253,7 @@ def test_a_public_name_reads_its_own_branch_and_folder_and_merges_count_when_the
         ("{folder}#:data", "no folder 'data'"),
         ("{folder}#:docs", "holds no advisory"),
         ("ext://sh", "must be a path"),
+        *((f"http://localhost:sesame{mark}x@127.0.0.1:9/r.git", "^(?!.*sesame).*Percent-encode") for mark in "/#["),
     ],
 )
 def test_a_wrong_repository_is_named_before_anything_is_written(embedded, ours, theirs, home, place, cause):
@@ -218,7 +273,7 @@ def test_it_continues_and_refuses_to_rewrite_the_past(pipeline, ours, theirs, tm
     assert [feed.name for feed in report(pipeline, WIDGET).stale_feeds] == ["git:ours"]
     assert len(pipeline.export("linksets", as_of="2099-01-01")) == 2
     with pytest.raises(RewritesThePastError, match=r"git:theirs has unread commits from 2025-03-01.*new tenant"):
-        pipeline.backfill(theirs=theirs)
+        pipeline.backfill("2025-02-01", theirs=theirs)
 
     assert (pipeline.backfill().days, list(listed_feeds(pipeline.settings, "default"))) == (1, ["git:ours"])
     assert (pipeline.backfill().days, report(pipeline, WIDGET).stale_feeds) == (0, ())

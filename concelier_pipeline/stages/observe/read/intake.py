@@ -187,8 +187,9 @@ def seal_intake(run: Run, intake: Intake, report: Observed) -> None:
         for feed, history in intake.repositories.items():
             keys = REPOSITORY_PREFIX + feed, f"{REPOSITORY_LOG_PREFIX}{feed}\t{intake.began_at}"
             store.put(DOCUMENTS, [DocumentRow(key, canonical_json(history)) for key in keys])
+        if intake.repositories:
+            state.backfill_at = state.backfill_through = intake.began_at if is_backfilled(intake.run_id) else ""
         intake.reads, intake.repositories, intake.mended, intake.superseded = {}, {}, [], []
-        state.backfill_at = intake.began_at if is_backfilled(intake.run_id) else ""
         state.intake = intake
 
 

@@ -28,7 +28,7 @@ def record_reads(store: Store, intake: Intake) -> bool:
     for feed, read in intake.reads.items():
         with editing_document(store, COVERAGE_PREFIX + feed, FeedCoverage) as coverage:
             earlier = coverage.holding
-            if read.contents.records or read.snapshot:
+            if read.contents.records or read.snapshot or read.counts_all:
                 coverage.last_run, coverage.before_last_run = intake.run_id, earlier
             coverage.must_start_over = (coverage.must_start_over and not read.from_start) or (
                 read.broken and not earlier.complete
@@ -43,11 +43,14 @@ def _holding_after(earlier: FeedHolding, read: FeedRead, lacks_start: bool) -> F
     still_complete = earlier.complete and earlier.limit == read.limit
     if read.broken:
         # The feed's earlier records are still there, but a broken read proves nothing more.
-        return FeedHolding(earlier.contents, still_complete, read.live, read.limit)
+        return FeedHolding(
+            read.contents if read.counts_all else earlier.contents, still_complete, read.live, read.limit
+        )
     if read.snapshot:
         return FeedHolding(read.contents, True, read.live, read.limit)
     complete = still_complete or (read.finished and not lacks_start)
-    return FeedHolding(earlier.contents.updated(read.contents), complete, read.live, read.limit)
+    contents = read.contents if read.counts_all else earlier.contents.updated(read.contents)
+    return FeedHolding(contents, complete, read.live, read.limit)
 
 
 def _ecosystems_in(contents: FeedContents) -> set[str]:
