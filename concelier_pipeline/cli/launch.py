@@ -5,12 +5,15 @@ The steps execute in this process, or on Celery's workers if `celery_url` is set
 
 import gc
 import uuid
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.garbage import collect_garbage_rarely
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.observe.ingest import Request, starting_to_read
+from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.worker_pool import worker_scope
 from concelier_pipeline.store.opening import open_store
 
@@ -30,15 +33,24 @@ class Finished(NamedTuple):
     faults: list[str]
 
 
-def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool = False) -> Finished:
+def launch(
+    settings: Settings,
+    tenant: str,
+    job: str,
+    config: dict[str, Any],
+    full: bool = False,
+    large_input: Request | None = None,
+) -> Finished:
     """Runs the job for the tenant, and raises ConcelierError with the cause if the run fails.
 
     `config` maps an asset's name to that asset's run configuration.
     """
     try:
         # Open the store first, to report a bad tenant name or store without waiting for Dagster to start.
-        with worker_scope(), progress_bar(), open_store(settings, tenant, create=True):
-            result = _execute(settings, tenant, job, config, full)
+        with worker_scope(), progress_bar(), open_store(settings, tenant, create=True) as store:
+            run = Run(store, settings, str(uuid.uuid4()))
+            with starting_to_read(run, large_input) if large_input else nullcontext():
+                result = _execute(settings, tenant, job, config, full, run.id)
     except KeyboardInterrupt:
         raise ConcelierError(_INTERRUPTED) from None
     if not result.success:
@@ -52,7 +64,7 @@ def launch(settings: Settings, tenant: str, job: str, config: dict[str, Any], fu
     return Finished(result.run_id, reports, [str(check.metadata["message"].value) for check in failed])
 
 
-def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool) -> "Result":
+def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], full: bool, run_id: str) -> "Result":
     # Garbage collection would slow down the import of Dagster, and find nothing.
     gc.disable()
     from concelier_pipeline.definitions import defs
@@ -67,7 +79,6 @@ def _execute(settings: Settings, tenant: str, job: str, config: dict[str, Any], 
         from concelier_pipeline.defs.scale.launching import execute_on_workers, require_workers
 
         require_workers(settings, config)
-    run_id = str(uuid.uuid4())
     run_config = {
         "ops": {asset: {"config": values} for asset, values in config.items()},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},

@@ -14,8 +14,6 @@ from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.progress import sending_progress_to
 from concelier_pipeline.settings import DEFAULT_TENANT, SETTINGS_FILE
-from concelier_pipeline.stages.backfill import stage
-from concelier_pipeline.stages.backfill.choice import parse_repositories
 
 # No database that we read had a git history in these formats before. Earlier commits are read with the first day.
 DAYS = dg.DailyPartitionsDefinition(start_date="2021-01-01", timezone="UTC")
@@ -32,6 +30,9 @@ def backfill(
     context: dg.AssetExecutionContext, config: BackfillConfig, concelier: Concelier
 ) -> dg.MaterializeResult[None]:
     """The history of git repositories, with each day under its own date. A run also writes all earlier days."""
+    from concelier_pipeline.stages.backfill import stage
+    from concelier_pipeline.stages.backfill.choice import parse_repositories
+
     last_day = context.partition_key_range.end
     # Today has no partition yet, so the last partition stands for the present.
     is_last = last_day >= f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%d}"

@@ -29,19 +29,28 @@ def _work(task: Callable[[Store, Batch], Result], address: StoreAddress, batch: 
         return task(store, batch)
 
 
-def in_parallel(run: Run, task: Callable[[Store, Batch], Result], batches: Iterable[Batch]) -> Iterator[Result]:
-    """Yields the task's result for each batch, in order. Only a few batches are in memory at a time."""
+def submitted(run: Run, task: Callable[[Store, Batch], Result], batch: Batch) -> Future[Result]:
+    return worker_pool(run.settings.workers).submit(_work, task, run.store.address, batch)
+
+
+def in_parallel(
+    run: Run, task: Callable[[Store, Batch], Result], batches: Iterable[Batch], begun: Iterable[Future[Result]] = ()
+) -> Iterator[Result]:
+    """Yields the task's results in the order of the batches, and holds only a few batches at a time.
+
+    The results of `begun`, which the workers were given earlier, come first.
+    """
+    pending = deque(begun)
     rest = iter(batches)
     first = list(islice(rest, _WORTH_WORKERS))
     size = run.settings.workers
     # A daemon process, such as a Celery worker's, may have no children.
-    if len(first) < _WORTH_WORKERS or size == 1 or multiprocessing.current_process().daemon:
+    if not pending and (len(first) < _WORTH_WORKERS or size == 1 or multiprocessing.current_process().daemon):
         yield from (task(run.store, batch) for batch in chain(first, rest))
         return
-    pending: deque[Future[Result]] = deque()
     try:
         for batch in chain(first, rest):
-            pending.append(worker_pool(size).submit(_work, task, run.store.address, batch))
+            pending.append(submitted(run, task, batch))
             if len(pending) > 2 * size:
                 yield pending.popleft().result()
         while pending:

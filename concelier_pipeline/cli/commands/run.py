@@ -62,7 +62,9 @@ def run(
             for spec in specs:
                 base_of(spec)
             config["feeds"] = {"names": names, "allow_removals": allow_removals}
-        if any(path.stat().st_size > _LARGE_INPUT for path in request.paths):
+        if is_large := any(path.stat().st_size > _LARGE_INPUT for path in request.paths):
             start_early(settings)
-        finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full)
+        # With Celery, other machines read the input.
+        large_input = request if is_large and settings.workers > 1 and not settings.celery_url else None
+        finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full, large_input)
     report_run(settings, tenant, finished, as_json)

@@ -176,7 +176,7 @@ def _publish_days(
         date = day.at[:10]
         report_progress(f"Backfilling {date}", position.get(date, 0), len(dates))
         with sending_progress_to(None):
-            begin_intake(run, of_backfill=intake)
+            begin_intake(run, prepared=intake)
             for feed, reads in groupby(reads_of_day, key=lambda result: result[0].feed):
                 batch = repository_batch(day.changes[feed], (read for _, read in reads))
                 read_delivery(run, intake, batch, report.observed)

@@ -11,7 +11,7 @@ from concelier_pipeline.queries.coverage.published import PublishedCoverage, dec
 from concelier_pipeline.queries.coverage.unread_packages import unread_inputs
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.protocol import get_one
+from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import TenantState, added_counts, load_document
 from concelier_pipeline.store.tables import DOCUMENTS, PUBLICATIONS, DocumentRow
 
@@ -24,17 +24,34 @@ class _Counted(Struct):
     counts: Counts = {}
 
 
-def coverage_to_publish(run: Run, state: TenantState) -> str:
+class RecordCount:
+    """Counts the records of the staged build by ecosystem.
+
+    Publishing keeps the writing process busy and leaves the workers idle, so it calls `advance` after each page.
+    """
+
+    def __init__(self, run: Run, state: TenantState) -> None:
+        self._store, self._through = run.store, state.linked_through
+        self._versions = state.reader_version, state.linked_rules
+        self._known = load_document(run.store, COUNTS_KEY, _Counted)
+        start = self._known if self._known.versions == self._versions and not run.full else _Counted()
+        self._counts = Counter(start.counts)
+        self._changes = in_parallel(run, change_of_counts, cursor_spans(start.through, state.linked_through))
+
+    def advance(self) -> None:
+        self._counts.update(next(self._changes, {}))
+
+    def finish(self) -> Counts:
+        for change in self._changes:
+            self._counts.update(change)
+        counted = _Counted(self._through, self._versions, added_counts(self._counts, {}))
+        if counted != self._known:
+            self._store.put(DOCUMENTS, [DocumentRow(COUNTS_KEY, canonical_json(counted))])
+        return counted.counts
+
+
+def coverage_to_publish(store: Store, state: TenantState, counts: Counts) -> str:
     """Returns the coverage of the staged build, as JSON for its publication."""
-    store, versions = run.store, (state.reader_version, state.linked_rules)
-    known = load_document(store, COUNTS_KEY, _Counted)
-    start = known if known.versions == versions and not run.full else _Counted()
-    change: Counter[str] = Counter()
-    for counts in in_parallel(run, change_of_counts, cursor_spans(start.through, state.linked_through)):
-        change.update(counts)
-    counted = _Counted(state.linked_through, versions, added_counts(start.counts, change))
-    if counted != known:
-        store.put(DOCUMENTS, [DocumentRow(COUNTS_KEY, canonical_json(counted))])
     vouched, unread = vouched_places(store), unread_inputs(store)
     if state.is_behind(state.linked_through):
         # The feeds vouch for records that this build does not have yet. So in this publication no ecosystem newly
@@ -43,4 +60,4 @@ def coverage_to_publish(run: Run, state: TenantState) -> str:
         earlier = decode_coverage(last.coverage) if last else PublishedCoverage()
         vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}
         unread = tuple(dict.fromkeys((*earlier.unread, *unread)))
-    return canonical_json(PublishedCoverage(tuple(holdings_of(counted.counts, vouched)), unread)).decode()
+    return canonical_json(PublishedCoverage(tuple(holdings_of(counts, vouched)), unread)).decode()

@@ -21,7 +21,7 @@ from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.stages.checks.gate import BEFORE_PUBLISHING, require
 from concelier_pipeline.stages.checks.totals import recount
 from concelier_pipeline.stages.link.build import MENDED, PHASES, finish_build
-from concelier_pipeline.stages.link.coverage import coverage_to_publish
+from concelier_pipeline.stages.link.coverage import RecordCount, coverage_to_publish
 from concelier_pipeline.stages.link.events import linkset_event
 from concelier_pipeline.stages.reports import Linked
 from concelier_pipeline.stages.run import Run
@@ -84,16 +84,18 @@ def publish(run: Run) -> Linked:
         finish_build(run)
         require(run, BEFORE_PUBLISHING)
         done, total = 0, store.count(STAGED)
+        records = RecordCount(run, load_state(store))
         for prepared in in_parallel(run, _prepare, _pages(run)):
             with editing_state(store) as state:
                 _publish(store, state, prepared, report)
+            records.advance()
             done += len(prepared.keys)
             report_progress("Publishing linksets", done, total)
         if run.full:
             totals = recount(store)
             with editing_state(store) as state:
                 state.linkset_sum, state.tally = totals
-        coverage = coverage_to_publish(run, load_state(store))
+        coverage = coverage_to_publish(store, load_state(store), records.finish())
         with editing_state(store) as state:
             state.published_build, state.published_through = state.build, state.linked_through
             # A change of coverage stays due while the tenant has input that this publication lacks.

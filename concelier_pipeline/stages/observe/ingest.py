@@ -1,6 +1,7 @@
 """Turns a run's paths and waiting downloads into input for the observe stage."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,13 +13,15 @@ from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.feeds import FETCH_PREFIX, FetchState
 from concelier_pipeline.stages.fetch.repositories import changes_up_to_tip, unread_history
-from concelier_pipeline.stages.observe.read.intake import InputBatch, repository_batch
+from concelier_pipeline.stages.observe.read.head_start import reading_ahead, take_head_start
+from concelier_pipeline.stages.observe.read.intake import InputBatch, new_intake_id, repository_batch
+from concelier_pipeline.stages.observe.read.rows import ReadContext
 from concelier_pipeline.stages.observe.stage import observe
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import write_lease
 from concelier_pipeline.store.state import FeedRead, editing_document, load_document
-from concelier_pipeline.store.tables import PATHS_FEED
+from concelier_pipeline.store.tables import OBSERVATIONS, PATHS_FEED
 
 
 class Request(NamedTuple):
@@ -52,9 +55,22 @@ class Request(NamedTuple):
         return InputBatch(files, self.snapshot or PATHS_FEED, bool(self.snapshot), self.source)
 
 
+def starting_to_read(run: Run, request: Request) -> AbstractContextManager[None]:
+    """Starts to read a first load. The run's call of `ingest` must happen inside the block.
+
+    Reading skips the records that are stored. So a tenant that has any must wait for the lease, and for its repairs.
+    """
+    if run.store.select(OBSERVATIONS, ["id"], limit=1):
+        return nullcontext()
+    context = ReadContext(new_intake_id(), run.id, request.delivery(()).feed, request.source)
+    return reading_ahead(run, context, request.files())
+
+
 def ingest(run: Run, request: Request) -> Observed:
     """Reads the request's paths, and any waiting downloads. A feed's cursor moves once its download is stored."""
-    deliveries = [request.delivery(request.files())] if request.checked().paths else []
+    head_start = take_head_start(run)
+    files = head_start.remaining_files if head_start else request.files()
+    deliveries = [request.delivery(files)._replace(head_start=head_start)] if request.checked().paths else []
     # `run.lease()` would check that the tenant is ready, but `observe` must first repair a damaged state.
     with write_lease(run.store, run.settings.lease_wait_seconds):
         downloads: list[tuple[FeedFolder, DownloadManifest]] = []

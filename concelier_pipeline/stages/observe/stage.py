@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
+from concelier_pipeline.model.times import now
 from concelier_pipeline.stages.damage.stage import repair_if_due
 from concelier_pipeline.stages.observe.choose.current_copies import finish_intake
 from concelier_pipeline.stages.observe.choose.events import mend_events
@@ -12,6 +13,7 @@ from concelier_pipeline.stages.observe.repair.replay import finish_replay, reder
 from concelier_pipeline.stages.observe.repair.take_back import plan, take_back
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.stages.run import Run
+from concelier_pipeline.store.state import Intake
 
 
 def observe(
@@ -46,6 +48,9 @@ def observe(
             mend_events(run)
         intake = None
         for delivery in deliveries:
+            if ahead := delivery.head_start:
+                prepared = Intake(ahead.context.intake, run.id, now(), allow_removals=allow_removals)
+                intake = begin_intake(run, prepared=prepared)
             intake = intake or begin_intake(run, allow_removals)
             read_delivery(run, intake, delivery, report)
         if intake:

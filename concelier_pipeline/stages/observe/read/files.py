@@ -1,9 +1,10 @@
 """Turns input files into rows, in worker processes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec.structs import replace
 
@@ -75,24 +76,26 @@ class ReadResult:
         return self
 
 
-def read_all(run: Run, context: ReadContext, files: Iterable[InputFile]) -> Iterator[ReadResult]:
+def read_all(
+    run: Run, context: ReadContext, files: Iterable[InputFile], begun: Sequence[Future[ReadResult]] = ()
+) -> Iterator[ReadResult]:
+    """Yields the results of reading the files. `begun` has those of batches that the workers were given earlier."""
     task = partial(read_files, context)
     # Reading a file takes several times its size in memory, so large files are read in this process, one at a time.
-    for large, batches in groupby(_batches(files), key=lambda batch: _is_large(batch[-1])):
+    groups = groupby(file_batches(files), key=lambda batch: is_large(batch[-1]))
+    for large, batches in chain(groups, [(False, iter(()))]):
         if large:
             yield from (task(run.store, batch) for batch in batches)
         else:
-            yield from (
-                reduce(ReadResult.include, reads)
-                for reads in batched(in_parallel(run, task, batches), _BATCHES_A_COMMIT)
-            )
+            results, begun = in_parallel(run, task, batches, begun), ()
+            yield from (reduce(ReadResult.include, reads) for reads in batched(results, _BATCHES_A_COMMIT))
 
 
-def _is_large(file: InputFile) -> bool:
+def is_large(file: InputFile) -> bool:
     return len(file.data) > _LARGE_FILE or epss.recognises(file.data)
 
 
-def _batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
+def file_batches(files: Iterable[InputFile]) -> Iterator[list[InputFile]]:
     return by_size(((file, _share_of_batch(file)) for file in files), _BATCH_BYTES)
 
 

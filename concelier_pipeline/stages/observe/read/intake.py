@@ -26,6 +26,7 @@ from concelier_pipeline.stages.observe.problems.skipped import (
 from concelier_pipeline.stages.observe.problems.source_clashes import refuse_source_clashes
 from concelier_pipeline.stages.observe.read.epss_files import offer_epss_day
 from concelier_pipeline.stages.observe.read.files import ReadResult, read_all
+from concelier_pipeline.stages.observe.read.head_start import HeadStart
 from concelier_pipeline.stages.observe.read.repositories import parts_to_read, read_parts
 from concelier_pipeline.stages.observe.read.rows import ReadContext, problem_row
 from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix, take_over_plain_paths
@@ -76,6 +77,8 @@ class InputBatch(NamedTuple):
     repository: RepositoryChanges | None = None
     # The repository's files as a backfill has read them ahead.
     read_ahead: Iterable[ReadResult] | None = None
+    # The first files, which the workers have begun to read. `files` then has only the others.
+    head_start: HeadStart | None = None
 
 
 def repository_batch(changes: RepositoryChanges, read_ahead: Iterable[ReadResult] | None = None) -> InputBatch:
@@ -83,20 +86,23 @@ def repository_batch(changes: RepositoryChanges, read_ahead: Iterable[ReadResult
     return InputBatch((), changes.last.feed, fetched=fetched, repository=changes, read_ahead=read_ahead)
 
 
+def new_intake_id() -> str:
+    return secrets.token_hex(4)
+
+
 def backfill_intake(at: str) -> Intake:
     """Makes an intake whose changes will be dated at a past time."""
-    return Intake(secrets.token_hex(4), backfill_run_id(at), at)
+    return Intake(new_intake_id(), backfill_run_id(at), at)
 
 
-def begin_intake(run: Run, allow_removals: bool = False, of_backfill: Intake | None = None) -> Intake:
+def begin_intake(run: Run, allow_removals: bool = False, prepared: Intake | None = None) -> Intake:
     """Starts an intake, and discards what a killed run had read.
 
-    The caller must hold the lease, and must have finished any sealed intake.
+    The caller must hold the lease, and must have finished any sealed intake. An intake is `prepared` if some of its
+    input was read ahead, since each row that is read names its intake.
     """
     with editing_state(run.store) as state:
-        state.intake = intake = of_backfill or Intake(
-            secrets.token_hex(4), run.id, now(), allow_removals=allow_removals
-        )
+        state.intake = intake = prepared or Intake(new_intake_id(), run.id, now(), allow_removals=allow_removals)
     clear_arrivals(run.store)
     return intake
 
@@ -116,7 +122,8 @@ def read_delivery(run: Run, intake: Intake, delivery: InputBatch, report: Observ
         feed_read = intake.reads.setdefault(delivery.feed, FeedRead())
         feed_read.include(delivery.fetched or FeedRead(snapshot=True))
     context = ReadContext(intake.id, run.id, delivery.feed, delivery.source, delivery.downloaded)
-    reads, departures = iter(read_all(run, context, delivery.files)), None
+    begun = delivery.head_start.results if delivery.head_start else ()
+    reads, departures = read_all(run, context, delivery.files, begun), None
     if delivery.repository:
         context = repository_context(intake, delivery.feed)
         departures = Departures(store, context, delivery.repository)
