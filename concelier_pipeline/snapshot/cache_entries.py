@@ -26,14 +26,15 @@ class CacheKey(NamedTuple):
         return ":".join(self)
 
 
-def cache_entry(key: CacheKey, linkset: LinksetRow, filled_at: str) -> CacheRow:
+def cache_entry(key: CacheKey, linkset: LinksetRow, filled_at: str, body: bytes | None = None) -> CacheRow:
+    """Makes an entry. A caller that has decompressed the linkset's body already may pass it as `body`."""
     document = CacheDocument(
         tenant_id=key.tenant,
         advisory_id=key.advisory_id,
         source=key.source,
         built_by_job_id=linkset.built_by,
         created_at=filled_at,
-        **asdict(_cut_cached_fields(decompress(linkset.body))),
+        **asdict(_cut_cached_fields(body or decompress(linkset.body))),
     )
     name = fold(key.advisory_id)
     return CacheRow(str(key), key.advisory_id, key.source, name, linkset.key, filled_at, canonical_json(document))

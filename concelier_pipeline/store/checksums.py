@@ -90,7 +90,13 @@ def check_by_hash(table: Table[Any], row: object) -> None:
 
 
 def is_intact(row: LinksetRow) -> bool:
+    return intact_body(row) is not None
+
+
+def intact_body(row: LinksetRow) -> bytes | None:
+    """Returns the linkset's decompressed body, or None if that does not have the row's content hash."""
     try:
-        return sha256_hex(decompress(row.body)) == row.content_hash
+        body = decompress(row.body)
     except DamagedError:
-        return False
+        return None
+    return body if sha256_hex(body) == row.content_hash else None

@@ -49,7 +49,8 @@ def keep_result_in_view(instance: dg.DagsterInstance, check: dg.AssetCheckKey, t
 
 def keep_failure_in_view(instance: dg.DagsterInstance, check: dg.AssetCheckKey) -> None:
     """Makes a failing tenant's row the newest if another tenant has passed since, so that the overview is not green."""
-    newest = _newest_row(instance, check)
+    # With one tenant, the newest row is that tenant's own. The queries below would only slow every run.
+    newest = _newest_row(instance, check) if len(instance.get_dynamic_partitions(str(TENANTS.name))) > 1 else None
     if not newest or newest.status is not Status.SUCCEEDED:
         return
     for status in instance.event_log_storage.get_asset_check_partition_info([check]):

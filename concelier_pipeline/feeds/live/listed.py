@@ -13,7 +13,7 @@ from typing import NamedTuple
 from concelier_pipeline.feeds.live.download import Download
 from concelier_pipeline.feeds.live.errors import ComeBackLaterError, FeedError, FileError
 from concelier_pipeline.feeds.live.listed_memory import Lag, Memory, save_memory
-from concelier_pipeline.feeds.live.record_files import record_in_file
+from concelier_pipeline.feeds.live.record_files import ALWAYS_TOLERATED, most_bad_files, record_in_file
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.problems import InputProblem
@@ -26,9 +26,6 @@ MOST_FAULTS_IN_A_ROW = 5
 # In some feeds, a file may rightly be older than its listing says. Such a file is read at `QUICK_READS` fetches in case
 # the server is lagging, and one last time once `LAST_READ_AFTER` has passed.
 QUICK_READS, LAST_READ_AFTER = 3, timedelta(days=2)
-# A few bad files do not fail a feed. It fails when more than 5 files are bad and they are over 10% of the feed: for
-# example, 11 of 100. It also fails when all files are bad, or more than 2,000.
-_ALWAYS_TOLERATED, _MOST_BAD_FILES = 5, 2_000
 _OUTDATED = "it is older than the listing says"
 
 
@@ -99,7 +96,7 @@ class ListedFetch:
         try:
             faults = self._save_all(save)
             most = min(most_bad_files(listing.size), listing.size - 1)
-            got_no_news = len(untried) > _ALWAYS_TOLERATED and untried <= faults.keys()
+            got_no_news = len(untried) > ALWAYS_TOLERATED and untried <= faults.keys()
             if faults and (len(faults) > most or (got_no_news and not whole)):
                 raise self._failed(*next(iter(faults.items())))
             outdated = dict.fromkeys(self._behind if self._dates_must_agree else (), _OUTDATED)
@@ -190,10 +187,6 @@ class ListedFetch:
             return False
         lag = self._lag(name)
         return lag.reads >= QUICK_READS and lag.since > format_time(self._download.began - LAST_READ_AFTER)
-
-
-def most_bad_files(files: int) -> int:
-    return min(max(_ALWAYS_TOLERATED, files // 10), _MOST_BAD_FILES)
 
 
 def newest_of(dates: Iterable[str], download: Download) -> str:

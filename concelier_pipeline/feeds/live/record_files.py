@@ -1,4 +1,4 @@
-"""Tells which record a bad file or entry in a live feed's download stands for."""
+"""Tells which record a bad file or entry in a live feed's download stands for, and how many may be bad."""
 
 import re
 from collections.abc import Iterable
@@ -16,6 +16,13 @@ _RECORD_FILES = {
 }
 _NVD_ID = re.compile(rb'"id"\s*:\s*"(CVE-[0-9]{4}-[0-9]{4,19})"')
 _UNSAFE = re.compile(r"[^a-z0-9+-]+")
+# A few bad files do not fail a feed. It fails when more than 5 files are bad and they are over 10% of the feed: for
+# example, 11 of 100. It also fails when all files are bad, or more than 2,000.
+ALWAYS_TOLERATED, _MOST_BAD_FILES = 5, 2_000
+
+
+def most_bad_files(files: int) -> int:
+    return min(max(ALWAYS_TOLERATED, files // 10), _MOST_BAD_FILES)
 
 
 def with_its_record(feed: str, file: str, problem: InputProblem) -> InputProblem:

@@ -12,7 +12,7 @@ from concelier_pipeline.stages.checks.events import named_event_faults
 from concelier_pipeline.stages.checks.scope import Outcome, Scope, merged
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
-from concelier_pipeline.store.checksums import is_intact
+from concelier_pipeline.store.checksums import intact_body
 from concelier_pipeline.store.protocol import OneOf, Store, column_pages, get, key_pages
 from concelier_pipeline.store.tables import CACHE, EVENTS, LINKSETS, CacheRow, LinksetRow
 
@@ -68,9 +68,9 @@ def _faults(may_lack: bool, store: Store, keys: list[str]) -> Outcome:
 def _entry_fault(store: Store, entry: CacheRow, linkset: LinksetRow | None) -> str | None:
     if linkset is None:
         return f"the entry {entry.key} has no linkset"
-    if not is_intact(linkset):
+    if not (body := intact_body(linkset)):
         return "the linkset is damaged"
-    if entry != cache_entry(CacheKey(store.tenant, entry.advisory_id, entry.source), linkset, entry.created_at):
+    if entry != cache_entry(CacheKey(store.tenant, entry.advisory_id, entry.source), linkset, entry.created_at, body):
         return f"the entry {entry.key} differs from its linkset"
     if entry.name != linkset.key and [key for key, _ in leads_to(store, entry.name)] != [linkset.key]:
         return f"the id of the entry {entry.key} leads elsewhere"

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
-from concelier_pipeline.bus.journal import write_journal
+from concelier_pipeline.bus.journal import Entry, write_journal
 from concelier_pipeline.bus.sender import Sender
 from concelier_pipeline.bus.signing import refuse_without_required_key
 from concelier_pipeline.bus.spool import Spool, spool_root
+from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED
 from concelier_pipeline.queries.delivery import (
     DELIVERY_KEY,
@@ -20,7 +22,8 @@ from concelier_pipeline.stages.checks.gate import BEFORE_RELEASE, require
 from concelier_pipeline.stages.emit.deliver import EventDelivery
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
-from concelier_pipeline.store.protocol import Compare, Store, column_pages
+from concelier_pipeline.stages.workers import in_parallel
+from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import added_counts, editing_document, editing_state, load_state
 from concelier_pipeline.store.tables import EVENTS
 
@@ -98,10 +101,13 @@ def _release(run: Run) -> Emitted:
 def _journal_release(run: Run, event_type: str, after: int, through: int) -> Counter[str]:
     """Writes the release of these events to the journal, and returns their number by source."""
     by_source: Counter[str] = Counter()
-    columns = ("cursor", "event_id", "subject", "source", "advisory_id")
-    due = Compare("cursor", ">", after), Compare("cursor", "<=", through)
-    for page in column_pages(run.store, EVENTS[event_type], columns, *due, size=2000):
-        entries = ((event_id, about, source, name, "released", None) for _, event_id, about, source, name in page)
+    for entries in in_parallel(run, partial(_release_entries, event_type), cursor_spans(after, through)):
         write_journal(run.settings.home, run.store.tenant, event_type, entries)
-        by_source.update(row[3] for row in page)
+        by_source.update(source for _, _, source, *_ in entries)
     return by_source
+
+
+def _release_entries(event_type: str, store: Store, cursors: range) -> list[Entry]:
+    columns = ("event_id", "subject", "source", "advisory_id")
+    events = store.select(EVENTS[event_type], columns, OneOf("cursor", cursors), order=["cursor"])
+    return [(event_id, about, source, name, "released", None) for event_id, about, source, name in events]

@@ -7,8 +7,7 @@ as a fault of the feed.
 
 from msgspec.structs import replace
 
-from concelier_pipeline.feeds.live.listed import most_bad_files
-from concelier_pipeline.feeds.live.record_files import as_in_file_name
+from concelier_pipeline.feeds.live.record_files import as_in_file_name, most_bad_files
 from concelier_pipeline.stages.observe.problems.lifecycle import update_problems
 from concelier_pipeline.stages.observe.read.files import ReadResult
 from concelier_pipeline.stages.reports import Observed

@@ -15,7 +15,7 @@ from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import submitted
 
 # One core reads about this many batches in the time that Dagster takes to start.
-_BATCHES = 8
+_BATCHES = 10
 
 
 class HeadStart(NamedTuple):
