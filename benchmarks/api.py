@@ -27,7 +27,7 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import pages
 from concelier_pipeline.store.tables import LINKSETS
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 
 ROUNDS = 7
 REQUESTS = 4000

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
-from concelier_pipeline.web.access.admission import TenantReader, refuse_other_sites
+from concelier_pipeline.web.access.route_guards import TenantReader, refuse_other_sites
 from concelier_pipeline.web.errors import first_validation_error
 
 StructT = TypeVar("StructT", bound=msgspec.Struct)

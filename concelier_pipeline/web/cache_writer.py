@@ -7,7 +7,7 @@ from functools import partial
 from concelier_pipeline.model.errors import BusyError, ConcelierError
 from concelier_pipeline.queries.read_through import Fill, Filling, store_fills
 from concelier_pipeline.web.errors import log
-from concelier_pipeline.web.metrics.counts import WRITES, RequestCounts
+from concelier_pipeline.web.metrics.request_counts import WRITES, RequestCounts
 from concelier_pipeline.web.store_pool import StorePool
 
 # Misses come in bursts. After this short wait, one commit stores the whole burst.

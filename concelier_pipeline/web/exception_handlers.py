@@ -17,7 +17,7 @@ from concelier_pipeline.model.errors import (
     TooLargeError,
     UsageError,
 )
-from concelier_pipeline.web.access.admission import TENANT_HEADER, tenant_required
+from concelier_pipeline.web.access.route_guards import TENANT_HEADER, tenant_required
 from concelier_pipeline.web.api.routes import osv
 from concelier_pipeline.web.errors import ApiError, Problem, first_validation_error, log
 from concelier_pipeline.web.pages.rendering import error_page, is_page

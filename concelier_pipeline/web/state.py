@@ -9,9 +9,9 @@ from fastapi import Depends, FastAPI, Request
 
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.web.access.sign_in_link import sign_in_secret_hash
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 from concelier_pipeline.web.cache_writer import CacheWriter
-from concelier_pipeline.web.metrics.counts import RequestCounts
+from concelier_pipeline.web.metrics.request_counts import RequestCounts
 from concelier_pipeline.web.store_pool import StorePool
 
 

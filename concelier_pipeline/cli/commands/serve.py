@@ -13,7 +13,7 @@ from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.store.opening import list_tenants
 from concelier_pipeline.web.access.addresses import is_loopback
 from concelier_pipeline.web.access.sign_in_link import create_sign_in_secret, sign_in_instructions, sign_in_link
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 
 app = typer.Typer()
 
@@ -50,8 +50,8 @@ def serve(
 
     _check_store(settings)
 
-    from concelier_pipeline.web.metrics.counts import create_counts_file
     from concelier_pipeline.web.metrics.otlp import exporting_metrics
+    from concelier_pipeline.web.metrics.request_counts import create_counts_file
     from concelier_pipeline.web.server import listen, run_server
 
     create_counts_file(settings.home)

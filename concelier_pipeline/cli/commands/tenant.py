@@ -12,7 +12,7 @@ from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant, listed_tenants
 from concelier_pipeline.settings import SETTINGS_FILE, Settings, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 
 app = typer.Typer(name="tenant", help="List and delete tenants.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def _delete_from_home(settings: Settings, name: str) -> bool:
     finishes a deletion that was killed.
     """
     from concelier_pipeline.stages.observe.inbox.folder import inbox_names, retire_inbox
-    from concelier_pipeline.web.metrics.counts import forget_counts
+    from concelier_pipeline.web.metrics.request_counts import forget_counts
 
     # The tokens and the inbox are removed first. If the command were killed, they would otherwise outlive the store.
     found = TokenFile(settings.home).forget_tenant(name) | (name in inbox_names(settings))

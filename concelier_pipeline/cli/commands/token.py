@@ -8,7 +8,7 @@ from concelier_pipeline.cli.options import AsJson
 from concelier_pipeline.cli.render.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.web.access.tokens import Token, TokenFile
+from concelier_pipeline.web.access.token_file import Token, TokenFile
 
 app = typer.Typer(name="token", help="Make, list and revoke the HTTP API's bearer tokens.", no_args_is_help=True)
 

@@ -10,7 +10,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from concelier_pipeline.feeds.archives import unpack
-from concelier_pipeline.feeds.git.mirror import FileVersion, Mirror, Tip
+from concelier_pipeline.feeds.git.mirror import BareCopy, FileVersion, Tip
 from concelier_pipeline.feeds.limits import MAX_FILE_SIZE
 from concelier_pipeline.feeds.selection import Choice, choose, unwalked_folder
 from concelier_pipeline.formats.reader import read_file
@@ -23,7 +23,7 @@ _DAY_SECONDS = 86_400
 _FILES_TRIED = 20
 
 
-class Commit(NamedTuple):
+class BranchCommit(NamedTuple):
     at: str
     feed: str
     id: str
@@ -36,9 +36,9 @@ class Commit(NamedTuple):
 class RepositoryChanges:
     """Holds what a run of commits did to one repository."""
 
-    mirror: Mirror
+    mirror: BareCopy
     folder: str
-    last: Commit
+    last: BranchCommit
     # By path, the file's versions in commit order.
     versions: dict[str, list[FileVersion]] = field(default_factory=dict)
     # True if `versions` has every file, so that a file which it lacks is gone.
@@ -47,7 +47,7 @@ class RepositoryChanges:
     is_rewritten: bool = False
     commits: int = 0
 
-    def include(self, commit: Commit) -> None:
+    def include(self, commit: BranchCommit) -> None:
         self.last = commit
         self.commits += 1
         self.is_whole |= commit.is_whole
@@ -58,7 +58,7 @@ class RepositoryChanges:
 class UnreadHistory:
     """Compares a fetched branch with what the tenant has read of it."""
 
-    def __init__(self, feed: str, mirror: Mirror, tip: Tip, known: RepositoryHistory) -> None:
+    def __init__(self, feed: str, mirror: BareCopy, tip: Tip, known: RepositoryHistory) -> None:
         self.feed, self.mirror, self.tip, self.known = feed, mirror, tip, known
         self.continues = bool(known.commit) and mirror.descends_from(tip.commit, known.commit)
         self.is_behind = bool(known.commit) and not self.continues and mirror.descends_from(known.commit, tip.commit)
@@ -94,7 +94,7 @@ class UnreadHistory:
             return f"{cause} was rewritten: it is at {tip}, and no longer has the commit {read}. The past stays"
         return None
 
-    def each_commit(self, commits: list[tuple[str, str]]) -> Iterator[Commit]:
+    def each_commit(self, commits: list[tuple[str, str]]) -> Iterator[BranchCommit]:
         """Yields these unread commits with their files. The first is whole unless it follows what was read."""
         before = self.known.commit
         if commits and not (self.continues and self.tip.folder == self.known.folder):
@@ -103,7 +103,7 @@ class UnreadHistory:
         for batch in batched(commits, _COMMITS_AT_ONCE):
             changed = _worth_reading(self.mirror.changes([commit for commit, _ in batch], before, self.tip.folder))
             by_commit = {commit: list(files) for commit, files in groupby(changed, attrgetter("commit"))}
-            yield from (Commit(at, self.feed, commit, by_commit.get(commit, [])) for commit, at in batch)
+            yield from (BranchCommit(at, self.feed, commit, by_commit.get(commit, [])) for commit, at in batch)
             before = batch[-1][0]
 
     def has_advisories(self) -> bool:
@@ -116,10 +116,12 @@ class UnreadHistory:
                     return True
         return False
 
-    def whole(self, commit: str, at: str) -> Commit:
-        return Commit(at, self.feed, commit, _worth_reading(self.mirror.files(commit, self.tip.folder)), is_whole=True)
+    def whole(self, commit: str, at: str) -> BranchCommit:
+        return BranchCommit(
+            at, self.feed, commit, _worth_reading(self.mirror.files(commit, self.tip.folder)), is_whole=True
+        )
 
-    def changes(self, first: Commit) -> RepositoryChanges:
+    def changes(self, first: BranchCommit) -> RepositoryChanges:
         changes = RepositoryChanges(self.mirror, self.tip.folder, first)
         changes.is_rewritten = self.is_rewritten and first.is_whole
         changes.include(first)

@@ -56,7 +56,7 @@ class FileVersion(NamedTuple):
         return self.mode.startswith("100")
 
 
-class Mirror(NamedTuple):
+class BareCopy(NamedTuple):
     path: Path
 
     def fetch(self, name: str, address: RepositoryAddress) -> Tip:

@@ -18,7 +18,7 @@ from concelier_pipeline.queries.backtest.replay import Replay
 from concelier_pipeline.queries.backtest.report import BacktestReport, FlawBacktest
 from concelier_pipeline.queries.coverage.databases import places_by_feed
 from concelier_pipeline.queries.history.first_seen import FirstSeen
-from concelier_pipeline.queries.history.spans import Span, history_spans, whole_span
+from concelier_pipeline.queries.history.spans import HistorySpan, history_spans, whole_span
 from concelier_pipeline.queries.match.assessment import Assessment
 from concelier_pipeline.queries.match.matching import require_advisories, typed_list, unchecked_and_checked
 from concelier_pipeline.queries.notices import notices_about
@@ -89,7 +89,7 @@ class _Histories:
     def notices(self, queries: set[PackageQuery]) -> Iterator[str]:
         """Yields the days that the databases of each ecosystem cover, since no flaw is known outside those days."""
         for place in sorted(set(map(_place_of, queries))):
-            by_source: dict[str, list[Span]] = defaultdict(list)
+            by_source: dict[str, list[HistorySpan]] = defaultdict(list)
             feeds = self._database_feeds(place)
             for (feed, source), span in sorted(self._spans.items()):
                 if feed in feeds:

@@ -6,7 +6,7 @@ from statistics import median
 
 from concelier_pipeline.model.times import calendar_days
 from concelier_pipeline.queries.backtest.report import FlawBacktest, Period, SourceCalls, SourceTotals
-from concelier_pipeline.queries.history.spans import Span, whole_span
+from concelier_pipeline.queries.history.spans import HistorySpan, whole_span
 
 
 def compared(periods: Mapping[str, Sequence[Period]]) -> tuple[SourceCalls, ...]:
@@ -34,8 +34,8 @@ def _calls(source: str, periods: Sequence[Period], first_calls: Mapping[str, Per
     return SourceCalls(source, own.since, own.since, days_later, has_undated and days > 0, False, tuple(periods))
 
 
-def _span(periods: Sequence[Period]) -> Span:
-    return Span(periods[0].since, periods[-1].until)
+def _span(periods: Sequence[Period]) -> HistorySpan:
+    return HistorySpan(periods[0].since, periods[-1].until)
 
 
 def totals(flaws: Iterable[FlawBacktest]) -> tuple[SourceTotals, ...]:

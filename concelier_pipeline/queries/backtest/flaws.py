@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.queries.backtest.comparison import compared
-from concelier_pipeline.queries.backtest.replay import Answer, Log, RecordState, Replay
+from concelier_pipeline.queries.backtest.replay import Log, MatcherAnswer, RecordState, Replay
 from concelier_pipeline.queries.backtest.report import FindingPeriod, FlawBacktest, Period, State
 from concelier_pipeline.queries.history.first_seen import FirstSeen
-from concelier_pipeline.queries.history.spans import Span, whole_span
+from concelier_pipeline.queries.history.spans import HistorySpan, whole_span
 from concelier_pipeline.queries.match.report import FindingVerdict
 
 # If a source's records are in several states, the first of these is the source's state.
@@ -24,7 +24,7 @@ class _Part(NamedTuple):
     """Holds the answers under one of the keys that a flaw has had."""
 
     key: str
-    answers: Log[Answer]
+    answers: Log[MatcherAnswer]
     # True if the key is that of a bundle, which covers the flaw among others.
     is_bundle: bool = False
 
@@ -32,11 +32,11 @@ class _Part(NamedTuple):
 class FlawHistories:
     """Builds the back-tests of the flaws that one replay has followed."""
 
-    def __init__(self, replay: Replay, first_seen: FirstSeen, spans: Mapping[tuple[str, str], Span]) -> None:
+    def __init__(self, replay: Replay, first_seen: FirstSeen, spans: Mapping[tuple[str, str], HistorySpan]) -> None:
         self._replay, self._first_seen, self._spans = replay, first_seen, spans
 
     def of(
-        self, purl: str, answers: Sequence[Mapping[str, Log[Answer]]], database_feeds: Container[str]
+        self, purl: str, answers: Sequence[Mapping[str, Log[MatcherAnswer]]], database_feeds: Container[str]
     ) -> list[FlawBacktest]:
         """Returns the flaws that were ever findings of one component, the earliest first.
 
@@ -119,7 +119,7 @@ class FlawHistories:
                 by_source[source] = [record for record in records if record.source == source]
         return by_source
 
-    def _periods(self, source: str, span: Span, states: dict[str, dict[str, list[RecordState]]]) -> list[Period]:
+    def _periods(self, source: str, span: HistorySpan, states: dict[str, dict[str, list[RecordState]]]) -> list[Period]:
         periods = [Period(_NO_RECORD, span.since, None, False, ())]
         for at, by_source in states.items():
             records, last = by_source.get(source, []), periods[-1]

@@ -53,7 +53,7 @@ class RecordState(NamedTuple):
     state: State
 
 
-class Answer(NamedTuple):
+class MatcherAnswer(NamedTuple):
     """Holds what the matcher says about one flaw for one query."""
 
     # The finding's id and verdict, or None if the flaw is no finding.
@@ -81,7 +81,7 @@ class _Judging:
         self._judged: dict[str, list[Judged]] = {}
         self._found: dict[str, str] = {}
         self._lines: list[object] = []
-        self.answers: dict[str, Log[Answer]] = defaultdict(Log)
+        self.answers: dict[str, Log[MatcherAnswer]] = defaultdict(Log)
 
     def step(self, at: str, by_key: Mapping[str, Candidates], origins: Origins) -> None:
         judge, by_flaw = Judge(self._query, by_key), statements_by_flaw(self._query, by_key, origins)
@@ -96,7 +96,7 @@ class _Judging:
         for flaw in fresh.keys() | ((found.keys() ^ self._found.keys()) & judged.keys()):
             verdict = verdict_of(judged[flaw]) if flaw in found else None
             claims = tuple(sorted(map(_claim, judged[flaw])))
-            self.answers[flaw].note(at, Answer((found[flaw], verdict) if verdict else None, claims))
+            self.answers[flaw].note(at, MatcherAnswer((found[flaw], verdict) if verdict else None, claims))
         self._by_flaw, self._judged, self._found, self._lines = by_flaw, judged, found, lines
 
 
@@ -120,7 +120,7 @@ class Replay:
             self._note_linksets(change)
             self._match(change)
 
-    def answers(self, query: PackageQuery) -> dict[str, Log[Answer]]:
+    def answers(self, query: PackageQuery) -> dict[str, Log[MatcherAnswer]]:
         """Returns the history of the query's answer for each flaw, by the key that the flaw had at the time."""
         return self._judging[query].answers
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.queries.history.first_seen import FirstSeen
-from concelier_pipeline.queries.history.spans import Span
+from concelier_pipeline.queries.history.spans import HistorySpan
 from concelier_pipeline.queries.history.steps import built_at
 from concelier_pipeline.queries.repositories import repositories, repositories_at
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -48,7 +48,7 @@ class Durations:
             revision.record
             for revision in (self._last_revisions(closed, parties) if self._histories else ())
             if (history := self._histories.get(revision.feed))
-            and not Span(history.began_at, history.last_commit_at).reaches(closed.at)
+            and not HistorySpan(history.began_at, history.last_commit_at).reaches(closed.at)
         ]
 
     def _last_revisions(self, publication: PublicationRow, records: Collection[str]) -> list[RevisionRow]:

@@ -9,7 +9,7 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
 
 
-class Span(NamedTuple):
+class HistorySpan(NamedTuple):
     since: str
     # The time of the last commit. None if the history runs to the time that was asked about.
     until: str | None
@@ -24,14 +24,14 @@ class Span(NamedTuple):
     def covers(self, at: str) -> bool:
         return self.since <= at and self.reaches(at)
 
-    def overlap(self, other: "Span") -> "Span":
-        return Span(max(self.since, other.since), min(filter(None, (self.until, other.until)), default=None))
+    def overlap(self, other: "HistorySpan") -> "HistorySpan":
+        return HistorySpan(max(self.since, other.since), min(filter(None, (self.until, other.until)), default=None))
 
 
-def whole_span(spans: Iterable[Span]) -> Span:
+def whole_span(spans: Iterable[HistorySpan]) -> HistorySpan:
     """Returns the span from the earliest start to the latest end."""
     starts, ends = zip(*spans, strict=True)
-    return Span(min(starts), None if None in ends else max(ends))
+    return HistorySpan(min(starts), None if None in ends else max(ends))
 
 
 def history_ends(catalog: Catalog) -> dict[str, str]:
@@ -41,7 +41,7 @@ def history_ends(catalog: Catalog) -> dict[str, str]:
     return {feed: at for feed, at in last_commits.items() if at and at <= now}
 
 
-def history_spans(catalog: Catalog, first_seen: FirstSeen) -> dict[tuple[str, str], Span]:
+def history_spans(catalog: Catalog, first_seen: FirstSeen) -> dict[tuple[str, str], HistorySpan]:
     """Returns the span of each history that had begun at the catalog's time, by feed and source."""
     ends = history_ends(catalog)
-    return {(feed, source): Span(at, ends.get(feed)) for (feed, source), at in first_seen.beginnings().items()}
+    return {(feed, source): HistorySpan(at, ends.get(feed)) for (feed, source), at in first_seen.beginnings().items()}

@@ -15,7 +15,7 @@ from concelier_pipeline.model.times import calendar_days
 from concelier_pipeline.queries.history.differences import NO_VERSIONS
 from concelier_pipeline.queries.history.first_seen import Appearance, FirstSeen
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
-from concelier_pipeline.queries.history.spans import Span, history_spans, whole_span
+from concelier_pipeline.queries.history.spans import HistorySpan, history_spans, whole_span
 from concelier_pipeline.queries.tables.changes import change_lines
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.packing import unpack_linkset
@@ -54,12 +54,12 @@ class _Entry(NamedTuple):
     at: str
     is_dated: bool
     # The span of the history that brought the source's records.
-    span: Span
+    span: HistorySpan
     edits: list[_Edits]
 
 
 class _Tally(Struct):
-    spans: set[Span] = set()
+    spans: set[HistorySpan] = set()
     flaws: int = 0
     # For each compared flaw, the days from the other source's first record to this source's.
     lags: list[int] = []
@@ -68,7 +68,7 @@ class _Tally(Struct):
     conflicts: int = 0
     yielded: int = 0
 
-    def add_flaw(self, entry: _Entry, span: Span) -> None:
+    def add_flaw(self, entry: _Entry, span: HistorySpan) -> None:
         def is_within(at: str) -> bool:
             # A change at the very start came with a first commit, and so may have been made at any earlier time.
             return at != span.since and span.covers(at)
@@ -122,7 +122,7 @@ def _edits_by_record(catalog: Catalog) -> dict[str, _Edits]:
 
 
 def _flaws(
-    catalog: Catalog, first_seen: FirstSeen, spans: Mapping[tuple[str, str], Span]
+    catalog: Catalog, first_seen: FirstSeen, spans: Mapping[tuple[str, str], HistorySpan]
 ) -> Iterator[tuple[str, dict[str, _Entry]]]:
     """Yields the key of each flaw, with its entries by source. Errata and bundles are no flaws of their own."""
     edits = _edits_by_record(catalog)
@@ -162,7 +162,10 @@ def _count_flaw(tallies: _Tallies, entries: Mapping[str, _Entry]) -> None:
 
 
 def _count_conflict(
-    tallies: _Tallies, resolution: Resolution, spans: Mapping[tuple[str, str], Span], entries: Mapping[str, _Entry]
+    tallies: _Tallies,
+    resolution: Resolution,
+    spans: Mapping[tuple[str, str], HistorySpan],
+    entries: Mapping[str, _Entry],
 ) -> None:
     """Counts a conflict for each two sides whose histories both cover its closing. Only then could either give in."""
     sides = {

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from operator import attrgetter
 from typing import NamedTuple
 
-from concelier_pipeline.feeds.git.history import Commit, RepositoryChanges, UnreadHistory
+from concelier_pipeline.feeds.git.history import BranchCommit, RepositoryChanges, UnreadHistory
 from concelier_pipeline.model.times import format_time
 
 
@@ -18,13 +18,13 @@ class Day(NamedTuple):
     changes: dict[str, RepositoryChanges]
 
 
-def commits_in_order(histories: list[UnreadHistory], until: str | None, published_at: str) -> Iterator[Commit]:
+def commits_in_order(histories: list[UnreadHistory], until: str | None, published_at: str) -> Iterator[BranchCommit]:
     """Yields the unread commits up to the end of a day, in the order of their times."""
     due = (_due(history, until, published_at) for history in histories)
     return heapq.merge(*map(UnreadHistory.each_commit, histories, due), key=attrgetter("at"))
 
 
-def first_unread(history: UnreadHistory, published_at: str) -> Commit | None:
+def first_unread(history: UnreadHistory, published_at: str) -> BranchCommit | None:
     """Returns the first unread commit that would give a backfill something to publish."""
     commits = history.each_commit(_due(history, None, published_at))
     return next((commit for commit in commits if commit.files or (commit.is_whole and history.known.began_at)), None)
@@ -38,7 +38,7 @@ def _due(history: UnreadHistory, until: str | None, published_at: str) -> list[t
     return [(commit, at) for commit, at in commits if not until or at[:10] <= until]
 
 
-def days_of(commits: Iterator[Commit], histories: list[UnreadHistory], published_at: str) -> Iterator[Day]:
+def days_of(commits: Iterator[BranchCommit], histories: list[UnreadHistory], published_at: str) -> Iterator[Day]:
     """Groups commits by their day in UTC.
 
     A repository's first commit with advisories ends a group early, so that its records can be told from later ones. A

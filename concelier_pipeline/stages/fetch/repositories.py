@@ -2,7 +2,7 @@
 
 from concelier_pipeline.feeds.git.databases import public_address, split_address
 from concelier_pipeline.feeds.git.history import RepositoryChanges, UnreadHistory
-from concelier_pipeline.feeds.git.mirror import Mirror, Tip
+from concelier_pipeline.feeds.git.mirror import BareCopy, Tip
 from concelier_pipeline.feeds.live.download_folder import FeedFolder
 from concelier_pipeline.feeds.live.spec import FeedSpec
 from concelier_pipeline.model.backfill import RepositoryHistory
@@ -15,12 +15,12 @@ from concelier_pipeline.store.state import COVERAGE_PREFIX, REPOSITORY_PREFIX, F
 def fetch_repository(spec: FeedSpec, folder: FeedFolder) -> Tip:
     """Fetches the branch. The caller must hold the folder's lock."""
     report_progress(f"Fetching {spec.name}", 0)
-    return Mirror(folder.mirror).fetch(spec.argument, split_address(spec.base or public_address(spec.argument)))
+    return BareCopy(folder.mirror).fetch(spec.argument, split_address(spec.base or public_address(spec.argument)))
 
 
 def unread_history(store: Store, folder: FeedFolder, tip: Tip) -> UnreadHistory:
     known = load_document(store, REPOSITORY_PREFIX + folder.feed, RepositoryHistory)
-    return UnreadHistory(folder.feed, Mirror(folder.mirror), tip, known)
+    return UnreadHistory(folder.feed, BareCopy(folder.mirror), tip, known)
 
 
 def changes_up_to_tip(store: Store, history: UnreadHistory, allow_removals: bool) -> RepositoryChanges | None:

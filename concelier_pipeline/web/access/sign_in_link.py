@@ -7,7 +7,7 @@ written to the home. Its hash reaches the server's worker processes through the 
 import os
 from pathlib import Path
 
-from concelier_pipeline.web.access.tokens import TokenFile, hash_of_secret, new_secret
+from concelier_pipeline.web.access.token_file import TokenFile, hash_of_secret, new_secret
 
 SIGN_IN_PATH = "/sign-in"
 _HASH_VARIABLE = "CONCELIER_SIGN_IN_SHA256"

@@ -12,7 +12,7 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.opening import list_tenants, open_store
-from concelier_pipeline.web.metrics.values import (
+from concelier_pipeline.web.metrics.definitions import (
     CounterMetric,
     HistogramMetric,
     Metric,

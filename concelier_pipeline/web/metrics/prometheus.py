@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, core, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from concelier_pipeline.web.metrics.values import CounterMetric, HistogramMetric, Metric
+from concelier_pipeline.web.metrics.definitions import CounterMetric, HistogramMetric, Metric
 
 
 @dataclass(eq=False)

@@ -13,7 +13,7 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.api.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES, sbom_within_limit
 from concelier_pipeline.web.pages import uploads

@@ -12,7 +12,7 @@ from concelier_pipeline.operations import decide
 from concelier_pipeline.queries.search.filters import search_of_pairs
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import SignedInTenant, VisitedTenant, read_form, text_of
 

@@ -23,7 +23,7 @@ from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.snapshot.stored_records import upstream_records
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import OBSERVATIONS
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.pages.cvss_grid import cvss_grids
 from concelier_pipeline.web.pages.rendering import HEADERS, page
 from concelier_pipeline.web.pages.version_lines import version_lines

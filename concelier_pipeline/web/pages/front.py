@@ -19,7 +19,7 @@ from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_day, epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import VisitedTenant
 

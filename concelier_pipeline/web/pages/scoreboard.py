@@ -8,7 +8,7 @@ from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.pages.rendering import page
 from concelier_pipeline.web.pages.visitors import VisitedTenant

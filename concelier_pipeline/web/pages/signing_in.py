@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.store.opening import list_tenants
-from concelier_pipeline.web.access.callers import ANONYMOUS, OWNER, Caller, identify, tokens_or_check_host
+from concelier_pipeline.web.access.authentication import ANONYMOUS, OWNER, Caller, identify, tokens_or_check_host
 from concelier_pipeline.web.access.sign_in_link import SIGN_IN_PATH
 from concelier_pipeline.web.errors import ApiError
 from concelier_pipeline.web.pages.rendering import page, see_other, stylesheet, token_cookie

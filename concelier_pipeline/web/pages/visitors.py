@@ -9,8 +9,8 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.web.access.admission import TenantReader, reader_of, refuse_other_sites
-from concelier_pipeline.web.access.callers import Caller, bearer_secret, identify
+from concelier_pipeline.web.access.authentication import Caller, bearer_secret, identify
+from concelier_pipeline.web.access.route_guards import TenantReader, reader_of, refuse_other_sites
 from concelier_pipeline.web.bodies import read_body
 from concelier_pipeline.web.errors import ApiError
 from concelier_pipeline.web.pages.rendering import FORM_COOKIE, token_cookie

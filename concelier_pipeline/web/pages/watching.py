@@ -15,7 +15,7 @@ from concelier_pipeline.queries.watches.stored import (
     watch_row,
 )
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import TenantReader
+from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import SignedInTenant, files_of, read_form, text_of

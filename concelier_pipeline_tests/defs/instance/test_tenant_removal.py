@@ -22,7 +22,7 @@ from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.defs.sensors import inbox_sensor
 from concelier_pipeline.operations.tenants import delete_tenant
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.dagster_runs import execute_all
 from concelier_pipeline_tests.support.records import cve, osv, write

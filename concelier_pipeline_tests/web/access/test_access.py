@@ -4,7 +4,7 @@ import pytest
 
 from concelier_pipeline.store.opening import list_tenants
 from concelier_pipeline.web.access.addresses import is_loopback
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 from concelier_pipeline_tests.support.api import described_routes, linkset, problem, scrape, serving
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.pipeline import Pipeline

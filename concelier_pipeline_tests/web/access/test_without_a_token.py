@@ -6,7 +6,7 @@ import re
 import pytest
 
 from concelier_pipeline.model.event import EVENT_TYPES
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 from concelier_pipeline.web.app import create_app
 from concelier_pipeline_tests.support.api import problem, serving
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv

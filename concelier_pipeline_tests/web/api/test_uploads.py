@@ -1,7 +1,7 @@
 import json
 
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.web.access.tokens import TokenFile
+from concelier_pipeline.web.access.token_file import TokenFile
 from concelier_pipeline.web.pages import checking as uploads
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.records import cve, osv

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 
-from concelier_pipeline.web.metrics.counts import (
+from concelier_pipeline.web.metrics.request_counts import (
     COUNTS_FILE,
     HITS,
     IMMEDIATE_SAVES_PER_SECOND,

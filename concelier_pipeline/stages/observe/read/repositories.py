@@ -7,7 +7,7 @@ from typing import NamedTuple
 from concelier_pipeline.feeds import limits
 from concelier_pipeline.feeds.archives import unpack
 from concelier_pipeline.feeds.git.history import RepositoryChanges
-from concelier_pipeline.feeds.git.mirror import FileVersion, Mirror
+from concelier_pipeline.feeds.git.mirror import BareCopy, FileVersion
 from concelier_pipeline.feeds.selection import choose
 from concelier_pipeline.formats.reader import read_file
 from concelier_pipeline.model.batches import by_size
@@ -27,7 +27,7 @@ _SYMBOLIC_LINK = "120000"
 
 class RepositoryPart(NamedTuple):
     context: ReadContext
-    mirror: Mirror
+    mirror: BareCopy
     # For each file, its versions in commit order.
     files: list[list[FileVersion]]
 

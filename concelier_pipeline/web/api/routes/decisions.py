@@ -13,7 +13,7 @@ from concelier_pipeline.queries.search.filters import checked_search
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import CurrentTenant, TenantWithToken
+from concelier_pipeline.web.access.route_guards import CurrentTenant, TenantWithToken
 from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.api.responses import json_response

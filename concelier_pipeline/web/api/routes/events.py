@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from concelier_pipeline.model.event import FINDING_UPDATED, OBSERVATION_UPDATED, EventType
 from concelier_pipeline.queries.events import released_events
-from concelier_pipeline.web.access.admission import CurrentTenant
+from concelier_pipeline.web.access.route_guards import CurrentTenant
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, returns
 from concelier_pipeline.web.api.responses import json_response
 from concelier_pipeline.web.api.shapes import EventPage

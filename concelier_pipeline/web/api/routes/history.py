@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from concelier_pipeline.queries.history.entries import History
 from concelier_pipeline.queries.history.timeline import history
-from concelier_pipeline.web.access.admission import CurrentTenant
+from concelier_pipeline.web.access.route_guards import CurrentTenant
 from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, returns
 from concelier_pipeline.web.api.parameters import AdvisoryId, AsOf
 from concelier_pipeline.web.api.responses import json_response

@@ -15,11 +15,11 @@ from concelier_pipeline.queries.read_through import Answer, Filling, read_throug
 from concelier_pipeline.snapshot.catalog import Present, catalog_of, look_up
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import LINKSETS
-from concelier_pipeline.web.access.admission import TENANT_HEADER, caller_of, tenant_in_header
+from concelier_pipeline.web.access.route_guards import TENANT_HEADER, caller_of, tenant_in_header
 from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, returns
 from concelier_pipeline.web.api.parameters import ADVISORY_ID, AS_OF, IncludeOptions, query_parameters, validated_query
 from concelier_pipeline.web.api.shapes import CachedLinkset
-from concelier_pipeline.web.metrics.counts import HITS
+from concelier_pipeline.web.metrics.request_counts import HITS
 
 router = APIRouter(responses=TENANT_ERRORS)
 

@@ -16,7 +16,7 @@ from concelier_pipeline.queries.match.sarif import SourceFile, sarif_of
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import CurrentTenant
+from concelier_pipeline.web.access.route_guards import CurrentTenant
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.api.responses import json_response

@@ -9,11 +9,11 @@ from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from concelier_pipeline.store.opening import list_tenants
-from concelier_pipeline.web.access.admission import PUBLIC, CurrentCaller
+from concelier_pipeline.web.access.route_guards import PUBLIC, CurrentCaller
 from concelier_pipeline.web.api.openapi import UNAUTHORIZED, returns
 from concelier_pipeline.web.api.responses import bytes_response, json_response
+from concelier_pipeline.web.metrics.definitions import read_metrics, read_run_counts, skipping_if_unreadable
 from concelier_pipeline.web.metrics.prometheus import prometheus_text
-from concelier_pipeline.web.metrics.values import read_metrics, read_run_counts, skipping_if_unreadable
 from concelier_pipeline.web.state import CurrentWorker
 
 router = APIRouter()

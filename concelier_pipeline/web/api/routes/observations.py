@@ -13,7 +13,7 @@ from concelier_pipeline.store.documents import observation_json
 from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import OBSERVATIONS, SIGNATURES, ObservationRow
-from concelier_pipeline.web.access.admission import CurrentTenant
+from concelier_pipeline.web.access.route_guards import CurrentTenant
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, returns
 from concelier_pipeline.web.api.responses import bytes_response, json_response, pieces_response
 from concelier_pipeline.web.api.shapes import DsseEnvelope, ObservationWithRecord, Signatures

@@ -10,8 +10,8 @@ from msgspec import Struct
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.snapshot.catalog import catalog_of
-from concelier_pipeline.web.access.admission import TenantReader, reader_of
-from concelier_pipeline.web.access.callers import bearer_secret, identify
+from concelier_pipeline.web.access.authentication import bearer_secret, identify
+from concelier_pipeline.web.access.route_guards import TenantReader, reader_of
 from concelier_pipeline.web.api.responses import json_response
 from concelier_pipeline.web.bodies import parse_struct, read_body
 from concelier_pipeline.web.errors import Problem

@@ -11,7 +11,7 @@ from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.results import MEMBER_FIELDS, page_document
 from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import CurrentTenant
+from concelier_pipeline.web.access.route_guards import CurrentTenant
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, TOO_LARGE, json_body, returns
 from concelier_pipeline.web.api.parameters import IncludeOptions
 from concelier_pipeline.web.api.responses import bytes_response

@@ -11,7 +11,7 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.watches.findings import ListedWatch, listed_watches
 from concelier_pipeline.queries.watches.stored import match_watch
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.admission import TenantWithToken, refuse_other_sites
+from concelier_pipeline.web.access.route_guards import TenantWithToken, refuse_other_sites
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, TOO_LARGE, returns
 from concelier_pipeline.web.api.responses import json_response
 from concelier_pipeline.web.api.routes.match import PACKAGES_BODY

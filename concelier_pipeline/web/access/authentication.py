@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fastapi import Request
 
 from concelier_pipeline.web.access.addresses import is_loopback_host_header
-from concelier_pipeline.web.access.tokens import Token, hash_of_secret
+from concelier_pipeline.web.access.token_file import Token, hash_of_secret
 from concelier_pipeline.web.errors import ApiError
 from concelier_pipeline.web.state import worker_of
 

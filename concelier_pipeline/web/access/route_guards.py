@@ -17,7 +17,13 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import checked_slug, is_slug
 from concelier_pipeline.store.opening import UnknownTenantError
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.web.access.callers import Caller, bearer_secret, identify, tokens_or_check_host, unauthorized
+from concelier_pipeline.web.access.authentication import (
+    Caller,
+    bearer_secret,
+    identify,
+    tokens_or_check_host,
+    unauthorized,
+)
 from concelier_pipeline.web.api.query_string import check_query_string
 from concelier_pipeline.web.errors import ApiError
 from concelier_pipeline.web.state import WorkerState, worker_of

@@ -21,7 +21,14 @@ from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import PUBLICATIONS
 from concelier_pipeline.web.errors import log
-from concelier_pipeline.web.metrics.counts import HITS, REBUILD_BOUNDS_MS, REBUILD_MS, REBUILDS, WRITES, read_counts
+from concelier_pipeline.web.metrics.request_counts import (
+    HITS,
+    REBUILD_BOUNDS_MS,
+    REBUILD_MS,
+    REBUILDS,
+    WRITES,
+    read_counts,
+)
 
 
 class CounterMetric(NamedTuple):
