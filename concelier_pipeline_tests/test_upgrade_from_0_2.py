@@ -94,3 +94,13 @@ def test_the_upgrade_mends_damaged_values_that_were_stored_without_a_checksum(re
     in_the_file(embedded, "UPDATE advisory_observations SET packed = substr(packed, 1, 20) WHERE rowid = 1")
     embedded.run()
     assert (embedded.faults(), len(verdicts(embedded, WIDGET))) == ({}, 4)
+
+
+def test_a_record_that_the_upgrade_cannot_read_again_clears_no_version(release, embedded, tmp_path):
+    release.run("run", write(tmp_path / "npm", *RECORDS), "--snapshot", "npm")
+    in_the_file(embedded, "UPDATE upstream_records SET data = substr(data, 1, 20)")
+    embedded.run()
+    assert verdicts(embedded, WIDGET) == dict.fromkeys(map(cve, range(1, 5)), "unknown")
+    embedded.run(*RECORDS, feed="npm", snapshot=True)
+    embedded.run(replay=True)
+    assert verdicts(embedded, WIDGET)[cve(2)] == "affected"

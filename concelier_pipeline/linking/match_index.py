@@ -101,7 +101,9 @@ def _stating_record(linkset: Linkset, place: Place, member: ScopedMember) -> Sta
 
 
 def _without_source_text(entry: Affected) -> Affected:
-    return replace(entry, ranges=(), ecosystem=None, package=None, last_known_affected=None, vendor=None, repo=None)
+    # Ranges without intervals are an earlier release's reading. They stay, because they make every version unknown.
+    ranges = () if entry.intervals else entry.ranges
+    return replace(entry, ranges=ranges, ecosystem=None, package=None, last_known_affected=None, vendor=None, repo=None)
 
 
 def _own_ratings(counted: Statements) -> tuple[Severity, ...]:

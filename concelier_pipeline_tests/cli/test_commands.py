@@ -150,7 +150,7 @@ def test_a_store_from_a_newer_release_is_left_alone(embedded, home):
 
 
 @pytest.mark.parametrize(
-    ("file", "cause"), [("tenants/default.sqlite", "Move it aside"), ("dagster/history/runs.db", "may be deleted")]
+    ("file", "cause"), [("tenants/default.sqlite", "move it aside"), ("dagster/history/runs.db", "may be deleted")]
 )
 def test_a_damaged_database_is_named_with_the_way_out(home, file, cause):
     (home / file).parent.mkdir(parents=True)
@@ -162,7 +162,7 @@ def test_a_damaged_value_is_named_with_the_way_out(embedded):
     embedded.run(osv("GO-1"))
     with embedded.store() as store:
         store.put(OBSERVATIONS, [replace(row, derived=b"junk") for row in store.find(OBSERVATIONS)])
-    assert "`concelier replay` mends it" in concelier("show", "GO-1", status=1).stderr
+    assert "`concelier replay` mends what" in concelier("show", "GO-1", status=1).stderr
 
 
 @pytest.mark.parametrize("command", ["run", "match", "show", "history"])

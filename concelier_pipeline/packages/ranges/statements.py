@@ -31,6 +31,7 @@ STATES = {
 }
 _PARTLY_READ = unknown("part of the source's statement could not be read")
 _NO_VERSIONS = unknown("the source names the package but no versions")
+_READ_BY_EARLIER_RELEASE = unknown("the stored record is damaged; read its source again, then run `concelier replay`")
 
 
 def by_package(entries: Iterable[Affected]) -> dict[tuple[str, str], list[Affected]]:
@@ -113,6 +114,9 @@ def _spans(scheme: str, entry: Affected, has_version_range: bool) -> list[Span]:
 
     The entry's listed versions are not included. They take priority over these spans.
     """
+    if entry.ranges and not entry.intervals:
+        # An upgrade cannot derive an observation again if its upstream record is damaged.
+        return [everywhere(_READ_BY_EARLIER_RELEASE)]
     if not (entry.intervals or entry.versions) and entry.default_status == "unknown":
         return [everywhere(UNAFFECTED if entry.status == "unaffected" else _NO_VERSIONS)]
     # Beside a range of versions, a range of commits only says the same in other terms.
