@@ -17,7 +17,7 @@ from concelier_pipeline.model.problems import ProblemKind
 from concelier_pipeline.model.progress import notify, report_progress
 from concelier_pipeline.model.times import now
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, pages, starting_with, write_lease
+from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, get_one, pages, starting_with, write_lease
 from concelier_pipeline.store.state import FEED_PREFIX, STATE_KEY, editing_document, load_document
 from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, OBSERVATIONS, OPEN, PATHS_FEED, PROBLEMS, ProblemRow
 
@@ -107,7 +107,7 @@ def _upgrade(store: Store) -> _Upgrade:
 
 
 def is_upgrading(store: Store) -> bool:
-    return bool(store.count(DOCUMENTS, OneOf("key", [_UPGRADE_KEY])))
+    return get_one(store, DOCUMENTS, _UPGRADE_KEY) is not None
 
 
 def finish_upgrade(store: Store) -> None:

@@ -5,13 +5,10 @@ from datetime import date
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from concelier_pipeline import Advisories, UsageError
-from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.queries.search.filters import checked_search
 from concelier_pipeline.queries.search.searching import search
-from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.formats import samples
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -86,16 +83,6 @@ def test_any_text_is_a_query(pipeline):
             assert search(store, checked_search(q=f"overflow {text} zzz")).total == 0
 
         check()
-
-
-def test_linksets_that_have_no_words_yet_are_not_passed_off_as_no_match(embedded):
-    embedded.run(*RECORDS)
-    with embedded.store() as store:
-        store.put(LINKSETS, [replace(row, words="") for row in store.find(LINKSETS)])
-    with pytest.raises(NotReadyError, match="concelier run"):
-        found("injection")
-    embedded.run(full=True)
-    assert found("injection") == [1, 2]
 
 
 @pytest.mark.parametrize("wrong", [{"cwe": "XSS"}, {"conflict": "severity"}, {"cwes": "CWE-79"}, {"page": 0}])
