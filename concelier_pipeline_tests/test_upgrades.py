@@ -50,7 +50,8 @@ def stored_facts(ask):
     return {
         "observations": [{name: one[name] for name in FIRST_ARRIVAL} for one in observations],
         "revisions": [
-            {name: value for name, value in one.items() if value is not None}
+            # The first release did not tell the kind of an edit.
+            {name: value for name, value in one.items() if value is not None and name != "kind"}
             for number in (100, 111)
             for one in ask("history", cve(number))["entries"]
             if one["revision"]

@@ -110,7 +110,7 @@ def test_what_is_asked_for_is_included(embedded, tmp_path):
     advisories.decide(cve(1), "severity-disagree", acknowledge=True, why="Our reason")
     with pytest.raises(UsageError, match="include their sources too: acme"):
         advisories.export_dataset(folder, "decisions")
-    with pytest.raises(UsageError, match="no source or table 'acne' to include; choose from: acme, decisions"):
+    with pytest.raises(UsageError, match=r"no source or table 'acne' to include; choose from: acme, .*decisions"):
         advisories.export_dataset(folder, "acne")
     assert advisories.export_dataset(folder, ["acme", "decisions"])["digest"] == embedded.state().digest
     assert [word in text_of(folder) for word in ("acme-1", "our reason", "secret-feed")] == [True, True, False]
