@@ -2,7 +2,7 @@ import json
 
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.web.access.token_file import TokenFile
-from concelier_pipeline.web.pages import checking as uploads
+from concelier_pipeline.web.pages import uploads
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.records import cve, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx
