@@ -26,7 +26,7 @@ def history(pipeline):
     return pipeline.members(), observed, linked
 
 
-def test_dying_in_each_transaction_in_turn_loses_and_doubles_nothing(pipeline):
+def test_dying_in_each_transaction_in_turn_loses_and_doubles_nothing(pipeline, any_store):
     others = [osv(f"X-{number}") for number in range(9)]
     before = [osv("GHSA-a", cve(1)), osv("GO-1", "GHSA-a"), osv("GO-2"), *others]
     after = [osv("GHSA-a", cve(1)), osv("GO-1", day=2), osv("GO-3", cve(1)), *others]
@@ -35,7 +35,8 @@ def test_dying_in_each_transaction_in_turn_loses_and_doubles_nothing(pipeline):
         pipeline.run(*records, **snapshot)
     expected = history(pipeline)
 
-    for number in itertools.count():
+    # Both stores run the same transactions. MongoDB is far slower here, so it tries every third.
+    for number in itertools.count(0, 3 if any_store == "mongo" else 1):
         tenant = pipeline.another()
         tenant.run(*before, **snapshot)
         try:

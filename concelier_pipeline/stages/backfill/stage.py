@@ -74,7 +74,7 @@ class Backfilled(Report):
 
 class RewritesThePastError(ConcelierError):
     def __init__(self, cause: str, is_feed: bool, tenant: str) -> None:
-        otherwise = f" Or let `concelier run --tenant {tenant}` read them under today's date." * is_feed
+        otherwise = f" Or let `concelier run --tenant {tenant}` read them under today's date." if is_feed else ""
         super().__init__(
             f"{cause}, and a backfill never rewrites a past that readers have seen. Nothing was changed. "
             f"Backfill all the repositories into a new tenant, with --tenant NAME.{otherwise}"
