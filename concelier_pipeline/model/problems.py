@@ -53,6 +53,11 @@ def doubtful(cause: str) -> InputProblem:
     return InputProblem("skipped", cause, blocks_removals=True)
 
 
+def emptied_file(name: str, cause: str) -> InputProblem:
+    """Describes a skipped file that used to hold an advisory. Its record must not count as removed."""
+    return InputProblem("skipped", f"{cause}, and the file held an advisory before", name, blocks_removals=True)
+
+
 def rejected(name: str, cause: str, data: bytes = b"") -> InputProblem:
     return InputProblem("rejected", cause, name, blocks_removals=True, data=data)
 

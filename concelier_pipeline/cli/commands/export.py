@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -35,7 +35,13 @@ from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
+if TYPE_CHECKING:
+    from concelier_pipeline.operations.dataset import Dataset
+    from concelier_pipeline.operations.osv_mirror import Mirror
+
 app = typer.Typer()
+
+_Written = TypeVar("_Written", bound="Mirror | Dataset")
 
 
 # The exports that are written as whole JSON documents, by name.
@@ -86,16 +92,23 @@ def _format_of(requested_format: ExportFormat | None, output: Path | None, as_js
     return requested_format or (ExportFormat.json if as_json else ExportFormat.jsonl)
 
 
-def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool, as_json: bool) -> None:
+def _write_folder(tenant: str, as_of: str | None, write: Callable[[Catalog], _Written]) -> _Written:
+    """Runs an export that fills a folder, prints its notices, and returns its summary."""
     from concelier_pipeline.cli.render.progress import progress_bar
-    from concelier_pipeline.operations.osv_mirror import write_mirror
 
     with open_store(load_settings(), tenant) as store, store.snapshot(), progress_bar():
         catalog = catalog_of(store, as_of)
-        mirror = write_mirror(catalog, folder, osv_scanner)
-        notices = [*notices_about(catalog, load_state(store)), *mirror.notices]
+        written = write(catalog)
+        notices = [*notices_about(catalog, load_state(store)), *written.notices]
     for notice in notices:
         warn(f"notice: {notice}")
+    return written
+
+
+def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool, as_json: bool) -> None:
+    from concelier_pipeline.operations.osv_mirror import write_mirror
+
+    mirror = _write_folder(tenant, as_of, lambda catalog: write_mirror(catalog, folder, osv_scanner))
     if as_json:
         print_json(mirror)
     else:
@@ -103,15 +116,9 @@ def _export_osv(tenant: str, as_of: str | None, folder: Path, osv_scanner: bool,
 
 
 def _export_dataset(tenant: str, as_of: str | None, folder: Path, include: list[str], as_json: bool) -> None:
-    from concelier_pipeline.cli.render.progress import progress_bar
     from concelier_pipeline.operations.dataset import write_dataset
 
-    with open_store(load_settings(), tenant) as store, store.snapshot(), progress_bar():
-        catalog = catalog_of(store, as_of)
-        dataset = write_dataset(catalog, folder, include)
-        notices = [*notices_about(catalog, load_state(store)), *dataset.notices]
-    for notice in notices:
-        warn(f"notice: {notice}")
+    dataset = _write_folder(tenant, as_of, lambda catalog: write_dataset(catalog, folder, include))
     if as_json:
         print_json(dataset)
     else:

@@ -1,5 +1,6 @@
 """Keeps track of how much of each feed the tenant holds. `queries.coverage` works out the coverage from that."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from concelier_pipeline.model.coverage import FeedContents, FeedHolding
@@ -86,7 +87,7 @@ def adopt_earlier_feeds(run: Run) -> None:
             continue
         pages = column_pages(store, CARRIERS, ("key", "observation_id"), *starting_with("key", carrier_prefix(feed)))
         contents = FeedContents()
-        for share in in_parallel(run, _contents_of_copies, ([copy for _, copy in page] for page in pages)):
+        for share in in_parallel(run, contents_of_copies, ([copy for _, copy in page] for page in pages)):
             contents.add(share)
         with editing_state(store) as state, editing_document(store, COVERAGE_PREFIX + feed, FeedCoverage) as coverage:
             coverage.holding = FeedHolding(contents, bool(fetched.last_success), live=bool(fetched.last_attempt))
@@ -94,5 +95,7 @@ def adopt_earlier_feeds(run: Run) -> None:
             state.coverage_changed = True
 
 
-def _contents_of_copies(store: Store, observation_ids: Sequence[str]) -> FeedContents:
-    return contents_of(record for _, record in each_observation(store, observation_ids))
+def contents_of_copies(store: Store, observation_ids: Sequence[str]) -> FeedContents:
+    """Counts a copy once for each time that it is listed, since several files of a repository can hold it."""
+    times = Counter(observation_ids)
+    return contents_of(record for copy, record in each_observation(store, times) for _ in range(times[copy]))

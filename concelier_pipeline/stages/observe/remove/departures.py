@@ -12,17 +12,15 @@ from msgspec.structs import replace
 from concelier_pipeline.feeds.git.history import RepositoryChanges
 from concelier_pipeline.model.backfill import RepositoryHistory, is_backfilled
 from concelier_pipeline.model.batches import batched
-from concelier_pipeline.model.coverage import FeedContents
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.problems import doubtful
-from concelier_pipeline.queries.coverage.databases import contents_of
+from concelier_pipeline.model.problems import InputProblem, doubtful, emptied_file
 from concelier_pipeline.queries.problems import held_feeds
-from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.stages.observe.problems.lifecycle import record_problems
 from concelier_pipeline.stages.observe.read.files import ReadResult
 from concelier_pipeline.stages.observe.read.repositories import file_name, file_of
 from concelier_pipeline.stages.observe.read.rows import ReadContext, arrival_key, problem_row
 from concelier_pipeline.stages.observe.remove.carriers import carrier_prefix
+from concelier_pipeline.stages.observe.remove.deliveries import contents_of_copies
 from concelier_pipeline.stages.observe.remove.removals import MOST_REMOVED_PERCENT, record_hold
 from concelier_pipeline.stages.reports import Observed
 from concelier_pipeline.store.protocol import PAGE_SIZE, OneOf, Store, pages, starting_with
@@ -93,12 +91,10 @@ class Departures:
     def _doubt_emptied_files(self, read: ReadResult, emptied: set[str]) -> None:
         for file in read.skipped:
             if file.problem and not file.problem.blocks_removals and file_of(file.name) in emptied:
-                read.problems.append(
-                    self._doubt(file.name, f"{file.problem.cause}, and the file held an advisory before")
-                )
+                read.problems.append(self._problem_row(emptied_file(file.name, file.problem.cause)))
 
-    def _doubt(self, file: str, cause: str) -> ProblemRow:
-        return problem_row(self._context, file, self._context.at, replace(doubtful(cause), name=file))
+    def _problem_row(self, problem: InputProblem) -> ProblemRow:
+        return problem_row(self._context, problem.name, self._context.at, problem)
 
     def conclude(self, intake: Intake, report: Observed) -> None:
         """Stores the departures, unless they are held back, and notes how far the repository has been read."""
@@ -138,8 +134,8 @@ class Departures:
                 self._store.add(ARRIVALS, [self._arrival(replace(row, file=file), "active")])
                 self._new_copies.append(row.observation_id)
                 self._arrived_records.add(row.record)
-                doubt = self._doubt(file, "it holds no advisory, and a file of its name that held one is gone")
-                record_problems(self._store, intake, [doubt])
+                doubt = doubtful("it holds no advisory, and a file of its name that held one is gone")
+                record_problems(self._store, intake, [self._problem_row(replace(doubt, name=file))])
 
     def _count_contents(self, read: FeedRead, departed: list[RepositoryFileRow]) -> None:
         """Makes the read count all of the repository's records, since those decide which databases it vouches for."""
@@ -149,9 +145,9 @@ class Departures:
         holding = load_document(self._store, COVERAGE_PREFIX + self._context.feed, FeedCoverage).holding
         read.contents = holding.contents
         for ids in batched(self._new_copies, PAGE_SIZE):
-            read.contents.add(_contents_of(self._store, ids))
+            read.contents.add(contents_of_copies(self._store, ids))
         for rows in batched(departed, PAGE_SIZE):
-            read.contents.subtract(_contents_of(self._store, [row.observation_id for row in rows]))
+            read.contents.subtract(contents_of_copies(self._store, [row.observation_id for row in rows]))
         if read.limit is None:
             # The summary of a mirror still holds when a commit leaves that file alone.
             read.limit = holding.limit
@@ -183,9 +179,3 @@ class Departures:
         feed = self._context.feed
         key = arrival_key(self._context.intake, row.record, feed, status, f"{row.file}\t{row.observation_id}")
         return ArrivalRow(key, row.record, feed, "", row.observation_id, "", status, None, 0, origin=row.file)
-
-
-def _contents_of(store: Store, observation_ids: list[str]) -> FeedContents:
-    """Counts a copy once for each time that it is listed, since several files can hold it."""
-    observations = load_observations(store, set(observation_ids))
-    return contents_of(observations[copy] for copy in observation_ids if copy in observations)

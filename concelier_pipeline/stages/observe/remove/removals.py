@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.feeds.live.record_files import UnreadRecords, record_in_file
 from concelier_pipeline.model.origins import base_name
-from concelier_pipeline.model.problems import InputProblem, doubtful
+from concelier_pipeline.model.problems import InputProblem, emptied_file
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.stages.observe.choose.revisions import Revision, append, draft, last_revisions
@@ -110,11 +110,7 @@ def _report_emptied_files(
     copies = OneOf("id", [carrier.observation_id for carrier in absent] if skipped else [])
     origins = {base_name(origin) for (origin,) in store.select(OBSERVATIONS, ["origin"], copies)}
     context = ReadContext(intake.id, intake.run_id, feed, None)
-    problems = (
-        replace(doubtful(f"{cause}, and the file held an advisory before"), name=name)
-        for name, cause in skipped
-        if base_name(name) in origins
-    )
+    problems = (emptied_file(name, cause) for name, cause in skipped if base_name(name) in origins)
     rows = [problem_row(context, problem.name, intake.began_at, problem) for problem in problems]
     if rows:
         with editing_state(store) as state:
