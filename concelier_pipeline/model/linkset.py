@@ -57,7 +57,7 @@ class Conflict(WritesEveryKey, frozen=True):
 
 
 class Claim(OmitsDefaults, frozen=True):
-    """Who said one of a conflict's values."""
+    """Names who stated one of a conflict's values."""
 
     reason: str
     value: str
@@ -128,7 +128,7 @@ class Provenance(WritesEveryKey, frozen=True):
 
 
 class Attributed(WritesEveryKey, frozen=True):
-    """Who states something. `author` is the source itself, unless its record has several authors."""
+    """Names the author of a statement. `author` is the source itself, unless its record has several authors."""
 
     source: str
     advisory_id: str
@@ -164,7 +164,7 @@ class Pairing(WritesEveryKey, frozen=True):
 
 
 class Consequence(WritesEveryKey, frozen=True):
-    """What a conflict would change for a user who followed its other side."""
+    """Describes what a conflict would change for a user who followed its other side."""
 
     reason: str
     effect: Effect

@@ -59,7 +59,7 @@ class Range(OmitsDefaults, frozen=True):
 
 
 class StatedAffected(OmitsDefaults, frozen=True):
-    """What a record says of one package or product, as users see it in the observation's document."""
+    """Holds what a record says of one package or product, as users see it in the observation's document."""
 
     ecosystem: str | None = None
     package: str | None = None

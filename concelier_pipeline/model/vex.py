@@ -49,7 +49,7 @@ class Target(NamedTuple):
 
 
 class VexNote(WritesEveryKey, frozen=True):
-    """What a statement says, as a finding shows it."""
+    """Holds the parts of a VEX statement that a finding shows."""
 
     status: VexStatus
     author: str

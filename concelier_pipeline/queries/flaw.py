@@ -36,7 +36,7 @@ class StatedLink(Attributed, frozen=True):
 
 
 class Joined(WritesEveryKey, frozen=True):
-    """What is too large or too short-lived to be stored in the linkset."""
+    """Holds the data that is too large or too short-lived to be stored in the linkset."""
 
     descriptions: Annotated[list[Description], shown("Each member's text, in order of precedence.")]
     links: Annotated[list[StatedLink], shown("The active members' references, with their types and authors.")]

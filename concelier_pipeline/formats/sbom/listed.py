@@ -19,7 +19,7 @@ class SbomEntry(NamedTuple):
     purls: list[str | None]
     # The component's type, in CycloneDX's terms: `library`, `file`, `operating-system` and so on.
     kind: str
-    # What the document says about the component outside its purl, written as the equivalent purl qualifiers.
+    # The facts that the document gives outside the purl, such as the source package, written as purl qualifiers.
     hints: dict[str, str]
     cpes: Sequence[str | None] = ()
     # True if the tool found the component in a distribution's package database, whatever purl the tool gave it.

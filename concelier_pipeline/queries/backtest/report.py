@@ -37,7 +37,7 @@ class Period(WritesEveryKey, frozen=True):
 
 
 class SourceCalls(WritesEveryKey, frozen=True):
-    """All that one source said about one version and one flaw."""
+    """Holds what one source said, over time, about one version and one flaw."""
 
     source: str
     # When the source first called the version affected. None if it never did, or if the date is not known.
@@ -107,7 +107,7 @@ class FlawBacktest(WritesEveryKey, frozen=True):
 
 
 class SourceTotals(WritesEveryKey, frozen=True):
-    """How one source did on the flaws for which some source still calls the version affected."""
+    """Sums up how one source did on the flaws for which some source still calls the version affected."""
 
     source: str
     # The start of the source's history, and its end, which is None if the history runs to the present.
@@ -130,7 +130,7 @@ class SourceTotals(WritesEveryKey, frozen=True):
 
 
 class BacktestReport(WritesEveryKey, frozen=True):
-    # Each flaw that was ever a finding. They are in the order of the purls, and then the earliest first.
+    # The flaws that were ever findings. They are sorted by purl, and then by when they first became findings.
     flaws: tuple[FlawBacktest, ...]
     sources: tuple[SourceTotals, ...]
     unchecked: tuple[Unchecked, ...]

@@ -20,7 +20,7 @@ _MOST_NAMED = 3
 
 
 class MatchClaim(WritesEveryKey, frozen=True):
-    """What one active record says of the package at the version that was asked about."""
+    """Holds what one active record says of the package at the version that was asked about."""
 
     source: str
     advisory_id: str
@@ -110,7 +110,7 @@ class Unchecked(WritesEveryKey, frozen=True):
 
 
 class Coverage(WritesEveryKey, frozen=True):
-    """What the answers for one ecosystem, or one release of it, rest on."""
+    """Describes the records that one ecosystem, or one release of it, was checked against."""
 
     ecosystem: str
     release: str | None

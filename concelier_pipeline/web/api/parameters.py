@@ -17,7 +17,7 @@ AsOf = Annotated[str | None, Query(alias="asOf", description=AS_OF)]
 
 
 class IncludeOptions(BaseModel):
-    """Which parts of a linkset the answer has."""
+    """Chooses which parts of a linkset the answer includes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", alias_generator=to_camel)
 
