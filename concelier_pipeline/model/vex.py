@@ -61,6 +61,12 @@ class VexNote(WritesEveryKey, frozen=True):
     document: str
     # The text of an expiry whose date cannot be read. A statement with this text clears no finding.
     unreadable_expiry: str | None = None
+    # For a watch: the id of the judgment that made the statement, or else the person who uploaded the file. `author` is
+    # only what the file claims.
+    judgment: int | None = None
+    uploaded_by: str | None = None
+    # Why an accepted risk no longer applies to this finding, such as "the flaw is now known to be exploited".
+    reopened_because: str | None = None
 
     def clears_at(self, at: str) -> bool:
         return self.status in CLEARING and not self.unreadable_expiry and not self.has_expired(at)

@@ -31,6 +31,8 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     author: str | None = None
     reason: str | None = None
     expires_at: Time = None
+    # If the finding is open although someone had judged it: why that judgment no longer applies.
+    reopened_because: str | None = None
 
     @property
     def gist(self) -> tuple[object, ...]:

@@ -22,7 +22,8 @@ from concelier_pipeline.packages.identity.vex_names import identity_of, stated_p
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding, MatchReport
 from concelier_pipeline.queries.match.vex import Vex
-from concelier_pipeline.queries.watches.stored import match_watch, vex_documents
+from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
+from concelier_pipeline.queries.watches.stored import match_watch
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, resolve
 from concelier_pipeline.store.protocol import Store
@@ -131,7 +132,12 @@ def accept_in_watch(store: Store, settings: Settings, asked: Acceptance, watch: 
     with store.snapshot():
         statement = _statement(catalog_of(store), asked, match_watch(store, settings, watch))
     with store.transaction():
-        document = _with_statement(vex_documents(store, watch).get(ACCEPTED), ACCEPTED, statement, asked.author)
+        document = _with_statement(
+            earlier.data if (earlier := uploaded_documents(store, watch).get(ACCEPTED)) else None,
+            ACCEPTED,
+            statement,
+            asked.author,
+        )
         put_watch(store, watch, None, {ACCEPTED: document}, asked.author)
         _require_cleared(statement, match_watch(store, settings, watch))
     return statement

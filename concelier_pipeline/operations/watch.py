@@ -1,6 +1,6 @@
 """Adds, changes and removes watches. Each call is one transaction, and waits for no run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,23 +8,22 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.formats.vex import read_vex, vex_bytes
 from concelier_pipeline.model.canonical import canonical_json
-from concelier_pipeline.model.errors import NotFoundError, TooLargeError, UsageError
+from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
 from concelier_pipeline.model.times import now
-from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, stored_vex, watch_row
+from concelier_pipeline.operations.judgment_log import VexChanges, log_uploads, withdraw_everything
+from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
+from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, watch_row
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_document, load_state
-from concelier_pipeline.store.tables import DOCUMENTS, VEX_LOG, WATCHES, DocumentRow, VexRow, WatchRow
+from concelier_pipeline.store.tables import DOCUMENTS, WATCHES, DocumentRow, WatchRow
 
-MOST_COMPONENTS, MOST_VEX_DOCUMENTS = 20_000, 100
+MOST_COMPONENTS = 20_000
 # The name of the VEX document that `accept --watch` writes.
 ACCEPTED = "accepted.openvex.json"
-
-# VEX documents by name. The value None withdraws the document of that name.
-VexChanges = Mapping[str, bytes | None]
 
 
 def vex_files(paths: Iterable[Path]) -> VexChanges:
@@ -69,8 +68,8 @@ def put_watch(
         if sbom is not None and sbom != expanded(old.sbom):
             new = replace(new, sbom=compress(sbom))
         if replace_vex:
-            vex = {**{other: None for other in stored_vex(store, name) if other != ACCEPTED}, **vex}
-        if _log_vex(store, name, vex, author) or new != old:
+            vex = {**{other: None for other in uploaded_documents(store, name) if other != ACCEPTED}, **vex}
+        if log_uploads(store, name, vex, author) or new != old:
             _save(store, new)
 
 
@@ -79,27 +78,16 @@ def remove_watch(store: Store, name: str, author: str) -> None:
     with store.transaction():
         require_restored(store, load_state(store))
         row = watch_row(store, name)
-        _log_vex(store, name, dict.fromkeys(stored_vex(store, name)), author)
+        withdraw_everything(store, name, author)
         _save(store, replace(row, removed=1, sbom=compress(b"")))
+
+
+def mark_changed(store: Store, name: str) -> None:
+    """Notes that a watch's judgments have changed, so that the next run updates its findings."""
+    _save(store, watch_row(store, name))
 
 
 def _save(store: Store, row: WatchRow) -> None:
     counter = WatchCounter(load_document(store, COUNTER_KEY, WatchCounter).version + 1)
     store.put(DOCUMENTS, [DocumentRow(COUNTER_KEY, canonical_json(counter))])
     store.put(WATCHES, [replace(row, version=counter.version, at=now())])
-
-
-def _log_vex(store: Store, watch: str, changes: VexChanges, author: str) -> bool:
-    """Adds the changed VEX documents to the log, and tells whether there were any."""
-    current = stored_vex(store, watch)
-    if missing := [name for name, data in changes.items() if data is None and name not in current]:
-        raise NotFoundError(f"{watch} has no VEX document {missing[0]!r}; it has: {', '.join(current) or 'none'}")
-    if sum(data is not None for data in {**current, **changes}.values()) > MOST_VEX_DOCUMENTS:
-        raise TooLargeError(f"a watch may have {MOST_VEX_DOCUMENTS} VEX documents")
-    last = store.select(VEX_LOG, ["number"], order=["-number"], limit=1)
-    changed = [(name, data or b"") for name, data in changes.items() if data != current.get(name)]
-    numbered = enumerate(changed, last[0][0] + 1 if last else 1)
-    store.add(
-        VEX_LOG, [VexRow(number, watch, name, now(), author, compress(data)) for number, (name, data) in numbered]
-    )
-    return bool(changed)

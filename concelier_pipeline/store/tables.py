@@ -271,10 +271,10 @@ class WatchRow(TableRow, frozen=True):
     sbom: bytes
 
 
-class VexRow(TableRow, frozen=True):
-    """Holds an entry in the log of VEX documents.
+class JudgmentRow(TableRow, frozen=True):
+    """Holds an entry in the log of judgments on watches: an uploaded VEX file, an accepted risk or a ruled-out flaw.
 
-    The row is never changed or deleted. A later document with the same name supersedes it.
+    The row is never changed or deleted. A later entry with the same watch, name and judgment supersedes it.
     """
 
     number: int
@@ -282,8 +282,13 @@ class VexRow(TableRow, frozen=True):
     name: str
     at: str
     author: str
-    # The compressed document. An empty document withdraws the earlier document with this name.
+    # The compressed VEX document. An empty document withdraws the earlier document with this name.
     data: bytes
+    # The id of the judgment that `accept` or `rule-out` made, or 0 for an uploaded file. A judgment on several watches
+    # has one entry for each watch.
+    judgment: int = 0
+    # Why the document was withdrawn.
+    why: str = ""
 
 
 class MatchedWatchRow(TableRow, frozen=True):
@@ -355,7 +360,7 @@ SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
 WATCHES = Table("watches", WatchRow, (("version",),), compressed=("sbom",))
-VEX_LOG = Table("vex_documents", VexRow, (("watch",),), compressed=("data",))
+JUDGMENT_LOG = Table("vex_documents", JudgmentRow, (("watch",),), compressed=("data",))
 MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),), packed=("summary", "tags"))
 WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)), packed=("body", "tags"))
 FINDINGS = Table("findings", FindingRow, (("part",),))
@@ -385,7 +390,7 @@ TABLES: tuple[Table[Any], ...] = (
     EPSS,
     DECISIONS,
     WATCHES,
-    VEX_LOG,
+    JUDGMENT_LOG,
     MATCHED_WATCHES,
     WATCHED_PACKAGES,
     FINDINGS,

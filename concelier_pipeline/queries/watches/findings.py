@@ -15,7 +15,8 @@ from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.queries.exports import finding_events_by
 from concelier_pipeline.queries.match.report import Finding
-from concelier_pipeline.queries.watches.stored import damage_of, stored_vex, watch_row
+from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
+from concelier_pipeline.queries.watches.stored import damage_of, watch_row
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
 from concelier_pipeline.store.tables import EVENTS, FINDINGS, MATCHED_WATCHES, WATCHES, FindingRow
@@ -148,7 +149,7 @@ def listed_watches(store: Store) -> list[ListedWatch]:
                 name=name,
                 product=product or None,
                 changed_at=at,
-                vex=list(stored_vex(store, name)),
+                vex=list(uploaded_documents(store, name)),
                 pending=version != matched_version,
                 open=counts["open"],
                 known_exploited=counts["known_exploited"],

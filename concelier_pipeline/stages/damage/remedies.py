@@ -75,7 +75,7 @@ def _watch(run: Run, found: Inspected) -> Remedy:
 def _vex_document(run: Run, found: Inspected) -> Remedy:
     row = replace(found.row, data=LOST)
     later = OneOf("watch", [row.watch]), Compare("number", ">", row.number)
-    if (row.name,) in run.store.select(tables.VEX_LOG, ["name"], *later):
+    if (row.name,) in run.store.select(tables.JUDGMENT_LOG, ["name"], *later):
         return Remedy((), "this earlier version of a VEX document is lost")
     return Remedy([row], f"this VEX document is damaged. `concelier watch vex {row.watch} FILE` replaces it")
 
@@ -106,7 +106,7 @@ REMEDIES: dict[Table[Any], Remedying] = {
     tables.EPSS: _dropped("these EPSS scores are lost, until the next day's scores are read"),
     tables.DECISIONS: _decision,
     tables.WATCHES: _watch,
-    tables.VEX_LOG: _vex_document,
+    tables.JUDGMENT_LOG: _vex_document,
     tables.MATCHED_WATCHES: _dropped(),
     tables.WATCHED_PACKAGES: _dropped(),
     tables.FINDINGS: _dropped(),

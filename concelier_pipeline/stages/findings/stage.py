@@ -21,6 +21,7 @@ from concelier_pipeline.queries.coverage.unread_packages import EVERY_ECOSYSTEM
 from concelier_pipeline.queries.match.assessment import Assessment
 from concelier_pipeline.queries.watches.coverage import CoverageLevels
 from concelier_pipeline.queries.watches.findings import decode_summary
+from concelier_pipeline.queries.watches.judgment_log import DamagedWatchError
 from concelier_pipeline.queries.watches.progress import (
     PROGRESS_KEY,
     expired_by,
@@ -28,7 +29,6 @@ from concelier_pipeline.queries.watches.progress import (
     progress_due,
     progress_made,
 )
-from concelier_pipeline.queries.watches.stored import DamagedWatchError
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages

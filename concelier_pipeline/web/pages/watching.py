@@ -8,12 +8,8 @@ from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import NotFoundError, TooLargeError
 from concelier_pipeline.operations.watch import put_watch, remove_watch
 from concelier_pipeline.queries.watches.findings import listed_watches
-from concelier_pipeline.queries.watches.stored import (
-    DamagedWatchError,
-    match_watch,
-    stored_vex,
-    watch_row,
-)
+from concelier_pipeline.queries.watches.judgment_log import DamagedWatchError, uploaded_documents
+from concelier_pipeline.queries.watches.stored import match_watch, watch_row
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES
@@ -38,7 +34,7 @@ def _watch(request: Request, reader: TenantReader, name: str, store: Store) -> R
         "tenant": reader.name,
         "reader": reader,
         "watch": watch_row(store, name),
-        "vex": stored_vex(store, name),
+        "vex": uploaded_documents(store, name),
     }
     try:
         report, fault = match_watch(store, reader.worker.settings, name, MAX_ANSWER_BYTES), None

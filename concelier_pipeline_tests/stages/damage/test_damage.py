@@ -54,7 +54,7 @@ NOT_DERIVED = [
     tables.EPSS,
     tables.DECISIONS,
     tables.WATCHES,
-    tables.VEX_LOG,
+    tables.JUDGMENT_LOG,
     tables.EVENTS[FINDING_UPDATED],
     tables.DOCUMENTS,
 ]
@@ -198,7 +198,7 @@ def test_a_damaged_watch_is_named_holds_up_no_other_and_can_be_replaced(pipeline
     pipeline.run_whole(*RECORDS)
     files = {"sbom": saved(tmp_path / "bom.json", cyclonedx(WIDGET)), "vex": saved(tmp_path / "v.json", VEX)}
     concelier("watch", "add", "shop", files["sbom"], "--vex", files["vex"])
-    damage(pipeline, *{"sbom": (tables.WATCHES, "sbom"), "vex": (tables.VEX_LOG, "data")}[part], random.Random(0))
+    damage(pipeline, *{"sbom": (tables.WATCHES, "sbom"), "vex": (tables.JUDGMENT_LOG, "data")}[part], random.Random(0))
     with pipeline.store() as store:
         put_watch(store, "other", files["sbom"].read_bytes(), {}, "a")
     ran = pipeline.run()
