@@ -16,8 +16,12 @@ def unreadable(text: str) -> VersionState:
     return unknown(f"the source's version {text[:80]!r} cannot be ordered")
 
 
+def bound_version(bound: str) -> str:
+    return bound.replace("*", _INFINITY)
+
+
 def bound_key(scheme: str, bound: str) -> SortKey | None:
-    return sort_key(scheme, bound.replace("*", _INFINITY))
+    return sort_key(scheme, bound_version(bound))
 
 
 def span_of(scheme: str, interval: Interval, state: VersionState) -> Span | None:

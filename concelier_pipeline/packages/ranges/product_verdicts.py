@@ -10,6 +10,7 @@ from concelier_pipeline.packages.identity.cpes import ANY, NA, Cpe, parse_cpe
 from concelier_pipeline.packages.identity.package import Package
 from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery
 from concelier_pipeline.packages.ranges.cpe_configurations import Surroundings, attributes_fit, configuration_states
+from concelier_pipeline.packages.ranges.statements import spelled_versions
 from concelier_pipeline.packages.ranges.timeline import AFFECTED, UNAFFECTED
 from concelier_pipeline.packages.ranges.verdicts import Judgement, PackageStatement, verdict_for
 from concelier_pipeline.packages.versions.cpe_versions import joined
@@ -79,6 +80,14 @@ class ProductStatement:
         self._statements: dict[tuple[int, ...], PackageStatement] = {}
         # Only a distribution's packages have parallel lines of builds.
         self.lines: dict[BuildLine, list[Affected]] = {}
+
+    def spelled_versions(self) -> list[str]:
+        """Returns the text of every version at which the verdict on the product can change."""
+        versions = spelled_versions(self._entries)
+        for match in (match for configuration in self._configurations for match in configuration.vulnerable):
+            for cpe in _names([match.criteria], self._cpe_key):
+                versions += filter(None, (_version_of(cpe), *match.bounds.values()))
+        return versions
 
     def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
         """Returns the most severe verdict on any of the query's CPEs, or None if the record is about other editions."""

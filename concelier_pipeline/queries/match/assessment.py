@@ -46,11 +46,19 @@ class ComponentResult(NamedTuple):
 class Assessment:
     """Holds the result for every component. Create it inside `store.snapshot()`.
 
-    `typed` has the purls and CPEs that the user gave directly, and not in an SBOM.
+    `typed` has the purls and CPEs that the user gave directly, and not in an SBOM. A preview gives `decisions`, by
+    flaw, which then count in place of those flaws' stored decisions.
     """
 
-    def __init__(self, catalog: Catalog, typed: Sbom, sboms: Sequence[Sbom], most_bytes: int | None = None) -> None:
-        self._catalog, self._cache_key = catalog, _cache_key(catalog)
+    def __init__(
+        self,
+        catalog: Catalog,
+        typed: Sbom,
+        sboms: Sequence[Sbom],
+        most_bytes: int | None = None,
+        decisions: Mapping[str, StandingDecisions] | None = None,
+    ) -> None:
+        self._catalog, self._cache_key, self._decisions = catalog, cache_key_of(catalog), decisions or {}
         self._most_bytes, self._size = most_bytes, 0
         self.gaps = Gaps(catalog, self._has_records)
         self._queries: dict[Asked, PackageQuery] = {}
@@ -140,11 +148,10 @@ class Assessment:
 
     def _decided(self, outcomes: dict[Asked, ComponentResult]) -> dict[Asked, ComponentResult]:
         everything = [finding for outcome in outcomes.values() for finding in outcome.findings]
-        by_flaw, undecided = standing_decisions(self._catalog, everything), StandingDecisions(())
+        by_flaw, undecided = {**standing_decisions(self._catalog, everything), **self._decisions}, StandingDecisions(())
         for asked, outcome in outcomes.items() if by_flaw else ():
-            release = self._queries[asked].package.release
             decided = [
-                by_flaw.get(fold(finding.advisory_id), undecided).applied_to(finding, release)
+                by_flaw.get(fold(finding.advisory_id), undecided).applied_to(finding, self._queries[asked])
                 for finding in outcome.findings
             ]
             outcomes[asked] = with_suppressed(outcome, decided)
@@ -229,7 +236,7 @@ def with_suppressed(outcome: ComponentResult, judged: list[tuple[Finding, bool]]
     return outcome._replace(findings=findings, suppressed=suppressed, upgrade=upgrade)
 
 
-def _cache_key(catalog: Catalog) -> Hashable:
+def cache_key_of(catalog: Catalog) -> Hashable:
     """Returns a key for the cache of candidates. The key changes whenever the tenant publishes.
 
     Returns None, which turns caching off, for a past moment and during a replay.

@@ -10,6 +10,7 @@ from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.severity import BANDS, band_of_score
+from concelier_pipeline.packages.identity.purl_query import PackageQuery
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, standing
@@ -46,9 +47,9 @@ class StandingDecisions:
         sides = {(claim.source, claim.advisory_id) for claim in decision.claims if _is_about(claim, package, release)}
         return source != decision.prefer and (source, advisory_id) in sides
 
-    def applied_to(self, finding: Finding, release: str) -> tuple[Finding, bool]:
+    def applied_to(self, finding: Finding, query: PackageQuery) -> tuple[Finding, bool]:
         """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged."""
-        verdict = self._verdict(finding, release)
+        verdict = self._verdict(finding, query.package.release)
         on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
         bands = (_band(finding, decision) for decision in on_ratings if decision)
         finding = replace(

@@ -32,20 +32,46 @@ def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], or
     return by_flaw
 
 
-def assess(
+def findings_of(
     purl: str, query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
-) -> tuple[list[Finding], Upgrade | None]:
+) -> list[Finding]:
+    """Returns the findings that `assess` gives, without the search for an upgrade."""
+    found = _found(purl, query, by_flaw, *_judged(query, by_flaw, by_key), origins)
+    return [found[flaw] for flaw in sorted(found)]
+
+
+def _judged(
+    query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates]
+) -> tuple[dict[str, list[Judged]], dict[str, FindingVerdict]]:
     judge = Judge(query, by_key)
     judged = {flaw: judge.judged(statements) for flaw, statements in by_flaw.items()}
-    verdicts = {flaw: verdict for flaw, of_flaw in judged.items() if (verdict := verdict_of(of_flaw))}
-    if not verdicts:
-        return [], None
+    return judged, {flaw: verdict for flaw, of_flaw in judged.items() if (verdict := verdict_of(of_flaw))}
+
+
+def _found(
+    purl: str,
+    query: PackageQuery,
+    by_flaw: ByFlaw,
+    judged: dict[str, list[Judged]],
+    verdicts: dict[str, FindingVerdict],
+    origins: Origins,
+) -> dict[str, Finding]:
     # Fetch, in a single read, the linksets of all the CVEs for which only errata name this package.
     origins.named(flaw for flaw in verdicts if all(said.candidate.key != flaw for said in judged[flaw]))
     found = {flaw: _finding(purl, query, flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()}
     for flaw in sorted(verdicts):
         if covered := _covered_by(flaw, judged[flaw], by_flaw):
             _merge_bundle(found, flaw, covered, judged[flaw])
+    return found
+
+
+def assess(
+    purl: str, query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
+) -> tuple[list[Finding], Upgrade | None]:
+    judged, verdicts = _judged(query, by_flaw, by_key)
+    if not verdicts:
+        return [], None
+    found = _found(purl, query, by_flaw, judged, verdicts, origins)
     findings = [found[flaw] for flaw in sorted(found)]
     if not (open_flaws := [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]):
         return findings, None

@@ -1,0 +1,158 @@
+"""Compares what `match` reports of some flaws before and after a change. Call it inside `store.snapshot()`.
+
+No rule about verdicts is repeated here. Each answer comes from the matcher's own code, so a preview cannot disagree
+with a later match.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from concelier_pipeline.model.decision import Decision
+from concelier_pipeline.model.version_span import VersionSpan
+from concelier_pipeline.packages.identity.package import key_type
+from concelier_pipeline.packages.ranges.product_verdicts import cpe_key_in
+from concelier_pipeline.queries.effects.changed_catalog import ChangedCatalog
+from concelier_pipeline.queries.effects.probes import Probe, probes_of
+from concelier_pipeline.queries.effects.reach import flaws_depending_on, packages_of_flaws
+from concelier_pipeline.queries.effects.report import NO_FINDING, Effects, Reported, VersionChange, WatchChange
+from concelier_pipeline.queries.effects.survey import ProbeFindings, surveys_of
+from concelier_pipeline.queries.effects.watched import WatchedFlaw, WatchedProducts, reported_in_watches
+from concelier_pipeline.queries.match.decided import StandingDecisions
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.decisions import decisions_of
+from concelier_pipeline.store.tables import LinksetRow
+
+# Each named version is judged against all the others, so the time grows with the square of their number.
+MOST_NAMED_VERSIONS = 400
+
+_OF_PRODUCTS = "A product's spans are for a CPE that names no edition or platform. With those, its verdict may differ."
+_OF_RPMS = "An RPM's spans are for builds like those that the records name. In another stream, its verdict may differ."
+
+_Decisions = Mapping[str, StandingDecisions]
+
+
+class _Probed(NamedTuple):
+    """Holds the findings of one package and release at each probe, before the change and after it."""
+
+    key: str
+    package: str
+    release: str
+    probes: list[Probe]
+    before: list[ProbeFindings]
+    after: list[ProbeFindings]
+
+
+def effects_of_rows(catalog: Catalog, changed: Mapping[str, LinksetRow | None]) -> Effects:
+    """Returns the effects of replacing some linksets, as a correction or a link does.
+
+    `changed` has the new row of each linkset by key, from `build_row`, or None for a linkset that would be gone. A
+    decision that the change would reopen no longer counts after it.
+    """
+    after = ChangedCatalog(catalog, changed)
+    flaws = set(changed) | flaws_depending_on(catalog, changed) | flaws_depending_on(after, changed)
+    comparison = _Comparison(catalog, after, flaws, WatchedProducts(catalog.store))
+    return comparison.effects(_in_force(after, flaws))
+
+
+class DecisionEffects:
+    """Tells the effects of other decisions on one flaw. Trying several choices costs little more than trying one."""
+
+    def __init__(self, catalog: Catalog, key: str, watches: WatchedProducts | None = None) -> None:
+        self._key = key
+        self._comparison = _Comparison(catalog, catalog, {key}, watches or WatchedProducts(catalog.store))
+
+    def of(self, decisions: Iterable[Decision]) -> Effects:
+        """Returns what would change if these, with their states, were all the decisions on the flaw."""
+        return self._comparison.effects({self._key: StandingDecisions(decisions)})
+
+
+def _in_force(catalog: Catalog, flaws: Collection[str]) -> _Decisions:
+    by_key = decisions_of(catalog, catalog.rows(flaws).values())
+    return {key: StandingDecisions(decisions) for key, decisions in by_key.items()}
+
+
+class _Comparison:
+    def __init__(self, before: Catalog, after: Catalog, flaws: Collection[str], watches: WatchedProducts) -> None:
+        self._before, self._after, self._flaws, self._watches = before, after, flaws, watches
+        self._decisions = _in_force(before, flaws)
+        reached = [packages_of_flaws(catalog, flaws) for catalog in dict.fromkeys((before, after))]
+        keys = {key for packages in reached for key in packages.own}
+        self._unlisted: list[str] = []
+        self._probed = list(self._probe(sorted(keys)))
+        self._sboms = watches.with_packages(keys.union(*(packages.variants for packages in reached)))
+
+    def _probe(self, keys: list[str]) -> Iterator[_Probed]:
+        old = surveys_of(self._before, keys, self._flaws)
+        new = old if self._after is self._before else surveys_of(self._after, keys, self._flaws)
+        for key in keys:
+            name = old[key].name or new[key].name or key
+            named = old[key].versions_by_release, new[key].versions_by_release
+            for release in sorted(named[0].keys() | named[1].keys()):
+                versions = [version for side in named for version in side.get(release, side.get("", []))]
+                if (count := len(set(versions))) > MOST_NAMED_VERSIONS:
+                    self._unlisted.append(f"{name} may change too. Its {count:,} named versions are too many to list.")
+                    continue
+                probes = probes_of(key, versions)
+                before = [old[key].findings_at(release, probe) for probe in probes]
+                after = before if new is old else [new[key].findings_at(release, probe) for probe in probes]
+                yield _Probed(key, name, release, probes, before, after)
+
+    @cached_property
+    def _watched_before(self) -> dict[WatchedFlaw, Reported]:
+        return reported_in_watches(self._before, self._sboms, self._flaws, self._decisions)
+
+    def effects(self, decisions: _Decisions) -> Effects:
+        """Returns the effects, given the decisions that are in force after the change."""
+        changes: list[VersionChange] = []
+        open_before: set[str] = set()
+        open_after: set[str] = set()
+        for probed in self._probed:
+            before = [dict(found.reported(self._decisions)) for found in probed.before]
+            after = [dict(found.reported(decisions)) for found in probed.after]
+            changes += _changes(probed, before, after)
+            open_before.update(_open_flaws(probed.probes, before))
+            open_after.update(_open_flaws(probed.probes, after))
+        keys = {change.package_key for change in changes}
+        notes = [_OF_PRODUCTS] * any(map(cpe_key_in, keys)) + [_OF_RPMS] * ("rpm" in map(key_type, keys))
+        return Effects(
+            tuple(changes),
+            tuple(self._watch_changes(decisions)),
+            tuple(sorted(open_before - open_after)),
+            (*dict.fromkeys(self._unlisted), *notes, *self._watches.notes),
+        )
+
+    def _watch_changes(self, decisions: _Decisions) -> Iterator[WatchChange]:
+        before, after = self._watched_before, reported_in_watches(self._after, self._sboms, self._flaws, decisions)
+        for watched in sorted(before.keys() | after.keys()):
+            if (old := before.get(watched, NO_FINDING)) != (new := after.get(watched, NO_FINDING)):
+                watch, purl, flaw = watched
+                yield WatchChange(flaw, old, new, watch, purl)
+
+
+def _open_flaws(probes: list[Probe], reported: list[dict[str, Reported]]) -> set[str]:
+    """Returns the flaws that have an open finding. A version that cannot be ordered is a finding of nearly any flaw."""
+    of_versions = (by_flaw for probe, by_flaw in zip(probes, reported, strict=True) if probe.span)
+    return {flaw for by_flaw in of_versions for flaw, report in by_flaw.items() if report.is_open}
+
+
+def _changes(
+    probed: _Probed, before: list[dict[str, Reported]], after: list[dict[str, Reported]]
+) -> Iterator[VersionChange]:
+    """Yields the changes, with neighbouring probes joined into one span where they change in the same way."""
+    for flaw in sorted({flaw for by_flaw in (*before, *after) for flaw in by_flaw}):
+        steps = [
+            # A version that cannot be ordered has no neighbour, so its own text keeps it apart.
+            ((old.get(flaw, NO_FINDING), new.get(flaw, NO_FINDING), probe.is_ordered or probe.version), probe.span)
+            for probe, old, new in zip(probed.probes, before, after, strict=True)
+        ]
+        for (was, becomes, _), alike in groupby(steps, lambda step: step[0]):
+            if was != becomes:
+                spans = [span for _, span in alike]
+                joined = _joined(spans[0], spans[-1])
+                yield VersionChange(flaw, was, becomes, probed.package, probed.key, probed.release, joined)
+
+
+def _joined(first: VersionSpan | None, last: VersionSpan | None) -> VersionSpan | None:
+    return VersionSpan(first.start, first.includes_start, last.end, last.includes_end) if first and last else None

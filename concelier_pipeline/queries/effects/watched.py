@@ -1,0 +1,78 @@
+"""Matches the watched components of some packages, as their watches would be matched."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from concelier_pipeline.formats.sbom import Sbom, read_sbom
+from concelier_pipeline.model.ids import fold
+from concelier_pipeline.packages.identity.cpe_query import CpeComponent
+from concelier_pipeline.packages.identity.purl_query import Component, parse_query
+from concelier_pipeline.packages.ranges.product_verdicts import cpe_key_in
+from concelier_pipeline.queries.effects.report import Reported
+from concelier_pipeline.queries.match.assessment import Asked, Assessment
+from concelier_pipeline.queries.match.decided import StandingDecisions
+from concelier_pipeline.queries.match.matching import typed_list
+from concelier_pipeline.queries.watches.judgment_log import DamagedWatchError
+from concelier_pipeline.queries.watches.stored import stored_sbom
+from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.protocol import Store
+from concelier_pipeline.store.tables import WATCHES
+
+# A watch's name, a component's purl, and a flaw's id.
+WatchedFlaw = tuple[str, str, str]
+
+
+class WatchedProducts:
+    """Reads the watches' SBOMs when they are first needed. Share one object among the flaws of a batch."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.notes: list[str] = []
+
+    @cached_property
+    def _sboms(self) -> dict[str, tuple[Sbom, dict[Component, set[str]]]]:
+        sboms = {}
+        for row in (row for row in self._store.find(WATCHES, order=["name"]) if not row.removed):
+            try:
+                sbom = read_sbom(stored_sbom(row), f"the SBOM of {row.name}")
+            except DamagedWatchError as error:
+                self.notes.append(f"A watch was left out, because {error}")
+                continue
+            sboms[row.name] = sbom, {component: _keys_of(component) for component in sbom.purl_components}
+        return sboms
+
+    def with_packages(self, keys: Collection[str]) -> dict[str, Sbom]:
+        """Returns, by watch, the part of its SBOM that may be one of these packages or products."""
+        wanted, found = set(keys), {}
+        products = {cpe_key.split(":", 2)[2] for key in keys if (cpe_key := cpe_key_in(key))}
+        for name, (sbom, keys_of) in self._sboms.items() if keys else ():
+            touched = {component for component, own in keys_of.items() if not own.isdisjoint(wanted)}
+            components = tuple(component for component in sbom.components if component in touched)
+            by_cpe = tuple(listed for listed in sbom.by_cpe if listed.package in touched or _is_among(listed, products))
+            if components or by_cpe:
+                found[name] = sbom._replace(components=components, by_cpe=by_cpe)
+        return found
+
+
+def _keys_of(component: Component) -> set[str]:
+    return {key for asked in (component, *component.owners) for key in parse_query(asked.purl, asked.hints).keys}
+
+
+def _is_among(component: CpeComponent, products: set[str]) -> bool:
+    return any(cpe.product in products for cpe in component.cpes)
+
+
+def reported_in_watches(
+    catalog: Catalog, sboms: Mapping[str, Sbom], flaws: Collection[str], decisions: Mapping[str, StandingDecisions]
+) -> dict[WatchedFlaw, Reported]:
+    """Returns what `match` reports of these flaws in each SBOM, with `decisions` in place of the flaws' own."""
+    if not sboms:
+        return {}
+    outcomes, found = Assessment(catalog, typed_list(), list(sboms.values()), decisions=decisions).outcomes, {}
+    for number, (name, sbom) in enumerate(sboms.items(), 1):
+        asked: list[Asked] = [*sbom.components, *((number, product) for product in sbom.by_cpe)]
+        for outcome in map(outcomes.__getitem__, asked):
+            for is_suppressed, findings in ((True, outcome.suppressed), (False, outcome.findings)):
+                for finding in (finding for finding in findings if fold(finding.advisory_id) in flaws):
+                    found[name, outcome.label, finding.advisory_id] = Reported.of(finding, is_suppressed)
+    return found
