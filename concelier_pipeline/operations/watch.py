@@ -13,13 +13,14 @@ from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgment_log import VexChanges, log_uploads, withdraw_everything
+from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
 from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter, watch_row
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
-from concelier_pipeline.store.protocol import Store, get_one
+from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import load_document, load_state
-from concelier_pipeline.store.tables import DOCUMENTS, WATCHES, DocumentRow, WatchRow
+from concelier_pipeline.store.tables import DOCUMENTS, INVENTORIES, WATCHES, DocumentRow, WatchRow
 
 MOST_COMPONENTS = 20_000
 # The name of the VEX document that `accept --watch` writes.
@@ -49,10 +50,12 @@ def put_watch(
     `replace_vex` withdraws those other documents, except the one that `accept` wrote.
     """
     checked_slug(name, "watch")
+    inventory = []
     if sbom is not None:
         read = read_sbom(sbom, "the SBOM")
         if len(read.components) + len(read.by_cpe) > MOST_COMPONENTS:
             raise TooLargeError(f"a watched SBOM may have {MOST_COMPONENTS:,} packages; watch its parts one by one")
+        inventory = [inventory_row(name, read)]
     if product and not (product.isprintable() and len(product) < 4096):
         raise UsageError("the product must be one line of text")
     for document, data in vex.items():
@@ -67,6 +70,7 @@ def put_watch(
         new = replace(old, product=old.product if product is None else product)
         if sbom is not None and sbom != expanded(old.sbom):
             new = replace(new, sbom=compress(sbom))
+            store.put(INVENTORIES, inventory)
         if replace_vex:
             vex = {**{other: None for other in uploaded_documents(store, name) if other != ACCEPTED}, **vex}
         if log_uploads(store, name, vex, author) or new != old:
@@ -79,6 +83,7 @@ def remove_watch(store: Store, name: str, author: str) -> None:
         require_restored(store, load_state(store))
         row = watch_row(store, name)
         withdraw_everything(store, name, author)
+        store.delete(INVENTORIES, OneOf("watch", [name]))
         _save(store, replace(row, removed=1, sbom=compress(b"")))
 
 

@@ -291,6 +291,22 @@ class JudgmentRow(TableRow, frozen=True):
     why: str = ""
 
 
+class InventoryRow(TableRow, frozen=True):
+    """Holds the components of a watch's SBOM, in a form that is quick to search."""
+
+    watch: str
+    components: int
+    # The number of components with no usable purl or CPE, and the number of all that the last run could not check.
+    unidentified: int
+    unchecked: int
+    # 1 if the last run found the watch damaged, and so could not update its findings.
+    is_damaged: int
+    # One line for each component, with a tab before and after each name by which it is found.
+    names: str = ""
+    # The compressed `InventoryItem` of each of those lines, as JSON Lines.
+    items: bytes = b""
+
+
 class MatchedWatchRow(TableRow, frozen=True):
     """Holds a watch as it was last matched. The tags are its packages' keys, and what its CPEs and VEX depend on."""
 
@@ -361,6 +377,7 @@ EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
 WATCHES = Table("watches", WatchRow, (("version",),), compressed=("sbom",))
 JUDGMENT_LOG = Table("vex_documents", JudgmentRow, (("watch",),), compressed=("data",))
+INVENTORIES = Table("inventories", InventoryRow, compressed=("items",))
 MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),), packed=("summary", "tags"))
 WATCHED_PACKAGES = Table("watched_packages", WatchedPackageRow, (("expires_at",), ("untold",)), packed=("body", "tags"))
 FINDINGS = Table("findings", FindingRow, (("part",),))
@@ -391,6 +408,7 @@ TABLES: tuple[Table[Any], ...] = (
     DECISIONS,
     WATCHES,
     JUDGMENT_LOG,
+    INVENTORIES,
     MATCHED_WATCHES,
     WATCHED_PACKAGES,
     FINDINGS,

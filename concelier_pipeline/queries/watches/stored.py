@@ -59,8 +59,12 @@ def watch_vex(store: Store, row: WatchRow, until: str | None = None) -> Vex:
     return Vex(statements_in_force(store, row.name, until), row.product or None)
 
 
+def watch_sbom(row: WatchRow) -> Sbom:
+    return read_sbom(stored_sbom(row), f"the SBOM of {row.name}")
+
+
 def read_watch(store: Store, row: WatchRow) -> Watch:
-    return Watch(row, read_sbom(stored_sbom(row), f"the SBOM of {row.name}"), watch_vex(store, row))
+    return Watch(row, watch_sbom(row), watch_vex(store, row))
 
 
 def match_watch(store: Store, settings: Settings, name: str, most_bytes: int | None = None) -> MatchReport:

@@ -107,6 +107,7 @@ REMEDIES: dict[Table[Any], Remedying] = {
     tables.DECISIONS: _decision,
     tables.WATCHES: _watch,
     tables.JUDGMENT_LOG: _vex_document,
+    tables.INVENTORIES: _dropped(),
     tables.MATCHED_WATCHES: _dropped(),
     tables.WATCHED_PACKAGES: _dropped(),
     tables.FINDINGS: _dropped(),

@@ -13,6 +13,7 @@ from concelier_pipeline.model.watch import WatchedFinding, WatchSummary, Why
 from concelier_pipeline.queries.match.assessment import Asked, Assessment
 from concelier_pipeline.queries.match.matching import typed_list
 from concelier_pipeline.queries.match.vex import VexJudge
+from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.coverage import SHORTFALLS, CoverageLevels, places_of
 from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, package_key_prefix, rows_of
 from concelier_pipeline.queries.watches.stored import Watch, damage_of, read_watch
@@ -32,9 +33,11 @@ from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get_one
 from concelier_pipeline.store.tables import (
     FINDINGS,
+    INVENTORIES,
     MATCHED_WATCHES,
     WATCHED_PACKAGES,
     WATCHES,
+    InventoryRow,
     MatchedWatchRow,
     WatchedPackageRow,
 )
@@ -71,7 +74,8 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
         finding for asked in outcomes for finding in _apply_vex(judge, asked, watched_findings(outcomes[asked]))
     ]
     earlier = decode_summary(matched.summary) if matched else WatchSummary()
-    summary = _summary(watch, assessment, levels.of(places_of(watch.sbom)), earlier)
+    missed = {outcome.label: outcome.unchecked.reason for outcome in outcomes.values() if outcome.unchecked}
+    summary = _summary(watch, assessment, missed, levels.of(places_of(watch.sbom)), earlier)
     lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
     shortfalls = assessment.gaps.unread_reasons | {place: SHORTFALLS[level] for place, level in lost.items()}
     findings += [WatchedFinding(place, None, "unchecked", reason=reason) for place, reason in shortfalls.items()]
@@ -104,7 +108,9 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
         if finding_row.part in in_doubt and (has_fallen or finding_row.part in causes)
     }
     new = MatchedWatchRow(name, watch.row.version, next_expiry(findings), canonical_json(summary), tuple(sorted(has)))
+    inventory = inventory_row(name, watch.sbom, missed)
     with store.transaction():
+        _save_inventory(store, inventory, watch.row.version)
         save_packages(store, packages, outcomes)
         counts = record_changes(run, stored, by_key(name, findings), causes)
         store.put(MATCHED_WATCHES, [new] if new != matched else [])
@@ -112,9 +118,24 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     return counts
 
 
-def _summary(watch: Watch, assessment: Assessment, coverage: dict[str, int], earlier: WatchSummary) -> WatchSummary:
+def _save_inventory(store: Store, inventory: InventoryRow, version: int) -> None:
+    """Stores the inventory with what could not be checked, unless the watch has changed since the run read it."""
+    is_current = store.select(WATCHES, ["version"], OneOf("name", [inventory.watch])) == [(version,)]
+    if is_current and inventory != get_one(store, INVENTORIES, inventory.watch):
+        store.put(INVENTORIES, [inventory])
+
+
+def note_damage(store: Store, name: str) -> None:
+    """Marks the inventory of a damaged watch, so that a search can name the watch without reading every SBOM."""
+    with store.transaction():
+        if (row := get_one(store, INVENTORIES, name)) and not row.is_damaged:
+            store.put(INVENTORIES, [replace(row, is_damaged=1)])
+
+
+def _summary(
+    watch: Watch, assessment: Assessment, missed: dict[str, str], coverage: dict[str, int], earlier: WatchSummary
+) -> WatchSummary:
     outcomes = assessment.outcomes.values()
-    missed = {outcome.label: outcome.unchecked.reason for outcome in outcomes if outcome.unchecked}
     return WatchSummary(
         checked=len({outcome.label for outcome in outcomes}) - len(missed),
         unchecked=Counter([*missed.values(), *(component.reason for component in watch.sbom.unusable)]),
@@ -150,7 +171,9 @@ def update_watches_of_packages(run: Run, catalog: Catalog, rows: Sequence[Watche
                 if decode_summary(summary).has_vex
                 else _findings_of(by_watch[name], None)
             )
-            if findings is not None:
+            if findings is None:
+                _note_any_damage(store, name)
+            else:
                 fresh |= by_key(name, findings)
                 parts += [package_key_prefix(name, package.components[0].purl) for package in by_watch[name]]
                 soonest = next_expiry(finding for finding in findings if finding.suppressed_by == "vex")
@@ -162,6 +185,11 @@ def update_watches_of_packages(run: Run, catalog: Catalog, rows: Sequence[Watche
                 MATCHED_WATCHES, [replace(watch_row, expires_at=expiring[watch_row.name]) for watch_row in matched]
             )
     return counts
+
+
+def _note_any_damage(store: Store, name: str) -> None:
+    if (row := get_one(store, WATCHES, name)) and damage_of(store, row):
+        note_damage(store, name)
 
 
 def _findings_of(packages: list[WatchedPackage], judge: VexJudge | None) -> list[WatchedFinding]:

@@ -32,7 +32,7 @@ from concelier_pipeline.queries.watches.progress import (
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages
-from concelier_pipeline.stages.findings.products import match_product, update_watches_of_packages
+from concelier_pipeline.stages.findings.products import match_product, note_damage, update_watches_of_packages
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.packing import unpack_linkset
@@ -41,6 +41,7 @@ from concelier_pipeline.store.tables import (
     DECISIONS,
     DOCUMENTS,
     EVENTS,
+    INVENTORIES,
     LINKSETS,
     MATCHED_WATCHES,
     REVISIONS,
@@ -85,6 +86,7 @@ def update_findings(run: Run) -> Watched:
                 counts += match_product(run, catalog, levels, name)
             except DamagedWatchError as error:
                 damaged.append(str(error))
+                note_damage(store, name)
         for keys in batched(sorted(packages), _PACKAGES_AT_ONCE):
             stored = {
                 key: decode_package(row.body).components for key, row in get(store, WATCHED_PACKAGES, keys).items()
@@ -108,6 +110,7 @@ def _outdated(
         return {name for (name,) in store.select(WATCHES, ["name"])}, set()
     products = {name for (name,) in store.select(WATCHES, ["name"], Compare("version", ">", made.watches))}
     products.update(name for (name,) in store.select(MATCHED_WATCHES, ["name"], *expired))
+    products.update(_without_sound_inventory(store))
     packages = {key for (key,) in store.select(WATCHED_PACKAGES, ["key"], *expired)}
     if made.coverage != due.coverage:
         products.update(_with_other_coverage(store, levels))
@@ -117,6 +120,11 @@ def _outdated(
         products.update(name for (name,) in store.select(MATCHED_WATCHES, ["name"], OneOf("tags", touched)))
         packages.update(key for (key,) in store.select(WATCHED_PACKAGES, ["key"], OneOf("tags", touched)))
     return products, packages
+
+
+def _without_sound_inventory(store: Store) -> set[str]:
+    sound = store.select(INVENTORIES, ["watch"], OneOf("is_damaged", [0]))
+    return {name for (name,) in set(store.select(WATCHES, ["name"])).difference(sound)}
 
 
 def _with_other_coverage(store: Store, levels: CoverageLevels) -> list[str]:

@@ -41,6 +41,7 @@ DERIVED = [
     tables.CARRIERS,
     tables.LINKSETS,
     tables.CACHE,
+    tables.INVENTORIES,
     tables.MATCHED_WATCHES,
     tables.WATCHED_PACKAGES,
     tables.FINDINGS,
