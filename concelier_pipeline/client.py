@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import pandas as pd
@@ -38,6 +38,9 @@ from concelier_pipeline.snapshot.catalog import Catalog, catalog_of, look_up
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
+
+if TYPE_CHECKING:
+    from concelier_pipeline.queries.judgments.export import VexFormat
 
 _Files = Path | str | Iterable[Path | str]
 
@@ -277,6 +280,85 @@ class Advisories:
 
         with self._store_to_write() as store:
             remove_watch(store, name, getpass.getuser())
+
+    def accept(
+        self, advisory_id: str, package: str | None = None, *, why: str, expires_at: str | date, **where: Any
+    ) -> dict[str, Any]:
+        """Accepts the risk of a flaw, as `concelier accept` does, and gives the findings that are covered.
+
+        Give `watch=`, a name or a list, or `vex=`, a file. The other keywords are the command's options: `sbom`,
+        `only_this_binary`, `product`, `author` and `dry_run`.
+        """
+        return self._judge(advisory_id, package, why, expires_at, None, **where)
+
+    def rule_out(
+        self,
+        advisory_id: str,
+        package: str | None = None,
+        *,
+        justification: str,
+        why: str = "",
+        expires_at: str | date | None = None,
+        **where: Any,
+    ) -> dict[str, Any]:
+        """States that a flaw does not affect a product. The other keywords are those of `accept`."""
+        return self._judge(advisory_id, package, why, expires_at, justification, **where)
+
+    def _judge(
+        self,
+        advisory_id: str,
+        package: str | None,
+        why: str,
+        expires_at: str | date | None,
+        justification: str | None,
+        *,
+        watch: str | Iterable[str] = (),
+        vex: Path | str | None = None,
+        sbom: Path | str | None = None,
+        only_this_binary: bool = False,
+        product: str | None = None,
+        author: str | None = None,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        from concelier_pipeline.operations.judge import Judging, judge
+
+        expiry, author = (
+            expires_at.isoformat() if isinstance(expires_at, date) else expires_at,
+            author or getpass.getuser(),
+        )
+        judging = Judging(advisory_id, why, author, expiry, justification, package, only_this_binary, product)
+        file, listed = None if vex is None else Path(vex).expanduser(), next(iter(_packages((), sbom)[1]), None)
+        with self._store_to_write() as store:
+            return dict(_plain(judge(store, self._settings, judging, _listed(watch), file, listed, dry_run)))
+
+    def judgments(self, watch: str | None = None) -> pd.DataFrame:
+        """A row for each accepted risk and ruled-out flaw in each watch, with its state."""
+        from concelier_pipeline.queries.judgments.listing import listed_judgments
+        from concelier_pipeline.queries.tables.judgments import JudgmentLine, judgment_lines
+
+        with self._catalog() as catalog:
+            return frame(columns_of(JudgmentLine), judgment_lines(listed_judgments(catalog, self._settings, watch)))
+
+    def withdraw_judgment(
+        self, judgment: int, *, why: str, watch: str | None = None, author: str | None = None
+    ) -> None:
+        """Withdraws a judgment from one watch, or else from all that it covers."""
+        from concelier_pipeline.operations.withdraw_judgments import withdraw_judgment
+
+        with self._store_to_write() as store:
+            withdraw_judgment(store, int(judgment), why, author or getpass.getuser(), watch)
+
+    def export_vex(
+        self, watch: str, format: "VexFormat" = "openvex", *, product: str | None = None, author: str | None = None
+    ) -> dict[str, Any]:
+        """Gives a watch's statements as an `openvex` or `cyclonedx` document, as `concelier export vex` does."""
+        from concelier_pipeline.queries.judgments.export import export_vex
+
+        with self._catalog() as catalog:
+            document, notices = export_vex(catalog, self._settings, watch, format, product, author)
+        for notice in notices:
+            warnings.warn(notice, stacklevel=2)
+        return document
 
     def export_osv(self, folder: Path | str, osv_scanner: bool = False) -> dict[str, Any]:
         """Writes a mirror, and gives its summary, as `concelier export osv --json` does."""

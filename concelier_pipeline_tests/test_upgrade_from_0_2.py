@@ -4,13 +4,14 @@ import random
 
 import pytest
 
-from concelier_pipeline.model.event import EVENT_TYPES
+from concelier_pipeline import Advisories
+from concelier_pipeline.model.event import EVENT_TYPES, FINDING_UPDATED
 from concelier_pipeline.store.packing import lacks_checksum
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, TABLES, UPSTREAM
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.damage import cells, flipped, in_the_file, overwrite
 from concelier_pipeline_tests.support.matching import verdicts
-from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv, write
+from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, kev, osv, write
 from concelier_pipeline_tests.support.released import SECOND_RELEASE, Release
 from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
 
@@ -46,7 +47,8 @@ def judgments(ask):
     return {
         "open": [finding["advisoryId"] for finding in report["findings"]],
         "suppressed": sorted(finding["advisoryId"] for finding in report["suppressed"]),
-        "watch": [watch[name] for name in ("name", "vex", "changedAt", "open", "suppressed")],
+        "watch": [watch[name] for name in ("name", "changedAt", "open", "suppressed")],
+        "vex": [name for name in watch["vex"] if name != "accepted.openvex.json"],
         "decisions": ask("sql", "FROM decisions ORDER BY id"),
         "findings": ask("sql", f"SELECT {columns} FROM findings ORDER BY linkset"),
         "events": [ask("events", "tail", "--after", 0, "--type", event_type) for event_type in EVENT_TYPES],
@@ -74,6 +76,36 @@ def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipel
     concelier("restore", tmp_path / "old.zip")
     concelier("run")
     assert judgments(concelier_json) == before
+
+
+def test_earlier_acceptances_get_their_true_status_and_reopen(release, embedded, tmp_path, monkeypatch):
+    release.run("run", write(tmp_path / "npm", *RECORDS), "--snapshot", "npm")
+    release.run("watch", "add", "shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET)))
+    for number, options in ((2, []), (3, []), (4, ["--justification", "vulnerable_code_not_present"])):
+        stated = "--why", "We ARE affected.", "--expires", "2099-01-01", "--author", "first"
+        release.run("accept", cve(number), WIDGET, "--watch", "shop", *stated, *options)
+    release.run("run", write(tmp_path / "kev", kev([3, 4])))
+    release.run("dump", tmp_path / "old.zip")
+
+    def migrated():
+        return Advisories().judgments()[["linkset", "status", "state", "author"]].to_numpy().tolist()
+
+    expected = [
+        [cve(2), "affected", "standing", "first"],
+        [cve(3), "affected", "reopened", "first"],
+        [cve(4), "not_affected", "standing", "first"],
+    ]
+    embedded.run()
+    event = embedded.export("events", FINDING_UPDATED)[-1]
+    assert (migrated(), event["change"], event["why"], event["finding"]["advisory_id"]) == (
+        expected,
+        "opened",
+        "kev",
+        cve(3),
+    )
+    monkeypatch.setenv("CONCELIER_HOME", str(tmp_path / "restored"))
+    concelier("restore", tmp_path / "old.zip")
+    assert migrated() == expected
 
 
 @pytest.mark.parametrize("spared", ["nothing", "advisory_observations"])

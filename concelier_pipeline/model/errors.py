@@ -38,6 +38,10 @@ class NotFoundError(ConcelierError):
     """The tenant, linkset or observation does not exist."""
 
 
+class OutdatedViewError(ConcelierError):
+    """A write was made on a view of the data that has changed since. Nothing was saved."""
+
+
 class NotReadyError(ConcelierError):
     """The tenant exists, but a run or a restore has to finish before it can be read."""
 

@@ -2,10 +2,22 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
+from concelier_pipeline.model.accepted_risk import Risk, why_risk_has_grown
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 
 VexStatus = Literal["not_affected", "fixed", "affected", "under_investigation"]
 CLEARING = ("not_affected", "fixed")
+EXPIRED = "the judgment expired"
+# VEX's reasons for the status `not_affected`, with what each means.
+JUSTIFICATIONS = {
+    "component_not_present": "The component is not in the product.",
+    "vulnerable_code_not_present": "The vulnerable code is not in the product.",
+    "vulnerable_code_not_in_execute_path": "The product never runs the vulnerable code.",
+    "vulnerable_code_cannot_be_controlled_by_adversary": "No attacker can control the vulnerable code.",
+    "inline_mitigations_already_exist": "The product has protections that prevent the attack.",
+}
 
 
 class Software(NamedTuple):
@@ -43,6 +55,10 @@ class Target(NamedTuple):
     within: Software | None = None
     # A version or a `vers:` range, to which the software is limited.
     versions: str | None = None
+    # An accepted risk also covers the software's later patch releases and, if the software is a source package, the
+    # binaries that are built from it.
+    with_patches: bool = False
+    with_binaries: bool = False
 
     def __str__(self) -> str:
         return " ".join(filter(None, (str(self.software), self.versions, self.within and f"in {self.within}")))
@@ -65,21 +81,42 @@ class VexNote(WritesEveryKey, frozen=True):
     # only what the file claims.
     judgment: int | None = None
     uploaded_by: str | None = None
-    # Why an accepted risk no longer applies to this finding, such as "the flaw is now known to be exploited".
+    # If the statement accepts a risk: the risk that its author saw. The status is then `affected`.
+    accepted: Risk | None = None
+    # Why the statement no longer suppresses this finding, such as "the flaw is now known to be exploited".
     reopened_because: str | None = None
 
-    def clears_at(self, at: str) -> bool:
-        return self.status in CLEARING and not self.unreadable_expiry and not self.has_expired(at)
+    @property
+    def suppresses(self) -> bool:
+        """Tells whether the statement is of a kind that suppresses findings, for as long as it applies."""
+        return self.status in CLEARING or self.accepted is not None
+
+    @property
+    def clears(self) -> bool:
+        """Tells whether the statement suppresses the finding that `on_finding` was given."""
+        return self.suppresses and not self.unreadable_expiry and not self.reopened_because
 
     def has_expired(self, at: str) -> bool:
         return bool(self.expires_at and self.expires_at <= at)
 
+    def on_finding(self, risk: Risk, at: str) -> "VexNote":
+        """Returns the note as it stands at the time `at`, on a finding that has this risk."""
+        cause = why_risk_has_grown(self.accepted, risk) if self.accepted else None
+        if not cause and self.suppresses and self.expires_at and self.has_expired(at):
+            cause = f"{EXPIRED} on {self.expires_at[:10]}"
+        return replace(self, reopened_because=cause) if cause else self
+
     @property
     def in_words(self) -> str:
+        kind = "Risk accepted" if self.accepted else f"VEX: {self.status.replace('_', ' ')}"
+        uploader = f" (as the file says; {self.uploaded_by} uploaded it)" if self.uploaded_by else ""
         until = f", until {self.expires_at[:10]}" if self.expires_at else ""
         until += ", with an expiry that cannot be read" if self.unreadable_expiry else ""
         reasons = "; ".join(filter(None, (self.justification, self.why))) or "no reason given"
-        return f"VEX: {self.status.replace('_', ' ')}, by {self.author}{until}: {reasons}"
+        words = f"{kind}, by {self.author}{uploader}{until}: {reasons}"
+        return (
+            f"Reopened, because {self.reopened_because}. No longer valid: {words}" if self.reopened_because else words
+        )
 
 
 class VexStatement(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from concelier_pipeline.model.shapes import Band, Time
+from concelier_pipeline.model.vex import VexStatus
 
 Why = Literal["sbom", "advisory", "kev", "decision", "vex", "expiry", "coverage", "unwatched"]
 
@@ -31,6 +32,8 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     author: str | None = None
     reason: str | None = None
     expires_at: Time = None
+    # If VEX suppresses the finding: the statement's status. It is `affected` for an accepted risk.
+    vex_status: VexStatus | None = None
     # If the finding is open although someone had judged it: why that judgment no longer applies.
     reopened_because: str | None = None
 

@@ -32,12 +32,13 @@ from concelier_pipeline.snapshot.cache_entries import cache_entry, warm_key
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.stages.changed_linksets import touched_keys
 from concelier_pipeline.stages.checks.totals import recount
+from concelier_pipeline.stages.findings.earlier_acceptances import migrate_earlier_acceptances
 from concelier_pipeline.stages.observe.read.rows import Arrived, ReadContext, observation_row, problem_row
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
 from concelier_pipeline.store.migrations import convert_rows
 from concelier_pipeline.store.packing import compress
-from concelier_pipeline.store.protocol import OneOf, Store, get_one, highest_key, key_pages, write_lease
+from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, get_one, highest_key, key_pages, write_lease
 from concelier_pipeline.store.state import STATE_KEY, TenantState, editing_state, load_state
 from concelier_pipeline.store.tables import (
     CACHE,
@@ -121,6 +122,8 @@ def restore(run: Run, path: Path, manifest: DumpManifest) -> TenantState:
         with editing_state(store) as state:
             _resume(store, state, manifest, last)
             state.linkset_sum, state.tally = totals
+        if manifest.store_format < FORMAT_VERSION:
+            migrate_earlier_acceptances(run)
     return state
 
 

@@ -23,8 +23,6 @@ from concelier_pipeline.store.state import load_document, load_state
 from concelier_pipeline.store.tables import DOCUMENTS, INVENTORIES, WATCHES, DocumentRow, WatchRow
 
 MOST_COMPONENTS = 20_000
-# The name of the VEX document that `accept --watch` writes.
-ACCEPTED = "accepted.openvex.json"
 
 
 def vex_files(paths: Iterable[Path]) -> VexChanges:
@@ -47,7 +45,7 @@ def put_watch(
 ) -> None:
     """Adds or changes a watch. What is not given stays as it is: the SBOM, the product, and other VEX documents.
 
-    `replace_vex` withdraws those other documents, except the one that `accept` wrote.
+    `replace_vex` withdraws those other documents. Accepted risks and ruled-out flaws stay.
     """
     checked_slug(name, "watch")
     inventory = []
@@ -72,7 +70,7 @@ def put_watch(
             new = replace(new, sbom=compress(sbom))
             store.put(INVENTORIES, inventory)
         if replace_vex:
-            vex = {**{other: None for other in uploaded_documents(store, name) if other != ACCEPTED}, **vex}
+            vex = {**dict.fromkeys(uploaded_documents(store, name)), **vex}
         if log_uploads(store, name, vex, author) or new != old:
             _save(store, new)
 

@@ -10,6 +10,7 @@ from concelier_pipeline.web.api.routes import (
     decisions,
     events,
     history,
+    judgments,
     linksets,
     match,
     monitoring,
@@ -19,7 +20,17 @@ from concelier_pipeline.web.api.routes import (
     watches,
 )
 from concelier_pipeline.web.exception_handlers import add_exception_handlers
-from concelier_pipeline.web.pages import backtesting, checking, deciding, flaw, front, scoreboard, signing_in, watching
+from concelier_pipeline.web.pages import (
+    backtesting,
+    checking,
+    deciding,
+    flaw,
+    front,
+    judging,
+    scoreboard,
+    signing_in,
+    watching,
+)
 from concelier_pipeline.web.state import WorkerState
 
 
@@ -38,10 +49,10 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     )
     add_exception_handlers(app)
     # Routers are tried in order, so the busiest comes first.
-    for module in (linksets, search, observations, match, history, decisions, watches, events, monitoring):
+    for module in (linksets, search, observations, match, history, decisions, watches, judgments, events, monitoring):
         app.include_router(module.router)
     # The pages are left out of the OpenAPI document. So are the OSV routes, because OSV.dev describes that API.
-    for module in (osv, front, flaw, checking, backtesting, scoreboard, deciding, watching, signing_in):
+    for module in (osv, front, flaw, checking, backtesting, scoreboard, deciding, watching, judging, signing_in):
         app.include_router(module.router, include_in_schema=False)
     return app
 

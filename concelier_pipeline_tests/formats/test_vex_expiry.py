@@ -1,6 +1,6 @@
 import pytest
 
-from concelier_pipeline.formats.vex.openvex import Expiry, expiry_in
+from concelier_pipeline.formats.vex.terms import Expiry, expiry_in
 
 
 @pytest.mark.parametrize(

@@ -285,7 +285,7 @@ def test_the_commands_the_past_and_a_dump(pipeline, tmp_path, monkeypatch):
     monkeypatch.delenv("CONCELIER_STORE_URL", raising=False)
     monkeypatch.setenv("CONCELIER_HOME", str(tmp_path / "other"))
     concelier("restore", tmp_path / "all.zip")
-    concelier("watch", "vex", "shop", "--remove", "accepted.openvex.json")
+    concelier("judgments", "withdraw", 1, "--why", "It is used after all.")
     concelier("run")
     assert (after := concelier("export", "finding-events").stdout).startswith(events)
     assert [json.loads(line)["change"] for line in after.splitlines()] == ["opened", "closed", "opened"]

@@ -1,4 +1,4 @@
-"""`concelier export`: writes a tenant's data as JSON, CSV or Parquet, as an OSV mirror or as a data set."""
+"""`concelier export`: writes a tenant's data as JSON, CSV or Parquet, as an OSV mirror, a data set or VEX."""
 
 import sys
 from collections.abc import Callable, Iterable
@@ -38,6 +38,7 @@ from concelier_pipeline.store.state import load_state
 if TYPE_CHECKING:
     from concelier_pipeline.operations.dataset import Dataset
     from concelier_pipeline.operations.osv_mirror import Mirror
+    from concelier_pipeline.queries.judgments.export import VexFormat
 
 app = typer.Typer()
 
@@ -54,7 +55,7 @@ _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
     "finding-events": lambda catalog: exports.events(catalog, FINDING_UPDATED),
     "linkset-events": lambda catalog: exports.events(catalog, LINKSET_UPDATED),
 }
-_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv", "dataset"]
+_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv", "dataset", "vex"]
 
 
 class ExportFormat(StrEnum):
@@ -62,6 +63,11 @@ class ExportFormat(StrEnum):
     json = "json"
     csv = "csv"
     parquet = "parquet"
+    openvex = "openvex"
+    cyclonedx = "cyclonedx"
+
+
+_BY_SUFFIX = {form.value: form for form in (ExportFormat.json, ExportFormat.csv, ExportFormat.parquet)}
 
 
 def _documents(catalog: Catalog, what: str, all_revisions: bool) -> Iterable[JsonText]:
@@ -84,7 +90,7 @@ def _write_table(out: IO[bytes], catalog: Catalog, table: Tidy, form: ExportForm
 
 def _format_of(requested_format: ExportFormat | None, output: Path | None, as_json: bool) -> ExportFormat:
     if output:
-        return requested_format or ExportFormat.__members__.get(output.suffix[1:].lower(), ExportFormat.jsonl)
+        return requested_format or _BY_SUFFIX.get(output.suffix[1:].lower(), ExportFormat.jsonl)
     if as_json and requested_format not in (None, ExportFormat.json):
         raise UsageError(f"standard output cannot be both --json and --format {requested_format}; add --output FILE")
     if requested_format is ExportFormat.parquet and sys.stdout.isatty():
@@ -126,6 +132,32 @@ def _export_dataset(tenant: str, as_of: str | None, folder: Path, include: list[
         say(f"As of {dataset.moment}, digest {dataset.digest}")
 
 
+def _export_vex(
+    tenant: str, as_of: str | None, watch: str, form: "VexFormat", product: str | None, author: str | None
+) -> bytes:
+    from concelier_pipeline.formats.vex.writing import document_bytes
+    from concelier_pipeline.queries.judgments.export import export_vex
+
+    settings = load_settings()
+    with open_store(settings, tenant) as store, store.snapshot():
+        document, notices = export_vex(catalog_of(store, as_of), settings, watch, form, product, author)
+    for notice in notices:
+        warn(f"notice: {notice}")
+    return document_bytes(document)
+
+
+def _write_document(document: bytes, output: Path | None, form: str, as_json: bool) -> None:
+    if not output:
+        write_json([document])
+        return
+    with atomic_write(output_file(output)) as out:
+        out.write(document)
+    if as_json:
+        print_json({"file": path_text(output), "format": form})
+    else:
+        warn(f"Wrote {path_text(output)}")
+
+
 @app.command()
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
@@ -146,11 +178,25 @@ def export(
         list[str] | None,
         typer.Option(help="With dataset: add an in-house source, or the table decisions or findings. Repeatable."),
     ] = None,
+    watch: Annotated[str | None, typer.Option(metavar="NAME", help="With vex: the watched product.")] = None,
+    product: Annotated[
+        str | None, typer.Option(metavar="PURL|NAME", help="With vex: the product's name, in place of the SBOM's.")
+    ] = None,
+    author: Annotated[
+        str | None, typer.Option(help="With vex: who issues the document. By default, the tenant.")
+    ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Write a tenant's data as JSON Lines, CSV or Parquet, as an OSV mirror, or as a public data set."""
+    """Write a tenant's data as JSON Lines, CSV or Parquet, as an OSV mirror, a public data set or a product's VEX."""
+    if what == "vex" or watch or product or author or asked in ("openvex", "cyclonedx"):
+        has_others = all_revisions or osv_scanner or include or asked not in (None, "json", "openvex", "cyclonedx")
+        if what != "vex" or not watch or has_others:
+            raise UsageError("for VEX, use: concelier export vex --watch NAME [--format openvex|cyclonedx]")
+        vex_format: VexFormat = "cyclonedx" if asked is ExportFormat.cyclonedx else "openvex"
+        _write_document(_export_vex(tenant, as_of, watch, vex_format, product, author), output, vex_format, as_json)
+        return
     if what == "dataset" or include:
         if what != "dataset" or not output or asked or all_revisions or osv_scanner:
             raise UsageError("for a data set, use: concelier export dataset --output FOLDER [--include NAME]")

@@ -71,6 +71,7 @@ class _SbomFields(SbomObject):
     components: list[cyclonedx.CycloneDxComponent] | None = None
     dependencies: Any = None
     serial_number: Any = None
+    version: Any = None
     spdx_version: str | None = None
     document_describes: Any = None
     packages: Any = None
@@ -119,7 +120,8 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
     document = msgspec.json.decode(data, type=_SbomFields)
     if document.bom_format == "CycloneDX":
         metadata = msgspec.convert(document.metadata, cyclonedx.Metadata | None)
-        return cyclonedx.contents(metadata, document.components or [], document.dependencies, document.serial_number)
+        components, serial = document.components or [], document.serial_number
+        return cyclonedx.contents(metadata, components, document.dependencies, serial, document.version)
     if document.spdx_version:
         packages = msgspec.convert(document.packages or [], list[spdx.SpdxPackage])
         relationships = document.relationships or []

@@ -91,7 +91,11 @@ def entry_of(component: CycloneDxComponent) -> SbomEntry:
 
 
 def contents(
-    metadata: Metadata | None, components: list[CycloneDxComponent], dependencies: object, serial: object
+    metadata: Metadata | None,
+    components: list[CycloneDxComponent],
+    dependencies: object,
+    serial: object,
+    version: object,
 ) -> tuple[Iterator[SbomEntry], Structure]:
     subjects = [metadata.component] if metadata and metadata.component else []
     nested = tuple((whole.ref, part.ref) for whole in _walk(subjects + components) for part in whole.components or ())
@@ -103,7 +107,8 @@ def contents(
     number = serial.lower().removeprefix("urn:uuid:") if isinstance(serial, str) else None
     # The subject of an SBOM is usually the user's own work, so a subject without a purl is left out and not reported.
     own = [part for subject in subjects for part in ([subject] if _is_listed(subject) else subject.components or ())]
-    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested)
+    revision = int(str(version)) if str(version).isdecimal() and len(str(version)) < 10 else 1
+    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested, revision=revision)
     return map(entry_of, _walk(own + components)), structure
 
 
@@ -164,7 +169,7 @@ def from_xml(text: str) -> tuple[Iterator[SbomEntry], Structure]:
         for dependency in root.iterfind("{*}dependencies//{*}dependency")
     ]
     metadata = Metadata(None if subject is None else _component(subject))
-    return contents(metadata, _components(root), dependencies, root.get("serialNumber"))
+    return contents(metadata, _components(root), dependencies, root.get("serialNumber"), root.get("version"))
 
 
 def _components(parent: "Element") -> list[CycloneDxComponent]:

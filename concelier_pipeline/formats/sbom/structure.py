@@ -18,6 +18,8 @@ class Structure(NamedTuple):
     installs: tuple[tuple[str, str], ...] = ()
     # The subjects of the attestation that the SBOM came in.
     attested: tuple[Software, ...] = ()
+    # CycloneDX's `version`, which counts the edits of the document with this serial number.
+    revision: int = 1
 
     def only_through(self, products: Collection[str]) -> set[str]:
         """Returns the references of these products, and of the components that only these products need.

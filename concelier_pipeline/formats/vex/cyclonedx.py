@@ -9,9 +9,12 @@ import msgspec
 
 from concelier_pipeline.formats.sbom.cyclonedx import CycloneDxComponent, entry_of
 from concelier_pipeline.formats.sbom.listed import SbomObject, text_only
+from concelier_pipeline.formats.vex.terms import terms_in, with_terms
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import CLEARING, Software, Target, VexNote, VexStatement, VexStatus
 
+# The name of the property that holds a statement's author, its expiry and the risk that was accepted.
+TERMS_PROPERTY = "concelier:terms"
 _State = Literal["not_affected", "false_positive", "resolved", "resolved_with_pedigree", "exploitable", "in_triage"]
 _STATUSES: dict[str, VexStatus] = {
     "not_affected": "not_affected",
@@ -51,11 +54,17 @@ class _Affects(SbomObject):
     versions: list[_Versions] | None = None
 
 
+class _StatedProperty(SbomObject):
+    name: str | None = None
+    value: str | None = None
+
+
 class _CycloneDxVulnerability(SbomObject):
     id: str | None = None
     references: list[_IdAndName] | None = None
     analysis: _Analysis | None = None
     affects: list[_Affects] | None = None
+    properties: list[_StatedProperty] | None = None
 
 
 class _Metadata(SbomObject):
@@ -92,7 +101,7 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
     statements = [entry for flaw in document.vulnerabilities for entry in _statements(flaw, metadata, by_ref, name)]
     # A scanner's report has `vulnerabilities` too. Entries without a state are kept only if the document also has a
     # statement that would clear a finding.
-    has_clearing = any(statement.note.status in CLEARING for statement in statements)
+    has_clearing = any(statement.note.suppresses for statement in statements)
     return [statement for statement in statements if statement.is_triaged or has_clearing]
 
 
@@ -118,10 +127,21 @@ def _statements(
     at = analysis.last_updated or analysis.first_issued or metadata.timestamp
     why = analysis.detail or ("" if analysis.state else "One of the document's entries on this flaw is not triaged.")
     names = tuple(filter(None, (flaw.id, *(reference.id for reference in flaw.references or ()))))
+    terms = terms_in(" ".join(stated.value or "" for stated in flaw.properties or () if stated.name == TERMS_PROPERTY))
     for status, targets in by_status.items():
-        made_at = parse_time(at) if at and analysis.state else None
-        note = VexNote(status, author, why, analysis.justification, made_at, None, name)
-        yield VexStatement(names, tuple(targets), note, must_agree=True, is_triaged=bool(analysis.state))
+        note = VexNote(
+            status=status,
+            author=terms.author or author,
+            why=why,
+            justification=analysis.justification,
+            at=parse_time(at) if at and analysis.state else None,
+            expires_at=terms.expires_at,
+            document=name,
+            unreadable_expiry=terms.unreadable_expiry,
+            accepted=terms.accepted if status == "affected" else None,
+        )
+        widened = with_terms(targets, note, terms)
+        yield VexStatement(names, widened, note, must_agree=True, is_triaged=bool(analysis.state))
 
 
 def _software(component: CycloneDxComponent) -> Software:

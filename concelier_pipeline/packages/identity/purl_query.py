@@ -95,6 +95,12 @@ class PackageQuery(Struct, frozen=True, gc=False):
     def keys(self) -> tuple[str, ...]:
         return tuple(lookup.key for lookup in self.lookups)
 
+    @property
+    def source(self) -> Lookup:
+        """Returns the source package and its version. A package that names no source is its own source."""
+        sources = (lookup for lookup in self.lookups if lookup.role == "source")
+        return next(sources, Lookup(self.package.key, self.version))
+
     def upgraded(self, old: str, new: str) -> "PackageQuery":
         """Returns the query with the version `new` in place of `old`.
 

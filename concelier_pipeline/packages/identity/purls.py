@@ -4,7 +4,7 @@ We do not use packageurl-python: it would put npm names in lower case, refuse sl
 """
 
 import re
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlencode
 
 from msgspec import Struct
 
@@ -55,6 +55,14 @@ def tidy_path(path: str) -> str:
 
 def join_purl(kind: str, path: str) -> str:
     return f"pkg:{kind}/{quote(path, safe='/:', errors='replace')}"
+
+
+def purl_text(parts: Purl) -> str:
+    """Writes a purl in its standard form. It is the reverse of `split_purl`."""
+    version = f"@{quote(parts.version, safe=':', errors='replace')}" if parts.version else ""
+    qualifiers = urlencode(sorted(parts.qualifiers.items()), safe="/:", errors="replace", quote_via=quote)
+    subpath = f"#{quote(parts.subpath, errors='replace')}" if parts.subpath else ""
+    return f"{join_purl(parts.type, parts.path)}{version}{'?' if qualifiers else ''}{qualifiers}{subpath}"
 
 
 def with_version(purl: str, version: str) -> str:

@@ -11,7 +11,7 @@ from concelier_pipeline.model.vex import Software
 from concelier_pipeline.packages.identity.cpes import ANY, Cpe, is_cpe, parse_cpe
 from concelier_pipeline.packages.identity.images import Image, image_of, is_same_image
 from concelier_pipeline.packages.identity.package import purl_version
-from concelier_pipeline.packages.identity.purl_query import PackageQuery, parse_query
+from concelier_pipeline.packages.identity.purl_query import PackageQuery, parse_query, without_epoch
 from concelier_pipeline.packages.identity.purls import is_purl, split_purl
 from concelier_pipeline.packages.identity.spellings import Hints
 from concelier_pipeline.packages.ranges.text_ranges import text_spans
@@ -46,7 +46,7 @@ def identity_of(software: Software) -> Identity:
 
 
 @lru_cache(maxsize=1 << 14)
-def _query(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
+def query_of(purl: str | None, hints: Hints = ()) -> PackageQuery | None:
     try:
         return parse_query(purl, hints) if purl else None
     except UsageError:
@@ -62,7 +62,7 @@ def stated_product(text: str) -> Software:
 
 
 def package_key(identity: Identity) -> str | None:
-    return query.package.key if (query := _query(identity.purl, identity.hints)) else None
+    return query.package.key if (query := query_of(identity.purl, identity.hints)) else None
 
 
 def keys_of(identity: Identity) -> set[str]:
@@ -87,7 +87,7 @@ def statement_matches(software: Software, versions: str | None, given: Identity)
         # A plain name that is not the image's may still name the program inside an attested image.
         if software.purl or image.digest:
             return False
-    if software.purl and (query := _query(given.purl, given.hints)):
+    if software.purl and (query := query_of(given.purl, given.hints)):
         scheme, version = scheme_of(query.package.key), query.version or given.version
         limits = versions, None if purl_version(software.purl) else software.version
         is_named = _is_same_package(software.purl, given.purl or "", query) and _is_same_stream(software, query)
@@ -109,7 +109,7 @@ def _generic_as_name(software: Software) -> Software:
 
     Grype calls what it scanned `pkg:generic/NAME@VERSION`, while Syft's SBOM gives only the name and the version.
     """
-    if not (query := _query(software.purl)) or (parts := split_purl(software.purl or "")).type != "generic":
+    if not (query := query_of(software.purl)) or (parts := split_purl(software.purl or "")).type != "generic":
         return software
     if parts.qualifiers or parts.subpath:
         return software
@@ -122,7 +122,7 @@ def _is_same_stream(software: Software, given: PackageQuery) -> bool:
     A version identifies one build, so a statement with a version fails only if both streams are known and differ. A
     statement without a version needs the package's stream to be known and equal.
     """
-    wanted = _query(software.purl)
+    wanted = query_of(software.purl)
     stream = (wanted and wanted.stream) or software.stream
     if stream is None:
         return True
@@ -133,7 +133,7 @@ def _is_same_stream(software: Software, given: PackageQuery) -> bool:
 
 
 def _is_same_package(purl: str, given_purl: str, given: PackageQuery) -> bool:
-    if not (wanted := _query(purl)) or wanted.package.key != given.package.key:
+    if not (wanted := query_of(purl)) or wanted.package.key != given.package.key:
         return False
     ours, theirs = split_purl(purl).qualifiers, split_purl(given_purl).qualifiers
     qualifiers_fit = all(
@@ -141,7 +141,11 @@ def _is_same_package(purl: str, given_purl: str, given: PackageQuery) -> bool:
         for key, value in ours.items()
         if key not in _NO_PART_OF_THE_NAME
     )
-    is_same_version = not wanted.version or _is_same_build(scheme_of(given.package.key), wanted.version, given.version)
+    version = given.version
+    # People and tools leave the epoch out, and no distribution has two builds that differ only in their epochs.
+    if version and wanted.version and ":" not in wanted.version and scheme_of(given.package.key) in ("deb", "rpm"):
+        version = without_epoch(version)
+    is_same_version = not wanted.version or _is_same_build(scheme_of(given.package.key), wanted.version, version)
     return qualifiers_fit and is_same_version and wanted.package.release in ("", given.package.release)
 
 

@@ -87,6 +87,11 @@ class Finding(WritesEveryKey, frozen=True):
     owner_claims: tuple[MatchClaim, ...] = ()
 
     @property
+    def fixed_in(self) -> tuple[str, ...]:
+        """Returns the next fixed version that each record names. For an installed library, these are its owner's."""
+        return tuple(sorted({claim.next_fix for claim in self.owner_claims or self.claims if claim.next_fix}))
+
+    @property
     def threat(self) -> tuple[bool, float]:
         """Returns a sort key by likelihood of attack. Known exploitation outranks any EPSS score."""
         return self.known_exploited, self.epss.score if self.epss else -1

@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.accepted_risk import Risk, risk_of
 from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
 from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.model.times import latest_sane_date, now
-from concelier_pipeline.model.vex import CLEARING, VexNote, VexStatement
+from concelier_pipeline.model.vex import VexNote, VexStatement
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
@@ -53,7 +54,8 @@ class VexJudge:
 
     def judged(self, asked: Asked, outcome: ComponentResult) -> ComponentResult:
         def with_note(finding: Finding) -> tuple[Finding, bool]:
-            note, clears = self.note_on(asked, finding.advisory_id, [claim.advisory_id for claim in finding.claims])
+            records = [claim.advisory_id for claim in finding.claims]
+            note, clears = self.note_on(asked, finding.advisory_id, records, risk_of(finding))
             return replace(finding, vex=note), clears
 
         if not self._statements:
@@ -61,7 +63,7 @@ class VexJudge:
         already = outcome._replace(suppressed=[with_note(finding)[0] for finding in outcome.suppressed])
         return with_suppressed(already, list(map(with_note, outcome.findings)))
 
-    def note_on(self, asked: Asked, flaw: str, records: Iterable[str]) -> tuple[VexNote | None, bool]:
+    def note_on(self, asked: Asked, flaw: str, records: Iterable[str], risk: Risk) -> tuple[VexNote | None, bool]:
         """Returns the note of the statement that counts, and whether that statement clears the finding.
 
         `records` are the ids of the records that the finding is based on.
@@ -77,27 +79,27 @@ class VexJudge:
             for place in parts.places_of(component):
                 applying = [number for number in about_flaw if parts.is_named(place, self._statements[number].targets)]
                 self._used.update(applying)
-                notes.append(self._deciding_note(sorted(applying)))
+                notes.append(self._deciding_note(sorted(applying), risk))
         # A component that is listed in several places, or several SBOMs, stays a finding unless it is cleared in each.
-        standing = [note for note in notes if not note or not note.clears_at(self._at)]
+        standing = [note for note in notes if not note or not note.clears]
         if standing:
             return next(filter(None, standing), None), False
         return min(filter(None, notes), key=lambda note: note.expires_at or _END_OF_TIME), True
 
-    def _deciding_note(self, applying: list[int]) -> VexNote | None:
+    def _deciding_note(self, applying: list[int], risk: Risk) -> VexNote | None:
         """Returns the note of the latest statement. Among statements of that date, one that keeps the finding wins."""
         dates = {number: self._date(number) for number in applying if self._statements[number].is_triaged}
         latest_date = max(dates.values(), default=None)
         latest = [number for number, date in dates.items() if date == latest_date]
-        clearing = [number for number in latest if self._statements[number].note.status in CLEARING]
+        clearing = [number for number in latest if self._statements[number].note.suppresses]
         keeping = [number for number in latest if number not in clearing] or self._dissenting(clearing, applying)
         if keeping:
             self._contradicted.update(clearing)
             # The gravest note is shown, so that the order of the entries changes nothing.
             notes = [self._statements[number].note for number in keeping]
             return min(notes, key=lambda note: (note.status != "affected", note.why))
-        notes = [self._statements[number].note for number in clearing]
-        return min(notes, key=lambda note: (not note.unreadable_expiry, note.expires_at or _END_OF_TIME), default=None)
+        notes = [self._statements[number].note.on_finding(risk, self._at) for number in clearing]
+        return min(notes, key=lambda note: (note.clears, note.expires_at or _END_OF_TIME), default=None)
 
     def _dissenting(self, clearing: list[int], applying: list[int]) -> list[int]:
         """Returns the entries that keep the finding, and share a document and a target with an entry that clears it.
@@ -114,7 +116,7 @@ class VexJudge:
         return [
             number
             for number in applying
-            if (statement := self._statements[number]).note.status not in CLEARING
+            if not (statement := self._statements[number]).note.suppresses
             and any((statement.note.document, target.software) in cleared for target in statement.targets)
         ]
 
@@ -125,7 +127,7 @@ class VexJudge:
         future one, comes last if it keeps the finding, and first if it clears it.
         """
         statement = self._statements[number]
-        clears = statement.note.status in CLEARING
+        clears = statement.note.suppresses
         at = statement.note.at if clears else max(statement.note.at or "", statement.edited_at or "")
         if at and at <= latest_sane_date(now()):
             return at
@@ -136,7 +138,7 @@ class VexJudge:
 
         A clearing statement that was edited after that moment is too late as well: it may not have cleared then.
         """
-        dates = statement.note.at, statement.edited_at if statement.note.status in CLEARING else None
+        dates = statement.note.at, statement.edited_at if statement.note.suppresses else None
         return any(date and self._as_of and date > self._as_of for date in dates)
 
     @property

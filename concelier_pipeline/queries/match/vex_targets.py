@@ -10,6 +10,7 @@ from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.vex import Software, Target
 from concelier_pipeline.packages.identity.cpe_query import CpeComponent
 from concelier_pipeline.packages.identity.images import image_of
+from concelier_pipeline.packages.identity.patch_releases import is_built_from, is_patch_of
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.packages.identity.vex_names import (
     Identity,
@@ -25,7 +26,7 @@ _Matched = Component | CpeComponent
 Place = tuple[str, Identity]
 
 
-def _identity(entry: SbomEntry) -> Identity:
+def entry_identity(entry: SbomEntry) -> Identity:
     purl = next(filter(None, entry.purls), None)
     image_names = [Software(purl)] if purl and purl.lower().startswith(("pkg:oci/", "pkg:docker/")) else []
     if image_names or entry.kind == "container":
@@ -40,7 +41,7 @@ def _identity(entry: SbomEntry) -> Identity:
 
 def _subjects(structure: Structure) -> list[Place]:
     """Returns what the SBOM describes. An attestation about a single digest adds further image names to the subject."""
-    subjects = [(entry.ref, _identity(entry)) for entry in structure.subjects]
+    subjects = [(entry.ref, entry_identity(entry)) for entry in structure.subjects]
     digests = {software.digest for software in structure.attested}
     if len(digests) != 1 or None in digests or len(subjects) > 1:
         return subjects
@@ -65,7 +66,7 @@ class SbomComponents:
         # An SBOM may list one package in several places, each with a reference of its own.
         self._places: dict[_Matched, list[Place]] = defaultdict(list)
         for component, entries in sbom.entries.items():
-            self._places[component] = [(entry.ref, _as_matched(component, _identity(entry))) for entry in entries]
+            self._places[component] = [(entry.ref, _as_matched(component, entry_identity(entry))) for entry in entries]
         typed: list[_Matched] = [] if sbom.entries else [*sbom.components, *sbom.by_cpe]
         for component in typed:
             self._places[component].append(("", _as_matched(component, Identity())))
@@ -76,6 +77,12 @@ class SbomComponents:
         self._inside: dict[tuple[Software, str | None], set[str] | None] = {}
         self.took_link_to_other_sbom = False
 
+    @property
+    def product(self) -> Identity | None:
+        """Returns the product that the user named, or else the SBOM's only subject."""
+        is_named = self._subjects and not self._subjects[-1][0]
+        return self._subjects[-1][1] if is_named or len(self._subjects) == 1 else None
+
     def places_of(self, component: _Matched) -> Sequence[Place]:
         return self._places.get(component, ())
 
@@ -83,7 +90,11 @@ class SbomComponents:
         return any(self._holds(target, *place) for target in targets)
 
     def _holds(self, target: Target, ref: str, identity: Identity) -> bool:
-        software, within, versions = target
+        software, within, versions = target.software, target.within, target.versions
+        if (target.with_patches and is_patch_of(software, identity)) or (
+            target.with_binaries and is_built_from(software, identity)
+        ):
+            return within in (None, software) or self._is_inside(ref, within or software, None)
         if self._is(software, versions, ref, identity):
             return not within or self._is(within, None, ref, identity) or self._is_inside(ref, within, None)
         # A statement on one version of a package does not apply to another version that the first depends on.

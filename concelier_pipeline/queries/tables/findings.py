@@ -28,6 +28,8 @@ class FindingLine(NamedTuple):
     author: str | None = None
     expires_at: Time = None
     finding_id: str | None = None
+    vex_status: str | None = None
+    reopened_because: str | None = None
 
 
 def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
@@ -57,6 +59,8 @@ def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
                 author=finding.author,
                 expires_at=finding.expires_at,
                 finding_id=finding_id,
+                vex_status=finding.vex_status,
+                reopened_because=finding.reopened_because,
             )
     for listed in () if catalog.moment else listed_watches(catalog.store):
         gaps = [f"{count:,} not checked: {reason}" for reason, count in listed.unchecked.items()]

@@ -45,7 +45,7 @@ def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
         title=finding.title,
         band=finding.band,
         known_exploited=finding.known_exploited,
-        fixed_in=tuple(sorted({claim.next_fix for claim in finding.owner_claims or finding.claims if claim.next_fix})),
+        fixed_in=finding.fixed_in,
         records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
         decisions=tuple(applied.id for applied in finding.decisions),
         suppressed_by="decision" if decision else "packaging" if packaging else None,
@@ -55,9 +55,20 @@ def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
     )
 
 
-def cleared_by(note: VexNote, finding: WatchedFinding) -> WatchedFinding:
-    reason = note.why or note.justification
-    return replace(finding, suppressed_by="vex", author=note.author, reason=reason, expires_at=note.expires_at)
+def with_vex(finding: WatchedFinding, note: VexNote | None, clears: bool) -> WatchedFinding:
+    """Returns the finding with the VEX statement that counts. `clears` says that the statement suppresses it."""
+    if not note or finding.suppressed_by:
+        return finding
+    if not clears:
+        return replace(finding, reopened_because=note.reopened_because)
+    return replace(
+        finding,
+        suppressed_by="vex",
+        vex_status=note.status,
+        author=note.author,
+        reason=note.why or note.justification,
+        expires_at=note.expires_at,
+    )
 
 
 def bare_purl(purl: str) -> str:

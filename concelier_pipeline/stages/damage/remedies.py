@@ -77,6 +77,8 @@ def _vex_document(run: Run, found: Inspected) -> Remedy:
     later = OneOf("watch", [row.watch]), Compare("number", ">", row.number)
     if (row.name,) in run.store.select(tables.JUDGMENT_LOG, ["name"], *later):
         return Remedy((), "this earlier version of a VEX document is lost")
+    if row.judgment:
+        return Remedy([row], f"this judgment is damaged. `concelier judgments withdraw {row.judgment}` withdraws it")
     return Remedy([row], f"this VEX document is damaged. `concelier watch vex {row.watch} FILE` replaces it")
 
 

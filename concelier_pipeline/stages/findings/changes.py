@@ -7,10 +7,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from concelier_pipeline.model.accepted_risk import NOW_EXPLOITED
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.event import FINDING_UPDATED, Event, with_event_id
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.times import now
+from concelier_pipeline.model.vex import EXPIRED
 from concelier_pipeline.model.watch import WatchedFinding, Why
 from concelier_pipeline.queries.watches.findings import decode_finding
 from concelier_pipeline.stages.run import Run
@@ -83,6 +85,8 @@ def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why
         return cause or (
             "coverage" if any(finding and not finding.advisory_id for finding in (before, after)) else "advisory"
         )
+    if before.suppressed_by and after.reopened_because and not after.reopened_because.startswith(EXPIRED):
+        return "kev" if after.reopened_because == NOW_EXPLOITED else "advisory"
     if "vex" in (before.suppressed_by, after.suppressed_by) or before.decisions != after.decisions:
         has_expired = before.expires_at and before.expires_at <= at
         return (

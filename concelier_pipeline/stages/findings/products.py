@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.accepted_risk import risk_of
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import fold, is_advisory_id
@@ -15,7 +16,7 @@ from concelier_pipeline.queries.match.matching import typed_list
 from concelier_pipeline.queries.match.vex import VexJudge
 from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.coverage import SHORTFALLS, CoverageLevels, places_of
-from concelier_pipeline.queries.watches.findings import by_key, cleared_by, decode_summary, package_key_prefix, rows_of
+from concelier_pipeline.queries.watches.findings import by_key, decode_summary, package_key_prefix, rows_of, with_vex
 from concelier_pipeline.queries.watches.stored import Watch, damage_of, read_watch
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.stages.findings.changes import record_changes
@@ -51,8 +52,8 @@ def _judge(catalog: Catalog, watch: Watch) -> VexJudge:
 
 def _apply_vex(judge: VexJudge | None, asked: Asked, findings: Iterable[WatchedFinding]) -> Iterator[WatchedFinding]:
     for finding in findings:
-        note, clears = judge.note_on(asked, finding.advisory_id or "", finding.records) if judge else (None, False)
-        yield cleared_by(note, finding) if note and clears and not finding.suppressed_by else finding
+        flaw, risk = finding.advisory_id or "", risk_of(finding)
+        yield with_vex(finding, *judge.note_on(asked, flaw, finding.records, risk)) if judge else finding
 
 
 def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str) -> Counter[str]:
@@ -167,7 +168,7 @@ def update_watches_of_packages(run: Run, catalog: Catalog, rows: Sequence[Watche
             MATCHED_WATCHES, ("name", "version", "expires_at", "summary"), OneOf("name", names)
         ):
             findings = (
-                _with_vex(catalog, name, version, by_watch[name])
+                _judged_findings(catalog, name, version, by_watch[name])
                 if decode_summary(summary).has_vex
                 else _findings_of(by_watch[name], None)
             )
@@ -197,7 +198,9 @@ def _findings_of(packages: list[WatchedPackage], judge: VexJudge | None) -> list
     return [finding for component, findings in pairs for finding in _apply_vex(judge, component, findings)]
 
 
-def _with_vex(catalog: Catalog, name: str, version: int, packages: list[WatchedPackage]) -> list[WatchedFinding] | None:
+def _judged_findings(
+    catalog: Catalog, name: str, version: int, packages: list[WatchedPackage]
+) -> list[WatchedFinding] | None:
     """Returns the packages' findings with the watch's VEX statements applied.
 
     Returns None if the watch is damaged, or has just changed. The next run matches the whole of a changed watch.

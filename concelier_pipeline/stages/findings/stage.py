@@ -31,6 +31,7 @@ from concelier_pipeline.queries.watches.progress import (
 )
 from concelier_pipeline.snapshot.catalog import Present, catalog_of
 from concelier_pipeline.snapshot.linksets import leads_to, load_observations
+from concelier_pipeline.stages.findings.earlier_acceptances import migrate_earlier_acceptances
 from concelier_pipeline.stages.findings.packages import decode_package, save_packages
 from concelier_pipeline.stages.findings.products import match_product, note_damage, update_watches_of_packages
 from concelier_pipeline.stages.reports import Report
@@ -78,6 +79,8 @@ def update_findings(run: Run) -> Watched:
             progress_due(catalog, run.settings),
             CoverageLevels(catalog, run.settings),
         )
+        if made.code != due.code:
+            migrate_earlier_acceptances(run)
         products, packages = _outdated(run, made, due, levels)
         counts, damaged = Counter[str](), []
         for done, name in enumerate(sorted(products)):

@@ -48,7 +48,7 @@ UNAUTHORIZED = _error(401, "The request needs a token, and has no valid one.")
 TENANT_ERRORS = (
     UNAUTHORIZED
     | _error(404, "No such tenant, or nothing under that id.")
-    | _error(409, "The tenant's name is missing or invalid.")
+    | _error(409, "The tenant's name is missing or invalid, or a write was made on an outdated view.")
 )
 AMBIGUOUS = _error(300, "The id leads to several linksets, which `choices` lists.")
 TOO_LARGE = _error(413, "The body, or the answer that it asks for, is too large.")

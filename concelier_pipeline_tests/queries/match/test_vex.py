@@ -200,7 +200,7 @@ def test_accepting_a_finding_turns_the_gate_green_until_it_expires(judge, tmp_pa
     concelier("accept", "GO-1", "pkg:npm/widget@1.5.0", *accept, "--author", "first")
     assert "another product or version" in concelier(*gate, status=4).stdout
     concelier("accept", "GO-1", WIDGET, *accept, "--author", "second")
-    assert "by second, until 2099-01-01: Never called." in concelier(*gate).stdout
+    assert "Risk accepted, by second, until 2099-01-01: Never called." in concelier(*gate).stdout
     assert json.loads(file.read_text())["version"] == 2
     monkeypatch.setattr("concelier_pipeline.snapshot.decisions.now", lambda: "2099-01-01T00:00:00.000000Z")
     assert Advisories().match(WIDGET, vex=file).verdict.tolist() == ["affected"]

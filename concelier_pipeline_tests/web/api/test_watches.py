@@ -1,7 +1,6 @@
 import gzip
 import json
 
-from concelier_pipeline.operations.watch import ACCEPTED
 from concelier_pipeline_tests.support.api import problem, serving
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.records import cve, osv
@@ -49,8 +48,8 @@ def test_a_list_of_vex_replaces_the_last_but_not_what_was_accepted(tenant, owner
     assert not owner.get(SHOP).json()["findings"]
     assert documents_after(vex=[other]) == ["vex-1"]
     assert owner.get(SHOP).json()["findings"]
-    assert documents_after(vex={"named": other, ACCEPTED: other}) == [ACCEPTED, "named", "vex-1"]
-    assert documents_after(vex=[]) == [ACCEPTED]
+    assert documents_after(vex={"named": other}) == ["named", "vex-1"]
+    assert documents_after(vex=[]) == []
 
 
 def test_adding_changing_and_removing_a_watch(tenant, owner):

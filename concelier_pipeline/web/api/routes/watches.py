@@ -46,7 +46,7 @@ async def show_watch(tenant: TenantWithToken, watch: str) -> Response:
 async def add_watch(request: Request, tenant: TenantWithToken, watch: str) -> Response:
     """Watches an SBOM, or changes a watch. A key that the body leaves out stays as it is.
 
-    `vex` as a list replaces the watch's documents, except the one that `concelier accept` wrote. By name, it changes
+    `vex` as a list replaces the watch's documents, and leaves its judgments in place. By name, it changes
     only those named, and null withdraws one.
     """
     refuse_other_sites(request)

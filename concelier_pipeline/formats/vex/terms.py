@@ -1,0 +1,100 @@
+"""Reads and writes the terms of a statement: its author, its expiry, and the risk that was accepted.
+
+Neither OpenVEX nor CycloneDX has a field for these, and OpenVEX allows no further fields. So the terms are written as
+sentences, in OpenVEX's `status_notes` and in a CycloneDX property.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from concelier_pipeline.model.accepted_risk import Risk
+from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.times import parse_time
+from concelier_pipeline.model.vex import Target, VexNote
+
+_AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
+_PATCHES, _BINARIES = "It covers later patch releases", ", and all binaries of the source package"
+_ACCEPTANCE = re.compile(
+    rf" Accepted risk: severity (?P<band>unrated|{'|'.join(BANDS)}), (?P<not_exploited>not )?known to be exploited, "
+    rf"(?P<fix>a|no) fix exists\.(?P<patches> {_PATCHES}(?P<binaries>{_BINARIES})?\.)?$"
+)
+_FILLER = r"(?:[\s:=_-]|date\b|is\b|on\b|at\b|after\b|by\b)*"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d"
+# "Expires" always announces an expiry. "Expired" and "until" do so only before a date, because "expired certificates"
+# and "until 2.0 is released" are ordinary prose.
+_ANNOUNCEMENT = re.compile(
+    rf"\b(?:(?<!no )(?<!never )expir(?:es|y|ation)|valid (?:until|till|through)"
+    rf"|(?:expir(?:e|ed|ing)|until)(?={_FILLER}(?:\d{{4}}|\d\d?[-/. ]\w+[-/. ]\d{{4}}|\d\d?/\d|{_MONTH})))"
+    rf"{_FILLER}(?P<never>never\b|none\b)?",
+    re.IGNORECASE,
+)
+# Only a date that starts with its year is unambiguous: 01/02/2030 may be in January or in February.
+_DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(T\d[\d:.]*\d(?:Z|[+-]\d\d:?\d\d)?)?", re.IGNORECASE)
+_MOST_QUOTED = 60
+
+
+class Terms(NamedTuple):
+    author: str | None = None
+    expires_at: str | None = None
+    # The text of an expiry whose date cannot be read.
+    unreadable_expiry: str | None = None
+    accepted: Risk | None = None
+    with_patches: bool = False
+    with_binaries: bool = False
+
+    @property
+    def text(self) -> str:
+        # Only the last sentences are read as an acceptance, so no name can pass for one.
+        words = f"By {self.author}. Expires {f'{self.expires_at[:19]}Z' if self.expires_at else 'never'}."
+        if self.accepted:
+            words += f" Accepted risk: {self.accepted.in_words}."
+            words += f" {_PATCHES}{_BINARIES if self.with_binaries else ''}." if self.with_patches else ""
+        return words
+
+
+def terms_in(text: str) -> Terms:
+    author = _AUTHOR.match(text)
+    expiry = expiry_in(text[author.end() :] if author else text)
+    terms = Terms(author[1] if author else None, expiry.at, expiry.unreadable)
+    # An acceptance always ends, so text without an expiry is no acceptance.
+    if not expiry.at or not (found := _ACCEPTANCE.search(text)):
+        return terms
+    risk = Risk(None if found["band"] == "unrated" else found["band"], not found["not_exploited"], found["fix"] == "a")
+    return terms._replace(accepted=risk, with_patches=bool(found["patches"]), with_binaries=bool(found["binaries"]))
+
+
+def with_terms(targets: Iterable[Target], note: VexNote, terms: Terms) -> tuple[Target, ...]:
+    """Returns the targets, widened to the patch releases and binaries that an acceptance says it covers."""
+    if not note.accepted:
+        return tuple(targets)
+    return tuple(
+        target._replace(with_patches=terms.with_patches, with_binaries=terms.with_binaries) for target in targets
+    )
+
+
+class Expiry(NamedTuple):
+    at: str | None = None
+    # The text of an expiry whose date cannot be read.
+    unreadable: str | None = None
+
+
+def expiry_in(text: str) -> Expiry:
+    """Returns the earliest expiry that the text states."""
+    times = []
+    for announcement in _ANNOUNCEMENT.finditer(text):
+        if announcement["never"]:
+            continue
+        if not (time := _time_at(text, announcement.end())):
+            return Expiry(unreadable=text[announcement.start() :][:_MOST_QUOTED])
+        times.append(time)
+    return Expiry(min(times, default=None))
+
+
+def _time_at(text: str, position: int) -> str | None:
+    if not (date := _DATE.match(text, position)):
+        return None
+    try:
+        return parse_time(f"{date[1]}-{date[2]:0>2}-{date[3]:0>2}{date[4] or ''}")
+    except ValueError:
+        return None

@@ -1,0 +1,58 @@
+"""Gathers the findings of one flaw from which a person can pick those that a judgment is to cover."""
+
+from typing import NamedTuple
+
+from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.packages.identity.vex_names import query_of
+from concelier_pipeline.queries.judgments.choice import PlacedFinding, of_flaw, placed_findings, view_of_finding
+from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.queries.watches.stored import read_watch, watch_row
+from concelier_pipeline.settings import Settings
+from concelier_pipeline.snapshot.catalog import catalog_of
+from concelier_pipeline.store.protocol import Store
+
+MOST_OTHER_WATCHES = 50
+
+
+class OfferedFinding(NamedTuple):
+    watch: str
+    finding: Finding
+    seen: str
+    # True for the package that the person came from, and for the other binaries of its source package.
+    is_suggested: bool
+
+
+class Offer(NamedTuple):
+    findings: list[OfferedFinding]
+    # The other watches that have the flaw, and whose findings are not in the list.
+    other_watches: list[str]
+
+
+def offer_of(store: Store, settings: Settings, name: str, flaw: str, purl: str | None, everywhere: bool) -> Offer:
+    """Returns the flaw's findings in one watch and, with `everywhere`, in the other watches that have it."""
+    if not (own := _findings(store, settings, name, flaw)):
+        raise NotFoundError(f"{name} has no finding of {flaw[:100]}")
+    sources = {_source(placed) for placed in own if placed.finding.purl == purl}
+    offered = [_offered(name, placed, not sources or _source(placed) in sources) for placed in own]
+    others: list[str] = []
+    included = others[:MOST_OTHER_WATCHES] if everywhere else []
+    offered += [
+        _offered(other, placed, False) for other in included for placed in _findings(store, settings, other, flaw)
+    ]
+    return Offer(offered, others[len(included) :])
+
+
+def _findings(store: Store, settings: Settings, name: str, flaw: str) -> list[PlacedFinding]:
+    watch, catalog = read_watch(store, watch_row(store, name)), catalog_of(store)
+    report = match(catalog, settings, sboms=[watch.sbom], vex=watch.vex)
+    return of_flaw(catalog, placed_findings(report, watch.sbom), flaw)
+
+
+def _offered(watch: str, placed: PlacedFinding, is_suggested: bool) -> OfferedFinding:
+    return OfferedFinding(watch, placed.finding, view_of_finding(placed.finding), is_suggested)
+
+
+def _source(placed: PlacedFinding) -> object:
+    query = query_of(placed.identity.purl, placed.identity.hints)
+    return (query.source.key, query.source.version) if query else placed.finding.purl
