@@ -77,7 +77,9 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     runs = {tenant: Pipeline(load_settings(), tenant).run_whole(FIXTURES) for tenant in ("default", "demo", "acme")}
     Path("ranking.toml").write_text(blocks("history.md", "toml")[0])
-    component = {"type": "library", "name": "example-widget", "purl": "pkg:npm/example-widget@9.0.0"}
+    # Most pages gate on the SBOM, so it is clean. A judgment needs a finding.
+    version = "1.0.0" if page == "vex.md" else "9.0.0"
+    component = {"type": "library", "name": "example-widget", "purl": f"pkg:npm/example-widget@{version}"}
     Path("bom.json").write_text(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))
     zipfile.ZipFile("advisories.zip", "w").close()
     script = as_script(page, free_port(), runs["default"].id)

@@ -54,7 +54,7 @@ def _with_few_qualifiers(parts: Purl) -> list[Purl]:
 
 def product_names(product: Identity) -> list[Software]:
     """Returns a purl, or else a CPE, for each name of a product. The list is empty if the product has no name."""
-    if purls := dict.fromkeys(purl for image in product.images for purl in _image_purls(image)):
+    if purls := _image_purls([image for image in product.images if image.name]):
         return [Software(purl) for purl in purls]
     if product.purl and query_of(product.purl):
         return component_names(product) or [Software(product.purl)]
@@ -64,19 +64,21 @@ def product_names(product: Identity) -> list[Software]:
     return [Software(cpe=_cpe_text(cpe)) for cpe in product.cpes[:1]]
 
 
-def _image_purls(image: Image) -> list[str]:
-    if not image.name:
-        return []
+def _image_purls(images: list[Image]) -> list[str]:
+    """Returns the purls that name this one build. Only if there is none, it returns those that name any build."""
     # A digest names the image in every registry. A tag does so only together with its repository.
-    by_digest = [Purl("oci", image.name, image.digest, {})] if image.digest else []
-    where = {"repository_url": _as_trivy_writes(image.repository)} if _names_a_registry(image) else {}
-    by_tag = [Purl("oci", image.name, None, where | {"tag": image.tag})] if image.tag else []
-    return list(map(purl_text, by_digest + by_tag or [Purl("oci", image.name, None, where)]))
+    exact = [Purl("oci", image.name, image.digest, {}) for image in images if image.digest]
+    by_tag = [Purl("oci", image.name, None, _place_of(image)) for image in images]
+    exact += [purl for purl in by_tag if purl.qualifiers.get("tag", "latest") != "latest"]
+    return list(dict.fromkeys(map(purl_text, exact or by_tag)))
 
 
-def _names_a_registry(image: Image) -> bool:
-    """Tells whether the image's name says where it is. A plain `shop:3` is as often a local build as it is Docker's."""
-    return bool(image.repository) and not image.repository.startswith("docker.io/library/")
+def _place_of(image: Image) -> dict[str, str]:
+    place = {"tag": image.tag} if image.tag else {}
+    # A plain `shop:3` is as often a local build as it is one of Docker's own images.
+    if image.repository and not image.repository.startswith("docker.io/library/"):
+        place["repository_url"] = _as_trivy_writes(image.repository)
+    return place
 
 
 def _as_trivy_writes(repository: str) -> str:

@@ -13,8 +13,9 @@ from concelier_pipeline.formats.vex.writing import (
     openvex_statement,
 )
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.vex import VexNote
+from concelier_pipeline.model.vex import Software, VexNote
 from concelier_pipeline.packages.identity.portable_names import component_names, product_names
+from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.packages.identity.vex_names import Identity
 from concelier_pipeline.queries.judgments.choice import PlacedFinding, flaw_names, placed_findings
 from concelier_pipeline.queries.match.matching import match
@@ -60,6 +61,8 @@ def export_vex(
     notices = []
     if not (products := product_names(subject)):
         notices.append("The SBOM names no product, so the statements are about the packages wherever they are used.")
+    elif not any(_names_one_build(software) for software in products):
+        notices.append(f"The product has no version, so the statements are about every version of {products[0]}.")
     if without := sum(not finding.vex for finding in report.findings):
         notices.append(f"Open findings that have no statement, and so are not in the document: {without:,}.")
     if form == "cyclonedx":
@@ -76,6 +79,11 @@ def export_vex(
         for statement, findings in statements
     ]
     return ExportedVex(openvex_document(written, author, at), notices)
+
+
+def _names_one_build(product: Software) -> bool:
+    parts = split_purl(product.purl) if product.purl else None
+    return not parts or bool(parts.version) or parts.qualifiers.get("tag", "latest") != "latest"
 
 
 def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str) -> NewStatement:
