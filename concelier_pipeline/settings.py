@@ -1,6 +1,7 @@
 """Loads the settings from `concelier.toml` in the home folder, and then from the environment, which overrides it."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.destination import Destination, DestinationUrl
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import atomic_write, edit_lock, make_home
 from concelier_pipeline.model.ids import checked_slug
@@ -42,6 +44,15 @@ class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
     covers: tuple[str, ...] = ()
+    notify: tuple[DestinationUrl | Destination, ...] = ()
+
+    @property
+    def destinations(self) -> list[Destination]:
+        return [Destination(entry) if isinstance(entry, str) else entry for entry in self.notify]
+
+    def __repr__(self) -> str:
+        # The addresses of feeds and destinations hold credentials, and a repr ends up in logs.
+        return "TenantSettings(...)"
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -79,11 +90,16 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
         return f"Settings(home={self.home})"
 
 
+def _without_urls(error: Exception) -> str:
+    """Returns the error's message. It may quote a key or a value, which may be a misplaced URL with a credential."""
+    return re.sub(r"://.*?(?= - at `\$|$)", "://...", str(error), flags=re.DOTALL)
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(decode_text(path.read_bytes()))
     except ValueError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{path}: {_without_urls(error)}") from None
 
 
 def load_settings(home: Path | str | None = None) -> Settings:
@@ -98,7 +114,7 @@ def load_settings(home: Path | str | None = None) -> Settings:
     try:
         settings = msgspec.convert(values | {"home": folder}, Settings, strict=False, dec_hook=path_from_home)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{file} or a CONCELIER_ variable: {error}") from None
+        raise UsageError(f"{file} or a CONCELIER_ variable: {_without_urls(error)}") from None
     for tenant, configured in settings.tenants.items():
         checked_slug(tenant, "tenant")
         for source in [*configured.ranks, *configured.confidence]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import dagster as dg
 
-from concelier_pipeline.defs import assets, delivery, feeds, frames, jobs, schedules, sensors
+from concelier_pipeline.defs import assets, delivery, feeds, frames, jobs, messages, schedules, sensors
 from concelier_pipeline.defs.backfill import backfill_asset, backfill_job
 from concelier_pipeline.defs.checks import feeds as feed_checks
 from concelier_pipeline.defs.checks import gate as gate_checks
@@ -57,7 +57,12 @@ def build_definitions(
     return dg.Definitions.merge(
         pipeline,
         dg.Definitions(
-            sensors=[*sensors.sensors(names), feed_checks.freshness_sensor(names), delivery.flush_sensor(names)],
+            sensors=[
+                *sensors.sensors(names),
+                feed_checks.freshness_sensor(names),
+                delivery.flush_sensor(names),
+                messages.message_sensor(names),
+            ],
             schedules=schedules.schedules(names, settings),
         ),
     )

@@ -1,4 +1,4 @@
-"""Defines the check that warns of undelivered events, and the sensor and job that send them once the broker is back."""
+"""Defines the check that warns of undelivered events and messages, and the sensor and job that send the events."""
 
 import json
 from contextlib import suppress
@@ -17,20 +17,26 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.operations.resend import Flushed, flush, tenants_to_flush
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.notify.outbox import destination_statuses, troubles_of
 from concelier_pipeline.store.opening import list_tenants, open_store
+from concelier_pipeline.store.protocol import Store
 
 CHECK = "events_delivered"
 # How long the sensor keeps trying further tenants in one tick. Dagster aborts a tick after a minute.
 _TICK_SECONDS = 20
 
 
-def _result(tenant: str, status: DeliveryStatus) -> CheckResult:
+def _result(store: Store, settings: Settings) -> CheckResult:
+    status, destinations = delivery_status(store, settings), destination_statuses(store, settings)
     counts = {"unsent": status.unsent, "spooled": status.spooled, "set aside": status.refused_count}
+    counts |= (
+        {"messages waiting": sum(len(destination.waiting) for destination in destinations)} if destinations else {}
+    )
     causes = [(literal(entry.advisory_id), literal(entry.cause)) for entry in status.refused]
     refused = {"refused": table(("event", "cause"), causes)} if causes else {}
-    trouble = status.trouble(tenant)
+    troubles = [literal(line) for line in (status.trouble(store.tenant), *troubles_of(destinations)) if line]
     return CheckResult(
-        not trouble, literal(trouble) if trouble else None, {"broker": status.broker or "none", **counts, **refused}
+        not troubles, "\n\n".join(troubles) or None, {"broker": status.broker or "none", **counts, **refused}
     )
 
 
@@ -38,10 +44,19 @@ def check(names: Names) -> dg.AssetChecksDefinition:
     return tenant_check(
         names.asset("emitted_events"),
         CHECK,
-        "The broker, if one is set, has acked every released event. A failure is a warning, and stops nothing.",
-        lambda run, _: _result(run.store.tenant, delivery_status(run.store, run.settings)),
+        "The broker, if one is set, has acked every released event, and no message waits for a destination. "
+        "A failure is a warning, and stops nothing.",
+        lambda run, _: _result(run.store, run.settings),
         WARN,
     )
+
+
+def report_delivery(instance: dg.DagsterInstance, settings: Settings, names: Names, tenant: str) -> None:
+    """Evaluates the check for a tenant without a run, so that a sensor can raise or lift the warning."""
+    with open_store(settings, tenant) as store:
+        result = _result(store, settings)
+    key = dg.AssetCheckKey(names.asset("emitted_events"), CHECK)
+    report_without_run(instance, result.for_tenant(instance, key, tenant, WARN))
 
 
 def _try_flush(settings: Settings, tenant: str, most: int | None = None) -> Flushed:
@@ -122,12 +137,9 @@ def _tick(context: dg.SensorEvaluationContext, settings: Settings, names: Names)
     else:
         skip_reason = _reason_not_to_flush(settings, waiting)
     warned = json.loads(context.cursor or "[]")
-    recovered = {
-        tenant: status for tenant, status in statuses.items() if tenant in warned and not status.trouble(tenant)
-    }
-    key = dg.AssetCheckKey(names.asset("emitted_events"), CHECK)
-    for tenant, status in recovered.items():
-        report_without_run(context.instance, _result(tenant, status).for_tenant(context.instance, key, tenant, WARN))
+    for tenant, status in statuses.items():
+        if tenant in warned and not status.trouble(tenant):
+            report_delivery(context.instance, settings, names, tenant)
     return dg.SensorResult(
         run_requests=[] if skip_reason else [dg.RunRequest()],
         skip_reason=skip_reason,

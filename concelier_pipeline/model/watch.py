@@ -51,6 +51,8 @@ class WatchSummary(Struct):
     coverage: dict[str, int] = {}
     best_coverage: dict[str, int] = {}
     has_vex: bool = False
+    # The run that first matched the watch. A message sums up the findings that this run opened, and does not list them.
+    first_run: str = ""
 
 
 class FindingsProgress(Struct):

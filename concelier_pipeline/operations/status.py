@@ -7,6 +7,7 @@ from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
 from concelier_pipeline.queries.problems import open_problems, open_rejections_by_source, skipped_files
 from concelier_pipeline.settings import Settings
+from concelier_pipeline.stages.notify.outbox import DestinationStatus, destination_statuses
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Report
 from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.protocol import Store, get_one
@@ -59,6 +60,7 @@ class Status(Report):
     waiting: Waiting
     feeds: list[FeedStatus]
     delivery: DeliveryStatus
+    messages: list[DestinationStatus]
     # The day of the EPSS scores that the tenant holds.
     epss_date: str | None
 
@@ -94,5 +96,6 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
         ),
         feed_statuses(store, settings),
         delivery_status(store, settings),
+        destination_statuses(store, settings),
         epss.current.date if epss.current else None,
     )

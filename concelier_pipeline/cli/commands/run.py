@@ -1,18 +1,21 @@
 """`concelier run`: reads files or fetches feeds, and then runs the rest of the pipeline."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.structs import replace
 
 from concelier_pipeline.bus.address import broker_address
 from concelier_pipeline.cli.launch import launch
 from concelier_pipeline.cli.options import AllowRemovals, AsJson, Paths, SnapshotName, Source, Tenant
 from concelier_pipeline.cli.render.run_summary import report_run
 from concelier_pipeline.feeds.live.spec import USAGE, parse_feeds
-from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
+from concelier_pipeline.model.errors import ConcelierError, UsageError
+from concelier_pipeline.settings import DEFAULT_TENANT, Settings, load_settings
 from concelier_pipeline.stages.fetch.choice import chosen_feeds, withholding_addresses
 from concelier_pipeline.stages.fetch.stage import base_of
 from concelier_pipeline.stages.observe.ingest import Request
@@ -28,6 +31,20 @@ def input_config(request: Request) -> dict[str, Any]:
     """Checks the request, and returns it as the Dagster run configuration of the `observations` asset."""
     paths = [str(path.absolute()) for path in request.checked().paths]
     return request._asdict() | {"paths": paths, "dismiss": list(request.dismiss), "take_back": list(request.take_back)}
+
+
+@contextmanager
+def _sending_messages_on_failure(settings: Settings, tenant: str) -> Iterator[None]:
+    """Sends the waiting messages if the run fails. Without a daemon, nothing else would tell of a stale feed."""
+    try:
+        yield
+    except ConcelierError:
+        if settings.of_tenant(tenant).notify:
+            from concelier_pipeline.operations.notify import send_waiting
+
+            with suppress(ConcelierError, OSError):
+                send_waiting(replace(settings, lease_wait_seconds=0), tenant)
+        raise
 
 
 @app.command()
@@ -66,5 +83,6 @@ def run(
             start_early(settings)
         # With Celery, other machines read the input.
         large_input = request if is_large and settings.workers > 1 and not settings.celery_url else None
-        finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full, large_input)
+        with _sending_messages_on_failure(settings, tenant):
+            finished = launch(settings, tenant, "refresh" if specs else "pipeline", config, full, large_input)
     report_run(settings, tenant, finished, as_json)

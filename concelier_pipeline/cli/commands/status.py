@@ -41,6 +41,8 @@ def _lines(status: Status) -> Iterator[str]:
     elif delivery.broker or delivery.last_error:
         yield f"broker {delivery.broker or ''}: {delivery.last_error or 'every event is sent.'}"
     yield from (f"set aside: {event.advisory_id} ({event.event_id}): {event.cause}" for event in delivery.refused)
+    for destination in status.messages:
+        yield from destination.troubles or [f"No message waits for {destination.destination}."]
     yield from (f"rejected: {rejection.name}: {rejection.cause}" for rejection in status.rejections)
     if more := sum(source.rejected for source in status.sources) - len(status.rejections):
         yield f"rejected: and {more:,} more, which --all-rejections lists"

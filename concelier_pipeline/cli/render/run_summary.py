@@ -40,6 +40,7 @@ def _summary(finished: Finished, observed: Observed, state: TenantState) -> dict
         "findings": {
             name: finished.reports.get("findings", {}).get(name, 0) for name in ("opened", "changed", "closed")
         },
+        "messages": {name: emitted.get("messages", {}).get(name, 0) for name in ("sent", "waiting")},
         "damage": {"mended": observed.repaired.mended, "lost": observed.repaired.lost},
         "epss": finished.reports.get("epss"),
         "digest": state.digest,
@@ -78,6 +79,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     warnings += [f"warning: {feed}: {warning}" for feed, fetch in fetched.items() for warning in fetch.warnings]
     if notice := finished.reports.get("emitted_events", {}).get("notice"):
         warnings += [f"notice: {line}" for line in notice.split("\n")]
+    troubles = finished.reports.get("emitted_events", {}).get("messages", {}).get("troubles", ())
+    warnings += [f"notice: {line}" for line in troubles]
     warnings += [f"skipped: {line}" for line in observed.skipped_by_name]
     for line in warnings + problems:
         warn(line)
@@ -92,10 +95,9 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         say(counts_line("linksets", summary["linksets"]))
         say(counts_line("conflicts", dict(sorted(summary["conflicts"].items()))))
         say(counts_line("events", summary["events"]))
-        if any(summary["findings"].values()):
-            say(counts_line("findings", summary["findings"]))
-        if any(summary["damage"].values()):
-            say(counts_line("damage", summary["damage"]))
+        for name in ("findings", "messages", "damage"):
+            if any(summary[name].values()):
+                say(counts_line(name, summary[name]))
         if (epss := summary["epss"]) and epss["date"]:
             say(f"epss         {epss['scores']:,} scores of {epss['date']}" + ", unchanged" * (not epss["replaced"]))
         say(f"digest       {summary['digest']}", f"run          {finished.run_id} (tenant {tenant})")

@@ -163,6 +163,7 @@ def of_events(report: Emitted, state: TenantState) -> Shown:
             ),
             "by source": table(("source", "events>", "change>"), rows),
             "events pending": report.pending,
+            "messages": _changes(sent=report.messages.sent, waiting=report.messages.waiting),
         },
     )
 

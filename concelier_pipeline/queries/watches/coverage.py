@@ -14,10 +14,11 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
 _NONE, _PART, _STALE, _WHOLE = range(4)
+STALE_SHORTFALL = "a feed that bears on it is past its age limit"
 SHORTFALLS = {
     _NONE: "the tenant no longer holds an advisory database for it",
     _PART: "the tenant now holds only part of its advisory database",
-    _STALE: "a feed that bears on it is past its age limit",
+    _STALE: STALE_SHORTFALL,
 }
 
 

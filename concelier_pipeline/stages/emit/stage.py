@@ -4,6 +4,8 @@ from collections import Counter
 from contextlib import closing
 from functools import partial
 
+from msgspec import field
+
 from concelier_pipeline.bus.journal import Entry, write_journal
 from concelier_pipeline.bus.sender import Sender
 from concelier_pipeline.bus.signing import refuse_without_required_key
@@ -20,6 +22,7 @@ from concelier_pipeline.queries.delivery import (
 from concelier_pipeline.stages.cache.stage import fill_cache
 from concelier_pipeline.stages.checks.gate import BEFORE_RELEASE, require
 from concelier_pipeline.stages.emit.deliver import EventDelivery
+from concelier_pipeline.stages.notify.stage import Notified, register_destinations, send_messages
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -38,6 +41,7 @@ class Emitted(Report):
     by_source: dict[str, int] = {}
     # A message for the user, if events were spooled or refused, or if the broker may lack earlier events.
     notice: str | None = None
+    messages: Notified = field(default_factory=Notified)
 
 
 def emit(run: Run) -> Emitted:
@@ -49,19 +53,24 @@ def emit(run: Run) -> Emitted:
         if state.cached_through < state.linkset_events:
             fill_cache(run)
         require(run, BEFORE_RELEASE)
-        if not settings.bus_url:
-            return _release(run)
-        with closing(Sender(settings, hurried=True)) as sender:
-            about_history = _register_broker(store, str(sender.address))
-            report = _release(run)
-            EventDelivery(
-                settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender
-            ).deliver()
-        report.pending += unsent_events(store, settings, OBSERVATION_UPDATED)
-        report.pending += count_refused(store, OBSERVATION_UPDATED)
-        report.notice = (
-            "\n".join(filter(None, [delivery_status(store, settings).trouble(store.tenant), about_history])) or None
-        )
+        register_destinations(store, settings)
+        report = _release_to_broker(run) if settings.bus_url else _release(run)
+        if settings.of_tenant(store.tenant).notify:
+            report.messages = send_messages(store, settings)
+    return report
+
+
+def _release_to_broker(run: Run) -> Emitted:
+    store, settings = run.store, run.settings
+    with closing(Sender(settings, hurried=True)) as sender:
+        about_history = _register_broker(store, str(sender.address))
+        report = _release(run)
+        EventDelivery(settings, store.tenant, store, Spool(spool_root(settings.home), store.tenant), sender).deliver()
+    report.pending += unsent_events(store, settings, OBSERVATION_UPDATED)
+    report.pending += count_refused(store, OBSERVATION_UPDATED)
+    report.notice = (
+        "\n".join(filter(None, [delivery_status(store, settings).trouble(store.tenant), about_history])) or None
+    )
     return report
 
 

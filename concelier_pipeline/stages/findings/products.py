@@ -74,7 +74,7 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     findings = [
         finding for asked in outcomes for finding in _apply_vex(judge, asked, watched_findings(outcomes[asked]))
     ]
-    earlier = decode_summary(matched.summary) if matched else WatchSummary()
+    earlier = decode_summary(matched.summary) if matched else WatchSummary(first_run=run.id)
     missed = {outcome.label: outcome.unchecked.reason for outcome in outcomes.values() if outcome.unchecked}
     summary = _summary(watch, assessment, missed, levels.of(places_of(watch.sbom)), earlier)
     lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
@@ -143,6 +143,7 @@ def _summary(
         coverage=coverage,
         best_coverage={place: max(level, earlier.best_coverage.get(place, 0)) for place, level in coverage.items()},
         has_vex=bool(watch.vex.statements),
+        first_run=earlier.first_run,
     )
 
 
