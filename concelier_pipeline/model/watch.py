@@ -8,6 +8,8 @@ from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.model.vex import VexStatus
 
 Why = Literal["sbom", "advisory", "kev", "decision", "vex", "expiry", "coverage", "unwatched"]
+# The `reason` of an unchecked ecosystem that lacks nothing but a recent fetch.
+STALE_SHORTFALL = "a feed that bears on it is past its age limit"
 
 
 class WatchedFinding(Struct, frozen=True, gc=False):
@@ -40,7 +42,8 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     @property
     def gist(self) -> tuple[object, ...]:
         """Returns the fields whose change is worth an event."""
-        return self.advisory_id, self.verdict, self.band, self.known_exploited, self.fixed_in
+        is_only_stale = self.reason == STALE_SHORTFALL
+        return self.advisory_id, self.verdict, self.band, self.known_exploited, self.fixed_in, is_only_stale
 
 
 class WatchSummary(Struct):

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.coverage import CPE
+from concelier_pipeline.model.watch import STALE_SHORTFALL
 from concelier_pipeline.packages.databases import NO_ECOSYSTEM
 from concelier_pipeline.packages.identity.package import ecosystem_of
 from concelier_pipeline.packages.identity.purl_query import parse_query
@@ -14,7 +15,6 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
 _NONE, _PART, _STALE, _WHOLE = range(4)
-STALE_SHORTFALL = "a feed that bears on it is past its age limit"
 SHORTFALLS = {
     _NONE: "the tenant no longer holds an advisory database for it",
     _PART: "the tenant now holds only part of its advisory database",

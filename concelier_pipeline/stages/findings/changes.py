@@ -81,7 +81,7 @@ def _change(before: WatchedFinding | None, after: WatchedFinding | None) -> str 
 def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why | None, at: str) -> Why:
     # Lost coverage explains only a finding that is gone.
     cause = None if cause == "coverage" and after else cause
-    if not (before and after):
+    if not (before and after and after.advisory_id):
         return cause or (
             "coverage" if any(finding and not finding.advisory_id for finding in (before, after)) else "advisory"
         )

@@ -11,8 +11,7 @@ from msgspec import Struct
 from concelier_pipeline.model.destination import Destination
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
-from concelier_pipeline.queries.watches.coverage import STALE_SHORTFALL
+from concelier_pipeline.model.watch import STALE_SHORTFALL, WatchedFinding, WatchSummary
 from concelier_pipeline.stages.emit.deliver import released_span
 from concelier_pipeline.store.protocol import Store
 

@@ -94,9 +94,11 @@ def test_a_new_watch_is_summed_up_and_displaces_no_other_news(shop, hook):
     assert hook.take()[0].startswith("Concelier (default): 30 new findings\n")
 
 
-def test_lost_coverage_is_told_once(shop, hook):
-    shop.run_whole(flaw(1, HIGH))
-    shop.configure({"url": hook.url, "min_band": "high"})
+@pytest.mark.parametrize("stale_feeds", [[], ["osv:npm"]])
+def test_lost_coverage_is_told_once_even_if_a_feed_was_stale_before(shop, hook, stale_feeds):
+    shop.configure(feeds=stale_feeds)
+    shop.run_whole(flaw(1, HIGH), allow_removals=True)
+    shop.configure({"url": hook.url, "min_band": "high"}, feeds=stale_feeds)
     shop.run_whole(osv("GHSA-no-package"), allow_removals=True)
     shop.run()
     (message,) = hook.take()
