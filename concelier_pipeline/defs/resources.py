@@ -1,5 +1,6 @@
 """Defines the `concelier` resource, the tenants' partitions and the run tags that the steps read."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -8,7 +9,8 @@ from typing import TYPE_CHECKING
 import dagster as dg
 from pydantic import Field
 
-from concelier_pipeline.model.errors import OUT_OF_MEMORY, ConcelierError
+from concelier_pipeline.model.errors import OUT_OF_MEMORY, ConcelierError, UsageError
+from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.progress import sending_notices_to
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.stages.run import Run, open_run
@@ -41,6 +43,14 @@ def explaining_faults() -> Iterator[None]:
         raise dg.Failure(OUT_OF_MEMORY, allow_retries=False) from None
 
 
+def _checked_partition(name: str) -> str:
+    try:
+        return checked_slug(name, "tenant")
+    except UsageError as error:
+        advice = f"`concelier tenant delete {shlex.quote(name)}` removes this partition."
+        raise UsageError(*error.args, advice) from None
+
+
 class Concelier(dg.ConfigurableResource[None]):
     """The store and the settings. They are read from the home at each use, so no credential is in a run's config."""
 
@@ -62,6 +72,8 @@ class Concelier(dg.ConfigurableResource[None]):
         with (
             explaining_faults(),
             sending_notices_to(context.log.warning),
-            open_run(self.settings(), tenant or context.partition_key, context.run.run_id, full) as run,
+            open_run(
+                self.settings(), tenant or _checked_partition(context.partition_key), context.run.run_id, full
+            ) as run,
         ):
             yield run

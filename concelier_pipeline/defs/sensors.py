@@ -5,7 +5,7 @@ and a run that failed would never be tried again.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import dagster as dg
@@ -17,13 +17,15 @@ from concelier_pipeline.defs.resources import TENANTS, Concelier
 from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import ConcelierError
+from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.model.text import listed, printable
 from concelier_pipeline.operations.due_work import why_a_run_is_due
 from concelier_pipeline.queries.watches.progress import has_watches, progress_due, why_findings_are_due
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Present
-from concelier_pipeline.stages.observe.inbox.folder import inbox_names, ready_drops
+from concelier_pipeline.stages.observe.inbox.folder import inbox_names, mark_stray_files, ready_drops
 from concelier_pipeline.store.epss import load_epss_state
 from concelier_pipeline.store.opening import NotUpgradedError, list_tenants, open_store
 from concelier_pipeline.store.state import load_state
@@ -33,6 +35,7 @@ from concelier_pipeline.store.state import load_state
 RETRY_DELAYS = (30, 300)
 
 _TICK_SECONDS = 5
+_MOST_NAMED = 10
 
 
 class Tries(msgspec.Struct, frozen=True):
@@ -70,11 +73,12 @@ def _reconcile(
     settings: Settings,
     names: list[str],
     find_work: Callable[[Settings, str], Work | None],
+    remarks: Sequence[str] = (),
 ) -> dg.SensorResult:
     history = msgspec.json.decode(context.cursor or "{}", type=dict[str, Tries])
     history = {name: tries for name, tries in history.items() if name in names}
     busy = _busy_tenants(context.instance)
-    tenants, requests, notes = [], [], []
+    tenants, requests, notes = [], [], list(remarks)
     for name in names:
         try:
             tenants.append(checked_slug(name, "tenant"))
@@ -116,7 +120,9 @@ def observation_hash_sensor(context: dg.SensorEvaluationContext, concelier: Conc
 def inbox_sensor(context: dg.SensorEvaluationContext, concelier: Concelier) -> dg.SensorResult:
     """Reads the files in each tenant's inbox folder, once they are completely written."""
     settings = concelier.settings()
-    return _reconcile(context, settings, inbox_names(settings), inbox_work)
+    strays = listed((printable(path_text(path.name)) for path in mark_stray_files(settings)), _MOST_NAMED)
+    remarks = [f"Not read, because they lie in inbox/ and not in inbox/TENANT/: {strays}"] if strays else []
+    return _reconcile(context, settings, inbox_names(settings), inbox_work, remarks)
 
 
 def sensors(names: Names) -> list[dg.SensorDefinition]:

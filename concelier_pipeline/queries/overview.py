@@ -1,12 +1,16 @@
-"""Summarises a tenant's linksets: their counts, and the gravest conflicts."""
+"""Summarises a tenant's linksets: their counts, and the gravest open conflicts."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from concelier_pipeline.linking.consequences import LEAST_PRIORITY
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.snapshot.catalog import Present
+from concelier_pipeline.snapshot.decisions import decisions_of, standing
 from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import unpack_linkset
-from concelier_pipeline.store.protocol import Compare, Store
+from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Store
 from concelier_pipeline.store.state import added_counts, load_state
 from concelier_pipeline.store.tables import LINKSETS
 
@@ -31,6 +35,7 @@ class Overview(NamedTuple):
     change: dict[str, int]
     # `gravest` has the linksets whose conflicts have the highest priority. `widest` has, of the linksets whose
     # conflicts change the severity band but no verdict, those whose ratings are furthest apart.
+    # Both leave out a linkset whose gravest conflict is decided.
     gravest: list[Linkset]
     widest: list[Linkset]
 
@@ -68,6 +73,17 @@ def overview(store: Store, tally_before: dict[str, int]) -> Overview:
 
 
 def _first(store: Store, *where: Compare) -> list[Linkset]:
-    rows = store.find(LINKSETS, *where, order=["-spread", "-key"], limit=MOST_LISTED)
-    # A damaged linkset is skipped here, since the checks report it.
-    return [unpack_linkset(row.body) for row in rows if is_intact(row)]
+    return list(islice(_undecided(store, *where), MOST_LISTED))
+
+
+def _undecided(store: Store, *where: Compare) -> Iterator[Linkset]:
+    skip, size = 0, MOST_LISTED
+    while page := store.find(LINKSETS, *where, order=["-spread", "-key"], limit=size, skip=skip):
+        # A damaged linkset is skipped here, since the checks report it.
+        rows = list(filter(is_intact, page))
+        decisions = decisions_of(Present(store), rows)
+        for row in rows:
+            conflict, _ = (linkset := unpack_linkset(row.body)).ranked_conflicts[0]
+            if conflict.reason not in standing(decisions.get(row.key, ())):
+                yield linkset
+        skip, size = skip + size, min(2 * size, PAGE_SIZE)

@@ -184,6 +184,16 @@ def test_an_inbox_folder_registers_its_tenant_and_a_bad_name_is_reported(inbox, 
     assert [file.stem for file in home.glob("tenants/*.sqlite")] == ["acme"]
 
 
+def test_a_file_in_the_inbox_of_no_tenant_is_reported_until_it_is_moved(inbox, inbox_tick):
+    root = write(inbox.parent, A)
+    (root / "mine.rejected.txt").write_text("A person's own file.")
+    assert (inbox_tick(), inbox_tick.message.endswith("not in inbox/TENANT/: 00000.json")) == ([], True)
+    assert "Move it into a tenant's folder" in (root / "00000.json.rejected.txt").read_text()
+    (root / "00000.json").rename(inbox / "00000.json")
+    assert inbox_tick() == ["default"]
+    assert sorted(path.name for path in root.iterdir()) == ["default", "mine.rejected.txt"]
+
+
 def test_the_schedule_checks_everything_and_writes_nothing_when_nothing_changed(embedded, instance, run_job):
     embedded.run(*(osv(f"GHSA-{number}") for number in range(1001)))
     Pipeline(embedded.settings, "acme").run(A)

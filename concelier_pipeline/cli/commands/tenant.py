@@ -8,7 +8,7 @@ import typer
 from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson
 from concelier_pipeline.cli.render.output import console, print_json, say, table, text, warn
 from concelier_pipeline.model.errors import ConcelierError, UsageError
-from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.ids import checked_slug, is_slug
 from concelier_pipeline.operations.tenants import delete_tenant, listed_tenant, listed_tenants
 from concelier_pipeline.settings import SETTINGS_FILE, Settings, load_settings
 from concelier_pipeline.store.opening import UnknownTenantError
@@ -73,13 +73,16 @@ def delete(
     as_json: AsJson = False,
 ) -> None:
     """Delete a tenant for good: its records, history, events, decisions, watches and tokens."""
-    from concelier_pipeline.defs.instance.tenant_removal import forget_tenant
+    from concelier_pipeline.defs.instance.tenant_removal import forget_tenant, has_partition
 
     settings, fault = load_settings(), None
-    checked_slug(name, "tenant")
-    if not yes:
-        _confirm(settings, name)
-    found = _delete_from_home(settings, name)
+    # Dagster's UI lets a person add a partition of any name, such as "Team A". Only Dagster can hold anything of it.
+    is_only_partition = not is_slug(name) and has_partition(settings, name)
+    if not is_only_partition:
+        checked_slug(name, "tenant")
+        if not yes:
+            _confirm(settings, name)
+    found = is_only_partition or _delete_from_home(settings, name)
     try:
         found |= forget_tenant(settings, name)
     except Exception as error:  # The tenant's store is gone, whatever is wrong with Dagster.

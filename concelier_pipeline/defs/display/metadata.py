@@ -8,7 +8,7 @@ import dagster as dg
 
 from concelier_pipeline.defs.display.markdown import bullets, literal, signed, table
 from concelier_pipeline.defs.display.page_links import PageLinks
-from concelier_pipeline.defs.display.picture import CAPTION, pair_picture
+from concelier_pipeline.defs.display.picture import pair_chart
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.linkset import Linkset
@@ -99,6 +99,7 @@ def of_linksets(
         return table((kind, "linksets>", "change>"), rows)
 
     pairs = overview.pairs()
+    picture, caption = pair_chart(pairs)
     shares = (
         (literal(f"{pair.one} v {pair.other}"), pair.both_rate, pair.apart, f"{pair.apart / pair.both_rate:.0%}")
         for pair in pairs
@@ -113,8 +114,12 @@ def of_linksets(
             "pages": dg.MetadataValue.url(links.front),
             "with a conflict": overview.tally.get("conflicted", 0),
             "conflicts by reason": counted("reason"),
-            "how often ratings differ": pair_picture(pairs),
-            "how to read the bars": dg.MetadataValue.md(CAPTION),
+            "how often ratings differ": picture,
+            "how to read the bars": caption,
+            "how to read the lists": dg.MetadataValue.md(
+                "The disagreements below were open at the time of this run; decided ones are left out. "
+                f"[The pages]({links.front}) show which are open now."
+            ),
             **bullets("gravest disagreements", [_describe_conflict(linkset, links) for linkset in overview.gravest]),
             **bullets("widest disagreements", [_describe_conflict(linkset, links) for linkset in overview.widest]),
             "by pair of scorers": table(("pair", "flaws both rate>", "differ>", "share>"), islice(shares, _MOST_PAIRS)),

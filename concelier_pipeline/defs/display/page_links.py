@@ -18,7 +18,7 @@ _PORT_FILE = "pages.port"
 def last_port(settings: Settings) -> int:
     """Returns the port on which the pages were last served, or the default.
 
-    The links in earlier runs' metadata contain this port, so `concelier ui` uses it again if it is free.
+    `concelier ui` uses this port again if it is free, so that bookmarks keep working.
     """
     file = settings.home / _PORT_FILE
     return int(text) if file.exists() and (text := file.read_text().strip()).isdecimal() else _USUAL_PORT
@@ -42,5 +42,9 @@ class PageLinks(NamedTuple):
         return f"[{literal(advisory_id)}]({self.server}{flaw_path(self.tenant, advisory_id)})" if advisory_id else ""
 
 
+def pages_server(settings: Settings) -> str:
+    return (settings.pages_url or f"http://{HOST}:{last_port(settings)}").rstrip("/")
+
+
 def page_links(settings: Settings, tenant: str) -> PageLinks:
-    return PageLinks((settings.pages_url or f"http://{HOST}:{last_port(settings)}").rstrip("/"), tenant)
+    return PageLinks(pages_server(settings), tenant)

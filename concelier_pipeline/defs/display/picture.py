@@ -8,7 +8,7 @@ import dagster as dg
 from concelier_pipeline.defs.display.markdown import HIDDEN_FROM
 from concelier_pipeline.queries.overview import Pair
 
-CAPTION = (
+_CAPTION = (
     "Each bar is the share of the flaws that both scorers rate in which they give another band or vector. "
     "A mirror counts as its original; cna assigned the CVE, and adp added to it."
 )
@@ -35,8 +35,8 @@ def _svg(pairs: list[Pair]) -> str:
     )
 
 
-def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
-    """Returns the chart as Markdown, with as many pairs as fit before the UI would hide it.
+def pair_chart(pairs: list[Pair]) -> tuple[dg.MarkdownMetadataValue, dg.MarkdownMetadataValue]:
+    """Returns the chart and its caption as Markdown. The chart has as many pairs as fit before the UI would hide it.
 
     `pairs` must start with the pairs that rate the most flaws in common. Pairs are dropped from the end, because a
     share of only a few flaws says the least.
@@ -44,5 +44,9 @@ def pair_picture(pairs: list[Pair]) -> dg.MarkdownMetadataValue:
     for count in range(min(len(pairs), _MOST_PAIRS), 0, -1):
         markdown = f"![bars](data:image/svg+xml;base64,{b64encode(_svg(pairs[:count]).encode()).decode()})"
         if len(markdown) < HIDDEN_FROM:
-            return dg.MetadataValue.md(markdown)
-    return dg.MetadataValue.md("No two scorers rate the same flaw.")
+            selection = (
+                f"**The bars show only {count} of {len(pairs):,} pairs: those that rate the most flaws in common.** "
+                'Smaller pairs may differ more often; see "by pair of scorers". '
+            )
+            return dg.MetadataValue.md(markdown), dg.MetadataValue.md(selection * (count < len(pairs)) + _CAPTION)
+    return dg.MetadataValue.md("No two scorers rate the same flaw."), dg.MetadataValue.md(_CAPTION)

@@ -18,6 +18,7 @@ from concelier_pipeline.defs.instance.killed_runs import UNDER_WAY, close_killed
 from concelier_pipeline.defs.instance.opening import dagster_home, open_instance
 from concelier_pipeline.defs.instance.own_runs import own_runs
 from concelier_pipeline.defs.instance.pruning import prune_history
+from concelier_pipeline.defs.instance.stored_links import update_stored_links
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.files import make_folder
 from concelier_pipeline.settings import Settings
@@ -72,6 +73,7 @@ def _supervise(settings: Settings, commands: list[list[str]], ports: list[int], 
     import_module(_DEFINITIONS)
     with open_instance(settings) as instance:
         _close_daemon_runs(instance)
+        update_stored_links(instance, settings)
         stops: list[int] = []
         for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(stop, lambda number, _: stops.append(number))

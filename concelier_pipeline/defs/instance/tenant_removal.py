@@ -38,9 +38,20 @@ _ASSET_KEYS = [Names().asset(name) for name in ASSETS]
 _OWN_CHECK = CHECK_ROWS.c.asset_key.in_([key.to_string() for key in _ASSET_KEYS])
 
 
+def _has_history(settings: Settings) -> bool:
+    return bool(settings.celery_url) or dagster_home(settings).exists()
+
+
+def has_partition(settings: Settings, name: str) -> bool:
+    if not _has_history(settings):
+        return False
+    with explaining_history_faults(settings), open_instance(settings) as instance:
+        return instance.has_dynamic_partition(str(TENANTS.name), name)
+
+
 def forget_tenant(settings: Settings, tenant: str) -> bool:
     """Removes all that our runs, sensors and schedules recorded of a tenant. Tells whether Dagster knew of it."""
-    if not (settings.celery_url or dagster_home(settings).exists()):
+    if not _has_history(settings):
         return False
     with explaining_history_faults(settings), open_instance(settings) as instance:
         close_killed_runs(instance)

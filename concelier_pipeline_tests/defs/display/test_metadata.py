@@ -3,14 +3,18 @@ from base64 import b64decode
 from pathlib import Path
 from xml.etree import ElementTree
 
+import dagster as dg
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from concelier_pipeline import Advisories
 from concelier_pipeline.definitions import defs
 from concelier_pipeline.defs.display.markdown import literal, table
-from concelier_pipeline.defs.display.picture import pair_picture
+from concelier_pipeline.defs.display.page_links import remember_port
+from concelier_pipeline.defs.display.picture import pair_chart
+from concelier_pipeline.defs.instance.stored_links import update_stored_links
 from concelier_pipeline.queries.overview import MOST_LISTED, Pair, overview
 from concelier_pipeline.store.protocol import get_one
 from concelier_pipeline.store.tables import LINKSETS
@@ -106,9 +110,35 @@ def test_the_overview_has_the_runs_changes_and_the_widest_disagreements(pipeline
     assert [linkset.advisory_id for linkset in shown.widest] == [cve(number) for number in (3, 2, 1, 21, 20)]
 
 
+def test_a_decided_conflict_gives_its_place_to_the_next_open_one(embedded):
+    embedded.run(*(record for number in range(1, 13) for record in rated(number, CRITICAL, MEDIUM)))
+    Advisories().decide(cve(12), "severity-disagree", prefer="ghsa", why="Read the code.")
+    Advisories().decide(cve(11), "cvss-disagree", prefer="ghsa", why="This is not its gravest conflict.")
+    with embedded.store() as store:
+        shown = overview(store, {})
+    for linksets in (shown.gravest, shown.widest):
+        assert [linkset.advisory_id for linkset in linksets] == [cve(number) for number in range(11, 1, -1)]
+
+
+def test_the_links_of_earlier_runs_follow_the_pages_to_another_port(embedded, run_job, instance):
+    embedded.ingest(*rated(1, CRITICAL, MEDIUM))
+    run_id, key = run_job("pipeline").run_id, dg.AssetKey("linksets")
+    for port in (300, 3001, 30011):
+        remember_port(embedded.settings, port)
+        update_stored_links(instance, embedded.settings)
+        views = (
+            instance.all_logs(run_id),
+            instance.fetch_materializations(key, limit=1).records,
+            instance.get_latest_materialization_event(key),
+        )
+        assert [set(re.findall(r"127\.0\.0\.1:(\d+)", dg.serialize_value(view))) for view in views] == [{str(port)}] * 3
+
+
 def test_the_picture_stays_short_enough_for_the_ui_to_show_it():
     pairs = [Pair(f"csaf-publisher-{number}.example", "ghsa", 100_000 - number, 1000 * number) for number in range(40)]
-    markdown = pair_picture(pairs).value
+    markdown, caption = (entry.value for entry in pair_chart(pairs))
+    assert f"only {len(picture_labels(markdown))} of 40 pairs" in caption
+    assert "only" not in pair_chart(pairs[:2])[1].value
     assert len(markdown) < 1000
     assert picture_labels(markdown)[-1] == "csaf-publisher-0.example v ghsa (0 of 100,000) 0%"
 

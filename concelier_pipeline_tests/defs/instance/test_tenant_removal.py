@@ -127,3 +127,11 @@ def test_another_projects_runs_stay(home, instance, run_job, monkeypatch, how):
     else:
         prune_history(instance, Settings(home, dagster_history_days=1e-9))
     assert set(instance.get_run_ids()) == theirs
+
+
+def test_a_partition_that_is_no_tenant_name_can_be_deleted(instance, run_job):
+    (failure,) = run_job("pipeline", "Team A").get_step_failure_events()
+    assert "concelier tenant delete 'Team A'" in failure.step_failure_data.user_failure_data.description
+    assert concelier_json("tenant", "delete", "Team A") == {"deleted": "Team A"}
+    assert (instance.get_dynamic_partitions("tenant"), instance.get_run_ids()) == ([], [])
+    assert "invalid tenant name" in concelier("tenant", "delete", "../Team B", "--yes", status=2).stderr

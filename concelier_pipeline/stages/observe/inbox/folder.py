@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from concelier_pipeline.feeds.selection import UNWALKED_FOLDERS
+from concelier_pipeline.model.files import atomic_write
 from concelier_pipeline.settings import Settings
 
 QUIET_SECONDS = 3
@@ -19,6 +20,7 @@ NOTE_SUFFIX = ".rejected.txt"
 
 # Browsers, editors and transfer programs give a file one of these suffixes until they have finished writing it.
 _UNFINISHED = (".part", ".partial", ".filepart", ".crdownload", ".download", ".tmp", "~")
+_STRAY_NOTE = b"Not read, because it belongs to no tenant. Move it into a tenant's folder here, such as default/.\n"
 
 
 class Drop(NamedTuple):
@@ -46,6 +48,22 @@ def inbox_root(settings: Settings) -> Path:
 def inbox_names(settings: Settings) -> list[str]:
     """Returns the names of the inbox folders. They need not be valid tenant names."""
     return sorted(path.name for path in inbox_root(settings).glob("[!.]*") if path.is_dir())
+
+
+def mark_stray_files(settings: Settings) -> list[Path]:
+    """Returns the files that lie in `inbox/` itself, and leaves a note beside each. It removes notes of moved files."""
+    files = sorted(path for path in inbox_root(settings).glob("*") if not path.is_dir())
+    strays = [path for path in files if not _is_ignored(path.name)]
+    notes = {path.with_name(path.name + NOTE_SUFFIX) for path in strays}
+    for note in notes.symmetric_difference(path for path in files if path.name.endswith(NOTE_SUFFIX)):
+        # The folder may be read-only, or the note's name too long. The caller still reports the file.
+        with suppress(OSError):
+            if note in notes:
+                with atomic_write(note) as file:
+                    file.write(_STRAY_NOTE)
+            elif note.stat().st_size == len(_STRAY_NOTE) and note.read_bytes() == _STRAY_NOTE:
+                note.unlink()
+    return strays
 
 
 def retire_inbox(settings: Settings, tenant: str) -> Path | None:
