@@ -11,6 +11,7 @@ from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
+from concelier_pipeline.queries.neighbours import DisputedFlaw, absent_ids, disputed_flaws_behind, related_ids
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
@@ -42,6 +43,15 @@ class Joined(WritesEveryKey, frozen=True):
     links: Annotated[list[StatedLink], shown("The active members' references, with their types and authors.")]
     epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
     decisions: Annotated[list[Decision], shown("The tenant's decisions on its conflicts, oldest first.")]
+    disputed_flaws: Annotated[list[DisputedFlaw], shown("The flaws with conflicts that a bundle or erratum is about.")]
+    absent_ids: Annotated[list[str], shown("The targets of its relationships of which the tenant has no record.")]
+
+
+class RelatedIds(NamedTuple):
+    # How the advisories are related to the flaw, in words.
+    label: str
+    present: list[str]
+    absent: list[str]
 
 
 class Flaw(NamedTuple):
@@ -56,6 +66,13 @@ class Flaw(NamedTuple):
             records[description.text].append(f"{description.source} {description.advisory_id}")
         return list(records.items())
 
+    def related(self) -> list[RelatedIds]:
+        absent = set(self.joined.absent_ids)
+        return [
+            RelatedIds(label, [name for name in names if name not in absent], sorted(absent.intersection(names)))
+            for label, names in related_ids(self.linkset).items()
+        ]
+
 
 def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     linkset = unpack_linkset(row.body)
@@ -65,7 +82,8 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     descriptions = [Description(*record, text) for record in records if (text := texts[record])]
     links = [link for member in members for link in links_of(member)]
     epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
-    return Flaw(linkset, members, Joined(descriptions, links, epss, decisions))
+    disputed, absent = disputed_flaws_behind(catalog, linkset, members), absent_ids(catalog, linkset)
+    return Flaw(linkset, members, Joined(descriptions, links, epss, decisions, disputed, absent))
 
 
 def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:

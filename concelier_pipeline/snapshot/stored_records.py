@@ -4,13 +4,16 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.ids import record_key
+from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import (
     DamagedError,
     decompress,
     lacks_checksum,
 )
 from concelier_pipeline.store.protocol import OneOf, Store, get
-from concelier_pipeline.store.tables import OBSERVATIONS, UPSTREAM
+from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import OBSERVATIONS, UPSTREAM, ObservationRow
 
 
 def upstream_records(store: Store, ids: Collection[str]) -> dict[str, bytes]:
@@ -27,3 +30,9 @@ def upstream_records(store: Store, ids: Collection[str]) -> dict[str, bytes]:
                 continue
         raise DamagedError(f"the upstream record of observation {observation_id}")
     return records
+
+
+def current_copy(store: Store, row: ObservationRow) -> ObservationRow | None:
+    """Returns the current copy of the row's record, which may be the row itself. A removed record has none."""
+    current = View(store, load_state(store).revisions).current([record_key(row.source, row.advisory_id)])
+    return next(iter(get(store, OBSERVATIONS, list(current.values())).values()), None)

@@ -14,6 +14,7 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.queries.flaw import Flaw
+from concelier_pipeline.queries.neighbours import DisputedFlaw
 from concelier_pipeline.queries.range_text import entry_text
 
 
@@ -39,6 +40,11 @@ def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> 
     return listing
 
 
+def _disputed_line(flaw: DisputedFlaw) -> str:
+    conflicts = (f"{consequence.reason} ({consequence.in_words})" for consequence in flaw.consequences)
+    return f"{flaw.advisory_id}: {'; '.join(conflicts)}"
+
+
 def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     linkset = flaw.linkset
     exploited = text("  KNOWN EXPLOITED" * linkset.known_exploited, "bold red")
@@ -48,7 +54,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
         yield text(f"The CVE is tagged as {tag} in {listed(taggers, None)}", "yellow")
     for edge in linkset.relationships:
         if edge.evidence:
-            yield text(f"{edge.source} seems to be a duplicate of {edge.target}: {'; '.join(edge.evidence)}", "cyan")
+            target = edge.target + ", of which this tenant has no record" * (edge.target in flaw.joined.absent_ids)
+            yield text(f"{edge.source} seems to be a duplicate of {target}: {'; '.join(edge.evidence)}", "cyan")
     if linkset.covers:
         yield text(f"A bundle that covers {listed(linkset.covers, None if whole else 20)}")
     yield ""
@@ -57,7 +64,10 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
         yield ""
         yield conflict_heading(conflict, consequence)
         yield Padding.indent(conflict_sides(linkset, conflict, whole), 2)
-    if not linkset.conflicts:
+    if disputed := flaw.joined.disputed_flaws:
+        yield from ("", text("Sources disagree on flaws that this advisory is about", "bold yellow"))
+        yield Padding.indent(text_lines(first_few(map(_disputed_line, disputed), None if whole else 10)), 2)
+    elif not linkset.conflicts:
         yield ""
         yield text("No disagreement.", "green")
     if decisions := [decision for decision in flaw.joined.decisions if whole or decision.state != "withdrawn"]:
@@ -68,8 +78,11 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     yield ""
     if linkset.aliases:
         yield text(f"Also known as {listed(linkset.aliases, None if whole else 12)}", "dim")
-    if edges := [f"{edge.source} has {edge.type} {edge.target}" for edge in linkset.relationships if not edge.evidence]:
-        yield text(f"Relationships: {listed(edges, None if whole else 6, '; ')}", "dim")
+    for label, present, absent in flaw.related():
+        if present:
+            yield text(f"{label}: {listed(present, None if whole else 6)}", "dim")
+        if absent:
+            yield text(f"{label}, with no record in this tenant: {listed(absent, None if whole else 3)}", "dim")
     if not whole:
         yield text("--all shows every link, description and version.", "dim")
 

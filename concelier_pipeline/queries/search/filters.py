@@ -37,6 +37,7 @@ _Score = Annotated[float, Field(ge=0, le=10)]
 
 
 _REPEATABLE = ("purl", "cpe", "cwe", "conflict", "kind")
+_PURL, _CPE = re.compile(r"pkg:[^/]+/.", re.IGNORECASE), re.compile(r"cpe:(2\.3:|/)", re.IGNORECASE)
 
 
 class Search(BaseModel):
@@ -147,7 +148,19 @@ def _cwe_tag(name: str) -> str:
 
 
 def _by_text(catalog: Catalog, text: str) -> Iterator[Condition]:
-    """Yields the condition for free text. A flaw's id finds that flaw alone, and not the flaws that mention the id."""
+    """Yields the conditions for free text. A purl or a CPE in the text finds the flaws of that package or product.
+
+    A flaw's id finds that flaw alone, and not the flaws that mention the id.
+    """
+    others = []
+    for word in text.split(maxsplit=MAX_VALUES):
+        if _PURL.match(word):
+            yield OneOf("tags", set(map(tags.package, _keys_of(word))))
+        elif _CPE.match(word):
+            yield OneOf("tags", [_cpe_tag(word)])
+        else:
+            others.append(word)
+    text = " ".join(others)
     if is_advisory_id(text) and (found := catalog.leads_to(fold(text))):
         yield OneOf("key", [key for key, _ in found])
     elif text:

@@ -33,6 +33,7 @@ class _Listed(ResponseShape):
 
 class _Upstream(ResponseShape):
     upstream: Annotated[dict[str, Any], shown("The record as its source published it.")]
+    current_id: Annotated[str | None, shown("The id of the record's current copy. Null if the record was removed.")]
 
 
 CachedLinkset = combined(

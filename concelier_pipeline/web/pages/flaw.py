@@ -11,8 +11,6 @@ from fastapi import APIRouter, Query, Request, Response
 from concelier_pipeline.linking.decisions import fingerprint
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.errors import NotFoundError
-from concelier_pipeline.model.ids import fold
-from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.flaw import Flaw, flaw_of
@@ -20,7 +18,7 @@ from concelier_pipeline.queries.history.absence import absence_at
 from concelier_pipeline.queries.history.entries import condensed
 from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
-from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.snapshot.stored_records import current_copy, upstream_records
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline.web.access.route_guards import TenantReader
@@ -78,7 +76,7 @@ def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str |
         ratings=_ratings,
         fingerprint=fingerprint,
         descriptions=found.distinct_descriptions(),
-        related=_related(linkset),
+        related=found.related(),
         links=_links(found),
         timeline=[(at, list(same_time)) for at, same_time in groupby(condensed(entries), lambda entry: entry.at)][::-1],
     )
@@ -98,18 +96,6 @@ def _ratings(member: ScopedMember) -> list[tuple[str | None, float | None, bool]
             by_band[band_of_score(severity.score)] = severity.score, bool(severity.relays)
     banded = [(band, *by_band[band]) for band in reversed(BANDS) if band in by_band]
     return [*banded] or [(None, severity.score, bool(severity.relays)) for severity in severities[:1]]
-
-
-def _related(linkset: Linkset) -> dict[str, list[str]]:
-    """Returns the ids of the related advisories, grouped by a label that says how they are related."""
-    own = set(map(fold, (linkset.advisory_id, *linkset.aliases)))
-    related = defaultdict(list)
-    for edge in linkset.relationships:
-        is_ours = fold(edge.source) in own
-        label = "Related" if edge.type == "related" else "It comes from" if is_ours else "Passed on in"
-        if not edge.evidence and fold(other := edge.target if is_ours else edge.source) not in own:
-            related[label].append(other)
-    return {label: sorted(set(names)) for label, names in related.items()}
 
 
 def _links(found: Flaw) -> list[tuple[str, str, str]]:
@@ -137,6 +123,7 @@ async def record(request: Request, reader: VisitedTenant, observation_id: str, r
             return Response(upstream, headers=HEADERS, media_type="application/json")
         text = msgspec.json.format(upstream)
         shown = text[:_MOST_RECORD_BYTES].decode(errors="ignore")
-        return page(request, "record", tenant=reader.name, row=row, text=shown, is_cut=len(text) > _MOST_RECORD_BYTES)
+        is_cut, current = len(text) > _MOST_RECORD_BYTES, current_copy(store, row)
+        return page(request, "record", tenant=reader.name, row=row, text=shown, is_cut=is_cut, current=current)
 
     return await reader.read(read)

@@ -18,7 +18,10 @@ def test_an_observation_comes_with_its_upstream_record_even_once_superseded(tena
     tenant.run(WIDGET)
     [exported] = tenant.export("observations")
     tenant.run(WIDENED)
-    assert client.get(f"/v1/lnm/observations/{exported['_id']}").json() == exported | {"upstream": WIDGET}
+    assert client.get(f"/v1/lnm/observations/{exported['_id']}").json() == exported | {
+        "upstream": WIDGET,
+        "currentId": tenant.export("observations")[0]["_id"],
+    }
     assert problem(client.get(f"/v1/lnm/observations/{'0' * 24}")) == (404, "not_found")
 
 

@@ -24,6 +24,8 @@ from concelier_pipeline.web.metrics.request_counts import HITS
 router = APIRouter(responses=TENANT_ERRORS)
 
 _top_level_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+# These fields of the full document can change while the linkset stays the same.
+_CHANGE_BY_THEMSELVES = ("epss", "decisions", "disputedFlaws", "absentIds")
 
 
 class LinksetQuery(IncludeOptions):
@@ -101,7 +103,7 @@ def _body(
     fields = full_document | {**_top_level_fields(cache_entry), "cached": cached}
     if not query.include_conflicts:
         del fields["conflicts"]
-    joined = [full_document.get("epss"), full_document.get("decisions")]
+    joined = [full_document.get(name) for name in _CHANGE_BY_THEMSELVES]
     version = sha256_hex(canonical_json([content_hash, joined])) if any(joined) else content_hash
     return _Body(canonical_json(fields), version)
 

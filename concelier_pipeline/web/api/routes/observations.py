@@ -8,7 +8,7 @@ from msgspec import Raw
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.readiness import require_restored
-from concelier_pipeline.snapshot.stored_records import upstream_records
+from concelier_pipeline.snapshot.stored_records import current_copy, upstream_records
 from concelier_pipeline.store.documents import observation_json
 from concelier_pipeline.store.protocol import OneOf, Store, get_one
 from concelier_pipeline.store.state import load_state
@@ -30,7 +30,8 @@ async def get_observation(tenant: CurrentTenant, observation_id: ObservationId) 
     def read(store: Store) -> Response:
         row = _find_observation(store, observation_id)
         record = upstream_records(store, [row.id])[row.id]
-        return pieces_response(observation_json(store.tenant, row, Present(store).policy, {"upstream": Raw(record)}))
+        added = {"upstream": Raw(record), "currentId": current.id if (current := current_copy(store, row)) else None}
+        return pieces_response(observation_json(store.tenant, row, Present(store).policy, added))
 
     return await tenant.read(read)
 
