@@ -19,9 +19,10 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.backtest.backtesting import backtest
 from concelier_pipeline.queries.flaw import flaw_document
+from concelier_pipeline.queries.gate.checking import CheckRequest, check
+from concelier_pipeline.queries.gate.result import GateRule, gate_rule
 from concelier_pipeline.queries.history.entries import Entry
 from concelier_pipeline.queries.history.timeline import history
-from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport, StaleFeed
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.notices import notices_about
@@ -202,9 +203,10 @@ class Advisories:
         sbom: Path | str | None = None,
         vex: _Files = (),
         product: str | None = None,
+        watch: str | None = None,
     ) -> pd.DataFrame:
         """A row for each source's claim in each finding, and one for each component that could not be checked."""
-        report = self._match(purls, sbom, vex, product)
+        report = self._match(purls, sbom, vex, product, watch)
         _warn_of_gaps(report.notices, report.stale_feeds)
         found = frame(columns_of(MatchLine), match_lines(report))
         found.attrs["coverage"] = _plain(report.coverage)
@@ -217,9 +219,15 @@ class Advisories:
         sbom: Path | str | None = None,
         vex: _Files = (),
         product: str | None = None,
+        watch: str | None = None,
+        fail_on: str | Iterable[str] = (),
+        only_fixable: bool = False,
+        only_new: bool = False,
+        allow_unchecked: bool = False,
     ) -> dict[str, Any]:
-        """The whole report, as `concelier match --json` gives it."""
-        return dict(_plain(self._match(purls, sbom, vex, product)))
+        """The whole report, as `concelier match --json` gives it. With `fail_on`, it has a `gate`."""
+        rule = gate_rule(_listed(fail_on), only_fixable, only_new, allow_unchecked)
+        return dict(_plain(self._match(purls, sbom, vex, product, watch, rule)))
 
     def backtest(self, purls: str | Iterable[str] = (), *, sbom: Path | str | None = None) -> pd.DataFrame:
         """A row for each period in which a source said one thing of a flaw, and one for each unchecked component.
@@ -388,12 +396,18 @@ class Advisories:
         return open_store(self._settings, self.tenant)
 
     def _match(
-        self, purls: str | Iterable[str], sbom: Path | str | None, vex: _Files, product: str | None
+        self,
+        purls: str | Iterable[str],
+        sbom: Path | str | None,
+        vex: _Files,
+        product: str | None,
+        watch: str | None,
+        rule: GateRule | None = None,
     ) -> MatchReport:
         asked, sboms = _packages(purls, sbom)
         statements = [statement for file in _paths(vex) for statement in read_vex_file(file)]
         with self._catalog() as catalog:
-            return match(catalog, self._settings, asked, sboms, vex=Vex(statements, product))
+            return check(catalog, self._settings, CheckRequest(asked, sboms, Vex(statements, product), watch, rule))
 
 
 def _packages(purls: str | Iterable[str], sbom: Path | str | None) -> tuple[list[str], list[Sbom]]:

@@ -9,9 +9,8 @@ from typer import Argument, Option
 
 from concelier_pipeline.model.errors import UsageError
 
-# Exit statuses besides 0 (done), 1 (failed or not found) and 2 (wrong usage).
+# An exit status besides 0 (done), 1 (failed or not found) and 2 (wrong usage). A gate chooses its own exit status.
 DONE_WITH_PROBLEMS = 3
-THRESHOLD_TRIPPED = 4
 
 Tenant = Annotated[str, Option(envvar="CONCELIER_TENANT", help="The tenant to work on.")]
 AsJson = Annotated[bool, Option("--json", help="Write one JSON value, and nothing else, to standard output.")]

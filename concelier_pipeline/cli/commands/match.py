@@ -1,15 +1,14 @@
 """`concelier match`: checks packages or SBOMs against a tenant's advisories."""
 
 import os
-from collections import Counter
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Option
 
 from concelier_pipeline.cli.options import (
-    DONE_WITH_PROBLEMS,
-    THRESHOLD_TRIPPED,
     AsJson,
     AsOf,
     Product,
@@ -22,17 +21,17 @@ from concelier_pipeline.cli.options import (
 )
 from concelier_pipeline.cli.render.output import print_json, warn
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.severity import BANDS, band_of_word
+from concelier_pipeline.model.files import path_text
+from concelier_pipeline.queries.gate.result import THRESHOLDS, GateRule, gate_rule
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
-from concelier_pipeline.snapshot.catalog import catalog_of
-from concelier_pipeline.store.opening import open_store
 
 if TYPE_CHECKING:
+    from concelier_pipeline.queries.gate.sent_files import SentFiles
     from concelier_pipeline.queries.match.report import MatchReport
 
 app = typer.Typer()
 
-_MOST_REASONS = 10
+_GATE, _SHOWN = "The gate", "What the text report shows. The gate counts every finding all the same."
 
 
 class ReportFormat(StrEnum):
@@ -45,70 +44,113 @@ class ReportFormat(StrEnum):
 def match(
     purls: Purls = None,
     sbom: SbomFiles = None,
+    watch: Annotated[
+        str | None, Option(metavar="NAME", help="Apply this watch's judgments. With no packages, check its own SBOM.")
+    ] = None,
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Ask this server, with the token in CONCELIER_TOKEN. Needs no store.")
+    ] = None,
     fail_on: Annotated[
-        str | None,
-        typer.Option(
-            metavar="BAND", help=f"Exit 4 on a finding of this band or above, or unrated: {', '.join(BANDS)}."
+        list[str] | None,
+        Option(
+            metavar="THRESHOLD",
+            help="Exit 4 on a finding of this band or above, or unrated; or on one that is known to be exploited: "
+            f"{', '.join(THRESHOLDS)}. May be repeated.",
+            rich_help_panel=_GATE,
         ),
     ] = None,
-    allow_unchecked: Annotated[
-        bool, typer.Option("--allow-unchecked", help="With --fail-on: pass uncovered packages and stale feeds.")
+    only_fixable: Annotated[
+        bool, Option("--only-fixable", help="Count only the findings that have a fix.", rich_help_panel=_GATE)
     ] = False,
+    only_new: Annotated[
+        bool,
+        Option("--only-new", help="Count only what the watch lacks, or what has worsened.", rich_help_panel=_GATE),
+    ] = False,
+    allow_unchecked: Annotated[
+        bool, Option("--allow-unchecked", help="Pass uncovered packages and stale feeds.", rich_help_panel=_GATE)
+    ] = False,
+    show_band: Annotated[
+        str | None, Option(metavar="BAND", help="Only this band and above, or only unrated.", rich_help_panel=_SHOWN)
+    ] = None,
+    show_fixable: Annotated[
+        bool, Option("--show-fixable", help="Only the findings that have a fix.", rich_help_panel=_SHOWN)
+    ] = False,
+    show_exploited: Annotated[
+        bool, Option("--show-exploited", help="Only the known exploited.", rich_help_panel=_SHOWN)
+    ] = False,
+    show_text: Annotated[
+        str | None,
+        Option(metavar="WORDS", help="Only those with these words in a package, id or title.", rich_help_panel=_SHOWN),
+    ] = None,
     vex: VexFiles = None,
     product: Product = None,
-    form: Annotated[ReportFormat, typer.Option("--format")] = ReportFormat.text,
+    form: Annotated[ReportFormat, Option("--format")] = ReportFormat.text,
+    locate_in: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FILE",
+            help="For SARIF: point at lines of this lockfile or Dockerfile, so that a pull request shows the findings.",
+            dir_okay=False,
+        ),
+    ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
     """Am I affected, and who says so? Check packages, or an SBOM."""
-    from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
-    from concelier_pipeline.formats.sbom import read_sbom
-    from concelier_pipeline.formats.vex import read_vex_file
-    from concelier_pipeline.queries.match import matching
-    from concelier_pipeline.queries.match.vex import Vex
+    from concelier_pipeline.cli.render.match import print_report, warn_of_gaps, warn_of_gate
+    from concelier_pipeline.formats.vex import vex_bytes
+    from concelier_pipeline.queries.gate.sent_files import SentFile, SentFiles
+    from concelier_pipeline.queries.match.triage import finding_filter
 
-    threshold = None if fail_on is None else band_of_word(fail_on)
-    if fail_on is not None and threshold is None:
-        raise UsageError(f"--fail-on takes one of {', '.join(BANDS)}, not {fail_on[:40]!r}")
-    require_packages(purls, sbom)
-    settings, files = load_settings(), [(path, sbom_input(path)) for path in sbom or ()]
-    sboms = [read_sbom(data, name) for _, (name, data) in files]
-    vex_statements = Vex([statement for path in vex or () for statement in read_vex_file(path)], product)
-    with open_store(settings, tenant) as store, store.snapshot():
-        report = matching.match(catalog_of(store, as_of), settings, purls or (), sboms, vex=vex_statements)
+    rule = gate_rule(fail_on or (), only_fixable, only_new, allow_unchecked)
+    shown = finding_filter(show_band, show_fixable, show_exploited, show_text)
+    form = ReportFormat.json if as_json and form is ReportFormat.text else form
+    if shown.is_set and form is not ReportFormat.text:
+        raise UsageError("the --show options filter the text report; JSON and SARIF always have every finding")
+    if locate_in and form is not ReportFormat.sarif:
+        raise UsageError("--locate-in is for --format sarif")
+    if watch is None or purls:
+        require_packages(purls, sbom)
+    sent = SentFiles(
+        purls=purls or [],
+        sbom_files=[SentFile(path_text(name), data) for name, data in map(sbom_input, sbom or ())],
+        vex_files=[SentFile(path_text(path), vex_bytes(path)) for path in vex or ()],
+        product=product,
+    )
+    if server is None:
+        report = _check_here(sent, watch, rule, as_of, tenant)
+    else:
+        from concelier_pipeline.cli.remote_match import check_on_server
+
+        report = check_on_server(server, sent, watch, rule, as_of, tenant)
     if form is ReportFormat.sarif:
-        from concelier_pipeline.queries.match.sarif import SourceFile, sarif_of
+        from concelier_pipeline.queries.match.sarif import sarif_of
+        from concelier_pipeline.queries.match.sarif_locations import SourceFile
 
-        source_files = [SourceFile(os.path.relpath(path), data) for path, (_, data) in files if str(path) != "-"]
-        print_json(sarif_of(report, source_files or [SourceFile("sbom")]))
-    elif as_json or form is ReportFormat.json:
+        given = zip(sbom or (), sent.sbom_files, strict=True)
+        sboms = [SourceFile(os.path.relpath(path), file.data) for path, file in given if str(path) != "-"]
+        committed = [SourceFile(os.path.relpath(path), path.read_bytes()) for path in locate_in or ()]
+        print_json(sarif_of(report, sboms or [SourceFile("sbom")], committed))
+    elif form is ReportFormat.json:
         print_json(report)
     else:
-        print_report(report)
-    if report.unused_vex and (as_json or form is not ReportFormat.text):
+        print_report(report, shown)
+    if report.unused_vex and form is not ReportFormat.text:
         warn(f"notice: VEX statements that apply to nothing: {len(report.unused_vex):,}")
     warn_of_gaps(report.notices, report.stale_feeds, tenant)
-    if threshold:
-        _apply_gate(report, threshold, allow_unchecked)
+    if report.gate:
+        warn_of_gate(report.gate)
+        raise typer.Exit(report.gate.exit_status)
 
 
-def _apply_gate(report: "MatchReport", threshold: str, allow_unchecked: bool) -> None:
-    """Applies `--fail-on`: exits with status 4 if a finding reaches the threshold.
+def _check_here(
+    sent: "SentFiles", watch: str | None, rule: GateRule | None, as_of: str | None, tenant: str
+) -> "MatchReport":
+    from concelier_pipeline.queries.gate.checking import CheckRequest, check
+    from concelier_pipeline.snapshot.catalog import catalog_of
+    from concelier_pipeline.store.opening import open_store
 
-    Otherwise it exits with status 3 if the check had gaps, such as a stale feed, unless `allow_unchecked` is set.
-    """
-    gaps = []
-    if not allow_unchecked:
-        reasons = Counter(unchecked.reason for unchecked in report.unchecked if unchecked.fails_gate)
-        gaps = [f"{count:,} not checked: {reason}" for reason, count in reasons.most_common(_MOST_REASONS)]
-        gaps += [f"the feed {feed.name} is past its age limit" for feed in report.stale_feeds]
-        gaps = gaps or ([] if report.checked else ["nothing could be checked"])
-    for gap in gaps:
-        warn(f"--fail-on {threshold}: {gap}")
-    if failing := sum(finding.reaches(threshold) for finding in report.findings):
-        warn(f"--fail-on {threshold}: tripped by {failing:,} of the findings")
-        raise typer.Exit(THRESHOLD_TRIPPED)
-    if gaps:
-        warn("--allow-unchecked passes all the same.")
-        raise typer.Exit(DONE_WITH_PROBLEMS)
+    settings, request = load_settings(), CheckRequest(sent.purls, sent.sboms(), sent.vex(), watch, rule)
+    with open_store(settings, tenant) as store, store.snapshot():
+        return check(catalog_of(store, as_of), settings, request)

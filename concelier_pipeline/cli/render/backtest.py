@@ -7,6 +7,7 @@ from rich.segment import Segment
 
 from concelier_pipeline.cli.render.match import aligned, cell, counted, print_lines, unchecked_lines
 from concelier_pipeline.cli.render.output import console, table, text
+from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.backtest.report import BacktestReport, FlawBacktest
 
 _HEADINGS = ("Advisory", "Verdict", "Source", "First called affected", "Later by", "Otherwise")
@@ -30,7 +31,7 @@ def _rows(flaw: FlawBacktest) -> Iterator[list[Segment]]:
 def _lines(report: BacktestReport) -> Iterator[list[Segment]]:
     for purl, flaws in groupby(report.flaws, lambda flaw: flaw.purl):
         rows = [[cell(heading, "dim") for heading in _HEADINGS], *(row for flaw in flaws for row in _rows(flaw))]
-        yield from ([cell(purl, "bold")], *aligned([rows])[0], [])
+        yield from ([cell(readable_purl(purl), "bold")], *aligned([rows])[0], [])
     if report.unchecked:
         yield from unchecked_lines(report.unchecked)
 

@@ -1,4 +1,4 @@
-"""Formats findings for the terminal: grouped by package, the most serious first, with what each source says."""
+"""Formats a report for the terminal: totals, what to fix first, and each package's findings with who says so."""
 
 import shlex
 from collections import Counter
@@ -12,6 +12,8 @@ from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
 from concelier_pipeline.cli.render.output import console, warn
 from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.text import first_few, listed, percent, printable
+from concelier_pipeline.packages.identity.purls import readable_purl
+from concelier_pipeline.queries.gate.result import GateResult
 from concelier_pipeline.queries.match.report import (
     Finding,
     MatchClaim,
@@ -19,14 +21,22 @@ from concelier_pipeline.queries.match.report import (
     StaleFeed,
     Unchecked,
     UnusedVex,
-    Upgrade,
+)
+from concelier_pipeline.queries.match.triage import (
+    MOST_UPGRADES,
+    NO_FILTER,
+    FindingFilter,
+    FlawRow,
+    PackageGroup,
+    Triage,
+    triage,
 )
 
 _HEADINGS = ("Advisory", "Verdict", "Severity", "Fixed in", "Who says so")
 _VERDICT_STYLES = {"affected": "red", "disputed": "bold yellow", "unknown": "cyan"}
 _WIDEST_COLUMN = 40
 _WIDEST_TITLE = 110
-_MOST_NAMED = 3
+_MOST_NAMED, _MOST_TRIPPING = 3, 10
 
 
 def cell(words: str, style: str = "") -> Segment:
@@ -84,7 +94,12 @@ def _sources_by_verdict(finding: Finding, with_verdict: bool = False) -> list[st
     return [", ".join(names) + f": {says}" * with_verdict for says, names in sides.items()]
 
 
-def _rows(finding: Finding) -> Iterator[list[Segment]]:
+def _only_in(group: PackageGroup, purls: list[str]) -> str:
+    return f"only in {listed(names, _MOST_NAMED)}" if (names := group.only_in(purls)) else ""
+
+
+def _rows(group: PackageGroup, row: FlawRow) -> Iterator[list[Segment]]:
+    finding = row.finding
     band = finding.band or "unrated"
     first, *others = map(cell, _sources_by_verdict(finding))
     yield [
@@ -98,7 +113,7 @@ def _rows(finding: Finding) -> Iterator[list[Segment]]:
     # A row that has only one cell spans all the columns.
     if title := finding.title:
         yield [cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
-    if remarks := _remarks(finding):
+    if remarks := "; ".join(filter(None, (_only_in(group, row.purls), _remarks(finding)))):
         yield [cell(f"  {remarks}", "dim")]
     yield from ([cell(f"  {line}", "green")] for line in _judgments(finding))
 
@@ -124,15 +139,50 @@ def aligned(blocks: list[list[list[Segment]]]) -> list[list[list[Segment]]]:
     return [list(map(padded, block)) for block in blocks]
 
 
-def _table(groups: list[list[Finding]], upgrades: dict[str, Upgrade]) -> Iterator[list[Segment]]:
-    """Yields the rows of the findings' table, with a block for each package."""
+def _table(groups: list[PackageGroup]) -> Iterator[list[Segment]]:
+    """Yields the rows of the findings' table, with a block for each package or source package."""
     headings = [cell(heading, "dim") for heading in _HEADINGS]
-    blocks = aligned([[headings, *(row for finding in group for row in _rows(finding))] for group in groups])
+    blocks = aligned([[headings, *(line for row in group.rows for line in _rows(group, row))] for group in groups])
     for group, block in zip(groups, blocks, strict=True):
-        yield [cell(group[0].purl, "bold"), cell("  matched by CPE" * (group[0].matched_by == "cpe"), "yellow")]
+        first = group.rows[0].finding
+        if first.source_package:
+            yield [cell(group.name, "bold")]
+            yield from ([cell(f"  {readable_purl(purl)}", "dim")] for purl in group.purls)
+        else:
+            yield [
+                cell(readable_purl(first.purl), "bold"),
+                cell("  matched by CPE" * (first.matched_by == "cpe"), "yellow"),
+            ]
         yield from block
-        if upgrade := upgrades.get(group[0].purl):
-            yield [cell(f"  {upgrade.in_words}", "bold")]
+        for advice, purls in group.advice.items():
+            only_in = _only_in(group, purls)
+            yield [cell(f"  {advice}", "bold"), cell(f" ({only_in})" * bool(only_in), "dim")]
+        yield []
+
+
+def _lead(report: MatchReport, arranged: Triage) -> Iterator[list[Segment]]:
+    """Yields what was checked, the totals, and the upgrades that remove the most."""
+    yield from ([cell(line, "dim")] for line in report.subject_in_words)
+    if report.findings:
+        totals = arranged.totals
+        yield [
+            cell(f"{counted(totals.count, 'finding')} of {counted(arranged.flaws, 'flaw')}: {totals.in_words}", "bold")
+        ]
+        yield [cell(f"With a fix: {arranged.fixable:,}. With no known fix: {totals.count - arranged.fixable:,}.")]
+    if report.findings or report.subject_in_words:
+        yield []
+    # The advice under a single package already says all that this list would.
+    if report.fix_first and report.has_several_packages:
+        headings = [cell(heading, "dim") for heading in ("Package", "Upgrade to", "Findings", "Flaws that it removes")]
+        rows = [
+            [cell(upgrade.package), cell(upgrade.to), cell(f"{upgrade.findings:,}"), cell(upgrade.flaws.in_words)]
+            for upgrade in report.fix_first[:MOST_UPGRADES]
+        ]
+        yield [cell("Fix first", "bold")]
+        yield from aligned([[headings, *rows]])[0]
+        if others := report.fix_first[MOST_UPGRADES:]:
+            removed = counted(sum(upgrade.findings for upgrade in others), "finding")
+            yield [cell(f"  and {len(others):,} more, for {removed}", "dim")]
         yield []
 
 
@@ -166,7 +216,7 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
         )
         flaws_by_reasons.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
     for (purl, reasons), flaws in flaws_by_reasons.items():
-        yield [cell(f"  {listed(flaws, _MOST_NAMED)} in {purl}")]
+        yield [cell(f"  {listed(flaws, _MOST_NAMED)} in {readable_purl(purl)}")]
         yield from ([cell(f"    {line}", "dim")] for line in reasons)
     yield []
 
@@ -175,7 +225,7 @@ def _unused(statements: Sequence[UnusedVex]) -> Iterator[list[Segment]]:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for statement in statements:
         by_cause.setdefault((statement.document, statement.cause), []).append(
-            f"{statement.advisory_id} for {', '.join(statement.products)}"
+            f"{statement.advisory_id} for {', '.join(map(readable_purl, statement.products))}"
         )
     yield [cell("VEX statements that apply to nothing", "bold yellow")]
     for (document, cause), names in by_cause.items():
@@ -192,12 +242,17 @@ def unchecked_lines(components: Sequence[Unchecked]) -> Iterator[list[Segment]]:
     for reason, names in by_reason.items():
         more = f" and {len(names) - _MOST_NAMED:,} more, which --json lists" if len(names) > _MOST_NAMED else ""
         yield [cell(f"  {len(names):,}: {reason}")]
-        yield [cell(f"    {', '.join(name.partition('?')[0] for name in names[:_MOST_NAMED])}{more}", "dim")]
+        examples = ", ".join(readable_purl(name).partition("?")[0] for name in names[:_MOST_NAMED])
+        yield [cell(f"    {examples}{more}", "dim")]
     yield []
 
 
-def _lines(report: MatchReport) -> Iterator[list[Segment]]:
-    yield from _table(report.by_package(), report.upgrade_of)
+def _lines(report: MatchReport, shown: FindingFilter) -> Iterator[list[Segment]]:
+    arranged = triage(report, shown)
+    yield from _lead(report, arranged)
+    yield from _table(arranged.groups)
+    if shown.is_set:
+        yield from ([cell(arranged.hidden_in_words, "yellow")], [])
     if report.suppressed:
         yield from _suppressed(report.suppressed)
     if report.unused_vex:
@@ -212,8 +267,26 @@ def print_lines(lines: Iterable[list[Segment]]) -> None:
     console().print(Segments(part for line in lines for part in (*line, Segment.line())), crop=False)
 
 
-def print_report(report: MatchReport) -> None:
-    print_lines(_lines(report))
+def print_report(report: MatchReport, shown: FindingFilter = NO_FILTER) -> None:
+    print_lines(_lines(report, shown))
+
+
+def warn_of_gate(gate: GateResult) -> None:
+    """Says why a gate failed, and what its options let through."""
+    name = f"--fail-on {','.join(gate.rule.fail_on)}"
+    for number, cause in enumerate(gate.causes or ["passed"]):
+        warn(f"{name}: {cause}")
+        for finding in gate.findings[:_MOST_TRIPPING] if number == 0 else ():
+            remarks = "; ".join(filter(None, (finding.cause if finding.cause != "band" else None, finding.new_because)))
+            warn(f"  {finding.advisory_id} in {readable_purl(finding.purl)}" + f" ({remarks})" * bool(remarks))
+        if number == 0 and gate.tripped > _MOST_TRIPPING:
+            warn(f"  and {gate.tripped - _MOST_TRIPPING:,} more, which --json lists")
+    if gate.not_fixable:
+        warn(f"--only-fixable let through {counted(gate.not_fixable, 'finding')} with no known fix.")
+    if gate.not_new:
+        warn(f"--only-new let through {counted(gate.not_new, 'finding')} that the watch already has.")
+    if not gate.tripped and gate.gaps and all(gap.can_be_allowed for gap in gate.gaps):
+        warn("--allow-unchecked passes all the same.")
 
 
 def warn_of_gaps(notices: Sequence[str], stale_feeds: Sequence[StaleFeed], tenant: str) -> None:

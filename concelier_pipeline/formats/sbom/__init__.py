@@ -15,10 +15,11 @@ from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of
 from concelier_pipeline.formats.files.wrappers import unwrap
 from concelier_pipeline.formats.sbom import cyclonedx, spdx, spdx3
 from concelier_pipeline.formats.sbom.cpe_components import CpeChoice, Platforms, cpe_component_of
-from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject
+from concelier_pipeline.formats.sbom.listed import Entries, SbomEntry, SbomObject, text_only
 from concelier_pipeline.formats.sbom.ownership import owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.files import path_text
 from concelier_pipeline.packages.identity.cpe_query import CpeComponent
 from concelier_pipeline.packages.identity.purl_query import Component, parse_query
 from concelier_pipeline.packages.identity.purls import split_purl, with_version
@@ -58,6 +59,8 @@ class Sbom(NamedTuple):
     structure: Structure = Structure()
     # True if the SBOM came with a signature. Nothing here checks the signature.
     is_signed: bool = False
+    # The name of the SBOM's file, where a report is to show it.
+    file: str | None = None
 
     @property
     def purl_components(self) -> list[Component]:
@@ -73,6 +76,7 @@ class _SbomFields(SbomObject):
     serial_number: Any = None
     version: Any = None
     spdx_version: str | None = None
+    creation_info: Any = None
     document_describes: Any = None
     packages: Any = None
     relationships: list[spdx.SpdxRelationship] | None = None
@@ -87,7 +91,7 @@ def sbom_bytes(path: Path) -> bytes:
 
 
 def read_sbom_file(path: Path) -> Sbom:
-    return read_sbom(sbom_bytes(path), str(path))
+    return read_sbom(sbom_bytes(path), str(path))._replace(file=path_text(path))
 
 
 def read_sbom(data: bytes, name: str, most_bytes: int | None = None) -> Sbom:
@@ -132,7 +136,8 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
             f"not {_FORMATS}: it has no `bomFormat` of `CycloneDX`, no `spdxVersion` and no `@graph`. {MAKE_ONE}"
         )
     entries = list(islice(spdx.packages_of(packages, relationships), MAX_COMPONENTS + 1))
-    return entries, spdx.structure_of(entries, relationships, document.document_describes)
+    created = text_only(document.creation_info.get("created")) if isinstance(document.creation_info, dict) else None
+    return entries, spdx.structure_of(entries, relationships, document.document_describes)._replace(created=created)
 
 
 def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:

@@ -58,6 +58,7 @@ class CycloneDxComponent(SbomObject):
 
 class Metadata(SbomObject):
     component: CycloneDxComponent | None = None
+    timestamp: object = None
 
 
 class _Dependency(SbomObject):
@@ -108,7 +109,8 @@ def contents(
     # The subject of an SBOM is usually the user's own work, so a subject without a purl is left out and not reported.
     own = [part for subject in subjects for part in ([subject] if _is_listed(subject) else subject.components or ())]
     revision = int(str(version)) if str(version).isdecimal() and len(str(version)) < 10 else 1
-    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested, revision=revision)
+    created = text_only(metadata.timestamp) if metadata else None
+    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested, revision=revision, created=created)
     return map(entry_of, _walk(own + components)), structure
 
 
@@ -168,7 +170,7 @@ def from_xml(text: str) -> tuple[Iterator[SbomEntry], Structure]:
         {"ref": dependency.get("ref"), "dependsOn": [part.get("ref") for part in dependency]}
         for dependency in root.iterfind("{*}dependencies//{*}dependency")
     ]
-    metadata = Metadata(None if subject is None else _component(subject))
+    metadata = Metadata(None if subject is None else _component(subject), root.findtext("{*}metadata/{*}timestamp"))
     return contents(metadata, _components(root), dependencies, root.get("serialNumber"), root.get("version"))
 
 

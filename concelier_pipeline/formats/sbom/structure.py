@@ -20,6 +20,8 @@ class Structure(NamedTuple):
     attested: tuple[Software, ...] = ()
     # CycloneDX's `version`, which counts the edits of the document with this serial number.
     revision: int = 1
+    # When the SBOM was made, as the document writes it.
+    created: str | None = None
 
     def only_through(self, products: Collection[str]) -> set[str]:
         """Returns the references of these products, and of the components that only these products need.

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 MAX_PURL_LENGTH = 4096
 _TYPE = re.compile(r"[a-z][a-z0-9.+-]*")
+# Matches the escapes of `!`, `+`, `,`, `:`, `^` and `~`, which versions have and which separate no parts of a purl.
+_NEEDLESS_ESCAPE = re.compile("%(?:21|2B|2C|3A|5E|7E)", re.IGNORECASE)
 
 
 class Purl(Struct, frozen=True):
@@ -63,6 +65,17 @@ def purl_text(parts: Purl) -> str:
     qualifiers = urlencode(sorted(parts.qualifiers.items()), safe="/:", errors="replace", quote_via=quote)
     subpath = f"#{quote(parts.subpath, errors='replace')}" if parts.subpath else ""
     return f"{join_purl(parts.type, parts.path)}{version}{'?' if qualifiers else ''}{qualifiers}{subpath}"
+
+
+def readable_purl(text: str) -> str:
+    """Returns a purl as people are shown it: `@1:2.3+deb11` for `@1%3A2.3%2Bdeb11`. Other text stays as it is.
+
+    The result names the same package and build, so a person can copy it into a command.
+    """
+    if not is_purl(text):
+        return text
+    name, mark, qualifiers = _NEEDLESS_ESCAPE.sub(lambda escape: unquote(escape[0]), text).partition("?")
+    return name + mark + qualifiers.replace("%40", "@")
 
 
 def with_version(purl: str, version: str) -> str:

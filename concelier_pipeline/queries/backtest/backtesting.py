@@ -21,6 +21,7 @@ from concelier_pipeline.queries.history.first_seen import FirstSeen
 from concelier_pipeline.queries.history.spans import HistorySpan, history_spans, whole_span
 from concelier_pipeline.queries.match.assessment import Assessment
 from concelier_pipeline.queries.match.matching import require_advisories, typed_list, unchecked_and_checked
+from concelier_pipeline.queries.match.typed import tidied
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -39,7 +40,7 @@ def backtest(
     """Returns the report on the history up to the catalog's time. It raises the same errors as `match`."""
     with catalog.store.snapshot():
         require_advisories(catalog)
-        assessment = Assessment(catalog, typed_list(purls), sboms, most_bytes)
+        assessment = Assessment(catalog, typed_list(tidied(purls)), sboms, most_bytes)
         queries: dict[str, list[PackageQuery]] = defaultdict(list)
         for asked, outcome in assessment.outcomes.items():
             queries[outcome.label] += assessment.queries_of(asked)

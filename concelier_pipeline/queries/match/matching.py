@@ -7,11 +7,15 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import is_cpe
-from concelier_pipeline.packages.identity.purl_query import Component
+from concelier_pipeline.packages.identity.purl_query import Component, PackageQuery
 from concelier_pipeline.queries.match.assessment import Assessment, ComponentResult
-from concelier_pipeline.queries.match.report import Finding, MatchReport, Unchecked
+from concelier_pipeline.queries.match.report import CheckedSbom, Finding, MatchReport, Unchecked
+from concelier_pipeline.queries.match.source_packages import source_package_of
+from concelier_pipeline.queries.match.triage import ranked_upgrades
 from concelier_pipeline.queries.match.vex import NO_VEX, Vex, VexJudge
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import Settings
@@ -19,6 +23,8 @@ from concelier_pipeline.snapshot.catalog import Catalog, Present
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
 from concelier_pipeline.store.state import load_state
+
+_MOST_NAMED, _LONGEST_NAME = 3, 300
 
 
 def typed_list(purls: Sequence[str] = ()) -> Sbom:
@@ -53,22 +59,27 @@ def match(
     with catalog.store.snapshot():
         require_advisories(catalog)
         assessment, judge = Assessment(catalog, typed, sboms, most_bytes), VexJudge(catalog, vex, [typed, *sboms])
-        outcomes = [judge.judged(asked, outcome) for asked, outcome in assessment.outcomes.items()]
+        outcomes = [
+            _described(judge.judged(asked, outcome), assessment.queries_of(asked)[0])
+            for asked, outcome in assessment.outcomes.items()
+        ]
         scores = epss_of(
             catalog,
             (finding.advisory_id for outcome in outcomes for finding in (*outcome.findings, *outcome.suppressed)),
         )
         unchecked, checked = unchecked_and_checked(outcomes, sboms)
         # Two components may have the same purl, so duplicates are dropped.
+        findings = tuple(
+            dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.findings, scores))
+        )
+        upgrades = tuple(dict.fromkeys(outcome.upgrade for outcome in outcomes if outcome.upgrade))
         return MatchReport(
-            findings=tuple(
-                dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.findings, scores))
-            ),
+            findings=findings,
             unchecked=unchecked,
             checked=checked,
             not_packages=sum(sbom.not_packages for sbom in sboms),
             coverage=assessment.gaps.coverage,
-            upgrades=tuple(dict.fromkeys(outcome.upgrade for outcome in outcomes if outcome.upgrade)),
+            upgrades=upgrades,
             stale_feeds=assessment.gaps.stale_feeds(settings),
             notices=(
                 *notices_about(catalog, load_state(catalog.store)),
@@ -80,7 +91,37 @@ def match(
                 dict.fromkeys(finding for outcome in outcomes for finding in _by_threat(outcome.suppressed, scores))
             ),
             unused_vex=judge.unused(),
+            fix_first=ranked_upgrades(findings, upgrades),
+            sboms=tuple(filter(None, map(_checked_sbom, sboms))),
         )
+
+
+def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult:
+    """Adds to each finding its source package, and whether it can be fixed."""
+    if not (outcome.findings or outcome.suppressed):
+        return outcome
+    source, fixed_by_upgrade = source_package_of(query), set(outcome.upgrade.fixes if outcome.upgrade else ())
+
+    def described(finding: Finding) -> Finding:
+        claims = (*(finding.owner_claims or finding.claims), *finding.bundles)
+        # If a record cannot place the version, then any of its fixes may be the one to upgrade to.
+        names_fix = any(claim.next_fix or (claim.verdict == "unknown" and claim.fixed) for claim in claims)
+        return replace(finding, source_package=source, fixable=names_fix or finding.advisory_id in fixed_by_upgrade)
+
+    return outcome._replace(
+        findings=list(map(described, outcome.findings)), suppressed=list(map(described, outcome.suppressed))
+    )
+
+
+def _checked_sbom(sbom: Sbom) -> CheckedSbom | None:
+    """Returns what identifies an SBOM to a person, or None if nothing does."""
+    names = (" ".join(filter(None, (entry.full_name, entry.known_version))) for entry in sbom.structure.subjects)
+    describes = listed((name[:_LONGEST_NAME] for name in names if name), _MOST_NAMED) or None
+    try:
+        created_at = parse_time(sbom.structure.created or "")
+    except ValueError:
+        created_at = None
+    return CheckedSbom(sbom.file, describes, created_at) if sbom.file or describes or created_at else None
 
 
 def unchecked_and_checked(

@@ -1,20 +1,24 @@
 """Defines the report of a match, which answers "am I affected, and who says so?"."""
 
 from collections.abc import Collection
-from itertools import groupby
 from typing import Literal, get_args
 
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.packages.ranges.verdicts import Verdict
+from concelier_pipeline.queries.gate.result import GateResult
 
 FindingVerdict = Literal["affected", "disputed", "unknown"]
 Extent = Literal["whole", "part", "declared"]
+
+# The bands in the order in which a report lists them. The flaws that nobody has rated are mostly recent ones, which may
+# be of any band, so they come before those that are known to be low.
+LISTED_BANDS = ("critical", "high", "medium", "unrated", "low", "none")
 
 _MOST_NAMED = 3
 
@@ -85,6 +89,10 @@ class Finding(WritesEveryKey, frozen=True):
     packaging: str | None = None
     # What the distribution's records say of the package that installed this one.
     owner_claims: tuple[MatchClaim, ...] = ()
+    # For a deb, rpm or apk package: the source package that it was built from, as `glibc@2.31-13`.
+    source_package: str | None = None
+    # Whether a version is known that fixes the flaw, or that may fix it where the verdict is unknown.
+    fixable: bool = False
 
     @property
     def fixed_in(self) -> tuple[str, ...]:
@@ -100,6 +108,12 @@ class Finding(WritesEveryKey, frozen=True):
     def gravity(self) -> tuple[bool, float, int, int]:
         band = BANDS.index(self.band) if self.band else -1
         return *self.threat, band, -get_args(FindingVerdict).index(self.verdict)
+
+    @property
+    def urgency(self) -> tuple[bool, int, bool, float, int]:
+        """Returns the key by which people are shown findings: exploitation, band, whether there is a fix, then EPSS."""
+        exploited, epss, _, verdict = self.gravity
+        return exploited, -LISTED_BANDS.index(self.band or "unrated"), self.fixable, epss, verdict
 
     def reaches(self, threshold: str) -> bool:
         """Tells whether the band is at least `threshold`. An unrated finding may be of any band, so it counts."""
@@ -161,6 +175,52 @@ class Upgrade(WritesEveryKey, frozen=True):
         return Upgrade(self.purl, None, (), still_open)
 
 
+class Totals(WritesEveryKey, frozen=True):
+    """Counts some findings, or the flaws behind them."""
+
+    count: int
+    exploited: int
+    # The number in each band that has any, with `unrated` for those that have no band.
+    bands: dict[str, int]
+
+    @property
+    def by_band(self) -> list[tuple[str, int]]:
+        return [(band, self.bands[band]) for band in LISTED_BANDS if band in self.bands]
+
+    @property
+    def in_words(self) -> str:
+        bands = ", ".join(f"{count:,} {band}" for band, count in self.by_band)
+        return bands + f"; {self.exploited:,} known exploited" * bool(self.exploited)
+
+
+class RankedUpgrade(WritesEveryKey, frozen=True):
+    """Describes one upgrade of a package, or of all the binaries of a source package, by what it removes."""
+
+    # The name and the present version of the package, or of the source package.
+    package: str
+    to: str
+    purls: tuple[str, ...]
+    # The flaws that the upgrade removes. One flaw is a finding in each binary that has it.
+    flaws: Totals
+    findings: int
+
+
+class CheckedSbom(WritesEveryKey, frozen=True):
+    file: str | None
+    # The image or the program that the SBOM says it describes.
+    describes: str | None
+    created_at: Time
+
+    @property
+    def in_words(self) -> str:
+        facts = (
+            self.file,
+            self.describes and f"of {self.describes}",
+            self.created_at and f"made on {self.created_at[:10]}",
+        )
+        return f"SBOM {', '.join(filter(None, facts))}"
+
+
 class StaleFeed(WritesEveryKey, frozen=True):
     name: str
     last_success: str | None
@@ -193,6 +253,30 @@ class MatchReport(WritesEveryKey, frozen=True):
     suppressed: tuple[Finding, ...] = ()
     # The VEX statements that apply to no finding.
     unused_vex: tuple[UnusedVex, ...] = ()
+    # The upgrades, with those that remove the gravest flaws first.
+    fix_first: tuple[RankedUpgrade, ...] = ()
+    sboms: tuple[CheckedSbom, ...] = ()
+    # The watch whose judgments were applied.
+    watch: str | None = None
+    # When the tenant published the advisories that the packages were checked against.
+    advisories_at: Time = None
+    # None if no threshold was given.
+    gate: GateResult | None = None
+
+    @property
+    def subject_in_words(self) -> list[str]:
+        """Returns lines that say what was checked, and against the advisories of which time."""
+        lines = [sbom.in_words for sbom in self.sboms]
+        facts = (
+            self.advisories_at and f"the advisories of {self.advisories_at[:10]} {self.advisories_at[11:16]} UTC",
+            self.watch and f"the judgments of the watch {self.watch}",
+        )
+        return [*lines, f"Checked with {' and '.join(filter(None, facts))}"] if any(facts) else lines
+
+    @property
+    def has_several_packages(self) -> bool:
+        """Tells whether more than one package has findings."""
+        return any(finding.purl != self.findings[0].purl for finding in self.findings)
 
     @property
     def upgrade_of(self) -> dict[str, Upgrade]:
@@ -201,9 +285,3 @@ class MatchReport(WritesEveryKey, frozen=True):
     def fixing_versions(self) -> dict[tuple[str, str], str | None]:
         """Returns the advised version, by the purl and the flaw of each finding that it fixes."""
         return {(upgrade.purl, flaw): upgrade.to for upgrade in self.upgrades for flaw in upgrade.fixes}
-
-    def by_package(self) -> list[list[Finding]]:
-        """Groups the findings by purl, for display. The groups, and the findings in each, have the gravest first."""
-        groups = groupby(self.findings, lambda finding: finding.purl)
-        ordered = [sorted(group, key=lambda finding: finding.gravity, reverse=True) for _, group in groups]
-        return sorted(ordered, key=lambda group: group[0].gravity, reverse=True)

@@ -2,16 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from importlib.metadata import version
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import quote, unquote
 
-from concelier_pipeline.model.canonical import decode_text, sha256_hex
+import msgspec
+
+from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.text import listed
+from concelier_pipeline.packages.identity.purls import readable_purl
+from concelier_pipeline.queries.gate.result import GateGap
+from concelier_pipeline.queries.gate.rule import gaps_of
 from concelier_pipeline.queries.match.report import Finding, MatchReport
+from concelier_pipeline.queries.match.sarif_locations import Locations, SourceFile, SourceLine, without_qualifiers
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS, _MOST_TEXT = 25_000, 1000
@@ -20,45 +25,13 @@ _MOST_RESULTS, _MOST_TEXT = 25_000, 1000
 _SCORES = {"critical": "9.5", "high": "8.0", "medium": "5.5", "low": "2.0"}
 _LEVELS = {"critical": "error", "high": "error", "low": "note", "none": "note"}
 _NOT_CHECKED = "concelier/not-checked"
-_NAME = re.compile(r"""pkg:[^\s"<?#@]*(?:@[^\s"<?#@]*)*|cpe:[^\s"<]+""")
 
 Json = dict[str, Any]
-
-
-class SourceFile(NamedTuple):
-    """Holds a file that lists the components, with its path in the repository."""
-
-    path: str
-    data: bytes = b""
 
 
 def _text(words: str) -> Json:
     """Returns a SARIF message. Square brackets would make links and braces placeholders, so both are escaped."""
     return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", words[:_MOST_TEXT]).replace("{", "{{").replace("}", "}}")}
-
-
-def _short(label: str) -> str:
-    return found[0] if (found := _NAME.match(label)) else label
-
-
-def _locations(places: Sequence[SourceFile]) -> Mapping[str, Json]:
-    """Maps each purl, without its qualifiers, to the line where it first appears.
-
-    A purl that appears in none of the files is placed at the start of the first file.
-    """
-
-    def location(path: str, line: int) -> Json:
-        region = {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 1}
-        return {"physicalLocation": {"artifactLocation": {"uri": quote(path, errors="replace")}, "region": region}}
-
-    found: dict[str, Json] = defaultdict(lambda: location(places[0].path, 1))
-    for path, data in places:
-        with suppress(ValueError):
-            for number, line in enumerate(decode_text(data).split("\n"), 1):
-                for name in _NAME.findall(line):
-                    if name not in found:
-                        found[name] = location(path, number)
-    return found
 
 
 def _rule(findings: list[Finding]) -> Json:
@@ -74,63 +47,79 @@ def _rule(findings: list[Finding]) -> Json:
     }
 
 
-def _result(rule: str, level: str, about: str, words: str, location: Json) -> Json:
-    return {
-        "ruleId": rule,
-        "level": level,
-        "message": _text(words),
-        "locations": [location],
-        # An SBOM's lines move each time that it is generated, so the fingerprint that identifies the alert has no line.
-        "partialFingerprints": {"primaryLocationLineHash": sha256_hex(f"{rule} {about}".encode())[:32]},
-    }
+def _result(rule: str, level: str, about: str, words: str, line: SourceLine) -> Json:
+    region = {"startLine": line.number, "startColumn": 1, "endLine": line.number, "endColumn": 1}
+    location = {"artifactLocation": {"uri": quote(line.path, errors="replace")}, "region": region}
+    result = {"ruleId": rule, "level": level, "message": _text(words), "locations": [{"physicalLocation": location}]}
+    # GitHub's upload action makes the fingerprint of a committed line itself, and warns of any other. But an SBOM's
+    # lines change each time that it is generated, so there the fingerprint that identifies the alert has to be ours.
+    fingerprints = {"primaryLocationLineHash": sha256_hex(f"{rule} {about}".encode())[:32]}
+    return result if line.is_committed else result | {"partialFingerprints": fingerprints}
 
 
-def _of_finding(finding: Finding, upgrade: str | None, location: Json) -> Json:
-    says = listed((f"{claim.source}: {claim.verdict}" for claim in finding.claims), 6, "; ")
-    words = f"{unquote(_short(finding.purl))} and {finding.advisory_id}: {finding.verdict} ({says})."
+def _of_finding(finding: Finding, upgrade: str | None, line: SourceLine) -> Json:
+    says, package = listed((f"{claim.source}: {claim.verdict}" for claim in finding.claims), 6, "; "), finding.purl
+    words = f"{unquote(without_qualifiers(package))} and {finding.advisory_id}: {finding.verdict} ({says})."
     words += " It is known to be exploited." * finding.known_exploited + f" Upgrade to {upgrade}." * bool(upgrade)
-    words += f" {finding.packaging}" * bool(finding.packaging)
-    return _result(
-        finding.advisory_id, _LEVELS.get(finding.band or "", "warning"), _short(finding.purl), words, location
-    )
+    words += f" {finding.packaging}" * bool(finding.packaging) + (f" {finding.vex.in_words}" if finding.vex else "")
+    level = _LEVELS.get(finding.band or "", "warning")
+    return _result(finding.advisory_id, level, without_qualifiers(package), words, line)
 
 
-def _gaps(report: MatchReport) -> Iterator[tuple[str, str, bool]]:
-    """Yields each gap in the check as its subject, its message, and whether a gate fails on it."""
-    by_reason = defaultdict(list)
-    for unchecked in report.unchecked:
-        by_reason[unchecked.reason, unchecked.fails_gate or not report.checked].append(_short(unchecked.component))
-    for (reason, fails_gate), names in by_reason.items():
-        yield reason, f"Not checked, since {reason}: {listed(names, 3)}", fails_gate
-    yield from ((feed.name, f"The feed {feed.name} is past its age limit.", True) for feed in report.stale_feeds)
+def _gap_in_words(gap: GateGap) -> str:
+    examples = ", ".join(readable_purl(without_qualifiers(component)) for component in gap.examples)
+    return f"{gap.message[:1].upper()}{gap.message[1:]}." + f" For example: {examples}" * bool(examples)
 
 
-def sarif_of(report: MatchReport, places: Sequence[SourceFile]) -> Json:
-    """Returns the SARIF log. Suppressed findings are left out, since GitHub would still open alerts for them."""
-    locations, upgrades, gaps = _locations(places), report.fixing_versions(), list(_gaps(report))
+def _is_accepted(suppressed: Finding) -> bool:
+    """Tells whether a finding is suppressed by an acceptance of its risk."""
+    return bool(suppressed.vex and suppressed.vex.accepted and suppressed.vex.clears)
+
+
+def _invocation(report: MatchReport, notes: list[str]) -> Json:
+    notes = [*notes, *report.notices]
+    notes += [f"The VEX statement on {unused.advisory_id} is unused: {unused.cause}." for unused in report.unused_vex]
+    notifications = [{"level": "warning", "message": _text(note)} for note in notes]
+    invocation: Json = {"executionSuccessful": True, "toolExecutionNotifications": notifications}
+    if report.gate:
+        gate = {key: value for key, value in msgspec.to_builtins(report.gate).items() if key != "findings"}
+        invocation |= {"exitCode": report.gate.exit_status, "properties": {"gate": gate}}
+    return invocation
+
+
+def sarif_of(report: MatchReport, sboms: Sequence[SourceFile], committed: Sequence[SourceFile] = ()) -> Json:
+    """Returns the SARIF log.
+
+    An accepted risk is a result with a suppression, since the flaw is still there. Other suppressed findings do not
+    affect the product, and are left out.
+    """
+    locations, upgrades = Locations(sboms, committed), report.fixing_versions()
+    gaps = dict.fromkeys((*gaps_of(report), *(report.gate.gaps if report.gate else ())))
+    notes = list(map(_gap_in_words, gaps))
     # GitHub's list of alerts shows no notifications, and an empty list would look clean. So gaps become results too.
-    results = [_result(_NOT_CHECKED, "warning", about, words, locations[""]) for about, words, fails in gaps if fails]
+    results = [_result(_NOT_CHECKED, "warning", gap.subject, _gap_in_words(gap), locations.start) for gap in gaps]
     rules = [
         {"id": _NOT_CHECKED}
         | dict.fromkeys(("shortDescription", "fullDescription", "help"), _text("Some packages could not be checked."))
     ] * bool(results)
-    findings = sorted(report.findings, key=lambda finding: finding.gravity, reverse=True)
+    harmless = (unchecked for unchecked in report.unchecked if not unchecked.fails_gate and report.checked)
+    notes += [f"Not checked, since {reason}." for reason in dict.fromkeys(unchecked.reason for unchecked in harmless)]
+    findings = sorted(report.findings, key=lambda finding: finding.urgency, reverse=True)
+    findings += filter(_is_accepted, report.suppressed)
     if (room := _MOST_RESULTS - len(results)) < len(findings):
-        gaps.append(("", f"Only the gravest {room:,} of {len(findings):,} findings are listed.", True))
+        notes.append(f"Only the gravest {room:,} of {len(findings):,} findings are listed.")
     by_flaw = defaultdict(list)
-    for finding in findings[:room]:
+    for number, finding in enumerate(findings[:room]):
         by_flaw[finding.advisory_id].append(finding)
-        results.append(
-            _of_finding(finding, upgrades.get((finding.purl, finding.advisory_id)), locations[_short(finding.purl)])
-        )
-    notes = [*(words for _, words, _ in gaps), *report.notices]
-    notes += [f"The VEX statement on {unused.advisory_id} is unused: {unused.cause}." for unused in report.unused_vex]
+        result = _of_finding(finding, upgrades.get((finding.purl, finding.advisory_id)), locations.of(finding.purl))
+        if finding.vex and number >= len(report.findings):
+            justification = finding.vex.in_words[:_MOST_TEXT]
+            result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
+        results.append(result)
     driver = {
         "name": "Concelier",
         "version": version("concelier-pipeline"),
         "rules": [*rules, *map(_rule, by_flaw.values())],
     }
-    notifications = [{"level": "warning", "message": _text(note)} for note in notes]
-    invocation = {"executionSuccessful": True, "toolExecutionNotifications": notifications}
-    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results}
+    run = {"tool": {"driver": driver}, "invocations": [_invocation(report, notes)], "results": results}
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}

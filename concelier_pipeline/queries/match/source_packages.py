@@ -1,4 +1,4 @@
-"""Detects a binary package whose source package is not named.
+"""Names a binary package's source package, and detects a binary whose source package is not named.
 
 Most distributions file a flaw under the source package, so such a binary would wrongly look clean.
 """
@@ -9,8 +9,8 @@ from collections.abc import Callable, Collection
 from typing import Literal
 
 from concelier_pipeline.packages.databases import DATABASES
-from concelier_pipeline.packages.identity.package import ecosystem_of
-from concelier_pipeline.packages.identity.purl_query import PackageQuery
+from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, ecosystem_of
+from concelier_pipeline.packages.identity.purl_query import PackageQuery, without_epoch
 
 # Among this many of a distribution's packages, some always have a source package of another name.
 _MANY_PACKAGES = 10
@@ -20,6 +20,17 @@ _LIKE_A_BINARY = re.compile(
 # Matches the places in a binary's name where its source's name may end: `git` in `git-man`, `zlib` in `zlib1g`.
 _END_OF_SOURCE = re.compile(r"(?<=\w\w)(?=[-_])|(?<=[a-z]{2})(?=\d)")
 _MOST_TRIED = 4
+
+
+def source_package_of(query: PackageQuery) -> str | None:
+    """Returns `name@version` of the source package of a deb, rpm or apk package, and None for any other package."""
+    kind = query.package.key.partition(":")[0]
+    if kind not in DISTRIBUTION_TYPES:
+        return None
+    key, version = query.source.key, query.source.version
+    # The name of a source RPM has no epoch, so a binary that shares its source's name must lose its epoch too.
+    version = without_epoch(version) if version and kind == "rpm" else version
+    return "@".join(filter(None, (key.rpartition("/")[2], version)))
 
 
 class PurlList:

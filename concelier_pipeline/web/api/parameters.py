@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Path, Query, Request
+from fastapi import Depends, Path, Query, Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
+
+from concelier_pipeline.queries.gate.result import THRESHOLDS, GateRule, gate_rule
 
 ADVISORY_ID = "A CVE, or any source's id for the flaw."
 AS_OF = "A time or a run id: gives the answer of that moment."
@@ -14,6 +16,25 @@ Model = TypeVar("Model", bound=BaseModel)
 
 AdvisoryId = Annotated[str, Path(alias="advisoryId", description=ADVISORY_ID)]
 AsOf = Annotated[str | None, Query(alias="asOf", description=AS_OF)]
+
+
+async def _gate_rule(
+    fail_on: Annotated[
+        list[str] | None,
+        Query(alias="failOn", description=f"Adds `gate` to the answer. A threshold: {', '.join(THRESHOLDS)}."),
+    ] = None,
+    only_fixable: Annotated[bool, Query(alias="onlyFixable", description="Counts only findings with a fix.")] = False,
+    only_new: Annotated[
+        bool, Query(alias="onlyNew", description="Counts only what the watch lacks, or what has worsened.")
+    ] = False,
+    allow_unchecked: Annotated[
+        bool, Query(alias="allowUnchecked", description="Passes uncovered packages and stale feeds.")
+    ] = False,
+) -> GateRule | None:
+    return gate_rule(fail_on or (), only_fixable, only_new, allow_unchecked)
+
+
+AskedGate = Annotated[GateRule | None, Depends(_gate_rule)]
 
 
 class IncludeOptions(BaseModel):

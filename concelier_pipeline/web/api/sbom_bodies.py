@@ -1,5 +1,6 @@
 """Parses a request body that names packages: either an SBOM itself, or an object with purls or an SBOM, and VEX."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
@@ -10,6 +11,7 @@ from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
+from concelier_pipeline.queries.gate.sent_files import SentFiles
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.web.bodies import parse_struct
 
@@ -27,12 +29,13 @@ class Packages(Struct, forbid_unknown_fields=True):
     product: str | None = None
 
 
-class _Keys(Struct):
+class _Keys(Struct, rename="camel"):
     """Tells which top-level keys a body has, without decoding their values."""
 
     purls: Raw | UnsetType = UNSET
     vex: Raw | UnsetType = UNSET
     product: Raw | UnsetType = UNSET
+    sbom_files: Raw | UnsetType = UNSET
 
 
 class _Wrapper(Struct, forbid_unknown_fields=True):
@@ -74,12 +77,32 @@ def _keys_of(body: bytes) -> _Keys:
         raise
 
 
-def parse_packages(body: bytes) -> Given:
+def _unpacked(data: bytes, name: str) -> bytes:
     try:
-        body = gunzipped(body, MAX_BODY_BYTES)
+        return gunzipped(data, MAX_BODY_BYTES)
     except ValueError as error:
-        raise UsageError(f"the body: {error}") from None
-    keys = _keys_of(body)
+        raise UsageError(f"{name}: {error}") from None
+
+
+def parse_packages(body: bytes) -> Given:
+    body = _unpacked(body, "the body")
+    return _given(body, _keys_of(body))
+
+
+def parse_packages_or_files(body: bytes) -> Given | SentFiles:
+    """Parses the body of a match, which may also be the files that `concelier match --server` sends."""
+    body = _unpacked(body, "the body")
+    if (keys := _keys_of(body)).sbom_files is UNSET:
+        return _given(body, keys)
+    sent, room = parse_struct(body, SentFiles), MAX_BODY_BYTES
+    # Each file may be gzipped itself. The limit is on all of them together, however many they are.
+    for file in (*sent.sbom_files, *sent.vex_files):
+        if (room := room - len(_unpacked(file.data, file.name))) < 0:
+            raise TooLargeError(f"the files unpack to over {MAX_BODY_BYTES >> 20} MiB; a local match takes more")
+    return sent
+
+
+def _given(body: bytes, keys: _Keys) -> Given:
     if keys.purls is UNSET and keys.vex is UNSET and keys.product is UNSET:
         return Given([], body, {}, None)
     given = parse_struct(body, _Wrapper)
@@ -95,6 +118,10 @@ def parse_packages(body: bytes) -> Given:
 
 def sbom_within_limit(data: bytes, name: str) -> Sbom:
     sbom = read_sbom(data, name, MAX_BODY_BYTES)
-    if len(sbom.components) + len(sbom.by_cpe) > MAX_PURLS:
-        raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; `concelier match --sbom` takes more")
+    require_few_purls([], [sbom])
     return sbom
+
+
+def require_few_purls(purls: Sequence[str], sboms: Sequence[Sbom]) -> None:
+    if len(purls) + sum(len(sbom.components) + len(sbom.by_cpe) for sbom in sboms) > MAX_PURLS:
+        raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; a local `concelier match --sbom` takes more")

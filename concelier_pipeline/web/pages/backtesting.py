@@ -6,6 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.queries.backtest.backtesting import backtest
+from concelier_pipeline.queries.match.typed import read_typed
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantReader
@@ -34,5 +35,6 @@ def _backtest(
 ) -> Response:
     settings = reader.worker.settings
     sboms = [sbom_within_limit(uploads.kept(settings.home, reader.name, upload), "the SBOM")] if upload else []
-    report = backtest(catalog_of(store, as_of), settings, typed.split(), sboms, MAX_ANSWER_BYTES)
+    purls, unreadable = read_typed(typed)
+    report = backtest(catalog_of(store, as_of), settings, purls, [*sboms, *unreadable], MAX_ANSWER_BYTES)
     return page(request, "backtest", tenant=reader.name, as_of=as_of, report=report, check_query=request.url.query)

@@ -1,6 +1,7 @@
 """Serves the page that checks purls, CPEs or an SBOM."""
 
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Request, Response
@@ -8,8 +9,9 @@ from fastapi import APIRouter, Request, Response
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.queries.match.matching import match
+from concelier_pipeline.queries.gate.checking import CheckRequest, check
 from concelier_pipeline.queries.match.report import MatchReport
+from concelier_pipeline.queries.match.typed import read_typed
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
@@ -22,19 +24,34 @@ from concelier_pipeline.web.pages.visitors import VisitedTenant, files_of, read_
 
 router = APIRouter()
 
+_LONGEST_FILE_NAME = 255
+
+
+class _Asked(NamedTuple):
+    """Holds the parameters of the page's address."""
+
+    typed: str = ""
+    # The names under which the uploaded SBOM and VEX file are kept, and the name that the SBOM's file had.
+    upload: str = ""
+    vex_upload: str = ""
+    file: str = ""
+    as_of: str | None = None
+
 
 def _page(
-    request: Request, reader: TenantReader, typed: str = "", report: MatchReport | None = None, fault: str | None = None
+    request: Request, reader: TenantReader, asked: _Asked, report: MatchReport | None = None, fault: str | None = None
 ) -> Response:
     return page(
         request,
         "check",
         400 if fault else 200,
         tenant=reader.name,
-        typed=typed,
+        reader=reader,
+        asked=asked,
         report=report,
         fault=fault,
-        as_of=request.query_params.get("asOf") if request.method == "GET" else None,
+        as_of=asked.as_of,
+        unreadable=[line for sbom in read_typed(asked.typed).unreadable for line in sbom.unusable],
         # The back-test's page takes the same parameters as this page.
         backtest_query=request.url.query if request.method == "GET" else None,
         not_kept=request.method == "POST",
@@ -42,29 +59,33 @@ def _page(
 
 
 @router.get("/t/{tenant}/check")
-async def check(
-    request: Request, reader: VisitedTenant, packages: str = "", sbom: str = "", vex: str = "", as_of: AsOf = None
+async def check_page(
+    request: Request,
+    reader: VisitedTenant,
+    packages: str = "",
+    sbom: str = "",
+    vex: str = "",
+    file: str = "",
+    as_of: AsOf = None,
 ) -> Response:
     if sbom or vex:
         reader.require_token()
-    return await reader.read(partial(_check, request, reader, packages, sbom, vex, as_of))
+    return await reader.read(partial(_check, request, reader, _Asked(packages, sbom, vex, file, as_of or None)))
 
 
-def _check(
-    request: Request, reader: TenantReader, typed: str, upload: str, vex: str, as_of: str | None, store: Store
-) -> Response:
-    if not (typed.split() or upload):
-        return _page(request, reader)
-    settings = reader.worker.settings
+def _check(request: Request, reader: TenantReader, asked: _Asked, store: Store) -> Response:
+    (purls, unreadable), settings = read_typed(asked.typed), reader.worker.settings
+    if not (purls or unreadable or asked.upload):
+        return _page(request, reader, asked)
+    kept = partial(uploads.kept, settings.home, reader.name)
     try:
-        sboms = [sbom_within_limit(uploads.kept(settings.home, reader.name, upload), "the SBOM")] if upload else []
-        statements = read_vex(uploads.kept(settings.home, reader.name, vex), "the VEX file") if vex else []
-        report = match(
-            catalog_of(store, as_of or None), settings, typed.split(), sboms, MAX_ANSWER_BYTES, Vex(statements)
-        )
+        sboms = [sbom_within_limit(kept(asked.upload), "the SBOM")._replace(file=asked.file)] if asked.upload else []
+        vex = Vex(read_vex(kept(asked.vex_upload), "the VEX file") if asked.vex_upload else [])
+        to_check = CheckRequest(purls, [*sboms, *unreadable], vex)
+        report = check(catalog_of(store, asked.as_of), settings, to_check, MAX_ANSWER_BYTES)
     except (UsageError, NotFoundError) as error:
-        return _page(request, reader, typed, fault=str(error))
-    return _page(request, reader, typed, report)
+        return _page(request, reader, asked, fault=str(error))
+    return _page(request, reader, asked, report)
 
 
 @router.post("/t/{tenant}/check")
@@ -73,19 +94,19 @@ async def upload_sbom(request: Request, reader: VisitedTenant) -> Response:
     form = await read_form(request, MAX_BODY_BYTES)
     sbom_name, sbom_data = next(iter((await files_of(form, "sbom")).items()), ("the SBOM", b""))
     vex_file = next(iter((await files_of(form, "vex")).items()), None)
-    settings, uploader = reader.worker.settings, reader.caller.id
+    settings, uploader, file = reader.worker.settings, reader.caller.id, sbom_name[:_LONGEST_FILE_NAME]
 
     def answer(store: Store) -> Response:
         try:
-            sbom = sbom_within_limit(sbom_data, sbom_name)
-            statements = read_vex(vex_file[1], vex_file[0]) if vex_file else []
+            sbom = sbom_within_limit(sbom_data, sbom_name)._replace(file=file)
+            vex = Vex(read_vex(vex_file[1], vex_file[0]) if vex_file else [])
             if uploader is None:
-                report = match(catalog_of(store), settings, [], [sbom], MAX_ANSWER_BYTES, Vex(statements))
-                return _page(request, reader, report=report)
+                report = check(catalog_of(store), settings, CheckRequest([], [sbom], vex), MAX_ANSWER_BYTES)
+                return _page(request, reader, _Asked(), report)
         except UsageError as error:
-            return _page(request, reader, fault=str(error))
+            return _page(request, reader, _Asked(), fault=str(error))
         keep = partial(uploads.keep, settings.home, reader.name, uploader)
-        names = {"sbom": keep(sbom_data)} | ({"vex": keep(vex_file[1])} if vex_file else {})
+        names = {"sbom": keep(sbom_data), "file": file} | ({"vex": keep(vex_file[1])} if vex_file else {})
         return see_other(f"{tenant_path(reader.name)}check?{urlencode(names)}")
 
     # The work goes through the store, so that no upload is kept for a tenant that does not exist.

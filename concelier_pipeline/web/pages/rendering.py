@@ -3,6 +3,7 @@
 Every value is escaped, and the headers tell the browser to run no script and to load nothing from other sites.
 """
 
+import getpass
 import re
 import secrets
 from collections.abc import Mapping
@@ -16,10 +17,14 @@ from fastapi import Request, Response
 
 from concelier_pipeline.model.addresses import flaw_path, tenant_path
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.text import percent
+from concelier_pipeline.packages.identity.purls import readable_purl
+from concelier_pipeline.queries.match.triage import MOST_UPGRADES, FindingFilter, finding_filter, triage
 from concelier_pipeline.queries.range_text import entry_text
 from concelier_pipeline.queries.sides import disputed_pairings, sides_of
-from concelier_pipeline.web.errors import Problem
+from concelier_pipeline.web.access.authentication import OWNER, Caller, bearer_secret, identify
+from concelier_pipeline.web.errors import ApiError, Problem
 
 FORM_COOKIE = "concelier_form"
 HEADERS = {
@@ -53,6 +58,14 @@ def _query(**parameters: object) -> str:
     return f"?{given}" if given else ""
 
 
+def _filter_of(parameters: Mapping[str, str] | None) -> FindingFilter:
+    """Returns the filter that a page's address sets on a report."""
+    given = (parameters or {}).get
+    return finding_filter(
+        given("showBand"), bool(given("showFixable")), bool(given("showExploited")), given("showText")
+    )
+
+
 @cache
 def stylesheet() -> bytes:
     return (files(__package__) / "style.css").read_bytes()
@@ -69,7 +82,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(percent=percent, number="{:,}".format)
+    environment.filters.update(percent=percent, purl=readable_purl, number="{:,}".format)
     environment.tests["web_address"] = lambda url: url.lower().startswith(("http://", "https://"))
     environment.globals.update(
         topics=TOPICS,
@@ -79,6 +92,9 @@ def _templates() -> jinja2.Environment:
         flaw_path=flaw_path,
         entry_text=entry_text,
         sides_of=sides_of,
+        triage=triage,
+        filter_of=_filter_of,
+        most_upgrades=MOST_UPGRADES,
         disputed_pairings=disputed_pairings,
     )
     return environment
@@ -92,6 +108,26 @@ def token_cookie(request: Request) -> str:
     return f"concelier_token_{request.scope['server'][1]}"
 
 
+def visitor_of(request: Request) -> Caller:
+    """Identifies the visitor by the token in the cookie, or else by a bearer token.
+
+    Only the pages accept the cookie, so another site cannot make a browser call the API with it.
+    """
+    return identify(request, request.cookies.get(token_cookie(request)) or bearer_secret(request))
+
+
+def _signed_in_as(request: Request) -> str | None:
+    """Returns the visitor's name for the top of a page. An error page is shown even to a visitor who was refused."""
+    try:
+        caller = visitor_of(request)
+    except (ApiError, ConcelierError):
+        return None
+    if not caller.has_token:
+        return None
+    name = f"{getpass.getuser()}, by the sign-in link" if caller == OWNER else caller.name or f"token {caller.id}"
+    return name + " (reads only)" * (not caller.may_write)
+
+
 def _page_after_sign_in(request: Request) -> str:
     address: bytes = request.scope["raw_path"] + b"?" + request.scope["query_string"]
     return address.decode("latin-1").rstrip("?") if request.method == "GET" else "/"
@@ -103,7 +139,9 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         "tenant": None,
         "as_of": None,
         "form_key": form_key,
-        "signed_in": getattr(request.state, "signed_in", False),
+        "signed_in": _signed_in_as(request),
+        # A report's filter repeats the page's request with more parameters, which a form's answer does not allow.
+        "parameters": request.query_params if request.method == "GET" else None,
         "next": _page_after_sign_in(request),
     }
     html = _templates().get_template(f"{template}.html").render(common | values)

@@ -9,23 +9,18 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.web.access.authentication import Caller, bearer_secret, identify
+from concelier_pipeline.web.access.authentication import Caller
 from concelier_pipeline.web.access.route_guards import TenantReader, reader_of, refuse_other_sites
 from concelier_pipeline.web.bodies import read_body
 from concelier_pipeline.web.errors import ApiError
-from concelier_pipeline.web.pages.rendering import FORM_COOKIE, token_cookie
+from concelier_pipeline.web.pages.rendering import FORM_COOKIE, visitor_of
 
 _MAX_FORM_BYTES = 1 << 20
 
 
+# This is async because FastAPI would run a synchronous dependency in a thread.
 async def _visitor(request: Request) -> Caller:
-    """Identifies the visitor by the token in the cookie, or else by a bearer token.
-
-    Only the pages accept the cookie, so another site cannot make a browser call the API with it.
-    """
-    caller = identify(request, request.cookies.get(token_cookie(request)) or bearer_secret(request))
-    request.state.signed_in = caller.has_token
-    return caller
+    return visitor_of(request)
 
 
 Visitor = Annotated[Caller, Depends(_visitor)]

@@ -1,0 +1,1 @@
+"""Decides whether a match passes a threshold. The command, Python, the API and SARIF all ask this package."""

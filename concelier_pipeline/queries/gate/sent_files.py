@@ -1,0 +1,29 @@
+"""Holds the packages and files of one `concelier match`, which are read alike here and on a server."""
+
+from msgspec import Struct
+
+from concelier_pipeline.formats.sbom import Sbom, read_sbom
+from concelier_pipeline.formats.vex import read_vex
+from concelier_pipeline.queries.match.vex import Vex
+
+
+class SentFile(Struct, frozen=True, forbid_unknown_fields=True):
+    """A file as it was saved, in any format that a match reads. `data` is base64."""
+
+    name: str
+    data: bytes
+
+
+class SentFiles(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
+    """What `concelier match --server` sends. With no SBOM and no purl, the watch's own SBOM is checked."""
+
+    sbom_files: list[SentFile]
+    purls: list[str] = []
+    vex_files: list[SentFile] = []
+    product: str | None = None
+
+    def sboms(self) -> list[Sbom]:
+        return [read_sbom(file.data, file.name)._replace(file=file.name) for file in self.sbom_files]
+
+    def vex(self) -> Vex:
+        return Vex([statement for file in self.vex_files for statement in read_vex(file.data, file.name)], self.product)
