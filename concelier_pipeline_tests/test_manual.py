@@ -57,6 +57,7 @@ def as_script(page, port, run_id):
         "README.md",
         "api.md",
         "commands.md",
+        "gate.md",
         "history.md",
         "match.md",
         "operations.md",

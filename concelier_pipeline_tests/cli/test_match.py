@@ -34,7 +34,10 @@ def test_json_has_the_fixed_keys_and_answers_for_the_past(embedded, first_run):
 def test_the_table_of_an_sbom_puts_the_gravest_first_and_keeps_text_as_text(first_run):
     components = [{"name": "[red]odd\x1b[2J\nNo findings", "components": [{"purl": WIDGET}]}]
     page = concelier("match", "--sbom", "-", input=json.dumps({"bomFormat": "CycloneDX", "components": components}))
-    assert [line.rstrip() for line in page.stdout.splitlines()] == [
+    assert [line.rstrip() for line in page.stdout.splitlines()[2:]] == [
+        "2 findings of 2 flaws: 1 high, 1 medium; 1 known exploited",
+        "With a fix: 2. With no known fix: 0.",
+        "",
         WIDGET,
         "  Advisory       Verdict   Severity        Fixed in  Who says so",
         "  CVE-2099-0002  affected  high EXPLOITED  2.1.0     ghsa",

@@ -110,7 +110,9 @@ def contents(
     own = [part for subject in subjects for part in ([subject] if _is_listed(subject) else subject.components or ())]
     revision = int(str(version)) if str(version).isdecimal() and len(str(version)) < 10 else 1
     created = text_only(metadata.timestamp) if metadata else None
-    structure = Structure(tuple(map(entry_of, subjects)), tuple(links), number, nested, revision=revision, created=created)
+    structure = Structure(
+        tuple(map(entry_of, subjects)), tuple(links), number, nested, revision=revision, created=created
+    )
     return map(entry_of, _walk(own + components)), structure
 
 

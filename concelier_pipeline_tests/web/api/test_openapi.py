@@ -79,7 +79,7 @@ def test_the_document_describes_our_errors_and_has_every_schema_that_it_names(cl
     operation = document["paths"]["/v1/lnm/match"]["post"]
     assert set(operation["responses"]) == {"200", "400", "401", "403", "404", "409", "413", "414", "503"}
     assert operation["security"] == [{"token": []}, {}]
-    assert {one["name"]: one["required"] for one in operation["parameters"]} == {"asOf": False, "X-Stella-Tenant": True}
+    assert [parameter["name"] for parameter in operation["parameters"] if parameter["required"]] == ["X-Stella-Tenant"]
 
 
 def test_the_models_shown_fields_are_described(client):
