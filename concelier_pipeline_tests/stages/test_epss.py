@@ -122,7 +122,8 @@ def test_findings_go_by_known_exploitation_and_then_by_score(embedded):
     assert [one["advisoryId"] for one in findings] == expected
     assert findings[1]["epss"] == {"score": 0.9, "percentile": 0.45, "date": "2025-06-01"}
     page = concelier("match", "pkg:npm/widget@1.0.0").stdout
-    assert sorted(expected, key=page.index) == expected
+    # People are shown the critical flaw before those that only have a higher EPSS score.
+    assert sorted(expected, key=page.index) == [cve(4), cve(1), cve(3), cve(2)]
     assert "EPSS 90%" in page
 
 
