@@ -4,7 +4,7 @@ import re
 
 import msgspec
 
-from concelier_pipeline.formats import epss
+from concelier_pipeline.formats import curated, epss
 from concelier_pipeline.formats.files.json_documents import read_entries, read_json, read_part
 from concelier_pipeline.formats.files.json_lines import is_json_lines, numbered_lines
 from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of, decode_record
@@ -18,6 +18,7 @@ from concelier_pipeline.formats.files.names import (
 )
 from concelier_pipeline.formats.records import read_record
 from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.problems import EMPTY_FILE, rejected
 from concelier_pipeline.model.reading import InputFile, Reading
@@ -30,6 +31,8 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
 
     If `source` is given, it replaces the source that each record names.
     """
+    if source == OWN_SOURCE:
+        return _rejected(file, f"the source {OWN_SOURCE} is the tenant's own, and takes no files")
     if file.error:
         return _rejected(file, file.error)
     try:
@@ -48,6 +51,8 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
 
 def derive(upstream: bytes, source: str | None) -> Observation:
     """Returns the observation of a stored record. Raises ValueError with the cause if the record cannot be read."""
+    if source == OWN_SOURCE:
+        return curated.read(upstream)
     try:
         record = read_record(decode_record(upstream, stored=True), source, stored=True)
     except INPUT_FAULTS as error:

@@ -69,11 +69,13 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
     members = scope(
         key, [(linked.observation_id, linked.observation, len(linked.linkset_ids) > 1) for linked in observations]
     )
-    scene = ConflictInput(members, voices_of(members), Parties(members), pairs_of(members))
+    # A curator's record is no side of a conflict, and gives the flaw no name.
+    upstream = [member for member in members if not member.is_curated]
+    scene = ConflictInput(upstream, voices_of(upstream), Parties(upstream), pairs_of(upstream))
     places = precedence(members, policy)
     conflicts, claims = find_conflicts(scene)
-    records = [member.observation for member in members if not member.in_other_linkset]
-    names = {member.observation.advisory_id for member in members}.union(*(record.aliases for record in records))
+    records = [member.observation for member in upstream if not member.in_other_linkset]
+    names = {member.observation.advisory_id for member in upstream}.union(*(record.aliases for record in records))
     outbound = [
         Relationship(kind, record.advisory_id, target)
         for record in records
@@ -104,7 +106,7 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         covers=covers,
         relationships=tuple(sorted({*outbound, *linkset_input.inbound})),
         provenance=Provenance(tuple([linked.content_hash for linked in observations])),
-        kind=facts.kind_of(key, members, covers),
+        kind=facts.kind_of(key, upstream or members, covers),
         cna=facts.cna_of(members),
         ecosystems=ecosystems_of(entry for member in members for entry in member.counted.affected),
         scorers=tuple(dict.fromkeys(facts.scorers(members, scene.parties))),
@@ -112,7 +114,7 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         exploitation=tuple(dict.fromkeys(facts.exploitation(members))),
         fix_commits=tuple(dict.fromkeys(facts.fixes(members))),
         pairings=tuple([pair.stated for pair in scene.pairs]),
-        consequences=consequences_of(claims, members),
+        consequences=consequences_of(claims, upstream),
     )
     return Built(linkset, observations, members, scene)
 

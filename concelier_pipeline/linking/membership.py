@@ -8,6 +8,7 @@ Following ids transitively would merge distinct flaws, so membership is based on
    each observation that names several CVEs and shares an id with the group.
    If one source gives the records of such a lone group different titles, each title is a flaw with its own linkset.
 3. A member of several linksets is a bundle, and also has a linkset under its own id.
+4. A curator's record is a member of the linkset of the flaw that it is about. It joins no other records together.
 
 So membership is local. Nothing here looks further than a group and its direct neighbours.
 """
@@ -48,10 +49,15 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     # the flaw that it duplicates.
     commits: tuple[str, ...] = ()
     clues: tuple[str, ...] = ()
+    # For a curator's record, the id of its flaw as written. Such a node has no CVE, and no id but its own.
+    about: str = ""
 
 
 def node_of(observation_id: str, observation: Observation) -> Node:
     record_id = fold(observation.advisory_id)
+    if observation.curated:
+        record, flaw = record_key(observation.source, observation.advisory_id), observation.curated.flaw
+        return Node(observation_id, record, observation.advisory_id, (), (record_id,), (), False, about=flaw)
     names = sorted({record_id, *map(fold, observation.aliases)})
     cves = [name for name in names if is_cve(name)]
     is_titled = not cves and observation.status == "active" and not record_id.startswith(_REPEATS_OTHERS)
@@ -119,6 +125,8 @@ class Graph:
     def __init__(self, naming: Callable[[Collection[str]], Iterable[Node]]) -> None:
         self._naming = naming
         self._by_name: dict[str, list[Node]] = {}
+        # The curators' records, by the folded id of their flaw. They are in no group.
+        self._about: dict[str, list[Node]] = {}
         # Each group is stored under every id of its members.
         self._groups: dict[str, _Group] = {}
 
@@ -130,7 +138,8 @@ class Graph:
         """Returns the nodes whose membership can depend on which observations have these ids."""
         self._form_groups(ids)
         groups = {id(group): group for name in ids if (group := self._groups.get(name))}
-        return _distinct(node for group in groups.values() for node in (*group.members, *group.bundles))
+        nodes = [node for group in groups.values() for node in (*group.members, *group.bundles)]
+        return _distinct([*nodes, *self._curated_about(ids)])
 
     def in_groups_over(self, most_ids: int, nodes: Collection[Node]) -> list[Node]:
         """Returns the nodes whose group has more than `most_ids` ids. None of the given nodes may name a CVE."""
@@ -150,6 +159,10 @@ class Graph:
         """Returns the members of each of these linksets that exists, and each member's linkset ids."""
         seeds = self.named(keys)
         candidates = _distinct([*seeds, *self.near({name for node in seeds for name in node.ids})])
+        if self._about:
+            candidates = _distinct(
+                [*candidates, *self._curated_about({*keys, *(i for n in candidates for i in n.ids)})]
+            )
         linkset_ids = self.linkset_ids(candidates)
         wanted = set(keys)
         members = defaultdict(list)
@@ -159,6 +172,8 @@ class Graph:
         return members, linkset_ids
 
     def _linkset_ids_of(self, node: Node) -> tuple[str, ...]:
+        if node.about:
+            return (self._linkset_id_of_flaw(node.about),)
         if len(node.cves) == 1:
             return (*node.cves, node.advisory_id) if node.other_flaws else node.cves
         if node.cves:
@@ -169,9 +184,32 @@ class Graph:
             linkset_ids = self._groups[node.ids[0]].linksets_of(node) or (node.advisory_id,)
         return linkset_ids if len(linkset_ids) == 1 else tuple(sorted({*linkset_ids, node.advisory_id}))
 
+    def _curated_about(self, names: Iterable[str]) -> list[Node]:
+        """Returns the curators' records about the flaws with these ids, which must have been fetched."""
+        return [node for name in names for node in self._about.get(name, ())] if self._about else []
+
+    def _linkset_id_of_flaw(self, flaw: str) -> str:
+        """Returns the id of the linkset that a flaw's id leads to now. The flaw may have been given a CVE since.
+
+        The record with that id shows the way or, if it is gone, a record with that alias. If none is left, the
+        curators' records have a linkset of their own.
+        """
+        name = fold(flaw)
+        if is_cve(name):
+            return name
+        if not (nodes := self.named([name])):
+            return flaw
+        guide = min(nodes, key=lambda node: (fold(node.advisory_id) != name, len(node.cves) > 1, node.record))
+        linkset_ids = self.linkset_ids([guide])[guide.observation_id]
+        return linkset_ids[0] if len(linkset_ids) == 1 else guide.advisory_id
+
     def _fetch(self, names: Iterable[str]) -> None:
         missing: dict[str, list[Node]] = {name: [] for name in names if name not in self._by_name}
         for node in self._naming(missing) if missing else ():
+            if node.about:
+                if fold(node.about) in missing:
+                    self._about.setdefault(fold(node.about), []).append(node)
+                continue
             for name in node.cves + node.ids:
                 if name in missing:
                     missing[name].append(node)

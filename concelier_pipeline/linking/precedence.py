@@ -21,6 +21,18 @@ def _widths(members: Sequence[ScopedMember]) -> list[Fraction]:
 
 
 def precedence(members: Sequence[ScopedMember], policy: Policy) -> tuple[Place, ...]:
+    """Returns the members in order. Curators' records come last, and do not change the order of the others."""
+    upstream = [member for member in members if not member.is_curated]
+    if len(upstream) == len(members):
+        return _ranked(members, policy)
+    own = _ranked([member for member in members if member.is_curated], policy)
+    if not upstream:
+        return own
+    *ahead, last = _ranked(upstream, policy)
+    return (*ahead, Place(last.source, last.advisory_id, "rank"), *own)
+
+
+def _ranked(members: Sequence[ScopedMember], policy: Policy) -> tuple[Place, ...]:
     if len(members) == 1:
         return (Place(members[0].observation.source, members[0].observation.advisory_id, None),)
     standings = [(not member.active, policy.rank_of(member.observation.source)) for member in members]

@@ -31,6 +31,11 @@ class ScopedMember(Struct, frozen=True, gc=False):
         return self.observation.status == "active"
 
     @property
+    def is_curated(self) -> bool:
+        """Tells whether the member is a curator's record, and so no claim of an upstream source."""
+        return self.observation.curated is not None
+
+    @property
     def description(self) -> str | None:
         """Returns the member's description of this flaw.
 
@@ -74,7 +79,7 @@ def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> li
         counted = specific if observation.status == "active" else _NOTHING
         members.append(ScopedMember(observation_id, observation, bundle, in_other_linkset, specific, counted))
     if any(member.in_other_linkset and member.observation.general.affected for member in members):
-        named = {_subject(entry) for member in members for entry in member.counted.affected}
+        named = {_subject(entry) for member in members if not member.is_curated for entry in member.counted.affected}
         return [_with_unnamed_packages(member, named) for member in members]
     return members
 

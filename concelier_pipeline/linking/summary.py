@@ -33,7 +33,7 @@ def tags_of(built: Built) -> tuple[str, ...]:
         if member.bundle:
             # Each CVE of a bundle has a linkset of its own, which a look-up finds first.
             found.update(tags.bundle_alias(name) for name in linked.ids if name not in (key, member_id))
-        elif observation.aliases:
+        elif observation.aliases and not member.is_curated:
             found.update(tags.alias(name) for name in map(fold, observation.aliases) if name != key)
         found.update(map(tags.package, search_keys(member.counted.affected)))
         found.update(map(tags.cpe, cpe_keys(member.counted)))

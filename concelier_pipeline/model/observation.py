@@ -6,13 +6,14 @@ Ids, ranges and URLs stay as the source wrote them.
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from concelier_pipeline.model.curation import Curated
 from concelier_pipeline.model.interval import Interval, ProductStatus
 from concelier_pipeline.model.shapes import OmitsDefaults, Time, shown
 
 # Raise this whenever a stored record would now give another observation. Each tenant then reads its records again.
 READER_VERSION = 5
 
-Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm"]
+Format = Literal["osv", "cve5", "nvd", "csaf", "kev", "lnm", "curated"]
 Status = Literal["active", "withdrawn", "rejected"]
 System = Literal["cvssv2", "cvssv3", "cvssv4", "label"]
 
@@ -51,6 +52,7 @@ class Range(OmitsDefaults, frozen=True):
       then its changes (`at`, `status`).
     - `CPE`: one item with NVD's bounds (`versionStartIncluding` and so on).
     - `CSAF`: one item, `{"range": text}`, where the text is a `vers:` range or loose words.
+    - `VERS`: the same, for the `vers:` range of a correction.
     """
 
     type: str
@@ -229,6 +231,8 @@ class Observation(OmitsDefaults, frozen=True):
     converted: bool = False
     # True if the record holds nothing but ids and dates, as the entries of an index do.
     stub: bool = False
+    # For a record of the tenant's own source, the record itself.
+    curated: Curated | None = None
 
     def everything(self) -> Statements:
         if not self.by_cve:

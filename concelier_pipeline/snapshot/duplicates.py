@@ -27,7 +27,8 @@ def _primary_linkset_id(node: Node, linkset_ids: tuple[str, ...]) -> str:
 def _flaws(view: View, keys: Collection[str]) -> Flaws:
     members, linkset_ids = view.graph.members(keys)
     flaws = {}
-    for key, nodes in members.items():
+    for key, all_nodes in members.items():
+        nodes = [node for node in all_nodes if not node.about]
         primary_ids = {node.record: _primary_linkset_id(node, linkset_ids[node.observation_id]) for node in nodes}
         if own := sorted(
             (node for node in nodes if fold(primary_ids[node.record]) == key), key=lambda node: node.record

@@ -10,8 +10,6 @@ from concelier_pipeline.model.linkset import Relationship
 from concelier_pipeline.snapshot.duplicates import duplicates_of
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import unpack_observation
-from concelier_pipeline.store.protocol import OneOf
-from concelier_pipeline.store.tables import OBSERVATIONS
 
 
 def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = True) -> list[LinksetInput]:
@@ -21,7 +19,6 @@ def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = Tr
     """
     members, linkset_ids = view.graph.members(keys)
     found = {node.observation_id: node for nodes in members.values() for node in nodes}
-    stored = view.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", found))
     observations = {
         observation_id: LinkedObservation(
             observation_id,
@@ -30,7 +27,7 @@ def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = Tr
             linkset_ids[observation_id],
             found[observation_id].ids,
         )
-        for observation_id, content_hash, derived in stored
+        for observation_id, content_hash, derived in view.copies(found)
     }
     # The ids by which other records can name each linkset. A bundle's ids count only in its own linkset.
     names = {

@@ -55,6 +55,10 @@ class View:
         current = self.current([node.record for node in ever])
         return [node for node in ever if current.get(node.record) == node.observation_id]
 
+    def copies(self, ids: Collection[str]) -> list[tuple[str, str, bytes]]:
+        """Returns the id, the content hash and the packed observation of each of these copies."""
+        return self.store.select(OBSERVATIONS, ("id", "content_hash", "derived"), OneOf("id", ids))
+
     def _nodes(self, condition: OneOf) -> list[Node]:
         if not (self.revision and condition.values):
             return []

@@ -36,7 +36,7 @@ def _intervals_of(scheme: str, entry: Affected, stated: Range) -> list[Interval]
         return cve_intervals(scheme, stated)
     if stated.type == "CPE":
         return [cpe_interval(stated.events[0])]
-    if stated.type == "CSAF":
+    if stated.type in ("CSAF", "VERS"):
         # A product that is "not affected" from some version on is not fixed there: it never had the flaw.
         names_fix = entry.status != "unaffected"
         read = text_intervals(scheme, stated.events[0]["range"])

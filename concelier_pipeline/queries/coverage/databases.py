@@ -58,7 +58,7 @@ class Holding(Struct, frozen=True):
 
 def _roles(record: Observation) -> Iterator[tuple[str, str, str]]:
     """Yields each ecosystem and release that an active record names, with the record's role there."""
-    if record.status != "active":
+    if record.status != "active" or record.curated:
         return
     places = set()
     for entry in record.everything().affected:

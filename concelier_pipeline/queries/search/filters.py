@@ -10,8 +10,9 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from concelier_pipeline.linking.words import words_in
 from concelier_pipeline.model import tags
+from concelier_pipeline.model.curation import checked_source_filter
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.ids import MAX_ID_LENGTH, checked_slug, fold, is_advisory_id
+from concelier_pipeline.model.ids import MAX_ID_LENGTH, fold, is_advisory_id
 from concelier_pipeline.model.linkset import REASONS, Kind, Reason
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpes import ANY, parse_cpe
@@ -118,7 +119,7 @@ def _by_tags(asked: Search) -> Iterator[Condition]:
     if asked.cpe:
         yield OneOf("tags", {_cpe_tag(cpe) for cpe in asked.cpe})
     if asked.source is not None:
-        yield OneOf("tags", [tags.source(checked_slug(asked.source, "source"))])
+        yield OneOf("tags", [tags.source(checked_source_filter(asked.source))])
     if asked.reasons:
         yield OneOf("tags", set(map(tags.reason, asked.reasons)))
     if asked.cwe:

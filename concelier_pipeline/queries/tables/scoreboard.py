@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.shapes import RequiredTime, Time
 from concelier_pipeline.model.times import calendar_days
@@ -141,7 +142,7 @@ def _flaws(
         for key, members in flaws.items():
             by_source: dict[str, dict[str, Appearance]] = defaultdict(dict)
             for member in members:
-                if (record := record_key(member.source, member.advisory_id)) in seen:
+                if member.source != OWN_SOURCE and (record := record_key(member.source, member.advisory_id)) in seen:
                     by_source[member.source][record] = seen[record]
             yield key, {source: entry(source, appearances) for source, appearances in by_source.items()}
 
@@ -173,6 +174,7 @@ def _count_conflict(
         if source in entries
         else whole_span(span for (_, of), span in spans.items() if of == source)
         for source in (*resolution.changed_by, *resolution.kept_by)
+        if source != OWN_SOURCE
     }
     present = [source for source, span in sides.items() if span.covers(resolution.closed_at or "")]
     for source, other in permutations(present, 2):

@@ -10,6 +10,7 @@ from concelier_pipeline.linking.current_copy import Copy, Outcome, choose_again,
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.progress import report_progress
@@ -151,7 +152,8 @@ def _history(log: list[RevisionRow], copies: dict[str, StoredCopy]) -> list[tupl
     steps: list[tuple[str, Outcome, Copy | None]] = []
     for row in log:
         copy = copies.get(id_after(row) or "")
-        outcome: Outcome = "imposed" if row.feed == TAKEN_BACK or is_repository(row.feed) or not copy else "chosen"
+        is_imposed = row.feed in (TAKEN_BACK, OWN_SOURCE) or is_repository(row.feed) or not copy
+        outcome: Outcome = "imposed" if is_imposed else "chosen"
         steps.append((row.at, outcome, copy.from_feed(row.feed) if copy else None))
     chosen, times = {row.observation_id for row in log}, {row.run_id: row.at for row in log}
     losers = (copy for copy in copies.values() if copy.id not in chosen and not is_repository(copy.feed))

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from concelier_pipeline.linking.current_copy import choose, choose_first
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.ids import fold, is_advisory_id
+from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.snapshot.view import View
@@ -63,6 +64,11 @@ def plan(store: Store, names: Sequence[str]) -> list[Undo]:
         if not found and name not in undone:
             raise NotFoundError(f"{name[:300]!r} is no current record's own id, and no run whose changes still stand")
         planned |= {undo.revision.record: undo for undo in found}
+    if own := sorted(record for record in planned if record.startswith(record_key(OWN_SOURCE, ""))):
+        raise UsageError(
+            f"{own[0]} is a curator's record, and was not read from any input. "
+            "Withdraw it with --withdraw on the command that made it, which records who did so and why."
+        )
     return [planned[record] for record in sorted(planned)]
 
 

@@ -9,7 +9,7 @@ from msgspec import Raw
 from pydantic import Field
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
-from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.curation import checked_source_filter
 from concelier_pipeline.queries.flaw import flaw_document
 from concelier_pipeline.queries.read_through import Answer, Filling, read_through, rebuild_entry
 from concelier_pipeline.snapshot.catalog import Present, catalog_of, look_up
@@ -56,7 +56,7 @@ async def get_linkset(request: Request) -> Response:
     tenant, advisory_id = tenant_in_header(request, caller_of(request)), request.path_params["advisoryId"]
     query = validated_query(LinksetQuery, request) if request.scope["query_string"] else _NO_QUERY
     if query.source is not None:
-        checked_slug(query.source, "source")
+        checked_source_filter(query.source)
     if query.as_of is not None:
         return _response_with_etag(request, query, await tenant.read(partial(_read_past, advisory_id, query)))
     worker = tenant.worker

@@ -1,0 +1,72 @@
+"""Defines the records that a tenant's curators write, such as corrections. They form the tenant's own source.
+
+Such a record is stored, linked, announced and dumped as any other record is. An edit or a withdrawal is a new revision
+under the same id, with an author, a reason and a time of its own.
+
+To add a kind of record:
+
+1. Subclass `CuratorRecord` with a new tag, and add the class to the union `Curated`. The class is the stored format,
+   so a field that is added later needs a default.
+2. If the record says something of packages, return that from `_statements` in `formats/curated.py`.
+3. Save it with `operations/curation.py`, whose `rows_after` gives the linksets for a preview.
+
+Linking finds the record in `Observation.curated`. The record becomes a member of the linkset that its `flaw` leads to,
+and never joins two linksets by itself (`Node.about`). It gives no title or alias, and is no side of any conflict.
+"""
+
+from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
+
+# The name of the tenant's own source, and of the feed in its revisions. The name is no slug, so no record, feed or
+# option can claim it, and no source of an earlier release has it.
+OWN_SOURCE = "_local"
+
+
+class CuratorRecord(WritesEveryKey, frozen=True, kw_only=True, tag_field="kind"):
+    record_id: str
+    # The id that the flaw had when this revision was written.
+    flaw: str
+    author: str
+    why: str
+    at: RequiredTime
+    # True if this revision withdraws the record. The author, the reason and the time are then the withdrawal's.
+    is_withdrawn: bool = False
+
+
+class BoundClaim(WritesEveryKey, frozen=True, order=True):
+    """Names a record that spoke of the package when a correction was made, with a hash of what it said."""
+
+    source: str
+    advisory_id: str
+    ranges_hash: str
+
+
+class Correction(CuratorRecord, frozen=True, kw_only=True, tag="correction"):
+    """States which versions of one package have the flaw, in place of what the sources say."""
+
+    # The package's purl, without a version or qualifiers.
+    package: str
+    # The distribution's release, such as `12`. It is empty for other packages.
+    release: str
+    # The affected versions as a `vers:` range, or None if no version is affected.
+    range: str | None
+    # The sources' claims on the package. The correction stands only as long as these are unchanged.
+    claims: tuple[BoundClaim, ...]
+    # The claims of products that were paired with the package, and that disputed its range.
+    product_claims: tuple[BoundClaim, ...] = ()
+
+    @property
+    def subject(self) -> str:
+        return f"{self.package} ({self.release})" if self.release else self.package
+
+    @property
+    def in_words(self) -> str:
+        return f"affected in {self.range}" if self.range else "not affected"
+
+
+Curated = Correction
+
+
+def checked_source_filter(name: str) -> str:
+    """Returns the name of a source that a query asks about. Unlike input, a query may name the tenant's own source."""
+    return name if name == OWN_SOURCE else checked_slug(name, "source")
