@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from concelier_pipeline.client import Advisories
-    from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, NotFoundError, UsageError
+    from concelier_pipeline.model.errors import AmbiguousError, ConcelierError, NotFoundError, OutdatedError, UsageError
 
-__all__ = ["Advisories", "AmbiguousError", "ConcelierError", "NotFoundError", "UsageError"]
+__all__ = ["Advisories", "AmbiguousError", "ConcelierError", "NotFoundError", "OutdatedError", "UsageError"]
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import getpass
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from pathlib import Path
@@ -41,9 +41,22 @@ from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.state import load_state
 
 if TYPE_CHECKING:
+    from concelier_pipeline.operations.decision_log import Decided
     from concelier_pipeline.queries.judgments.export import VexFormat
 
 _Files = Path | str | Iterable[Path | str]
+
+
+class DecisionList(list[dict[str, Any]]):
+    """Lists the decisions that were made or withdrawn. Its attributes tell the rest of the result."""
+
+    def __init__(self, decided: "Decided") -> None:
+        result = _plain(decided)
+        super().__init__(result["decisions"])
+        self.effects: dict[str, Any] | None = result["effects"]
+        self.skipped: list[dict[str, str]] = result["skipped"]
+        self.replaced: list[dict[str, Any]] = result["replaced"]
+        self.seen, self.batch = decided.seen, decided.batch
 
 
 class Advisories:
@@ -111,6 +124,10 @@ class Advisories:
     def conflicts(self) -> pd.DataFrame:
         """A row for each claim in each conflict: who said which value."""
         return self._frame(TABLES["conflicts"])
+
+    def disputed_spans(self) -> pd.DataFrame:
+        """A row for each record that takes a side in a span of versions on which sources disagree."""
+        return self._frame(TABLES["disputed_spans"])
 
     def weaknesses(self) -> pd.DataFrame:
         """A row for each CWE that an author gives a flaw."""
@@ -244,36 +261,66 @@ class Advisories:
 
     def decide(
         self,
-        advisory_ids: str | Iterable[str],
+        advisory_ids: str | Iterable[str] | None,
         reason: str,
         *,
         why: str,
         prefer: str | None = None,
         acknowledge: bool = False,
         scorer: str | None = None,
+        record: str | None = None,
+        spans: str | Iterable[str] | None = None,
+        where: Mapping[str, Any] | None = None,
         expires_at: str | date | None = None,
         author: str | None = None,
-    ) -> list[dict[str, Any]]:
-        """Decides one conflict of each of these flaws, such as a search's `linkset` column: all of them, or none."""
-        from concelier_pipeline.operations import decide
+        seen: str | None = None,
+        dry_run: bool = False,
+    ) -> DecisionList:
+        """Decides one conflict of each of these flaws, such as a search's `linkset` column: all of them, or none.
 
+        With None for the flaws, it decides every open conflict that a search with the filters in `where` finds.
+        """
+        from concelier_pipeline.operations import decide
+        from concelier_pipeline.queries.search.filters import checked_search
+
+        if (advisory_ids is None) == (where is None):
+            raise UsageError("give the ids of flaws, or None and a search in `where`")
         expiry = expires_at.isoformat() if isinstance(expires_at, date) else expires_at
-        ruling = decide.Ruling(reason, why, author or getpass.getuser(), prefer, acknowledge, scorer, expiry)
+        author, named = author or getpass.getuser(), None if spans is None else _listed(spans)
+        ruling = decide.Ruling(reason, why, author, prefer, acknowledge, scorer, expiry, record, named)
         with self._store_to_write() as store:
-            return list(_plain(decide.decide(store, _listed(advisory_ids), ruling).decisions))
+            if advisory_ids is None:
+                return DecisionList(decide.decide_matching(store, checked_search(**where or {}), ruling, seen, dry_run))
+            return DecisionList(decide.decide(store, _listed(advisory_ids), ruling, seen=seen, dry_run=dry_run))
 
     def withdraw(
-        self, advisory_ids: str | Iterable[str], reason: str, *, why: str, author: str | None = None
-    ) -> list[dict[str, Any]]:
-        """Withdraws the decision on one conflict of each of these flaws."""
-        from concelier_pipeline.operations import decide
+        self,
+        advisory_ids: str | Iterable[str],
+        reason: str,
+        *,
+        why: str,
+        decision_id: int | None = None,
+        author: str | None = None,
+        seen: str | None = None,
+        dry_run: bool = False,
+    ) -> DecisionList:
+        """Withdraws the decisions on one conflict of each of these flaws, or only the one with `decision_id`."""
+        from concelier_pipeline.operations.decide import withdraw
+
+        names, author = _listed(advisory_ids), author or getpass.getuser()
+        with self._store_to_write() as store:
+            return DecisionList(
+                withdraw(store, names, reason, why, author, decision_id=decision_id, seen=seen, dry_run=dry_run)
+            )
+
+    def undo_batch(
+        self, batch: str, *, why: str, author: str | None = None, seen: str | None = None, dry_run: bool = False
+    ) -> DecisionList:
+        """Withdraws every decision of a batch."""
+        from concelier_pipeline.operations.decide import undo_batch
 
         with self._store_to_write() as store:
-            return list(
-                _plain(
-                    decide.withdraw(store, _listed(advisory_ids), reason, why, author or getpass.getuser()).decisions
-                )
-            )
+            return DecisionList(undo_batch(store, batch, why, author or getpass.getuser(), seen=seen, dry_run=dry_run))
 
     def watch(self, name: str, sbom: Path | str | None = None, *, vex: _Files = (), product: str | None = None) -> None:
         """Watches a product's SBOM, or changes a watch. What is not given stays as it is."""

@@ -1,10 +1,15 @@
 """Tells whether a decision still applies. A decision is bound to the claims that it was made on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.decision import Decision, State
+from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.linkset import Claim
+from concelier_pipeline.packages.ranges.version_spans import has_version
+from concelier_pipeline.packages.versions.schemes import scheme_of
 
 
 def _claim_identity(claim: Claim) -> tuple[str, ...]:
@@ -19,12 +24,12 @@ def _claim_identity(claim: Claim) -> tuple[str, ...]:
 
 
 def fingerprint(claims: Iterable[Claim]) -> str:
-    """Returns a short hash of the claims. A form carries the hash, so that nobody decides on unseen claims."""
+    """Returns a short hash of the parts of the claims that a decision is bound to."""
     return sha256_hex(canonical_json(sorted(set(map(_claim_identity, claims)))))[:16]
 
 
-def state_of(decision: Decision, claims: Iterable[Claim], at: str) -> State:
-    """Returns the decision's state at the time `at`, given all the claims of its linkset.
+def state_of(decision: Decision, claims: Iterable[Claim], spans: Iterable[DisputedSpan], at: str) -> State:
+    """Returns the decision's state at the time `at`, given all the claims and disputed spans of its linkset.
 
     A new claim does not reopen the decision if it comes from a mirror and only repeats a known value.
     """
@@ -36,4 +41,55 @@ def state_of(decision: Decision, claims: Iterable[Claim], at: str) -> State:
     current = {_claim_identity(claim): claim for claim in claims if claim.reason == decision.reason}
     new_claims = (current[identity] for identity in current.keys() - bound)
     is_same = bound <= current.keys() and all(claim.relayed and claim.value in values for claim in new_claims)
-    return "standing" if is_same else "reopened"
+    has_same_spans = {span.id for span in decision.spans} <= {span.id for span in spans}
+    return "standing" if is_same and has_same_spans else "reopened"
+
+
+def with_states(
+    decisions: Sequence[Decision], claims: Sequence[Claim], spans: Sequence[DisputedSpan], at: str
+) -> list[Decision]:
+    """Returns a linkset's decisions, which must be oldest first, with their derived fields filled in.
+
+    A later decision takes a span over for good. If it is withdrawn, the span is disputed again.
+    """
+    found: list[Decision] = []
+    taken: set[str] = set()
+    for decision in reversed(decisions):
+        state = state_of(decision, claims, spans, at)
+        is_of_whole_package = decision.reason == "range-disagree" and not decision.spans and state == "standing"
+        own = _spans_of_named_versions(decision, spans) if is_of_whole_package else decision.spans
+        replaced = tuple(span.id for span in own if span.id in taken)
+        found.append(replace(decision, state=state, spans=own, replaced_spans=replaced, open_spans=0))
+        taken.update(span.id for span in own)
+    covered = {span.id for decision in found if decision.state == "standing" for span in decision.own_spans}
+    return [
+        replace(decision, open_spans=len(spans) - len(covered))
+        if (decision.reason, decision.state) == ("range-disagree", "standing")
+        else decision
+        for decision in reversed(found)
+    ]
+
+
+def _spans_of_named_versions(decision: Decision, spans: Sequence[DisputedSpan]) -> tuple[DisputedSpan, ...]:
+    """Returns the spans of a decision that was stored without any, as release 0.2.0 stored them.
+
+    Its author was shown one disputed version of each package, and the records that disagreed on that version. So it
+    covers the span around that version, and overrules only those records.
+    """
+    found = []
+    for span in spans:
+        scheme = scheme_of(span.package_key)
+        shown = {
+            (claim.source, claim.advisory_id)
+            for claim in decision.claims
+            if (version := claim.disputed_version)
+            and (version.package, version.release) == (span.package, span.release)
+            and has_version(scheme, span.versions, version.version)
+        }
+        affected, unaffected = (
+            tuple(record for record in side if (record.source, record.advisory_id) in shown)
+            for side in (span.affected, span.unaffected)
+        )
+        if affected and unaffected and (not decision.prefer or any(map(decision.follows, (*affected, *unaffected)))):
+            found.append(replace(span, affected=affected, unaffected=unaffected))
+    return tuple(found)

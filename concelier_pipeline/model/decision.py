@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal
 
+from concelier_pipeline.model.disputed_span import DisputedSpan, SpanRecord
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.shapes import RequiredTime, Time, WritesEveryKey, shown
 
@@ -25,16 +26,34 @@ class Decision(WritesEveryKey, frozen=True):
     at: RequiredTime
     expires_at: Time
     claims: Annotated[tuple[Claim, ...], shown("The claims that it was made on, and is bound to.")]
-    # These two fields are not stored with the decision. They are derived from the decision log and the linkset.
+    record: Annotated[str | None, shown("Which of that source's records, if it names one.")] = None
+    spans: Annotated[tuple[DisputedSpan, ...], shown("For a range conflict, the spans that it decides.")] = ()
+    batch: Annotated[str | None, shown("The batch that it was made in, which can be undone as one.")] = None
+    # The remaining fields are derived from the decision log and the linkset whenever the decision is read.
     state: State = "standing"
     withdrawal: Withdrawal | None = None
+    replaced_spans: Annotated[tuple[str, ...], shown("The ids of its spans that a later decision took over.")] = ()
+    open_spans: Annotated[int, shown("While it stands, how many of the conflict's spans are still undecided.")] = 0
 
     @property
     def followed(self) -> list[Claim]:
-        return [claim for claim in self.claims if claim.source == self.prefer and self.scorer in (None, claim.scorer)]
+        return [claim for claim in self.claims if self.follows(claim) and self.scorer in (None, claim.scorer)]
+
+    def follows(self, side: Claim | SpanRecord) -> bool:
+        return side.source == self.prefer and self.record in (None, side.advisory_id)
+
+    @property
+    def own_spans(self) -> list[DisputedSpan]:
+        """Returns the spans that no later decision has taken over."""
+        return [span for span in self.spans if span.id not in self.replaced_spans]
+
+    def calls_affected(self, span: DisputedSpan) -> bool:
+        """Tells whether the followed side calls the span affected. A source does if any of its records does."""
+        return any(map(self.follows, span.affected))
 
     @property
     def in_words(self) -> str:
         if not self.prefer:
             return "acknowledged"
-        return f"follow {self.prefer}" + (f" ({self.scorer})" if self.scorer else "")
+        which = ", ".join(filter(None, (self.record, self.scorer)))
+        return f"follow {self.prefer}" + f" ({which})" * bool(which)

@@ -42,6 +42,10 @@ class OutdatedViewError(ConcelierError):
     """A write was made on a view of the data that has changed since. Nothing was saved."""
 
 
+class OutdatedError(ConcelierError):
+    """A write was made on a view of the data that has changed since."""
+
+
 class NotReadyError(ConcelierError):
     """The tenant exists, but a run or a restore has to finish before it can be read."""
 

@@ -10,6 +10,11 @@ def printable(words: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in words)
 
 
+def shortened(text: str, most: int = 100) -> str:
+    """Returns the text, or its first `most` characters followed by a mark that says that the rest was cut off."""
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def first_few(items: Iterable[str], most: int | None) -> list[str]:
     """Returns the first `most` distinct items, followed by "and N more" if any are left out. None means no limit."""
     distinct = list(dict.fromkeys(items))

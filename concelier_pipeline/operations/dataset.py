@@ -28,7 +28,18 @@ from concelier_pipeline.snapshot.catalog import Catalog
 _DESCRIPTOR = "datapackage.json"
 # A table is public only if it is listed here. Any other, such as `findings`, has to be asked for.
 _PUBLIC_TABLES = (
-    *("observations", "linksets", "members", "scores", "ranges", "conflicts", "weaknesses", "links", "exploitation"),
+    *(
+        "observations",
+        "linksets",
+        "members",
+        "scores",
+        "ranges",
+        "conflicts",
+        "disputed_spans",
+        "weaknesses",
+        "links",
+        "exploitation",
+    ),
     *("changes", "resolutions", "epss", "upstream_records"),
 )
 

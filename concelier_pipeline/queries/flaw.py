@@ -8,12 +8,15 @@ from msgspec import to_builtins
 from concelier_pipeline.linking.commits import commit_in, is_fix
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.decision import Decision
+from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
+from concelier_pipeline.queries.conflict_view import ConflictView
 from concelier_pipeline.queries.neighbours import DisputedFlaw, absent_ids, disputed_flaws_behind, related_ids
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.decisions import decisions_of
+from concelier_pipeline.snapshot.decisions import decisions_of, time_of
+from concelier_pipeline.snapshot.disputes import spans_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.documents import linkset_document
@@ -43,6 +46,8 @@ class Joined(WritesEveryKey, frozen=True):
     links: Annotated[list[StatedLink], shown("The active members' references, with their types and authors.")]
     epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
     decisions: Annotated[list[Decision], shown("The tenant's decisions on its conflicts, oldest first.")]
+    disputed_spans: Annotated[tuple[DisputedSpan, ...], shown("Each span of versions that sources disagree on.")]
+    seen: Annotated[dict[str, str], shown("By conflict, what to give with a decision that is made on this view.")]
     disputed_flaws: Annotated[list[DisputedFlaw], shown("The flaws with conflicts that a bundle or erratum is about.")]
     absent_ids: Annotated[list[str], shown("The targets of its relationships of which the tenant has no record.")]
 
@@ -58,6 +63,8 @@ class Flaw(NamedTuple):
     linkset: Linkset
     members: list[ScopedMember]
     joined: Joined
+    # The conflicts, by reason.
+    views: dict[str, ConflictView]
 
     def distinct_descriptions(self) -> list[tuple[str, list[str]]]:
         """Returns each distinct description once, with the records that have it. Sources often copy one another."""
@@ -83,7 +90,11 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     links = [link for member in members for link in links_of(member)]
     epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
     disputed, absent = disputed_flaws_behind(catalog, linkset, members), absent_ids(catalog, linkset)
-    return Flaw(linkset, members, Joined(descriptions, links, epss, decisions, disputed, absent))
+    views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog)) for c in linkset.conflicts}
+    seen = {reason: view.seen for reason, view in views.items()}
+    return Flaw(
+        linkset, members, Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent), views
+    )
 
 
 def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 """Describes the sides of one conflict in words, for the command, the pages and Dagster's UI."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from concelier_pipeline.model.claim_values import CvssValue
+from concelier_pipeline.model.disputed_span import DisputedSpan, SpanRecord
 from concelier_pipeline.model.linkset import Claim, Linkset, Pairing
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.text import first_few, listed
@@ -19,13 +21,23 @@ class Side(NamedTuple):
     band: str | None = None
 
 
-def _claimant(claim: Claim) -> str:
+def _claimant(claim: Claim, divided: Container[str]) -> str:
     notes = [f"relays {claim.scored_by}" if claim.relayed else claim.scorer, claim.product and f"as {claim.product}"]
+    notes.insert(0, claim.advisory_id if claim.source in divided else None)
     return claim.source + f" ({', '.join(filter(None, notes))})" * any(notes)
 
 
-def _who(claims: Iterable[Claim]) -> str:
-    return listed(map(_claimant, sorted(claims, key=lambda claim: claim.relayed)), None)
+def _names_of(claims: Iterable[Claim], divided: Container[str]) -> str:
+    return listed((_claimant(claim, divided) for claim in sorted(claims, key=lambda claim: claim.relayed)), None)
+
+
+def divided_sources(claims: Iterable[Claim]) -> set[str]:
+    """Returns the sources that have two records which state different values."""
+    values = defaultdict(set)
+    for claim in claims:
+        values[claim.source, claim.advisory_id].add(claim.value)
+    positions = Counter(source for source, _ in {(source, frozenset(stated)) for (source, _), stated in values.items()})
+    return {source for source, count in positions.items() if count > 1}
 
 
 def _disputed_metrics(value: CvssValue, others: Iterable[CvssValue]) -> str:
@@ -39,29 +51,42 @@ def sides_of(linkset: Linkset, reason: str, most_links: int | None = 2) -> Itera
     claims, by_value = [claim for claim in linkset.claims if claim.reason == reason], defaultdict(list)
     for claim in claims:
         by_value[claim.value].append(claim)
+    who = partial(_names_of, divided=() if reason == "range-disagree" else divided_sources(claims))
     if reason == "severity-disagree":
         is_mixed = len({claim.basis for claim in claims}) > 1
         for band in sorted(by_value, key=BANDS.index, reverse=True):
             for basis in dict.fromkeys(claim.basis for claim in by_value[band]) if is_mixed else [None]:
                 alike = (claim for claim in by_value[band] if basis in (None, claim.basis))
-                yield Side([band + _BASES.get(basis, "")], _who(alike), band)
+                yield Side([band + _BASES.get(basis, "")], who(alike), band)
     elif reason == "cvss-disagree":
         values = dict.fromkeys(cvss for claim in claims if (cvss := claim.cvss))
         for cvss in sorted(values, key=lambda value: -value.score):
-            yield Side([_disputed_metrics(cvss, values)], _who(by_value[str(cvss)]))
+            yield Side([_disputed_metrics(cvss, values)], who(by_value[str(cvss)]))
     elif reason == "range-disagree":
         for value, their_claims in by_value.items():
             yes, no = (
-                _who(claim for claim in their_claims if claim.verdict == verdict)
+                who(claim for claim in their_claims if claim.verdict == verdict)
                 for verdict in ("affected", "unaffected")
             )
             yield Side([value], f"affected: {yes}; not affected: {no}")
     elif reason == "reference-disagree":
         for author in dict.fromkeys(claim.observation_id for claim in claims):
             their_claims = [claim for claim in claims if claim.observation_id == author]
-            yield Side(first_few((claim.value for claim in their_claims), most_links), f"only {_who(their_claims)}")
+            yield Side(first_few((claim.value for claim in their_claims), most_links), f"only {who(their_claims)}")
     else:
-        yield from (Side([value], _who(their_claims)) for value, their_claims in by_value.items())
+        yield from (Side([value], who(their_claims)) for value, their_claims in by_value.items())
+
+
+def span_sides(span: DisputedSpan) -> tuple[str, str]:
+    """Returns who calls the span affected, and who does not. A source that is on both sides is named by its records."""
+
+    def name(record: SpanRecord) -> str:
+        note = (
+            f"as {record.product}" if record.product else record.advisory_id * (record.source in span.divided_sources)
+        )
+        return record.source + f" ({note})" * bool(note)
+
+    return listed(map(name, span.affected), None), listed(map(name, span.unaffected), None)
 
 
 def pairing_line(pairing: Pairing) -> str:

@@ -6,39 +6,18 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.decisions import state_of
+from concelier_pipeline.linking.decisions import state_of, with_states
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.decision import Decision, Withdrawal
 from concelier_pipeline.model.ids import fold, is_cve
-from concelier_pipeline.model.linkset import Claim, Conflict
-from concelier_pipeline.model.shapes import WritesEveryKey
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.packing import unpack
+from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow, LinksetRow
 
-
-class _MemberId(WritesEveryKey, frozen=True):
-    advisory_id: str
-    bundle: bool
-
-
-class Disputes(WritesEveryKey, frozen=True):
-    """Holds the fields of a linkset that decisions are about."""
-
-    members: tuple[_MemberId, ...]
-    conflicts: tuple[Conflict, ...]
-    claims: tuple[Claim, ...]
-
-
-_decode_disputes = msgspec.json.Decoder(Disputes).decode
 _decode_decision = msgspec.json.Decoder(Decision).decode
 _decode_withdrawal = msgspec.json.Decoder(Withdrawal).decode
-
-
-def disputes_of(row: LinksetRow) -> Disputes:
-    return unpack(_decode_disputes, row.body)
 
 
 def time_of(catalog: Catalog) -> str:
@@ -68,7 +47,8 @@ def decisions_of(catalog: Catalog, rows: Iterable[LinksetRow]) -> dict[str, list
     """
     if not has_decisions(catalog):
         return {}
-    disputes = {row.key: disputes_of(row) for row in rows}
+    by_key = {row.key: row for row in rows}
+    disputes = {key: disputes_of(row) for key, row in by_key.items()}
     keys = {
         key: {
             key,
@@ -86,16 +66,19 @@ def decisions_of(catalog: Catalog, rows: Iterable[LinksetRow]) -> dict[str, list
         if own := sorted(
             (decision for name in names for decision in logged.get(name, ())), key=lambda decision: decision.id
         ):
-            found[key] = [replace(decision, state=state_of(decision, disputes[key].claims, at)) for decision in own]
+            spans = spans_of(by_key[key]) if any(decision.reason == "range-disagree" for decision in own) else ()
+            found[key] = with_states(own, disputes[key].claims, spans, at)
     return found
 
 
 def standing(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    """Returns the standing decisions by conflict reason.
+    """Returns, by reason, the latest standing decision on each conflict that is settled.
 
-    If two linksets have merged and each had a decision for the same reason, the later decision counts.
+    A range conflict is not settled while any of its spans is open.
     """
-    return {decision.reason: decision for decision in decisions if decision.state == "standing"}
+    return {
+        decision.reason: decision for decision in decisions if decision.state == "standing" and not decision.open_spans
+    }
 
 
 def decided_linksets(catalog: Catalog) -> Iterator[tuple[LinksetRow | None, list[Decision]]]:
@@ -112,7 +95,7 @@ def decided_linksets(catalog: Catalog) -> Iterator[tuple[LinksetRow | None, list
                 yield rows[key], fresh
     at = time_of(catalog)
     if orphans := [decision for decisions in logged.values() for decision in decisions if decision.id not in seen]:
-        yield None, [replace(decision, state=state_of(decision, (), at)) for decision in orphans]
+        yield None, [replace(decision, state=state_of(decision, (), (), at)) for decision in orphans]
 
 
 def all_decisions(catalog: Catalog) -> list[tuple[str, Decision]]:

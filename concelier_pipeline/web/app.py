@@ -22,6 +22,7 @@ from concelier_pipeline.web.api.routes import (
 from concelier_pipeline.web.exception_handlers import add_exception_handlers
 from concelier_pipeline.web.pages import (
     backtesting,
+    batch_deciding,
     checking,
     deciding,
     flaw,
@@ -52,7 +53,19 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     for module in (linksets, search, observations, match, history, decisions, watches, judgments, events, monitoring):
         app.include_router(module.router)
     # The pages are left out of the OpenAPI document. So are the OSV routes, because OSV.dev describes that API.
-    for module in (osv, front, flaw, checking, backtesting, scoreboard, deciding, watching, judging, signing_in):
+    for module in (
+        osv,
+        front,
+        flaw,
+        checking,
+        backtesting,
+        scoreboard,
+        deciding,
+        batch_deciding,
+        watching,
+        judging,
+        signing_in,
+    ):
         app.include_router(module.router, include_in_schema=False)
     return app
 

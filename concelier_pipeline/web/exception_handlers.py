@@ -14,6 +14,7 @@ from concelier_pipeline.model.errors import (
     ConcelierError,
     NotFoundError,
     NotReadyError,
+    OutdatedError,
     OutdatedViewError,
     TooLargeError,
     UsageError,
@@ -57,6 +58,8 @@ def _failure(request: Request, error: Exception) -> _Failure:
         case NotFoundError():
             return _Failure(404, Problem("not_found", str(error)))
         case OutdatedViewError():
+            return _Failure(409, Problem("outdated", str(error)))
+        case OutdatedError():
             return _Failure(409, Problem("outdated", str(error)))
         case NotReadyError():
             return _Failure(503, Problem("not_ready", str(error)), {"Retry-After": "30"})

@@ -6,13 +6,32 @@ from rich.text import Text
 from concelier_pipeline.cli.render.output import text, text_lines
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.linkset import Conflict, Consequence, Linkset
-from concelier_pipeline.queries.sides import disputed_pairings, sides_of
+from concelier_pipeline.model.text import listed
+from concelier_pipeline.queries.conflict_view import ConflictView
+from concelier_pipeline.queries.sides import disputed_pairings, sides_of, span_sides
 
+_MOST_SPANS = 3
 BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
 
 
 def conflict_heading(conflict: Conflict, consequence: Consequence) -> Text:
     return text(conflict.reason, "bold yellow") + text(f"  {consequence.in_words}", "dim")
+
+
+def span_table(linkset: Linkset, view: ConflictView) -> Table:
+    """Lists every disputed span of a range conflict, each with its sides and its decision."""
+    spans = Table.grid(padding=(0, 3))
+    for _ in range(4):
+        spans.add_column(overflow="fold")
+    for span in view.spans:
+        affected, unaffected = span_sides(span)
+        decision = view.decision_by_span.get(span.id)
+        state = text(decision.in_words, "green") if decision else text("open" * bool(view.standing), "yellow")
+        sides = f"affected: {affected}; not affected: {unaffected}"
+        spans.add_row(text(span.in_words), text(sides), text(span.id, "dim"), state)
+    for line in disputed_pairings(linkset, view.reason):
+        spans.add_row("", text(line, "dim"))
+    return spans
 
 
 def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) -> Table:
@@ -30,7 +49,8 @@ def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) ->
 def decision_line(decision: Decision) -> str:
     state = "" if decision.state == "standing" else f" ({decision.state})"
     until = f" until {decision.expires_at[:10]}" if decision.expires_at else ""
-    author_and_date = f"{decision.author} on {decision.at[:10]}"
-    return (
-        f"{decision.reason}: {decision.in_words}{until}{state}, by {author_and_date}: {' '.join(decision.why.split())}"
+    spans = f" in {listed((span.in_words for span in decision.own_spans), _MOST_SPANS, '; ')}" * bool(
+        decision.own_spans
     )
+    signed = f"by {decision.author} on {decision.at[:10]} (decision {decision.id})"
+    return f"{decision.reason}: {decision.in_words}{spans}{until}{state}, {signed}: {' '.join(decision.why.split())}"

@@ -7,7 +7,13 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.render.conflicts import BAND_STYLES, conflict_heading, conflict_sides, decision_line
+from concelier_pipeline.cli.render.conflicts import (
+    BAND_STYLES,
+    conflict_heading,
+    conflict_sides,
+    decision_line,
+    span_table,
+)
 from concelier_pipeline.cli.render.facts import descriptions, facts
 from concelier_pipeline.cli.render.output import console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
@@ -63,7 +69,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     for conflict, consequence in linkset.ranked_conflicts:
         yield ""
         yield conflict_heading(conflict, consequence)
-        yield Padding.indent(conflict_sides(linkset, conflict, whole), 2)
+        view = flaw.views[conflict.reason]
+        yield Padding.indent(span_table(linkset, view) if view.spans else conflict_sides(linkset, conflict, whole), 2)
     if disputed := flaw.joined.disputed_flaws:
         yield from ("", text("Sources disagree on flaws that this advisory is about", "bold yellow"))
         yield Padding.indent(text_lines(first_few(map(_disputed_line, disputed), None if whole else 10)), 2)

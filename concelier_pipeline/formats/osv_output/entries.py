@@ -12,7 +12,7 @@ from concelier_pipeline.packages.distros.releases import ROLLING, codename_of, s
 from concelier_pipeline.packages.identity.package import OSV_ECOSYSTEMS, ecosystem_family, ecosystem_of, identify
 from concelier_pipeline.packages.ranges.interval_spans import bound_key
 from concelier_pipeline.packages.ranges.statements import spelled_versions, timeline_of
-from concelier_pipeline.packages.ranges.timeline import AFTER, Cut, Says
+from concelier_pipeline.packages.ranges.timeline import AFTER, Cut, Says, Span
 from concelier_pipeline.packages.versions.schemes import scheme_of
 
 _BY_FAMILY = {name.lower(): name for name in OSV_ECOSYSTEMS}
@@ -124,8 +124,12 @@ def _as_stated(entries: Sequence[Affected]) -> Json | None:
 
 def _from_timeline(entries: Sequence[Affected]) -> Json:
     scheme = scheme_of(entries[0].key or "")
-    spans = timeline_of(scheme, entries).spans()
-    keyed = [(key, text) for text in spelled_versions(entries) if (key := bound_key(scheme, text)) is not None]
+    return affected_ranges(scheme, timeline_of(scheme, entries).spans(), spelled_versions(entries))
+
+
+def affected_ranges(scheme: str, spans: Sequence[Span], bounds: Sequence[str]) -> Json:
+    """Returns OSV's `ranges` and `versions` for the affected spans. `bounds` has the text of each of their cuts."""
+    keyed = [(key, text) for text in bounds if (key := bound_key(scheme, text)) is not None]
 
     def text_at(cut: Cut) -> str:
         text = next(text for key, text in keyed if key == cut[0])

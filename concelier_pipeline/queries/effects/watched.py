@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
-from concelier_pipeline.formats.sbom import Sbom, read_sbom
+from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.inventory import short_name
 from concelier_pipeline.packages.identity.cpe_query import CpeComponent
 from concelier_pipeline.packages.identity.purl_query import Component, parse_query
 from concelier_pipeline.packages.ranges.product_verdicts import cpe_key_in
@@ -12,46 +13,49 @@ from concelier_pipeline.queries.effects.report import Reported
 from concelier_pipeline.queries.match.assessment import Asked, Assessment
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.matching import typed_list
-from concelier_pipeline.queries.watches.judgment_log import DamagedWatchError
-from concelier_pipeline.queries.watches.stored import stored_sbom
+from concelier_pipeline.queries.watches.inventory import Inventories
+from concelier_pipeline.queries.watches.stored import watch_row, watch_sbom
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
-from concelier_pipeline.store.tables import WATCHES
 
 # A watch's name, a component's purl, and a flaw's id.
 WatchedFlaw = tuple[str, str, str]
 
 
 class WatchedProducts:
-    """Reads the watches' SBOMs when they are first needed. Share one object among the flaws of a batch."""
+    """Reads a watch's SBOM when it is first needed. Share one object among the flaws of a batch."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.notes: list[str] = []
+        self._sboms: dict[str, tuple[Sbom, dict[Component, set[str]]]] = {}
 
     @cached_property
-    def _sboms(self) -> dict[str, tuple[Sbom, dict[Component, set[str]]]]:
-        sboms = {}
-        for row in (row for row in self._store.find(WATCHES, order=["name"]) if not row.removed):
-            try:
-                sbom = read_sbom(stored_sbom(row), f"the SBOM of {row.name}")
-            except DamagedWatchError as error:
-                self.notes.append(f"A watch was left out, because {error}")
-                continue
-            sboms[row.name] = sbom, {component: _keys_of(component) for component in sbom.purl_components}
-        return sboms
+    def _inventories(self) -> Inventories:
+        return Inventories(self._store)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"The watch {name} is damaged, and was left out." for name in sorted(self._inventories.damage)]
 
     def with_packages(self, keys: Collection[str]) -> dict[str, Sbom]:
         """Returns, by watch, the part of its SBOM that may be one of these packages or products."""
         wanted, found = set(keys), {}
         products = {cpe_key.split(":", 2)[2] for key in keys if (cpe_key := cpe_key_in(key))}
-        for name, (sbom, keys_of) in self._sboms.items() if keys else ():
+        names = {watch for watch, _ in self._inventories.search(set(map(short_name, keys)))}
+        for name in sorted(names - self._inventories.damage.keys()):
+            sbom, keys_of = self._sbom(name)
             touched = {component for component, own in keys_of.items() if not own.isdisjoint(wanted)}
             components = tuple(component for component in sbom.components if component in touched)
             by_cpe = tuple(listed for listed in sbom.by_cpe if listed.package in touched or _is_among(listed, products))
             if components or by_cpe:
                 found[name] = sbom._replace(components=components, by_cpe=by_cpe)
         return found
+
+    def _sbom(self, name: str) -> tuple[Sbom, dict[Component, set[str]]]:
+        if name not in self._sboms:
+            sbom = watch_sbom(watch_row(self._store, name))
+            self._sboms[name] = sbom, {component: _keys_of(component) for component in sbom.purl_components}
+        return self._sboms[name]
 
 
 def _keys_of(component: Component) -> set[str]:

@@ -20,6 +20,7 @@ from concelier_pipeline.queries.history.steps import Publications, Step, lineage
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, time_of
+from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.store.protocol import OneOf, Store
@@ -176,8 +177,9 @@ def _entries_of_decision(catalog: Catalog, key: str, decision: Decision, steps: 
     end = min(filter(None, (time_of(catalog), withdrawal.at if withdrawal else None, expires_at)))
     state = "standing"
     for publication in (step.publication for step in steps if decision.at < step.publication.at <= end):
-        linkset = linkset_at(catalog.store, publication, key)
-        was, state = state, state_of(replace(decision, withdrawal=None), linkset.claims if linkset else (), decision.at)
+        row = Past(catalog.store, publication).rows([key]).get(key)
+        claims, spans = (disputes_of(row).claims, spans_of(row)) if row else ((), ())
+        was, state = state, state_of(replace(decision, withdrawal=None), claims, spans, decision.at)
         if state == "reopened" != was:
             yield entry(publication.at, publication.run_id, "decision-reopened", before=words)
         elif state != was:

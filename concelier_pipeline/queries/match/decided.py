@@ -1,27 +1,37 @@
 """Applies a tenant's decisions to one flaw. A match, the OSV protocol and the OSV mirror all use this module."""
 
 from collections.abc import Collection, Iterable
-from typing import Literal
 
 from msgspec.structs import replace
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.decision import Decision
+from concelier_pipeline.model.disputed_span import DisputedSpan, SpanRecord
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.severity import BANDS, band_of_score
-from concelier_pipeline.packages.identity.purl_query import PackageQuery
-from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.model.version_span import VersionSpan
+from concelier_pipeline.packages.distros.releases import variant_of
+from concelier_pipeline.packages.identity.package import Package, identify
+from concelier_pipeline.packages.identity.purl_query import Lookup, PackageQuery, without_epoch
+from concelier_pipeline.packages.ranges.verdicts import Verdict
+from concelier_pipeline.packages.ranges.version_spans import has_version
+from concelier_pipeline.packages.versions.schemes import scheme_of
+from concelier_pipeline.queries.match.report import Finding, MatchClaim
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, standing
+from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions
 from concelier_pipeline.store.protocol import PAGE_SIZE
+
+_DecidedSpan = tuple[Decision, DisputedSpan]
 
 
 class StandingDecisions:
     """Holds the decisions on one flaw that are in force."""
 
     def __init__(self, decisions: Iterable[Decision]) -> None:
-        self._by_reason = standing(decisions)
+        in_force = [decision for decision in decisions if decision.state == "standing"]
+        # If two linksets have merged and each had a decision for the same reason, the later decision counts.
+        self._by_reason = {decision.reason: decision for decision in in_force if decision.reason != "range-disagree"}
+        self._spans = [(decision, span) for decision in in_force for span in decision.own_spans]
 
     @property
     def withdrawal(self) -> Decision | None:
@@ -30,63 +40,97 @@ class StandingDecisions:
         statuses = {claim.value for claim in decision.followed} if decision else set()
         return decision if statuses and "active" not in statuses else None
 
-    def followed_claims(self, package: str, release: str) -> list[Claim]:
-        """Returns the followed source's claims in the conflict over this package's range, if that source had any."""
-        decision = self._by_reason.get("range-disagree")
-        return [claim for claim in decision.followed if _is_about(claim, package, release)] if decision else []
-
-    def overrules(self, source: str, advisory_id: str, package: str, release: str) -> bool:
-        """Tells whether another source is followed in place of this record, for this package and release.
-
-        A decision covers only what its author saw. A decision that was made on Debian 11 overrules nothing in
-        Debian 12, and no decision overrules a record that was not a side of the conflict.
-        """
-        if not self.followed_claims(package, release):
-            return False
-        decision = self._by_reason["range-disagree"]
-        sides = {(claim.source, claim.advisory_id) for claim in decision.claims if _is_about(claim, package, release)}
-        return source != decision.prefer and (source, advisory_id) in sides
-
     def applied_to(self, finding: Finding, query: PackageQuery) -> tuple[Finding, bool]:
         """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged."""
-        verdict = self._verdict(finding, query.package.release)
+        covering = self._covering(finding, query)
+        verdict = _verdict(finding, covering)
         on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
         bands = (_band(finding, decision) for decision in on_ratings if decision)
+        # A watch names the first decision as the one that suppresses the finding.
+        applied = filter(None, (self.withdrawal, *(decision for decision, _ in covering), *self._by_reason.values()))
         finding = replace(
             finding,
             verdict=finding.verdict if verdict is None or verdict == "unaffected" else verdict,
             band=next(filter(None, bands), finding.band),
-            decisions=tuple(self._by_reason.values()),
+            decisions=tuple({decision.id: decision for decision in applied}.values()),
         )
         return finding, verdict == "unaffected" or self.withdrawal is not None
 
-    def _verdict(self, finding: Finding, release: str) -> Literal["affected", "unknown", "unaffected"] | None:
-        """Returns the verdict once the overruled records are left out, or None if the decision does not change it."""
-        followed = {claim.source for claim in self.followed_claims(finding.package, release)}
-        speaking = [claim for claim in finding.claims if not claim.silent]
-        preferred = [claim for claim in speaking if claim.source in followed]
-        if any(claim.verdict == "affected" for claim in preferred):
+    def overruled(self, finding: Finding, query: PackageQuery) -> set[tuple[str, str]]:
+        """Returns the source and id of each record whose "affected" no longer counts for this finding."""
+        return _overruled(finding, self._covering(finding, query))
+
+    def cleared_of(self, source: str, advisory_id: str, package: Package) -> list[VersionSpan]:
+        """Returns the spans of a package in which this record says "affected", and is overruled.
+
+        A side that speaks of only one variant or platform clears nothing in a match, so it clears nothing here.
+        """
+        return [
+            span.versions
+            for decision, span in self._spans
+            if (span.package_key, span.release) == (package.key, package.release)
+            and SpanRecord(source, advisory_id) in span.affected
+            and _clears(decision, span)
+            and not variant_of(span.release)
+        ]
+
+    def _covering(self, finding: Finding, query: PackageQuery) -> list[_DecidedSpan]:
+        """Returns the decided spans that hold the finding's version. A decision changes no verdict outside them."""
+        if not self._spans:
+            return []
+        key = known.key if (known := identify(None, None, finding.package)) else finding.package
+        lookup = next((lookup for lookup in query.lookups if lookup.key == key), Lookup(key, query.version))
+        return [
+            (decision, span)
+            for decision, span in self._spans
+            if span.package_key == key and is_of_release(span, query.package.release) and holds_version(span, lookup)
+        ]
+
+
+def is_of_release(span: DisputedSpan, release: str) -> bool:
+    """Tells whether a span is of this release, of a variant of it (`RELEASE:VARIANT`), or of all releases."""
+    return span.release == release or span.release.partition(":")[0] in ("", release)
+
+
+def holds_version(span: DisputedSpan, lookup: Lookup) -> bool:
+    version, bounds = lookup.version or "", filter(None, (span.versions.start, span.versions.end))
+    # A source RPM's name never shows the epoch, so it is taken from the span's bounds if they agree on one.
+    if not lookup.epoch_known and len(epochs := {bound[: bound.find(":") + 1] for bound in bounds}) == 1:
+        version = epochs.pop() + without_epoch(version)
+    return has_version(scheme_of(span.package_key), span.versions, version)
+
+
+def _clears(decision: Decision, span: DisputedSpan) -> bool:
+    return bool(decision.prefer) and not span.is_with_product and not decision.calls_affected(span)
+
+
+def _followed_claims(finding: Finding, decision: Decision, side: Iterable[SpanRecord]) -> list[MatchClaim]:
+    followed = {(record.source, record.advisory_id) for record in side if decision.follows(record)}
+    return [claim for claim in finding.claims if (claim.source, claim.advisory_id) in followed]
+
+
+def _overruled(finding: Finding, covering: list[_DecidedSpan]) -> set[tuple[str, str]]:
+    """Returns the records on the other side of a followed record that clears the finding's very version and release."""
+    overruled: set[tuple[str, str]] = set()
+    for decision, span in covering:
+        followed = _followed_claims(finding, decision, span.unaffected) if _clears(decision, span) else []
+        if followed and all(claim.verdict == "unaffected" and not claim.limited_to for claim in followed):
+            overruled.update((record.source, record.advisory_id) for record in span.affected)
+    return overruled
+
+
+def _verdict(finding: Finding, covering: list[_DecidedSpan]) -> Verdict | None:
+    """Returns the verdict once the overruled records are left out, or None if the decisions do not change it."""
+    for decision, span in covering:
+        followed = [] if span.is_with_product else _followed_claims(finding, decision, span.affected)
+        if any(claim.verdict == "affected" for claim in followed):
             return "affected"
-        clears = preferred and all(claim.verdict == "unaffected" and not claim.limited_to for claim in preferred)
-        remaining = {
-            claim.verdict
-            for claim in speaking
-            if not self.overrules(claim.source, claim.advisory_id, finding.package, release)
-        }
-        if not clears or "affected" in remaining:
-            return None
-        return "unknown" if "unknown" in remaining else "unaffected"
-
-
-def _is_about(claim: Claim, package: str, release: str) -> bool:
-    """Tells whether a claim is about this package, either in this release or in all releases.
-
-    A claim about a variant of the release (`RELEASE:VARIANT`) counts as a claim about the release.
-    """
-    disputed = claim.disputed_version
-    if not disputed or disputed.package.lower() != package.lower():
-        return False
-    return disputed.release == release or disputed.release.partition(":")[0] in ("", release)
+    overruled = _overruled(finding, covering)
+    speaking = (claim for claim in finding.claims if not claim.silent)
+    remaining = {claim.verdict for claim in speaking if (claim.source, claim.advisory_id) not in overruled}
+    if not overruled or "affected" in remaining:
+        return None
+    return "unknown" if "unknown" in remaining else "unaffected"
 
 
 def standing_decisions(catalog: Catalog, findings: Collection[Finding]) -> dict[str, StandingDecisions]:

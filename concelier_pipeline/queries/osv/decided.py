@@ -3,34 +3,29 @@
 A scanner evaluates the ranges itself, so it can follow a decision only if the served record already follows it.
 """
 
-from concelier_pipeline.formats.osv_output.entries import NotExpressibleError, entry_of, why_incomplete
+from concelier_pipeline.formats.osv_output.clearing import without_versions
 from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.decision import Decision
-from concelier_pipeline.model.observation import Affected, Observation
+from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.package import identify
-from concelier_pipeline.packages.ranges.statements import by_package
+from concelier_pipeline.packages.versions.schemes import scheme_of
 from concelier_pipeline.queries.match.decided import StandingDecisions
-from concelier_pipeline.snapshot.linksets import load_observations
-from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.store.tables import LinksetRow
 
 
-def decided(store: Store, record: Json, own: Observation, decisions: list[Decision], row: LinksetRow) -> Json:
-    """Returns the record as the decisions leave it: withdrawn, without the disputed packages, or unchanged.
+def decided(record: Json, own: Observation, decisions: list[Decision], row: LinksetRow) -> Json:
+    """Returns the record as the decisions leave it: withdrawn, without the cleared versions, or unchanged.
 
     Nothing that another source says is ever added to the record.
     """
-    against = [
-        decision
-        for decision in decisions
-        if decision.prefer not in (None, own.source) and decision.reason != "reference-disagree"
-    ]
+    against = [decision for decision in decisions if _is_against(decision, own)]
     if not against:
         return record
-    # Mirrors fetch a record again only when its date has changed, so the end of a decision changes the date too.
-    times = [parse_time(record["modified"])]
-    for decision in against:
+    # Mirrors fetch a record again only when its date has changed, so the end of a decision changes the date too. So
+    # does a later decision on the same conflict, which may take some spans over.
+    times, reasons = [parse_time(record["modified"])], {decision.reason for decision in against}
+    for decision in (decision for decision in decisions if decision.reason in reasons):
         ends = {
             "reopened": row.created_at,
             "expired": decision.expires_at,
@@ -42,7 +37,7 @@ def decided(store: Store, record: Json, own: Observation, decisions: list[Decisi
     in_force = StandingDecisions(standing)
     if in_force.withdrawal:
         record.setdefault("withdrawn", in_force.withdrawal.at)
-    record["affected"] = [entry for entry in record["affected"] if not _is_replaced(store, entry, own, in_force)]
+    record["affected"] = list(filter(None, (_decided_entry(entry, own, in_force) for entry in record["affected"])))
     if standing:
         notes = [
             {"reason": decision.reason, "prefer": decision.prefer, "author": decision.author, "why": decision.why}
@@ -52,21 +47,13 @@ def decided(store: Store, record: Json, own: Observation, decisions: list[Decisi
     return record
 
 
-def _is_replaced(store: Store, entry: Json, own: Observation, in_force: StandingDecisions) -> bool:
-    """Tells whether the entry is overruled, and the followed source's own record can stand in for it."""
+def _is_against(decision: Decision, own: Observation) -> bool:
+    is_followed = decision.prefer == own.source and decision.record in (None, own.advisory_id)
+    return bool(decision.prefer) and not is_followed and decision.reason != "reference-disagree"
+
+
+def _decided_entry(entry: Json, own: Observation, in_force: StandingDecisions) -> Json | None:
     stated = entry.get("package", {})
     package = identify(stated.get("ecosystem"), stated.get("name"), stated.get("purl"))
-    if not package or not in_force.overrules(own.source, own.advisory_id, package.purl or package.key, package.release):
-        return False
-    claims = in_force.followed_claims(package.purl or package.key, package.release)
-    followed = load_observations(store, {claim.observation_id for claim in claims}).values()
-    stand_ins = (by_package(record.everything().affected).get((package.key, package.release)) for record in followed)
-    return any(entries and _is_complete(entries) for entries in stand_ins)
-
-
-def _is_complete(entries: list[Affected]) -> bool:
-    try:
-        entry_of(entries)
-    except NotExpressibleError:
-        return False
-    return not why_incomplete(entries) and all(entry.default_status != "unknown" for entry in entries)
+    cleared = in_force.cleared_of(own.source, own.advisory_id, package) if package else []
+    return without_versions(entry, scheme_of(package.key), cleared) if package and cleared else entry

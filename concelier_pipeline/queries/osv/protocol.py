@@ -106,8 +106,8 @@ def _records_behind(finding: Finding) -> list[tuple[str, str]]:
     records = [(claim.source, claim.advisory_id) for claim in [claim for claim in claims if not claim.silent] or claims]
     if not finding.decisions:
         return records
-    in_force, release = StandingDecisions(finding.decisions), parse_query(finding.purl).package.release
-    return [record for record in records if not in_force.overrules(*record, finding.package, release)] or records
+    overruled = StandingDecisions(finding.decisions).overruled(finding, parse_query(finding.purl))
+    return [record for record in records if record not in overruled] or records
 
 
 def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Query]) -> list[list[Json]]:

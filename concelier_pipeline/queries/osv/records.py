@@ -51,7 +51,7 @@ def served_records(
         stated = msgspec.json.decode(upstream[key]) if observation.format == "osv" else None
         record, left_out = as_osv(observation, stated, current[key].osv_id, current[key].since)
         if of_flaw := decisions.get((home := homes[key]).key):
-            record = decided(catalog.store, record, observation, of_flaw, home)
+            record = decided(record, observation, of_flaw, home)
         yield Served(observation, record, left_out)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from concelier_pipeline.model.shapes import Time
+from concelier_pipeline.queries.tables.columns import Words
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import all_decisions
 
@@ -22,6 +23,9 @@ class DecisionLine(NamedTuple):
     withdrawn_at: Time
     withdrawn_by: str | None
     withdrawn_why: str | None
+    record: str | None
+    spans: Words
+    batch: str | None
 
 
 def decision_lines(catalog: Catalog) -> Iterator[DecisionLine]:
@@ -40,4 +44,7 @@ def decision_lines(catalog: Catalog) -> Iterator[DecisionLine]:
             withdrawn_at=decision.withdrawal.at if decision.withdrawal else None,
             withdrawn_by=decision.withdrawal.author if decision.withdrawal else None,
             withdrawn_why=decision.withdrawal.why if decision.withdrawal else None,
+            record=decision.record,
+            spans=tuple(span.id for span in decision.own_spans),
+            batch=decision.batch,
         )

@@ -4,6 +4,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
 from concelier_pipeline.queries.tables import changes, decisions, facts, findings, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
+from concelier_pipeline.queries.tables.disputed_spans import DisputedSpanLine, disputed_span_lines
 from concelier_pipeline.queries.tables.scoreboard import ScoreboardLine, scoreboard_lines
 
 TABLES = {
@@ -13,6 +14,7 @@ TABLES = {
     "scores": Tidy(columns_of(linksets.ScoreLine), linksets.score_lines),
     "ranges": Tidy(columns_of(linksets.RangeLine), linksets.range_lines),
     "conflicts": Tidy(columns_of(linksets.ConflictLine), linksets.conflict_lines),
+    "disputed_spans": Tidy(columns_of(DisputedSpanLine), disputed_span_lines),
     "weaknesses": Tidy(columns_of(facts.WeaknessLine), facts.weakness_lines),
     "links": Tidy(columns_of(facts.LinkLine), facts.link_lines),
     "exploitation": Tidy(columns_of(facts.ExploitationLine), facts.exploitation_lines),

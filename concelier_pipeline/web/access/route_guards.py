@@ -62,6 +62,8 @@ class TenantReader:
     name: str
     caller: Caller
     worker: WorkerState
+    # The name that this browser last typed into a form.
+    last_name: str = ""
 
     async def read(self, work: Callable[[Store], Result], quick: bool = False) -> Result:
         """Runs `work` on one snapshot of the tenant's store. `StorePool.read` explains `quick`."""

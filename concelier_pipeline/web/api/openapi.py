@@ -51,6 +51,7 @@ TENANT_ERRORS = (
     | _error(409, "The tenant's name is missing or invalid, or a write was made on an outdated view.")
 )
 AMBIGUOUS = _error(300, "The id leads to several linksets, which `choices` lists.")
+OUTDATED = _error(409, "The write was made on an outdated view, or the tenant's name is missing or invalid.")
 TOO_LARGE = _error(413, "The body, or the answer that it asks for, is too large.")
 
 

@@ -8,7 +8,6 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
-from concelier_pipeline.linking.decisions import fingerprint
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
@@ -23,6 +22,8 @@ from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import OBSERVATIONS
 from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.pages.cvss_grid import cvss_grids
+from concelier_pipeline.web.pages.decision_forms import DecisionForms, RefusedForm
+from concelier_pipeline.web.pages.queue_place import QueuePlace
 from concelier_pipeline.web.pages.rendering import HEADERS, page
 from concelier_pipeline.web.pages.version_lines import version_lines
 from concelier_pipeline.web.pages.visitors import VisitedTenant
@@ -37,10 +38,17 @@ router = APIRouter()
 async def flaw(
     request: Request, reader: VisitedTenant, advisory_id: str, as_of: Annotated[str, Query(alias="asOf")] = ""
 ) -> Response:
-    return await reader.read(partial(_flaw, request, reader, advisory_id, as_of or None))
+    return await reader.read(partial(flaw_page, request, reader, advisory_id, as_of or None))
 
 
-def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str | None, store: Store) -> Response:
+def flaw_page(
+    request: Request,
+    reader: TenantReader,
+    advisory_id: str,
+    as_of: str | None,
+    store: Store,
+    refused: RefusedForm | None = None,
+) -> Response:
     try:
         catalog = catalog_of(store, as_of)
         row = look_up(catalog, advisory_id)
@@ -63,6 +71,7 @@ def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str |
     return page(
         request,
         "flaw",
+        refused.status if refused else 200,
         tenant=reader.name,
         reader=reader,
         as_of=as_of,
@@ -74,7 +83,11 @@ def _flaw(request: Request, reader: TenantReader, advisory_id: str, as_of: str |
         grids=cvss_grids(in_order),
         lines=version_lines(linkset, in_order),
         ratings=_ratings,
-        fingerprint=fingerprint,
+        views=found.views,
+        forms=DecisionForms(catalog, row.key),
+        refused=refused,
+        done=request.query_params.getlist("done"),
+        place=QueuePlace.of(refused.typed if refused else request.query_params),
         descriptions=found.distinct_descriptions(),
         related=found.related(),
         links=_links(found),

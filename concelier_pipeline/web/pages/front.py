@@ -20,10 +20,10 @@ from concelier_pipeline.snapshot.epss import epss_day, epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantReader
+from concelier_pipeline.web.pages.queue_place import PAGE_SIZE
 from concelier_pipeline.web.pages.rendering import page, see_other
 from concelier_pipeline.web.pages.visitors import VisitedTenant
 
-_PAGE_SIZE = 25
 _MOST_PAIRS = 8
 
 router = APIRouter()
@@ -45,7 +45,7 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
     catalog, fault = Present(store), None
     try:
         query = search_of_pairs(pairs if filters else [*pairs, ("decision", "open")])
-        query = query.model_copy(update={} if "page_size" in query.model_fields_set else {"page_size": _PAGE_SIZE})
+        query = query.model_copy(update={} if "page_size" in query.model_fields_set else {"page_size": PAGE_SIZE})
         found = search(store, query)
     except UsageError as error:
         query, found, fault = Search(), Found(catalog, [], 0), str(error)

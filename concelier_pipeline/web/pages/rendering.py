@@ -22,7 +22,7 @@ from concelier_pipeline.model.text import percent
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.match.triage import MOST_UPGRADES, FindingFilter, finding_filter, triage
 from concelier_pipeline.queries.range_text import entry_text
-from concelier_pipeline.queries.sides import disputed_pairings, sides_of
+from concelier_pipeline.queries.sides import disputed_pairings, sides_of, span_sides
 from concelier_pipeline.web.access.authentication import OWNER, Caller, bearer_secret, identify
 from concelier_pipeline.web.errors import ApiError, Problem
 
@@ -95,6 +95,7 @@ def _templates() -> jinja2.Environment:
         triage=triage,
         filter_of=_filter_of,
         most_upgrades=MOST_UPGRADES,
+        span_sides=span_sides,
         disputed_pairings=disputed_pairings,
     )
     return environment

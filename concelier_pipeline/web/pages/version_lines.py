@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
+from math import ceil
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -30,8 +31,9 @@ from concelier_pipeline.packages.ranges.timeline import (
 from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, scheme_of, sort_key
 
 MOST_DRAWN = 12
-# A line with more pieces than this cannot be read. Its ranges are then given in words.
-_MOST_PIECES = 24
+# A line with more pieces than this is too long to read. Its ranges are then given in words.
+_MOST_PIECES, _MOST_PIECES_IF_DISPUTED = 24, 200
+_PIECES_IN_A_ROW = 10
 _FEW_VERSIONS = 4
 _WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
 
@@ -61,6 +63,12 @@ class Drawing(NamedTuple):
     @property
     def disputed(self) -> bool:
         return any(piece.disputed for piece in self.pieces)
+
+    @property
+    def stretches(self) -> list[slice]:
+        """Divides the pieces into rows of about equal length that fit the page."""
+        length = ceil(len(self.pieces) / ceil(len(self.pieces) / _PIECES_IN_A_ROW))
+        return [slice(start, start + length) for start in range(0, len(self.pieces), length)]
 
 
 class Lines(NamedTuple):
@@ -168,7 +176,7 @@ def _word_for(state: VersionState) -> str:
 
 def _drawing(scheme: str, package: str, release: str, sources: list[SourceLine], disputed: list[str]) -> Drawing | None:
     cuts, _ = cut_up([span for source in sources for span in source.line.spans()])
-    if len(cuts) >= _MOST_PIECES or all(
+    if len(cuts) >= (_MOST_PIECES_IF_DISPUTED if disputed else _MOST_PIECES) or all(
         state.says == Says.UNKNOWN for source in sources for state in source.line.states
     ):
         return None
@@ -203,4 +211,5 @@ def _is_contested(rows: list[tuple[SourceLine, list[str]]], piece: int) -> bool:
     """
     of_packages = sorted((line.source, words[piece]) for line, words in rows if not line.is_product)
     by_source = [{word for _, word in said} for _, said in groupby(of_packages, lambda pair: pair[0])]
-    return any("affected" in words for words in by_source) and {"unaffected"} in by_source
+    clears = any("unaffected" in words and words.isdisjoint({"affected", "unknown"}) for words in by_source)
+    return clears and any("affected" in words for words in by_source)

@@ -1,10 +1,12 @@
 """Identifies the visitor of a page, and checks that a submitted form really came from that visitor."""
 
 import hmac
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
+from dataclasses import replace
 from typing import Annotated
+from urllib.parse import quote, unquote
 
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
@@ -16,6 +18,7 @@ from concelier_pipeline.web.errors import ApiError
 from concelier_pipeline.web.pages.rendering import FORM_COOKIE, visitor_of
 
 _MAX_FORM_BYTES = 1 << 20
+_NAME_COOKIE, _NAME_SECONDS = "concelier_name", 365 * 24 * 3600
 
 
 # This is async because FastAPI would run a synchronous dependency in a thread.
@@ -27,7 +30,7 @@ Visitor = Annotated[Caller, Depends(_visitor)]
 
 
 async def _visited_tenant(request: Request, caller: Visitor, tenant: str) -> TenantReader:
-    return reader_of(request, caller, tenant)
+    return replace(reader_of(request, caller, tenant), last_name=unquote(request.cookies.get(_NAME_COOKIE, "")))
 
 
 VisitedTenant = Annotated[TenantReader, Depends(_visited_tenant)]
@@ -68,6 +71,19 @@ async def read_form(request: Request, max_bytes: int = _MAX_FORM_BYTES) -> FormD
 def text_of(form: FormData, name: str) -> str:
     value = form.get(name)
     return value.replace("\r\n", "\n").strip() if isinstance(value, str) else ""
+
+
+async def read_typed(request: Request) -> dict[str, str]:
+    """Reads a form that has only text fields, as `read_form` does."""
+    form = await read_form(request)
+    return {name: text_of(form, name) for name in form}
+
+
+def remembering_name(response: Response, typed: Mapping[str, str]) -> Response:
+    """Has the browser keep the name that was typed into a form, so that the next form starts with it."""
+    if name := typed.get("author"):
+        response.set_cookie(_NAME_COOKIE, quote(name), _NAME_SECONDS, httponly=True, samesite="lax")
+    return response
 
 
 async def files_of(form: FormData, name: str) -> dict[str, bytes]:

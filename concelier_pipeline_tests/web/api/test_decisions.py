@@ -20,6 +20,18 @@ def test_deciding_and_withdrawing(tenant, owner):
     assert len(linkset(owner, cve(1), includeObservations=True)["decisions"]) == 2
 
 
+def test_a_write_on_an_outdated_view_gets_409(tenant, owner):
+    tenant.run(*RECORDS)
+    seen = linkset(owner, cve(1), includeObservations=True)["seen"]["severity-disagree"]
+    assert owner.post(ROUTE, json=RULING | {"dryRun": True}).json()["seen"] == seen
+    search = {"advisoryId": None, "search": {"source": "go"}, "seen": seen}
+    batch = owner.post(ROUTE, json=RULING | search).json()["batch"]
+    assert problem(owner.post(ROUTE, json=RULING | {"prefer": "ghsa", "seen": seen})) == (409, "outdated")
+    assert problem(owner.post(f"{ROUTE}/withdrawals", json=SUBJECT | {"seen": seen})) == (409, "outdated")
+    owner.post(f"{ROUTE}/withdrawals", json={"batch": batch, "why": "Too hasty."})
+    assert [decision["state"] for decision in owner.get(ROUTE).json()["items"]] == ["withdrawn"]
+
+
 def test_another_site_cannot_decide(tenant, owner):
     tenant.run(*RECORDS)
     for headers in ({"Origin": "https://example.org"}, {"Sec-Fetch-Site": "same-site"}, {"Origin": "null"}):

@@ -95,7 +95,7 @@ def test_red_hats_products_are_asked_for_as_its_records_name_them(tenant, ask, e
     assert ids(ask("query", named(f"0:2-1.{build}", "heron", ecosystem))) == ["RHSA-x"]
 
 
-def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(tenant, ask, common_home):
+def test_a_followed_record_that_osv_can_express_only_in_part_clears_only_the_disputed_span(tenant, ask, common_home):
     spans = [
         {"version": start, "lessThan": end} for start, end in (("0", "1.0.0"), ("4.0.0", "4.*"), ("6.0.0", "soon"))
     ]
@@ -103,7 +103,7 @@ def test_a_followed_record_that_osv_can_express_only_in_part_displaces_no_other(
     stated["containers"]["cna"]["affected"][0]["defaultStatus"] = "unaffected"
     tenant.run_whole(RECORDS[0], stated)
     Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="cve", why="Backported.")
-    assert as_published(ask("vulns/GHSA-a"))["affected"] == as_published(RECORDS[0])["affected"]
+    assert ask("vulns/GHSA-a")["affected"][0]["ranges"][0]["events"] == [{"introduced": "0"}, {"fixed": "1.0.0"}]
     assert ids(ask("query", named("4.1.0"))) == [A]
 
 
@@ -163,8 +163,11 @@ def test_decisions_apply(tenant, ask, common_home):
     advisories = Advisories(tenant.tenant, common_home)
     advisories.decide(A, "range-disagree", prefer="ghsa", why="Backported.")
     overruled = ask("vulns/GO-1")
-    assert (ask("query", named("2.0.0")), overruled["affected"]) == ({}, [])
-    assert ids(ask("query", named("1.0.0"))) == ["GHSA-a"]
+    assert (ask("query", named("2.0.0")), overruled["affected"][0]["ranges"][0]["events"][-1]) == (
+        {},
+        {"fixed": "2.0.0"},
+    )
+    assert ids(ask("query", named("1.0.0"))) == ["GHSA-a", "GO-1"]
     advisories.withdraw(A, "range-disagree", why="It was not.")
     [restored] = ask("query", named("2.0.0"))["vulns"]
     assert as_published(restored) == as_published(RECORDS[1])

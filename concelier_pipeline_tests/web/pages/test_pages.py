@@ -11,6 +11,7 @@ from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
 from concelier_pipeline_tests.support.api import serving
 from concelier_pipeline_tests.support.browser import browser_page
 from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.matching import entry
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, cve_record, kev, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, dsse, openvex, saved, statement
@@ -135,6 +136,7 @@ def test_nobody_decides_on_claims_that_they_have_not_seen(page, tenant, front):
     tenant.run(osv("GO-1", A, day=2, package="widget", span=("0", "4.0.0")))
     card.get_by_role("button", name="Save the decision").click()
     expect(page.locator("main")).to_contain_text("changed its claim")
+    expect(card.get_by_label("Why")).to_have_value("We read the fix.")
     assert tenant.show(A)["decisions"] == []
 
 
@@ -147,7 +149,48 @@ def test_all_of_a_search_is_decided_at_once(page, tenant, front):
     form.get_by_label("Why").fill("Seen.")
     form.get_by_label("Your name").fill("curator")
     form.get_by_role("button").click()
+    assert tenant.show(A)["decisions"] == []
+    page.get_by_role("button", name="Decide these 2").click()
     expect(page.locator(".decision.standing")).to_have_count(2)
+    page.get_by_text("Undo the batch").click()
+    page.get_by_label("Why").fill("Too hasty.")
+    page.get_by_role("button", name="Preview").click()
+    page.get_by_role("button", name="Withdraw these 2").click()
+    expect(page.locator(".decision.withdrawn")).to_have_count(2)
+
+
+def test_a_curator_works_through_the_queue_span_by_span(page, tenant, front):
+    two_branches = [entry("npm", "gadget", "1.4.0"), entry("npm", "gadget", "2.0.5", "2.0.0")]
+    other = osv("GHSA-b", cve(2), affected=two_branches), osv("GO-2", cve(2), package="gadget", span=("0", "1.3.0"))
+    tenant.run(*RECORDS, *other)
+    page.goto(f"{front}?conflict=range-disagree&decision=open&sort=advisoryId+desc")
+    page.get_by_role("link", name=cve(2)).click()
+    card = page.locator("#range-disagree")
+    expect(card.locator(".effects").nth(1)).to_contain_text(">=1.3.0 <1.4.0; >=2.0.0 <2.0.5")
+    card.get_by_label("Decide span by span").check()
+    card.get_by_role("group", name=">=1.3.0").get_by_label("Follow go disputed → suppressed").check()
+    card.get_by_label("Why").fill("We read the fix.")
+    card.get_by_label("Your name").fill("Zoë")
+    card.get_by_label("Expires").fill("2020-01-01")
+    card.get_by_role("button", name="Save the decision").click()
+    expect(page.get_by_role("alert")).to_contain_text("already passed")
+    card.get_by_label("Expires").fill("")
+    card.get_by_role("button", name="Save the decision").click()
+    expect(page.get_by_role("status")).to_contain_text("partly open")
+    [made] = tenant.show(cve(2))["decisions"]
+    assert (made["why"], [span["versions"]["start"] for span in made["spans"]]) == ("We read the fix.", ["1.3.0"])
+    page.get_by_role("link", name="Next conflict").click()
+    expect(page.locator("h1")).to_have_text(A)
+    card.get_by_label("Follow ghsa").check()
+    card.get_by_label("Why").fill("Backported.")
+    card.get_by_role("button", name="Save, and go to the next").click()
+    expect(page.locator("article.result h3 a")).to_have_text([cve(2)])
+    assert tenant.show(A)["decisions"][0]["author"] == "Zoë"
+    page.goto(f"{front}flaws/{A}")
+    card.get_by_text("Withdraw the decision").click()
+    card.locator("form[action$=withdraw]").get_by_label("Why").fill("It was not.")
+    card.get_by_role("button", name="Withdraw").click()
+    expect(page.get_by_role("status")).to_contain_text("the decision is withdrawn")
 
 
 def test_a_form_from_elsewhere_changes_nothing(tenant, owner, front):

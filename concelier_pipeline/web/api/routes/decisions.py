@@ -9,12 +9,21 @@ from msgspec import Struct
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.operations import decide
+from concelier_pipeline.operations.decision_log import Decided
 from concelier_pipeline.queries.search.filters import checked_search
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.snapshot.decisions import all_decisions
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import CurrentTenant, TenantWithToken
-from concelier_pipeline.web.api.openapi import AMBIGUOUS, TENANT_ERRORS, TOO_LARGE, json_body, returns, schema_reference
+from concelier_pipeline.web.api.openapi import (
+    AMBIGUOUS,
+    OUTDATED,
+    TENANT_ERRORS,
+    TOO_LARGE,
+    json_body,
+    returns,
+    schema_reference,
+)
 from concelier_pipeline.web.api.parameters import AsOf
 from concelier_pipeline.web.api.responses import json_response
 from concelier_pipeline.web.bodies import read_write_request
@@ -27,12 +36,16 @@ class DecisionLog(Struct):
 
 
 class WithdrawalRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
-    """`author` counts only with the token of the sign-in link."""
+    """Give `advisoryId` and `reason`, or a `batch`. `author` counts only with the token of the sign-in link."""
 
-    advisory_id: str
-    reason: str
+    advisory_id: str | None = None
+    reason: str | None = None
+    decision_id: int | None = None
+    batch: str | None = None
     why: str
     author: str | None = None
+    seen: str | None = None
+    dry_run: bool = False
 
 
 class DecisionRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -45,8 +58,11 @@ class DecisionRequest(Struct, rename="camel", forbid_unknown_fields=True, kw_onl
     author: str | None = None
     prefer: str | None = None
     scorer: str | None = None
+    record: str | None = None
+    spans: list[str] | None = None
     acknowledge: bool = False
     expires_at: str | None = None
+    seen: str | None = None
     dry_run: bool = False
 
 
@@ -62,32 +78,42 @@ async def list_decisions(tenant: CurrentTenant, as_of: AsOf = None) -> Response:
 
 @router.post(
     "/v1/lnm/decisions",
-    responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
+    responses=returns(Decided) | AMBIGUOUS | OUTDATED | TOO_LARGE,
     openapi_extra=json_body(schema_reference(DecisionRequest)),
 )
 async def make_decisions(request: Request, tenant: TenantWithToken) -> Response:
     """Decides one conflict, or every open one that a search finds."""
     body = await read_write_request(request, tenant, DecisionRequest)
-    author = tenant.author(body.author)
-    ruling = decide.Ruling(body.reason, body.why, author, body.prefer, body.acknowledge, body.scorer, body.expires_at)
-    if body.search is not None and body.advisory_id is None:
-        work = partial(decide.decide_matching, asked=checked_search(**body.search))
-    elif body.advisory_id is not None and body.search is None:
-        work = partial(decide.decide, names=[body.advisory_id])
-    else:
+    signed = decide.Ruling(body.reason, body.why, tenant.author(body.author), expires_at=body.expires_at)
+    ruling = signed._replace(
+        prefer=body.prefer, acknowledge=body.acknowledge, scorer=body.scorer, record=body.record, spans=body.spans
+    )
+
+    def write(store: Store) -> Decided:
+        if body.search is not None and body.advisory_id is None:
+            return decide.decide_matching(store, checked_search(**body.search), ruling, body.seen, body.dry_run)
+        if body.advisory_id is not None and body.search is None:
+            return decide.decide(store, [body.advisory_id], ruling, seen=body.seen, dry_run=body.dry_run)
         raise UsageError("give either advisoryId or search")
-    return json_response(await tenant.write(partial(work, ruling=ruling, dry_run=body.dry_run)))
+
+    return json_response(await tenant.write(write))
 
 
 @router.post(
     "/v1/lnm/decisions/withdrawals",
-    responses=returns(decide.Decided) | AMBIGUOUS | TOO_LARGE,
+    responses=returns(Decided) | AMBIGUOUS | OUTDATED | TOO_LARGE,
     openapi_extra=json_body(schema_reference(WithdrawalRequest)),
 )
 async def withdraw_decision(request: Request, tenant: TenantWithToken) -> Response:
-    """Withdraws the decision on one conflict. It stays in the log."""
+    """Withdraws the decisions on one conflict, or those of a batch. They stay in the log."""
     body = await read_write_request(request, tenant, WithdrawalRequest)
+    if body.batch is not None and (body.advisory_id, body.reason, body.decision_id) == (None, None, None):
+        work = partial(decide.undo_batch, batch=body.batch)
+    elif body.batch is None and body.advisory_id is not None and body.reason is not None:
+        work = partial(decide.withdraw, names=[body.advisory_id], reason=body.reason, decision_id=body.decision_id)
+    else:
+        raise UsageError("give either advisoryId and reason, or batch")
     author = tenant.author(body.author)
     return json_response(
-        await tenant.write(lambda store: decide.withdraw(store, [body.advisory_id], body.reason, body.why, author))
+        await tenant.write(partial(work, why=body.why, author=author, seen=body.seen, dry_run=body.dry_run))
     )

@@ -1,0 +1,78 @@
+"""A preview lists every change that a decision makes to a match, and no other."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from concelier_pipeline import Advisories
+from concelier_pipeline.queries.flaw import flaw_of
+from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline_tests.support.random_flaws import (
+    VERSIONS,
+    assert_previewed,
+    is_in,
+    matched,
+    random_flaw,
+)
+
+RANGE = "range-disagree"
+REASONS = [RANGE, RANGE, RANGE, "status-disagree", "severity-disagree", "cvss-disagree"]
+
+
+def random_request(rng, pipeline, flaw):
+    """Returns a method of `Advisories`, a conflict and the options, or None if the flaw has no such conflict."""
+    with pipeline.store() as store:
+        catalog = catalog_of(store)
+        views = flaw_of(catalog, look_up(catalog, flaw.advisory_id)).views
+    if not (reasons := [reason for reason in REASONS if reason in views]):
+        return None
+    view = views[rng.choice(reasons)]
+    if view.live and rng.random() < 0.4:
+        return "withdraw", view.reason, {"decision_id": rng.choice([None, rng.choice(view.live).id])}
+    span = rng.choice(view.spans) if view.spans and rng.random() < 0.6 else None
+    choices = [choice._asdict() for choice in view.choices(span and [span])]
+    return "decide", view.reason, rng.choice([*choices, *choices, {"acknowledge": True}]) | {"spans": span and span.id}
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_decision_or_its_withdrawal_changes_exactly_what_its_preview_lists(embedded, seed):
+    rng = random.Random(seed)
+    flaws = [random_flaw(rng, number) for number in range(1, 31)]
+    embedded.run(*(record for flaw in flaws for record in flaw.records))
+    advisories, before, changed, kinds = Advisories(), matched(embedded, flaws), 0, Counter()
+    for step in range(4):
+        changes = []
+        for flaw in flaws:
+            if request := random_request(rng, embedded, flaw):
+                method, reason, options = request
+                write = getattr(advisories, method)
+                preview = write(flaw.advisory_id, reason, why=f"Step {step}.", dry_run=True, **options)
+                write(flaw.advisory_id, reason, why=f"Step {step}.", seen=preview.seen, **options)
+                changes += preview.effects["versions"]
+                if preview.effects["versions"]:
+                    kinds.update([method, reason, *(name for name in ("record", "spans") if options.get(name))])
+        after = matched(embedded, flaws)
+        changed, before = changed + assert_previewed(changes, flaws, before, after), after
+    assert changed > 300
+    assert set(kinds) == {"decide", "withdraw", "record", "spans", *REASONS}
+
+
+def test_the_spans_of_a_conflict_are_the_versions_that_a_match_calls_disputed(embedded):
+    rng = random.Random(3)
+    flaws = [random_flaw(rng, number) for number in range(1, 41)]
+    # An erratum is in a linkset of its own, and so is no side of a conflict.
+    embedded.run(*(record for flaw in flaws for record in flaw.records if "upstream" not in record))
+    reported, compared = matched(embedded, flaws, VERSIONS), 0
+    for flaw in flaws:
+        spans = embedded.show(flaw.advisory_id)["disputedSpans"]
+        for place in flaw.places:
+            of_place = [span for span in spans if (span["package"], span["release"]) == (place.package, place.release)]
+            own = [
+                span for span in of_place if not any(side["product"] for side in span["affected"] + span["unaffected"])
+            ]
+            for version in VERSIONS if own else ():
+                is_disputed = reported.get((place, version, flaw.advisory_id), {}).get("verdict") == "disputed"
+                assert any(is_in(span["versions"], place, version) for span in own) == is_disputed, (place, version)
+                compared += is_disputed
+    assert compared > 100
