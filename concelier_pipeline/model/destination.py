@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.severity import band_reaches
 from concelier_pipeline.model.watch import WatchedFinding
 
 # An Apprise URL, or `$NAME` for the environment variable that holds one.
@@ -36,9 +36,7 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True):
 
     def wants(self, finding: WatchedFinding) -> bool:
         """Tells whether the finding passes `min_band`. An unrated or known-exploited finding always passes."""
-        if not (self.min_band and finding.band) or finding.known_exploited:
-            return True
-        return BANDS.index(finding.band) >= BANDS.index(self.min_band)
+        return not self.min_band or finding.known_exploited or band_reaches(finding.band, self.min_band)
 
     def __repr__(self) -> str:
         # The URL is a credential, and a repr ends up in logs.

@@ -24,6 +24,11 @@ def band_of_score(score: float) -> str:
     return BANDS[(score > 0) + (score >= 4) + (score >= 7) + (score >= 9)]
 
 
+def band_reaches(band: str | None, threshold: str) -> bool:
+    """Tells whether the band is at least `threshold`. An unrated finding may be of any band, so it counts."""
+    return band is None or BANDS.index(band) >= BANDS.index(threshold)
+
+
 def bands_of(severities: Iterable[Severity]) -> set[str]:
     """Returns one voice's bands: those of its stated words or, if it has no words, those of its CVSS 3 and 4 scores."""
     stated: set[str] = set()

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
-from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.severity import BANDS, band_reaches
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.vex import VexNote
@@ -116,8 +116,7 @@ class Finding(WritesEveryKey, frozen=True):
         return exploited, -LISTED_BANDS.index(self.band or "unrated"), self.fixable, epss, verdict
 
     def reaches(self, threshold: str) -> bool:
-        """Tells whether the band is at least `threshold`. An unrated finding may be of any band, so it counts."""
-        return self.band is None or BANDS.index(self.band) >= BANDS.index(threshold)
+        return band_reaches(self.band, threshold)
 
 
 class Unchecked(WritesEveryKey, frozen=True):

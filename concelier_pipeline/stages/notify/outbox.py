@@ -24,7 +24,7 @@ from concelier_pipeline.store.state import load_state
 from concelier_pipeline.store.tables import MATCHED_WATCHES, WATCHES
 
 
-class Step(NamedTuple):
+class OutboxStep(NamedTuple):
     """Holds a message, or None if there is nothing to say, and the destination's position once it is sent."""
 
     message: Message | None
@@ -82,22 +82,19 @@ class Outbox:
         places = (place for name in destination.watches for place in self._summaries.get(name, WatchSummary()).coverage)
         return is_feed_relevant(feed.name, {place.partition(":")[0] for place in places})
 
-    def steps(self, recipient: Recipient) -> list[Step]:
+    def steps(self, recipient: Recipient) -> list[OutboxStep]:
         """Returns the steps that bring the destination up to date, in the order in which they must be taken."""
         destination, position = recipient.destination, replace(recipient.position, last_error=None)
         stale = [feed for feed in self._stale_feeds if self._concerns(feed, destination)]
         untold = [feed for feed in stale if feed.name not in position.stale_feeds]
         position = replace(position, stale_feeds=[feed.name for feed in stale])
-        steps = [Step(message_of_stale_feeds(untold, self._links) if untold else None, position)]
+        steps = [OutboxStep(message_of_stale_feeds(untold, self._links) if untold else None, position)]
         released = load_state(self._store).released.get(FINDING_UPDATED, 0)
-        for news in (
-            unsent_news(self._store, destination, position.through, self._summaries)
-            if position.through < released
-            else ()
-        ):
-            message = message_of_news(news, self._summaries, self._links)
-            steps.append(Step(message, replace(position, through=news.through)))
-        return [*steps, Step(None, replace(position, through=released))]
+        if position.through < released:
+            for news in unsent_news(self._store, destination, position.through, self._summaries):
+                message = message_of_news(news, self._summaries, self._links)
+                steps.append(OutboxStep(message, replace(position, through=news.through)))
+        return [*steps, OutboxStep(None, replace(position, through=released))]
 
     def status(self, recipient: Recipient) -> DestinationStatus:
         try:
