@@ -1,9 +1,10 @@
 """Formats conflicts and decisions for the terminal."""
 
+from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.render.output import text, text_lines
+from concelier_pipeline.cli.render.output import table, text, text_lines
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.linkset import Conflict, Consequence, Linkset
 from concelier_pipeline.model.text import listed
@@ -18,20 +19,14 @@ def conflict_heading(conflict: Conflict, consequence: Consequence) -> Text:
     return text(conflict.reason, "bold yellow") + text(f"  {consequence.in_words}", "dim")
 
 
-def span_table(linkset: Linkset, view: ConflictView) -> Table:
+def span_table(linkset: Linkset, view: ConflictView) -> Group:
     """Lists every disputed span of a range conflict, each with its sides and its decision."""
-    spans = Table.grid(padding=(0, 3))
-    for _ in range(4):
-        spans.add_column(overflow="fold")
+    spans = table("Package", "Versions", "Affected", "Not affected", "Span", "Decision")
     for span in view.spans:
-        affected, unaffected = span_sides(span)
         decision = view.decision_by_span.get(span.id)
-        state = text(decision.in_words, "green") if decision else text("open" * bool(view.standing), "yellow")
-        sides = f"affected: {affected}; not affected: {unaffected}"
-        spans.add_row(text(span.in_words), text(sides), text(span.id, "dim"), state)
-    for line in disputed_pairings(linkset, view.reason):
-        spans.add_row("", text(line, "dim"))
-    return spans
+        state = text(decision.in_words, "green") if decision else text("open", "yellow")
+        spans.add_row(*map(text, (span.place, span.versions.in_words, *span_sides(span))), text(span.id, "dim"), state)
+    return Group(spans, *(text(line, "dim") for line in disputed_pairings(linkset, view.reason)))
 
 
 def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) -> Table:
