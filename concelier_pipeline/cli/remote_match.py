@@ -11,6 +11,7 @@ from msgspec import Struct
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import ConcelierError, UsageError
 from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.gate.result import GateRule
 from concelier_pipeline.queries.gate.sent_files import SentFiles
 from concelier_pipeline.queries.match.report import MatchReport
@@ -91,7 +92,7 @@ def _refusal(address: str, response: httpx.Response) -> ConcelierError:
         problem = msgspec.json.decode(response.content, type=_ServerProblem)
     except (ValueError, RecursionError):
         return ConcelierError(f"{status}, and not as Concelier does; check the address, and any proxy before it")
-    lines = problem.message[:_LONGEST_MESSAGE].split("\n")
+    lines = shortened(problem.message, _LONGEST_MESSAGE).split("\n")
     if response.status_code == 401:
         return ConcelierError(f"{status}: set {TOKEN_VARIABLE} to a valid token; `concelier token create` makes one")
     if response.status_code not in (400, 413, 414):

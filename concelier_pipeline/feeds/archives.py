@@ -38,6 +38,7 @@ from concelier_pipeline.formats.files.names import (
 )
 from concelier_pipeline.model.problems import EMPTY_FILE, skipped
 from concelier_pipeline.model.reading import InputFile, unopened
+from concelier_pipeline.model.text import shortened
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
@@ -123,7 +124,7 @@ class _Unpacker:
         self._budget.spend(limits.MEMBER_COST)
         name = f"{archive}!{path}"
         if len(path) > limits.MAX_MEMBER_NAME:
-            yield unopened(f"{archive}!{path[:100]}…", f"its name passes {limits.MAX_MEMBER_NAME:,} characters")
+            yield unopened(f"{archive}!{shortened(path)}", f"its name passes {limits.MAX_MEMBER_NAME:,} characters")
         elif folder := unwalked_folder(path):
             if self._skipped_folder != (skipped := f"{archive}!{folder}"):
                 self._skipped_folder = skipped

@@ -5,6 +5,7 @@ import msgspec
 from concelier_pipeline.formats.ranges import with_intervals
 from concelier_pipeline.model.curation import OWN_SOURCE, Curated
 from concelier_pipeline.model.observation import Affected, Observation, Range, Statements
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.databases import ecosystems_of
 from concelier_pipeline.packages.identity.package import identify
 
@@ -36,7 +37,7 @@ def _statements(record: Curated) -> Statements:
 def corrected_entry(purl: str, release: str, affected_range: str | None) -> Affected:
     """Returns what a correction says of its package. Every version outside the range is unaffected."""
     if not (package := identify(None, None, purl)):
-        raise ValueError(f"{purl[:200]!r} names no package")
+        raise ValueError(f"{shortened(purl, 200)!r} names no package")
     named = Affected(purl=package.purl, key=package.key, release=release)
     if affected_range is None:
         return msgspec.structs.replace(named, status="unaffected")

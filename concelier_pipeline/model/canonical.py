@@ -7,11 +7,13 @@ import math
 import msgspec
 import orjson
 
+from concelier_pipeline.model.text import shortened
+
 
 def _whole_as_integer(literal: str) -> float | int:
     number = float(literal)
     if not math.isfinite(number):
-        raise ValueError(f"the number {literal[:40]} is out of range")
+        raise ValueError(f"the number {shortened(literal, 40)} is out of range")
     return int(number) if number.is_integer() else number
 
 

@@ -4,6 +4,7 @@ import re
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 
 MAX_ID_LENGTH = 256
 
@@ -22,8 +23,8 @@ def checked_slug(name: str, kind: str) -> str:
     """
     if not is_slug(name):
         raise UsageError(
-            f"invalid {kind} name {name[:120]!r}: use up to 100 lower-case letters, digits, '.', '_' and '-', "
-            "starting with a letter or digit"
+            f"invalid {kind} name {shortened(name, 120)!r}: use up to 100 lower-case letters, digits, '.', '_' and "
+            "'-', starting with a letter or digit"
         )
     return name
 

@@ -17,6 +17,7 @@ from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import OutdatedViewError, TooLargeError, UsageError
 from concelier_pipeline.model.files import atomic_write, edit_lock, output_file, path_text
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.vex import JUSTIFICATIONS, Software, VexStatus
 from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
@@ -115,7 +116,9 @@ def _statements(catalog: Catalog, judging: Judging, findings: list[PlacedFinding
     by_terms: dict[Terms, list[Software]] = defaultdict(list)
     for placed in findings:
         if not (names := component_names(placed.identity)):
-            raise UsageError(f"{placed.finding.purl[:200]} has no version, and a statement would cover every version")
+            raise UsageError(
+                f"{shortened(placed.finding.purl, 200)} has no version, and a statement would cover every version"
+            )
         terms = Terms(judging.author, judging.expires_at)
         if judging.status == "affected":
             # The binaries of one source package share their findings, so the author has seen the risk of them all.
@@ -146,7 +149,9 @@ def _require_effect(catalog: Catalog, choice: _Choice, vex: Vex, at: str) -> Non
             cause = "the package is not inside the product that was named"
         else:
             continue
-        raise UsageError(f"the judgment would not apply to {finding.purl[:200]}, so nothing was saved: {cause}")
+        raise UsageError(
+            f"the judgment would not apply to {shortened(finding.purl, 200)}, so nothing was saved: {cause}"
+        )
 
 
 def _made(judging: Judging, choices: Sequence[_Choice], judgment: int | None) -> JudgmentMade:
@@ -275,8 +280,8 @@ def _save(store: Store, judging: Judging, choices: Mapping[str, _Choice], picked
         for finding in (placed.finding for placed in choice.findings):
             if picked is not None and picked[name][finding.purl] != view_of_finding(finding):
                 raise OutdatedViewError(
-                    f"the finding in {finding.purl[:200]} of {name} has changed or been judged since you looked. "
-                    "Look again."
+                    f"the finding in {shortened(finding.purl, 200)} of {name} has changed or been judged "
+                    "since you looked. Look again."
                 )
         document = openvex_document(_statements(catalog, judging, choice.findings, at), judging.author, at)
         entries.append(judgment_entry(name, judgment, document_bytes(document)))

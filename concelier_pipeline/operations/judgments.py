@@ -1,6 +1,7 @@
 """Validates what a decision and a VEX statement both need: a reason, an author and an expiry."""
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now, parse_time
 
 MAX_WHY_LENGTH, MAX_AUTHOR_LENGTH = 4000, 200
@@ -18,7 +19,7 @@ def checked_expiry(text: str) -> str:
     try:
         expires_at = parse_time(text)
     except ValueError:
-        raise UsageError(f"the expiry {text[:100]!r} is not a date such as 2027-06-30") from None
+        raise UsageError(f"the expiry {shortened(text)!r} is not a date such as 2027-06-30") from None
     if expires_at <= now():
         raise UsageError(f"the expiry {expires_at[:19]}Z has already passed")
     return expires_at

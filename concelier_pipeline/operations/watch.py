@@ -11,6 +11,7 @@ from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgment_log import VexChanges, log_uploads, withdraw_everything
 from concelier_pipeline.queries.watches.components import inventory_row
@@ -58,7 +59,7 @@ def put_watch(
         raise UsageError("the product must be one line of text")
     for document, data in vex.items():
         if not is_advisory_id(document):
-            raise UsageError(f"{document[:100]!r} cannot be the name of a VEX document")
+            raise UsageError(f"{shortened(document)!r} cannot be the name of a VEX document")
         if data is not None:
             read_vex(data, document)
     with store.transaction():

@@ -6,6 +6,7 @@ from concelier_pipeline.formats.vex.writing import document_bytes, openvex_docum
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.vex import VexStatement
 from concelier_pipeline.operations.judgments import checked_why_and_author
 from concelier_pipeline.operations.watch import mark_changed
@@ -36,7 +37,7 @@ def withdraw_judgment(
             if any(document.row.judgment == judgment for document in documents_in_force(store, name))
         ]
         if not names:
-            place = f" in {watch[:100]}" if watch else ""
+            place = f" in {shortened(watch)}" if watch else ""
             raise NotFoundError(
                 f"there is no judgment {judgment} to withdraw{place}; `concelier judgments list` lists them"
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 
 
 def _bounds(interval: Interval) -> str:
@@ -29,4 +29,4 @@ def entry_text(entry: Affected, most: int | None) -> str:
     spans = listed(dict.fromkeys(_interval_texts(entry)), most, "; ") or listed(entry.versions, most)
     notes = ", ".join(filter(None, (entry.release, "" if entry.status == "affected" else entry.status)))
     text = " ".join(filter(None, (name, spans, notes and f"({notes})")))
-    return f"{text[:199]}…" if most and len(text) > 200 else text
+    return shortened(text, 200) if most else text

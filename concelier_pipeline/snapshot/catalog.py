@@ -6,6 +6,7 @@ from typing import Protocol
 from concelier_pipeline.model.errors import AmbiguousError, NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id
 from concelier_pipeline.model.policy import Policy
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.snapshot.batches import key_batches
 from concelier_pipeline.snapshot.linksets import leads_to
 from concelier_pipeline.snapshot.moments import Moment, moment_of
@@ -119,7 +120,7 @@ def resolve(catalog: Catalog, asked: str) -> str:
     name = asked.strip()
     found = catalog.leads_to(fold(name)) if is_advisory_id(name) else []
     if not found:
-        raise NotFoundError(f"no linkset has the id or alias {asked[:300]!r}")
+        raise NotFoundError(f"no linkset has the id or alias {shortened(asked, 300)!r}")
     if len(found) > 1:
         raise AmbiguousError(name, [advisory_id for _, advisory_id in found])
     return found[0][0]

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
 from concelier_pipeline.store.state import QUIET_RUN_PREFIX, QuietRun, load_document
@@ -30,7 +31,7 @@ def moment_of(store: Store, as_of: str) -> Moment:
         at = parse_time(as_of)
     except ValueError:
         raise UsageError(
-            f"{as_of[:100]!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
+            f"{shortened(as_of)!r} is neither an ISO 8601 time nor the id of a run that published for this tenant"
         ) from None
     if found := store.find(PUBLICATIONS, Compare("at", "<=", at), order=["-at", "-number"], limit=1):
         return Moment(at, None, found[0])

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect
 
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.web.access.route_guards import TenantReader, refuse_other_sites
 from concelier_pipeline.web.errors import first_validation_error
 
@@ -54,7 +55,7 @@ def parse_model(body: bytes, model: type[ModelT]) -> ModelT:
 
 
 def _invalid_body(cause: str) -> UsageError:
-    return UsageError(f"the body is not the JSON that this route takes: {cause[:500]}")
+    return UsageError(f"the body is not the JSON that this route takes: {shortened(cause, 500)}")
 
 
 async def read_write_request(

@@ -6,6 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from concelier_pipeline.model.text import shortened
+
 log = logging.getLogger("uvicorn.error")
 
 
@@ -26,5 +28,5 @@ class ApiError(Exception):
 
 def first_validation_error(errors: Sequence[Mapping[str, Any]]) -> str:
     """Formats Pydantic's first error, as in `query.pageSize: Input should be less than or equal to 200`."""
-    location = ".".join(map(str, errors[0]["loc"]))[:100]
+    location = shortened(".".join(map(str, errors[0]["loc"])))
     return f"{location}: {errors[0]['msg']}" if location else str(errors[0]["msg"])

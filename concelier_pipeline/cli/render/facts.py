@@ -9,7 +9,7 @@ from rich.table import Table
 
 from concelier_pipeline.cli.render.output import text, text_lines
 from concelier_pipeline.model.linkset import Attributed, Scorer, StatedExploitation
-from concelier_pipeline.model.text import first_few, listed, percent
+from concelier_pipeline.model.text import first_few, listed, percent, shortened
 from concelier_pipeline.queries.flaw import Flaw
 from concelier_pipeline.queries.sides import pairing_line
 
@@ -60,7 +60,7 @@ def descriptions(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
     """Yields the flaw's distinct descriptions in full if `whole` is set, and otherwise the start of the first one."""
     for words, names in flaw.distinct_descriptions()[: None if whole else 1]:
         line = " ".join(words.split())
-        short = line[:_SHORT_DESCRIPTION] + "…" * (len(line) > _SHORT_DESCRIPTION)
+        short = shortened(line, _SHORT_DESCRIPTION)
         yield ""
         yield text(f"Description in {listed(names, None if whole else 3)}", "bold")
         yield Padding.indent(text_lines(words.expandtabs(4).splitlines() if whole else [short]), 2)

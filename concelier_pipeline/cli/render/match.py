@@ -11,7 +11,7 @@ from rich.style import Style
 from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
 from concelier_pipeline.cli.render.output import console, warn
 from concelier_pipeline.model.backfill import is_repository
-from concelier_pipeline.model.text import first_few, listed, percent, printable
+from concelier_pipeline.model.text import first_few, listed, percent, printable, shortened
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.gate.result import GateResult
 from concelier_pipeline.queries.match.report import (
@@ -112,7 +112,7 @@ def _rows(group: PackageGroup, row: FlawRow) -> Iterator[list[Segment]]:
     yield from ([*(cell("") for _ in _HEADINGS[1:]), other] for other in others)
     # A row that has only one cell spans all the columns.
     if title := finding.title:
-        yield [cell(f"  {title if len(title) <= _WIDEST_TITLE else title[:_WIDEST_TITLE] + '…'}", "dim")]
+        yield [cell(f"  {shortened(title, _WIDEST_TITLE)}", "dim")]
     if remarks := "; ".join(filter(None, (_only_in(group, row.purls), _remarks(finding)))):
         yield [cell(f"  {remarks}", "dim")]
     yield from ([cell(f"  {line}", "green")] for line in _judgments(finding))

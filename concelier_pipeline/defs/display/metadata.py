@@ -12,6 +12,7 @@ from concelier_pipeline.defs.display.picture import pair_chart
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.queries.overview import Overview
 from concelier_pipeline.queries.run_changes import Changed
 from concelier_pipeline.queries.sides import sides_of
@@ -84,10 +85,11 @@ def _describe_conflict(linkset: Linkset, links: PageLinks) -> str:
     has_scores = (
         conflict.reason == "severity-disagree" and not is_by_word and any(claim.cvss for claim in linkset.claims)
     )
-    sides = islice(sides_of(linkset, "cvss-disagree" if has_scores else conflict.reason), _MOST_SIDES)
+    sides = sides_of(linkset, "cvss-disagree" if has_scores else conflict.reason)
     values = ((side.values[0].split()[0] if has_scores else side.values[0], side.who) for side in sides)
     notes = ["known exploited"] * linkset.known_exploited + [consequence.in_words]
-    statements = "; ".join(f"**{literal(value[:100])}** {literal(who[:200])}" for value, who in values)
+    stated = (f"**{literal(shortened(value))}** {literal(shortened(who, 200))}" for value, who in values)
+    statements = listed(stated, _MOST_SIDES, "; ")
     return f"{links.flaw(linkset.advisory_id)} {', '.join(notes)}: {statements}"
 
 

@@ -13,6 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from concelier_pipeline.feeds.git.databases import PUBLIC_DATABASES, RepositoryAddress
 from concelier_pipeline.feeds.live.errors import FeedError
+from concelier_pipeline.model.text import shortened
 
 _TIP = "refs/heads/tip"
 _SETTINGS = {
@@ -196,4 +197,4 @@ def _without_credentials(message: str, url: str) -> str:
         secrets += [parts.username] if parts.scheme.startswith("http") else []
         for secret in filter(None, secrets):
             message = message.replace(secret, "***").replace(unquote(secret), "***")
-    return message[:_MOST_QUOTED]
+    return shortened(message, _MOST_QUOTED)

@@ -11,6 +11,7 @@ import httpx
 
 from concelier_pipeline.feeds.live.errors import FeedError, FileError
 from concelier_pipeline.model.canonical import sha256_hex
+from concelier_pipeline.model.text import shortened
 
 # This host stands for the file system in the URLs of a feed that was copied to a folder. It is never looked up in DNS.
 LOCAL = "http://local.invalid"
@@ -64,7 +65,7 @@ class FeedAddress:
         text = str(words)
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return " ".join(text.split())[:_MOST_QUOTED]
+        return shortened(" ".join(text.split()), _MOST_QUOTED)
 
     def redirected(self, url: httpx.URL, location: str) -> httpx.URL:
         """Returns the target of a redirect, or raises FeedError if the redirect is unsafe.

@@ -17,6 +17,7 @@ from concelier_pipeline.feeds.live.download import Download, published_at
 from concelier_pipeline.feeds.live.errors import FeedError, MissingError
 from concelier_pipeline.feeds.live.listed import is_older
 from concelier_pipeline.model.canonical import decode_text
+from concelier_pipeline.model.text import shortened
 
 METADATA = "provider-metadata.json"
 WELL_KNOWN = f".well-known/csaf/{METADATA}"
@@ -204,5 +205,5 @@ def _csv(path: Path) -> list[list[str]]:
 def _rows(path: Path) -> list[list[str]]:
     rows = _csv(path)
     if wrong := next((row for row in rows if not row[0].endswith(".json")), None):
-        raise ValueError(f"not a whole list of JSON files: {wrong[0][:80]!r}")
+        raise ValueError(f"not a whole list of JSON files: {shortened(wrong[0], 80)!r}")
     return rows

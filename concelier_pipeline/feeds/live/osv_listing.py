@@ -11,6 +11,7 @@ from typing import TextIO
 from concelier_pipeline.feeds.live.download import Download, published_at
 from concelier_pipeline.feeds.live.listed import Listing, is_older, newest_of
 from concelier_pipeline.feeds.live.listed_memory import Memory, load_memory
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import format_time, parse_time
 
 _LINE = re.compile(r"\s*(\d{4}-\d\d-\d\d[^,]*,\S|$)")
@@ -20,7 +21,7 @@ _CHUNK = 1 << 20
 def check(listing: Path) -> None:
     with _open(listing) as lines:
         if wrong := next(filterfalse(_LINE.match, lines), None):
-            raise ValueError(f"not a list of dates and ids: {wrong[:80]!r}")
+            raise ValueError(f"not a list of dates and ids: {shortened(wrong, 80)!r}")
 
 
 def compare(download: Download, path: Path) -> tuple[Listing, Memory]:

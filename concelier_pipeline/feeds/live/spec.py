@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from concelier_pipeline.model.backfill import REPOSITORY_KIND, is_repository
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import is_slug
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.settings import Settings
 
 # For each kind of feed, the test for the text after a colon in the feed's name. None means that no colon is allowed.
@@ -64,7 +65,7 @@ def _checked_name(name: str) -> str:
         if (fits and fits(argument)) if colon else kind not in _KINDS_NEEDING_ARGUMENT:
             return kind + colon + argument
     # The user may have given an address, with its password, in place of the name. Such a name is not shown.
-    shown = "" if re.search(r"[/@?]", name) else f" {name[:80]!r}"
+    shown = "" if re.search(r"[/@?]", name) else f" {shortened(name, 80)!r}"
     raise UsageError(f"unknown feed{shown}: use {USAGE}. Add =BASE_URL for a mirror.")
 
 

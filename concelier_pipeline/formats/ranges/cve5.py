@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.interval import Interval, Order, ProductStatus
 from concelier_pipeline.model.observation import Range
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.ranges.interval_spans import bound_key, unreadable
 from concelier_pipeline.packages.ranges.text_ranges import text_intervals
 from concelier_pipeline.packages.versions.schemes import CPE_SCHEME, sort_key
@@ -42,7 +43,7 @@ def cve_intervals(scheme: str, stated: Range) -> list[Interval]:
         # A single version needs no ordering, so an unknown `versionType` does not matter.
         return _without_end(scheme, replace(base, order="own") if base.order == "other" else base, item["version"])
     if base.order == "other":
-        base = replace(base, doubt=f"a range of type {kind[:80]!r} cannot be evaluated")
+        base = replace(base, doubt=f"a range of type {shortened(kind, 80)!r} cannot be evaluated")
     interval = _between(scheme, base, item["version"].strip(), end_word, item[end_word].strip())
     return _with_changes(scheme, interval, changes) if changes else [interval]
 

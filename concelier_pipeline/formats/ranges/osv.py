@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.interval import Interval, Order
 from concelier_pipeline.model.observation import Range
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.ranges.interval_spans import unreadable
 from concelier_pipeline.packages.ranges.text_ranges import text_intervals
 from concelier_pipeline.packages.versions.schemes import SortKey, sort_key
@@ -112,7 +113,7 @@ def _up_to_last_known(scheme: str, endless: Interval, last_known: str) -> list[I
     GitHub does not know about the versions above the bound, so their status becomes unknown.
     """
     known = text_intervals(scheme, last_known)[0]
-    above = replace(endless, doubt=f"the version lies above the last known affected bound, {last_known[:80]}")
+    above = replace(endless, doubt=f"the version lies above the last known affected bound, {shortened(last_known, 80)}")
     if known.doubt or not known.end:
         return [replace(endless, doubt=known.doubt, text=last_known)]
     bounded = replace(endless, end=known.end, end_word=known.end_word, includes_end=known.includes_end, text=last_known)

@@ -20,6 +20,7 @@ from concelier_pipeline.formats.sbom.ownership import owners_of
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import path_text
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpe_query import CpeComponent
 from concelier_pipeline.packages.identity.purl_query import Component, parse_query
 from concelier_pipeline.packages.identity.purls import split_purl, with_version
@@ -162,7 +163,7 @@ def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:
             if not any("pkg:github/" in purl for purl in filter(None, entry.purls)):
                 continue
         version = entry.known_version
-        label = f"{entry.name or f'component {count}'} {version}".strip()[:300]
+        label = shortened(f"{entry.name or f'component {count}'} {version}".strip(), 300)
         if not any(entry.purls):
             if entry.kind in _NO_PACKAGES:
                 not_packages += 1

@@ -6,6 +6,7 @@ from msgspec import field
 
 from concelier_pipeline.formats.sbom.listed import SbomObject
 from concelier_pipeline.formats.sbom.spdx import SpdxPackage, SpdxReference, SpdxRelationship
+from concelier_pipeline.model.text import shortened
 
 # The specification writes `dependsOn`, and Microsoft's sbom-tool `DEPENDS_ON`.
 _RELATIONSHIPS = {"dependson": "DEPENDS_ON", "contains": "CONTAINS", "describes": "DESCRIBES", "other": "OTHER"}
@@ -47,7 +48,9 @@ def packages_of(graph: list[SpdxElement]) -> Iterator[SpdxPackage]:
                 kind = identifier.external_identifier_type
                 references.append(SpdxReference("purl" if kind == "packageUrl" else kind, identifier.identifier))
             elif element.type.endswith("Package"):
-                raise ValueError(f"a package refers to the identifier {str(stated)[:200]!r}, which the document lacks")
+                raise ValueError(
+                    f"a package refers to the identifier {shortened(str(stated), 200)!r}, which the document lacks"
+                )
         if references or element.type.endswith("Package"):
             package = SpdxPackage(
                 element.spdx_id, element.name, element.version, element.purpose, element.source_info, references

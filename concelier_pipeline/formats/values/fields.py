@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from concelier_pipeline.model.ids import MAX_ID_LENGTH, is_advisory_id, is_cve, is_slug
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import parse_time
 
 Json = dict[str, Any]
@@ -26,7 +27,7 @@ def quoted(value: object) -> str:
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
     text = repr(value[:80] if isinstance(value, str) else value)
-    return text if len(text) <= 80 else text[:80] + "…"
+    return shortened(text, 80)
 
 
 def required_text(parent: object, key: str) -> str:

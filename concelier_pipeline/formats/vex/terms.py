@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.accepted_risk import Risk
 from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Target, VexNote
 
@@ -86,7 +87,7 @@ def expiry_in(text: str) -> Expiry:
         if announcement["never"]:
             continue
         if not (time := _time_at(text, announcement.end())):
-            return Expiry(unreadable=text[announcement.start() :][:_MOST_QUOTED])
+            return Expiry(unreadable=shortened(text[announcement.start() :], _MOST_QUOTED))
         times.append(time)
     return Expiry(min(times, default=None))
 

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpes import ANY, Cpe, parse_cpe
 from concelier_pipeline.packages.identity.purl_query import Component
 
@@ -33,7 +34,9 @@ class CpeComponent(NamedTuple):
 def cpe_argument(text: str) -> CpeComponent:
     cpe = parse_cpe(text)
     if not cpe or cpe.product == ANY:
-        raise UsageError(f"{text[:200]!r} is not a CPE that names a product, such as cpe:2.3:a:haxx:curl:8.1.0")
+        raise UsageError(
+            f"{shortened(text, 200)!r} is not a CPE that names a product, such as cpe:2.3:a:haxx:curl:8.1.0"
+        )
     return CpeComponent(text, tuple(with_a_part(cpe)))
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.distros.rebuilds import rebuild_key, rebuild_of, without_root_prefix
 from concelier_pipeline.packages.distros.releases import tagged_release, without_azure_tag
 from concelier_pipeline.packages.identity.package import (
@@ -128,9 +129,9 @@ def parse_query(purl: str, hints: Hints = ()) -> PackageQuery:
         parts = respelled(split_purl(purl), hints)
         require_namespace(parts)
         if not re.fullmatch(_NAMES.get(parts.type, ".+"), parts.path, re.DOTALL):
-            raise ValueError(f"no {parts.type} package can have the name {parts.path[:100]!r}")
+            raise ValueError(f"no {parts.type} package can have the name {shortened(parts.path)!r}")
     except ValueError as cause:
-        raise UsageError(f"{purl[:200]!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
+        raise UsageError(f"{shortened(purl, 200)!r} is not a purl such as pkg:pypi/django@4.2.1: {cause}") from None
     return _with_rebuilds(_plain_query(parts))
 
 

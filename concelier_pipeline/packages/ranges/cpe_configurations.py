@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from concelier_pipeline.model.interval import Interval
 from concelier_pipeline.model.observation import Configuration, CpeMatch, CpeNode
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpes import ANY, NA, Cpe, parse_cpe
 from concelier_pipeline.packages.ranges.interval_spans import span_of
 from concelier_pipeline.packages.ranges.timeline import (
@@ -50,7 +51,7 @@ def _attribute(name: str, wanted: str, given: str) -> VersionState:
     if wanted == ANY or (wanted == NA and given == ANY):
         return _HOLDS
     if given == ANY:
-        return unknown(f"it holds only where the CPE's {name} is {wanted[:80]}")
+        return unknown(f"it holds only where the CPE's {name} is {shortened(wanted, 80)}")
     if name == "update" and is_same_update(wanted, given):
         return _HOLDS
     return _truth(wanted == given or (given != NA and fnmatchcase(given, wanted.replace("[", "[[]"))))

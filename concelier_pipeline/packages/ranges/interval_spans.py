@@ -1,6 +1,7 @@
 """Turns a typed interval into a span of a timeline. This is the only code that evaluates an interval's bounds."""
 
 from concelier_pipeline.model.interval import Interval
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.ranges.timeline import AFTER, BEFORE, Cut, Span, VersionState, everywhere, unknown
 from concelier_pipeline.packages.versions.schemes import DISTRIBUTION_SCHEMES, UNORDERED, SortKey, sort_key
 
@@ -13,7 +14,7 @@ _OF_BUILDS = unknown("the range is of a distribution's builds, which are numbere
 
 
 def unreadable(text: str) -> VersionState:
-    return unknown(f"the source's version {text[:80]!r} cannot be ordered")
+    return unknown(f"the source's version {shortened(text, 80)!r} cannot be ordered")
 
 
 def bound_version(bound: str) -> str:
@@ -51,7 +52,8 @@ def span_of(scheme: str, interval: Interval, state: VersionState) -> Span | None
         state = unreadable(end)
     if low and high and high[0] < low[0]:
         # One of the bounds is mistyped, and nothing tells which, so no version can be called unaffected.
-        return everywhere(unknown(f"the source's range starts at {start!s:.80}, above its end {end!s:.80}"))
+        first, last = (shortened(str(bound), 80) for bound in (start, end))
+        return everywhere(unknown(f"the source's range starts at {first}, above its end {last}"))
     return None if low and high and low >= high else Span(low, high, state)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, cmp_to_key, lru_cache
 from typing import Any
 
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.distros.rebuilds import upstream_key
 from concelier_pipeline.packages.identity.package import key_type
 from concelier_pipeline.packages.versions import sort_keys
@@ -110,7 +111,7 @@ def _parsed(scheme: str, version: str) -> SortKey | None:
 
 def unorderable_reason(version: str) -> str:
     """Returns the reason that is given where a queried version has no place in its order."""
-    return f"the version {version[:80]!r} cannot be ordered"
+    return f"the version {shortened(version, 80)!r} cannot be ordered"
 
 
 def in_order(scheme: str, versions: set[str]) -> tuple[str, ...]:

@@ -6,6 +6,7 @@ from typing import Literal
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS, band_of_word
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.text import shortened
 
 EXPLOITED = "exploited"
 THRESHOLDS = (*BANDS, EXPLOITED)
@@ -76,7 +77,7 @@ def gate_rule(
     """
     words = [word.strip().lower() for text in fail_on for word in text.split(",")]
     if wrong := [word for word in words if word != EXPLOITED and not band_of_word(word)]:
-        raise UsageError(f"--fail-on takes one of {', '.join(THRESHOLDS)}, not {wrong[0][:40]!r}")
+        raise UsageError(f"--fail-on takes one of {', '.join(THRESHOLDS)}, not {shortened(wrong[0], 40)!r}")
     if not words:
         options = {"--only-fixable": only_fixable, "--only-new": only_new, "--allow-unchecked": allow_unchecked}
         if given := [name for name, is_given in options.items() if is_given]:

@@ -14,6 +14,7 @@ from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.history.differences import differences, record_versions
 from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
@@ -37,7 +38,7 @@ def history(store: Store, asked: str, as_of: str | None = None) -> History:
     key = _key_of(catalog, publications, asked)
     lines = lineage(store, publications, key)
     if not lines[key]:
-        raise NotFoundError(f"the run that publishes {asked[:300]!r} has not finished")
+        raise NotFoundError(f"the run that publishes {shortened(asked, 300)!r} has not finished")
     revisions = _revisions(store, publications, lines.values())
     already_listed = {(publication.number, row.record) for publication, row in revisions if row.change != "revised"}
     dated = [

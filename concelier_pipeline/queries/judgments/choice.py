@@ -9,7 +9,7 @@ from concelier_pipeline.model.accepted_risk import Risk, risk_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_cve
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.model.vex import Software
 from concelier_pipeline.packages.identity.cpes import is_cpe
 from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES
@@ -73,10 +73,12 @@ def chosen_findings(
         return chosen
     if package is not None and (elsewhere := of_flaw(catalog, findings, flaw)):
         others = listed((placed.finding.purl for placed in elsewhere), _MOST_NAMED)
-        raise NotFoundError(f"{place} does not have {flaw[:100]} in {package[:200]}; it has the flaw in: {others}")
+        raise NotFoundError(
+            f"{place} does not have {shortened(flaw)} in {shortened(package, 200)}; it has the flaw in: {others}"
+        )
     others = listed((placed.finding.advisory_id for placed in candidates), _MOST_NAMED) or "none"
-    subject = place if package is None or package == place else f"{package[:200]} in {place}"
-    raise NotFoundError(f"{subject[:400]} has no finding of {flaw[:100]}; its findings are: {others}")
+    subject = place if package is None or package == place else f"{shortened(package, 200)} in {place}"
+    raise NotFoundError(f"{shortened(subject, 400)} has no finding of {shortened(flaw)}; its findings are: {others}")
 
 
 def _is_named(placed: PlacedFinding, package: str) -> bool:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.vex_names import query_of
 from concelier_pipeline.queries.judgments.choice import PlacedFinding, of_flaw, placed_findings, view_of_finding
 from concelier_pipeline.queries.match.matching import match
@@ -32,7 +33,7 @@ class Offer(NamedTuple):
 def offer_of(store: Store, settings: Settings, name: str, flaw: str, purl: str | None, everywhere: bool) -> Offer:
     """Returns the flaw's findings in one watch and, with `everywhere`, in the other watches that have it."""
     if not (own := _findings(store, settings, name, flaw)):
-        raise NotFoundError(f"{name} has no finding of {flaw[:100]}")
+        raise NotFoundError(f"{name} has no finding of {shortened(flaw)}")
     sources = {_source(placed) for placed in own if placed.finding.purl == purl}
     offered = [_offered(name, placed, not sources or _source(placed) in sources) for placed in own]
     others: list[str] = []

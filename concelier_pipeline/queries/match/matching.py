@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.errors import NotFoundError
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import is_cpe
@@ -116,7 +116,7 @@ def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult
 def _checked_sbom(sbom: Sbom) -> CheckedSbom | None:
     """Returns what identifies an SBOM to a person, or None if nothing does."""
     names = (" ".join(filter(None, (entry.full_name, entry.known_version))) for entry in sbom.structure.subjects)
-    describes = listed((name[:_LONGEST_NAME] for name in names if name), _MOST_NAMED) or None
+    describes = listed((shortened(name, _LONGEST_NAME) for name in names if name), _MOST_NAMED) or None
     try:
         created_at = parse_time(sbom.structure.created or "")
     except ValueError:

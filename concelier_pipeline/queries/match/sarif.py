@@ -11,7 +11,7 @@ import msgspec
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.gate.result import GateGap
 from concelier_pipeline.queries.gate.rule import gaps_of
@@ -31,7 +31,9 @@ Json = dict[str, Any]
 
 def _text(words: str) -> Json:
     """Returns a SARIF message. Square brackets would make links and braces placeholders, so both are escaped."""
-    return {"text": re.sub(r"[\\\[\]]", r"\\\g<0>", words[:_MOST_TEXT]).replace("{", "{{").replace("}", "}}")}
+    return {
+        "text": re.sub(r"[\\\[\]]", r"\\\g<0>", shortened(words, _MOST_TEXT - 1)).replace("{", "{{").replace("}", "}}")
+    }
 
 
 def _rule(findings: list[Finding]) -> Json:
@@ -113,7 +115,7 @@ def sarif_of(report: MatchReport, sboms: Sequence[SourceFile], committed: Sequen
         by_flaw[finding.advisory_id].append(finding)
         result = _of_finding(finding, upgrades.get((finding.purl, finding.advisory_id)), locations.of(finding.purl))
         if finding.vex and number >= len(report.findings):
-            justification = finding.vex.in_words[:_MOST_TEXT]
+            justification = shortened(finding.vex.in_words, _MOST_TEXT - 1)
             result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": justification}]
         results.append(result)
     driver = {

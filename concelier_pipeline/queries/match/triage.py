@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.severity import BANDS, band_of_word
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.purls import readable_purl, split_purl
 from concelier_pipeline.queries.match.report import LISTED_BANDS, Finding, MatchReport, RankedUpgrade, Totals, Upgrade
 
@@ -48,7 +49,7 @@ def finding_filter(band: str | None, fixable: bool, exploited: bool, text: str |
     """Returns the filter. Raises UsageError if `band` is no band."""
     chosen = band and ("unrated" if band.lower() == "unrated" else band_of_word(band))
     if band and not chosen:
-        raise UsageError(f"the band to show is one of {', '.join(BANDS)} or unrated, not {band[:40]!r}")
+        raise UsageError(f"the band to show is one of {', '.join(BANDS)} or unrated, not {shortened(band, 40)!r}")
     return FindingFilter(chosen or None, fixable, exploited, (text or "").strip())
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from concelier_pipeline.formats.sbom import Sbom, Unusable
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import is_cpe
 from concelier_pipeline.packages.identity.purl_query import parse_query
@@ -58,7 +59,7 @@ def read_typed(text: str) -> TypedText:
     for line in text.splitlines():
         for item in _items(_NUMBERING.sub("", _COMMENT.sub("", line))):
             if reason := _why_unreadable(item):
-                unusable.append(Unusable(item[:_LONGEST_SHOWN], reason, True))
+                unusable.append(Unusable(shortened(item, _LONGEST_SHOWN), reason, True))
             else:
                 purls.append(item)
     return TypedText(purls, [Sbom((), tuple(dict.fromkeys(unusable)), 0)] if unusable else [])
@@ -70,5 +71,5 @@ def _why_unreadable(item: str) -> str | None:
     except UsageError as error:
         return str(error)
     if len(item.split()) > 1:
-        return f"{item[:_LONGEST_SHOWN]!r} has a space in it, so it is no single purl or CPE"
+        return f"{shortened(item, _LONGEST_SHOWN)!r} has a space in it, so it is no single purl or CPE"
     return None

@@ -10,6 +10,7 @@ from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import is_advisory_id, record_key
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.packages.distros.releases import ecosystem_release
 from concelier_pipeline.packages.identity.package import (
     OSV_ECOSYSTEMS,
@@ -70,7 +71,7 @@ class Query(Struct):
 
 def _purl_of(ecosystem: str, name: str) -> str:
     if not name or ecosystem.partition(":")[0] not in OSV_ECOSYSTEMS:
-        raise UsageError(f"give a package's name and one of OSV's ecosystems, not {ecosystem[:100]!r}")
+        raise UsageError(f"give a package's name and one of OSV's ecosystems, not {shortened(ecosystem)!r}")
     ecosystem = rebuilt_ecosystem(ecosystem) or ecosystem
     place, suffix = ecosystem_named(ecosystem)[0], ecosystem.partition(":")[2]
     kind, _, distribution = place.replace(" ", "-").partition("/")
@@ -126,7 +127,7 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
     report = match(catalog, settings, matched, most_bytes=_MOST_FINDING_BYTES)
     if gaps := [gap for gap in report.unchecked if gap.reason != NO_VERSION and gap.component in needed]:
         reason = gaps[0].reason.replace(ADD_RELEASE, f"name it after the ecosystem, as in Debian:12, or {ADD_RELEASE}")
-        raise NotCoveredError(f"{gaps[0].component[:200]} cannot be checked: {reason}")
+        raise NotCoveredError(f"{shortened(gaps[0].component, 200)} cannot be checked: {reason}")
     wanted = defaultdict(set)
     for finding in report.findings:
         wanted[finding.purl].update(_records_behind(finding))
@@ -193,5 +194,5 @@ def vulnerability(catalog: Catalog, osv_id: str) -> Json:
     removals = [former.removal for former in former_records(catalog, advisory_ids) if former.removal]
     if found := next((record for record in (*records, *removals) if unquote(record["id"]) == name), None):
         return found
-    others = f"; the same flaw is in: {', '.join(sorted(record['id'] for record in records)[:20])}" * bool(records)
-    raise NotFoundError(f"no record has the id {osv_id[:300]!r}{others}")
+    others = f"; the same flaw is in: {listed(sorted(record['id'] for record in records), 20)}" * bool(records)
+    raise NotFoundError(f"no record has the id {shortened(osv_id, 300)!r}{others}")

@@ -14,6 +14,7 @@ from concelier_pipeline.model.curation import checked_source_filter
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import MAX_ID_LENGTH, fold, is_advisory_id
 from concelier_pipeline.model.linkset import REASONS, Kind, Reason
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpes import ANY, parse_cpe
 from concelier_pipeline.packages.identity.purl_query import parse_query
@@ -98,7 +99,7 @@ def search_of_pairs(pairs: Iterable[tuple[str, str]]) -> Search:
     for spelling, value in ((spelling, value.strip()) for spelling, value in pairs if value.strip()):
         name = to_snake(spelling)
         if name in given and name not in _REPEATABLE:
-            raise UsageError(f"{spelling[:100]} is given twice, and takes one value")
+            raise UsageError(f"{shortened(spelling)} is given twice, and takes one value")
         given[name] = [*given.get(name, ()), value] if name in _REPEATABLE else value
     return checked_search(**given)
 
@@ -138,13 +139,15 @@ def _keys_of(purl: str) -> list[str]:
 
 def _cpe_tag(cpe: str) -> str:
     if not (parsed := parse_cpe(cpe)) or ANY in (parsed.part, parsed.product):
-        raise UsageError(f"{cpe[:200]!r} is not a CPE with a part and a product, such as cpe:2.3:a:apache:log4j")
+        raise UsageError(
+            f"{shortened(cpe, 200)!r} is not a CPE with a part and a product, such as cpe:2.3:a:apache:log4j"
+        )
     return tags.cpe(parsed.key)
 
 
 def _cwe_tag(name: str) -> str:
     if not (number := re.fullmatch(r"\s*(?:CWE[- ]?)?0*([0-9]{1,6})\s*", name, re.IGNORECASE)):
-        raise UsageError(f"{name[:100]!r} is not a CWE, such as CWE-79")
+        raise UsageError(f"{shortened(name)!r} is not a CWE, such as CWE-79")
     return tags.cwe(f"CWE-{number[1]}")
 
 
@@ -206,4 +209,6 @@ def _by_bounds(asked: Search) -> Iterator[Condition]:
             try:
                 yield Compare(column, ">=", parse_time(since))
             except ValueError:
-                raise UsageError(f"{since[:100]!r} is not an ISO 8601 time, such as 2025-11-20T00:00:00Z") from None
+                raise UsageError(
+                    f"{shortened(since)!r} is not an ISO 8601 time, such as 2025-11-20T00:00:00Z"
+                ) from None

@@ -7,6 +7,7 @@ from msgspec import Struct
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import is_slug
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.vex import Vex
@@ -33,7 +34,7 @@ class Watch(NamedTuple):
 def watch_row(store: Store, name: str) -> WatchRow:
     row = get_one(store, WATCHES, name) if is_slug(name) else None
     if not row or row.removed:
-        raise NotFoundError(f"nothing named {name[:100]!r} is watched; `concelier watch list` has the names")
+        raise NotFoundError(f"nothing named {shortened(name)!r} is watched; `concelier watch list` has the names")
     return row
 
 

@@ -9,6 +9,7 @@ import msgspec
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.model.event import OBSERVATION_UPDATED, Event, has_its_own_id
 from concelier_pipeline.model.schemas import schema_of
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.stages.checks.scope import Outcome, Scope
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -58,7 +59,7 @@ def _envelope_fault(event_type: str, event: Event) -> str | None:
         envelope = msgspec.json.decode(event.body)
         _validator(event_type).validate(envelope)
     except jsonschema_rs.ValidationError as error:
-        return f"it does not fit the schema: {error.message[:200]}"
+        return f"it does not fit the schema: {shortened(error.message, 200)}"
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         return f"it is no JSON: {error}"
     return None if has_its_own_id(event) else "its id is not that of its content"

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterator
 
 from concelier_pipeline.model.event import FINDING_UPDATED
+from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.watches.findings import as_watched, by_key, decode_finding, rows_of
 from concelier_pipeline.queries.watches.progress import why_findings_are_due
 from concelier_pipeline.queries.watches.stored import damage_of, match_watch, watch_row
@@ -39,4 +40,4 @@ def check_findings(run: Run, scope: Scope) -> Iterator[Outcome]:
         }
         fresh = {key: finding.gist for key, finding in by_key(name, map(as_watched, findings)).items()}
         differing = sorted({key.rpartition("\t")[2] for key, _ in kept.items() ^ fresh.items()})
-        yield 1, {name: f"a fresh match differs on {', '.join(differing[:5])}"} if differing else {}
+        yield 1, {name: f"a fresh match differs on {listed(differing, 5)}"} if differing else {}

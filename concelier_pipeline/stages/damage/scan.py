@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from concelier_pipeline.model.progress import report_progress
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.store.checksums import check_by_hash
 from concelier_pipeline.store.packing import DamagedError, decompress
 from concelier_pipeline.store.protocol import Inspected, Store, Table
@@ -37,6 +38,6 @@ def _damaged_values(table: Table[Any], found: Inspected) -> Iterator[str]:
 def name_of(table: Table[Any], found: Inspected) -> str:
     """Names a row for a person: by its table and key, and by the record or the watch that it is about."""
     key = str(getattr(found.row, table.key))[:200].replace("\t", " ")
-    about = [str(getattr(found.row, column, ""))[:100] for column in ("watch", "name", "advisory_id", "linkset")]
+    about = [shortened(str(getattr(found.row, column, ""))) for column in ("watch", "name", "advisory_id", "linkset")]
     others = [name for name in dict.fromkeys(about) if name not in key]
     return f"{table.name} {key}" + f" ({', '.join(others)})" * bool(others)

@@ -11,6 +11,7 @@ from concelier_pipeline.model.accepted_risk import NOW_EXPLOITED
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.event import FINDING_UPDATED, Event, with_event_id
 from concelier_pipeline.model.ids import is_cve
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.vex import EXPIRED
 from concelier_pipeline.model.watch import WatchedFinding, Why
@@ -98,7 +99,9 @@ def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why
 def _brief(finding: WatchedFinding) -> dict[str, Any]:
     short = replace(finding, fixed_in=finding.fixed_in[:_MOST_LISTED], records=finding.records[:_MOST_LISTED])
     fields: dict[str, Any] = msgspec.json.decode(canonical_json(short))
-    return {name: value[:_MOST_TEXT] if isinstance(value, str) else value for name, value in fields.items()}
+    return {
+        name: shortened(value, _MOST_TEXT - 1) if isinstance(value, str) else value for name, value in fields.items()
+    }
 
 
 def _write(run: Run, gone: Collection[str], rows: list[FindingRow], envelopes: list[dict[str, Any]], at: str) -> None:

@@ -15,6 +15,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 from pymongo.read_concern import ReadConcern
 
 from concelier_pipeline.model.errors import StoreError, UsageError
+from concelier_pipeline.model.text import shortened
 
 Document = dict[str, Any]
 
@@ -83,11 +84,11 @@ def explaining(database: Database[Document]) -> Iterator[None]:
         # The driver's message goes on to describe every server that it knows, so that part is cut off.
         cause = str(error).partition(" (configured timeouts")[0].partition(", Timeout:")[0]
         if isinstance(error, OperationFailure):
-            cause = cause.partition(", full error:")[0][:300]
+            cause = shortened(cause.partition(", full error:")[0], 300)
         elif isinstance(error, ConnectionFailure):
             if _server_types(database) <= {"RSGhost"}:
                 raise StoreError(f"the MongoDB server is in no replica set, or not the URL's. {_ONE_NODE}") from None
-            cause = f"no answer from the server ({cause[:300]})"
+            cause = f"no answer from the server ({shortened(cause, 300)})"
         raise StoreError(
             f"MongoDB: {cause.rstrip('.')}. What was stored before is intact; mend the cause and run again."
         ) from None

@@ -9,6 +9,7 @@ from functools import cache
 from fastapi import FastAPI, Request
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.web.errors import ApiError
 
 MAX_QUERY_BYTES = 16 << 10
@@ -24,7 +25,7 @@ def check_query_string(request: Request) -> None:
     seen = set()
     for name, _ in request.query_params.multi_items():
         if name not in repeatable:
-            raise UsageError(f"no parameter {name[:100]!r}; this route takes: {', '.join(repeatable) or 'none'}")
+            raise UsageError(f"no parameter {shortened(name)!r}; this route takes: {', '.join(repeatable) or 'none'}")
         if name in seen and not repeatable[name]:
             raise UsageError(f"the parameter {name} is given twice, and takes one value")
         seen.add(name)

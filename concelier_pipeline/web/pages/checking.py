@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import NotFoundError, UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.gate.checking import CheckRequest, check
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.typed import read_typed
@@ -94,7 +95,7 @@ async def upload_sbom(request: Request, reader: VisitedTenant) -> Response:
     form = await read_form(request, MAX_BODY_BYTES)
     sbom_name, sbom_data = next(iter((await files_of(form, "sbom")).items()), ("the SBOM", b""))
     vex_file = next(iter((await files_of(form, "vex")).items()), None)
-    settings, uploader, file = reader.worker.settings, reader.caller.id, sbom_name[:_LONGEST_FILE_NAME]
+    settings, uploader, file = reader.worker.settings, reader.caller.id, shortened(sbom_name, _LONGEST_FILE_NAME)
 
     def answer(store: Store) -> Response:
         try:

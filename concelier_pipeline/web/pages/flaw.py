@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Request, Response
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.queries.flaw import Flaw, flaw_of
 from concelier_pipeline.queries.history.absence import absence_at
 from concelier_pipeline.queries.history.entries import condensed
@@ -130,7 +130,7 @@ def _links(found: Flaw) -> list[tuple[str, str, str]]:
 async def record(request: Request, reader: VisitedTenant, observation_id: str, raw: bool = False) -> Response:
     def read(store: Store) -> Response:
         if not (row := get_one(store, OBSERVATIONS, observation_id)):
-            raise NotFoundError(f"no record has the id {observation_id[:100]!r}")
+            raise NotFoundError(f"no record has the id {shortened(observation_id)!r}")
         upstream = upstream_records(store, [row.id])[row.id]
         if raw:
             return Response(upstream, headers=HEADERS, media_type="application/json")

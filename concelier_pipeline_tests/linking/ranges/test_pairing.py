@@ -114,7 +114,7 @@ def test_a_pairing_shows_its_evidence_and_never_changes_a_match(pipeline):
     pipeline.run(ghsa(("0", "4.0.2")), cve_record(1, ("Quill", "Widget", "< 4.0.0")))
     assert verdicts(pipeline, "pkg:npm/widget@4.0.0") == {A: "affected"}
     page = concelier("show", A).stdout
-    assert "affected: ghsa; not affected: cve (as Quill Widget)" in page
+    assert "pkg:npm/widget 4.0.0 ghsa cve (as Quill Widget)" in " ".join(page.split())
     assert "cve's Quill Widget is pkg:npm/widget, by the same name" in page
     assert pipeline.faults() == {}
 

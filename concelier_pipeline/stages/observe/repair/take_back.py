@@ -10,6 +10,7 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.linkset_rows import Stamp
 from concelier_pipeline.snapshot.view import View
@@ -62,7 +63,9 @@ def plan(store: Store, names: Sequence[str]) -> list[Undo]:
             undone |= of_runs
     for name, found in by_name.items():
         if not found and name not in undone:
-            raise NotFoundError(f"{name[:300]!r} is no current record's own id, and no run whose changes still stand")
+            raise NotFoundError(
+                f"{shortened(name, 300)!r} is no current record's own id, and no run whose changes still stand"
+            )
         planned |= {undo.revision.record: undo for undo in found}
     if own := sorted(record for record in planned if record.startswith(record_key(OWN_SOURCE, ""))):
         raise UsageError(

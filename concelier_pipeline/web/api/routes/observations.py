@@ -6,6 +6,7 @@ from fastapi import APIRouter, Path, Response
 from msgspec import Raw
 
 from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.snapshot.stored_records import current_copy, upstream_records
@@ -53,7 +54,9 @@ async def get_envelope(tenant: CurrentTenant, digest: str) -> Response:
     """The DSSE envelope that an event names."""
     row = await tenant.read(lambda store: get_one(store, SIGNATURES, digest))
     if not row:
-        raise NotFoundError(f"no envelope has the digest {digest[:100]!r}; a signed event gives it in trace.dsse.id")
+        raise NotFoundError(
+            f"no envelope has the digest {shortened(digest)!r}; a signed event gives it in trace.dsse.id"
+        )
     return bytes_response(row.envelope)
 
 
@@ -62,5 +65,5 @@ def _find_observation(store: Store, observation_id: str) -> ObservationRow:
         return row
     require_restored(store, load_state(store))
     raise NotFoundError(
-        f"no observation has the id {observation_id[:100]!r}; a linkset lists its own in `observations`"
+        f"no observation has the id {shortened(observation_id)!r}; a linkset lists its own in `observations`"
     )
