@@ -22,6 +22,7 @@ from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.problems import EMPTY_FILE, rejected
 from concelier_pipeline.model.reading import InputFile, Reading
+from concelier_pipeline.model.text import shortened
 
 _UTF8_JSON = re.compile(rb"\s*[\[{](?!\0)")
 
@@ -43,7 +44,7 @@ def read_file(file: InputFile, source: str | None = None) -> Reading:
         return Reading(skip=PROJECT_FILE) if is_project_file(file.name) else _rejected(file, cause_of(error))
     # A fault in a reader must not stop a run. The bytes are kept, so a later reader can try again.
     except Exception as error:
-        return _rejected(file, f"the reader failed: {error!r:.200}")
+        return _rejected(file, f"the reader failed: {shortened(repr(error), 200)}")
     if reading.skip and reading.skip.kind != "harmless" and file.named_by_user:
         return _rejected(file, reading.skip.cause)
     return reading

@@ -6,6 +6,7 @@ from concelier_pipeline.linking.build import RULES_VERSION
 from concelier_pipeline.model.digest import EMPTY_SUM, updated_sum
 from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.observation import READER_VERSION
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.snapshot.view import View, record_pages
 from concelier_pipeline.stages.checks.gate import CHECKS, FINDINGS_AGREE, Check, examine
@@ -99,5 +100,5 @@ def verify(run: Run) -> dict[str, Checked]:
             except Exception as error:  # With a damaged key, a check may miss a row that it counts on.
                 if not any(result.failed for result in results.values()):
                     raise
-                results[check.name] = Checked(failed=1, faults={"stopped early": f"{error!r:.200}"})
+                results[check.name] = Checked(failed=1, faults={"stopped early": f"{shortened(repr(error), 200)}"})
         return results

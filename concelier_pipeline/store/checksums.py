@@ -9,6 +9,7 @@ from typing import Any, get_args, get_type_hints
 
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import Event, has_its_own_id
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.store.packing import DamagedError, decompress, lacks_checksum, pack
 from concelier_pipeline.store.protocol import Table
 from concelier_pipeline.store.tables import LinksetRow
@@ -78,7 +79,9 @@ def row_checksum(table: Table[Any], packs: bool) -> RowChecksum | None:
 
 
 def damaged_row(table: Table[Any], key: object = None) -> DamagedError:
-    return DamagedError(f"a row of {table.name}" if key is None else f"the row {key!r:.200} of {table.name}")
+    return DamagedError(
+        f"a row of {table.name}" if key is None else f"the row {shortened(repr(key), 200)} of {table.name}"
+    )
 
 
 def check_by_hash(table: Table[Any], row: object) -> None:

@@ -14,6 +14,7 @@ from concelier_pipeline.cli.render.progress import progress_bar
 from concelier_pipeline.cli.render.run_summary import counts_line, listed_examples
 from concelier_pipeline.model.errors import ConcelierError, UsageError
 from concelier_pipeline.model.garbage import collect_garbage_rarely
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.problems import open_problems
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.stages.backfill import stage
@@ -82,7 +83,7 @@ def _checked_day(text: str | None) -> str | None:
     try:
         return None if text is None else date.fromisoformat(text.strip()).isoformat()
     except ValueError:
-        raise UsageError(f"--until takes a day, such as 2022-06-01, and {text!r:.40} is none") from None
+        raise UsageError(f"--until takes a day, such as 2022-06-01, and {shortened(repr(text), 40)} is none") from None
 
 
 def _print_summary(report: stage.Backfilled, tenant: str) -> None:

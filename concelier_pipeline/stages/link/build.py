@@ -10,7 +10,7 @@ from concelier_pipeline.model.errors import ConcelierError
 from concelier_pipeline.model.ids import record_key
 from concelier_pipeline.model.policy import Policy
 from concelier_pipeline.model.progress import report_progress
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.snapshot.batches import row_batches
 from concelier_pipeline.snapshot.linkset_inputs import linkset_inputs
 from concelier_pipeline.snapshot.linkset_rows import build_rows, same_rows
@@ -141,7 +141,8 @@ def _rows(inputs: list[LinksetInput], policy: Policy) -> list[LinksetRow]:
         observations = (linked.observation for linked in linkset_input.observations)
         records = sorted(record_key(observation.source, observation.advisory_id) for observation in observations)
         raise ConcelierError(
-            f"{linkset_input.key} cannot be linked ({error!r:.200}). Its records: {listed(records, _MOST_NAMED)}. "
+            f"{linkset_input.key} cannot be linked ({shortened(repr(error), 200)}). "
+            f"Its records: {listed(records, _MOST_NAMED)}. "
             "`concelier take-back RECORD` sets one aside, and lets the tenant's runs go on."
         ) from error
 
