@@ -1,10 +1,11 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
 .PHONY: run test lint bench
 
-run: .venv/installed
+run: $(VENV)/installed
 	$(BIN)/concelier run --demo --tenant demo
 	@echo
 	@echo "Next:"
@@ -12,32 +13,32 @@ run: .venv/installed
 	@echo "  $(BIN)/concelier ui                                  the Dagster UI"
 	@echo "  $(BIN)/concelier run --feed osv:PyPI --feed kev      real data"
 
-test: .venv/installed-dev
+test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/installed-dev
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed-dev .venv/peer
-	$(BIN)/python benchmarks/pipeline.py ../shared --peer-python .venv/peer/bin/python --large --huge --world
+bench: $(VENV)/installed-dev $(VENV)/peer
+	$(BIN)/python benchmarks/pipeline.py ../shared --peer-python $(VENV)/peer/bin/python --large --huge --world
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
 	$(BIN)/python -m compileall -q concelier_pipeline
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[dev]"
 	$(BIN)/python -m compileall -q concelier_pipeline
-	touch $@ .venv/installed
+	touch $@ $(VENV)/installed
 
 # The peer has an environment of its own, so that its dependencies do not move ours.
-.venv/peer: | $(BIN)/pip
+$(VENV)/peer: | $(BIN)/pip
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet appthreat-vulnerability-db==7.0.3 orjson zstandard
