@@ -17,8 +17,9 @@ from concelier_pipeline.formats.sbom import Sbom, read_sbom_file, sbom_bytes
 from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.files import path_text
 from concelier_pipeline.queries.backtest.backtesting import backtest
-from concelier_pipeline.queries.flaw import flaw_document
+from concelier_pipeline.queries.flaw import flaw_document, watches_hit_by
 from concelier_pipeline.queries.gate.checking import CheckRequest, check
 from concelier_pipeline.queries.gate.result import GateRule, gate_rule
 from concelier_pipeline.queries.history.entries import Entry
@@ -161,6 +162,10 @@ class Advisories:
         """A row for each finding of each watched product, as of the last run, and for what was not checked."""
         return self._frame(TABLES["findings"])
 
+    def components(self) -> pd.DataFrame:
+        """A row for each component of each watched product."""
+        return self._frame(TABLES["components"])
+
     def epss(self) -> pd.DataFrame:
         """A row for each CVE of the newest day of EPSS."""
         return self._frame(TABLES["epss"])
@@ -204,7 +209,8 @@ class Advisories:
     def show(self, advisory_id: str) -> dict[str, Any]:
         """One flaw, as `concelier show --json` gives it."""
         with self._catalog() as catalog:
-            document = flaw_document(catalog, look_up(catalog, advisory_id))
+            row = look_up(catalog, advisory_id)
+            document = flaw_document(catalog, row, watches_hit_by(catalog, self._settings, row.advisory_id))
         return dict(_plain(document))
 
     def history(self, advisory_id: str) -> pd.DataFrame:
@@ -322,19 +328,69 @@ class Advisories:
         with self._store_to_write() as store:
             return DecisionList(undo_batch(store, batch, why, author or getpass.getuser(), seen=seen, dry_run=dry_run))
 
-    def watch(self, name: str, sbom: Path | str | None = None, *, vex: _Files = (), product: str | None = None) -> None:
-        """Watches a product's SBOM, or changes a watch. What is not given stays as it is."""
+    def watch(
+        self, name: str, sbom: Path | str | None = None, *, vex: _Files = (), product: str | None = None
+    ) -> dict[str, Any]:
+        """Watches a product's SBOM, or changes a watch, and says what was saved. What is not given stays as it is."""
         from concelier_pipeline.operations.watch import put_watch, vex_files
 
-        data = None if sbom is None else sbom_bytes(Path(sbom).expanduser())
+        data, file = (None, None) if sbom is None else (sbom_bytes(Path(sbom).expanduser()), path_text(Path(sbom).name))
         with self._store_to_write() as store:
-            put_watch(store, name, data, vex_files(_paths(vex)), getpass.getuser(), product)
+            saved = put_watch(store, name, data, vex_files(_paths(vex)), getpass.getuser(), product, file=file)
+        return dict(_plain(saved))
 
     def unwatch(self, name: str) -> None:
         from concelier_pipeline.operations.watch import remove_watch
 
         with self._store_to_write() as store:
             remove_watch(store, name, getpass.getuser())
+
+    def undo_watch(self, name: str) -> dict[str, Any]:
+        """Undoes a watch's latest change, as `concelier watch undo` does."""
+        from concelier_pipeline.operations.watch_undo import undo_change
+
+        with self._store_to_write() as store:
+            return dict(_plain(undo_change(store, name, getpass.getuser())))
+
+    def watches(self) -> list[dict[str, Any]]:
+        """Each present watch with its counts, as `concelier watch list --json` gives them."""
+        from concelier_pipeline.queries.watches.listing import listed_watches
+
+        with self._present() as store:
+            return list(_plain(listed_watches(store, self._settings)))
+
+    def watch_report(self, name: str) -> dict[str, Any]:
+        """A watch's report, as `concelier watch show --json` gives it, now or at `as_of`."""
+        from concelier_pipeline.queries.watches.stored import match_watch
+
+        with self._catalog() as catalog:
+            return dict(_plain(match_watch(catalog.store, self._settings, name, as_of=self.as_of)))
+
+    def watch_history(self, name: str) -> dict[str, Any]:
+        """A watch's whole history, as `concelier watch history --all --json` gives it."""
+        from concelier_pipeline.queries.watches.history import watch_history
+
+        with self._present() as store:
+            return dict(_plain(watch_history(store, name, None)))
+
+    def watch_sbom(self, name: str, number: int | None = None) -> bytes:
+        """The SBOM that a watch had after the change with this number, or else now or at `as_of`."""
+        from concelier_pipeline.queries.watches.stored import kept_sbom, stored_sbom, watch_row_at
+
+        with self._catalog() as catalog:
+            if number is None:
+                return stored_sbom(watch_row_at(catalog, name))
+            return kept_sbom(catalog.store, name, int(number)).data
+
+    def where(self, text: str) -> pd.DataFrame:
+        """A row for each watched component that has this name, purl, CPE or flaw, and for each gap in that answer."""
+        from concelier_pipeline.queries.tables.where import WhereLine, where_lines
+        from concelier_pipeline.queries.watches.where import where
+
+        with self._catalog() as catalog:
+            answer = where(catalog, self._settings, text)
+        _warn_of_gaps(answer.notices, ())
+        return frame(columns_of(WhereLine), where_lines(answer))
 
     def accept(
         self, advisory_id: str, package: str | None = None, *, why: str, expires_at: str | date, **where: Any
@@ -436,6 +492,13 @@ class Advisories:
         for notice in dataset.notices:
             warnings.warn(notice, stacklevel=2)
         return dict(_plain(dataset))
+
+    @contextmanager
+    def _present(self) -> Iterator[Store]:
+        if self.as_of is not None:
+            raise UsageError("this is known only for the present; use an `Advisories` without `as_of`")
+        with self._catalog() as catalog:
+            yield catalog.store
 
     def _store_to_write(self) -> AbstractContextManager[Store]:
         if self.as_of is not None:

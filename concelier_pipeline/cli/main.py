@@ -18,7 +18,7 @@ from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 COMMANDS = {
     "Bring advisories in": ("run", "backfill", "ingest", "dismiss", "take_back", "status"),
     "Look into flaws": ("show", "search", "history", "sql", "export"),
-    "Check your software": ("match", "backtest", "watch", "notify", "accept", "rule_out", "judgments"),
+    "Check your software": ("match", "backtest", "watch", "where", "notify", "accept", "rule_out", "judgments"),
     "Settle conflicts": ("decide", "policy"),
     "Serve": ("ui", "serve", "daemon", "worker", "token", "events", "keys"),
     "Look after tenants": ("verify", "replay", "dump", "restore", "tenant"),

@@ -1,7 +1,7 @@
 """Gathers all that is known of one flaw: its linkset, its members' texts and links, its EPSS score and decisions."""
 
 from collections import defaultdict
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from msgspec import to_builtins
 
@@ -14,6 +14,7 @@ from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.queries.conflict_view import ConflictView
 from concelier_pipeline.queries.neighbours import DisputedFlaw, absent_ids, disputed_flaws_behind, related_ids
+from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of, time_of
 from concelier_pipeline.snapshot.disputes import spans_of
@@ -21,7 +22,11 @@ from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.snapshot.linksets import load_observations, scoped_members
 from concelier_pipeline.store.documents import linkset_document
 from concelier_pipeline.store.packing import unpack_linkset
-from concelier_pipeline.store.tables import LinksetRow
+from concelier_pipeline.store.protocol import OneOf
+from concelier_pipeline.store.tables import WATCHES, LinksetRow
+
+if TYPE_CHECKING:
+    from concelier_pipeline.queries.watches.where import WhereAnswer
 
 
 class Description(WritesEveryKey, frozen=True):
@@ -97,8 +102,21 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     )
 
 
-def flaw_document(catalog: Catalog, row: LinksetRow) -> dict[str, Any]:
-    return {**linkset_document(catalog.store.tenant, row), **to_builtins(flaw_of(catalog, row).joined)}
+def watches_hit_by(catalog: Catalog, settings: Settings, advisory_id: str) -> "WhereAnswer | None":
+    """Returns where a linkset's flaw is in the watched products, or None if there are none or the moment is past.
+
+    The answer is private, so a caller over HTTP needs a token.
+    """
+    if catalog.moment or not catalog.store.count(WATCHES, OneOf("removed", [0])):
+        return None
+    from concelier_pipeline.queries.watches.where import where_flaw
+
+    return where_flaw(catalog, settings, advisory_id)
+
+
+def flaw_document(catalog: Catalog, row: LinksetRow, watched: "WhereAnswer | None" = None) -> dict[str, Any]:
+    document = {**linkset_document(catalog.store.tenant, row), **to_builtins(flaw_of(catalog, row).joined)}
+    return document | ({"watches": to_builtins(watched)} if watched else {})
 
 
 def links_of(member: ScopedMember) -> list[StatedLink]:

@@ -20,6 +20,7 @@ from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import FORMAT_VERSION, OneOf, Store, get_one, pages, starting_with, write_lease
 from concelier_pipeline.store.state import FEED_PREFIX, STATE_KEY, editing_document, load_document
 from concelier_pipeline.store.tables import CARRIERS, DOCUMENTS, OBSERVATIONS, OPEN, PATHS_FEED, PROBLEMS, ProblemRow
+from concelier_pipeline.store.watch_log import start_watch_logs
 
 _UPGRADE_KEY = "upgrade"
 
@@ -66,14 +67,18 @@ def _problem(kind: ProblemKind, feed: str, name: str, cause: str) -> ProblemRow:
     return ProblemRow(problem_id, name, name, cause, None, feed, None, now(), "", OPEN, compress(b""), kind)
 
 
-# The conversions, by the format that each leads to.
+# The conversions in order, each with the format that it leads to.
 # A killed migration starts over, so each conversion must be safe to run on its own result.
-_CONVERSIONS: dict[int, Callable[[Store], None]] = {2: _give_carriers_their_origin, 6: _gather_input_problems}
+_CONVERSIONS: tuple[tuple[int, Callable[[Store], None]], ...] = (
+    (2, _give_carriers_their_origin),
+    (6, _gather_input_problems),
+    (6, start_watch_logs),
+)
 
 
 def convert_rows(store: Store, written_in_format: int) -> None:
     """Converts rows that an earlier release wrote, either in this store or in the store that a dump was made from."""
-    for version, convert in sorted(_CONVERSIONS.items()):
+    for version, convert in _CONVERSIONS:
         if version > written_in_format:
             convert(store)
 

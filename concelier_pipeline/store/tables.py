@@ -9,6 +9,7 @@ from concelier_pipeline.model.problems import ProblemKind
 from concelier_pipeline.store.protocol import Table
 
 Change = Literal["created", "revised", "removed", "restored"]
+WatchAction = Literal["added", "changed", "removed", "undone"]
 
 # All plain paths count as this one feed.
 PATHS_FEED = "files"
@@ -271,6 +272,50 @@ class WatchRow(TableRow, frozen=True):
     sbom: bytes
 
 
+class WatchLogRow(TableRow, frozen=True):
+    """Holds one change that a person made to a watch, and the state after it. It is never changed or deleted."""
+
+    # The watch, a tab, and the entry's number, counted from 1 for each watch.
+    key: str
+    at: str
+    author: str
+    action: WatchAction
+    summary: str
+    # The number of the entry that holds the SBOM in force. 0 if the watch is removed.
+    sbom: int
+    product: str
+    # The name of that SBOM's file.
+    file: str = ""
+    # For an undo, the number of the entry that it reverts.
+    undoes: int = 0
+    # The `EarlierDocument` of each VEX document and judgment that the change touched, as JSON.
+    documents: str = "[]"
+    # The compressed SBOM, if the change brought one. Otherwise, and if it is lost, this is an empty document.
+    data: bytes = b""
+
+    @property
+    def watch(self) -> str:
+        return self.key.partition("\t")[0]
+
+    @property
+    def number(self) -> int:
+        return int(self.key.partition("\t")[2])
+
+
+class WatchUpdateRow(TableRow, frozen=True):
+    """Says that a run matched a changed watch, or wrote finding events for a watch."""
+
+    # The watch, a tab, and the number of the change or of the first event.
+    key: str
+    run_id: str
+    at: str
+    # The last entry of the watch's log that the run had read, or 0 in a row about events.
+    change: int = 0
+    # The cursors between which the events are. Other watches' events may be among them.
+    first_event: int = 0
+    last_event: int = 0
+
+
 class JudgmentRow(TableRow, frozen=True):
     """Holds an entry in the log of judgments on watches: an uploaded VEX file, an accepted risk or a ruled-out flaw.
 
@@ -376,6 +421,8 @@ SIGNATURES = Table("signatures", SignatureRow, (("observation_id",),))
 EPSS = Table("epss_scores", EpssRow)
 DECISIONS = Table("decisions", DecisionRow, (("linkset",),))
 WATCHES = Table("watches", WatchRow, (("version",),), compressed=("sbom",))
+WATCH_LOG = Table("watch_log", WatchLogRow, (("sbom",),), compressed=("data",))
+WATCH_UPDATES = Table("watch_updates", WatchUpdateRow)
 JUDGMENT_LOG = Table("vex_documents", JudgmentRow, (("watch",), ("judgment",)), compressed=("data",))
 INVENTORIES = Table("inventories", InventoryRow, compressed=("items",))
 MATCHED_WATCHES = Table("matched_watches", MatchedWatchRow, (("expires_at",),), packed=("summary", "tags"))
@@ -407,6 +454,8 @@ TABLES: tuple[Table[Any], ...] = (
     EPSS,
     DECISIONS,
     WATCHES,
+    WATCH_LOG,
+    WATCH_UPDATES,
     JUDGMENT_LOG,
     INVENTORIES,
     MATCHED_WATCHES,

@@ -30,6 +30,7 @@ from concelier_pipeline.web.pages import (
     judging,
     scoreboard,
     signing_in,
+    watch_forms,
     watching,
 )
 from concelier_pipeline.web.state import WorkerState
@@ -62,6 +63,7 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
         scoreboard,
         deciding,
         batch_deciding,
+        watch_forms,
         watching,
         judging,
         signing_in,

@@ -1,17 +1,23 @@
 """`concelier watch`: manages watches, which keep the findings of a product's SBOM current."""
 
 import getpass
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Product, Tenant, VexFiles, sbom_input
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, AsOf, Product, Tenant, VexFiles, sbom_input
 from concelier_pipeline.cli.render.output import console, print_json, say, table, text, warn
+from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.files import atomic_write, output_file, path_text
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import list_tenants, open_store
+
+if TYPE_CHECKING:
+    from concelier_pipeline.operations.watch_log import SavedWatch
 
 app = typer.Typer(
     name="watch", help="Keep products' findings current, with an event for each change.", no_args_is_help=True
@@ -20,11 +26,18 @@ app = typer.Typer(
 Name = Annotated[str, Argument(help="The product's name here, such as shop-api.", show_default=False)]
 
 
-def _report_saved(name: str, tenant: str, as_json: bool, what: str) -> None:
+def _report_saved(saved: "SavedWatch", tenant: str, as_json: bool) -> None:
     if as_json:
-        print_json({"name": name})
+        print_json(saved)
+    elif not (change := saved.change):
+        say(f"Nothing was saved, because {saved.name} already is as you asked.")
     else:
-        say(f"{what}. The sensor or `concelier run --tenant {tenant}` updates its findings, and emits the events.")
+        say(
+            change.summary,
+            f"The sensor or `concelier run --tenant {tenant}` updates the findings, and emits the events.",
+        )
+        if change.action in ("changed", "removed"):
+            say(f"`concelier watch undo {saved.name} --tenant {tenant}` undoes this.")
 
 
 @app.command()
@@ -36,19 +49,19 @@ def add(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Watch a product's SBOM, or replace it. Its VEX documents stay."""
-    from concelier_pipeline.formats.sbom import read_sbom
-    from concelier_pipeline.operations.watch import put_watch, vex_files
+    """Watch a product's SBOM, or replace it. Its VEX documents and judgments stay, and the earlier SBOM is kept."""
+    from concelier_pipeline.operations.watch import checked_sbom, put_watch, vex_files
 
     settings, (file, data), documents = load_settings(), sbom_input(sbom), vex_files(vex or ())
     # Check the name and the SBOM first, so that bad input does not create a tenant.
     checked_slug(name, "watch")
-    read_sbom(data, file)
+    checked_sbom(data, file, documents)
     if is_new := tenant not in list_tenants(settings):
         warn(f"notice: the tenant {tenant!r} is new, and has no advisories to check against yet.")
     with open_store(settings, tenant, create=is_new) as store:
-        put_watch(store, name, data, documents, getpass.getuser(), product)
-    _report_saved(name, tenant, as_json, f"Watching {name}")
+        file_name = None if str(sbom) == "-" else path_text(sbom.name)
+        saved = put_watch(store, name, data, documents, getpass.getuser(), product, file=file_name)
+    _report_saved(saved, tenant, as_json)
 
 
 @app.command()
@@ -64,17 +77,18 @@ def vex(
 
     documents = dict.fromkeys(file.name for file in files) if remove else vex_files(files)
     with open_store(load_settings(), tenant) as store:
-        put_watch(store, name, None, documents, getpass.getuser())
-    _report_saved(name, tenant, as_json, f"Changed the VEX of {name}")
+        saved = put_watch(store, name, None, documents, getpass.getuser())
+    _report_saved(saved, tenant, as_json)
 
 
 @app.command("list")
 def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Each watch, with its counts as of the last run."""
-    from concelier_pipeline.queries.watches.findings import listed_watches
+    """Each watch, with its counts."""
+    from concelier_pipeline.queries.watches.listing import listed_watches
 
-    with open_store(load_settings(), tenant) as store, store.snapshot():
-        watches = listed_watches(store)
+    settings = load_settings()
+    with open_store(settings, tenant) as store, store.snapshot():
+        watches = listed_watches(store, settings)
     if as_json:
         print_json(watches)
     elif not watches:
@@ -82,11 +96,9 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
     else:
         listing = table("Watch", "Open>", "Exploited>", "Suppressed>", "Checked>", "Not checked>", "VEX", "Changed")
         for watch in watches:
-            counts = watch.open, watch.known_exploited, watch.suppressed, watch.checked, sum(watch.unchecked.values())
+            counts = ("?" if count is None else f"{count:,}" for count in watch.counts)
             changed = watch.changed_at[:10] + ", and waits for a run" * watch.pending
-            listing.add_row(
-                *map(text, (watch.name, *(f"{count:,}" for count in counts), ", ".join(watch.vex), changed))
-            )
+            listing.add_row(*map(text, (watch.name, *counts, ", ".join(watch.vex), changed)))
         console().print(listing)
     if damage := [f"damaged: {watch.damage}" for watch in watches if watch.damage]:
         warn(*damage)
@@ -94,14 +106,14 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
 
 
 @app.command()
-def show(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """A watch's findings as of now, as `match` gives them."""
+def show(name: Name, as_of: AsOf = None, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
+    """A watch's findings, as `match` gives them. --as-of uses the SBOM, judgments and advisories of that time."""
     from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
     from concelier_pipeline.queries.watches.stored import match_watch
 
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
-        report = match_watch(store, settings, name)
+        report = match_watch(store, settings, name, as_of=as_of)
     (print_json if as_json else print_report)(report)
     warn_of_gaps(report.notices, report.stale_feeds, tenant)
 
@@ -112,5 +124,61 @@ def remove(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False)
     from concelier_pipeline.operations.watch import remove_watch
 
     with open_store(load_settings(), tenant) as store:
-        remove_watch(store, name, getpass.getuser())
-    _report_saved(name, tenant, as_json, f"No longer watching {name}")
+        saved = remove_watch(store, name, getpass.getuser())
+    _report_saved(saved, tenant, as_json)
+
+
+@app.command()
+def undo(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
+    """Undo a watch's latest change: a new SBOM or VEX file, or its removal. Each further undo goes one change back."""
+    from concelier_pipeline.operations.watch_undo import undo_change
+
+    with open_store(load_settings(), tenant) as store:
+        saved = undo_change(store, name, getpass.getuser())
+    _report_saved(saved, tenant, as_json)
+
+
+@app.command()
+def history(
+    name: Name,
+    whole: Annotated[bool, Option("--all", help="Show every step and every finding.")] = False,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Who changed a watch, and what each new SBOM or run opened, changed and closed."""
+    from concelier_pipeline.cli.render.watch_history import history_lines
+    from concelier_pipeline.queries.watches.history import DEFAULT_STEPS, watch_history
+
+    with open_store(load_settings(), tenant) as store, store.snapshot():
+        found = watch_history(store, name, None if whole else DEFAULT_STEPS)
+    if as_json:
+        print_json(found)
+    else:
+        say(*history_lines(found, whole))
+
+
+@app.command("sbom")
+def fetch_sbom(
+    name: Name,
+    number: Annotated[int | None, Argument(help="A change in the history. The default is the latest.")] = None,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", dir_okay=False)] = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Write one of a watch's SBOMs, byte for byte as it was given."""
+    from concelier_pipeline.queries.watches.stored import kept_sbom
+
+    # The bytes are not escaped, and may be gzip or XML.
+    if not output and (as_json or sys.stdout.isatty()):
+        raise UsageError("name the file to write with -o FILE")
+    with open_store(load_settings(), tenant) as store, store.snapshot():
+        kept = kept_sbom(store, name, number)
+    if not output:
+        sys.stdout.buffer.write(kept.data)
+        return
+    with atomic_write(output_file(output)) as file:
+        file.write(kept.data)
+    if as_json:
+        print_json({"file": path_text(output), "givenAs": kept.file})
+    else:
+        say(f"Wrote {path_text(output)}, which was given as {kept.file}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import field
+from msgspec import UNSET, Raw, UnsetType, field
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.files.json_values import INPUT_FAULTS, cause_of
@@ -33,7 +33,7 @@ MAKE_ONE = (
     "To check a lockfile or a folder, make an SBOM of it: syft scan PATH -o cyclonedx-json | concelier match --sbom -"
 )
 _FORMATS = "a CycloneDX or SPDX document"
-_KEYS_OF_SBOMS = ("components", "spdxVersion", "@graph")
+KEYS_OF_SBOMS = ("components", "spdxVersion", "@graph")
 # Microsoft's sbom-tool writes a Go module's checksum from go.sum where the purl's version belongs.
 _GO_CHECKSUM = re.compile(r"(?<=.)@h1(?::|%3A)[^?#]*", re.IGNORECASE)
 _NO_PACKAGES = frozenset({"file", "operating-system", "container", "device", "data", "cryptographic-asset"})
@@ -81,7 +81,17 @@ class _SbomFields(SbomObject):
     document_describes: Any = None
     packages: Any = None
     relationships: list[spdx.SpdxRelationship] | None = None
+    statements: Raw | UnsetType = UNSET
+    vulnerabilities: Raw | UnsetType = UNSET
     graph: list[spdx3.SpdxElement] | None = field(default=None, name="@graph")
+
+    @property
+    def is_vex(self) -> bool:
+        """Tells whether this is OpenVEX, CSAF, or CycloneDX with analysed vulnerabilities and no components."""
+        if self.components or self.spdx_version or self.graph:
+            return False
+        flaws = b"" if self.vulnerabilities is UNSET else bytes(self.vulnerabilities)
+        return self.statements is not UNSET or b'"analysis"' in flaws or b'"product_status"' in flaws
 
 
 def sbom_bytes(path: Path) -> bytes:
@@ -101,7 +111,7 @@ def read_sbom(data: bytes, name: str, most_bytes: int | None = None) -> Sbom:
     `most_bytes` lowers the limit on the SBOM's unpacked size.
     """
     try:
-        document, *others = unwrap(data, most_bytes or MAX_SBOM_BYTES, _KEYS_OF_SBOMS)
+        document, *others = unwrap(data, most_bytes or MAX_SBOM_BYTES, KEYS_OF_SBOMS)
         if others:
             raise ValueError(f"it holds {len(others) + 1} SBOMs, one on each line; give each as a file of its own")
         entries, structure = _contents(document.data)
@@ -123,6 +133,8 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
     if not data.startswith(b"{"):
         raise ValueError(f"not {_FORMATS}; convert YAML and tag-value to JSON first. {MAKE_ONE}")
     document = msgspec.json.decode(data, type=_SbomFields)
+    if document.is_vex:
+        raise ValueError("this is a VEX document, and not an SBOM: it has statements on flaws, and no components")
     if document.bom_format == "CycloneDX":
         metadata = msgspec.convert(document.metadata, cyclonedx.Metadata | None)
         components, serial = document.components or [], document.serial_number

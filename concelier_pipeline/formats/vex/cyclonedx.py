@@ -91,7 +91,7 @@ class _CycloneDxDocument(SbomObject):
 def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
     document = msgspec.convert(stated, _CycloneDxDocument)
     if document.vulnerabilities is None:
-        raise ValueError("this CycloneDX document has no `vulnerabilities`. Give an SBOM with --sbom.")
+        raise ValueError("this is an SBOM, and not a VEX document: it has no `vulnerabilities`")
     metadata = document.metadata or _Metadata()
     by_ref, waiting = {}, [*(document.components or ()), *filter(None, [metadata.component])]
     while waiting:
@@ -103,6 +103,27 @@ def statements_of(stated: dict[str, Any], name: str) -> list[VexStatement]:
     # statement that would clear a finding.
     has_clearing = any(statement.note.suppresses for statement in statements)
     return [statement for statement in statements if statement.is_triaged or has_clearing]
+
+
+class _Referenced(SbomObject):
+    bom_ref: str | None = msgspec.field(default=None, name="bom-ref")
+
+
+class _JudgedComponents(SbomObject):
+    components: list[_Referenced] = []
+    vulnerabilities: list[_CycloneDxVulnerability] = []
+
+
+def judges_every_component(data: bytes) -> bool:
+    """Tells whether a document has analysed vulnerabilities, and no component that none of them is about."""
+    try:
+        document = msgspec.json.decode(data, type=_JudgedComponents)
+    except msgspec.ValidationError:
+        return False
+    if not any(flaw.analysis and flaw.analysis.state for flaw in document.vulnerabilities):
+        return False
+    judged = {affects.ref for flaw in document.vulnerabilities for affects in flaw.affects or ()}
+    return all(component.bom_ref in judged for component in document.components)
 
 
 def _statements(

@@ -37,7 +37,8 @@ def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
 
     Without those last lines, a product could look clean only because data is missing.
     """
-    from concelier_pipeline.queries.watches.findings import listed_watches, stored_findings
+    from concelier_pipeline.queries.watches.findings import stored_findings
+    from concelier_pipeline.queries.watches.listing import gaps_of_last_run
 
     for batch in batched(stored_findings(catalog), PAGE_SIZE):
         scores = epss_of(catalog, (finding.advisory_id for *_, finding in batch if finding.advisory_id))
@@ -62,7 +63,5 @@ def finding_lines(catalog: Catalog) -> Iterator[FindingLine]:
                 vex_status=finding.vex_status,
                 reopened_because=finding.reopened_because,
             )
-    for listed in () if catalog.moment else listed_watches(catalog.store):
-        gaps = [f"{count:,} not checked: {reason}" for reason, count in listed.unchecked.items()]
-        gaps += ["no run has matched it since it changed"] * listed.pending
-        yield from (FindingLine(listed.name, "unchecked", gap) for gap in gaps)
+    for watch, gap in () if catalog.moment else gaps_of_last_run(catalog.store):
+        yield FindingLine(watch, "unchecked", gap)

@@ -22,7 +22,9 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import log_version
 from concelier_pipeline.snapshot.epss import epss_day
 from concelier_pipeline.snapshot.readiness import require_first_run_finished
+from concelier_pipeline.store.protocol import Compare
 from concelier_pipeline.store.state import load_state
+from concelier_pipeline.store.tables import WATCH_LOG
 
 # Another process may still be reading a folder that was asked for this recently.
 _IN_USE_SECONDS = 3600
@@ -39,7 +41,8 @@ def tables_version(catalog: Catalog) -> str:
     unpublished = state.observation_sum if catalog.is_latest and state.revisions != catalog.revision else None
     readers = READER_VERSION, state.reader_version, RULES_VERSION
     columns = {name: list(table.columns) for name, table in TABLES.items()}
-    watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store)
+    past_changes = catalog.moment and catalog.store.count(WATCH_LOG, Compare("at", "<=", catalog.moment.at))
+    watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store), past_changes
     joined = epss_day(catalog), log_version(catalog), watched, catalog.moment and exports.finding_events_by(catalog)
     histories = repositories(catalog.store), history_ends(catalog)
     return sha256_hex(canonical_json([data, unpublished, readers, columns, joined, histories]))[:16]

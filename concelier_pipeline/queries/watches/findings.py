@@ -1,7 +1,7 @@
 """Converts a match's findings into a watch's findings, and reads a watch's findings from the store."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
@@ -10,23 +10,22 @@ from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
-from concelier_pipeline.queries.exports import finding_events_by
-from concelier_pipeline.queries.match.report import Finding
-from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
-from concelier_pipeline.queries.watches.stored import damage_of, watch_row
+from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
-from concelier_pipeline.store.tables import EVENTS, FINDINGS, MATCHED_WATCHES, WATCHES, FindingRow
+from concelier_pipeline.store.tables import EVENTS, FINDINGS, FindingRow
+
+if TYPE_CHECKING:
+    from concelier_pipeline.queries.match.report import Finding
 
 decode_finding = msgspec.json.Decoder(WatchedFinding).decode
 decode_summary = msgspec.json.Decoder(WatchSummary).decode
 _VERDICTS = ("unchecked", "unknown", "disputed", "affected")
 
 
-def as_watched(finding: Finding, is_suppressed: bool = False) -> WatchedFinding:
+def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFinding:
     """Returns the finding in the form that a watch stores.
 
     `is_suppressed` says that a decision or the packaging has cleared the finding. VEX is applied later.
@@ -80,6 +79,11 @@ def bare_purl(purl: str) -> str:
     return name + "".join(rest.partition("#")[1:])
 
 
+def component_in_words(label: str) -> str:
+    """Returns a component's label for people: without qualifiers, and with `+` in place of `%2B`."""
+    return readable_purl(bare_purl(label))
+
+
 def package_key_prefix(watch: str, purl: str) -> str:
     return f"{watch}\t{sha256_hex(bare_purl(purl).encode())[:20]}"
 
@@ -106,6 +110,8 @@ def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFi
 
     For a past moment, only the open findings are known.
     """
+    from concelier_pipeline.queries.exports import finding_events_by
+
     store = catalog.store
     if not catalog.moment:
         rows = (row for page in pages(store, FINDINGS) for row in page)
@@ -120,54 +126,3 @@ def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFi
                 since = earlier[2] if earlier else envelope["occurred_at"]
                 found[event.subject] = envelope["watch"], event.subject, since, finding
     yield from sorted(found.values(), key=lambda entry: entry[:2])
-
-
-class ListedWatch(WritesEveryKey, frozen=True):
-    name: str
-    product: str | None
-    changed_at: RequiredTime
-    vex: list[str]
-    # Whether the watch has changed since a run last matched it. The numbers below are then from before the change.
-    pending: bool
-    open: int
-    known_exploited: int
-    suppressed: int
-    checked: int
-    # By reason, how many components were not checked.
-    unchecked: dict[str, int]
-    # What is damaged, and how to replace it. Until it is replaced, no run updates the numbers.
-    damage: str | None = None
-
-
-def listed_watches(store: Store) -> list[ListedWatch]:
-    matched = {
-        name: (version, summary)
-        for name, version, summary in store.select(MATCHED_WATCHES, ("name", "version", "summary"))
-    }
-    listed = []
-    for name, version, at, product, removed in sorted(
-        store.select(WATCHES, ("name", "version", "at", "product", "removed"))
-    ):
-        if removed:
-            continue
-        matched_version, stored = matched.get(name, (0, b"{}"))
-        summary, counts = decode_summary(stored), Counter[str]()
-        for finding in (decode_finding(row.body) for row in rows_of(store, name)):
-            counts["suppressed" if finding.suppressed_by else "open"] += 1
-            counts["known_exploited"] += finding.known_exploited and not finding.suppressed_by
-        listed.append(
-            ListedWatch(
-                name=name,
-                product=product or None,
-                changed_at=at,
-                vex=list(uploaded_documents(store, name)),
-                pending=version != matched_version,
-                open=counts["open"],
-                known_exploited=counts["known_exploited"],
-                suppressed=counts["suppressed"],
-                checked=summary.checked,
-                unchecked=summary.unchecked,
-                damage=damage_of(store, watch_row(store, name)),
-            )
-        )
-    return listed

@@ -37,7 +37,8 @@ class LoggedDocument(NamedTuple):
             raise DamagedWatchError(_advice_on_damage(row))
         logged = {"judgment": row.judgment} if row.judgment else {"uploaded_by": row.author}
         return [
-            statement._replace(note=replace(statement.note, **logged)) for statement in read_vex(self.data, row.name)
+            statement._replace(note=replace(statement.note, **logged))
+            for statement in read_vex(self.data, row.name, is_stored=True)
         ]
 
 

@@ -1,11 +1,10 @@
 """Tells whether the stored findings are up to date with everything that they depend on."""
 
-from concelier_pipeline.linking.build import RULES_VERSION
+from msgspec import Struct
+
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.watch import FindingsProgress
-from concelier_pipeline.queries.watches.coverage import CoverageLevels
-from concelier_pipeline.queries.watches.stored import COUNTER_KEY, WatchCounter
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Present
 from concelier_pipeline.store.protocol import Compare, Store
@@ -13,6 +12,11 @@ from concelier_pipeline.store.state import load_document
 from concelier_pipeline.store.tables import DECISIONS, MATCHED_WATCHES, WATCHED_PACKAGES, WATCHES
 
 PROGRESS_KEY = "findings"
+COUNTER_KEY = "watches"
+
+
+class WatchCounter(Struct):
+    version: int = 0
 
 
 def has_watches(store: Store) -> bool:
@@ -28,6 +32,9 @@ def progress_made(store: Store) -> FindingsProgress:
 
 
 def progress_due(catalog: Present, settings: Settings) -> FindingsProgress:
+    from concelier_pipeline.linking.build import RULES_VERSION
+    from concelier_pipeline.queries.watches.coverage import CoverageLevels
+
     store, state = catalog.store, catalog.state
     last_decision = store.select(DECISIONS, ["number"], order=["-number"], limit=1)
     levels = CoverageLevels(catalog, settings) if state.publications else None

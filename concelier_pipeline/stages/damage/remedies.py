@@ -1,5 +1,6 @@
 """Says, for each table, what replaces a damaged row. A replay stores the replacement, and a dump writes it."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,8 +10,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.decision import Decision, Withdrawal
 from concelier_pipeline.model.event import FINDING_UPDATED, LINKSET_UPDATED, OBSERVATION_UPDATED
-from concelier_pipeline.queries.watches.progress import PROGRESS_KEY
-from concelier_pipeline.queries.watches.stored import COUNTER_KEY
+from concelier_pipeline.queries.watches.progress import COUNTER_KEY, PROGRESS_KEY
 from concelier_pipeline.stages.damage import derived_rows
 from concelier_pipeline.stages.link.coverage import COUNTS_KEY
 from concelier_pipeline.stages.run import Run
@@ -72,6 +72,17 @@ def _watch(run: Run, found: Inspected) -> Remedy:
     return Remedy([row], f"this watch is damaged. `concelier watch add {row.name} FILE` replaces it")
 
 
+def _watch_entry(run: Run, found: Inspected) -> Remedy:
+    """Keeps a damaged entry in its place, without its SBOM. Otherwise the SBOM before it would pass for its own."""
+    row = replace(found.row, data=compress(b""))
+    if found.damaged != {"data"}:
+        if not re.fullmatch(r"[^\t]+\t[0-9]{9}", row.key):
+            return Remedy((), "this entry in a watch's history is lost")
+        at, summary = derived_rows.time_or_now(row.at), "This entry was damaged."
+        row = tables.WatchLogRow(row.key, at, "", "changed", summary, row.number, "", data=row.data)
+    return Remedy([row], "this entry in a watch's history is damaged, and any SBOM that it held is lost")
+
+
 def _vex_document(run: Run, found: Inspected) -> Remedy:
     row = replace(found.row, data=LOST)
     later = OneOf("watch", [row.watch]), Compare("number", ">", row.number)
@@ -108,6 +119,8 @@ REMEDIES: dict[Table[Any], Remedying] = {
     tables.EPSS: _dropped("these EPSS scores are lost, until the next day's scores are read"),
     tables.DECISIONS: _decision,
     tables.WATCHES: _watch,
+    tables.WATCH_LOG: _watch_entry,
+    tables.WATCH_UPDATES: _dropped("a watch's history no longer shows this part of a run"),
     tables.JUDGMENT_LOG: _vex_document,
     tables.INVENTORIES: _dropped(),
     tables.MATCHED_WATCHES: _dropped(),

@@ -19,7 +19,8 @@ from concelier_pipeline.queries.watches.findings import decode_finding
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.state import editing_state
-from concelier_pipeline.store.tables import EVENTS, FINDINGS, FindingRow
+from concelier_pipeline.store.tables import EVENTS, FINDINGS, WATCH_UPDATES, FindingRow
+from concelier_pipeline.store.watch_log import updates_of_events
 
 # Lists and texts are cut to these lengths, so that every event fits a broker's size limit.
 _MOST_LISTED, _MOST_TEXT = 100, 4000
@@ -118,3 +119,4 @@ def _write(run: Run, gone: Collection[str], rows: list[FindingRow], envelopes: l
         store.delete(FINDINGS, OneOf("key", gone))
         store.put(FINDINGS, rows)
         store.add(EVENTS[FINDING_UPDATED], events)
+        store.add(WATCH_UPDATES, updates_of_events(events))

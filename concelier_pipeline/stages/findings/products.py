@@ -10,6 +10,7 @@ from concelier_pipeline.model.accepted_risk import risk_of
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import fold, is_advisory_id
+from concelier_pipeline.model.times import now
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary, Why
 from concelier_pipeline.queries.match.assessment import Asked, Assessment
 from concelier_pipeline.queries.match.matching import typed_list
@@ -36,12 +37,14 @@ from concelier_pipeline.store.tables import (
     FINDINGS,
     INVENTORIES,
     MATCHED_WATCHES,
+    WATCH_UPDATES,
     WATCHED_PACKAGES,
     WATCHES,
     InventoryRow,
     MatchedWatchRow,
     WatchedPackageRow,
 )
+from concelier_pipeline.store.watch_log import last_entry, update_after_change
 
 _WATCHES_AT_ONCE = 50
 
@@ -61,10 +64,13 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     with store.snapshot():
         row, matched = get_one(store, WATCHES, name), get_one(store, MATCHED_WATCHES, name)
         watch = read_watch(store, row) if row and not row.removed else None
+        change = last_entry(store, name)
+    seen = [update_after_change(name, change.number, run.id, now())] if change else []
     stored, had = rows_of(store, name), set(matched.tags if matched else ())
     if not watch:
         with store.transaction():
             counts = record_changes(run, stored, {}, {finding_row.part: "unwatched" for finding_row in stored})
+            store.add(WATCH_UPDATES, seen)
             store.delete(MATCHED_WATCHES, OneOf("name", [name]))
             store.delete(WATCHES, OneOf("name", [name]), Compare("version", "<=", row.version if row else 0))
             _delete_unused_packages(store, had)
@@ -112,6 +118,7 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     inventory = inventory_row(name, watch.sbom, missed)
     with store.transaction():
         _save_inventory(store, inventory, watch.row.version)
+        store.add(WATCH_UPDATES, seen)
         save_packages(store, packages, outcomes)
         counts = record_changes(run, stored, by_key(name, findings), causes)
         store.put(MATCHED_WATCHES, [new] if new != matched else [])

@@ -1,8 +1,9 @@
 """Builds successful responses. Routes return bytes, so that stored JSON is sent without being parsed and re-encoded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
@@ -27,3 +28,10 @@ def pieces_response(pieces: Iterator[bytes]) -> Response:
     if len(first) == 1:
         return bytes_response(first[0])
     return StreamingResponse(chain(first, pieces), headers=_HEADERS, media_type="application/json")
+
+
+def download_response(name: str, data: bytes, headers: Mapping[str, str] | None = None) -> Response:
+    """Returns a user's file so that a browser saves it, and never shows it as a page."""
+    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+    saving = {"Content-Disposition": disposition, "X-Content-Type-Options": "nosniff"}
+    return Response(data, headers={**(headers or {}), **saving}, media_type="application/octet-stream")

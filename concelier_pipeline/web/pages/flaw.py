@@ -12,7 +12,7 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed, shortened
-from concelier_pipeline.queries.flaw import Flaw, flaw_of
+from concelier_pipeline.queries.flaw import Flaw, flaw_of, watches_hit_by
 from concelier_pipeline.queries.history.absence import absence_at
 from concelier_pipeline.queries.history.entries import condensed
 from concelier_pipeline.queries.history.timeline import history
@@ -80,6 +80,7 @@ def flaw_page(
         linkset=linkset,
         joined=found.joined,
         sources=sources,
+        watched=watches_hit_by(catalog, reader.worker.settings, row.advisory_id) if reader.caller.has_token else None,
         grids=cvss_grids(in_order),
         lines=version_lines(linkset, in_order),
         ratings=_ratings,

@@ -55,6 +55,8 @@ NOT_DERIVED = [
     tables.EPSS,
     tables.DECISIONS,
     tables.WATCHES,
+    tables.WATCH_LOG,
+    tables.WATCH_UPDATES,
     tables.JUDGMENT_LOG,
     tables.EVENTS[FINDING_UPDATED],
     tables.DOCUMENTS,
