@@ -341,8 +341,9 @@ class InventoryRow(TableRow, frozen=True):
 
     watch: str
     components: int
-    # The number of components with no usable purl or CPE, and the number of all that the last run could not check.
+    # The number of components that have no usable purl or CPE, or whose source package is not named.
     unidentified: int
+    # The number of all that the last run could not check.
     unchecked: int
     # 1 if the last run found the watch damaged, and so could not update its findings.
     is_damaged: int

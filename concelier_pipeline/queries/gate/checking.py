@@ -17,7 +17,7 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.typed import tidied
 from concelier_pipeline.queries.match.vex import NO_VEX, Vex
 from concelier_pipeline.queries.watches.findings import decode_finding, rows_of, stored_findings
-from concelier_pipeline.queries.watches.stored import match_watch, watch_row, watch_sbom, watch_vex
+from concelier_pipeline.queries.watches.stored import match_watch, watch_row, watch_row_at, watch_sbom, watch_vex
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import OneOf
@@ -55,7 +55,7 @@ def check(catalog: Catalog, settings: Settings, request: CheckRequest, most_byte
 
 def _with_watch(catalog: Catalog, name: str, request: CheckRequest) -> tuple[Sequence[Sbom], Vex]:
     """Returns the SBOMs to check, and the watch's judgments together with the request's own VEX."""
-    row = watch_row(catalog.store, name)
+    row = watch_row_at(catalog, name)
     judgments = watch_vex(catalog.store, row, catalog.moment.at if catalog.moment else None)
     vex = judgments._replace(
         statements=[*judgments.statements, *request.vex.statements], product=request.vex.product or judgments.product

@@ -20,7 +20,7 @@ from concelier_pipeline.packages.identity.vex_names import Identity
 from concelier_pipeline.queries.judgments.choice import PlacedFinding, flaw_names, placed_findings
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
-from concelier_pipeline.queries.watches.stored import read_watch, watch_row
+from concelier_pipeline.queries.watches.stored import watch_at
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
@@ -47,7 +47,7 @@ def export_vex(
     """
     if form not in get_args(VexFormat):
         raise UsageError(f"the format of VEX is one of: {', '.join(get_args(VexFormat))}")
-    watch = read_watch(catalog.store, watch_row(catalog.store, name))
+    watch = watch_at(catalog, name)
     report = match(catalog, settings, sboms=[watch.sbom], vex=watch.vex)
     by_statement: dict[NewStatement, list[PlacedFinding]] = defaultdict(list)
     for placed in placed_findings(report, watch.sbom):

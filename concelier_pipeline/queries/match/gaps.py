@@ -28,6 +28,7 @@ from concelier_pipeline.store.state import load_state
 NO_VERSION = "the purl has no version"
 ADD_RELEASE = "add distro=RELEASE to the purl"
 _ADD_SOURCE = "add upstream=NAME to the purl"
+NO_SOURCE = f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}"
 _NOT_RECORDED = "an earlier release published these advisories, and did not record which databases were whole"
 
 
@@ -114,7 +115,7 @@ class Gaps:
         held = self._extents.holdings.get((ecosystem, release))
         lacks_source = listed_in.lacks_source(query, bool(linksets), held.sources if held else (), self._has_records)
         if lacks_source == "likely" or (is_ubuntu_kernel(query.package.key) and not query.source_named):
-            return Unchecked(purl, f"flaws are filed under the source package, which is not named; {_ADD_SOURCE}", True)
+            return Unchecked(purl, NO_SOURCE, True)
         if lacks_source == "maybe":
             self._taken_for_sources.append(purl.partition("?")[0])
         self._note_use(ecosystem, release)

@@ -12,6 +12,7 @@ from concelier_pipeline.packages.identity.cpes import ANY, NA, parse_cpe
 from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, ecosystem_of
 from concelier_pipeline.packages.identity.purl_query import Component, parse_query
 from concelier_pipeline.packages.ranges.product_verdicts import product_key
+from concelier_pipeline.queries.match.gaps import NO_SOURCE
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.tables import InventoryRow
 
@@ -34,7 +35,7 @@ def inventory_row(watch: str, sbom: Sbom, unchecked: Mapping[str, str] | None = 
     return InventoryRow(
         watch=watch,
         components=len(items),
-        unidentified=sum(not item.keys for item in items),
+        unidentified=sum(not item.keys or item.unchecked == NO_SOURCE for item in items),
         unchecked=sum(bool(item.unchecked) for item in items),
         is_damaged=0,
         names="\n".join(map(_line_of_names, items)),

@@ -21,7 +21,7 @@ from concelier_pipeline.store.tables import OBSERVATIONS
 
 QuestionKind = Literal["name", "purl", "cpe", "flaw"]
 
-_NAME_AND_VERSION = re.compile(r"(.*?\S)(?: ?(?:@|==?) ?| |:)(v?\d[^\s@]*)")
+_NAME_AND_VERSION = re.compile(r"(.*?\S)(?: ?(?:@|==?) ?| |:|-(?=\d+\.\d))(v?\d[^\s@]*?)(?:\.jar)?")
 _LIKE_AN_ID = re.compile(r"(CVE|GHSA)-\w{4}.*|[A-Z]+(-[A-Z]+)*-\d{4,}[-:]\d[\w-]*", re.IGNORECASE)
 _TRAILING_ZEROS = re.compile(r"(\.0)+$")
 
@@ -36,16 +36,28 @@ class Question(NamedTuple):
     version: str | None = None
     # For a flaw: the folded ids of its linksets, and of the flaws that they fix or cover.
     flaws: frozenset[str] = frozenset()
+    # For a name with a version: the whole text in its search form. It may be a name too, as `java-1.8.0-openjdk` is.
+    whole_name: str | None = None
 
     def fits_version(self, item: InventoryItem) -> bool:
-        """Tells whether a component may have the version that was asked for. One without a version may have any."""
+        """Tells whether a component may have the version that was asked for. One without a version may have any.
+
+        A distribution's build counts: `3.0.2` finds `1:3.0.2-4`. Beside a name, the start of a version is enough:
+        `2.14` finds `2.14.1`, but not `2.140`.
+        """
         if not (self.version and item.version):
             return True
-        return _plain(self.version) in (_plain(version) for version in (item.version, item.source_version) if version)
+        if self.whole_name and any(self.whole_name in name for name in item.search_names):
+            return True
+        asked = _plain(self.version)
+        ending = r"(\D|$)" if self.kind != "purl" else r"(\.0)*([-+~_]|$)"
+        pattern = re.escape(asked if self.kind != "purl" else _TRAILING_ZEROS.sub("", asked)) + ending
+        versions = [_plain(version) for version in (item.version, item.source_version) if version]
+        return any(re.match(pattern, version) or _TRAILING_ZEROS.sub("", asked) == version for version in versions)
 
 
 def _plain(version: str) -> str:
-    return _TRAILING_ZEROS.sub("", without_epoch(version).lower().removeprefix("v"))
+    return without_epoch(version).lower().removeprefix("v")
 
 
 def question_of(catalog: Catalog, text: str) -> Question:
@@ -70,6 +82,9 @@ def question_of(catalog: Catalog, text: str) -> Question:
 
 def _about_name(text: str) -> Question:
     """Builds the question for a name, such as `log4j`, or for a name and a version, such as `log4j@2.14.1`."""
+    # A part of a name is enough, so wildcards at its ends add nothing.
+    if not (text := text.strip("*%")):
+        raise UsageError("give at least one letter of the name; the table `components` lists everything")
     split = _NAME_AND_VERSION.fullmatch(text)
     name, version = (search_form(split[1]), split[2]) if split else (search_form(text), None)
 
@@ -78,7 +93,7 @@ def _about_name(text: str) -> Question:
         products = (short_name(cpe) for cpe in item.cpes if product_key(cpe) in item.keys)
         return any(name in own for own in (*item.search_names, *products))
 
-    return Question("name", (), [name], means, version)
+    return Question("name", (), [name], means, version, whole_name=search_form(text))
 
 
 def _about_purl(text: str) -> Question:

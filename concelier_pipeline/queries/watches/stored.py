@@ -102,6 +102,12 @@ def read_watch(store: Store, row: WatchRow) -> Watch:
     return Watch(row, watch_sbom(row), watch_vex(store, row))
 
 
+def watch_at(catalog: Catalog, name: str) -> Watch:
+    """Returns a watch with the SBOM, the product and the judgments that it had at the catalog's moment."""
+    row = watch_row_at(catalog, name)
+    return Watch(row, watch_sbom(row), watch_vex(catalog.store, row, catalog.moment.at if catalog.moment else None))
+
+
 def match_watch(
     store: Store, settings: Settings, name: str, most_bytes: int | None = None, as_of: str | None = None
 ) -> MatchReport:
@@ -110,6 +116,5 @@ def match_watch(
     With `as_of`, it uses the SBOM, the product, the judgments and the advisories of that time.
     """
     catalog = catalog_of(store, as_of)
-    row = watch_row_at(catalog, name)
-    vex = watch_vex(store, row, catalog.moment.at if catalog.moment else None)
-    return match(catalog, settings, sboms=[watch_sbom(row)], most_bytes=most_bytes, vex=vex)
+    watch = watch_at(catalog, name)
+    return match(catalog, settings, sboms=[watch.sbom], most_bytes=most_bytes, vex=watch.vex)

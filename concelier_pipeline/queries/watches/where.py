@@ -134,7 +134,9 @@ def where(catalog: Catalog, settings: Settings, text: str) -> WhereAnswer:
     """Searches the watched products for a name, a purl, a CPE or a flaw. Call it inside `store.snapshot()`."""
     if catalog.moment:
         raise UsageError("`where` answers only for the present; `watch show --as-of` and `components` have the past")
-    return _answer(catalog.store, settings, text.strip(), question_of(catalog, text.strip()))
+    # Text that is copied from a list or a sentence may bring quotes and commas along.
+    text = text.strip().strip(",;\"'`").strip()
+    return _answer(catalog.store, settings, text, question_of(catalog, text))
 
 
 def where_flaw(catalog: Catalog, settings: Settings, advisory_id: str) -> WhereAnswer:
@@ -213,7 +215,7 @@ def _unchecked(
 ) -> Iterator[UncheckedWatch]:
     """Yields the watches in which the answer may have missed something.
 
-    A package can hide only in a component without a purl. A flaw can hide in any component that was not checked.
+    A package can hide only in a component that is not identified. A flaw can hide in any that was not checked.
     """
     for watch in inventories.watches:
         if damage := inventories.damage.get(watch):
@@ -226,6 +228,7 @@ def _unchecked(
         elif question.flaws and count:
             yield UncheckedWatch(watch, f"{count:,} of its {row.components:,} components could not be checked")
         elif row.unidentified:
+            lacking = "gives no purl or no source package"
             yield UncheckedWatch(
-                watch, f"only the name is known of {row.unidentified:,} of its {row.components:,} components"
+                watch, f"for {row.unidentified:,} of its {row.components:,} components, the SBOM {lacking}"
             )

@@ -31,6 +31,7 @@ def test_nothing_is_written(watched, tenant, owner, common_server, token):
     for method, path in [
         ("DELETE", WATCH),
         ("PUT", WATCH),
+        ("POST", f"{WATCH}/undo"),
         ("POST", "/v1/lnm/decisions"),
         ("POST", "/v1/lnm/decisions/withdrawals"),
     ]:
@@ -45,7 +46,7 @@ def test_nothing_is_written(watched, tenant, owner, common_server, token):
 
 
 def test_no_route_or_page_shows_a_watch(watched, tenant, client, owner):
-    values = {"tenant": tenant.tenant, "watch": PRODUCT, "name": PRODUCT}
+    values = {"tenant": tenant.tenant, "watch": PRODUCT, "name": PRODUCT, "number": "1"}
     paths = [
         re.sub(r"\{(\w+)[^}]*\}", lambda parameter: values.get(parameter[1], cve(1)), route.path)
         for included in create_app(tenant.settings, on_loopback=True).routes
@@ -53,9 +54,16 @@ def test_no_route_or_page_shows_a_watch(watched, tenant, client, owner):
         if "GET" in route.methods
     ]
     paths += [f"/v1/events?type={event_type}" for event_type in EVENT_TYPES]
+    paths = [f"{path}?q=widget" if path.endswith("/where") else path for path in paths]
     private = {path for path in paths if re.search(f"{PRODUCT}|{PACKAGE}", owner.get(path).text)}
     assert len(private) >= 5
-    assert {path for path in paths if client.get(path).status_code == 401} == private
+    # A flaw's page is public, and names the watches only to the holder of a token.
+    flaw_page = f"/t/{tenant.tenant}/flaws/{cve(1)}"
+    refused = {path for path in paths if client.get(path).status_code == 401}
+    assert private - refused == {flaw_page}
+    # The watch has no judgment, so these show nothing even to its owner.
+    assert all(re.search("/judg", path) for path in refused - private)
+    assert PRODUCT not in client.get(flaw_page).text
 
 
 def test_openapi_tells_which_routes_always_need_a_token(client):

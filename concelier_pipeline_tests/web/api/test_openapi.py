@@ -50,7 +50,10 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     tenant.run()
     assert answer("/v1/watches")["items"]
     assert answer("/v1/watches/{watch}", "shop")["findings"]
+    assert answer("/v1/where", q=cve(1))["items"]
+    assert answer("/v1/watches/{watch}/history", "shop")["steps"][0]["findings"]
     answer("/v1/watches/{watch}", "shop", method="delete")
+    assert answer("/v1/watches/{watch}/undo", "shop", method="post")["change"]
     assert answer("/v1/lnm/match/sarif", body=sbom)["runs"][0]["results"]
     assert all(answer("/v1/events", type=event_type)["items"] for event_type in EVENT_TYPES)
     assert answer("/v1/lnm/history/{advisoryId}", cve(1))["entries"]
@@ -64,7 +67,7 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     assert answer("/v1/lnm/decisions")["items"]
     answer("/health")
     answer("/ready")
-    assert set(document["paths"]) - checked == {"/metrics"}
+    assert set(document["paths"]) - checked == {"/metrics", "/v1/watches/{watch}/sboms/{number}"}
 
 
 def test_the_manual_names_every_route(client):

@@ -61,7 +61,7 @@ def test_adding_changing_and_removing_a_watch(tenant, owner):
     owner.put(SHOP, json={"vex": {"ours": VEX}, "product": "pkg:npm/shop"})
     assert owner.get(SHOP).json()["suppressed"]
     [listed] = owner.get("/v1/watches").json()["items"]
-    assert (listed["open"], listed["pending"], listed["vex"]) == (1, True, ["ours"])
+    assert (listed["open"], listed["pending"], listed["vex"]) == (0, True, ["ours"])
     owner.put(SHOP, json={"vex": {"ours": None}})
     assert owner.get(SHOP).json()["findings"]
     owner.delete(SHOP)

@@ -116,7 +116,9 @@ def test_a_product_is_watched_given_vex_and_removed(page, tenant, front, tmp_pat
     expect(page.locator(".decision")).to_contain_text(HOSTILE)
     assert page.locator("img, script").count() == 0
     page.get_by_text("Change or remove").click()
-    page.get_by_role("button", name="Stop watching").click()
+    for _ in ("ask", "confirm"):
+        page.get_by_role("button", name="Stop watching").click()
+    page.goto(front + "watches")
     expect(page.locator("main")).to_contain_text("Nothing is watched")
 
 
