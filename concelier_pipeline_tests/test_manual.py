@@ -59,6 +59,7 @@ def as_script(page, port, run_id):
         "commands.md",
         "gate.md",
         "history.md",
+        "inventory.md",
         "match.md",
         "operations.md",
         "python.md",

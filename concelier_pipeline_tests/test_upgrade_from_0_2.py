@@ -65,14 +65,6 @@ def require_inventory_and_history(folder):
     assert [(step["opened"], len(step["changes"]), step["pending"]) for step in steps] == [(1, 0, False), (0, 1, False)]
 
 
-def require_inventory_and_history(folder):
-    [hit] = concelier_json("where", cve(4))["items"]
-    assert (hit["watch"], hit["state"]) == ("shop", "open")
-    assert concelier("watch", "sbom", "shop", 1).stdout == (folder / "bom.json").read_text()
-    steps = concelier_json("watch", "history", "shop")["steps"]
-    assert [(step["opened"], len(step["changes"]), step["pending"]) for step in steps] == [(1, 0, False), (0, 1, False)]
-
-
 def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipeline, tmp_path, monkeypatch):
     judge(release, tmp_path)
     release.run("dump", tmp_path / "old.zip")
@@ -81,7 +73,6 @@ def test_decisions_watches_and_vex_survive_the_upgrade_and_a_dump(release, pipel
 
     assert concelier_json("run")["damage"] == {"mended": 0, "lost": 0}
     assert (judgments(concelier_json), pipeline.faults()) == (before, {})
-    require_inventory_and_history(tmp_path)
     require_inventory_and_history(tmp_path)
     with pipeline.store() as store:
         # MongoDB holds these as documents for other tools, and upstream records are checked by their hashes.
