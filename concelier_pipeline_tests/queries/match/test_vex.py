@@ -182,7 +182,7 @@ def test_a_distributions_release_an_erratum_and_a_cpe(embedded, tmp_path):
         (openvex(statement(A, WIDGET, timestamp="yesterday")), "(?i)yesterday"),
         (openvex(statement(A, "", products=[{"@id": SHOP, "subComponents": []}])), "subComponents"),
         (openvex(statement(A, WIDGET) | {"vulnerability": {}}), "has no `name`"),
-        (OF_SHOP, "--sbom"),
+        (OF_SHOP, "this is an SBOM"),
         ({"id": "GHSA-a"}, "not OpenVEX"),
     ],
 )
