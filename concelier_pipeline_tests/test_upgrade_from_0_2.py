@@ -50,7 +50,7 @@ def judgments(ask):
         "watch": [watch[name] for name in ("name", "changedAt", "open", "suppressed")],
         "vex": [name for name in watch["vex"] if name != "accepted.openvex.json"],
         "decisions": ask(
-            "sql", "SELECT COLUMNS(name -> name NOT IN ('record', 'spans', 'batch')) FROM decisions ORDER BY id"
+            "sql", "SELECT COLUMNS(lambda name: name NOT IN ('record', 'spans', 'batch')) FROM decisions ORDER BY id"
         ),
         "findings": ask("sql", f"SELECT {columns} FROM findings ORDER BY linkset"),
         "events": [ask("events", "tail", "--after", 0, "--type", event_type) for event_type in EVENT_TYPES],

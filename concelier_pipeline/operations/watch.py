@@ -13,11 +13,7 @@ from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
 from concelier_pipeline.model.text import listed, printable, shortened
 from concelier_pipeline.model.times import now
-from concelier_pipeline.operations.judgment_log import (
-    EarlierDocument,
-    VexChanges,
-    log_uploads,
-)
+from concelier_pipeline.operations.judgment_log import EarlierDocument, VexChanges, log_uploads
 from concelier_pipeline.operations.watch_log import (
     SavedWatch,
     counted,
@@ -34,12 +30,7 @@ from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import (
-    INVENTORIES,
-    WATCHES,
-    WatchLogRow,
-    WatchRow,
-)
+from concelier_pipeline.store.tables import INVENTORIES, WATCHES, WatchLogRow, WatchRow
 
 MOST_COMPONENTS = 20_000
 _MOST_FILE_NAME, _MOST_NAMED = 255, 5

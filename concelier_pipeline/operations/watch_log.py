@@ -7,10 +7,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.model.times import now
-from concelier_pipeline.operations.judgment_log import (
-    EarlierDocument,
-    withdraw_everything,
-)
+from concelier_pipeline.operations.judgment_log import EarlierDocument, withdraw_everything
 from concelier_pipeline.queries.watches.history import WatchChange
 from concelier_pipeline.queries.watches.progress import COUNTER_KEY, WatchCounter
 from concelier_pipeline.store.packing import compress

@@ -6,17 +6,8 @@ from msgspec.structs import replace
 from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.model.errors import OutdatedViewError, UsageError
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.operations.judgment_log import (
-    EarlierDocument,
-    restore_documents,
-)
-from concelier_pipeline.operations.watch_log import (
-    SavedWatch,
-    counted,
-    entry_after,
-    save_change,
-    save_removal,
-)
+from concelier_pipeline.operations.judgment_log import EarlierDocument, restore_documents
+from concelier_pipeline.operations.watch_log import SavedWatch, counted, entry_after, save_change, save_removal
 from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.history import undoable_entry
 from concelier_pipeline.queries.watches.stored import logged_sbom, watch_row
@@ -24,11 +15,7 @@ from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import (
-    INVENTORIES,
-    WATCHES,
-    WatchRow,
-)
+from concelier_pipeline.store.tables import INVENTORIES, WATCHES, WatchRow
 from concelier_pipeline.store.watch_log import entry_numbered, log_entries
 
 

@@ -13,6 +13,7 @@ from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.ids import is_slug
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import Band, RequiredTime, WritesEveryKey, shown
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.watch import WatchedFinding, Why
 from concelier_pipeline.queries.watches.findings import component_in_words
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, starting_with
@@ -117,7 +118,7 @@ def watch_history(store: Store, name: str, limit: int | None = DEFAULT_STEPS) ->
     updates = store.find(WATCH_UPDATES, *starting_with("key", f"{name}\t")) if is_slug(name) else []
     is_watched = is_slug(name) and store.count(WATCHES, OneOf("name", [name]), OneOf("removed", [0])) > 0
     if not (entries or updates or is_watched):
-        raise NotFoundError(f"nothing named {name[:100]!r} was ever watched; `concelier watch list` has the names")
+        raise NotFoundError(f"nothing named {shortened(name)!r} was ever watched; `concelier watch list` has the names")
     by_run = defaultdict(list)
     for update in sorted(updates, key=lambda update: (update.at, update.first_event, update.change)):
         by_run[update.run_id].append(update)

@@ -8,6 +8,7 @@ from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
 from concelier_pipeline.model.inventory import InventoryItem, search_form, short_name
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import ANY, NA, is_cpe
 from concelier_pipeline.packages.identity.package import artifact_key, binary_key
@@ -74,7 +75,7 @@ def question_of(catalog: Catalog, text: str) -> Question:
         return question
     if _LIKE_AN_ID.fullmatch(text):
         raise NotFoundError(
-            f"no advisory has the id or alias {text[:300]!r}, so it is not known which products it affects. "
+            f"no advisory has the id or alias {shortened(text)!r}, so it is not known which products it affects. "
             "Ask for the package's name instead."
         )
     return _about_name(text)

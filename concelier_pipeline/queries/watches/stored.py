@@ -57,7 +57,7 @@ class KeptSbom(NamedTuple):
 def kept_sbom(store: Store, name: str, number: int | None = None) -> KeptSbom:
     """Returns the SBOM that was in force after a change, byte for byte. Without `number`, it returns the latest."""
     if not (is_slug(name) and (last := last_entry(store, name))):
-        raise NotFoundError(f"nothing named {name[:100]!r} was ever watched; `concelier watch list` has the names")
+        raise NotFoundError(f"nothing named {shortened(name)!r} was ever watched; `concelier watch list` has the names")
     entry = last if number is None else entry_numbered(store, name, number)
     if not (entry and entry.sbom):
         raise NotFoundError(
@@ -76,7 +76,7 @@ def watch_row_at(catalog: Catalog, name: str) -> WatchRow:
     if not (entry := last_entry(store, name, at) if is_slug(name) else None) or not entry.sbom:
         entries = log_entries(store, name) if is_slug(name) else []
         first = f"; its first kept SBOM is of {entries[-1].at[:19]}Z" if entries and not entry else ""
-        raise NotFoundError(f"no SBOM of {name[:100]!r} was being watched at {at[:19]}Z{first}")
+        raise NotFoundError(f"no SBOM of {shortened(name)!r} was being watched at {at[:19]}Z{first}")
     return WatchRow(name, 0, entry.at, entry.product, 0, compress(logged_sbom(store, name, entry.sbom)))
 
 
