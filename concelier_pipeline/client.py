@@ -158,6 +158,10 @@ class Advisories:
         """A row for each decision that was ever made, with its state."""
         return self._frame(TABLES["decisions"])
 
+    def corrections(self) -> pd.DataFrame:
+        """A row for each correction, with its state."""
+        return self._frame(TABLES["corrections"])
+
     def findings(self) -> pd.DataFrame:
         """A row for each finding of each watched product, as of the last run, and for what was not checked."""
         return self._frame(TABLES["findings"])
@@ -327,6 +331,33 @@ class Advisories:
 
         with self._store_to_write() as store:
             return DecisionList(undo_batch(store, batch, why, author or getpass.getuser(), seen=seen, dry_run=dry_run))
+
+    def correct(
+        self,
+        advisory_id: str,
+        purl: str,
+        *,
+        why: str,
+        range: str | None = None,
+        not_affected: bool = False,
+        withdraw: bool = False,
+        author: str | None = None,
+        seen: str | None = None,
+        dry_run: bool = False,
+    ) -> dict[str, Any]:
+        """States which versions of a package have the flaw, and gives what `concelier correct --json` does."""
+        from concelier_pipeline.operations.correct import CorrectionRequest, correct
+
+        request = CorrectionRequest(advisory_id, purl, why, author or getpass.getuser(), range, not_affected, withdraw)
+        with self._store_to_write() as store:
+            return dict(_plain(correct(store, self._settings, request, seen, dry_run)))
+
+    def export_correction(self, advisory_id: str, folder: Path | str) -> dict[str, Any]:
+        """Writes the changes to send to the sources, and gives what `concelier export correction --json` does."""
+        from concelier_pipeline.operations.correction_files import write_upstream_changes
+
+        with self._catalog() as catalog:
+            return dict(_plain(write_upstream_changes(catalog, advisory_id, Path(folder).expanduser())))
 
     def watch(
         self, name: str, sbom: Path | str | None = None, *, vex: _Files = (), product: str | None = None

@@ -1,6 +1,7 @@
 """Tells whether a decision still applies. A decision is bound to the claims that it was made on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -10,6 +11,8 @@ from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.packages.ranges.version_spans import has_version
 from concelier_pipeline.packages.versions.schemes import scheme_of
+
+Identity = TypeVar("Identity")
 
 
 def _claim_identity(claim: Claim) -> tuple[str, ...]:
@@ -28,6 +31,15 @@ def fingerprint(claims: Iterable[Claim]) -> str:
     return sha256_hex(canonical_json(sorted(set(map(_claim_identity, claims)))))[:16]
 
 
+def changed_claims(bound: Iterable[Identity], current: Mapping[Identity, bool]) -> tuple[set[Identity], set[Identity]]:
+    """Returns the bound claims that are gone, and the new claims. Any of either reopens a decision or a correction.
+
+    `current` has each present claim, and whether it is a mirror's repetition of a known value, which is not new.
+    """
+    known = set(bound)
+    return known - current.keys(), {claim for claim, repeats in current.items() if not (repeats or claim in known)}
+
+
 def state_of(decision: Decision, claims: Iterable[Claim], spans: Iterable[DisputedSpan], at: str) -> State:
     """Returns the decision's state at the time `at`, given all the claims and disputed spans of its linkset.
 
@@ -39,8 +51,8 @@ def state_of(decision: Decision, claims: Iterable[Claim], spans: Iterable[Disput
         return "expired"
     bound, values = set(map(_claim_identity, decision.claims)), {claim.value for claim in decision.claims}
     current = {_claim_identity(claim): claim for claim in claims if claim.reason == decision.reason}
-    new_claims = (current[identity] for identity in current.keys() - bound)
-    is_same = bound <= current.keys() and all(claim.relayed and claim.value in values for claim in new_claims)
+    repeats = {identity: claim.relayed and claim.value in values for identity, claim in current.items()}
+    is_same = not any(changed_claims(bound, repeats))
     has_same_spans = {span.id for span in decision.spans} <= {span.id for span in spans}
     return "standing" if is_same and has_same_spans else "reopened"
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.linking.build import Built
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.curation import Correction
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import Linkset, Place
 from concelier_pipeline.model.match_index import FlawOutline, MatchIndex, StatingRecord
@@ -97,6 +98,8 @@ def _stating_record(linkset: Linkset, place: Place, member: ScopedMember) -> Sta
         flaws_behind=() if is_own_flaw else flaws_behind(record),
         product_keys=tuple(sorted(product_keys)),
         products=_encode(_about_products(counted)) if product_keys else b"",
+        converted=record.converted and bool(entries),
+        correction=record.curated if isinstance(record.curated, Correction) else None,
     )
 
 

@@ -14,8 +14,10 @@ Linking finds the record in `Observation.curated`. The record becomes a member o
 and never joins two linksets by itself (`Node.about`). It gives no title or alias, and is no side of any conflict.
 """
 
+from typing import Annotated, Literal
+
 from concelier_pipeline.model.ids import checked_slug
-from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
+from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown
 
 # The name of the tenant's own source, and of the feed in its revisions. The name is no slug, so no record, feed or
 # option can claim it, and no source of an earlier release has it.
@@ -55,16 +57,55 @@ class Correction(CuratorRecord, frozen=True, kw_only=True, tag="correction"):
     # The claims of products that were paired with the package, and that disputed its range.
     product_claims: tuple[BoundClaim, ...] = ()
 
+
+Curated = Correction
+
+
+class StatedCorrection(WritesEveryKey, frozen=True):
+    """Describes a correction with its state, as findings, listings and tables show it."""
+
+    id: Annotated[str, shown("The id of its record in the tenant's own source.")]
+    advisory_id: Annotated[str, shown("The flaw, under the id that it has now.")]
+    package: Annotated[str, shown("The purl, without a version.")]
+    release: Annotated[str, shown("The distribution's release. It is empty for other packages.")]
+    range: Annotated[str | None, shown("The affected versions as a `vers:` range. Null if none is affected.")]
+    state: Literal["standing", "reopened", "withdrawn"]
+    reopened_because: Annotated[str | None, shown("Which records have changed their claims.")]
+    why: Annotated[str, shown("The reason for the correction or, if it is withdrawn, for the withdrawal.")]
+    author: str
+    at: RequiredTime
+
+    @classmethod
+    def of(cls, record: Correction, advisory_id: str, reopened_because: str | None = None) -> "StatedCorrection":
+        return cls(
+            id=record.record_id,
+            advisory_id=advisory_id,
+            package=record.package,
+            release=record.release,
+            range=record.range,
+            state="withdrawn" if record.is_withdrawn else "reopened" if reopened_because else "standing",
+            reopened_because=reopened_because,
+            why=record.why,
+            author=record.author,
+            at=record.at,
+        )
+
     @property
-    def subject(self) -> str:
+    def place(self) -> str:
         return f"{self.package} ({self.release})" if self.release else self.package
 
     @property
+    def statement(self) -> str:
+        return f"{self.place} is " + (f"affected in {self.range}" if self.range else "not affected")
+
+    @property
     def in_words(self) -> str:
-        return f"affected in {self.range}" if self.range else "not affected"
-
-
-Curated = Correction
+        signed = f"by {self.author} on {self.at[:10]}: {' '.join(self.why.split())}"
+        if self.state == "withdrawn":
+            return f"The correction that {self.statement} was withdrawn {signed}"
+        if self.state == "reopened":
+            return f"Reopened, since {self.reopened_because}: the correction that {self.statement}, {signed}"
+        return f"Corrected: {self.statement}, {signed}"
 
 
 def checked_source_filter(name: str) -> str:

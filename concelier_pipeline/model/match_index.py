@@ -9,6 +9,7 @@ from typing import Literal
 
 from msgspec import Raw, Struct
 
+from concelier_pipeline.model.curation import Correction
 from concelier_pipeline.model.linkset import Rule
 from concelier_pipeline.model.observation import Severity
 
@@ -59,6 +60,9 @@ class StatingRecord(_Array, frozen=True):
     # The `Cpe.key` of each product that the record calls vulnerable, and the encoded `Statements` about those products.
     product_keys: tuple[str, ...] = ()
     products: bytes = b""
+    # Whether the record is converted from another publisher's record, and names a package.
+    converted: bool = False
+    correction: Correction | None = None
 
 
 class OutlineOnly(_Array, frozen=True):

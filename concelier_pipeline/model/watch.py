@@ -28,7 +28,7 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     # The ids of the records that speak of the package.
     records: tuple[str, ...] = ()
     decisions: tuple[int, ...] = ()
-    suppressed_by: Literal["decision", "vex", "packaging"] | None = None
+    suppressed_by: Literal["correction", "decision", "vex", "packaging"] | None = None
     # The author, reason and expiry of whatever suppresses the finding. For an unchecked ecosystem, `reason` says why
     # the ecosystem is unchecked.
     author: str | None = None

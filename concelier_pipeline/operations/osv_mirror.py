@@ -22,6 +22,7 @@ from concelier_pipeline.packages.databases import id_prefix
 from concelier_pipeline.packages.identity.package import ecosystem_named
 from concelier_pipeline.queries.match.gaps import Extents
 from concelier_pipeline.queries.match.matching import require_advisories
+from concelier_pipeline.queries.osv.corrected import ServedCorrections
 from concelier_pipeline.queries.osv.former import FormerRecord, all_former_records
 from concelier_pipeline.queries.osv.records import served_records, with_unknown_packages
 from concelier_pipeline.queries.tables.csv_text import csv_chunks
@@ -92,9 +93,9 @@ def _write_records(
     """Returns each ecosystem's listing, the number of records under each credit, and what is left out."""
     listings: _Listings = defaultdict(list)
     credits: Counter[tuple[str, str]] = Counter()
-    left_out = []
+    left_out, corrections = [], ServedCorrections(catalog)
     for rows in (rows for page in catalog.pages() for rows in batched(page, _LINKSETS_AT_ONCE)):
-        for served in served_records(catalog, rows):
+        for served in served_records(catalog, rows, corrections=corrections):
             observation, record, omissions = served.observation, with_unknown_packages(served), served.left_out
             osv_id = record["id"]
             if len(osv_id) > _MOST_NAME_BYTES:
@@ -148,7 +149,7 @@ def _write_listing(folder: Path, listing: list[tuple[str, str]]) -> None:
 def _licences(credits: Counter[tuple[str, str]]) -> str:
     introduction = (
         "Each record stays under its publisher's terms. Some were changed to fit OSV's schema, converted from another\n"
-        "format, or narrowed by a decision; `database_specific` tells of the last two.\n"
+        "format, narrowed by a decision or corrected; `database_specific` tells of the last three.\n"
     )
     entries = (
         f"\n{name}\n  Records: {count:,}\n  Licence: {terms}\n" for (name, terms), count in sorted(credits.items())

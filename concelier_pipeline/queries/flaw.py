@@ -7,12 +7,14 @@ from msgspec import to_builtins
 
 from concelier_pipeline.linking.commits import commit_in, is_fix
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.queries.conflict_view import ConflictView
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.neighbours import DisputedFlaw, absent_ids, disputed_flaws_behind, related_ids
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -55,6 +57,7 @@ class Joined(WritesEveryKey, frozen=True):
     seen: Annotated[dict[str, str], shown("By conflict, what to give with a decision that is made on this view.")]
     disputed_flaws: Annotated[list[DisputedFlaw], shown("The flaws with conflicts that a bundle or erratum is about.")]
     absent_ids: Annotated[list[str], shown("The targets of its relationships of which the tenant has no record.")]
+    corrections: Annotated[list[StatedCorrection], shown("The tenant's corrections of its packages, oldest first.")]
 
 
 class RelatedIds(NamedTuple):
@@ -89,16 +92,23 @@ class Flaw(NamedTuple):
 def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     linkset = unpack_linkset(row.body)
     members = scoped_members(linkset, load_observations(catalog.store, linkset.observations))
-    texts = {(member.observation.source, member.observation.advisory_id): member.description for member in members}
+    texts = {
+        (member.observation.source, member.observation.advisory_id): None if member.is_curated else member.description
+        for member in members
+    }
     records = ((place.source, place.advisory_id) for place in linkset.precedence)
     descriptions = [Description(*record, text) for record in records if (text := texts[record])]
     links = [link for member in members for link in links_of(member)]
     epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
     disputed, absent = disputed_flaws_behind(catalog, linkset, members), absent_ids(catalog, linkset)
     views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog)) for c in linkset.conflicts}
+    corrections = Corrections(catalog).of_flaw(row.key)
     seen = {reason: view.seen for reason, view in views.items()}
     return Flaw(
-        linkset, members, Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent), views
+        linkset,
+        members,
+        Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections),
+        views,
     )
 
 

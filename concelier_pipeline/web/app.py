@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from concelier_pipeline.settings import Settings, load_settings
 from concelier_pipeline.web.api.openapi import COMMON_ERRORS, ConcelierApi
 from concelier_pipeline.web.api.routes import (
+    corrections,
     decisions,
     events,
     history,
@@ -24,6 +25,7 @@ from concelier_pipeline.web.pages import (
     backtesting,
     batch_deciding,
     checking,
+    correcting,
     deciding,
     flaw,
     front,
@@ -51,7 +53,19 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     )
     add_exception_handlers(app)
     # Routers are tried in order, so the busiest comes first.
-    for module in (linksets, search, observations, match, history, decisions, watches, judgments, events, monitoring):
+    for module in (
+        linksets,
+        search,
+        observations,
+        match,
+        history,
+        decisions,
+        corrections,
+        watches,
+        judgments,
+        events,
+        monitoring,
+    ):
         app.include_router(module.router)
     # The pages are left out of the OpenAPI document. So are the OSV routes, because OSV.dev describes that API.
     for module in (
@@ -63,6 +77,7 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
         scoreboard,
         deciding,
         batch_deciding,
+        correcting,
         watch_forms,
         watching,
         judging,

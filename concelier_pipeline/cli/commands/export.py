@@ -36,13 +36,14 @@ from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
 if TYPE_CHECKING:
+    from concelier_pipeline.operations.correction_files import WrittenChanges
     from concelier_pipeline.operations.dataset import Dataset
     from concelier_pipeline.operations.osv_mirror import Mirror
     from concelier_pipeline.queries.judgments.export import VexFormat
 
 app = typer.Typer()
 
-_Written = TypeVar("_Written", bound="Mirror | Dataset")
+_Written = TypeVar("_Written", bound="Mirror | Dataset | WrittenChanges")
 
 
 # The exports that are written as whole JSON documents, by name.
@@ -55,7 +56,7 @@ _WHOLE_DOCUMENTS: dict[str, Callable[[Catalog], Iterable[JsonText]]] = {
     "finding-events": lambda catalog: exports.events(catalog, FINDING_UPDATED),
     "linkset-events": lambda catalog: exports.events(catalog, LINKSET_UPDATED),
 }
-_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv", "dataset", "vex"]
+_NAMES = [*(TABLES | _WHOLE_DOCUMENTS), "osv", "dataset", "vex", "correction"]
 
 
 class ExportFormat(StrEnum):
@@ -132,6 +133,23 @@ def _export_dataset(tenant: str, as_of: str | None, folder: Path, include: list[
         say(f"As of {dataset.moment}, digest {dataset.digest}")
 
 
+def _export_correction(tenant: str, as_of: str | None, flaw: str, folder: Path, as_json: bool) -> None:
+    from concelier_pipeline.operations.correction_files import write_upstream_changes
+
+    written = _write_folder(tenant, as_of, lambda catalog: write_upstream_changes(catalog, flaw, folder))
+    if as_json:
+        print_json(written)
+        return
+    say(
+        *(
+            [f"Wrote {change.record} and {change.diff}" for change in written.changes]
+            or ["No OSV record needs a change."]
+        )
+    )
+    for record in written.not_exported:
+        say(f"Tell {record.source} of {record.advisory_id} and {record.package} in words: {record.cause}.")
+
+
 def _export_vex(
     tenant: str, as_of: str | None, watch: str, form: "VexFormat", product: str | None, author: str | None
 ) -> bytes:
@@ -161,12 +179,15 @@ def _write_document(document: bytes, output: Path | None, form: str, as_json: bo
 @app.command()
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
+    flaw: Annotated[str | None, typer.Argument(help="With correction: the flaw.", show_default=False)] = None,
     asked: Annotated[
         ExportFormat | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A file, or for osv and dataset a folder. It appears once it is whole."),
+        typer.Option(
+            "--output", "-o", help="A file; for osv, dataset and correction, a folder. It appears when whole."
+        ),
     ] = None,
     all_revisions: Annotated[
         bool, typer.Option("--all-revisions", help="Of observations, also the superseded, removed and stale.")
@@ -190,8 +211,14 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write a tenant's data as JSON Lines, CSV or Parquet, as an OSV mirror, a public data set or a product's VEX."""
+    if what == "correction" or flaw:
+        has_others = any((asked, all_revisions, osv_scanner, include, watch, product, author))
+        if what != "correction" or not (flaw and output) or has_others:
+            raise UsageError("for changes to send upstream, use: concelier export correction FLAW --output FOLDER")
+        _export_correction(tenant, as_of, flaw, output, as_json)
+        return
     if what == "vex" or watch or product or author or asked in ("openvex", "cyclonedx"):
-        has_others = all_revisions or osv_scanner or include or asked not in (None, "json", "openvex", "cyclonedx")
+        has_others = any((all_revisions, osv_scanner, include, asked not in (None, "json", "openvex", "cyclonedx")))
         if what != "vex" or not watch or has_others:
             raise UsageError("for VEX, use: concelier export vex --watch NAME [--format openvex|cyclonedx]")
         vex_format: VexFormat = "cyclonedx" if asked is ExportFormat.cyclonedx else "openvex"

@@ -79,6 +79,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
         yield text("No disagreement.", "green")
     if decisions := [decision for decision in flaw.joined.decisions if whole or decision.state != "withdrawn"]:
         yield from ("", text("Decisions", "bold"), Padding.indent(text_lines(map(decision_line, decisions)), 2))
+    if corrections := [made.in_words for made in flaw.joined.corrections if whole or made.state != "withdrawn"]:
+        yield from ("", text("Corrections", "bold"), Padding.indent(text_lines(corrections), 2))
     if (stated := facts(flaw, whole)).row_count:
         yield from ("", stated)
     yield from descriptions(flaw, whole)

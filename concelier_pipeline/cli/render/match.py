@@ -77,6 +77,7 @@ def _claim_text(claim: MatchClaim) -> str:
         places and f"in {places}",
         claim.case_folded and "in another letter case",
         not claim.silent and claim.reason,
+        claim.overruled and "overruled",
     ]
     return verdict + "".join(f" ({note})" for note in notes if note)
 
@@ -120,7 +121,11 @@ def _rows(group: PackageGroup, row: FlawRow) -> Iterator[list[Segment]]:
 
 def _judgments(finding: Finding) -> list[str]:
     remarks = finding.packaging, finding.vex.in_words if finding.vex else None
-    return [*map(decision_line, finding.decisions), *filter(None, remarks)]
+    return [
+        *(stated.in_words for stated in finding.corrections),
+        *map(decision_line, finding.decisions),
+        *filter(None, remarks),
+    ]
 
 
 def aligned(blocks: list[list[list[Segment]]]) -> list[list[list[Segment]]]:
@@ -212,7 +217,9 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     flaws_by_reasons: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for finding in findings:
         upstream = (
-            [f"Upstream: {'; '.join(_sources_by_verdict(finding, with_verdict=True))}"] if finding.owner_claims else []
+            [f"Upstream: {'; '.join(_sources_by_verdict(finding, with_verdict=True))}"]
+            if finding.owner_claims or finding.cleared_by_correction
+            else []
         )
         flaws_by_reasons.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
     for (purl, reasons), flaws in flaws_by_reasons.items():

@@ -75,7 +75,7 @@ class ProductStatement:
     def __init__(self, cpe_key: str, statements: Statements) -> None:
         self._cpe_key = cpe_key
         self._configurations: Sequence[Configuration] = statements.configurations
-        self._entries: Sequence[Affected] = statements.affected
+        self.entries: Sequence[Affected] = statements.affected
         # Compiled statements, keyed by the positions of the entries that each statement is made from.
         self._statements: dict[tuple[int, ...], PackageStatement] = {}
         # Only a distribution's packages have parallel lines of builds.
@@ -83,7 +83,7 @@ class ProductStatement:
 
     def spelled_versions(self) -> list[str]:
         """Returns the text of every version at which the verdict on the product can change."""
-        versions = spelled_versions(self._entries)
+        versions = spelled_versions(self.entries)
         for match in (match for configuration in self._configurations for match in configuration.vulnerable):
             for cpe in _names([match.criteria], self._cpe_key):
                 versions += filter(None, (_version_of(cpe), *match.bounds.values()))
@@ -115,13 +115,13 @@ class ProductStatement:
         """
         fits = [
             max(attributes_fit(named._replace(update=ANY), asked) for named in _names(entry.cpes, asked.key))
-            for entry in self._entries
+            for entry in self.entries
         ]
         lookup = Lookup(product_key(asked.key), _version_of(asked))
 
         def judged(positions: tuple[int, ...]) -> Judgement | None:
             if positions and positions not in self._statements:
-                self._statements[positions] = PackageStatement([self._entries[at] for at in positions], lookup.key)
+                self._statements[positions] = PackageStatement([self.entries[at] for at in positions], lookup.key)
             return self._statements[positions].judge(query, lookup, known) if positions else None
 
         possible = judged(tuple(at for at, fit in enumerate(fits) if fit != UNAFFECTED))

@@ -53,6 +53,8 @@ class Judgement(Struct, frozen=True, gc=False):
     past_fix: bool = False
     # True if the vendor who rebuilt the package says that this rebuild has the fix.
     is_backport: bool = False
+    # True if a standing correction decides in place of this record.
+    overruled: bool = False
 
     @property
     def gravity(self) -> int:
@@ -83,14 +85,14 @@ class PackageStatement:
         """For a product, `key` must be given. For a package, the key is taken from the entries."""
         self._key = key or (entries[0].key if entries else None) or ""
         self._kind, self._scheme = key_type(upstream_key(self._key)), scheme_of(self._key)
-        self._entries = entries
+        self.entries = entries
         self._go_spellings = {entry.purl for entry in entries} if self._scheme == "golang" else set()
         self._statements: dict[BuildLine, AffectedVersions] = {}
 
     @cached_property
     def lines(self) -> dict[BuildLine, list[Affected]]:
         groups: dict[tuple[str, tuple[str, ...], str], list[Affected]] = defaultdict(list)
-        for entry in self._entries:
+        for entry in self.entries:
             fix = _erratum_fix(entry) if self._kind == "rpm" and entry.release else ""
             groups[entry.release, entry.streams, fix.rpartition("-")[0] + ".module" * (".module" in fix)].append(entry)
         lines: dict[BuildLine, list[Affected]] = {}

@@ -7,6 +7,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from concelier_pipeline.linking.build import Built
 from concelier_pipeline.linking.match_index import match_index_of
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.packages.identity.purl_query import PackageQuery
 from concelier_pipeline.queries.backtest.changes import Change, changes_about
@@ -95,7 +96,7 @@ class _Judging:
             self.answers[flaw].note(at, None)
         for flaw in fresh.keys() | ((found.keys() ^ self._found.keys()) & judged.keys()):
             verdict = verdict_of(judged[flaw]) if flaw in found else None
-            claims = tuple(sorted(map(_claim, judged[flaw])))
+            claims = tuple(sorted(_claim(said) for said in judged[flaw] if not said.speaker.record.correction))
             self.answers[flaw].note(at, MatcherAnswer((found[flaw], verdict) if verdict else None, claims))
         self._by_flaw, self._judged, self._found, self._lines = by_flaw, judged, found, lines
 
@@ -172,6 +173,7 @@ def _outline(built: Built) -> LinksetOutline:
         members=tuple(
             RecordState(member.source, member.advisory_id, "unlisted" if member.status == "active" else "withdrawn")
             for member in linkset.members
+            if member.source != OWN_SOURCE
         ),
         names=frozenset(fold(name) for record in own for name in (record.advisory_id, *record.aliases)),
         covers=() if any(record.by_cve for record in own) else tuple(map(fold, linkset.covers)),

@@ -13,6 +13,7 @@ Kind = Literal[
     "linkset-created", "linkset-removed", "member-added", "member-removed", "joined", "split",
     "conflict-opened", "conflict-closed", "reranked",
     "decided", "decision-withdrawn", "decision-reopened", "decision-restored", "decision-expired",
+    "corrected", "correction-withdrawn", "correction-reopened", "correction-restored",
 ]  # fmt: skip
 
 # What an edit did to one field: it changed what the record says, changed only its spelling, changed one of the record's
@@ -34,6 +35,10 @@ _SENTENCES = {
     "decision-reopened": "the decision on {field} ({before}) was reopened, since the claims changed",
     "decision-restored": "the decision on {field} ({after}) stands again, since the claims are as they were",
     "decision-expired": "the decision on {field} ({before}) expired",
+    "corrected": "{author} stated that {after}: {why}",
+    "correction-withdrawn": "{author} withdrew the correction that {before}: {why}",
+    "correction-reopened": "the correction that {before} was reopened, since {why}",
+    "correction-restored": "the correction that {before} stands again, since the claims are as they were",
     "created": "{source} {id} arrived",
 }
 
@@ -57,7 +62,8 @@ class Entry(WritesEveryKey, frozen=True):
     # The values that were removed, and the values that were added.
     before: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
-    # Who made a decision or withdrew it, and why. For a record's arrival, `why` is set if the record may be older.
+    # Who made or withdrew a decision or a correction, and why. For a record's arrival, `why` is set if the record may
+    # be older. For a reopened correction, it names the records that changed.
     author: str | None = None
     why: str | None = None
     # What kind of edit it was, if a record's field changed.

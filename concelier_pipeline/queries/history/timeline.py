@@ -15,6 +15,7 @@ from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_advisory_id, record_key
 from concelier_pipeline.model.text import shortened
+from concelier_pipeline.queries.history.corrections import correction_entry, reopening_entries
 from concelier_pipeline.queries.history.differences import differences, record_versions
 from concelier_pipeline.queries.history.entries import Entry, History
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
@@ -51,6 +52,7 @@ def history(store: Store, asked: str, as_of: str | None = None) -> History:
                 *_conflict_and_rank_entries(store, step_key, earlier, step),
             )
             dated += [(step.publication.number, entry) for entry in of_step]
+    dated += reopening_entries(catalog, publications, key, [step for steps in lines.values() for step in steps])
     last = lines[key][-1].event
     in_order = [entry for _, entry in sorted(dated, key=lambda item: item[0])]
     entries = merge(in_order, decision_entries(catalog, key, lines[key]), key=lambda entry: entry.at)
@@ -94,6 +96,8 @@ def _revisions(
 
 
 def _edits(store: Store, publication: PublicationRow, row: RevisionRow, key: str) -> list[Entry]:
+    if corrected := correction_entry(store, publication, row):
+        return [corrected]
     source, _, advisory_id = row.record.partition(":")
     entry = partial(
         Entry, publication.at, publication.run_id, row.change, advisory_id, source, row.observation_id, row.number

@@ -82,7 +82,7 @@ class Assessment:
         return [self._queries[package], *[self._queries[asked]] * self.gaps.lacks_database(self._queries[package])]
 
     def _has_records(self, keys: list[str]) -> bool:
-        return any(candidates.linksets for candidates in candidates_of(self._catalog, keys, self._cache_key).values())
+        return any(candidates.is_named for candidates in candidates_of(self._catalog, keys, self._cache_key).values())
 
     def _add_purls(self, lists: list[Sbom]) -> None:
         for number, sbom in enumerate(lists):
@@ -149,7 +149,8 @@ class Assessment:
     def _decided(self, outcomes: dict[Asked, ComponentResult]) -> dict[Asked, ComponentResult]:
         everything = [finding for outcome in outcomes.values() for finding in outcome.findings]
         by_flaw, undecided = {**standing_decisions(self._catalog, everything), **self._decisions}, StandingDecisions(())
-        for asked, outcome in outcomes.items() if by_flaw else ():
+        is_judged = by_flaw or any(finding.cleared_by_correction for finding in everything)
+        for asked, outcome in outcomes.items() if is_judged else ():
             decided = [
                 by_flaw.get(fold(finding.advisory_id), undecided).applied_to(finding, self._queries[asked])
                 for finding in outcome.findings
@@ -232,7 +233,9 @@ def with_suppressed(outcome: ComponentResult, judged: list[tuple[Finding, bool]]
     if upgrade and suppressed:
         is_needed = any(finding.verdict != "unknown" for finding in findings)
         still_open = tuple(finding.advisory_id for finding in findings)
-        upgrade = upgrade.without({finding.advisory_id for finding in suppressed}, still_open) if is_needed else None
+        # The upgrade was chosen with the corrections applied, and a corrected flaw may well be in the newer version.
+        cleared = {finding.advisory_id for finding in suppressed if not finding.cleared_by_correction}
+        upgrade = upgrade.without(cleared, still_open) if is_needed else None
     return outcome._replace(findings=findings, suppressed=suppressed, upgrade=upgrade)
 
 

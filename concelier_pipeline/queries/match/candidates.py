@@ -17,6 +17,7 @@ from concelier_pipeline.model.observation import Affected, Statements
 from concelier_pipeline.packages.distros.parallel_lines import KnownLines
 from concelier_pipeline.packages.identity.cpes import ANY, Cpe
 from concelier_pipeline.packages.identity.package import binary_key, ecosystem_of, variant_keys
+from concelier_pipeline.packages.ranges.corrections import CorrectionStatement
 from concelier_pipeline.packages.ranges.product_verdicts import ProductStatement, cpe_key_in, statements_about
 from concelier_pipeline.packages.ranges.verdicts import PackageStatement
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -61,6 +62,9 @@ class Candidates(NamedTuple):
     linksets: list[Candidate]
     lines: KnownLines
     weight: int
+    # Whether a source names the package, and whether a correction does.
+    is_named: bool
+    is_corrected: bool
 
 
 # This cache is shared by all threads and tenants.
@@ -137,7 +141,8 @@ class Loader:
         return {key: self._candidate(linkset_key, index.outline, key, stated) for key, stated in by_key.items()}
 
     def gathered(self, key: str, linksets: list[Candidate]) -> Candidates:
-        return Candidates(linksets, _lines(key, linksets), self._weights[key])
+        corrects = {bool(speaker.record.correction) for candidate in linksets for speaker in candidate.speakers}
+        return Candidates(linksets, _lines(key, linksets), self._weights[key], False in corrects, True in corrects)
 
     def _candidate(
         self, linkset_key: str, outline: FlawOutline, key: str, stated: list[tuple[StatingRecord, _NamedStatement]]
@@ -167,6 +172,9 @@ class Loader:
 
     def _of_package(self, key: str, own_keys: tuple[str, ...], record: StatingRecord) -> _NamedStatement:
         encoded = b"".join(map(record.packages.__getitem__, own_keys))
+        if record.correction:
+            entries = _decode_entries(encoded)
+            return _NamedStatement(CorrectionStatement(entries), record.correction.package)
         if (named := self._by_content.get((key, encoded))) is None:
             entries = [entry for own_key in own_keys for entry in _decode_entries(record.packages[own_key])]
             if own_keys != (key,):
@@ -178,7 +186,7 @@ class Loader:
 
 def _lines(key: str, linksets: list[Candidate]) -> KnownLines:
     speakers = (speaker for candidate in linksets for speaker in candidate.speakers) if key.startswith("rpm:") else ()
-    return KnownLines(line for speaker in speakers for line in speaker.claim.lines)
+    return KnownLines(line for speaker in speakers if not speaker.record.correction for line in speaker.claim.lines)
 
 
 def _as_found_under(package_key: str, entry: Affected) -> Affected:

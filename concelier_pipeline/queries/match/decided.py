@@ -41,20 +41,24 @@ class StandingDecisions:
         return decision if statuses and "active" not in statuses else None
 
     def applied_to(self, finding: Finding, query: PackageQuery) -> tuple[Finding, bool]:
-        """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged."""
+        """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged.
+
+        A standing correction wins over any decision on the verdict. Decisions on ratings still set the band.
+        """
+        withdrawal = None if finding.standing_correction else self.withdrawal
         covering = self._covering(finding, query)
         verdict = _verdict(finding, covering)
         on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
         bands = (_band(finding, decision) for decision in on_ratings if decision)
         # A watch names the first decision as the one that suppresses the finding.
-        applied = filter(None, (self.withdrawal, *(decision for decision, _ in covering), *self._by_reason.values()))
+        applied = filter(None, (withdrawal, *(decision for decision, _ in covering), *self._by_reason.values()))
         finding = replace(
             finding,
             verdict=finding.verdict if verdict is None or verdict == "unaffected" else verdict,
             band=next(filter(None, bands), finding.band),
             decisions=tuple({decision.id: decision for decision in applied}.values()),
         )
-        return finding, verdict == "unaffected" or self.withdrawal is not None
+        return finding, verdict == "unaffected" or withdrawal is not None or finding.cleared_by_correction
 
     def overruled(self, finding: Finding, query: PackageQuery) -> set[tuple[str, str]]:
         """Returns the source and id of each record whose "affected" no longer counts for this finding."""
@@ -76,7 +80,7 @@ class StandingDecisions:
 
     def _covering(self, finding: Finding, query: PackageQuery) -> list[_DecidedSpan]:
         """Returns the decided spans that hold the finding's version. A decision changes no verdict outside them."""
-        if not self._spans:
+        if not self._spans or finding.standing_correction:
             return []
         key = known.key if (known := identify(None, None, finding.package)) else finding.package
         lookup = next((lookup for lookup in query.lookups if lookup.key == key), Lookup(key, query.version))

@@ -9,13 +9,23 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.match_index import FlawOutline
 from concelier_pipeline.model.severity import BANDS, highest_band
 from concelier_pipeline.packages.identity.purl_query import GUESSED_GROUP, PackageQuery
+from concelier_pipeline.packages.ranges.corrections import covers_release
 from concelier_pipeline.packages.ranges.product_verdicts import ProductQuery
 from concelier_pipeline.packages.versions.schemes import next_above, scheme_of
 from concelier_pipeline.queries.match.candidates import Candidates
+from concelier_pipeline.queries.match.corrected import with_corrections
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchClaim, MatchSeverity, Upgrade
 from concelier_pipeline.queries.match.upgrades import UpgradeSearch
-from concelier_pipeline.queries.match.verdicts import ByFlaw, Judge, Judged, Mention, verdict_of
+from concelier_pipeline.queries.match.verdicts import (
+    ByFlaw,
+    Judge,
+    Judged,
+    Mention,
+    is_corrected,
+    sources_verdict,
+    verdict_of,
+)
 
 
 def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
@@ -23,12 +33,14 @@ def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], or
     by_flaw: ByFlaw = defaultdict(list)
     for lookup in query.lookups:
         # If advisories name the package under the purl's own group, that group is right, and no guess is needed.
-        if lookup.doubt == GUESSED_GROUP and by_key[query.package.key].linksets:
+        if lookup.doubt == GUESSED_GROUP and by_key[query.package.key].is_named:
             continue
         for candidate in by_key[lookup.key].linksets:
             statements = [Mention(lookup.key, candidate, speaker) for speaker in candidate.speakers]
             for flaw in (candidate.behind and origins.cves_behind(candidate.behind)) or [candidate.key]:
                 by_flaw[flaw] += statements
+    if any(by_key[key].is_corrected for key in query.keys):
+        by_flaw.update({flaw: with_corrections(mentions) for flaw, mentions in by_flaw.items()})
     return by_flaw
 
 
@@ -36,8 +48,33 @@ def findings_of(
     purl: str, query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
 ) -> list[Finding]:
     """Returns the findings that `assess` gives, without the search for an upgrade."""
-    found = _found(purl, query, by_flaw, *_judged(query, by_flaw, by_key), origins)
-    return [found[flaw] for flaw in sorted(found)]
+    judged, verdicts = _judged(query, by_flaw, by_key)
+    found = _found(purl, query, by_flaw, judged, verdicts, origins)
+    return _in_order(found, _cleared(purl, query, by_flaw, judged, by_key, origins))
+
+
+def _in_order(found: Mapping[str, Finding], cleared: Mapping[str, Finding]) -> list[Finding]:
+    return [finding for _, finding in sorted({**found, **cleared}.items())]
+
+
+def _cleared(
+    purl: str,
+    query: PackageQuery,
+    by_flaw: ByFlaw,
+    judged: dict[str, list[Judged]],
+    by_key: Mapping[str, Candidates],
+    origins: Origins,
+) -> dict[str, Finding]:
+    """Returns the findings that the sources give, and that a correction clears."""
+    if not any(by_key[key].is_corrected for key in query.keys):
+        return {}
+    verdicts = {flaw: verdict for flaw, of_flaw in judged.items() if (verdict := sources_verdict(of_flaw))}
+    return {
+        flaw: replace(_finding(purl, query, flaw, by_flaw, judged[flaw], verdict, origins), cleared_by_correction=True)
+        for flaw, verdict in verdicts.items()
+        if not verdict_of(judged[flaw])
+        and not _is_bundle_redundant(flaw, _covered_by(flaw, judged[flaw], by_flaw), judged, verdicts)
+    }
 
 
 def _judged(
@@ -58,26 +95,27 @@ def _found(
 ) -> dict[str, Finding]:
     # Fetch, in a single read, the linksets of all the CVEs for which only errata name this package.
     origins.named(flaw for flaw in verdicts if all(said.candidate.key != flaw for said in judged[flaw]))
-    found = {flaw: _finding(purl, query, flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()}
+    found = {
+        flaw: _finding(purl, query, flaw, by_flaw, judged[flaw], verdict, origins) for flaw, verdict in verdicts.items()
+    }
     for flaw in sorted(verdicts):
         if covered := _covered_by(flaw, judged[flaw], by_flaw):
-            _merge_bundle(found, flaw, covered, judged[flaw])
+            _merge_bundle(found, flaw, covered, judged)
     return found
 
 
 def assess(
     purl: str, query: PackageQuery, by_flaw: ByFlaw, by_key: Mapping[str, Candidates], origins: Origins
 ) -> tuple[list[Finding], Upgrade | None]:
+    """Returns the findings, including those that a correction clears, and the upgrade for the others."""
     judged, verdicts = _judged(query, by_flaw, by_key)
-    if not verdicts:
-        return [], None
-    found = _found(purl, query, by_flaw, judged, verdicts, origins)
-    findings = [found[flaw] for flaw in sorted(found)]
+    found = _found(purl, query, by_flaw, judged, verdicts, origins) if verdicts else {}
+    findings = _in_order(found, _cleared(purl, query, by_flaw, judged, by_key, origins))
     if not (open_flaws := [flaw for flaw, verdict in verdicts.items() if verdict != "unknown"]):
         return findings, None
     search = UpgradeSearch(query, by_flaw, by_key, judged, open_flaws)
     if not (version := search.best_version()):
-        return findings, Upgrade(purl, None, (), tuple(finding.advisory_id for finding in findings))
+        return findings, Upgrade(purl, None, (), tuple(found[flaw].advisory_id for flaw in sorted(found)))
     remaining = flaws_found({flaw: search.judged_at(version, flaw) for flaw in by_flaw}, by_flaw)
     fixes = tuple(found[flaw].advisory_id for flaw in sorted(found) if flaw not in remaining)
     return findings, Upgrade(purl, version, fixes, tuple(remaining.values()))
@@ -104,13 +142,19 @@ def flaws_found(judged: Mapping[str, list[Judged]], by_flaw: ByFlaw) -> dict[str
         own_linksets = (said.candidate.outline for said in judged[flaw] if said.candidate.key == flaw)
         found[flaw] = next((outline.advisory_id for outline in own_linksets), flaw)
     for flaw in list(found):
-        if _is_bundle_redundant(judged[flaw], _covered_by(flaw, judged[flaw], by_flaw), found):
+        if _is_bundle_redundant(flaw, _covered_by(flaw, judged[flaw], by_flaw), judged, found):
             del found[flaw]
     return found
 
 
 def _finding(
-    purl: str, query: PackageQuery, flaw: str, judged: list[Judged], verdict: FindingVerdict, origins: Origins
+    purl: str,
+    query: PackageQuery,
+    flaw: str,
+    by_flaw: ByFlaw,
+    judged: list[Judged],
+    verdict: FindingVerdict,
+    origins: Origins,
 ) -> Finding:
     linkset = next((said.candidate.outline for said in judged if said.candidate.key == flaw), None)
     linkset = linkset or next(iter(origins.named([flaw])), None)
@@ -119,9 +163,12 @@ def _finding(
     outlines = list({outline.advisory_id: outline for outline in outlines}.values())
     severities = severities_of(judged, outlines)
     errata = (
-        said.speaker for said in judged if said.speaker.record.is_erratum and said.judgement.verdict != "unaffected"
+        said.speaker
+        for said in judged
+        if said.speaker.record.is_erratum and said.judgement.verdict != "unaffected" and not said.judgement.overruled
     )
-    scheme = scheme_of(query.package.key)
+    scheme, release = scheme_of(query.package.key), query.package.release
+    corrections = (mention.correction for mention in by_flaw[flaw] if mention.correction)
     named_as = max(judged, key=lambda said: said.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
     return Finding(
         purl=purl,
@@ -137,6 +184,7 @@ def _finding(
         conflicts=linkset.conflicts if linkset else (),
         cve_status=linkset.cve_status if linkset else None,
         matched_by="cpe" if isinstance(query, ProductQuery) else "purl",
+        corrections=tuple(dict.fromkeys(stated for stated in corrections if covers_release(stated.release, release))),
     )
 
 
@@ -159,17 +207,19 @@ def _title(linkset: FlawOutline | None, judged: list[Judged]) -> str | None:
 
 def _claim(scheme: str, judged: Judged) -> MatchClaim:
     record, judgement = judged.speaker.record, judged.judgement
+    needs_fix = judgement.verdict != "unaffected" and not judgement.overruled
     return MatchClaim(
         source=record.source,
         advisory_id=record.advisory_id,
         verdict=judgement.verdict,
         fixed=judgement.fixed,
-        next_fix=None if judgement.verdict == "unaffected" else next_above(scheme, judgement.version, judgement.fixed),
+        next_fix=next_above(scheme, judgement.version, judgement.fixed) if needs_fix else None,
         reason=judgement.reason,
         silent=judgement.silent,
         limited_to=judgement.limited_to,
         case_folded=judgement.case_folded,
         decided_by=record.decided_by,
+        overruled=judgement.overruled,
     )
 
 
@@ -179,19 +229,26 @@ def _covered_by(flaw: str, judged: list[Judged], by_flaw: ByFlaw) -> list[str]:
     return [fold(name) for name in candidate.outline.covers if fold(name) in by_flaw] if candidate.key == flaw else []
 
 
-def _is_bundle_redundant(judged: list[Judged], covered: list[str], found: Container[str]) -> bool:
+def _is_bundle_redundant(
+    key: str, covered: list[str], judged: Mapping[str, list[Judged]], found: Container[str]
+) -> bool:
     """Tells whether a bundle's own finding is dropped in favour of the flaws that the bundle covers.
 
-    It is dropped if a covered flaw has a finding, or if none of the bundle's records says anything of this version.
+    It is dropped if a covered flaw has a finding, if none of the bundle's records says anything of this version, or if
+    every covered flaw is corrected. Correcting only some leaves open whether the bundle means one of the others.
     """
-    return bool(covered) and (any(flaw in found for flaw in covered) or all(said.judgement.silent for said in judged))
+    return bool(covered) and (
+        any(flaw in found for flaw in covered)
+        or all(said.judgement.silent for said in judged[key])
+        or all(is_corrected(judged.get(flaw, ())) for flaw in covered)
+    )
 
 
-def _merge_bundle(found: dict[str, Finding], key: str, covered: list[str], judged: list[Judged]) -> None:
+def _merge_bundle(found: dict[str, Finding], key: str, covered: list[str], judged: Mapping[str, list[Judged]]) -> None:
     """Merges a bundle's claims, ratings and errata into the findings of the flaws that the bundle covers."""
     bundle = found[key]
     with_findings = [other for other in covered if other in found]
-    if _is_bundle_redundant(judged, covered, found):
+    if _is_bundle_redundant(key, covered, judged, found):
         del found[key]
     if bundle.verdict == "affected" and all(found[other].verdict == "unknown" for other in with_findings):
         for other in with_findings:

@@ -91,7 +91,7 @@ class Gaps:
     def unchecked(
         self, purl: str, query: PackageQuery, by_key: Mapping[str, Candidates], listed_in: PurlList
     ) -> Unchecked | None:
-        linksets = [candidate for key in query.keys for candidate in by_key[key].linksets]
+        linksets = [candidate for key in query.keys if by_key[key].is_named for candidate in by_key[key].linksets]
         ecosystem, release = ecosystem_of(query.package.key), query.package.release
         # `pkg:github` can name any repository, and not only a GitHub Action. SBOM tools mark the actions that they
         # list, but a typed purl has no such mark, so a typed purl with a version is taken for an action.

@@ -103,7 +103,9 @@ def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult
     source, fixed_by_upgrade = source_package_of(query), set(outcome.upgrade.fixes if outcome.upgrade else ())
 
     def described(finding: Finding) -> Finding:
-        claims = (*(finding.owner_claims or finding.claims), *finding.bundles)
+        claims = [
+            claim for claim in (*(finding.owner_claims or finding.claims), *finding.bundles) if not claim.overruled
+        ]
         # If a record cannot place the version, then any of its fixes may be the one to upgrade to.
         names_fix = any(claim.next_fix or (claim.verdict == "unknown" and claim.fixed) for claim in claims)
         return replace(finding, source_package=source, fixable=names_fix or finding.advisory_id in fixed_by_upgrade)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Literal, get_args
 
+from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
@@ -43,6 +44,8 @@ class MatchClaim(WritesEveryKey, frozen=True):
     case_folded: bool
     # The rule that put the record ahead of the next record in the linkset's precedence.
     decided_by: Rule | None
+    # Whether a standing correction decides in place of this record. The record then has no `next_fix`.
+    overruled: bool = False
 
 
 class MatchSeverity(WritesEveryKey, frozen=True):
@@ -93,6 +96,14 @@ class Finding(WritesEveryKey, frozen=True):
     source_package: str | None = None
     # Whether a version is known that fixes the flaw, or that may fix it where the verdict is unknown.
     fixable: bool = False
+    # The tenant's corrections of this package and release, standing or reopened.
+    corrections: tuple[StatedCorrection, ...] = ()
+    # Whether a standing correction has cleared the finding. The verdict is then the one that the sources give.
+    cleared_by_correction: bool = False
+
+    @property
+    def standing_correction(self) -> StatedCorrection | None:
+        return next((correction for correction in self.corrections if correction.state == "standing"), None)
 
     @property
     def fixed_in(self) -> tuple[str, ...]:
@@ -248,7 +259,7 @@ class MatchReport(WritesEveryKey, frozen=True):
     stale_feeds: tuple[StaleFeed, ...]
     # Why the answer may be incomplete.
     notices: tuple[str, ...]
-    # Findings that a decision, a VEX statement or the distribution's packaging has cleared. They trip no gate.
+    # Findings that a correction, a decision, a VEX statement or the packaging has cleared. They trip no gate.
     suppressed: tuple[Finding, ...] = ()
     # The VEX statements that apply to no finding.
     unused_vex: tuple[UnusedVex, ...] = ()

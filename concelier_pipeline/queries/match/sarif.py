@@ -64,6 +64,7 @@ def _of_finding(finding: Finding, upgrade: str | None, line: SourceLine) -> Json
     words = f"{unquote(without_qualifiers(package))} and {finding.advisory_id}: {finding.verdict} ({says})."
     words += " It is known to be exploited." * finding.known_exploited + f" Upgrade to {upgrade}." * bool(upgrade)
     words += f" {finding.packaging}" * bool(finding.packaging) + (f" {finding.vex.in_words}" if finding.vex else "")
+    words += "".join(f" {correction.in_words}" for correction in finding.corrections)
     level = _LEVELS.get(finding.band or "", "warning")
     return _result(finding.advisory_id, level, without_qualifiers(package), words, line)
 

@@ -54,7 +54,7 @@ class UpgradeSearch:
         return judged
 
     def _has_records(self, key: str) -> bool:
-        return bool(self._by_key[key].linksets)
+        return self._by_key[key].is_named
 
     def _fixes_above(self, with_doubtful: bool) -> list[str]:
         fixes = {
@@ -62,6 +62,7 @@ class UpgradeSearch:
             for of_flaw in self._judged_now.values()
             for _, _, judgement in of_flaw
             if without_epoch(judgement.version or "") == without_epoch(self._version)
+            and not judgement.overruled
             and (with_doubtful or not judgement.doubtful)
             for fix in judgement.fixed
         }
@@ -82,7 +83,8 @@ class UpgradeSearch:
             yield from (flaws for flaws in distinct.values() if not flaws.issuperset(self._open_flaws))
 
     def _has_fix(self, flaw: str) -> bool:
-        return any(next_above(self._scheme, self._version, said.judgement.fixed) for said in self._judged_now[flaw])
+        counted = (said.judgement for said in self._judged_now[flaw] if not said.judgement.overruled)
+        return any(next_above(self._scheme, self._version, judgement.fixed) for judgement in counted)
 
     def _first_within(self, tolerated: Collection[str], fixes: list[str], doubts: Collection[str] = ()) -> str | None:
         def has_flaw(judged: list[Judged]) -> bool:

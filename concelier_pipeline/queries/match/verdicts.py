@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.packages.distros.parallel_lines import Rank
 from concelier_pipeline.packages.identity.purl_query import PackageQuery
+from concelier_pipeline.packages.ranges.corrections import covers_release
 from concelier_pipeline.packages.ranges.product_verdicts import ProductQuery
 from concelier_pipeline.packages.ranges.verdicts import Judgement
 from concelier_pipeline.queries.match.candidates import Candidate, Candidates, RecordClaim, Statement
@@ -23,6 +25,10 @@ class Mention(NamedTuple):
     key: str
     candidate: Candidate
     speaker: RecordClaim
+    # For a correction, its state.
+    correction: StatedCorrection | None = None
+    # For a source's record, the release of each standing correction that decides in its place.
+    overruled_in: tuple[str, ...] = ()
 
 
 # The mentions of each flaw, keyed by the folded CVE id, or else by the key of the linkset.
@@ -54,17 +60,28 @@ class Judge:
         verdict on decides. A component's CPEs are all guesses, so for them the record's gravest verdict decides.
         """
         by_record: dict[tuple[str, str], Judged] = {}
-        for key, candidate, speaker in statements:
+        for key, candidate, speaker, correction, overruled_in in statements:
             record = speaker.record.source, speaker.record.advisory_id
             earlier = by_record[record].judgement if record in by_record else None
             if key in self._lookups and (not earlier or earlier.silent or self._gravest_decides):
                 if (speaker.claim, key) not in self._known:
                     self._known[speaker.claim, key] = speaker.claim.judge(self._query, *self._lookups[key])
                 judgement = self._known[speaker.claim, key]
+                if judgement and (correction or overruled_in):
+                    judgement = self._corrected(judgement, correction, overruled_in)
                 if judgement and (not earlier or judgement.gravity > earlier.gravity):
                     by_record[record] = Judged(candidate, speaker, judgement)
         judged = list(by_record.values())
         return _without_other_lines(judged) if len(judged) > 1 and self._query.package.release else judged
+
+    def _corrected(
+        self, judgement: Judgement, correction: StatedCorrection | None, overruled_in: tuple[str, ...]
+    ) -> Judgement | None:
+        """Applies the states of corrections. A reopened correction can still give a finding, but clears nothing."""
+        if correction:
+            return None if correction.state == "reopened" and judgement.verdict == "unaffected" else judgement
+        is_overruled = any(covers_release(release, self._query.package.release) for release in overruled_in)
+        return replace(judgement, overruled=is_overruled)
 
 
 def _without_other_lines(judged: list[Judged]) -> list[Judged]:
@@ -103,6 +120,8 @@ def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
     verdicts = {said.judgement.verdict for said in judged}
     if verdicts <= {"unaffected"}:
         return None
+    if is_corrected(judged):
+        return verdict_of([said for said in judged if not said.judgement.overruled])
     if verdicts == {"affected"}:
         return "affected"
     if backported := {said.candidate.package for said in judged if said.judgement.is_backport}:
@@ -132,6 +151,16 @@ def verdict_of(judged: Sequence[Judged]) -> FindingVerdict | None:
     if doubting or not all(_is_cleared_by(judgement, clearing) for judgement in unsaid):
         return "unknown"
     return None
+
+
+def is_corrected(judged: Sequence[Judged]) -> bool:
+    return any(said.judgement.overruled for said in judged)
+
+
+def sources_verdict(judged: Sequence[Judged]) -> FindingVerdict | None:
+    """Returns the verdict that the flaw would have without any correction."""
+    sources = (said for said in judged if not said.speaker.record.correction)
+    return verdict_of([said._replace(judgement=replace(said.judgement, overruled=False)) for said in sources])
 
 
 def _is_cleared_by(judgement: Judgement, clearing: Sequence[Judgement]) -> bool:

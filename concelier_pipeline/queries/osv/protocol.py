@@ -25,6 +25,7 @@ from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.gaps import ADD_RELEASE, NO_VERSION, Extents
 from concelier_pipeline.queries.match.matching import match, require_advisories
 from concelier_pipeline.queries.match.report import Finding
+from concelier_pipeline.queries.osv.corrected import is_corrected_record
 from concelier_pipeline.queries.osv.former import former_records
 from concelier_pipeline.queries.osv.records import linksets_of_records, served_records, with_unknown_packages
 from concelier_pipeline.settings import Settings
@@ -103,7 +104,8 @@ def _in_each_release(purl: str, extents: Extents) -> dict[str, bool]:
 
 def _records_behind(finding: Finding) -> list[tuple[str, str]]:
     """Returns the records that a finding is based on. As for `--fail-on`, a record with an unknown verdict counts."""
-    claims = [claim for claim in (*finding.claims, *finding.bundles) if claim.verdict != "unaffected"]
+    counted = (claim for claim in (*finding.claims, *finding.bundles) if not claim.overruled)
+    claims = [claim for claim in counted if claim.verdict != "unaffected"]
     records = [(claim.source, claim.advisory_id) for claim in [claim for claim in claims if not claim.silent] or claims]
     if not finding.decisions:
         return records
@@ -129,9 +131,11 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
         reason = gaps[0].reason.replace(ADD_RELEASE, f"name it after the ecosystem, as in Debian:12, or {ADD_RELEASE}")
         raise NotCoveredError(f"{shortened(gaps[0].component, 200)} cannot be checked: {reason}")
     wanted = defaultdict(set)
+    overruled: dict[str, set[tuple[str, str]]] = defaultdict(set)
     for finding in report.findings:
         wanted[finding.purl].update(_records_behind(finding))
-    everything = set().union(*wanted.values())
+        overruled[finding.purl].update((claim.source, claim.advisory_id) for claim in finding.claims if claim.overruled)
+    everything = set().union(*wanted.values(), *overruled.values())
     rows, only = (
         linksets_of_records(catalog, {name for _, name in everything}),
         {record_key(*record) for record in everything},
@@ -140,6 +144,9 @@ def _records_by_query(catalog: Catalog, settings: Settings, queries: Sequence[Qu
         (served_record.observation.source, served_record.observation.advisory_id): with_unknown_packages(served_record)
         for served_record in served_records(catalog, rows, only)
     }
+    # An overruled record is in the answer only if it is served with the corrected versions.
+    for asked, of_purl in overruled.items():
+        wanted[asked].update(record for record in of_purl if is_corrected_record(served[record]))
     found = []
     for query, purl in zip(queries, purls, strict=True):
         after = query.page_token or query.pageToken or ""

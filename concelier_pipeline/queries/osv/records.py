@@ -1,4 +1,4 @@
-"""Converts each source's own record to OSV, under a unique id, and with the tenant's decisions applied."""
+"""Converts each source's own record to OSV, under a unique id, and with decisions and corrections applied."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -11,6 +11,7 @@ from concelier_pipeline.formats.osv_output.writer import as_osv, is_served
 from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.queries.osv.corrected import ServedCorrections
 from concelier_pipeline.queries.osv.decided import decided
 from concelier_pipeline.queries.osv.ids import id_uses
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -29,7 +30,10 @@ class Served(NamedTuple):
 
 
 def served_records(
-    catalog: Catalog, rows: Sequence[LinksetRow], only: Collection[str] | None = None
+    catalog: Catalog,
+    rows: Sequence[LinksetRow],
+    only: Collection[str] | None = None,
+    corrections: ServedCorrections | None = None,
 ) -> Iterator[Served]:
     """Yields the OSV records of these linksets' members. If `only` is given, only the records with those keys.
 
@@ -47,12 +51,14 @@ def served_records(
     upstream = upstream_records(catalog.store, [key for key in observations if observations[key].format == "osv"])
     uses = id_uses(catalog, {observation.advisory_id for observation in observations.values()})
     current, decisions = {use.observation_id: use for use in uses if not use.until}, decisions_of(catalog, rows)
+    corrections = corrections or ServedCorrections(catalog)
     for key, observation in observations.items():
         stated = msgspec.json.decode(upstream[key]) if observation.format == "osv" else None
         record, left_out = as_osv(observation, stated, current[key].osv_id, current[key].since)
-        if of_flaw := decisions.get((home := homes[key]).key):
+        if (of_flaw := decisions.get((home := homes[key]).key)) and not corrections.is_standing(observation, home):
             record = decided(record, observation, of_flaw, home)
-        yield Served(observation, record, left_out)
+        record, replaced = corrections.applied(record, observation, home)
+        yield Served(observation, record, [(package, cause) for package, cause in left_out if package not in replaced])
 
 
 def with_unknown_packages(served: Served) -> Json:

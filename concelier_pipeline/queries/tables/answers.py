@@ -43,9 +43,11 @@ class MatchLine(NamedTuple):
     epss: float | None = None
     epss_percentile: float | None = None
     matched_by: str | None = None
-    # The author and the reason of each decision in force, and of any VEX statement.
+    # The author and the reason of each correction, of each decision in force, and of any VEX statement.
     decided: Words = ()
     packaging: str | None = None
+    # Whether a standing correction decides in place of this row's source.
+    overruled: bool = False
 
 
 def match_lines(report: MatchReport) -> Iterator[MatchLine]:
@@ -72,10 +74,12 @@ def match_lines(report: MatchReport) -> Iterator[MatchLine]:
                 epss_percentile=finding.epss.percentile if finding.epss else None,
                 matched_by=finding.matched_by,
                 decided=(
+                    *(correction.in_words for correction in finding.corrections),
                     *(f"{decision.author}: {decision.why}" for decision in finding.decisions),
                     *([finding.vex.in_words] if finding.vex else []),
                 ),
                 packaging=finding.packaging,
+                overruled=claim.overruled,
             )
     yield from (
         MatchLine(purl=unchecked.component, verdict="unchecked", reason=unchecked.reason)

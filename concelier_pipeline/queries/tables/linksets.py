@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from concelier_pipeline.model.ids import record_key
+from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Linkset
 from concelier_pipeline.model.severity import band_of_score
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.packages.databases import ecosystem_name
 from concelier_pipeline.packages.identity.package import normalised_name
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.history.first_seen import Appearance, FirstSeen
 from concelier_pipeline.queries.tables.columns import Words
 from concelier_pipeline.queries.tables.reading import each_linkset, with_members
@@ -174,6 +175,8 @@ class RangeLine(NamedTuple):
     end_kind: str | None
     text: str | None
     ecosystem: str | None
+    # Whether a standing correction decides in place of this range.
+    overruled: bool
 
 
 def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
@@ -181,6 +184,7 @@ def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
 
     The lines come from the members, since a linkset's own ranges name neither their record nor their version order.
     """
+    corrections = Corrections(catalog)
     for linkset, members in with_members(catalog, lambda linkset: linkset.normalized.ranges):
         yield from dict.fromkeys(
             RangeLine(
@@ -200,6 +204,7 @@ def range_lines(catalog: Catalog) -> Iterator[RangeLine]:
                 end_kind=interval.end_word,
                 text=interval.text,
                 ecosystem=ecosystem_name(entry),
+                overruled=corrections.overrules(fold(linkset.advisory_id), member.observation, entry),
             )
             for member in members
             for entry in member.counted.affected

@@ -4,6 +4,7 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.history.resolutions import Resolution, resolutions
 from concelier_pipeline.queries.tables import changes, components, decisions, facts, findings, linksets, observations
 from concelier_pipeline.queries.tables.columns import Tidy, columns_of
+from concelier_pipeline.queries.tables.corrections import CorrectionLine, correction_lines
 from concelier_pipeline.queries.tables.disputed_spans import DisputedSpanLine, disputed_span_lines
 from concelier_pipeline.queries.tables.scoreboard import ScoreboardLine, scoreboard_lines
 
@@ -22,6 +23,7 @@ TABLES = {
     "resolutions": Tidy(columns_of(Resolution), resolutions),
     "scoreboard": Tidy(columns_of(ScoreboardLine), scoreboard_lines),
     "decisions": Tidy(columns_of(decisions.DecisionLine), decisions.decision_lines),
+    "corrections": Tidy(columns_of(CorrectionLine), correction_lines),
     "findings": Tidy(columns_of(findings.FindingLine), findings.finding_lines),
     "components": Tidy(columns_of(components.ComponentLine), components.component_lines),
     "epss": Tidy(columns_of(facts.EpssLine), facts.epss_lines),

@@ -28,7 +28,7 @@ _VERDICTS = ("unchecked", "unknown", "disputed", "affected")
 def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFinding:
     """Returns the finding in the form that a watch stores.
 
-    `is_suppressed` says that a decision or the packaging has cleared the finding. VEX is applied later.
+    `is_suppressed` says that a correction, a decision or the packaging has cleared the finding. VEX is applied later.
     """
     packaging = finding.packaging if is_suppressed else None
     clearing = (
@@ -36,7 +36,10 @@ def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFindin
         for applied in finding.decisions
         if applied.prefer and applied.reason in ("range-disagree", "status-disagree")
     )
-    decision = next(clearing, None) if is_suppressed and not packaging else None
+    correction = finding.standing_correction if finding.cleared_by_correction else None
+    decision = next(clearing, None) if is_suppressed and not (packaging or correction) else None
+    judgment = correction or decision
+    reopened = (stated.in_words for stated in finding.corrections if stated.state == "reopened")
     return WatchedFinding(
         purl=finding.purl,
         advisory_id=finding.advisory_id,
@@ -47,9 +50,10 @@ def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFindin
         fixed_in=finding.fixed_in,
         records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
         decisions=tuple(applied.id for applied in finding.decisions),
-        suppressed_by="decision" if decision else "packaging" if packaging else None,
-        author=decision.author if decision else None,
-        reason=decision.why if decision else packaging,
+        suppressed_by="correction" if correction else "decision" if decision else "packaging" if packaging else None,
+        author=judgment.author if judgment else None,
+        reason=judgment.why if judgment else packaging,
+        reopened_because=None if is_suppressed else next(reopened, None),
         expires_at=min((applied.expires_at for applied in finding.decisions if applied.expires_at), default=None),
     )
 
@@ -59,7 +63,7 @@ def with_vex(finding: WatchedFinding, note: VexNote | None, clears: bool) -> Wat
     if not note or finding.suppressed_by:
         return finding
     if not clears:
-        return replace(finding, reopened_because=note.reopened_because)
+        return replace(finding, reopened_because=note.reopened_because or finding.reopened_because)
     return replace(
         finding,
         suppressed_by="vex",

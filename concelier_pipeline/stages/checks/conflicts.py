@@ -64,7 +64,10 @@ def _faults(store: Store, keys: list[str]) -> Outcome:
     for linkset in conflicted:
         if not all(member.observation_id in observations for member in linkset.members):
             faults[linkset.advisory_id] = "a member is not among the observations"
-        elif fault := _fault(linkset, {m.observation_id: m for m in scoped_members(linkset, observations)}):
+            continue
+        # A curator's record is no side of any conflict.
+        upstream = {m.observation_id: m for m in scoped_members(linkset, observations) if not m.is_curated}
+        if fault := _fault(linkset, upstream):
             faults[linkset.advisory_id] = fault
     return len(rows), faults
 

@@ -12,6 +12,7 @@ from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed, shortened
+from concelier_pipeline.queries.corrections.subject import named_purls, purl_to_correct
 from concelier_pipeline.queries.flaw import Flaw, flaw_of, watches_hit_by
 from concelier_pipeline.queries.history.absence import absence_at
 from concelier_pipeline.queries.history.entries import condensed
@@ -89,6 +90,9 @@ def flaw_page(
         refused=refused,
         done=request.query_params.getlist("done"),
         place=QueuePlace.of(refused.typed if refused else request.query_params),
+        just_corrected=request.query_params.get("corrected"),
+        named_purls=partial(named_purls, row),
+        purl_to_correct=purl_to_correct,
         descriptions=found.distinct_descriptions(),
         related=found.related(),
         links=_links(found),
