@@ -65,7 +65,8 @@ class ConflictView:
             ]
             for record in unpack_match_index(self.row.match_index).records
         )
-        decisions = [(decision.id, decision.state) for decision in self.decisions]
+        # A decision that follows a source in another conflict changes what this conflict's choices would do.
+        decisions = [(made.id, made.state) for made in self._decisions if made.reason == self.reason or made.prefer]
         shown = [self.row.key, self.reason, fingerprint(self.claims), versions, decisions]
         return sha256_hex(canonical_json(shown))[:_SEEN_LENGTH]
 

@@ -17,6 +17,7 @@ def effect_lines(effects: Effects, most: int | None = None) -> Iterator[str]:
         yield f"{change}:"
         texts = (f"{line.advisory_id} " * names_flaws + f"{line.package}  {'; '.join(line.spans)}" for line in lines)
         yield from (f"  {line}" for line in first_few(texts, most))
+    yield from filter(None, [effects.unordered_in_words])
     yield "Watched products:" if effects.watched else "No watched product is touched."
     watched = (
         f"{change.advisory_id} " * names_flaws + f"{change.watch}  {change.purl}  {change.in_words}"

@@ -100,6 +100,10 @@ class _Comparison:
                 yield _Probed(key, name, release, probes, before, after)
 
     @cached_property
+    def _reported_before(self) -> list[list[dict[str, Reported]]]:
+        return [[dict(found.reported(self._decisions)) for found in probed.before] for probed in self._probed]
+
+    @cached_property
     def _watched_before(self) -> dict[WatchedFlaw, Reported]:
         return reported_in_watches(self._before, self._sboms, self._flaws, self._decisions)
 
@@ -108,10 +112,9 @@ class _Comparison:
         changes: list[VersionChange] = []
         open_before: set[str] = set()
         open_after: set[str] = set()
-        for probed in self._probed:
-            before = [dict(found.reported(self._decisions)) for found in probed.before]
+        for probed, before in zip(self._probed, self._reported_before, strict=True):
             after = [dict(found.reported(decisions)) for found in probed.after]
-            changes += _changes(probed, before, after)
+            changes += _changes(probed, before, after) if after != before else ()
             open_before.update(_open_flaws(probed.probes, before))
             open_after.update(_open_flaws(probed.probes, after))
         keys = {change.package_key for change in changes}

@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
+from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.version_span import VersionSpan
 from concelier_pipeline.queries.match.report import Finding
 
@@ -86,10 +87,20 @@ class Effects(WritesEveryKey, frozen=True):
         return list(dict.fromkeys(change.advisory_id for change in (*self.versions, *self.watched)))
 
     def by_change(self) -> dict[str, list[ChangeLine]]:
-        """Groups the spans for display, under the change in words. Changes that close a finding come first."""
+        """Groups the spans for display, under the change in words.
+
+        Changes that close a finding come first, and among them those of the surest findings. The versions that cannot
+        be ordered change in nearly every package, so `unordered_in_words` sums them up.
+        """
         grouped: dict[str, dict[tuple[str, str], list[str]]] = defaultdict(lambda: defaultdict(list))
-        for change in sorted(self.versions, key=lambda change: (change.after.is_open, change.versions is None)):
-            package = change.package + f" ({change.release})" * bool(change.release)
-            spans = grouped[change.in_words][change.advisory_id, package]
-            spans.append(change.versions.in_words if change.versions else "versions that cannot be ordered")
+        verdicts = get_args(ReportedAs)
+        for change in sorted(self.versions, key=lambda it: (it.after.is_open, verdicts.index(it.before.verdict))):
+            if change.versions:
+                package = change.package + f" ({change.release})" * bool(change.release)
+                grouped[change.in_words][change.advisory_id, package].append(change.versions.in_words)
         return {words: [ChangeLine(*key, spans) for key, spans in lines.items()] for words, lines in grouped.items()}
+
+    @property
+    def unordered_in_words(self) -> str:
+        changes = listed((change.in_words for change in self.versions if not change.versions), None, "; ")
+        return changes and f"Versions that cannot be ordered, such as a commit: {changes}."

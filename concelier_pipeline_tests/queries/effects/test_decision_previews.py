@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from concelier_pipeline import Advisories
+from concelier_pipeline.queries.effects.comparing import MOST_NAMED_VERSIONS
 from concelier_pipeline.queries.flaw import flaw_of
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline_tests.support.random_flaws import (
@@ -15,6 +16,8 @@ from concelier_pipeline_tests.support.random_flaws import (
     matched,
     random_flaw,
 )
+from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
+from concelier_pipeline_tests.support.sboms import cyclonedx, saved
 
 RANGE = "range-disagree"
 REASONS = [RANGE, RANGE, RANGE, "status-disagree", "severity-disagree", "cvss-disagree"]
@@ -36,13 +39,15 @@ def random_request(rng, pipeline, flaw):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_a_decision_or_its_withdrawal_changes_exactly_what_its_preview_lists(embedded, seed):
+def test_a_decision_or_its_withdrawal_changes_exactly_what_its_preview_lists(embedded, seed, tmp_path):
     rng = random.Random(seed)
     flaws = [random_flaw(rng, number) for number in range(1, 31)]
     embedded.run(*(record for flaw in flaws for record in flaw.records))
     advisories, before, changed, kinds = Advisories(), matched(embedded, flaws), 0, Counter()
+    watched = {place.asked_as(rng.choice(VERSIONS)) for flaw in flaws for place in flaw.places[:3]}
+    advisories.watch("shop", saved(tmp_path / "bom.json", cyclonedx(*sorted(watched))))
     for step in range(4):
-        changes = []
+        changes, touched = [], set()
         for flaw in flaws:
             if request := random_request(rng, embedded, flaw):
                 method, reason, options = request
@@ -50,9 +55,12 @@ def test_a_decision_or_its_withdrawal_changes_exactly_what_its_preview_lists(emb
                 preview = write(flaw.advisory_id, reason, why=f"Step {step}.", dry_run=True, **options)
                 write(flaw.advisory_id, reason, why=f"Step {step}.", seen=preview.seen, **options)
                 changes += preview.effects["versions"]
+                touched.update(change["purl"] for change in preview.effects["watched"])
                 if preview.effects["versions"]:
                     kinds.update([method, reason, *(name for name in ("record", "spans") if options.get(name))])
         after = matched(embedded, flaws)
+        differing = (asked for asked in before | after if before.get(asked) != after.get(asked))
+        assert touched == watched.intersection(place.asked_as(version) for place, version, _ in differing)
         changed, before = changed + assert_previewed(changes, flaws, before, after), after
     assert changed > 300
     assert set(kinds) == {"decide", "withdraw", "record", "spans", *REASONS}
@@ -76,3 +84,11 @@ def test_the_spans_of_a_conflict_are_the_versions_that_a_match_calls_disputed(em
                 assert any(is_in(span["versions"], place, version) for span in own) == is_disputed, (place, version)
                 compared += is_disputed
     assert compared > 100
+
+
+def test_a_package_with_too_many_versions_to_list_is_still_named(embedded):
+    versions = [f"1.0.{number}" for number in range(MOST_NAMED_VERSIONS + 1)]
+    listing = {"package": {"ecosystem": "npm", "name": "widget"}, "versions": versions}
+    embedded.run(osv("GHSA-a", cve(1), vector=CRITICAL, affected=[listing]), osv("GO-1", cve(1), vector=MEDIUM))
+    preview = Advisories().decide(cve(1), "severity-disagree", prefer="go", why="Needs a login.", dry_run=True)
+    assert preview.effects["notes"] == ["pkg:npm/widget may change too. Its 401 named versions are too many to list."]

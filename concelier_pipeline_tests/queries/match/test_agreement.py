@@ -82,6 +82,10 @@ def decide_at_random(rng):
     for (flaw, reason), claims in conflicts.groupby(["linkset", "reason"], observed=True):
         if rng.random() < 0.7:
             advisories.decide(flaw, reason, why="Drawn by lot.", prefer=rng.choice(sorted(set(claims["source"]))))
+    for (flaw, span), sides in advisories.disputed_spans().groupby(["linkset", "span"], observed=True):
+        if rng.random() < 0.3:
+            source, record = rng.choice(sides[["source", "advisory_id"]].to_numpy().tolist())
+            advisories.decide(flaw, "range-disagree", why="Drawn by lot.", prefer=source, record=record, spans=span)
 
 
 def findings_by_question(pipeline, questions):
@@ -138,7 +142,7 @@ def scanner_calls_affected(record, version):
 
 
 @pytest.mark.filterwarnings("ignore:Statements that OSV cannot express")
-def test_a_scanner_that_reads_the_mirror_misses_no_affected_version(embedded, tmp_path):
+def test_a_scanner_that_reads_the_mirror_misses_no_affected_version_and_follows_decisions(embedded, tmp_path):
     rng = random.Random(4)
     load_disagreeing_sources(embedded, rng)
     decide_at_random(rng)
@@ -153,6 +157,16 @@ def test_a_scanner_that_reads_the_mirror_misses_no_affected_version(embedded, tm
                 accused += 1
                 assert any(scanner_calls_affected(record, version) for record in of_flaw), finding
     assert accused > len(FLAWS)
+    cleared = report(embedded, *(purl(number, version) for number in FLAWS for version in VERSIONS)).suppressed
+    for finding in cleared:
+        version = finding.purl.rpartition("@")[2]
+        # OSV cannot start a range just above a version, so the last version of a span may stay in a record.
+        last_versions = {span.versions.end for decision in finding.decisions for span in decision.own_spans}
+        of_flaw = (record for record in records if finding.advisory_id in (record["id"], *record.get("aliases", ())))
+        assert version in last_versions or not any(scanner_calls_affected(record, version) for record in of_flaw), (
+            finding
+        )
+    assert cleared
 
 
 def test_a_pages_version_line_shows_what_match_says(embedded):
