@@ -129,19 +129,19 @@ def test_a_write_on_an_outdated_view_is_refused_and_a_repeated_one_is_stored_onc
     assert Advisories().decisions().state.tolist() == ["withdrawn", "withdrawn"]
 
 
-def test_a_batch_is_previewed_saved_as_shown_and_undone_as_one(pipeline):
+def test_a_batch_is_previewed_saved_as_shown_and_undone_as_one(embedded):
     def flaw(number, retracting):
         named = osv(f"GHSA-{number}", cve(number), package=f"p{number}", vector=CRITICAL)
         return named, osv(f"{retracting}-{number}", cve(number), withdrawn=GONE)
 
-    pipeline.run(*flaw(1, "PYSEC"), *flaw(2, "PYSEC"), *flaw(3, "GO"))
+    embedded.run(*flaw(1, "PYSEC"), *flaw(2, "PYSEC"), *flaw(3, "GO"))
     batch = {"reason": STATUS, "name": None, "where": {"source": "ghsa"}, "prefer": "pysec"}
     outdated = decide(**batch, dry_run=True)
     assert (outdated.effects["silenced"], [skipped["advisoryId"] for skipped in outdated.skipped]) == (
         [made["advisoryId"] for made in outdated],
         [cve(3)],
     )
-    pipeline.run(*flaw(4, "PYSEC"))
+    embedded.run(*flaw(4, "PYSEC"))
     with pytest.raises(OutdatedError):
         decide(**batch, seen=outdated.seen)
     preview = decide(**batch, dry_run=True)
@@ -150,7 +150,7 @@ def test_a_batch_is_previewed_saved_as_shown_and_undone_as_one(pipeline):
     decide(STATUS, cve(4), acknowledge=True)
     undone = Advisories().undo_batch(saved.batch, why="Too hasty.")
     assert (len(undone), [skipped["advisoryId"] for skipped in undone.skipped]) == (2, [cve(4)])
-    assert verdicts(pipeline, "pkg:npm/p1@1.0.0") == {A: "affected"}
+    assert verdicts(embedded, "pkg:npm/p1@1.0.0") == {A: "affected"}
     assert Advisories().decisions().query("state == 'standing'").linkset.tolist() == [cve(4)]
     with pytest.raises(NotFoundError):
         Advisories().undo_batch(saved.batch, why="Once more.")

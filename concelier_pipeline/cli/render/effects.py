@@ -11,7 +11,9 @@ def effect_lines(effects: Effects, most: int | None = None) -> Iterator[str]:
     names_flaws = len(effects.flaws) > 1
     if effects.silenced:
         yield f"No open finding is left of: {listed(effects.silenced, None)}"
-    if not effects.versions:
+    if effects.unlisted:
+        yield f"These may change, but have too many versions to list: {listed(effects.unlisted, None)}"
+    elif not effects.versions:
         yield "No version changes its verdict or band."
     for change, lines in effects.by_change().items():
         yield f"{change}:"

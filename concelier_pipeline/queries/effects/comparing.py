@@ -91,8 +91,8 @@ class _Comparison:
             named = old[key].versions_by_release, new[key].versions_by_release
             for release in sorted(named[0].keys() | named[1].keys()):
                 versions = [version for side in named for version in side.get(release, side.get("", []))]
-                if (count := len(set(versions))) > MOST_NAMED_VERSIONS:
-                    self._unlisted.append(f"{name} may change too. Its {count:,} named versions are too many to list.")
+                if len(set(versions)) > MOST_NAMED_VERSIONS:
+                    self._unlisted.append(name)
                     continue
                 probes = probes_of(key, versions)
                 before = [old[key].findings_at(release, probe) for probe in probes]
@@ -123,7 +123,8 @@ class _Comparison:
             tuple(changes),
             tuple(self._watch_changes(decisions)),
             tuple(sorted(open_before - open_after)),
-            (*dict.fromkeys(self._unlisted), *notes, *self._watches.notes),
+            (*notes, *self._watches.notes),
+            tuple(dict.fromkeys(self._unlisted)),
         )
 
     def _watch_changes(self, decisions: _Decisions) -> Iterator[WatchChange]:

@@ -21,7 +21,9 @@ def effects_in_span(effects: Effects, span: DisputedSpan) -> Effects:
         and change.versions
         and overlap(scheme_of(span.package_key), change.versions, span.versions)
     )
-    return Effects(versions, tuple(change for change in effects.watched if versions and _may_be_in(span, change.purl)))
+    unlisted = tuple(package for package in effects.unlisted if package == span.package)
+    watched = (change for change in effects.watched if (versions or unlisted) and _may_be_in(span, change.purl))
+    return Effects(versions, tuple(watched), unlisted=unlisted)
 
 
 def _may_be_in(span: DisputedSpan, purl: str) -> bool:

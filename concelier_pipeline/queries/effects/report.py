@@ -71,6 +71,7 @@ class Effects(WritesEveryKey, frozen=True):
     watched: Annotated[tuple[WatchChange, ...], shown("The watched components that change, before any VEX.")] = ()
     silenced: Annotated[tuple[str, ...], shown("The flaws that had open findings, and are left with none.")] = ()
     notes: Annotated[tuple[str, ...], shown("What the list of spans does not tell.")] = ()
+    unlisted: Annotated[tuple[str, ...], shown("The packages that may change, but have too many spans to list.")] = ()
 
     @classmethod
     def joined(cls, several: Iterable["Effects"]) -> "Effects":
@@ -80,6 +81,7 @@ class Effects(WritesEveryKey, frozen=True):
             tuple(change for part in parts for change in part.watched),
             tuple(flaw for part in parts for flaw in part.silenced),
             tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+            tuple(dict.fromkeys(package for part in parts for package in part.unlisted)),
         )
 
     @property

@@ -91,4 +91,4 @@ def test_a_package_with_too_many_versions_to_list_is_still_named(embedded):
     listing = {"package": {"ecosystem": "npm", "name": "widget"}, "versions": versions}
     embedded.run(osv("GHSA-a", cve(1), vector=CRITICAL, affected=[listing]), osv("GO-1", cve(1), vector=MEDIUM))
     preview = Advisories().decide(cve(1), "severity-disagree", prefer="go", why="Needs a login.", dry_run=True)
-    assert preview.effects["notes"] == ["pkg:npm/widget may change too. Its 401 named versions are too many to list."]
+    assert preview.effects["unlisted"] == ["pkg:npm/widget"]
