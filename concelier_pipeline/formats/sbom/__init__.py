@@ -77,6 +77,7 @@ class _SbomFields(SbomObject):
     serial_number: Any = None
     version: Any = None
     spdx_version: str | None = None
+    name: Any = None
     creation_info: Any = None
     document_describes: Any = None
     packages: Any = None
@@ -150,7 +151,8 @@ def _contents(data: bytes) -> tuple[Iterable[SbomEntry], Structure]:
         )
     entries = list(islice(spdx.packages_of(packages, relationships), MAX_COMPONENTS + 1))
     created = text_only(document.creation_info.get("created")) if isinstance(document.creation_info, dict) else None
-    return entries, spdx.structure_of(entries, relationships, document.document_describes)._replace(created=created)
+    structure = spdx.structure_of(entries, relationships, document.document_describes)
+    return entries, structure._replace(created=created, title=text_only(document.name))
 
 
 def _sbom_of(listed: list[SbomEntry], structure: Structure) -> Sbom:

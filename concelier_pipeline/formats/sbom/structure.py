@@ -22,6 +22,8 @@ class Structure(NamedTuple):
     revision: int = 1
     # When the SBOM was made, as the document writes it.
     created: str | None = None
+    # An SPDX document's own name. Early releases of Syft name the image only there.
+    title: str | None = None
 
     def only_through(self, products: Collection[str]) -> set[str]:
         """Returns the references of these products, and of the components that only these products need.

@@ -118,7 +118,8 @@ def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult
 def _checked_sbom(sbom: Sbom) -> CheckedSbom | None:
     """Returns what identifies an SBOM to a person, or None if nothing does."""
     names = (" ".join(filter(None, (entry.full_name, entry.known_version))) for entry in sbom.structure.subjects)
-    describes = listed((shortened(name, _LONGEST_NAME) for name in names if name), _MOST_NAMED) or None
+    known = list(filter(None, names)) or filter(None, [sbom.structure.title])
+    describes = listed((shortened(name, _LONGEST_NAME) for name in known), _MOST_NAMED) or None
     try:
         created_at = parse_time(sbom.structure.created or "")
     except ValueError:

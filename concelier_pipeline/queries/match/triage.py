@@ -60,8 +60,11 @@ class FlawRow(NamedTuple):
     purls: list[str]
 
     @property
-    def is_grave(self) -> bool:
-        return self.finding.known_exploited or self.finding.band in ("critical", "high")
+    def is_pressing(self) -> bool:
+        """Tells whether the flaw is exploited, critical or high, or has reopened after someone had judged it."""
+        finding = self.finding
+        has_reopened = bool(finding.vex and finding.vex.reopened_because)
+        return finding.known_exploited or finding.band in ("critical", "high") or has_reopened
 
 
 class PackageGroup(NamedTuple):
