@@ -1,10 +1,10 @@
 """Serves the page that checks purls, CPEs or an SBOM."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 from urllib.parse import urlencode
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.model.addresses import tenant_path
@@ -32,10 +32,11 @@ class _Asked(NamedTuple):
     """Holds the parameters of the page's address."""
 
     typed: str = ""
-    # The names under which the uploaded SBOM and VEX file are kept, and the name that the SBOM's file had.
+    # The names under which the uploaded SBOM and VEX file are kept, and the names that their files had.
     upload: str = ""
     vex_upload: str = ""
     file: str = ""
+    vex_file: str = ""
     as_of: str | None = None
 
 
@@ -67,11 +68,13 @@ async def check_page(
     sbom: str = "",
     vex: str = "",
     file: str = "",
+    vex_file: Annotated[str, Query(alias="vexFile")] = "",
     as_of: AsOf = None,
 ) -> Response:
     if sbom or vex:
         reader.require_token()
-    return await reader.read(partial(_check, request, reader, _Asked(packages, sbom, vex, file, as_of or None)))
+    asked = _Asked(packages, sbom, vex, file, vex_file or "vex.json", as_of or None)
+    return await reader.read(partial(_check, request, reader, asked))
 
 
 def _check(request: Request, reader: TenantReader, asked: _Asked, store: Store) -> Response:
@@ -81,7 +84,7 @@ def _check(request: Request, reader: TenantReader, asked: _Asked, store: Store) 
     kept = partial(uploads.kept, settings.home, reader.name)
     try:
         sboms = [sbom_within_limit(kept(asked.upload), "the SBOM")._replace(file=asked.file)] if asked.upload else []
-        vex = Vex(read_vex(kept(asked.vex_upload), "the VEX file") if asked.vex_upload else [])
+        vex = Vex(read_vex(kept(asked.vex_upload), asked.vex_file) if asked.vex_upload else [])
         to_check = CheckRequest(purls, [*sboms, *unreadable], vex)
         report = check(catalog_of(store, asked.as_of), settings, to_check, MAX_ANSWER_BYTES)
     except (UsageError, NotFoundError) as error:
@@ -107,7 +110,8 @@ async def upload_sbom(request: Request, reader: VisitedTenant) -> Response:
         except UsageError as error:
             return _page(request, reader, _Asked(), fault=str(error))
         keep = partial(uploads.keep, settings.home, reader.name, uploader)
-        names = {"sbom": keep(sbom_data), "file": file} | ({"vex": keep(vex_file[1])} if vex_file else {})
+        names = {"sbom": keep(sbom_data), "file": file}
+        names |= {"vex": keep(vex_file[1]), "vexFile": vex_file[0][:_LONGEST_FILE_NAME]} if vex_file else {}
         return see_other(f"{tenant_path(reader.name)}check?{urlencode(names)}")
 
     # The work goes through the store, so that no upload is kept for a tenant that does not exist.

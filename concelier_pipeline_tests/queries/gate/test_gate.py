@@ -93,11 +93,13 @@ def test_a_watch_lends_its_judgments_its_product_and_its_sbom(embedded, watch, t
     watch(WIDGET)
     before = now()
     vex = saved(tmp_path / "vex.json", openvex(statement(cve(1), "pkg:npm/shop@3.0.0", WIDGET)))
-    watch(WIDGET, vex=vex, product="pkg:npm/shop@3.0.0", run=False)
+    watch(WIDGET, CLEAN, vex=vex, product="pkg:npm/shop@3.0.0", run=False)
     assert tripping(WIDGET, GADGET) == {cve(1): "band", cve(2): "band"}
     assert tripping(WIDGET, GADGET, watch="shop") == {cve(2): "band"}
     assert gate(watch="shop")["passed"]
     assert tripping(WIDGET, watch="shop", as_of=before) == {cve(1): "band"}
+    assert tripping(watch="shop", as_of=before) == {cve(1): "band"}
+    assert tripping(WIDGET, GADGET, watch="shop", as_of=before, only_new=True) == {cve(2): "band"}
     for name in ("other", ""):
         with pytest.raises(NotFoundError):
             gate(CLEAN, watch=name)

@@ -44,7 +44,7 @@ def test_a_dropped_sbom_is_ranked_filtered_and_turned_into_a_watch(page, tenant,
     page.get_by_label("The product's name").fill("shop")
     page.get_by_role("button", name="Watch", exact=True).click()
     expect(page.locator("main")).to_contain_text("Findings: 7")
-    expect(page.locator("main")).to_contain_text("SBOM shop.cdx.json, of")
+    expect(page.get_by_role("link", name="shop.cdx.json")).to_be_visible()
     page.locator("tr", has_text=cve(3)).get_by_role("link", name="Accept or rule out").click()
     expect(page.locator("main")).to_contain_text("quill-bin")
 
