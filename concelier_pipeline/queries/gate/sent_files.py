@@ -1,6 +1,8 @@
 """Holds the packages and files of one `concelier match`, which are read alike here and on a server."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.formats.vex import read_vex
@@ -14,12 +16,15 @@ class SentFile(Struct, frozen=True, forbid_unknown_fields=True):
     data: bytes
 
 
+_Files = Annotated[list[SentFile], Meta(max_length=100)]
+
+
 class SentFiles(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
     """What `concelier match --server` sends. With no SBOM and no purl, the watch's own SBOM is checked."""
 
-    sbom_files: list[SentFile]
+    sbom_files: _Files
     purls: list[str] = []
-    vex_files: list[SentFile] = []
+    vex_files: _Files = []
     product: str | None = None
 
     def sboms(self) -> list[Sbom]:

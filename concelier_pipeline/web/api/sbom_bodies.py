@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
+from msgspec.structs import replace
 
 from concelier_pipeline.formats.files.json_lines import is_json_lines
 from concelier_pipeline.formats.files.wrappers import gunzipped
@@ -12,6 +13,7 @@ from concelier_pipeline.formats.vex import read_vex
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.queries.gate.sent_files import SentFiles
+from concelier_pipeline.queries.match.typed import tidied
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.web.bodies import parse_struct
 
@@ -99,7 +101,14 @@ def parse_packages_or_files(body: bytes) -> Given | SentFiles:
     for file in (*sent.sbom_files, *sent.vex_files):
         if (room := room - len(_unpacked(file.data, file.name))) < 0:
             raise TooLargeError(f"the files unpack to over {MAX_BODY_BYTES >> 20} MiB; a local match takes more")
-    return sent
+    return replace(sent, purls=_few_purls(sent.purls))
+
+
+def _few_purls(arguments: list[str]) -> list[str]:
+    """Counts the purls once they are tidied, since one text may hold many with commas between them."""
+    if len(purls := tidied(arguments)) > MAX_PURLS:
+        raise TooLargeError(f"the body has over {MAX_PURLS:,} purls; a local `concelier match` takes more")
+    return purls
 
 
 def _given(body: bytes, keys: _Keys) -> Given:
@@ -113,15 +122,15 @@ def _given(body: bytes, keys: _Keys) -> Given:
     )
     documents = {name: None if bytes(document) == b"null" else bytes(document) for name, document in named.items()}
     sbom = None if given.sbom is UNSET else bytes(given.sbom)
-    return Given(given.purls or [], sbom, documents, given.product, isinstance(given.vex, list))
+    return Given(_few_purls(given.purls or []), sbom, documents, given.product, isinstance(given.vex, list))
 
 
 def sbom_within_limit(data: bytes, name: str) -> Sbom:
     sbom = read_sbom(data, name, MAX_BODY_BYTES)
-    require_few_purls([], [sbom])
+    require_few_components([sbom])
     return sbom
 
 
-def require_few_purls(purls: Sequence[str], sboms: Sequence[Sbom]) -> None:
-    if len(purls) + sum(len(sbom.components) + len(sbom.by_cpe) for sbom in sboms) > MAX_PURLS:
+def require_few_components(sboms: Sequence[Sbom]) -> None:
+    if sum(len(sbom.components) + len(sbom.by_cpe) for sbom in sboms) > MAX_PURLS:
         raise TooLargeError(f"the SBOM has over {MAX_PURLS:,} purls; a local `concelier match --sbom` takes more")

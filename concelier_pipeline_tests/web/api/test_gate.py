@@ -1,5 +1,6 @@
 """A gate that a server applies, for the command and for curl."""
 
+import base64
 import gzip
 import json
 import os
@@ -70,6 +71,12 @@ def test_a_watch_needs_a_token_and_an_empty_body_is_not_its_sbom(client, owner, 
         assert problem(owner.post(path, params=asked)) == (400, "invalid_request")
     assert owner.post("/v1/lnm/match", params=asked, json={"purls": [WIDGET]}).json()["gate"]["passed"]
     assert problem(owner.post("/v1/lnm/match?onlyFixable=true", json={"purls": [WIDGET]})) == (400, "invalid_request")
+
+
+def test_neither_commas_nor_gzipped_files_get_past_the_limits(client, token):
+    packed = {"name": "bom.gz", "data": base64.b64encode(gzip.compress(b" " * (20 << 20))).decode()}
+    for body in ({"purls": [f"{WIDGET}," * 20_001]}, {"sbomFiles": [packed, packed]}):
+        assert problem(client.post("/v1/lnm/match", json=body)) == (413, "too_large")
 
 
 def test_the_curl_line_of_the_manual_fails_unless_the_gate_passed(common_server, tenant, token, tmp_path):

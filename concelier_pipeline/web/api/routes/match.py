@@ -30,7 +30,7 @@ from concelier_pipeline.web.api.sbom_bodies import (
     Packages,
     parse_packages,
     parse_packages_or_files,
-    require_few_purls,
+    require_few_components,
     sbom_within_limit,
 )
 from concelier_pipeline.web.bodies import read_body
@@ -110,7 +110,7 @@ def _report(
         asked = CheckRequest(given.purls, _sboms(given, body), given.vex, watch, rule)
     elif given.purls or given.sbom_files or watch is not None:
         asked = CheckRequest(given.purls, given.sboms(), given.vex(), watch, rule)
-        require_few_purls(asked.purls, asked.sboms)
+        require_few_components(asked.sboms)
     else:
         raise UsageError("give a purl, an SBOM or a watch")
     return check(catalog_of(store, as_of), settings, asked, MAX_ANSWER_BYTES)
