@@ -6,7 +6,7 @@ from concelier_pipeline.queries.gate.baseline import flaw_in_package
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.watches.findings import decode_finding, rows_of, stored_findings
-from concelier_pipeline.queries.watches.stored import watch_row_at, watch_sbom, watch_vex
+from concelier_pipeline.queries.watches.stored import named_sbom, watch_row_at, watch_vex
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import OneOf
@@ -21,7 +21,7 @@ class CheckedWatch:
         self._vex = watch_vex(catalog.store, self._row, catalog.moment.at if catalog.moment else None)
 
     def sbom(self) -> Sbom:
-        return watch_sbom(self._row)
+        return named_sbom(self._catalog, self._row)
 
     def judgments_with(self, given: Vex) -> Vex:
         """Returns the watch's judgments together with a request's own VEX. A product in the request wins."""

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from concelier_pipeline.formats.sbom import Sbom, read_sbom
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import is_slug
@@ -98,6 +100,12 @@ def watch_sbom(row: WatchRow) -> Sbom:
     return read_sbom(stored_sbom(row), f"the SBOM of {row.name}")
 
 
+def named_sbom(catalog: Catalog, row: WatchRow) -> Sbom:
+    """Returns the SBOM of a row from `watch_row_at`, with the name of its file for a report to show."""
+    entry = last_entry(catalog.store, row.name, catalog.moment.at if catalog.moment else None)
+    return watch_sbom(row)._replace(file=entry.file if entry and entry.file else None)
+
+
 def read_watch(store: Store, row: WatchRow) -> Watch:
     return Watch(row, watch_sbom(row), watch_vex(store, row))
 
@@ -105,7 +113,8 @@ def read_watch(store: Store, row: WatchRow) -> Watch:
 def watch_at(catalog: Catalog, name: str) -> Watch:
     """Returns a watch with the SBOM, the product and the judgments that it had at the catalog's moment."""
     row = watch_row_at(catalog, name)
-    return Watch(row, watch_sbom(row), watch_vex(catalog.store, row, catalog.moment.at if catalog.moment else None))
+    vex = watch_vex(catalog.store, row, catalog.moment.at if catalog.moment else None)
+    return Watch(row, named_sbom(catalog, row), vex)
 
 
 def match_watch(
@@ -117,4 +126,5 @@ def match_watch(
     """
     catalog = catalog_of(store, as_of)
     watch = watch_at(catalog, name)
-    return match(catalog, settings, sboms=[watch.sbom], most_bytes=most_bytes, vex=watch.vex)
+    report = match(catalog, settings, sboms=[watch.sbom], most_bytes=most_bytes, vex=watch.vex)
+    return replace(report, watch=name, advisories_at=catalog.last_publication().at)

@@ -105,6 +105,12 @@ def test_a_watch_lends_its_judgments_its_product_and_its_sbom(embedded, watch, t
             gate(CLEAN, watch=name)
 
 
+def test_a_match_of_a_watchs_own_sbom_is_the_watchs_report(watch):
+    watch(WIDGET)
+    report = Advisories().match_report(watch="shop")
+    assert (report, report["sboms"][0]["file"]) == (Advisories().watch_report("shop"), "bom.json")
+
+
 def test_a_bump_is_not_new_but_another_package_or_a_second_copy_is(watch):
     watch(WIDGET)
     found = gate("pkg:npm/widget@1.0.1?arch=any", watch="shop", only_new=True)

@@ -70,6 +70,7 @@ def test_a_watch_needs_a_token_and_an_empty_body_is_not_its_sbom(client, owner, 
         assert problem(client.post(path, params=asked, json={"purls": [WIDGET]})) == (401, "unauthorized")
         assert problem(owner.post(path, params=asked)) == (400, "invalid_request")
     assert owner.post("/v1/lnm/match", params=asked, json={"purls": [WIDGET]}).json()["gate"]["passed"]
+    assert owner.get("/v1/watches/shop?failOn=exploited").json()["gate"]["exitStatus"] == 3
     assert problem(owner.post("/v1/lnm/match?onlyFixable=true", json={"purls": [WIDGET]})) == (400, "invalid_request")
 
 

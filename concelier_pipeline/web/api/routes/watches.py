@@ -10,16 +10,17 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.operations.watch import put_watch, remove_watch
 from concelier_pipeline.operations.watch_log import SavedWatch
 from concelier_pipeline.operations.watch_undo import undo_change
+from concelier_pipeline.queries.gate.checking import CheckRequest, check
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.watches.history import DEFAULT_STEPS, WatchHistory, watch_history
 from concelier_pipeline.queries.watches.listing import ListedWatch, listed_watches
-from concelier_pipeline.queries.watches.stored import kept_sbom, match_watch
+from concelier_pipeline.queries.watches.stored import kept_sbom
 from concelier_pipeline.queries.watches.where import WhereAnswer, where
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantWithToken, refuse_other_sites
 from concelier_pipeline.web.api.openapi import TENANT_ERRORS, TOO_LARGE, Responses, returns
-from concelier_pipeline.web.api.parameters import AsOf
+from concelier_pipeline.web.api.parameters import AskedGate, AsOf
 from concelier_pipeline.web.api.responses import download_response, json_response
 from concelier_pipeline.web.api.routes.match import PACKAGES_BODY
 from concelier_pipeline.web.api.sbom_bodies import MAX_ANSWER_BYTES, MAX_BODY_BYTES, parse_packages
@@ -50,10 +51,12 @@ async def search_watches(
 
 
 @router.get("/v1/watches/{watch}", responses=returns(MatchReport) | TOO_LARGE)
-async def show_watch(tenant: TenantWithToken, watch: str, as_of: AsOf = None) -> Response:
+async def show_watch(tenant: TenantWithToken, watch: str, rule: AskedGate, as_of: AsOf = None) -> Response:
     """A watch's findings as of now, or with the SBOM, judgments and advisories of the time `asOf`."""
-    settings = tenant.worker.settings
-    return json_response(await tenant.read(lambda store: match_watch(store, settings, watch, MAX_ANSWER_BYTES, as_of)))
+    settings, asked = tenant.worker.settings, CheckRequest(watch=watch, rule=rule)
+    return json_response(
+        await tenant.read(lambda store: check(catalog_of(store, as_of), settings, asked, MAX_ANSWER_BYTES))
+    )
 
 
 @router.get("/v1/watches/{watch}/history", responses=returns(WatchHistory))
