@@ -66,6 +66,7 @@ def as_script(page, port, run_id):
         "research.md",
         "search.md",
         "conflicts.md",
+        "corrections.md",
         "decisions.md",
         "scanners.md",
         "vex.md",

@@ -36,6 +36,7 @@ _SUPPRESSED = {
     "acceptance": "suppressed as an accepted risk",
     "vex": "suppressed by VEX",
     "decision": "suppressed by a decision",
+    "correction": "suppressed by a correction",
     "packaging": "suppressed by the distribution's packaging",
 }
 _PENDING = "no run has matched the watch since it, or the advisories, changed"
@@ -49,7 +50,7 @@ class HitFinding(WritesEveryKey, frozen=True, gc=False):
     known_exploited: bool
     fixed_in: tuple[str, ...]
     suppressed_by: Annotated[
-        Literal["acceptance", "vex", "decision", "packaging"] | None,
+        Literal["acceptance", "vex", "correction", "decision", "packaging"] | None,
         shown("Why the finding is not open. With `acceptance` the product is affected, and the risk is accepted."),
     ]
 
