@@ -18,6 +18,7 @@ from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import path_text
+from concelier_pipeline.model.ids import fold
 from concelier_pipeline.queries.backtest.backtesting import backtest
 from concelier_pipeline.queries.flaw import flaw_document, watches_hit_by
 from concelier_pipeline.queries.gate.checking import CheckRequest, check
@@ -177,16 +178,18 @@ class Advisories:
     def search(self, text: str = "", **filters: Any) -> pd.DataFrame:
         """The rows of `linksets` that match. The filters are the API's, as in `cwe="CWE-79", severity_min=7`.
 
-        It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number.
+        It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number. The
+        further column `watches` names the watched products that each flaw is a finding of.
         """
         from concelier_pipeline.queries.search.filters import checked_search
         from concelier_pipeline.queries.search.searching import search
 
         asked, paged = checked_search(**{"q": text} | filters), not {"page", "page_size"}.isdisjoint(filters)
         with self._catalog() as catalog:
-            found = search(catalog.store, asked, self.as_of, paged)
+            found = search(catalog.store, asked, self.as_of, paged, sees_watches=True)
             made = frame(TABLES["linksets"].columns, lines_of_pages(found.catalog, found.pages()))
             self._warn_if_behind(catalog)
+        made["watches"] = made.linkset.map(lambda name: list(found.watches_of(fold(name)))).astype(object)
         made.attrs["total"] = found.total
         return made
 

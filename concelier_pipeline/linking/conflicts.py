@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from concelier_pipeline.linking.named_packages import disputed_packages
 from concelier_pipeline.linking.ranges.narrowness import without_spelled_out_versions
 from concelier_pipeline.linking.ranges.package_disputes import find_disputes
 from concelier_pipeline.linking.ranges.pairing import Paired
@@ -125,6 +126,10 @@ def _status(scene: ConflictInput) -> Iterator[StatedValue]:
         yield from (StatedValue(m, m.observation.status) for m in (*retracted, *(m for m in members if m.active)))
 
 
+def _packages(scene: ConflictInput) -> Iterator[StatedValue]:
+    return (StatedValue(package.member, package.purl) for package in disputed_packages(scene.members))
+
+
 def _ranges(scene: ConflictInput) -> Iterator[StatedValue]:
     yield from _of_packages(scene.members)
     for pair in scene.pairs:
@@ -133,7 +138,9 @@ def _ranges(scene: ConflictInput) -> Iterator[StatedValue]:
 
 def _of_pair(pair: Paired) -> Iterator[StatedValue]:
     """Finds versions that one side of a product-package pair calls the fix, and the other side calls affected."""
-    for version, is_fixed_in_product in disputed_fixes(pair.package_key, pair.product, pair.entries):
+    for version, is_fixed_in_product in disputed_fixes(
+        pair.package_key, pair.product, pair.entries, pair.foreign_fixes
+    ):
         value, verdicts = DisputedVersion(pair.purl, version), ("affected", "unaffected")
         yield StatedValue(
             pair.member,
@@ -195,6 +202,7 @@ def _ranges_of(entries: list[Affected]) -> object:
 
 _RULES: dict[Reason, Callable[[ConflictInput], Iterator[StatedValue]]] = {
     "cvss-disagree": _cvss,
+    "package-disagree": _packages,
     "range-disagree": _ranges,
     "reference-disagree": _references,
     "severity-disagree": _severity,

@@ -2,19 +2,38 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from concelier_pipeline.linking.ranges.disputed_versions import release_after
+from concelier_pipeline.linking.ranges.sides import range_sides
+from concelier_pipeline.linking.ranges.weight import weight_of
 from concelier_pipeline.linking.scope import ScopedMember
-from concelier_pipeline.model.linkset import Claim, Consequence, Effect
+from concelier_pipeline.model.linkset import Caveat, Claim, Consequence, Effect
+from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.severity import BANDS, band_of_score
-from concelier_pipeline.packages.ranges.statements import named_versions
+from concelier_pipeline.packages.versions.schemes import scheme_of
 
-# A priority has five digits. From the left, they give the effect, how far apart the sides are, and the level of
-# exploitation. The last two digits break ties.
-LEAST_PRIORITY: dict[Effect, int] = {"verdict": 20_000, "band": 10_000, "nothing": 0}
+# A priority has five digits. The first two give the effect and a step within that effect, and the third gives the
+# level of exploitation. The last two digits break ties.
+LEAST_PRIORITY: dict[Effect, int] = {"verdict": 20_000, "fix": 15_000, "band": 10_000, "nothing": 0}
 _PER_STEP, _PER_EXPLOITATION = 1000, 100
-_PLAIN_RELEASE = re.compile(r"v?[0-9.]+(?:\+incompatible|\.Final|\.RELEASE)?")
 _SSVC_STEPS = {"active": 2, "poc": 1}
+# The steps of a conflict over versions or packages.
+_DOUBTFUL, _ORDINARY, _URGENT = range(3)
+_FIRST_YEAR, _MOST_YEARS = 2000, 39
+
+_REPLACED = re.compile(r"\bduplicat|\bConsultIDs?: *CVE-", re.IGNORECASE)
+_DENIED = re.compile(
+    r"\bwithdrawn\b[^\n]{0,300}?\b(?:not (?:an? |considered an? )?(?:valid )?(?:security|vulnerab)|false positive)",
+    re.IGNORECASE,
+)
+
+
+class _Rank(NamedTuple):
+    effect: Effect
+    step: int
+    caveat: Caveat | None = None
 
 
 def consequences_of(claims: Sequence[Claim], members: Sequence[ScopedMember]) -> tuple[Consequence, ...]:
@@ -28,51 +47,64 @@ def consequences_of(claims: Sequence[Claim], members: Sequence[ScopedMember]) ->
 def _consequence(reason: str, claims: list[Claim], members: Sequence[ScopedMember]) -> Consequence:
     between = tuple(sorted({claim.scored_by or claim.source for claim in claims}))
     apart = _bands_apart(claims)
-    effect: Effect = "band" if apart else "nothing"
-    if reason == "range-disagree" or (reason == "status-disagree" and _would_clear_a_package(claims, members)):
-        effect = "verdict"
-    scores = (severity.score or 0 for member in members for severity in member.counted.severities)
-    # A conflict is weak if a side is a withdrawal, which often only retires a record. It is also weak if all sides come
-    # from one party, because a mirror that lags behind its original is no second opinion.
-    is_weak = len(between) == 1 or any(claim.value == "withdrawn" for claim in claims)
-    steps = 1 if effect == "verdict" else apart
+    exploitation = _exploitation(members)
     if reason == "range-disagree":
-        is_weak = not any(_is_about_a_fix(claim, members) for claim in claims)
-        steps = int(any(_covers_disputed_branch(claim, members) for claim in claims if claim.verdict == "unaffected"))
-    tie = 50 * (not is_weak) + 20 * (reason == "severity-disagree") + max(scores, default=0)
-    priority = LEAST_PRIORITY[effect] + _PER_STEP * steps + _PER_EXPLOITATION * _exploitation(members) + tie
-    return Consequence(reason, effect, apart, between, round(float(priority), 1))
+        rank = _rank_of_ranges(claims, members, is_exploited=exploitation >= _SSVC_STEPS["active"])
+    elif reason == "status-disagree":
+        rank = _rank_of_status(claims, members)
+    elif reason == "package-disagree":
+        rank = _Rank("verdict", _URGENT)
+    else:
+        rank = _Rank("band" if apart else "nothing", apart)
+    score = max((severity.score or 0 for member in members for severity in member.counted.severities), default=0)
+    if rank.effect in ("verdict", "fix"):
+        # The newer a flaw is, the likelier it is that people still run the disputed versions.
+        tie = _years(members) + score
+    else:
+        # A mirror that lags behind its original is no second opinion, and neither is a record that was only retired.
+        is_weak = len(between) == 1 or rank.caveat is not None
+        tie = 50 * (not is_weak) + 20 * (reason == "severity-disagree") + score
+    priority = LEAST_PRIORITY[rank.effect] + _PER_STEP * rank.step + _PER_EXPLOITATION * exploitation + tie
+    return Consequence(reason, rank.effect, apart, between, round(float(priority), 1), rank.caveat)
 
 
-def _is_about_a_fix(claim: Claim, members: Sequence[ScopedMember]) -> bool:
-    """Tells whether the claim names the disputed version as a fix, and that version is not a pre-release.
+def _rank_of_ranges(claims: list[Claim], members: Sequence[ScopedMember], is_exploited: bool) -> _Rank:
+    """Ranks a range conflict by its gravest dispute. A dispute with a product changes no match, so it comes later."""
+    disputes = list(range_sides(claims, members))
+    weights = [weight_of(sides) for dispute in disputes if (sides := dispute.without_products())]
+    if not weights:
+        if any(release_after(scheme_of(dispute.key), dispute.version) is None for dispute in disputes):
+            return _Rank("fix", _ORDINARY)
+        return _Rank("fix", _DOUBTFUL)
+    if all(weight.caveat for weight in weights):
+        return _Rank("verdict", _DOUBTFUL, weights[0].caveat)
+    return _Rank("verdict", _URGENT if is_exploited or any(w.is_about_a_fix for w in weights) else _ORDINARY)
 
-    A dispute about whether to upgrade matters to more users than one about the start of a range or a pre-release.
+
+def _rank_of_status(claims: list[Claim], members: Sequence[ScopedMember]) -> _Rank:
+    retracted = {claim.observation_id for claim in claims if claim.value != "active"}
+    if not any(_denies_the_flaw(member.observation) for member in members if member.observation_id in retracted):
+        return _Rank("nothing", 0, "retired")
+    entries = [entry for member in members for entry in member.counted.affected if entry.status == "affected"]
+    if any(entry.key for entry in entries):
+        return _Rank("verdict", _URGENT)
+    return _Rank("verdict", _ORDINARY) if any(entry.cpes for entry in entries) else _Rank("nothing", 0)
+
+
+def _denies_the_flaw(record: Observation) -> bool:
+    """Tells whether a withdrawn or rejected record says that there is no such flaw.
+
+    A CVE's rejection says so, unless it points to another CVE. A database's withdrawal only retires the database's own
+    entry, unless it gives that reason, as in "withdrawn because it is not a vulnerability".
     """
-    disputed = claim.disputed_version
-    if not disputed or claim.verdict != "unaffected" or not _PLAIN_RELEASE.fullmatch(disputed.version):
-        return False
-    return bool(claim.product) or ("fixed", disputed.version) in _versions_named(claim, members)
+    text = f"{record.title or ''}\n{record.description or ''}"
+    return not _REPLACED.search(text) if record.status == "rejected" else bool(_DENIED.search(text))
 
 
-def _covers_disputed_branch(claim: Claim, members: Sequence[ScopedMember]) -> bool:
-    """Tells whether the claim is about a product, or its record names the disputed major version or an earlier one.
-
-    A record whose range starts at version 8 calls version 7 unaffected, but may only mean that it does not cover 7.
-    """
-    majors = {_major(version) for _, version in _versions_named(claim, members)}
-    disputed = claim.disputed_version
-    return bool(claim.product or (disputed and any(major <= _major(disputed.version) for major in majors)))
-
-
-def _major(version: str) -> int:
-    return int(found[0]) if (found := re.search(r"[0-9]{1,9}", version)) else 0
-
-
-def _versions_named(claim: Claim, members: Sequence[ScopedMember]) -> Iterator[tuple[str, str]]:
-    return named_versions(
-        next(member.specific.affected for member in members if member.observation_id == claim.observation_id)
-    )
+def _years(members: Sequence[ScopedMember]) -> int:
+    """Returns how many years after 2000 the flaw was first published."""
+    first = min(filter(None, (member.observation.published_at for member in members)), default=None)
+    return min(max(int(first[:4]) - _FIRST_YEAR, 0), _MOST_YEARS) if first else 0
 
 
 def _bands_apart(claims: list[Claim]) -> int:
@@ -88,17 +120,6 @@ def _bands_apart(claims: list[Claim]) -> int:
             by_basis[cvss.system].add(BANDS.index(band_of_score(cvss.score)))
     words = by_basis.get("word", set())
     return max((max(bands | words) - min(bands | words) for bands in by_basis.values()), default=0)
-
-
-def _would_clear_a_package(claims: list[Claim], members: Sequence[ScopedMember]) -> bool:
-    """Tells whether believing the withdrawn or rejected records would make some package or product unaffected.
-
-    A record that is withdrawn as a duplicate does not deny the flaw, so it does not count.
-    """
-    retracted = {claim.observation_id for claim in claims if claim.value != "active"}
-    titles = (member.observation.title or "" for member in members if member.observation_id in retracted)
-    denied = not all(title.lower().startswith("duplicate") for title in titles)
-    return denied and any(entry.key or entry.cpes for member in members for entry in member.counted.affected)
 
 
 def _exploitation(members: Sequence[ScopedMember]) -> int:

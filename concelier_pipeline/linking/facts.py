@@ -72,6 +72,11 @@ def title_of(members: Sequence[ScopedMember], places: Sequence[Place]) -> str | 
     return min(titles)[-1] if titles else None
 
 
+def is_malware(members: Sequence[ScopedMember]) -> bool:
+    records = (member.observation for member in members)
+    return any(id_prefix(record) == "mal" or (record.title or "").startswith("Malware in ") for record in records)
+
+
 def kind_of(key: str, members: Sequence[ScopedMember], covers: Sequence[str]) -> Kind:
     if is_cve(key):
         return "flaw"
@@ -80,6 +85,6 @@ def kind_of(key: str, members: Sequence[ScopedMember], covers: Sequence[str]) ->
         return "erratum"
     if covers:
         return "bundle"
-    if any(id_prefix(record) == "mal" or (record.title or "").startswith("Malware in ") for record in records):
+    if is_malware(members):
         return "malware"
     return "downstream" if all(map(flaws_behind, records)) else "flaw"

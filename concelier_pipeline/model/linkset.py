@@ -9,19 +9,36 @@ from concelier_pipeline.model.observation import Exploitation, Status
 from concelier_pipeline.model.severity import BANDS, band_of_score
 from concelier_pipeline.model.shapes import OmitsDefaults, WritesEveryKey, shown
 
-Reason = Literal["cvss-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"]
+Reason = Literal[
+    "cvss-disagree", "package-disagree", "range-disagree", "reference-disagree", "severity-disagree", "status-disagree"
+]
 Kind = Literal["flaw", "bundle", "erratum", "downstream", "malware"]
-Effect = Literal["verdict", "band", "nothing"]
+Effect = Literal["verdict", "fix", "band", "nothing"]
+Caveat = Literal["spelling", "own-fix", "pre-release", "older-major", "retired"]
 Rule = Literal["status", "rank", "range", "confidence", "lexical"]
 
 REASONS: tuple[Reason, ...] = get_args(Reason)
+# A decision can only acknowledge a conflict with one of these reasons. A correction clears a wrongly named package.
+ONLY_ACKNOWLEDGED: tuple[Reason, ...] = ("package-disagree",)
 KINDS: tuple[Kind, ...] = get_args(Kind)
 FIELD_OF_REASON = {
     "cvss-disagree": "cvss",
+    "package-disagree": "packages",
     "range-disagree": "ranges",
     "reference-disagree": "references",
     "severity-disagree": "severity",
     "status-disagree": "status",
+}
+_EFFECT_IN_WORDS = {
+    "verdict": "changes a version's verdict",
+    "fix": "disputes the fixed version, which no match shows",
+    "nothing": "changes no verdict or band",
+}
+_CAVEAT_IN_WORDS = {
+    "spelling": "but may be one version spelt two ways",
+    "own-fix": "but the record that calls it affected also names it as a fix",
+    "pre-release": "but only of pre-releases",
+    "older-major": "but only in major versions that one record may not cover",
 }
 
 
@@ -173,12 +190,18 @@ class Consequence(WritesEveryKey, frozen=True):
     between: tuple[str, ...]
     # A conflict with a higher priority should be reviewed sooner.
     priority: float
+    # Why the conflict may matter less than its effect suggests.
+    caveat: Caveat | None = None
 
     @property
     def in_words(self) -> str:
         if self.effect == "band":
             return f"{self.bands_apart} band{'s' * (self.bands_apart > 1)} apart"
-        return "changes a version's verdict" if self.effect == "verdict" else "changes no verdict or band"
+        if self.caveat == "retired":
+            return "only retires a record, and does not deny the flaw"
+        if self.reason == "package-disagree":
+            return "changes which package is affected"
+        return _EFFECT_IN_WORDS[self.effect] + (f", {_CAVEAT_IN_WORDS[self.caveat]}" if self.caveat else "")
 
 
 class StatedWeakness(Attributed, frozen=True):

@@ -65,7 +65,7 @@ def overview(store: Store, tally_before: dict[str, int]) -> Overview:
     with store.snapshot():
         tally = load_state(store).tally
         gravest = _first(store, Compare("spread", ">=", 0))
-        of_bands = Compare("spread", ">=", LEAST_PRIORITY["band"]), Compare("spread", "<", LEAST_PRIORITY["verdict"])
+        of_bands = Compare("spread", ">=", LEAST_PRIORITY["band"]), Compare("spread", "<", LEAST_PRIORITY["fix"])
         widest = _first(store, *of_bands)
     return Overview(
         tally, added_counts(tally, {label: -count for label, count in tally_before.items()}), gravest, widest

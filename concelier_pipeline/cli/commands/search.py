@@ -73,7 +73,7 @@ def search(
         page_size=page_size,
     )
     with open_store(load_settings(), tenant) as store, store.snapshot():
-        found = searching.search(store, query, as_of)
+        found = searching.search(store, query, as_of, sees_watches=True)
         for notice in notices_about(found.catalog, load_state(store)):
             warn(f"notice: {notice}")
         if as_json:

@@ -10,12 +10,14 @@ from concelier_pipeline.cli.render.conflicts import BAND_STYLES, conflict_headin
 from concelier_pipeline.cli.render.output import console, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
-from concelier_pipeline.model.text import percent
+from concelier_pipeline.model.text import listed, percent
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.searching import Found
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.packing import unpack_linkset
+
+_MOST_WATCHES = 5
 
 
 def _heading(linkset: Linkset, epss: Epss | None) -> Text:
@@ -40,6 +42,8 @@ def print_found(found: Found, asked: Search) -> None:
         screen.print(_heading(linkset, scores.get(row.key)))
         if linkset.title:
             screen.print(text(f"  {linkset.title}", "dim"), no_wrap=True, overflow="ellipsis")
+        if watches := found.watches_of(row.key):
+            screen.print(text(f"  WATCHED: {listed(watches, _MOST_WATCHES)}", "bold cyan"))
         for conflict, consequence in linkset.ranked_conflicts:
             if conflict.reason in asked.reasons:
                 screen.print(Text("  ") + conflict_heading(conflict, consequence))

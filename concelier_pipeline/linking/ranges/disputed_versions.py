@@ -36,12 +36,19 @@ def disputed_versions(package_key: str, lines: Sequence[Timeline], entries: Sequ
             continue
         if scheme == "pypi" and role == "bound" and _FIRST_PRERELEASE.search(text):
             continue
-        release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(text)) else None
-        is_prerelease = release is not None and version < release
+        release = release_after(scheme, text)
+        is_prerelease = release is not None
         # `2.0rc1` and `2.0`, or a fix's commit and its tag, are the same bound stated with different precision.
         if not (is_prerelease and contested(release, BELOW) and not contested(release)):
             ranked.append((not is_prerelease, _ROLES.index(role), version, text))
     return list(dict.fromkeys(text for *_, text in sorted(ranked, reverse=True)))
+
+
+def release_after(scheme: str, version: str) -> SortKey | None:
+    """Returns the sort key of the release that a pre-release leads up to, or None if the version is no pre-release."""
+    release = sort_key(scheme, numbers[0]) if (numbers := _NUMBERS.match(version)) else None
+    key = sort_key(scheme, version)
+    return release if release is not None and key is not None and key < release else None
 
 
 def _can_exist(package_key: str, scheme: str, version: str) -> bool:

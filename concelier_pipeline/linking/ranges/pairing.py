@@ -16,7 +16,7 @@ from concelier_pipeline.model.linkset import Pairing
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.identity.cpes import ANY, NA
 from concelier_pipeline.packages.identity.package import key_type
-from concelier_pipeline.packages.ranges.statements import named_versions
+from concelier_pipeline.packages.ranges.statements import fixed_versions, named_versions
 
 # For each purl type, the values that NVD gives as the `target_sw` of its packages. Distributions are left out, because
 # they have their own version numbering.
@@ -51,6 +51,8 @@ class Paired(NamedTuple):
     # The other sources' records of the package.
     speakers: Speakers
     evidence: tuple[str, ...]
+    # The versions that the flaw's other packages name as their fixes.
+    foreign_fixes: set[str]
 
     @property
     def purl(self) -> str:
@@ -82,8 +84,13 @@ def pairs_of(members: Sequence[ScopedMember]) -> list[Paired]:
             # If the product's source also names the package itself, the ordinary range comparison applies instead.
             for product in products if len(others) == len(speakers) else ():
                 if evidence := _evidence(product, key, others, is_only_package=len(packages) == 1):
-                    pairs.append(Paired(member, product, key, others, evidence))
+                    pairs.append(Paired(member, product, key, others, evidence, _fixes_besides(key, packages)))
     return pairs
+
+
+def _fixes_besides(key: str, packages: dict[str, Speakers]) -> set[str]:
+    others = (speakers for other, speakers in packages.items() if other != key)
+    return fixed_versions(entry for speakers in others for _, entries in speakers for entry in entries)
 
 
 def _without_copies(products: list[Product]) -> list[Product]:

@@ -28,19 +28,27 @@ _GO_COMMIT = re.compile(r"[0-9]{14}-[0-9a-f]{12}")
 
 
 def disputed_fixes(
-    package_key: str, product: Product, by_source: Sequence[Sequence[Sequence[Affected]]]
+    package_key: str, product: Product, by_source: Sequence[Sequence[Sequence[Affected]]], foreign_fixes: set[str]
 ) -> list[tuple[str, bool]]:
     """Returns each side's newest disputed fix, with True if the product names that fix and False if the package does.
 
-    `by_source` has the package's entries, grouped by source and then by record.
+    `by_source` has the package's entries, grouped by source and then by record. `foreign_fixes` has the fixes of the
+    flaw's other packages.
     """
     scheme = scheme_of(package_key)
     product_timeline = timeline_of(scheme, product.entries)
     # A range with no end only means that no fix was known when the record was written.
     if product_timeline.states[-1].says >= Says.UNKNOWN:
         return []
-    product_ends = [interval.end for interval in product.intervals if interval.end]
+    # A project of several packages may list the bounds of them all under one product. Only this package's own count.
+    own_fixes = fixed_versions(entry for records in by_source for entries in records for entry in entries)
+    foreign = [sort_key(scheme, fix) for fix in foreign_fixes]
+    own = [sort_key(scheme, fix) for fix in own_fixes]
+    ends = ((part.end, sort_key(scheme, part.end)) for part in product.intervals if part.end)
+    product_ends = [end for end, key in ends if key in own or key not in foreign]
     product_fixes = sorted(fixed_versions(product.entries).intersection(product_ends))
+    listed = {part.end for part in product.intervals if part.is_single_version}
+    named_by_product = [sort_key(scheme, fix) for fix in product_fixes if fix not in listed]
     found = []
     for records in by_source:
         package = merged([timeline_of(scheme, entries) for entries in records])
@@ -48,6 +56,8 @@ def disputed_fixes(
         package_fixes = [
             text for role, text in named if role == "fixed" and _state_at(scheme, package, text) == UNAFFECTED
         ]
+        # If the product names the same fix, a wider range of the product is another package's or another branch's.
+        package_fixes = [fix for fix in package_fixes if sort_key(scheme, fix) not in named_by_product]
         package_ends = [text for role, text in named if role != "listed"]
         found += [(fix, True) for fix in _contested(scheme, product_fixes, product_timeline, package, package_ends)]
         found += [(fix, False) for fix in _contested(scheme, package_fixes, package, product_timeline, product_ends)]

@@ -200,6 +200,8 @@ def _position(member: ScopedMember, claims: list[Claim]) -> object:
         return {(severity.scorer, severity.base_vector or severity.score) for severity in disputed}
     if reason == "reference-disagree":
         return set(map(normalized_reference, member.specific.references)) - {None}
+    if reason == "package-disagree":
+        return {entry.key for entry in member.specific.affected if entry.status == "affected"}
     if reason == "range-disagree":
         return _verdicts(member, {version for claim in claims if (version := claim.disputed_version)})
     return member.observation.status

@@ -1,9 +1,9 @@
 """Defines what a search may ask for, and turns that into conditions on linksets. Each filter and sort has an index."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel, to_snake
@@ -110,8 +110,16 @@ def conditions(catalog: Catalog, asked: Search) -> list[Condition]:
         *_by_tags(asked),
         *_by_ids(catalog, asked),
         *_by_bounds(asked),
-        *_by_decision(catalog, asked),
+        *_by_decision(_decision_states(catalog, asked), asked.decision, asked.reasons),
     ]
+
+
+def conditions_by_reason(catalog: Catalog, asked: Search) -> Iterator[list[Condition]]:
+    """Yields, for each reason that the search asks for, the conditions of the same search for that reason alone."""
+    others = conditions(catalog, asked.model_copy(update={"conflict": [], "decision": None}))
+    states = _decision_states(catalog, asked)
+    for reason in dict.fromkeys(asked.reasons):
+        yield [*others, OneOf("tags", [tags.reason(reason)]), *_by_decision(states, asked.decision, [reason])]
 
 
 def _by_tags(asked: Search) -> Iterator[Condition]:
@@ -177,26 +185,37 @@ def _by_ids(catalog: Catalog, asked: Search) -> Iterator[Condition]:
             yield OneOf("key", [key for key, _ in catalog.leads_to(fold(name.strip()))])
 
 
-def _by_decision(catalog: Catalog, asked: Search) -> Iterator[Condition]:
+class _DecisionStates(NamedTuple):
+    """Holds the reasons of one linkset's conflicts: all of them, the decided ones and the reopened ones."""
+
+    key: str
+    reasons: set[str]
+    decided: set[str]
+    reopened: set[str]
+
+
+def _decision_states(catalog: Catalog, asked: Search) -> list[_DecisionStates]:
+    states = []
+    for row, decisions in decided_linksets(catalog) if asked.decision else ():
+        if row:
+            reasons = {reason for reason in REASONS if tags.reason(reason) in row.tags}
+            decided = reasons.intersection(standing(decisions))
+            reopened = reasons.intersection(decision.reason for decision in decisions if decision.state == "reopened")
+            states.append(_DecisionStates(row.key, reasons, decided, reopened - decided))
+    return states
+
+
+def _by_decision(states: list[_DecisionStates], wanted: str | None, reasons: Collection[str]) -> Iterator[Condition]:
     """Yields the condition on the decisions about the conflicts that were asked for.
 
     A conflict is open unless a decision on it is in force.
     """
-    if not asked.decision:
-        return
-    keys = []
-    for row, decisions in decided_linksets(catalog):
-        reasons = {reason for reason in asked.reasons if row and tags.reason(reason) in row.tags}
-        decided = reasons.intersection(standing(decisions))
-        reopened = (
-            reasons.intersection(decision.reason for decision in decisions if decision.state == "reopened") - decided
-        )
-        if row and {"open": decided == reasons, "decided": decided, "reopened": reopened}[asked.decision]:
-            keys.append(row.key)
-    if asked.decision != "open":
-        yield OneOf("key", keys)
-    elif keys:
-        yield NoneOf("key", keys)
+    if wanted == "decided":
+        yield OneOf("key", [state.key for state in states if state.decided.intersection(reasons)])
+    elif wanted == "reopened":
+        yield OneOf("key", [state.key for state in states if state.reopened.intersection(reasons)])
+    elif settled := [state.key for state in states if state.reasons.intersection(reasons) <= state.decided]:
+        yield NoneOf("key", settled)
 
 
 def _by_bounds(asked: Search) -> Iterator[Condition]:

@@ -2,12 +2,13 @@
 
 import operator
 from bisect import insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.linkset import REASONS
-from concelier_pipeline.queries.search.filters import Search, conditions
+from concelier_pipeline.queries.search.filters import Search, conditions, conditions_by_reason
+from concelier_pipeline.queries.watches.watched_flaws import watches_by_flaw
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, standing
 from concelier_pipeline.snapshot.readiness import last_whole_publication
@@ -41,6 +42,11 @@ class Found(NamedTuple):
     total: int
     # Whether a run has published some of its changes, and not yet all.
     publishing: bool = False
+    # By key, the watched products that a flaw is a finding of. None if the caller may not see watches.
+    watches: Mapping[str, list[str]] | None = None
+
+    def watches_of(self, key: str) -> list[str]:
+        return (self.watches or {}).get(key, [])
 
     def pages(self) -> Iterator[list[LinksetRow]]:
         for keys in batched(self.keys, PAGE_SIZE):
@@ -48,15 +54,24 @@ class Found(NamedTuple):
             yield [rows[key] for key in keys]
 
 
-def search(store: Store, asked: Search, as_of: str | None = None, paged: bool = True) -> Found:
-    """Runs a search. Call this inside `store.snapshot()`. If `paged` is false, the result has every match."""
+def search(
+    store: Store, asked: Search, as_of: str | None = None, paged: bool = True, sees_watches: bool = False
+) -> Found:
+    """Runs a search. Call this inside `store.snapshot()`. If `paged` is false, the result has every match.
+
+    If `sees_watches` is true, the order of consequence starts with the conflicts that touch a watched product. That
+    order tells what is watched, so it is only for a caller who may see watches.
+    """
     wanted = slice((asked.page - 1) * asked.page_size, asked.page * asked.page_size) if paged else slice(0, None)
     field, _, direction = (asked.sort or ("consequence" if asked.reasons else "modifiedAt")).partition(" ")
     column, usual = _SORTS[field]
     order = _Order(list(dict.fromkeys((column, "key"))), descending=(direction or usual) == "desc")
-    if as_of is not None:
-        return _in_the_past(catalog_of(store, as_of), asked, order, wanted)
-    return _in_the_present(Present(store), asked, order, wanted)
+    catalog = Present(store) if as_of is None else catalog_of(store, as_of)
+    watches = watches_by_flaw(catalog) if sees_watches else None
+    leading = set(watches or ()) if field == "consequence" else set()
+    if isinstance(catalog, Present):
+        return _in_the_present(catalog, asked, order, wanted, leading)._replace(watches=watches)
+    return _in_the_past(catalog, asked, order, wanted, leading)._replace(watches=watches)
 
 
 class _Order(NamedTuple):
@@ -69,29 +84,52 @@ class _Order(NamedTuple):
         return [match[-1] for match in matches]
 
 
-def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slice) -> Found:
+def _in_the_present(catalog: Present, asked: Search, order: _Order, wanted: slice, leading: set[str]) -> Found:
     store, state = catalog.store, catalog.state
     catalog.require_linksets()
     where = [_within_limit(store, condition) for condition in conditions(catalog, asked)]
-    everything, publishing = state.tally.get("linksets", 0), bool(last_whole_publication(store, state))
-    total = store.count(LINKSETS, *where) if where else everything
-    if wanted.start >= total:
-        keys = []
-    elif order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
+    total = store.count(LINKSETS, *where) if where else state.tally.get("linksets", 0)
+    groups = [(where, total)]
+    if leading:
+        matches = store.select(LINKSETS, ("key", "spread"), OneOf("key", leading), *where)
+        first = [key for key, priority in matches if priority is not None]
+        groups = [([OneOf("key", first)], len(first)), ([*where, NoneOf("key", first)], total - len(first))]
+    keys: list[str] = []
+    before = 0
+    for of_group, size in groups if order.descending else reversed(groups):
+        start, stop = max(wanted.start - before, 0), None if wanted.stop is None else wanted.stop - before
+        if start < size and (stop is None or stop > 0):
+            keys += _keys(catalog, asked, order, of_group, size, slice(start, stop))
+        before += size
+    return Found(catalog, keys, total, bool(last_whole_publication(store, state)))
+
+
+def _keys(
+    catalog: Present, asked: Search, order: _Order, where: list[Condition], total: int, wanted: slice
+) -> list[str]:
+    """Returns the wanted part of the `total` linksets that meet the conditions, in order."""
+    store, everything = catalog.store, catalog.state.tally.get("linksets", 0)
+    if order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
         candidates = order.keys(store.select(LINKSETS, order.columns, *where))
-        keys = by_priority(catalog, asked, candidates, order.descending, wanted.stop)[wanted]
-    elif wanted.stop is None or (total * _SPARSE < everything and not _only_words(where)):
-        keys = order.keys(store.select(LINKSETS, order.columns, *where))[wanted]
-    else:
-        by = [f"-{name}" if order.descending else name for name in order.columns]
-        if total * _COMMON >= everything:
-            where = [
-                condition._replace(are_common=True) if isinstance(condition, HasWords) else condition
-                for condition in where
-            ]
-        page = store.select(LINKSETS, ["key"], *where, order=by, limit=asked.page_size, skip=wanted.start)
-        keys = [key for (key,) in page]
-    return Found(catalog, keys, total, publishing)
+        return by_priority(catalog, asked, candidates, order.descending, wanted.stop)[wanted]
+    if wanted.stop is None or (total * _SPARSE < everything and not _only_words(where)):
+        return order.keys(store.select(LINKSETS, order.columns, *where))[wanted]
+    by = [f"-{name}" if order.descending else name for name in order.columns]
+    if total * _COMMON >= everything:
+        where = [
+            condition._replace(are_common=True) if isinstance(condition, HasWords) else condition for condition in where
+        ]
+    page = store.select(LINKSETS, ["key"], *where, order=by, limit=wanted.stop - wanted.start, skip=wanted.start)
+    return [key for (key,) in page]
+
+
+def count_conflicts(catalog: Present, asked: Search) -> int:
+    """Counts the conflicts that a search asks for. Its `total` counts flaws, and one flaw may have several."""
+    store = catalog.store
+    return sum(
+        store.count(LINKSETS, *(_within_limit(store, condition) for condition in where))
+        for where in conditions_by_reason(catalog, asked)
+    )
 
 
 def _only_words(where: list[Condition]) -> bool:
@@ -110,14 +148,17 @@ def _within_limit(store: Store, condition: Condition) -> Condition:
     return OneOf("key", [key for key, words in candidates if set(words.split()).issuperset(condition.words)])
 
 
-def _in_the_past(catalog: Catalog, asked: Search, order: _Order, wanted: slice) -> Found:
+def _in_the_past(catalog: Catalog, asked: Search, order: _Order, wanted: slice, leading: set[str]) -> Found:
     """Searches a past moment. The past has no index, so every linkset is built again."""
     where = conditions(catalog, asked)
     rows = (row for page in catalog.pages() for row in page if all(_holds(condition, row) for condition in where))
-    keys = order.keys([tuple(getattr(row, name) for name in order.columns) for row in rows])
+    matches = [tuple(getattr(row, name) for name in order.columns) for row in rows]
+    keys = order.keys(matches)
     if order.columns[0] == "spread" and leaves_conflicts_out(catalog, asked):
-        return Found(catalog, by_priority(catalog, asked, keys, order.descending, wanted.stop)[wanted], len(keys))
-    return Found(catalog, keys[wanted], len(keys))
+        keys = by_priority(catalog, asked, keys, order.descending, None if leading else wanted.stop)
+    first = {match[-1] for match in matches if match[-1] in leading and match[0] is not None}
+    keys.sort(key=lambda key: (key in first) != order.descending)
+    return Found(catalog, keys[wanted], len(matches))
 
 
 def _holds(condition: Condition, row: LinksetRow) -> bool:

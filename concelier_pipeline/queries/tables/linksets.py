@@ -243,6 +243,7 @@ def conflict_lines(catalog: Catalog) -> Iterator[ConflictLine]:
         for claim in linkset.claims:
             consequence = consequences.get(claim.reason)
             package, version, release = claim.disputed_version or (None, None, None)
+            package = claim.value if claim.reason == "package-disagree" else package
             yield ConflictLine(
                 linkset=linkset.advisory_id,
                 known_exploited=linkset.known_exploited,

@@ -12,6 +12,7 @@ from concelier_pipeline.model.claim_values import CvssValue, DisputedVersion
 from concelier_pipeline.model.linkset import FIELD_OF_REASON, Claim, Linkset
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.severity import band_of_score, band_of_word
+from concelier_pipeline.packages.identity.package import key_type
 from concelier_pipeline.packages.ranges.affected_versions import AffectedVersions
 from concelier_pipeline.packages.ranges.statements import by_package, named_versions
 from concelier_pipeline.packages.ranges.timeline import Says
@@ -163,6 +164,21 @@ def _supports_status_conflict(claims: list[Claim], members: Members) -> bool:
     return as_stated and bool(active) and bool(retracted) and active.isdisjoint(retracted)
 
 
+def _supports_package_conflict(claims: list[Claim], members: Members) -> bool:
+    """Tells whether each record names its packages, and two sources share none of one ecosystem's packages."""
+    by_ecosystem: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for claim in claims:
+        member = members[claim.observation_id]
+        keys = {entry.key for entry in member.specific.affected if entry.key and entry.purl == claim.value}
+        if not (member.active and keys):
+            return False
+        by_ecosystem[key_type(min(keys))][claim.source].update(keys)
+    return all(
+        any(keys.isdisjoint(others) for keys, others in combinations(by_source.values(), 2))
+        for by_source in by_ecosystem.values()
+    )
+
+
 def _supports_range_conflict(claims: list[Claim], members: Members) -> bool:
     packages: dict[tuple[str, str], dict[str, list[Affected]]] = defaultdict(dict)
     for observation_id, member in members.items():
@@ -211,6 +227,7 @@ def _is_judged_as_claimed(
 
 _SUPPORTED: dict[str, Callable[[list[Claim], Members], bool]] = {
     "cvss-disagree": _supports_cvss_conflict,
+    "package-disagree": _supports_package_conflict,
     "range-disagree": _supports_range_conflict,
     "reference-disagree": _supports_reference_conflict,
     "severity-disagree": _supports_severity_conflict,

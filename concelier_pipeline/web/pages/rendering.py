@@ -39,6 +39,7 @@ HEADERS = {
 }
 TOPICS = {
     "range-disagree": "Affected versions",
+    "package-disagree": "Affected package",
     "status-disagree": "Whether the advisory stands",
     "severity-disagree": "Severity",
     "cvss-disagree": "CVSS vector",

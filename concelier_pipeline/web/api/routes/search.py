@@ -31,7 +31,7 @@ class LinksetSearch(IncludeOptions, Search):
 @router.get("/v1/lnm/linksets", responses=returns(PagedLinksets))
 async def list_linksets(tenant: CurrentTenant, query: Annotated[LinksetSearch, Query()]) -> Response:
     """A page of linksets."""
-    return bytes_response(await tenant.read(partial(_read_page, query)))
+    return bytes_response(await tenant.read(partial(_read_page, query, tenant.caller.has_token)))
 
 
 @router.post(
@@ -44,8 +44,8 @@ async def search_linksets(request: Request, tenant: CurrentTenant) -> Response:
     return await list_linksets(tenant, parse_model(await read_body(request, MAX_BODY_BYTES), LinksetSearch))
 
 
-def _read_page(query: LinksetSearch, store: Store) -> bytes:
+def _read_page(query: LinksetSearch, sees_watches: bool, store: Store) -> bytes:
     left_out = [] if query.include_observations else [*MEMBER_FIELDS]
     if not query.include_conflicts:
         left_out.append("conflicts")
-    return canonical_json(page_document(search(store, query), query, left_out))
+    return canonical_json(page_document(search(store, query, sees_watches=sees_watches), query, left_out))
