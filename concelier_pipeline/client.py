@@ -18,7 +18,6 @@ from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import path_text
-from concelier_pipeline.model.ids import fold
 from concelier_pipeline.queries.backtest.backtesting import backtest
 from concelier_pipeline.queries.flaw import flaw_document, watches_hit_by
 from concelier_pipeline.queries.gate.checking import CheckRequest, check
@@ -181,6 +180,8 @@ class Advisories:
         It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number. The
         further column `watches` names the watched products that each flaw is a finding of.
         """
+        import pandas as pd
+
         from concelier_pipeline.queries.search.filters import checked_search
         from concelier_pipeline.queries.search.searching import search
 
@@ -189,7 +190,7 @@ class Advisories:
             found = search(catalog.store, asked, self.as_of, paged, sees_watches=True)
             made = frame(TABLES["linksets"].columns, lines_of_pages(found.catalog, found.pages()))
             self._warn_if_behind(catalog)
-        made["watches"] = made.linkset.map(lambda name: list(found.watches_of(fold(name)))).astype(object)
+        made["watches"] = pd.Series([list(found.watches_of(key)) for key in found.keys], dtype=object)
         made.attrs["total"] = found.total
         return made
 

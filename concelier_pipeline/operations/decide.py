@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.errors import NotFoundError, NotReadyError, TooLargeError, UsageError
-from concelier_pipeline.model.linkset import REASONS
+from concelier_pipeline.model.linkset import ONLY_ACKNOWLEDGED, REASONS
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.operations.decision_log import Decided, LogEntries, Skipped, add_to_log
 from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
@@ -43,6 +43,11 @@ class Ruling(NamedTuple):
         _check_reason(self.reason)
         if bool(self.prefer) == self.acknowledge or ((self.scorer or self.record) and not self.prefer):
             raise UsageError("either prefer a source, or acknowledge the conflict")
+        if self.prefer and self.reason in ONLY_ACKNOWLEDGED:
+            raise UsageError(
+                f"a {self.reason} can only be acknowledged. To clear a wrongly named package, "
+                "use `concelier correct FLAW PURL --not-affected`"
+            )
         if self.spans is not None and self.reason != "range-disagree":
             raise UsageError("only a range-disagree has spans")
         if self.spans is not None and not self.spans:

@@ -13,7 +13,7 @@ from concelier_pipeline.model.decision import Decision, Withdrawal
 from concelier_pipeline.model.disputed_span import DisputedSpan, SpanRecord
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.model.linkset import Claim
+from concelier_pipeline.model.linkset import ONLY_ACKNOWLEDGED, Claim
 from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.packages.ranges.version_spans import has_version
 from concelier_pipeline.packages.versions.schemes import scheme_of
@@ -87,6 +87,8 @@ class ConflictView:
 
         A source's records are offered one by one where they are on opposite sides, and so are its scorers.
         """
+        if self.reason in ONLY_ACKNOWLEDGED:
+            return []
         if self.spans:
             return _choices_in_spans(spans or self.spans)
         by_source = defaultdict(list)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from msgspec import to_builtins
 
 from concelier_pipeline.linking.commits import commit_in, is_fix
+from concelier_pipeline.linking.ranges.hints import Hint, hints_of
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.model.decision import Decision
@@ -58,6 +59,7 @@ class Joined(WritesEveryKey, frozen=True):
     disputed_flaws: Annotated[list[DisputedFlaw], shown("The flaws with conflicts that a bundle or erratum is about.")]
     absent_ids: Annotated[list[str], shown("The targets of its relationships of which the tenant has no record.")]
     corrections: Annotated[list[StatedCorrection], shown("The tenant's corrections of its packages, oldest first.")]
+    hints: Annotated[list[Hint], shown("Sentences in which a disputing record contradicts its own range.")]
 
 
 class RelatedIds(NamedTuple):
@@ -104,12 +106,9 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog)) for c in linkset.conflicts}
     corrections = Corrections(catalog).of_flaw(row.key)
     seen = {reason: view.seen for reason, view in views.items()}
-    return Flaw(
-        linkset,
-        members,
-        Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections),
-        views,
-    )
+    hints = hints_of(linkset.claims, members)
+    joined = Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections, hints)
+    return Flaw(linkset, members, joined, views)
 
 
 def watches_hit_by(catalog: Catalog, settings: Settings, advisory_id: str) -> "WhereAnswer | None":

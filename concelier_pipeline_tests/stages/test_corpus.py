@@ -15,6 +15,7 @@ from concelier_pipeline.store.tables import UPSTREAM
 from concelier_pipeline_tests.support.matching import report
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.pipeline import Pipeline
+from concelier_pipeline_tests.support.verdict_labels import labels_and_matches
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +63,13 @@ def test_matches_keep_their_recall_and_precision_against_outside_answers(corpus)
     assert len(rows) == 3_082
     assert found / (found + missed) >= 1_264 / 1_299, "recall fell below 97.3%"
     assert found / (found + false_alarms) >= 1_264 / 1_312, "precision fell below 96.3%"
+
+
+def test_each_conflict_that_is_said_to_change_a_verdict_shows_in_a_match(corpus):
+    labelled = labels_and_matches(corpus[0])
+    assert sum(effect == "verdict" for effect, _ in labelled.values()) > 500
+    assert [conflict for conflict, label in labelled.items() if label in (("verdict", False), ("fix", True))] == []
+    assert labelled["CVE-2023-39553", "package-disagree"] == ("verdict", True)
 
 
 def test_real_edits_rebuild_what_they_touch_and_match_a_fresh_build(embedded, tmp_path):

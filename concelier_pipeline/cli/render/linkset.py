@@ -71,6 +71,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
         yield conflict_heading(conflict, consequence)
         view = flaw.views[conflict.reason]
         yield Padding.indent(span_table(linkset, view) if view.spans else conflict_sides(linkset, conflict, whole), 2)
+        for hint in flaw.joined.hints if conflict.reason == "range-disagree" else ():
+            yield Padding.indent(text(f"Hint: {hint.in_words}", "cyan"), 2)
     if disputed := flaw.joined.disputed_flaws:
         yield from ("", text("Sources disagree on flaws that this advisory is about", "bold yellow"))
         yield Padding.indent(text_lines(first_few(map(_disputed_line, disputed), None if whole else 10)), 2)

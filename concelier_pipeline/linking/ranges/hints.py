@@ -31,7 +31,8 @@ _AS_AFFECTED = re.compile(
 )
 # Such a sentence may be about another flaw's fix, may list only further versions, or may deny what it names.
 _DOUBTFUL = re.compile(
-    r"\b(?:additional|incomplete|insufficient(?:ly)? fix|partial(?:ly)?|CVE-[0-9]|not (?:\w+ )?(?:fixed|patched|affected))",
+    r"\b(?:additional|incomplete|insufficient(?:ly)? fix|partial(?:ly)?|CVE-[0-9]"
+    r"|not (?:\w+ )?(?:fixed|patched|affected))",
     re.IGNORECASE,
 )
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|\n\s*\n|\n(?=\s*[-*#])")

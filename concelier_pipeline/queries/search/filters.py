@@ -198,7 +198,7 @@ def _decision_states(catalog: Catalog, asked: Search) -> list[_DecisionStates]:
     states = []
     for row, decisions in decided_linksets(catalog) if asked.decision else ():
         if row:
-            reasons = {reason for reason in REASONS if tags.reason(reason) in row.tags}
+            reasons: set[str] = {reason for reason in REASONS if tags.reason(reason) in row.tags}
             decided = reasons.intersection(standing(decisions))
             reopened = reasons.intersection(decision.reason for decision in decisions if decision.state == "reopened")
             states.append(_DecisionStates(row.key, reasons, decided, reopened - decided))

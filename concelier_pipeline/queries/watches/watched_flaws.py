@@ -8,6 +8,7 @@ from cachetools import LRUCache, cached
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.ids import fold
+from concelier_pipeline.queries.watches.progress import progress_made
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import OneOf, Store, key_pages
 from concelier_pipeline.store.state import load_state
@@ -31,7 +32,7 @@ def watches_by_flaw(catalog: Catalog) -> Mapping[str, list[str]]:
     if not watches:
         return {}
     state = load_state(store)
-    version = store.address, watches, state.linkset_sum, state.finding_events, canonical_json(state.findings)
+    version = store.address, watches, state.linkset_sum, state.finding_events, canonical_json(progress_made(store))
     return _of_stored_findings(store, {name for name, _ in watches}, version)
 
 

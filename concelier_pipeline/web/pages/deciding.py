@@ -68,7 +68,7 @@ async def _saved_or_refused(
         refused = RefusedForm(action, typed, str(error), 409 if isinstance(error, OutdatedError) else 400)
         return await reader.read(partial(flaw_page, request, reader, name, None, refused=refused))
     if place and typed.get("then") == "next":
-        path = await reader.read(partial(place.next_path, current_key=fold(name)))
+        path = await reader.read(partial(place.next_path, current_key=fold(name), sees_watches=reader.caller.has_token))
     else:
         numbers = [("done", decision.id) for decision in done.decisions]
         path = f"{flaw_path(reader.name, name)}?{urlencode([*numbers, *(place.parameters.items() if place else ())])}"
@@ -79,7 +79,9 @@ async def _saved_or_refused(
 async def next_conflict(request: Request, reader: VisitedTenant, after: str = "") -> Response:
     if not (place := QueuePlace.of(request.query_params)):
         return see_other(tenant_path(reader.name))
-    return see_other(await reader.read(partial(place.next_path, current_key=fold(after))))
+    return see_other(
+        await reader.read(partial(place.next_path, current_key=fold(after), sees_watches=reader.caller.has_token))
+    )
 
 
 @router.get("/t/{tenant}/decisions")

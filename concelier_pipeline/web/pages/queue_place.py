@@ -44,13 +44,14 @@ class QueuePlace(NamedTuple):
         size = self.asked.page_size if "page_size" in self.asked.model_fields_set else PAGE_SIZE
         return f"{tenant_path(tenant)}?{self.filters}" + f"&page={self.position // size + 1}" * (self.position >= size)
 
-    def next_path(self, store: Store, current_key: str) -> str:
+    def next_path(self, store: Store, current_key: str, sees_watches: bool) -> str:
         """Returns the address of the flaw that follows, or of the list if no flaw follows.
 
         A flaw that was just decided has left the list, so the next flaw is now at its position.
         """
         for position in (self.position, self.position + 1):
-            found = search(store, self.asked.model_copy(update={"page": position + 1, "page_size": 1}))
+            asked = self.asked.model_copy(update={"page": position + 1, "page_size": 1})
+            found = search(store, asked, sees_watches=sees_watches)
             if found.keys and found.keys != [current_key]:
                 place = urlencode(self._replace(position=position).parameters)
                 return f"{flaw_path(store.tenant, found.keys[0])}?{place}"

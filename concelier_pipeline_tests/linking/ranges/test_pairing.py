@@ -8,6 +8,7 @@ from concelier_pipeline.stages.checks.paired_claims import members_support_claim
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.tables import LINKSETS
 from concelier_pipeline_tests.support.command import concelier
+from concelier_pipeline_tests.support.linksets import built, naming
 from concelier_pipeline_tests.support.matching import verdicts
 from concelier_pipeline_tests.support.records import cpe_match, cve, cve_record, nvd_record, osv
 
@@ -133,3 +134,18 @@ def test_the_check_refuses_claims_that_the_records_do_not_make(embedded):
         claims[:1],
     ):
         assert not members_support_claims(wrong, members)
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        (["< 0.35", "< 0.42", "< 0.62"], []),
+        (["< 0.62"], []),
+        (["< 0.33"], [("0.33", "unaffected")]),
+    ],
+)
+def test_the_bounds_of_a_projects_other_packages_are_not_compared(stated, expected):
+    fixes = {"ink": "0.35.0", "ink-core": "0.62.0", "ink-transport": "0.42.0"}
+    entries = [naming("x", "crates.io", name, fix)["affected"][0] for name, fix in fixes.items()]
+    claims = built(osv("GHSA-a", A, affected=entries), cve_record(1, ("Quill", "Ink", *stated))).linkset.claims
+    assert [(claim.disputed_version.version, claim.verdict) for claim in claims if claim.product] == expected
