@@ -178,7 +178,7 @@ class Advisories:
         """The rows of `linksets` that match. The filters are the API's, as in `cwe="CWE-79", severity_min=7`.
 
         It gives every match, unless `page` or `page_size` is given. `attrs["total"]` is their number. The
-        further column `watches` names the watched products that each flaw is a finding of.
+        further column `watched_by` names the watched products that each flaw is a finding of.
         """
         import pandas as pd
 
@@ -190,7 +190,7 @@ class Advisories:
             found = search(catalog.store, asked, self.as_of, paged, sees_watches=True)
             made = frame(TABLES["linksets"].columns, lines_of_pages(found.catalog, found.pages()))
             self._warn_if_behind(catalog)
-        made["watches"] = pd.Series([list(found.watches_of(key)) for key in found.keys], dtype=object)
+        made["watched_by"] = pd.Series([list(found.watches_of(key)) for key in found.keys], dtype=object)
         made.attrs["total"] = found.total
         return made
 

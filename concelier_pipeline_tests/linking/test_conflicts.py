@@ -29,7 +29,7 @@ def word(label):
         ({"vector": CRITICAL}, {"vector": MEDIUM, **WITHDRAWN}, {"status"}),
         (WITHDRAWN, WITHDRAWN, set()),
         ({"package": "widget"}, {"package": "widget", "span": ("0", "3.0.0")}, {"range"}),
-        ({"package": "widget"}, {"package": "gadget", "span": ("0", "3.0.0")}, set()),
+        ({"package": "widget"}, {"package": "gadget", "span": ("0", "3.0.0")}, {"package"}),
     ],
 )
 def test_two_sources(embedded, one, other, reasons):

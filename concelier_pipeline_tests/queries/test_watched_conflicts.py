@@ -34,11 +34,11 @@ def test_watched_conflicts_come_first_on_every_page(pipeline, tmp_path):
     assert after.digest == before.digest
 
     found = Advisories().search(conflict="any")
-    assert (numbers(found.linkset), found.watches.tolist()) == ([2, 4, 1, 3, 5], [["shop"], ["shop"], [], [], []])
+    assert (numbers(found.linkset), found.watched_by.tolist()) == ([2, 4, 1, 3, 5], [["shop"], ["shop"], [], [], []])
     assert numbers(Advisories(as_of=before.id).search(conflict="any").linkset) == plain
     assert numbers(Advisories(as_of=after.id).search(conflict="any").linkset) == [2, 4, 1, 3, 5]
     assert concelier("search", "--conflict", "any").stdout.count("WATCHED: shop") == 2
-    assert json.loads(concelier("search", "--conflict", "any", "--json").stdout)["items"][0]["watches"] == ["shop"]
+    assert json.loads(concelier("search", "--conflict", "any", "--json").stdout)["items"][0]["watchedBy"] == ["shop"]
 
     with pipeline.store() as store, store.snapshot():
         assert numbers(search(store, Search(conflict=["any"])).keys) == plain

@@ -32,7 +32,7 @@ def page_document(found: Found, asked: Search, left_out: Collection[str] = MEMBE
             {name: value for name, value in document.items() if name not in left_out}
             | {"publishedAt": row.published_at, "modifiedAt": row.modified_at, "severity": row.severity}
             | {"epss": scores.get(row.key), "decisions": decisions.get(row.key, [])}
-            | ({} if found.watches is None else {"watches": found.watches_of(row.key)})
+            | ({"watchedBy": watches} if (watches := found.watches_of(row.key)) else {})
         )
     page = {"items": items, "page": asked.page, "pageSize": asked.page_size, "total": found.total}
     return page | {"publishing": True} if found.publishing else page

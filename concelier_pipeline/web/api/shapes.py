@@ -29,7 +29,7 @@ class _Listed(ResponseShape):
     severity: Annotated[float | None, shown("To sort by: the highest score, or the lowest of a stated band.")]
     epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
     decisions: Annotated[list[Decision], shown("The tenant's decisions on its conflicts, oldest first.")]
-    watches: Annotated[list[str], shown("The watched products that it is a finding of. Only a token gets this.")]
+    watched_by: Annotated[list[str], shown("For a token: the watched products, if any, that it is a finding of.")]
 
 
 class _Upstream(ResponseShape):
@@ -41,7 +41,7 @@ CachedLinkset = combined(
     "CachedLinkset", LinksetDocument, _FromCache, Joined, optional={*NOT_CACHED, *Joined.__struct_fields__, "conflicts"}
 )
 ListedLinkset = combined(
-    "ListedLinkset", LinksetDocument, _Listed, optional={*map(to_snake, MEMBER_FIELDS), "conflicts", "watches"}
+    "ListedLinkset", LinksetDocument, _Listed, optional={*map(to_snake, MEMBER_FIELDS), "conflicts", "watched_by"}
 )
 ObservationWithRecord = combined("ObservationWithRecord", ObservationDocument, _Upstream)
 

@@ -22,7 +22,7 @@ def test_only_a_token_learns_what_is_watched(tenant, client, owner):
     for caller, order, is_told in ((owner, [2, 4, 1, 3, 5], True), (client, [1, 2, 3, 5, 4], False)):
         items = caller.get("/v1/lnm/linksets?conflict=any").json()["items"]
         assert numbers(item["advisoryId"] for item in items) == order
-        assert items[0].get("watches") == (["shop"] if is_told else None)
+        assert items[0].get("watchedBy") == (["shop"] if is_told else None)
         page = caller.get(front)
         assert (listed(page), "shop" in page.text) == (order, is_told)
         following = caller.get(f"{front}next", params={"queue": "decision=open", "at": 0, "after": cve(order[0])})
