@@ -17,7 +17,7 @@ def _purls(linkset, members, reason):
     starts = {
         (entry.purl, part.start or "0") for entry in entries for part in entry.intervals if part.order != "commit"
     }
-    listed = {(entry.purl, version) for entry in entries for version in entry.versions[:1] or ["0"]}
+    listed = {(entry.purl, version) for entry in entries for version in entry.versions[:1] or ["0.0.0-0"]}
     return {f"{purl}@{version}" for purl, version in starts | listed}
 
 
