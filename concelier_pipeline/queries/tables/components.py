@@ -34,7 +34,7 @@ def component_lines(catalog: Catalog) -> Iterator[ComponentLine]:
         return
     inventories = Inventories(catalog.store)
     pending = changed_watches(catalog.store).union(inventories.unstored)
-    for watch, item in inventories.all_items():
+    for watch, item in inventories.items_of(inventories.rows):
         yield _line(watch, "unchecked" if item.unchecked else "pending" if watch in pending else "checked", item)
     yield from (ComponentLine(watch, "damaged", damage) for watch, damage in sorted(inventories.damage.items()))
 

@@ -64,9 +64,9 @@ class Inventories:
                 except DamagedError:
                     continue
 
-    def all_items(self) -> Iterator[tuple[str, InventoryItem]]:
-        """Yields each component with its watch, in the order of the watches' names."""
-        for watch, lines in self._lines_of(sorted(self.rows)):
+    def items_of(self, watches: Collection[str]) -> Iterator[tuple[str, InventoryItem]]:
+        """Yields each component of these watches with its watch, in the order of the watches' names."""
+        for watch, lines in self._lines_of(sorted(watches)):
             yield from ((watch, _decode_item(line)) for line in lines)
 
     def search(self, names: Collection[str] = (), parts: Collection[str] = ()) -> Iterator[tuple[str, InventoryItem]]:

@@ -4,21 +4,25 @@ import re
 from collections.abc import Callable, Collection
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.ids import fold, is_advisory_id, is_cve
 from concelier_pipeline.model.inventory import InventoryItem, search_form, short_name
+from concelier_pipeline.model.match_index import MatchIndex
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import ANY, NA, is_cpe
 from concelier_pipeline.packages.identity.package import artifact_key, binary_key
-from concelier_pipeline.packages.identity.purl_query import parse_query, without_epoch
+from concelier_pipeline.packages.identity.purl_query import Component, parse_query, without_epoch
 from concelier_pipeline.packages.identity.purls import MAX_PURL_LENGTH, is_purl
 from concelier_pipeline.packages.ranges.product_verdicts import product_key
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.protocol import OneOf
-from concelier_pipeline.store.tables import OBSERVATIONS
+from concelier_pipeline.store.packing import unpack_match_index
+from concelier_pipeline.store.protocol import OneOf, Store
+from concelier_pipeline.store.tables import OBSERVATIONS, WATCHED_PACKAGES
 
 QuestionKind = Literal["name", "purl", "cpe", "flaw"]
 
@@ -70,7 +74,7 @@ def question_of(catalog: Catalog, text: str) -> Question:
         return _about_cpe(text)
     if is_advisory_id(text) and (found := catalog.leads_to(fold(text))):
         return about_flaws(catalog, [key for key, _ in found])
-    # A CVE that only errata name has findings, but no linkset.
+    # A CVE that only errata name has findings, but may have no linkset.
     if is_cve(text) and (question := about_flaws(catalog, [fold(text)])).names:
         return question
     if _LIKE_AN_ID.fullmatch(text):
@@ -129,14 +133,15 @@ def _about_cpe(text: str) -> Question:
 
 def about_flaws(catalog: Catalog, linkset_keys: Collection[str]) -> Question:
     """Builds the question for the packages and products that any record names for these flaws."""
-    origins = Origins(catalog)
-    flaws = set(linkset_keys)
+    origins, flaws = Origins(catalog), set(linkset_keys)
     # An erratum or a bundle stands for the flaws that it is about.
-    for outline in origins.lineage(origins.named(key for key in linkset_keys if not is_cve(key))):
-        flaws.update(map(fold, (outline.advisory_id, *outline.covers, *outline.upstream)))
-    keys, by_linkset = set(), _tags_with_downstream(catalog, origins, flaws)
+    for _, packed in catalog.match_indexes([key for key in linkset_keys if not is_cve(key)]):
+        index = unpack_match_index(packed)
+        flaws.update(map(fold, index.outline.covers), origins.cves_behind(_flaws_behind(index)))
+    by_linkset = _tags_with_downstream(catalog, flaws)
     # Where no CVE is behind an advisory, its findings have that advisory's own id.
     flaws.update(() if any(map(is_cve, flaws)) else by_linkset)
+    keys = _packages_with_findings(catalog.store, flaws)
     for row_tags in by_linkset.values():
         for kind, _, key in (tag.partition(" ") for tag in row_tags if tags.is_of_package(tag)):
             keys.add(product_key(key) if kind == tags.Kind.CPE else key)
@@ -149,7 +154,27 @@ def about_flaws(catalog: Catalog, linkset_keys: Collection[str]) -> Question:
     return Question("flaw", names, (), means, flaws=frozenset(flaws))
 
 
-def _tags_with_downstream(catalog: Catalog, origins: Origins, flaws: set[str]) -> dict[str, tuple[str, ...]]:
+def _flaws_behind(index: MatchIndex) -> tuple[str, ...]:
+    return tuple(flaw for record in index.records for flaw in record.flaws_behind)
+
+
+class _StoredComponents(msgspec.Struct):
+    """Decodes only the components of a `WatchedPackage`."""
+
+    components: tuple[Component, ...]
+
+
+def _packages_with_findings(store: Store, flaws: set[str]) -> set[str]:
+    """Returns the keys of the watched packages in which the last run found these flaws.
+
+    No other index leads from a CVE to an erratum that names it only in a link.
+    """
+    bodies = store.select(WATCHED_PACKAGES, ["body"], OneOf("tags", list(map(tags.name, flaws))))
+    packages = (msgspec.json.decode(body, type=_StoredComponents) for (body,) in bodies)
+    return {parse_query(found.purl, found.hints).package.key for package in packages for found in package.components}
+
+
+def _tags_with_downstream(catalog: Catalog, flaws: set[str]) -> dict[str, tuple[str, ...]]:
     """Returns, by key, the tags of the flaws' linksets and of the advisories that fix them or pass them on."""
     found: dict[str, tuple[str, ...]] = {}
     fresh = set(flaws)
@@ -157,9 +182,9 @@ def _tags_with_downstream(catalog: Catalog, origins: Origins, flaws: set[str]) -
         found |= dict.fromkeys(fresh, ()) | {key: row.tags for key, row in catalog.rows(fresh).items()}
         ids = fresh.union(*(tags.names_in(found[key]) for key in fresh))
         naming = catalog.store.select(OBSERVATIONS, ["advisory_id"], OneOf("tags", list(map(tags.target, ids))))
-        outlines = origins.named(advisory_id for (advisory_id,) in naming)
-        downstream = {fold(other.advisory_id) for other in outlines if not ids.isdisjoint(map(fold, other.upstream))}
-        fresh = {key for key in downstream if key not in found and not is_cve(key)}
+        others = {key for (name,) in set(naming) for key, _ in catalog.leads_to(fold(name)) if not is_cve(key)}
+        indexes = catalog.match_indexes(others.difference(found))
+        fresh = {key for key, packed in indexes if not ids.isdisjoint(_flaws_behind(unpack_match_index(packed)))}
     return found
 
 

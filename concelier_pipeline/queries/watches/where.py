@@ -150,22 +150,27 @@ def _answer(store: Store, settings: Settings, text: str, question: Question) -> 
     candidates = list(inventories.search(question.names, question.parts))
     outdated = outdated_watches(store, inventories)
     fresh = matched_afresh(store, settings, inventories, outdated.intersection(watch for watch, _ in candidates))
+    by_part = _fresh_findings(fresh, question)
+    # A fresh match may find the flaw in a component that the search did not lead to.
+    with_flaw = {
+        (watch, item.label): item
+        for watch, item in inventories.items_of(fresh if question.flaws else ())
+        if package_key_prefix(watch, item.label) in by_part
+    }
+    by_label = {(watch, item.label): item for watch, item in candidates} | with_flaw
     reasons = {(watch, label): reason for watch, matched in fresh.items() for label, reason in matched.unchecked}
     meant = []
-    for watch, item in candidates:
+    for (watch, label), item in sorted(by_label.items()):
         if watch in outdated:
-            reason = reasons.get((watch, item.label)) if watch in fresh else inventories.damage.get(watch, _PENDING)
+            reason = reasons.get((watch, label)) if watch in fresh else inventories.damage.get(watch, _PENDING)
             item = replace(item, unchecked=reason)
-        if question.means(item):
+        if (watch, label) in with_flaw or question.means(item):
             meant.append((watch, item))
     found = [
         (watch, item, package_key_prefix(watch, item.label)) for watch, item in meant if question.fits_version(item)
     ]
-    by_part = _stored_findings(store, {part for watch, _, part in found if watch not in outdated}, question)
-    for key, finding in (pair for matched in fresh.values() for pair in matched.findings.items()):
-        if not question.flaws or fold(finding.advisory_id or "") in question.flaws:
-            by_part[key.rpartition("\t")[0]].append(finding)
-    hits = [_hit(watch, item, by_part[part]) for watch, item, part in found]
+    by_part |= _stored_findings(store, {part for watch, _, part in found if watch not in outdated}, question)
+    hits = [_hit(watch, item, by_part.get(part, [])) for watch, item, part in found]
     hits = [hit for state in _STATES for hit in hits if hit.state == state]
     others = sorted({item.version or "" for _, item in meant if not question.fits_version(item)})
     notices = [f"Watched products have other versions of it: {listed(others, 10)}."] * bool(others)
@@ -173,6 +178,15 @@ def _answer(store: Store, settings: Settings, text: str, question: Question) -> 
         notices.append(f"{text} stands for several flaws, and a finding of any counts: {listed(cves, 10)}.")
     unchecked = list(_unchecked(inventories, question, outdated - fresh.keys(), fresh))
     return WhereAnswer(text, question.kind, len(inventories.watches), hits, unchecked, notices)
+
+
+def _fresh_findings(fresh: dict[str, FreshFindings], question: Question) -> dict[str, list[WatchedFinding]]:
+    by_part = defaultdict(list)
+    for key, finding in (pair for matched in fresh.values() for pair in matched.findings.items()):
+        part, _, flaw = key.rpartition("\t")
+        if not question.flaws or flaw in question.flaws:
+            by_part[part].append(finding)
+    return by_part
 
 
 def _stored_findings(store: Store, parts: set[str], question: Question) -> dict[str, list[WatchedFinding]]:

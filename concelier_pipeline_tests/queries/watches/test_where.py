@@ -97,6 +97,15 @@ def test_an_advisory_without_a_cve_is_found_by_the_id_that_it_passes_on(embedded
     assert states("GHSA-a") == {"shop": "open"}
 
 
+@pytest.mark.parametrize("naming", [{"related": [B]}, {"urls": [f"https://example.org/{B}"]}], ids=["related", "link"])
+def test_an_erratum_and_its_cve_lead_to_each_other_however_it_names_the_cve(embedded, naming):
+    embedded.run_whole(distro("DSA-1-1", "Debian:12", "heron", "1:2-1", **naming), osv("GHSA-b", B, package="widget"))
+    watch(embedded, "image", BINARY, NEW)
+    for _ in ("before the run", "after it"):
+        assert [list(Advisories().where(text).open[0]) for text in (B, "DSA-1-1")] == [[B], [B]]
+        embedded.run()
+
+
 def test_outdated_findings_are_matched_afresh_or_named(embedded, monkeypatch):
     embedded.run_whole(*RECORDS)
     watch(embedded, "shop", NEW)
