@@ -54,7 +54,7 @@ class Baseline:
             return f"it has reopened, because {finding.vex.reopened_because}"
         key = flaw_in_package(finding)
         if not (stored := self._stored.get(key)):
-            return "the watch does not have it"
+            return "it is not among the watch's stored findings"
         # If the watch has another version, that counts only if this version has taken its place.
         counterparts = [earlier for earlier in stored if _version(earlier) == _version(finding)] or [
             earlier for earlier in stored if _version(earlier) not in self._versions_here[key]

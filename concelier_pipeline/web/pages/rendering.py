@@ -126,7 +126,7 @@ def _signed_in_as(request: Request) -> str | None:
         return None
     if not caller.has_token:
         return None
-    name = f"{getpass.getuser()}, by the sign-in link" if caller == OWNER else caller.name or f"token {caller.id}"
+    name = getpass.getuser() if caller == OWNER else caller.name or f"token {caller.id}"
     return name + " (reads only)" * (not caller.may_write)
 
 

@@ -115,7 +115,7 @@ def test_a_bump_is_not_new_but_another_package_or_a_second_copy_is(watch):
     watch(WIDGET)
     found = gate("pkg:npm/widget@1.0.1?arch=any", watch="shop", only_new=True)
     assert (found["passed"], found["notNew"]) == (True, 1)
-    assert why_new(WIDGET, GADGET) == ["the watch does not have it"]
+    assert why_new(WIDGET, GADGET) == ["it is not among the watch's stored findings"]
     [reason] = why_new(WIDGET, "pkg:npm/widget@0.5.0")
     assert "further version" in reason
     assert gate(WIDGET, "pkg:pypi/quill@1", watch="shop", only_new=True)["exitStatus"] == 3
