@@ -2,12 +2,12 @@
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import unquote
 
 from typer import Argument, Option
 
 from concelier_pipeline.cli.options import sbom_input
 from concelier_pipeline.cli.render.output import print_json, say
+from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import open_store
 
@@ -70,7 +70,7 @@ def _lines(made: "JudgmentMade", vex: Path | None, dry_run: bool) -> list[str]:
     lines = [f"{what}{until}, for {len(made.covers):,} finding{'s' * (len(made.covers) != 1)}:"]
     for covered in made.covers:
         place = f"{covered.watch}: " if covered.watch else ""
-        lines.append(f"  {place}{unquote(covered.purl.partition('?')[0])} ({covered.risk.in_words})")
+        lines.append(f"  {place}{readable_purl(covered.purl).partition('?')[0]} ({covered.risk.in_words})")
     if is_accepted:
         lines.append(
             "A finding reopens earlier if the flaw becomes exploited, its severity rises or a first fix appears."

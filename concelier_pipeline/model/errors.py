@@ -38,10 +38,6 @@ class NotFoundError(ConcelierError):
     """The tenant, linkset or observation does not exist."""
 
 
-class OutdatedViewError(ConcelierError):
-    """A write was made on a view of the data that has changed since. Nothing was saved."""
-
-
 class OutdatedError(ConcelierError):
     """A write was made on a view of the data that has changed since."""
 

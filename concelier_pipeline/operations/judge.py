@@ -14,7 +14,7 @@ from concelier_pipeline.formats.vex.terms import Terms
 from concelier_pipeline.formats.vex.writing import NewStatement, document_bytes, openvex_document, openvex_statement
 from concelier_pipeline.model.accepted_risk import Risk, risk_of
 from concelier_pipeline.model.canonical import decode_text
-from concelier_pipeline.model.errors import OutdatedViewError, TooLargeError, UsageError
+from concelier_pipeline.model.errors import OutdatedError, TooLargeError, UsageError
 from concelier_pipeline.model.files import atomic_write, edit_lock, output_file, path_text
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.model.text import shortened
@@ -246,7 +246,7 @@ def judge_in_watches(
         if picked is not None:
             findings = [placed for placed in findings if placed.finding.purl in picked.get(name, ())]
             if not findings:
-                raise OutdatedViewError(f"{name} no longer has the findings that were picked. Look again.")
+                raise OutdatedError(f"{name} no longer has the findings that were picked. Look again.")
         return _Choice(watch, watch.sbom, findings)
 
     # Matching takes time, so it is done before the transaction, and is repeated only for a watch that has just changed.
@@ -279,7 +279,7 @@ def _save(store: Store, judging: Judging, choices: Mapping[str, _Choice], picked
     for name, choice in choices.items():
         for finding in (placed.finding for placed in choice.findings):
             if picked is not None and picked[name][finding.purl] != view_of_finding(finding):
-                raise OutdatedViewError(
+                raise OutdatedError(
                     f"the finding in {shortened(finding.purl, 200)} of {name} has changed or been judged "
                     "since you looked. Look again."
                 )

@@ -4,7 +4,7 @@ import msgspec
 from msgspec.structs import replace
 
 from concelier_pipeline.formats.sbom import read_sbom
-from concelier_pipeline.model.errors import OutdatedViewError, UsageError
+from concelier_pipeline.model.errors import OutdatedError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.operations.judgment_log import EarlierDocument, restore_documents
 from concelier_pipeline.operations.watch_log import SavedWatch, counted, entry_after, save_change, save_removal
@@ -32,7 +32,7 @@ def undo_change(store: Store, name: str, author: str, number: int | None = None)
             watch_row(store, name)
         undone = undoable_entry(entries)
         if number is not None and (not undone or undone.number != number):
-            raise OutdatedViewError(f"change {number} is not the latest change of {name} that can be undone")
+            raise OutdatedError(f"change {number} is not the latest change of {name} that can be undone")
         if not undone or not (before := entry_numbered(store, name, undone.number - 1)):
             raise UsageError(f"{name} has no change to undo; `concelier watch remove {name}` stops watching it")
         entry = replace(entry_after(entries[0], "undone", author), undoes=undone.number)

@@ -15,7 +15,6 @@ from concelier_pipeline.model.errors import (
     NotFoundError,
     NotReadyError,
     OutdatedError,
-    OutdatedViewError,
     TooLargeError,
     UsageError,
 )
@@ -57,8 +56,6 @@ def _failure(request: Request, error: Exception) -> _Failure:
             return _Failure(300, Problem("ambiguous", str(error), error.choices))
         case NotFoundError():
             return _Failure(404, Problem("not_found", str(error)))
-        case OutdatedViewError():
-            return _Failure(409, Problem("outdated", str(error)))
         case OutdatedError():
             return _Failure(409, Problem("outdated", str(error)))
         case NotReadyError():

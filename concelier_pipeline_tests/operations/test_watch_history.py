@@ -6,7 +6,7 @@ import json
 import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
-from concelier_pipeline.model.errors import OutdatedViewError
+from concelier_pipeline.model.errors import OutdatedError
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.watch import put_watch
 from concelier_pipeline.operations.watch_undo import undo_change
@@ -106,7 +106,7 @@ def test_each_undo_goes_one_change_back_and_deletes_nothing(pipeline, tmp_path):
     Advisories().watch("shop", saved(sbom, cyclonedx(QUILL)))
     with pipeline.store() as store:
         logged = store.find(JUDGMENT_LOG, order=["number"])
-        with pytest.raises(OutdatedViewError):
+        with pytest.raises(OutdatedError):
             undo_change(store, "shop", "curator", 4)
     Advisories().undo_watch("shop")
     assert Advisories().watches() == []

@@ -2,7 +2,6 @@
 
 import getpass
 from typing import TYPE_CHECKING, Annotated
-from urllib.parse import unquote
 
 import typer
 from typer import Argument, Option
@@ -11,6 +10,7 @@ from concelier_pipeline.cli.judging import Author
 from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
 from concelier_pipeline.cli.render.output import console, print_json, say, table, text, text_lines
 from concelier_pipeline.model.text import first_few
+from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
@@ -43,7 +43,7 @@ def list_judgments(
     else:
         listing = table("Id>", "Watch", "Flaw", "Packages", "Judgment", "State")
         for judgment in judgments:
-            packages = text_lines(first_few(map(unquote, judgment.packages), _MOST_PACKAGES))
+            packages = text_lines(first_few(map(readable_purl, judgment.packages), _MOST_PACKAGES))
             names = map(text, (judgment.id, judgment.watch, judgment.advisory_id))
             listing.add_row(*names, packages, text_lines(_statement(judgment)), text(_state(judgment)))
         console().print(listing)

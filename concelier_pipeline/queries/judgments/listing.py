@@ -9,9 +9,10 @@ from concelier_pipeline.model.decision import Withdrawal
 from concelier_pipeline.model.shapes import RequiredTime, Time, WritesEveryKey, shown
 from concelier_pipeline.model.times import now
 from concelier_pipeline.model.vex import EXPIRED, VexNote, VexStatus
+from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.watches.judgment_log import LoggedDocument, opened
-from concelier_pipeline.queries.watches.stored import match_watch, watch_row
+from concelier_pipeline.queries.watches.stored import watch_at, watch_row
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
@@ -45,15 +46,17 @@ class Judgment(WritesEveryKey, frozen=True):
 
 def listed_judgments(catalog: Catalog, settings: Settings, watch: str | None = None) -> list[Judgment]:
     """Returns the judgments of one watch or of all, oldest first. A watch that has some in force is matched afresh."""
-    store = catalog.store
-    if watch is not None:
+    store, until = catalog.store, catalog.moment.at if catalog.moment else None
+    logged = {name for (name,) in store.select(JUDGMENT_LOG, ["watch"], Compare("judgment", ">", 0))}
+    if watch is not None and watch not in logged:
         watch_row(store, watch)
-    logged = store.select(JUDGMENT_LOG, ["watch"], Compare("judgment", ">", 0))
     found: list[Judgment] = []
-    for name in sorted({name for (name,) in logged if watch in (None, name)}):
-        entries = _entries_by_judgment(store, name)
-        is_in_force = any(documents[-1].data or documents[-1].is_damaged for documents in entries.values())
-        found += _judgments(entries, match_watch(store, settings, name) if is_in_force else None)
+    for name in sorted(name for name in logged if watch in (None, name)):
+        entries, report = _entries_by_judgment(store, name, until), None
+        if any(documents[-1].data or documents[-1].is_damaged for documents in entries.values()):
+            stored = watch_at(catalog, name)
+            report = match(catalog, settings, sboms=[stored.sbom], vex=stored.vex)
+        found += _judgments(entries, report, until)
     return sorted(found, key=lambda judgment: (judgment.id, judgment.watch))
 
 

@@ -9,6 +9,7 @@ from concelier_pipeline.queries.judgments.choice import PlacedFinding, of_flaw, 
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.queries.watches.stored import read_watch, watch_row
+from concelier_pipeline.queries.watches.where import where_flaw
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
@@ -36,7 +37,8 @@ def offer_of(store: Store, settings: Settings, name: str, flaw: str, purl: str |
         raise NotFoundError(f"{name} has no finding of {shortened(flaw)}")
     sources = {_source(placed) for placed in own if placed.finding.purl == purl}
     offered = [_offered(name, placed, not sources or _source(placed) in sources) for placed in own]
-    others: list[str] = []
+    hits = where_flaw(catalog_of(store), settings, own[0].finding.advisory_id).items
+    others = sorted({hit.watch for hit in hits if hit.findings} - {name})
     included = others[:MOST_OTHER_WATCHES] if everywhere else []
     offered += [
         _offered(other, placed, False) for other in included for placed in _findings(store, settings, other, flaw)

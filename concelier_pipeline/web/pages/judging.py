@@ -8,7 +8,7 @@ from starlette.datastructures import FormData
 
 from concelier_pipeline.formats.vex.writing import document_bytes
 from concelier_pipeline.model.addresses import tenant_path
-from concelier_pipeline.model.errors import NotFoundError, OutdatedViewError, UsageError
+from concelier_pipeline.model.errors import NotFoundError, OutdatedError, UsageError
 from concelier_pipeline.model.vex import JUSTIFICATIONS
 from concelier_pipeline.operations.judge import Judging, judge_in_watches
 from concelier_pipeline.operations.withdraw_judgments import withdraw_judgment
@@ -18,8 +18,9 @@ from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.parameters import AsOf
+from concelier_pipeline.web.api.responses import download_response
 from concelier_pipeline.web.pages.rendering import HEADERS, page, see_other
-from concelier_pipeline.web.pages.visitors import SignedInTenant, read_form, text_of
+from concelier_pipeline.web.pages.visitors import SignedInTenant, read_form, remembering_name, text_of
 
 router = APIRouter()
 
@@ -48,7 +49,7 @@ def _form(
     return page(
         request,
         "judge",
-        200 if not error else 409 if isinstance(error, OutdatedViewError) else 400,
+        200 if not error else 409 if isinstance(error, OutdatedError) else 400,
         tenant=reader.name,
         reader=reader,
         name=name,
@@ -95,11 +96,12 @@ async def save_judgment(request: Request, reader: SignedInTenant, name: str) -> 
         if not (picked := _picked(form)):
             raise UsageError("tick at least one finding")
         made = await reader.write(lambda store: judge_in_watches(store, settings, judging, list(picked), picked))
-    except (UsageError, NotFoundError, OutdatedViewError) as error:
+    except (UsageError, NotFoundError, OutdatedError) as error:
         shown = text_of(form, "flaw"), text_of(form, "purl"), bool(text_of(form, "everywhere"))
         return await reader.read(partial(_form, request, reader, name, *shown, form, error))
     watch = name if name in picked else next(iter(picked))
-    return see_other(f"{tenant_path(reader.name)}watches/{watch}?judged={made.id}#judgments")
+    response = see_other(f"{tenant_path(reader.name)}watches/{watch}?judged={made.id}#judgments")
+    return remembering_name(response, {"author": text_of(form, "author")})
 
 
 @router.post("/t/{tenant}/watches/{name}/withdraw")
@@ -118,6 +120,4 @@ async def download_vex(
 ) -> Response:
     settings = reader.worker.settings
     exported = await reader.read(lambda store: export_vex(catalog_of(store, as_of or None), settings, name, form))
-    # The export has found a watch of this name, so the name is a plain slug.
-    disposition = {"Content-Disposition": f'attachment; filename="{name}.{form}.json"'}
-    return Response(document_bytes(exported.document), 200, HEADERS | disposition, "application/json")
+    return download_response(f"{name}.{form}.json", document_bytes(exported.document), HEADERS)

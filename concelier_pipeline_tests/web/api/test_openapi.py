@@ -52,6 +52,11 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     assert answer("/v1/watches/{watch}", "shop")["findings"]
     assert answer("/v1/where", q=cve(1))["items"]
     assert answer("/v1/watches/{watch}/history", "shop")["steps"][0]["findings"]
+    ruling = {"advisoryId": cve(1), "status": "not_affected", "justification": "component_not_present"}
+    judgment = answer("/v1/judgments", body=ruling | {"watches": ["shop"]})["id"]
+    assert answer("/v1/judgments")["items"][0]["state"] == "standing"
+    assert answer("/v1/watches/{watch}/vex", "shop")["statements"]
+    assert answer("/v1/judgments/withdrawals", body={"id": judgment, "why": "It is present."})["watches"] == ["shop"]
     answer("/v1/watches/{watch}", "shop", method="delete")
     assert answer("/v1/watches/{watch}/undo", "shop", method="post")["change"]
     assert answer("/v1/lnm/match/sarif", body=sbom)["runs"][0]["results"]
