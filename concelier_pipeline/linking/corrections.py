@@ -7,6 +7,7 @@ from concelier_pipeline.linking.decisions import changed_claims
 from concelier_pipeline.linking.ranges.narrowness import without_spelled_out_versions
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.curation import BoundClaim, Correction
+from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.linkset import Claim
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.model.text import listed
@@ -80,7 +81,7 @@ def _key(purl: str) -> str:
     return package.key if (package := identify(None, None, purl)) else purl
 
 
-def is_corrected(package: str, release: str, standing: Iterable[Correction]) -> bool:
+def _is_covered(package: str, release: str, standing: Iterable[Correction]) -> bool:
     """Tells whether a correction covers a package in a conflict. `release` may name a variant, as in `9:eus`."""
     return any(
         _key(correction.package) == _key(package) and covers_release(correction.release, release.partition(":")[0])
@@ -88,7 +89,7 @@ def is_corrected(package: str, release: str, standing: Iterable[Correction]) -> 
     )
 
 
-def is_settled(claim: Claim, standing: Collection[Correction]) -> bool:
+def _is_settled(claim: Claim, standing: Collection[Correction]) -> bool:
     """Tells whether a correction overrules one side of a conflict about ranges.
 
     A match never compares a product with a package, so a product's new claim reopens no correction. But the correction
@@ -96,7 +97,21 @@ def is_settled(claim: Claim, standing: Collection[Correction]) -> bool:
     """
     about = claim.disputed_version
     seen = [correction for correction in standing if not claim.product or _as_bound(claim) in correction.product_claims]
-    return about is not None and is_corrected(about.package, about.release, seen)
+    return about is not None and _is_covered(about.package, about.release, seen)
+
+
+def corrected_spans(
+    claims: Sequence[Claim], spans: Iterable[DisputedSpan], standing: Collection[Correction]
+) -> set[str]:
+    """Returns the ids of the disputed spans that these standing corrections settle."""
+    unsettled = (claim.disputed_version for claim in claims if claim.product and not _is_settled(claim, standing))
+    with_unseen_products = {_key(about.package) for about in unsettled if about}
+    return {
+        span.id
+        for span in spans
+        if _is_covered(span.package, span.release, standing)
+        and not (span.is_with_product and span.package_key in with_unseen_products)
+    }
 
 
 def settled_reasons(claims: Sequence[Claim], standing: Collection[Correction]) -> set[str]:
@@ -108,16 +123,16 @@ def settled_reasons(claims: Sequence[Claim], standing: Collection[Correction]) -
     """
     settled = set()
     if (of_ranges := [claim for claim in claims if claim.reason == "range-disagree"]) and all(
-        is_settled(claim, standing) for claim in of_ranges
+        _is_settled(claim, standing) for claim in of_ranges
     ):
         settled.add("range-disagree")
     of_packages = [claim for claim in claims if claim.reason == "package-disagree"]
     left: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
     for claim in of_packages:
-        if not is_corrected(claim.value, "", standing):
+        if not _is_covered(claim.value, "", standing):
             left[key_type(_key(claim.value))][claim.source].add(_key(claim.value))
     agree = all(set.intersection(*by_source.values()) for by_source in left.values())
-    if agree and any(is_corrected(claim.value, "", standing) for claim in of_packages):
+    if agree and any(_is_covered(claim.value, "", standing) for claim in of_packages):
         settled.add("package-disagree")
     return settled
 
@@ -127,6 +142,6 @@ def concerned_reasons(claims: Iterable[Claim], correction: Correction) -> set[st
     reasons = set()
     for claim in (claim for claim in claims if claim.reason in ("range-disagree", "package-disagree")):
         about = claim.disputed_version
-        if is_corrected(about.package if about else claim.value, about.release if about else "", [correction]):
+        if _is_covered(about.package if about else claim.value, about.release if about else "", [correction]):
             reasons.add(claim.reason)
     return reasons

@@ -140,7 +140,7 @@ def _conflicts_found(store: Store, asked: Search, reason: str) -> list[LinksetRo
 def _on_what_is_open(view: ConflictView, draft: Decision) -> Decision:
     if not view.is_open:
         raise UsageError("it is already decided")
-    spans = tuple(span for span in draft.spans if span.id not in view.decision_by_span)
+    spans = tuple(span for span in draft.spans if span in view.open_spans)
     if view.spans and not spans:
         raise UsageError(f"{draft.prefer} takes no side in the spans that are still open")
     return replace(draft, spans=spans)

@@ -12,6 +12,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.model.times import now
 from concelier_pipeline.queries.conflict_view import ConflictView, seen_of_all
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.effects.comparing import DecisionEffects
 from concelier_pipeline.queries.effects.report import Effects
 from concelier_pipeline.queries.effects.watched import WatchedProducts
@@ -61,7 +62,11 @@ class LogEntries:
         """Returns the flaws' conflicts of this reason. Each of them counts towards `seen`."""
         by_key, at = {row.key: row for row in rows}, time_of(self.catalog)
         decisions = decisions_of(self.catalog, by_key.values())
-        views = [ConflictView(row, reason, decisions.get(key, ()), at) for key, row in by_key.items()]
+        corrections = Corrections(self.catalog)
+        views = [
+            ConflictView(row, reason, decisions.get(key, ()), at, corrections.standing(key))
+            for key, row in by_key.items()
+        ]
         self._views += views
         return views
 

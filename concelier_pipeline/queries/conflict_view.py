@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from concelier_pipeline.linking.corrections import corrected_spans, settled_reasons
 from concelier_pipeline.linking.decisions import fingerprint, with_states
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
+from concelier_pipeline.model.curation import Correction
 from concelier_pipeline.model.decision import Decision, Withdrawal
 from concelier_pipeline.model.disputed_span import DisputedSpan, SpanRecord
 from concelier_pipeline.model.errors import UsageError
@@ -40,9 +42,11 @@ def seen_of_all(views: Sequence["ConflictView"]) -> str:
 
 
 class ConflictView:
-    """`decisions` are all those on the flaw, with their states at the time `at`."""
+    """`decisions` are all those on the flaw, with their states at the time `at`. `corrections` are those that stand."""
 
-    def __init__(self, row: LinksetRow, reason: str, decisions: Sequence[Decision], at: str) -> None:
+    def __init__(
+        self, row: LinksetRow, reason: str, decisions: Sequence[Decision], at: str, corrections: Sequence[Correction]
+    ) -> None:
         self.row, self.reason, self._decisions, self._at = row, reason, decisions, at
         self._disputes = disputes_of(row)
         self.claims = [claim for claim in self._disputes.claims if claim.reason == reason]
@@ -50,6 +54,8 @@ class ConflictView:
         self.decisions = [decision for decision in decisions if decision.reason == reason]
         self.live = [decision for decision in self.decisions if not decision.withdrawal]
         self.standing = [decision for decision in self.decisions if decision.state == "standing"]
+        self.corrected_spans = corrected_spans(self.claims, self.spans, corrections)
+        self.is_corrected = reason in settled_reasons(self.claims, corrections)
 
     @cached_property
     def seen(self) -> str:
@@ -76,11 +82,13 @@ class ConflictView:
 
     @property
     def open_spans(self) -> list[DisputedSpan]:
-        return [span for span in self.spans if span.id not in self.decision_by_span]
+        return [
+            span for span in self.spans if span.id not in self.decision_by_span and span.id not in self.corrected_spans
+        ]
 
     @property
     def is_open(self) -> bool:
-        return not self.standing or bool(self.open_spans)
+        return not self.is_corrected and (not self.standing or bool(self.open_spans))
 
     def choices(self, spans: Sequence[DisputedSpan] | None = None) -> list[Choice]:
         """Returns whom a curator can follow, in the whole conflict or in some of its spans.

@@ -103,8 +103,9 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     links = [link for member in members for link in links_of(member)]
     epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
     disputed, absent = disputed_flaws_behind(catalog, linkset, members), absent_ids(catalog, linkset)
-    views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog)) for c in linkset.conflicts}
-    corrections = Corrections(catalog).of_flaw(row.key)
+    own = Corrections(catalog)
+    corrections, standing = own.of_flaw(row.key), own.standing(row.key)
+    views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog), standing) for c in linkset.conflicts}
     seen = {reason: view.seen for reason, view in views.items()}
     hints = hints_of(linkset.claims, members)
     joined = Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections, hints)

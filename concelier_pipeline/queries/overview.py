@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from concelier_pipeline.linking.consequences import LEAST_PRIORITY
 from concelier_pipeline.model.linkset import Linkset
+from concelier_pipeline.queries.conflict_states import settled_in
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.snapshot.catalog import Present
-from concelier_pipeline.snapshot.decisions import decisions_of, standing
+from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.store.checksums import is_intact
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Store
@@ -77,13 +79,13 @@ def _first(store: Store, *where: Compare) -> list[Linkset]:
 
 
 def _undecided(store: Store, *where: Compare) -> Iterator[Linkset]:
-    skip, size = 0, MOST_LISTED
+    skip, size, corrections = 0, MOST_LISTED, Corrections(Present(store))
     while page := store.find(LINKSETS, *where, order=["-spread", "-key"], limit=size, skip=skip):
         # A damaged linkset is skipped here, since the checks report it.
         rows = list(filter(is_intact, page))
         decisions = decisions_of(Present(store), rows)
         for row in rows:
             conflict, _ = (linkset := unpack_linkset(row.body)).ranked_conflicts[0]
-            if conflict.reason not in standing(decisions.get(row.key, ())):
+            if conflict.reason not in settled_in(row, decisions.get(row.key, ()), corrections):
                 yield linkset
         skip, size = skip + size, min(2 * size, PAGE_SIZE)

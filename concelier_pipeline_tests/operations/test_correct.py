@@ -12,7 +12,7 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.matching import distro, entry, finding, report, verdicts
 from concelier_pipeline_tests.support.pipeline import Pipeline
-from concelier_pipeline_tests.support.records import HIGH, cve, osv
+from concelier_pipeline_tests.support.records import HIGH, cpe_match, cve, nvd_record, osv
 
 WIDGET, FLAW = "pkg:npm/widget", cve(1)
 GHSA = osv("GHSA-a", FLAW, package="widget", vector=HIGH)
@@ -178,6 +178,42 @@ def test_a_correction_wins_over_decisions_until_it_is_withdrawn(embedded):
     assert [record.get("withdrawn") for record in served(embedded, f"{WIDGET}@1.7.0").values()] == [None]
     correct(withdraw=True)
     assert not verdicts(embedded, f"{WIDGET}@1.7.0")
+
+
+def queue(decision):
+    return list(Advisories().search(decision=decision)["linkset"])
+
+
+def test_a_conflict_leaves_the_queue_once_each_span_is_corrected_or_decided(embedded):
+    def record(name, fixed, day=1):
+        return osv(name, FLAW, day=day, affected=[entry("npm", package, fixed) for package in ("widget", "gadget")])
+
+    embedded.run(record("GHSA-a", "2.0.0"), record("PYSEC-1", "1.5.0"))
+    assert not correct(range="<3.0.0")["settles"]
+    assert queue("open") == [FLAW]
+    [made] = Advisories().decide(None, "range-disagree", where={}, prefer="ghsa", why="Wider.")
+    assert [span["package"] for span in made["spans"]] == ["pkg:npm/gadget"]
+    assert (queue("open"), queue("decided")) == ([], [FLAW])
+    embedded.run(record("PYSEC-1", "2.0.0", day=2))
+    assert (queue("open"), queue("reopened")) == ([], [FLAW])
+
+
+def test_correcting_one_of_two_packages_settles_which_is_affected(embedded):
+    embedded.run(GHSA, osv("PYSEC-1", FLAW, package="gadget"))
+    assert queue("open") == [FLAW]
+    assert correct("pkg:npm/gadget", not_affected=True)["settles"] == ["package-disagree"]
+    assert not queue("open")
+    embedded.run(osv("GO-1", FLAW, package="third"))
+    assert (queue("open"), states()) == ([FLAW], ["standing"])
+
+
+def test_a_correction_settles_no_claim_of_a_product_that_came_later(embedded):
+    embedded.run(GHSA)
+    correct(range="<2.0.0")
+    embedded.run(nvd_record(1, cpe_match("a:quill:widget", EndExcluding="2.1.0")))
+    assert queue("open") == [FLAW]
+    correct(range="<2.0.0")
+    assert not queue("open")
 
 
 def test_scanners_are_served_the_corrected_versions(embedded, tmp_path):

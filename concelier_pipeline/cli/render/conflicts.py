@@ -25,6 +25,7 @@ def span_table(linkset: Linkset, view: ConflictView) -> Group:
     for span in view.spans:
         decision = view.decision_by_span.get(span.id)
         state = text(decision.in_words, "green") if decision else text("open", "yellow")
+        state = text("corrected", "green") if span.id in view.corrected_spans else state
         spans.add_row(*map(text, (span.place, span.versions.in_words, *span_sides(span))), text(span.id, "dim"), state)
     return Group(spans, *(text(line, "dim") for line in disputed_pairings(linkset, view.reason)))
 

@@ -11,6 +11,7 @@ from concelier_pipeline.cli.render.output import console, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import listed, percent
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.searching import Found
 from concelier_pipeline.snapshot.decisions import decisions_of
@@ -36,7 +37,7 @@ def _heading(linkset: Linkset, epss: Epss | None) -> Text:
 def print_found(found: Found, asked: Search) -> None:
     screen, scores = console(), epss_of(found.catalog, found.keys)
     rows = [row for page in found.pages() for row in page]
-    decisions = decisions_of(found.catalog, rows)
+    decisions, corrections = decisions_of(found.catalog, rows), Corrections(found.catalog)
     for row in rows:
         linkset = unpack_linkset(row.body)
         screen.print(_heading(linkset, scores.get(row.key)))
@@ -51,6 +52,9 @@ def print_found(found: Found, asked: Search) -> None:
         for decision in decisions.get(row.key, ()):
             if decision.state != "withdrawn":
                 screen.print(text(f"  {decision_line(decision)}", "green"))
+        for made in corrections.of_flaw(row.key):
+            if made.state != "withdrawn":
+                screen.print(text(f"  {made.in_words}", "green" if made.state == "standing" else "yellow"))
     before = (asked.page - 1) * asked.page_size
     if not found.keys:
         say(f"There is no page {asked.page:,} of the {found.total:,} found." if found.total else "Nothing found.")

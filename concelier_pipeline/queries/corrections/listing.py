@@ -4,7 +4,6 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from concelier_pipeline.linking.corrections import concerned_reasons, settled_reasons
 from concelier_pipeline.model.curation import OWN_SOURCE, Correction, StatedCorrection
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import fold, record_key
@@ -12,11 +11,10 @@ from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.packages.ranges.corrections import covers_release
 from concelier_pipeline.queries.corrections.statements import PackageMentions
 from concelier_pipeline.snapshot.catalog import Catalog, resolve
-from concelier_pipeline.snapshot.disputes import disputes_of
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.protocol import starting_with
-from concelier_pipeline.store.tables import REVISIONS, LinksetRow
+from concelier_pipeline.store.tables import REVISIONS
 
 STATES = ("standing", "reopened", "withdrawn")
 
@@ -27,13 +25,6 @@ class PlacedCorrection(NamedTuple):
     # The id of the linkset that the correction is a member of now.
     advisory_id: str
     package_key: str
-
-
-class CorrectedConflicts(NamedTuple):
-    """Holds the reasons of a flaw's conflicts that corrections settle, and of those whose correction is reopened."""
-
-    settled: set[str]
-    reopened: set[str]
 
 
 class Corrections:
@@ -81,8 +72,11 @@ class Corrections:
     def of_flaw(self, key: str) -> list[StatedCorrection]:
         return list(map(self.stated, self.by_flaw.get(key, ())))
 
+    def in_state(self, key: str, state: str) -> list[Correction]:
+        return [placed.record for placed in self.by_flaw.get(key, ()) if self.stated(placed).state == state]
+
     def standing(self, key: str) -> list[Correction]:
-        return [placed.record for placed in self.by_flaw.get(key, ()) if self.stated(placed).state == "standing"]
+        return self.in_state(key, "standing")
 
     @cached_property
     def by_package(self) -> dict[str, list[PlacedCorrection]]:
@@ -99,15 +93,6 @@ class Corrections:
         in_linkset = [mention.overruled_in for _, mention in stated if mention.candidate.key == key]
         release = entry.release.partition(":")[0]
         return bool(in_linkset) and all(any(covers_release(own, release) for own in by) for by in in_linkset)
-
-    def conflicts_of(self, row: LinksetRow) -> CorrectedConflicts:
-        if row.key not in self.by_flaw:
-            return CorrectedConflicts(set(), set())
-        claims = disputes_of(row).claims
-        settled = settled_reasons(claims, self.standing(row.key))
-        reopened = (placed.record for placed in self.by_flaw[row.key] if self.stated(placed).state == "reopened")
-        concerned = {reason for correction in reopened for reason in concerned_reasons(claims, correction)}
-        return CorrectedConflicts(settled, concerned - settled)
 
 
 def list_corrections(catalog: Catalog, flaw: str | None = None, state: str | None = None) -> list[StatedCorrection]:

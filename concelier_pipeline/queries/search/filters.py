@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel, to_snake
@@ -18,8 +18,8 @@ from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpes import ANY, parse_cpe
 from concelier_pipeline.packages.identity.purl_query import parse_query
+from concelier_pipeline.queries.conflict_states import ConflictStates, conflict_states
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.decisions import decided_linksets, standing
 from concelier_pipeline.store.protocol import Compare, Condition, HasWords, NoneOf, OneOf
 
 MAX_VALUES = 100
@@ -105,19 +105,24 @@ def search_of_pairs(pairs: Iterable[tuple[str, str]]) -> Search:
 
 
 def conditions(catalog: Catalog, asked: Search) -> list[Condition]:
+    states = list(conflict_states(catalog)) if asked.decision else []
+    if asked.decision == "reopened" and not asked.conflict:
+        # A reopened correction needs another look even where the sources agree with each other.
+        reopened = [state.key for state in states if state.reopened or state.has_reopened_correction]
+        return [*conditions(catalog, asked.model_copy(update={"decision": None})), OneOf("key", reopened)]
     return [
         *_by_text(catalog, asked.q.strip()),
         *_by_tags(asked),
         *_by_ids(catalog, asked),
         *_by_bounds(asked),
-        *_by_decision(_decision_states(catalog, asked), asked.decision, asked.reasons),
+        *_by_decision(states, asked.decision, asked.reasons),
     ]
 
 
 def conditions_by_reason(catalog: Catalog, asked: Search) -> Iterator[list[Condition]]:
     """Yields, for each reason that the search asks for, the conditions of the same search for that reason alone."""
     others = conditions(catalog, asked.model_copy(update={"conflict": [], "decision": None}))
-    states = _decision_states(catalog, asked)
+    states = list(conflict_states(catalog)) if asked.decision else []
     for reason in dict.fromkeys(asked.reasons):
         yield [*others, OneOf("tags", [tags.reason(reason)]), *_by_decision(states, asked.decision, [reason])]
 
@@ -185,30 +190,10 @@ def _by_ids(catalog: Catalog, asked: Search) -> Iterator[Condition]:
             yield OneOf("key", [key for key, _ in catalog.leads_to(fold(name.strip()))])
 
 
-class _DecisionStates(NamedTuple):
-    """Holds the reasons of one linkset's conflicts: all of them, the decided ones and the reopened ones."""
-
-    key: str
-    reasons: set[str]
-    decided: set[str]
-    reopened: set[str]
-
-
-def _decision_states(catalog: Catalog, asked: Search) -> list[_DecisionStates]:
-    states = []
-    for row, decisions in decided_linksets(catalog) if asked.decision else ():
-        if row:
-            reasons: set[str] = {reason for reason in REASONS if tags.reason(reason) in row.tags}
-            decided = reasons.intersection(standing(decisions))
-            reopened = reasons.intersection(decision.reason for decision in decisions if decision.state == "reopened")
-            states.append(_DecisionStates(row.key, reasons, decided, reopened - decided))
-    return states
-
-
-def _by_decision(states: list[_DecisionStates], wanted: str | None, reasons: Collection[str]) -> Iterator[Condition]:
+def _by_decision(states: list[ConflictStates], wanted: str | None, reasons: Collection[str]) -> Iterator[Condition]:
     """Yields the condition on the decisions about the conflicts that were asked for.
 
-    A conflict is open unless a decision on it is in force.
+    A conflict is open unless decisions or corrections settle it.
     """
     if wanted == "decided":
         yield OneOf("key", [state.key for state in states if state.decided.intersection(reasons)])

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.linkset import REASONS
+from concelier_pipeline.queries.conflict_states import settled_in
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.search.filters import Search, conditions, conditions_by_reason
 from concelier_pipeline.queries.watches.watched_flaws import watches_by_flaw
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of
-from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, standing
+from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions
 from concelier_pipeline.snapshot.readiness import last_whole_publication
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, Condition, HasWords, NoneOf, OneOf, Store
@@ -172,7 +174,8 @@ def _holds(condition: Condition, row: LinksetRow) -> bool:
 
 
 def leaves_conflicts_out(catalog: Catalog, asked: Search) -> bool:
-    return 0 < len(set(asked.reasons)) < len(REASONS) or (asked.decision == "open" and has_decisions(catalog))
+    is_judged = asked.decision == "open" and (has_decisions(catalog) or bool(Corrections(catalog).placed))
+    return 0 < len(set(asked.reasons)) < len(REASONS) or is_judged
 
 
 def by_priority(catalog: Catalog, asked: Search, keys: Sequence[str], descending: bool, most: int | None) -> list[str]:
@@ -181,11 +184,13 @@ def by_priority(catalog: Catalog, asked: Search, keys: Sequence[str], descending
     `keys` must be in the order of each linkset's gravest conflict of any kind, which is the order of the index.
     """
     ranked: list[tuple[float, str]] = []
+    corrections = Corrections(catalog)
     for batch in batched(keys, _ROWS_AT_ONCE):
         rows = catalog.rows(batch)
         decisions = decisions_of(catalog, rows.values()) if asked.decision == "open" else {}
         for key, row in rows.items():
-            reasons = set(asked.reasons).difference(standing(decisions.get(key, [])))
+            settled = settled_in(row, decisions.get(key, []), corrections) if asked.decision == "open" else ()
+            reasons = set(asked.reasons).difference(settled)
             priorities = (
                 consequence.priority
                 for consequence in unpack_linkset(row.body).consequences

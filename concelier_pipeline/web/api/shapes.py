@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 from pydantic.alias_generators import to_snake
 
+from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.documents import NOT_CACHED, LinksetDocument, ObservationDocument, combined
 from concelier_pipeline.model.epss import Epss
@@ -29,6 +30,7 @@ class _Listed(ResponseShape):
     severity: Annotated[float | None, shown("To sort by: the highest score, or the lowest of a stated band.")]
     epss: Annotated[Epss | None, shown("The CVE's EPSS score, where the tenant has one.")]
     decisions: Annotated[list[Decision], shown("The tenant's decisions on its conflicts, oldest first.")]
+    corrections: Annotated[list[StatedCorrection], shown("The tenant's corrections of its packages, oldest first.")]
     watched_by: Annotated[list[str], shown("For a token: the watched products, if any, that it is a finding of.")]
 
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.linkset import KINDS, ONLY_ACKNOWLEDGED
+from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.queries.overview import Overview
@@ -71,6 +72,7 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
         query, found, fault = Search(), Found(catalog, [], 0), str(error)
     rows = [row for batch in found.pages() for row in batch]
     scores, decisions = epss_of(catalog, found.keys), decisions_of(catalog, rows)
+    corrections = Corrections(catalog)
     return page(
         request,
         "front",
@@ -90,6 +92,8 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
             (unpack_linkset(row.body), scores.get(row.key), decisions.get(row.key, []), found.watches_of(row.key))
             for row in rows
         ],
+        corrections_of=corrections.of_flaw,
+        reopened_corrections=sum(corrections.stated(placed).state == "reopened" for placed in corrections.placed),
         kind_options=[(kind, kind) for kind in KINDS],
         source_options=[(source, source) for source in sorted(catalog.state.sources)],
         state=catalog.state,
