@@ -29,5 +29,6 @@ def summary_lines(answer: WhereAnswer, whole: bool) -> Iterator[str]:
     yield answer.in_words
     for words, watches in answer.watches_by_state().items():
         yield f"{words}: {listed(watches, None if whole else _MOST_NAMED)}"
+    yield from answer.notices
     if answer.items or answer.unchecked:
         yield f"`concelier where {answer.text}` has the packages, and what could not be checked."

@@ -14,6 +14,7 @@ from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import Band, WritesEveryKey, shown
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.watch import WatchedFinding
+from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.watches.findings import component_in_words, decode_finding, package_key_prefix
 from concelier_pipeline.queries.watches.freshness import FreshFindings, matched_afresh, outdated_watches
 from concelier_pipeline.queries.watches.inventory import Inventories
@@ -176,8 +177,19 @@ def _answer(store: Store, settings: Settings, text: str, question: Question) -> 
     notices = [f"Watched products have other versions of it: {listed(others, 10)}."] * bool(others)
     if len(cves := sorted(filter(is_cve, question.flaws))) > 1:
         notices.append(f"{text} stands for several flaws, and a finding of any counts: {listed(cves, 10)}.")
+    notices += _stale_feed_notices(store, settings)
     unchecked = list(_unchecked(inventories, question, outdated - fresh.keys(), fresh))
     return WhereAnswer(text, question.kind, len(inventories.watches), hits, unchecked, notices)
+
+
+def _stale_feed_notices(store: Store, settings: Settings) -> list[str]:
+    # Most answers have no stale feed, and are spared the time that it takes to import the matcher.
+    if not any(status.stale for status in feed_statuses(store, settings)):
+        return []
+    from concelier_pipeline.queries.match.gaps import stale_feeds
+
+    stale = stale_feeds(store, settings)
+    return [f"The feed {feed.name} is past its age limit, so findings may be missing." for feed in stale]
 
 
 def _fresh_findings(fresh: dict[str, FreshFindings], question: Question) -> dict[str, list[WatchedFinding]]:

@@ -121,6 +121,13 @@ def test_outdated_findings_are_matched_afresh_or_named(embedded, monkeypatch):
     assert {Advisories().watches()[0][count] for count in ("open", "knownExploited", "checked")} == {None}
 
 
+def test_a_stale_feed_is_named(embedded, home):
+    add_products(embedded)
+    (home / "concelier.toml").write_text('[tenants.default]\nfeeds = ["osv:npm=mirror"]')
+    with pytest.warns(UserWarning, match="osv:npm is past its age limit"):
+        Advisories().where(A)
+
+
 def test_the_commands_name_the_watches_and_a_damaged_one(embedded):
     add_products(embedded)
     embedded.run()
