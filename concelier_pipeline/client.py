@@ -16,6 +16,7 @@ from msgspec.structs import astuple
 from concelier_pipeline.formats.sbom import Sbom, read_sbom_file, sbom_bytes
 from concelier_pipeline.formats.vex import read_vex_file
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.edited_pair import EditAction
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.queries.backtest.backtesting import backtest
@@ -335,6 +336,72 @@ class Advisories:
 
         with self._store_to_write() as store:
             return DecisionList(undo_batch(store, batch, why, author or getpass.getuser(), seen=seen, dry_run=dry_run))
+
+    def link(
+        self,
+        record: str,
+        flaw: str,
+        *,
+        why: str = "",
+        withdraw: bool = False,
+        dry_run: bool = False,
+        seen: str | None = None,
+        author: str | None = None,
+    ) -> dict[str, Any]:
+        """Joins a record to a flaw, and gives what changed, as `concelier link --json` does."""
+        return self._edit_membership(("link", record, flaw), why, author, withdraw, dry_run, seen)
+
+    def unlink(
+        self,
+        record: str,
+        flaw: str,
+        *,
+        why: str = "",
+        withdraw: bool = False,
+        dry_run: bool = False,
+        seen: str | None = None,
+        author: str | None = None,
+    ) -> dict[str, Any]:
+        """Ignores the alias that joins a record to a flaw. It warns if the record stays joined in another way."""
+        return self._edit_membership(("unlink", record, flaw), why, author, withdraw, dry_run, seen)
+
+    def refuse_duplicate(
+        self, record: str, flaw: str, *, why: str, withdraw: bool = False, author: str | None = None
+    ) -> dict[str, Any]:
+        """Takes a pair out of the queue of duplicates. To accept a pair, use `link`."""
+        return self._edit_membership(("refusal", record, flaw), why, author, withdraw, False, None)
+
+    def duplicates(self) -> list[dict[str, Any]]:
+        """The queue of suggested duplicates, each with its evidence and both sides."""
+        from concelier_pipeline.queries.links.duplicates import duplicate_queue
+
+        with self._catalog() as catalog:
+            return list(_plain(duplicate_queue(catalog).page(catalog).items))
+
+    def membership_edits(self) -> list[dict[str, Any]]:
+        """Every link, unlink and refused duplicate, the latest first, with its state."""
+        from concelier_pipeline.queries.links.listing import listed_edits
+
+        with self._catalog() as catalog:
+            return list(_plain(listed_edits(catalog)))
+
+    def _edit_membership(
+        self,
+        pair: tuple[EditAction, str, str],
+        why: str,
+        author: str | None,
+        withdraw: bool,
+        dry_run: bool,
+        seen: str | None,
+    ) -> dict[str, Any]:
+        from concelier_pipeline.operations.links.editing import EditRequest, edit_membership
+
+        request = EditRequest(*pair, why, author or getpass.getuser(), withdraw)
+        with self._store_to_write() as store:
+            outcome = edit_membership(store, self._settings, request, dry_run, seen)
+        if outcome.edit.cause:
+            warnings.warn(outcome.edit.cause, stacklevel=3)
+        return dict(_plain(outcome))
 
     def correct(
         self,

@@ -60,6 +60,7 @@ def as_script(page, port, run_id):
         "gate.md",
         "history.md",
         "inventory.md",
+        "links.md",
         "match.md",
         "operations.md",
         "python.md",

@@ -19,7 +19,7 @@ COMMANDS = {
     "Bring advisories in": ("run", "backfill", "ingest", "dismiss", "take_back", "status"),
     "Look into flaws": ("show", "search", "history", "sql", "export"),
     "Check your software": ("match", "backtest", "watch", "where", "notify", "accept", "rule_out", "judgments"),
-    "Settle conflicts": ("decide", "correct", "corrections", "policy"),
+    "Settle conflicts": ("decide", "correct", "corrections", "link", "unlink", "duplicates", "policy"),
     "Serve": ("ui", "serve", "daemon", "worker", "token", "events", "keys"),
     "Look after tenants": ("verify", "replay", "dump", "restore", "tenant"),
 }

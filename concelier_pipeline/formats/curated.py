@@ -3,7 +3,7 @@
 import msgspec
 
 from concelier_pipeline.formats.ranges import with_intervals
-from concelier_pipeline.model.curation import OWN_SOURCE, Curated
+from concelier_pipeline.model.curation import OWN_SOURCE, Curated, MembershipEdit
 from concelier_pipeline.model.observation import Affected, Observation, Range, Statements
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.databases import ecosystems_of
@@ -19,7 +19,7 @@ def read(upstream: bytes) -> Observation:
         record.record_id,
         "curated",
         status="withdrawn" if record.is_withdrawn else "active",
-        aliases=(record.flaw,),
+        aliases=(record.record, record.flaw) if isinstance(record, MembershipEdit) else (record.flaw,),
         modified_at=record.at,
         withdrawn_at=record.at if record.is_withdrawn else None,
         description=record.why,
@@ -31,6 +31,8 @@ def read(upstream: bytes) -> Observation:
 
 
 def _statements(record: Curated) -> Statements:
+    if isinstance(record, MembershipEdit):
+        return Statements()
     return Statements(affected=(corrected_entry(record.package, record.release, record.range),))
 
 

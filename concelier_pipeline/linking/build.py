@@ -52,6 +52,8 @@ class LinksetInput(NamedTuple):
     # The relationships from other observations to this linkset's ids, and this linkset's `duplicate` relationships in
     # both directions.
     inbound: list[Relationship]
+    # The ids of the observations that are members only because of a curator's link.
+    held_by_links: frozenset[str] = frozenset()
 
 
 class Built(NamedTuple):
@@ -67,7 +69,9 @@ def build(linkset_input: LinksetInput, policy: Policy) -> Built:
         linkset_input.observations, key=lambda linked: (linked.observation.source, linked.observation.advisory_id)
     )
     members = scope(
-        key, [(linked.observation_id, linked.observation, len(linked.linkset_ids) > 1) for linked in observations]
+        key,
+        [(linked.observation_id, linked.observation, len(linked.linkset_ids) > 1) for linked in observations],
+        linkset_input.held_by_links,
     )
     # A curator's record is no side of a conflict, and gives the flaw no name.
     upstream = [member for member in members if not member.is_curated]
@@ -139,6 +143,7 @@ def _member(member: ScopedMember, policy: Policy) -> Member:
         bands=ordered,
         highest_band=UNSET if highest == (ordered[-1] if ordered else None) else highest,
         tags=observation.cve_tags or UNSET,
+        linked=member.is_linked or UNSET,
     )
 
 

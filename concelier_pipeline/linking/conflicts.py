@@ -99,7 +99,11 @@ def _cvss_value(severity: Severity) -> CvssValue:
 
 
 def _references(scene: ConflictInput) -> Iterator[StatedValue]:
-    """Finds each active member that shares no reference with the others. At least two members must have references."""
+    """Finds each active member that shares no reference with the others. At least two members must have references.
+
+    A record needs a curator's link because it shares so little with the flaw. So a linked record is never a side, and
+    does not count as one of the two.
+    """
     citing = [member for member in scene.members if member.active and member.specific.references]
     if len(citing) < 2:
         return
@@ -110,8 +114,9 @@ def _references(scene: ConflictInput) -> Iterator[StatedValue]:
     # A link to another member's own page counts as a reference shared with that member.
     reached = [{*urls, own_reference(member.observation.advisory_id)} - {None} for member, urls in cited]
     citations = Counter(address for addresses in reached for address in addresses)
+    has_sides = sum(not member.is_linked for member, _ in cited) > 1
     for (member, urls), addresses in zip(cited, reached, strict=True):
-        if len(cited) > 1 and all(citations[address] == 1 for address in addresses):
+        if has_sides and not member.is_linked and all(citations[address] == 1 for address in addresses):
             yield from (StatedValue(member, url) for url in urls.values())
 
 

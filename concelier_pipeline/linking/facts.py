@@ -61,11 +61,12 @@ def title_of(members: Sequence[ScopedMember], places: Sequence[Place]) -> str | 
     """Returns the title of the first member, in order of precedence, that has a title.
 
     A bundle's overall title is about all its flaws, so it counts only in the bundle's own linkset. In another linkset,
-    the bundle's title for that flaw counts only if no other member has a title.
+    the bundle's title for that flaw counts only if no other member has a title. A link changes no title, so a linked
+    member's title counts only once the flaw's own records are all gone.
     """
     order = {(place.source, place.advisory_id): position for position, place in enumerate(places)}
     titles = []
-    for member in members:
+    for member in [member for member in members if not (member.is_linked or member.is_curated)] or members:
         record = member.observation
         if title := member.specific.title or (None if member.in_other_linkset else record.title):
             titles.append((member.in_other_linkset, order[record.source, record.advisory_id], title))

@@ -11,6 +11,7 @@ Following ids transitively would merge distinct flaws, so membership is based on
 4. A curator's record is a member of the linkset of the flaw that it is about. It joins no other records together.
 
 So membership is local. Nothing here looks further than a group and its direct neighbours.
+A curator's unlinks are applied before these rules (`ignored_aliases.py`), and links after them (`linked_graph.py`).
 """
 
 import zlib
@@ -20,6 +21,8 @@ from collections.abc import Callable, Collection, Iterable
 from msgspec import Struct
 
 from concelier_pipeline.linking.clues import clues_of, commits_of
+from concelier_pipeline.model.curation import MembershipEdit
+from concelier_pipeline.model.edited_pair import EditedPair
 from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import NO_CVE, Observation
 
@@ -51,12 +54,22 @@ class Node(Struct, frozen=True, array_like=True, gc=False):
     clues: tuple[str, ...] = ()
     # For a curator's record, the id of its flaw as written. Such a node has no CVE, and no id but its own.
     about: str = ""
+    # For a link, an unlink or a refusal, the ids that it is about. Such a node has no ids, and so is in no linkset.
+    edit: EditedPair | None = None
+    # True if the record says something of single CVEs in particular, as a CSAF document does.
+    has_sections: bool = False
+    # The aliases that unlinks have taken out of `cves` and `ids`. A stored node has none.
+    ignored: tuple[str, ...] = ()
 
 
 def node_of(observation_id: str, observation: Observation) -> Node:
     record_id = fold(observation.advisory_id)
     if observation.curated:
         record, flaw = record_key(observation.source, observation.advisory_id), observation.curated.flaw
+        if isinstance(observation.curated, MembershipEdit):
+            return Node(
+                observation_id, record, observation.advisory_id, (), (), (), False, edit=observation.curated.pair
+            )
         return Node(observation_id, record, observation.advisory_id, (), (record_id,), (), False, about=flaw)
     names = sorted({record_id, *map(fold, observation.aliases)})
     cves = [name for name in names if is_cve(name)]
@@ -76,6 +89,7 @@ def node_of(observation_id: str, observation: Observation) -> Node:
         zlib.crc32(observation.title.lower().encode()) if is_titled and observation.title else None,
         commits,
         () if cves else clues_of(observation, commits),
+        has_sections=bool(observation.by_cve),
     )
 
 

@@ -1,6 +1,6 @@
 """Decides which of a member's statements count in one linkset."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -25,6 +25,8 @@ class ScopedMember(Struct, frozen=True, gc=False):
     # The specific statements and, for a bundle in another linkset, its general statements about packages that no other
     # member names. Empty unless the member is active.
     counted: Statements
+    # True if the record is a member only because of a curator's link.
+    is_linked: bool = False
 
     @property
     def active(self) -> bool:
@@ -53,7 +55,7 @@ def _subject(entry: Affected) -> _PackageAndRelease:
     return _PackageAndRelease(entry.key or entry.package, entry.release)
 
 
-def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Statements:
+def _specific(key: str, observation: Observation, in_other_linkset: bool, is_linked: bool) -> Statements:
     if in_other_linkset:
         return observation.by_cve.get(key, _NOTHING)
     general = observation.general
@@ -61,23 +63,30 @@ def _specific(key: str, observation: Observation, in_other_linkset: bool) -> Sta
         general = replace(general, references=(), links=())
     if not observation.by_cve:
         return general
-    flaws = [key] if is_cve(key) else sorted(observation.by_cve)
+    # A linked record does not name the linkset's CVE, so all that it says is about this flaw.
+    flaws = [key] if is_cve(key) and not is_linked else sorted(observation.by_cve)
     parts = [observation.by_cve.get(flaw, _NOTHING) for flaw in flaws]
     whole = joined([general, *parts])
     return replace(whole, title=parts[0].title, description=parts[0].description) if len(parts) == 1 else whole
 
 
-def scope(key: str, observations: Iterable[tuple[str, Observation, bool]]) -> list[ScopedMember]:
+def scope(
+    key: str, observations: Iterable[tuple[str, Observation, bool]], linked: Container[str] = ()
+) -> list[ScopedMember]:
     """Returns the scoped members of the linkset `key`, in the order of `observations`.
 
     Each item of `observations` holds an observation id, the observation, and whether the observation is a bundle.
+    `linked` has the ids of those that are members only because of a curator's link.
     """
     members = []
     for observation_id, observation, bundle in observations:
         in_other_linkset = bundle and fold(observation.advisory_id) != key
-        specific = _specific(key, observation, in_other_linkset)
+        is_linked = observation_id in linked
+        specific = _specific(key, observation, in_other_linkset, is_linked)
         counted = specific if observation.status == "active" else _NOTHING
-        members.append(ScopedMember(observation_id, observation, bundle, in_other_linkset, specific, counted))
+        members.append(
+            ScopedMember(observation_id, observation, bundle, in_other_linkset, specific, counted, is_linked)
+        )
     if any(member.in_other_linkset and member.observation.general.affected for member in members):
         named = {_subject(entry) for member in members if not member.is_curated for entry in member.counted.affected}
         return [_with_unnamed_packages(member, named) for member in members]
@@ -91,7 +100,4 @@ def _with_unnamed_packages(member: ScopedMember, named: set[_PackageAndRelease])
     unnamed = tuple(entry for entry in general.affected if _subject(entry) not in named)
     if not unnamed:
         return member
-    counted = joined([member.specific, Statements(general.severities, unnamed)])
-    return ScopedMember(
-        member.observation_id, member.observation, member.bundle, member.in_other_linkset, member.specific, counted
-    )
+    return replace(member, counted=joined([member.specific, Statements(general.severities, unnamed)]))

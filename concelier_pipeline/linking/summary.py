@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 from concelier_pipeline.linking.build import Built
+from concelier_pipeline.linking.duplicates import DUPLICATE
 from concelier_pipeline.linking.voices import banding_of, rating_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
@@ -25,6 +26,8 @@ def tags_of(built: Built) -> tuple[str, ...]:
     found.update([tags.linkset_kind(linkset.kind), *(tags.cwe(weakness.cwe) for weakness in linkset.weaknesses)])
     if linkset.known_exploited:
         found.add(tags.KNOWN_EXPLOITED)
+    if any(edge.type == DUPLICATE and edge.source == linkset.advisory_id for edge in linkset.relationships):
+        found.add(tags.SUGGESTED_DUPLICATE)
     for linked, member in zip(built.observations, built.members, strict=True):
         observation = member.observation
         found.add(tags.source(observation.source))

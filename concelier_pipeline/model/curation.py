@@ -12,11 +12,13 @@ To add a kind of record:
 
 Linking finds the record in `Observation.curated`. The record becomes a member of the linkset that its `flaw` leads to,
 and never joins two linksets by itself (`Node.about`). It gives no title or alias, and is no side of any conflict.
+A `MembershipEdit` is the exception. It is a member of no linkset, and changes which other records are (`Node.edit`).
 """
 
 from typing import Annotated, Literal
 
-from concelier_pipeline.model.ids import checked_slug
+from concelier_pipeline.model.edited_pair import EditAction, EditedPair
+from concelier_pipeline.model.ids import checked_slug, fold
 from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown
 
 # The name of the tenant's own source, and of the feed in its revisions. The name is no slug, so no record, feed or
@@ -56,9 +58,6 @@ class Correction(CuratorRecord, frozen=True, kw_only=True, tag="correction"):
     claims: tuple[BoundClaim, ...]
     # The claims of products that were paired with the package, and that disputed its range.
     product_claims: tuple[BoundClaim, ...] = ()
-
-
-Curated = Correction
 
 
 class StatedCorrection(WritesEveryKey, frozen=True):
@@ -106,6 +105,30 @@ class StatedCorrection(WritesEveryKey, frozen=True):
         if self.state == "reopened":
             return f"Reopened, since {self.reopened_because}: the correction that {self.statement}, {signed}"
         return f"Corrected: {self.statement}, {signed}"
+
+
+class MembershipEdit(CuratorRecord, frozen=True, kw_only=True, tag="membership-edit"):
+    """Links a record to a flaw, ignores the alias that joins them, or refuses the suggestion that they are one."""
+
+    action: EditAction
+    # The id of the record, under whichever source. For an unlink, `flaw` is the alias to ignore.
+    record: str
+
+    @property
+    def pair(self) -> EditedPair:
+        return EditedPair(self.action, fold(self.record), fold(self.flaw), self.is_withdrawn)
+
+    @property
+    def in_words(self) -> str:
+        return edit_in_words(self.action, self.record, self.flaw)
+
+
+def edit_in_words(action: EditAction, record: str, flaw: str) -> str:
+    relation = {"link": "linked to", "unlink": "unlinked from", "refusal": "no duplicate of"}[action]
+    return f"{record} is {relation} {flaw}"
+
+
+Curated = Correction | MembershipEdit
 
 
 def checked_source_filter(name: str) -> str:

@@ -58,6 +58,8 @@ class Member(WritesEveryKey, frozen=True):
     # out if there are no tags.
     highest_band: str | UnsetType | None = UNSET
     tags: tuple[str, ...] | UnsetType = UNSET
+    # Present, and true, if the record is a member only because of a curator's link.
+    linked: bool | UnsetType = UNSET
 
 
 class Place(WritesEveryKey, frozen=True):

@@ -3,6 +3,10 @@
 from enum import StrEnum
 
 KNOWN_EXPLOITED = "kev"
+# The tag of every membership edit.
+MEMBERSHIP_EDIT = "edit"
+# The tag of a linkset that seems to be a duplicate of another.
+SUGGESTED_DUPLICATE = "duplicate"
 
 
 class Kind(StrEnum):
@@ -10,6 +14,7 @@ class Kind(StrEnum):
 
     NAME = "n"
     TARGET = "t"
+    EDITED_ID = "l"
     MEMBER_ID = "1"
     ALIAS = "2"
     BUNDLE_ALIAS = "3"
@@ -34,6 +39,11 @@ def name(folded: str) -> str:
 def target(folded: str) -> str:
     """Returns the tag of an observation that names this id as `upstream` or `related`."""
     return f"{Kind.TARGET} {folded}"
+
+
+def edited_id(folded: str) -> str:
+    """Returns the tag of a membership edit that has this id as its record or as its flaw."""
+    return f"{Kind.EDITED_ID} {folded}"
 
 
 def member_id(folded: str) -> str:

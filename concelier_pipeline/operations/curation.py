@@ -28,7 +28,7 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.snapshot.linkset_rows import Stamp
-from concelier_pipeline.snapshot.proposed import proposed_rows
+from concelier_pipeline.snapshot.proposed import ProposedView
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.stages.emit.stage import emit
 from concelier_pipeline.stages.findings.stage import update_findings
@@ -53,7 +53,11 @@ def new_record_id() -> str:
 
 def rows_after(catalog: Catalog, records: Sequence[Curated]) -> dict[str, LinksetRow | None]:
     """Returns the linksets that saving the records would give, as `effects_of_rows` takes them. It stores nothing."""
-    return proposed_rows(catalog, [_observation_row(catalog.store, record, "") for record in records])
+    return view_after(catalog, records).changed_rows()
+
+
+def view_after(catalog: Catalog, records: Sequence[Curated]) -> ProposedView:
+    return ProposedView(catalog, [_observation_row(catalog.store, record, "") for record in records])
 
 
 def _observation_row(store: Store, record: Curated, run_id: str) -> ObservationRow:

@@ -16,6 +16,7 @@ from concelier_pipeline.model.linkset import Attributed, Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.queries.conflict_view import ConflictView
 from concelier_pipeline.queries.corrections.listing import Corrections
+from concelier_pipeline.queries.links.listing import ListedEdit, edits_of_flaw
 from concelier_pipeline.queries.neighbours import DisputedFlaw, absent_ids, disputed_flaws_behind, related_ids
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
@@ -60,6 +61,7 @@ class Joined(WritesEveryKey, frozen=True):
     absent_ids: Annotated[list[str], shown("The targets of its relationships of which the tenant has no record.")]
     corrections: Annotated[list[StatedCorrection], shown("The tenant's corrections of its packages, oldest first.")]
     hints: Annotated[list[Hint], shown("Sentences in which a disputing record contradicts its own range.")]
+    membership_edits: Annotated[list[ListedEdit], shown("The links, unlinks and refusals that name it or its records.")]
 
 
 class RelatedIds(NamedTuple):
@@ -103,12 +105,15 @@ def flaw_of(catalog: Catalog, row: LinksetRow) -> Flaw:
     links = [link for member in members for link in links_of(member)]
     epss, decisions = epss_of(catalog, [row.key]).get(row.key), decisions_of(catalog, [row]).get(row.key, [])
     disputed, absent = disputed_flaws_behind(catalog, linkset, members), absent_ids(catalog, linkset)
+    edits = edits_of_flaw(catalog, linkset)
     own = Corrections(catalog)
     corrections, standing = own.of_flaw(row.key), own.standing(row.key)
     views = {c.reason: ConflictView(row, c.reason, decisions, time_of(catalog), standing) for c in linkset.conflicts}
     seen = {reason: view.seen for reason, view in views.items()}
     hints = hints_of(linkset.claims, members)
-    joined = Joined(descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections, hints)
+    joined = Joined(
+        descriptions, links, epss, decisions, spans_of(row), seen, disputed, absent, corrections, hints, edits
+    )
     return Flaw(linkset, members, joined, views)
 
 

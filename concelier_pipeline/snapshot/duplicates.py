@@ -92,10 +92,18 @@ def duplicates_of(view: View, keys: Collection[str]) -> dict[str, list[Relations
     found = defaultdict(list)
     for key, others in candidates.items():
         for other, relationship in duplicates(sides[key], [sides[other] for other in sorted(others)]):
+            if _are_kept_apart(view, sides[key].names, sides[other].names if other in others else {other}):
+                continue
             found[key].append(relationship)
             if other in others:
                 found[other].append(relationship)
     return found
+
+
+def _are_kept_apart(view: View, ours: set[str], theirs: set[str]) -> bool:
+    """Tells whether a curator has refused these two flaws as duplicates, or has unlinked them."""
+    pairs = (edit.ids for edit in view.edits_naming(ours) if edit.action != "link")
+    return any((first in ours and second in theirs) or (first in theirs and second in ours) for first, second in pairs)
 
 
 def near_duplicates(view: View, keys: Collection[str]) -> Iterable[str]:

@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from concelier_pipeline.linking.build import LinkedObservation, LinksetInput
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.linkset import Relationship
+from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.snapshot.duplicates import duplicates_of
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import unpack_observation
@@ -23,7 +26,7 @@ def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = Tr
         observation_id: LinkedObservation(
             observation_id,
             content_hash,
-            unpack_observation(derived),
+            _without_ignored(unpack_observation(derived), found[observation_id].ignored),
             linkset_ids[observation_id],
             found[observation_id].ids,
         )
@@ -41,11 +44,19 @@ def linkset_inputs(view: View, keys: Collection[str], with_duplicates: bool = Tr
         for kind, target in node.edges:
             inbound[fold(target)].append(Relationship(kind, node.advisory_id, target))
     duplicate_edges = duplicates_of(view, members) if with_duplicates else {}
+    held_by_links = view.graph.held_by_links(members)
     return [
         LinksetInput(
             key,
             [observations[node.observation_id] for node in nodes],
             [*(edge for name in names[key] for edge in inbound.get(name, ())), *duplicate_edges.get(key, ())],
+            held_by_links.get(key, frozenset()),
         )
         for key, nodes in members.items()
     ]
+
+
+def _without_ignored(observation: Observation, ignored: tuple[str, ...]) -> Observation:
+    if not ignored:
+        return observation
+    return replace(observation, aliases=tuple(name for name in observation.aliases if fold(name) not in ignored))

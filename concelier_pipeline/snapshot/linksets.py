@@ -42,4 +42,4 @@ def load_observations(store: Store, ids: Collection[str]) -> dict[str, Observati
 
 def scoped_members(linkset: Linkset, observations: dict[str, Observation]) -> list[ScopedMember]:
     members = ((m.observation_id, observations[m.observation_id], m.bundle) for m in linkset.members)
-    return scope(fold(linkset.advisory_id), members)
+    return scope(fold(linkset.advisory_id), members, [m.observation_id for m in linkset.members if m.linked])

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from concelier_pipeline.linking.membership import touched
 from concelier_pipeline.model.batches import cursor_spans
 from concelier_pipeline.snapshot.duplicates import near_duplicates
+from concelier_pipeline.snapshot.touched import touched_between
 from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.stages.run import Run
 from concelier_pipeline.stages.workers import in_parallel
@@ -24,5 +24,5 @@ def touched_by(since: int, through: int, store: Store, cursors: range | list[int
     if not since:
         # In a first build every record is new, so no linkset exists apart from the linksets of these records.
         return sorted(after.graph.keys_of(after.nodes_of(records)))
-    keys = touched(before.graph, after.graph, before.nodes_of(records), after.nodes_of(records))
+    keys = touched_between(before, after, records)
     return sorted(keys.union(near_duplicates(before, keys), near_duplicates(after, keys)))

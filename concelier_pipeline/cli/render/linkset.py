@@ -15,6 +15,7 @@ from concelier_pipeline.cli.render.conflicts import (
     span_table,
 )
 from concelier_pipeline.cli.render.facts import descriptions, facts
+from concelier_pipeline.cli.render.links import edit_line
 from concelier_pipeline.cli.render.output import console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
@@ -31,6 +32,7 @@ def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> 
     for place in linkset.precedence:
         member, scoped = by_record[place.source, place.advisory_id]
         marks = [mark for mark, holds in ((member.status, not scoped.active), ("bundle", member.bundle)) if holds]
+        marks += ["linked"] * scoped.is_linked
         scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
         listing.add_row(
             text(member.source, "bold"),
@@ -83,6 +85,8 @@ def _page(flaw: Flaw, whole: bool) -> Iterator[RenderableType]:
         yield from ("", text("Decisions", "bold"), Padding.indent(text_lines(map(decision_line, decisions)), 2))
     if corrections := [made.in_words for made in flaw.joined.corrections if whole or made.state != "withdrawn"]:
         yield from ("", text("Corrections", "bold"), Padding.indent(text_lines(corrections), 2))
+    if edits := [edit for edit in flaw.joined.membership_edits if whole or edit.state != "withdrawn"]:
+        yield from ("", text("Links and unlinks", "bold"), Padding.indent(text_lines(map(edit_line, edits)), 2))
     if (stated := facts(flaw, whole)).row_count:
         yield from ("", stated)
     yield from descriptions(flaw, whole)

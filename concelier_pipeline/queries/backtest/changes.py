@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from concelier_pipeline.linking.build import Built
-from concelier_pipeline.linking.membership import Node, touched
+from concelier_pipeline.linking.membership import Node
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.queries.history.steps import Publications
 from concelier_pipeline.snapshot.past import Past
+from concelier_pipeline.snapshot.touched import touched_between
 from concelier_pipeline.snapshot.view import View, revisions_of, unpack_node
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.tables import OBSERVATIONS, RevisionRow
@@ -33,7 +34,7 @@ def changes_about(store: Store, publications: Publications, package_tags: Collec
     for number, revisions in by_publication.items():
         catalog = Past(store, publications.numbered(number))
         after, changed = View(store, catalog.revision), {revision.record for revision in revisions}
-        keys = names & touched(before.graph, after.graph, before.nodes_of(changed), after.nodes_of(changed))
+        keys = names & touched_between(before, after, changed)
         built = {fold(built.linkset.advisory_id): built for built in catalog.built_for_match(after, keys)}
         yield Change(catalog, revisions, {key: built.get(key) for key in sorted(keys)})
         before = after
@@ -53,6 +54,7 @@ def _ever_linked(store: Store, package_tags: Collection[str]) -> tuple[set[str],
         nodes = _ever_tagged(store, list(map(tags.name, fresh)))
         records.update(node.record for node in nodes)
         fresh = {name for node in nodes for name in (*node.ids, *node.cves * (len(node.cves) == 1))} - names
+        fresh |= {name for node in nodes if node.edit for name in node.edit.ids} - names
         names |= fresh
     return names, records
 

@@ -62,7 +62,7 @@ def _steps_at(
 
 
 def _names(node: Node) -> tuple[str, ...]:
-    return (*node.cves, *node.ids)
+    return node.edit.ids if node.edit else (*node.cves, *node.ids)
 
 
 def _ever_named(store: Store, names: Collection[str]) -> list[Node]:

@@ -11,6 +11,7 @@ from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey
 Kind = Literal[
     "created", "revised", "removed", "restored",
     "linkset-created", "linkset-removed", "member-added", "member-removed", "joined", "split",
+    "membership-edited", "membership-edit-withdrawn",
     "conflict-opened", "conflict-closed", "reranked",
     "decided", "decision-withdrawn", "decision-reopened", "decision-restored", "decision-expired",
     "corrected", "correction-withdrawn", "correction-reopened", "correction-restored",
@@ -27,6 +28,8 @@ _SENTENCES = {
     "member-removed": "{source} {id} left {before}",
     "joined": "{id} took in members from {before}",
     "split": "members of {id} went to {after}",
+    "membership-edited": "{author} stated that {after}: {why}",
+    "membership-edit-withdrawn": "{author} withdrew the statement that {before}: {why}",
     "conflict-opened": "{field} opened in {id}",
     "conflict-closed": "{field} closed in {id}",
     "reranked": "{after} now comes first in {id}, in place of {before}",

@@ -18,6 +18,7 @@ from concelier_pipeline.model.text import shortened
 from concelier_pipeline.queries.history.corrections import correction_entry, reopening_entries
 from concelier_pipeline.queries.history.differences import differences, record_versions
 from concelier_pipeline.queries.history.entries import Entry, History
+from concelier_pipeline.queries.history.membership_edits import membership_edit_entries
 from concelier_pipeline.queries.history.steps import Publications, Step, lineage, linkset_at, steps_of
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
@@ -45,6 +46,7 @@ def history(store: Store, asked: str, as_of: str | None = None) -> History:
     dated = [
         (publication.number, entry) for publication, row in revisions for entry in _edits(store, publication, row, key)
     ]
+    dated += membership_edit_entries(catalog, publications, lines)
     for step_key, steps in reversed(lines.items()):
         for earlier, step in zip([None, *steps], steps, strict=False):
             of_step = (

@@ -1,7 +1,7 @@
 """Applies VEX statements to findings. Of the statements that name a finding's flaw and component, the latest counts."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from concelier_pipeline.model.vex import VexNote, VexStatement
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
+from concelier_pipeline.queries.match.vex_links import LaterLinks
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
@@ -41,6 +42,7 @@ class VexJudge:
         self._statements, self._at = vex.statements, time_of(catalog)
         self._as_of = catalog.moment.at if catalog.moment else None
         self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
+        self._later_links = LaterLinks(catalog)
         self._by_flaw: dict[str, list[int]] = defaultdict(list)
         for number, statement in enumerate(vex.statements):
             for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):
@@ -63,7 +65,7 @@ class VexJudge:
         already = outcome._replace(suppressed=[with_note(finding)[0] for finding in outcome.suppressed])
         return with_suppressed(already, list(map(with_note, outcome.findings)))
 
-    def note_on(self, asked: Asked, flaw: str, records: Iterable[str], risk: Risk) -> tuple[VexNote | None, bool]:
+    def note_on(self, asked: Asked, flaw: str, records: Collection[str], risk: Risk) -> tuple[VexNote | None, bool]:
         """Returns the note of the statement that counts, and whether that statement clears the finding.
 
         `records` are the ids of the records that the finding is based on.
@@ -79,12 +81,32 @@ class VexJudge:
             for place in parts.places_of(component):
                 applying = [number for number in about_flaw if parts.is_named(place, self._statements[number].targets)]
                 self._used.update(applying)
-                notes.append(self._deciding_note(sorted(applying), risk))
+                note = self._deciding_note(sorted(applying), risk)
+                if note and note.clears and self._later_links.is_edited(flaw):
+                    note = self._across_links(note, sorted(applying), flaw, records, risk)
+                notes.append(note)
         # A component that is listed in several places, or several SBOMs, stays a finding unless it is cleared in each.
         standing = [note for note in notes if not note or not note.clears]
         if standing:
             return next(filter(None, standing), None), False
         return min(filter(None, notes), key=lambda note: note.expires_at or _END_OF_TIME), True
+
+    def _across_links(
+        self, note: VexNote, applying: list[int], flaw: str, records: Collection[str], risk: Risk
+    ) -> VexNote:
+        """Returns the note that counts once each of the finding's records is judged by the statements that cover it."""
+        notes = [note]
+        for record in sorted(records):
+            covering = [
+                number
+                for number in applying
+                if not (statement := self._statements[number]).note.suppresses
+                or self._later_links.covers(statement.flaws, self._date(number), flaw, record)
+            ]
+            if not (own := self._deciding_note(covering, risk)):
+                return replace(note, reopened_because=f"{record} was not part of this flaw when the statement was made")
+            notes.append(own)
+        return min(notes, key=lambda note: (note.clears, note.expires_at or _END_OF_TIME))
 
     def _deciding_note(self, applying: list[int], risk: Risk) -> VexNote | None:
         """Returns the note of the latest statement. Among statements of that date, one that keeps the finding wins."""

@@ -11,6 +11,7 @@ from concelier_pipeline.formats.osv_output.writer import as_osv, is_served
 from concelier_pipeline.formats.values.fields import Json
 from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
+from concelier_pipeline.queries.osv.aliases import EditedAliases
 from concelier_pipeline.queries.osv.corrected import ServedCorrections
 from concelier_pipeline.queries.osv.decided import decided
 from concelier_pipeline.queries.osv.ids import id_uses
@@ -40,7 +41,7 @@ def served_records(
     A bundle is a member of several linksets, but is yielded only for its own linkset.
     """
     homes = {
-        member.observation_id: row
+        member.observation_id: (row, bool(member.linked))
         for row in rows
         for member in unpack_linkset(row.body).members
         if (not member.bundle or fold(member.advisory_id) == row.key)
@@ -52,10 +53,13 @@ def served_records(
     uses = id_uses(catalog, {observation.advisory_id for observation in observations.values()})
     current, decisions = {use.observation_id: use for use in uses if not use.until}, decisions_of(catalog, rows)
     corrections = corrections or ServedCorrections(catalog)
+    aliases = EditedAliases(catalog, observations.values())
     for key, observation in observations.items():
+        home, is_linked = homes[key]
         stated = msgspec.json.decode(upstream[key]) if observation.format == "osv" else None
         record, left_out = as_osv(observation, stated, current[key].osv_id, current[key].since)
-        if (of_flaw := decisions.get((home := homes[key]).key)) and not corrections.is_standing(observation, home):
+        record = aliases.applied_to(record, observation, is_linked)
+        if (of_flaw := decisions.get(home.key)) and not corrections.is_standing(observation, home):
             record = decided(record, observation, of_flaw, home)
         record, replaced = corrections.applied(record, observation, home)
         yield Served(observation, record, [(package, cause) for package, cause in left_out if package not in replaced])

@@ -9,6 +9,7 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.batches import batched, cursor_spans
 from concelier_pipeline.model.canonical import canonical_json
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.errors import NotReadyError
 from concelier_pipeline.model.event import LINKSET_UPDATED
 from concelier_pipeline.model.ids import fold
@@ -150,8 +151,10 @@ def touched_tags(store: Store, made: FindingsProgress, due: FindingsProgress) ->
         yield _tags_of_linksets(store, keys)
     # A package or id that a record no longer names is in no linkset's tags, so the replaced copies are read too.
     for cursors in cursor_spans(made.revision, due.revision):
-        log = store.select(REVISIONS, ("change", "observation_id", "supersedes"), OneOf("cursor", cursors))
-        gone = {current if change == "removed" else earlier for change, current, earlier in log} - {None}
+        log = store.select(REVISIONS, ("change", "observation_id", "supersedes", "feed"), OneOf("cursor", cursors))
+        gone = {current if change == "removed" else earlier for change, current, earlier, _ in log} - {None}
+        # An unlink takes an id away in the same manner, and has that id among its aliases.
+        gone.update(current for _, current, _, feed in log if feed == OWN_SOURCE)
         records = load_observations(store, gone).values()
         yield {tags.name(fold(name)) for record in records for name in (record.advisory_id, *record.aliases)}
         statements = [record.everything() for record in records]

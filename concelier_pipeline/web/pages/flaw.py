@@ -93,6 +93,7 @@ def flaw_page(
         just_corrected=request.query_params.get("corrected"),
         named_purls=partial(named_purls, row),
         purl_to_correct=purl_to_correct,
+        edited=request.query_params.get("edited"),
         descriptions=found.distinct_descriptions(),
         related=found.related(),
         links=_links(found),

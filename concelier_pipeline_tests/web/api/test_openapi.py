@@ -70,6 +70,10 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     assert answer("/v1/lnm/match", body={"purls": ["pkg:npm/widget@2.0.0"]})["suppressed"]
     answer("/v1/lnm/decisions/withdrawals", body=subject)
     assert answer("/v1/lnm/decisions")["items"]
+    tenant.run(osv("GHSA-2", summary=f"Duplicate of {cve(1)}", package="widget"))
+    assert answer("/v1/lnm/duplicates")["items"]
+    assert answer("/v1/lnm/links", body={"record": "GHSA-2", "flaw": cve(1), "why": "Seen."})["linksets"]
+    assert answer("/v1/lnm/links")["items"]
     answer("/health")
     answer("/ready")
     assert set(document["paths"]) - checked == {"/metrics", "/v1/watches/{watch}/sboms/{number}"}

@@ -48,6 +48,8 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     statements, node = observation.everything(), node_of(row_id, observation)
     found.update(map(tags.cpe, cpe_keys(statements)), map(tags.commit, node.commits), map(tags.target, node.clues))
     found.update(map(tags.package, search_keys(statements.affected)))
+    if node.edit:
+        found.update([tags.MEMBERSHIP_EDIT], map(tags.edited_id, node.edit.ids))
     return ObservationRow(
         id=row_id,
         source=observation.source,

@@ -25,7 +25,7 @@ router = APIRouter(responses=TENANT_ERRORS)
 
 _top_level_fields = msgspec.json.Decoder(dict[str, Raw]).decode
 # These fields of the full document can change while the linkset stays the same.
-_CHANGE_BY_THEMSELVES = ("epss", "decisions", "disputedFlaws", "absentIds")
+_CHANGE_BY_THEMSELVES = ("epss", "decisions", "disputedFlaws", "absentIds", "membershipEdits")
 
 
 class LinksetQuery(IncludeOptions):

@@ -1,0 +1,35 @@
+"""`concelier unlink`: ignores a wrong alias."""
+
+import typer
+
+from concelier_pipeline.cli import membership_edits as edits
+from concelier_pipeline.cli.judging import Author
+from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
+from concelier_pipeline.settings import DEFAULT_TENANT
+
+app = typer.Typer()
+
+
+@app.command()
+def unlink(
+    record: edits.RecordId = "",
+    flaw: edits.OtherFlaw = "",
+    why: edits.EditReason = "",
+    withdraw: edits.WithdrawEdit = False,
+    dry_run: edits.PreviewOnly = False,
+    seen: edits.SeenPreview = None,
+    author: Author = None,
+    is_listing: edits.ListEdits = False,
+    as_of: AsOf = None,
+    tenant: Tenant = DEFAULT_TENANT,
+    as_json: AsJson = False,
+) -> None:
+    """Ignore the wrong alias that joins a record to a flaw, in every record that has it."""
+    edits.require_one_use(is_listing, record, as_of)
+    if is_listing:
+        edits.list_edits("unlink", tenant, as_of, as_json)
+    else:
+        outcome = edits.save_edit(
+            "unlink", (record, flaw), why, author, withdraw=withdraw, dry_run=dry_run, seen=seen, tenant=tenant
+        )
+        edits.report_edit(outcome, as_json)
