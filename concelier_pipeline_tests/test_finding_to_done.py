@@ -45,6 +45,8 @@ def test_a_judgment_on_a_page_changes_a_remote_gate_until_kev_reopens_it(home, t
             page.get_by_role("button", name="Sign in").click()
             page.get_by_role("link", name="Accept or rule out").first.click()
             assert "Other watches that have this flaw: till" in page.inner_text("main")
+            page.get_by_role("link", name="List their findings too").click()
+            assert not page.get_by_label("Also in till").is_checked()
             page.get_by_label("We are affected").check()
             page.get_by_label("Why").fill("It listens on <b>loopback</b> only.")
             page.get_by_role("button", name="Save the judgment").click()

@@ -14,7 +14,7 @@ from concelier_pipeline.formats.vex.terms import Terms
 from concelier_pipeline.formats.vex.writing import NewStatement, document_bytes, openvex_document, openvex_statement
 from concelier_pipeline.model.accepted_risk import Risk, risk_of
 from concelier_pipeline.model.canonical import decode_text
-from concelier_pipeline.model.errors import OutdatedError, TooLargeError, UsageError
+from concelier_pipeline.model.errors import NotFoundError, OutdatedError, TooLargeError, UsageError
 from concelier_pipeline.model.files import atomic_write, edit_lock, output_file, path_text
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.model.text import shortened
@@ -193,7 +193,11 @@ def judge_in_file(
     place, sbom = ("the SBOM", sbom) if sbom else (judging.package or "", typed_list([judging.package or ""]))
     with edit_lock(file), store.snapshot():
         catalog, at = catalog_of(store), now()
-        choice = _Choice(None, sbom, _choose(catalog, settings, judging, sbom, Vex(), place))
+        try:
+            choice = _Choice(None, sbom, _choose(catalog, settings, judging, sbom, Vex(), place))
+        except NotFoundError as error:
+            advice = "If a report of an SBOM shows the finding, add --sbom FILE: an SBOM can say more than a purl does."
+            raise NotFoundError(*error.args, *[advice] * (not sbom.entries)) from None
         statements = _statements(catalog, judging, choice.findings, at)
         document = _with_statements(vex_bytes(file) if file.exists() else b"", name, statements, judging.author, at)
         _require_effect(catalog, choice, Vex(read_vex(document, name), judging.product), at)

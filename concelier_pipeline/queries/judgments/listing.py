@@ -8,7 +8,8 @@ from concelier_pipeline.model.accepted_risk import Risk
 from concelier_pipeline.model.decision import Withdrawal
 from concelier_pipeline.model.shapes import RequiredTime, Time, WritesEveryKey, shown
 from concelier_pipeline.model.times import now
-from concelier_pipeline.model.vex import EXPIRED, VexNote, VexStatus
+from concelier_pipeline.model.vex import EXPIRED, VexNote, VexStatement, VexStatus
+from concelier_pipeline.packages.identity.vex_names import query_of
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.watches.judgment_log import LoggedDocument, opened
@@ -98,12 +99,21 @@ def _judgments(
             author=note.author,
             at=note.at or last.row.at,
             expires_at=note.expires_at,
-            packages=tuple(dict.fromkeys(str(target.software) for stated in statements for target in stated.targets)),
+            packages=_packages(statements),
             accepted=tuple(stated.note.accepted for stated in statements if stated.note.accepted),
             state=state,
             reopened_because=cause,
             withdrawal=withdrawal,
         )
+
+
+def _packages(statements: list[VexStatement]) -> tuple[str, ...]:
+    """Returns each package once. A statement spells a Debian package with an epoch in two ways, for other scanners."""
+    names: dict[object, str] = {}
+    for software in (target.software for statement in statements for target in statement.targets):
+        query = query_of(software.purl)
+        names[(query.package.key, query.version) if query else software] = str(software)
+    return tuple(names.values())
 
 
 def _state(note: VexNote, on_findings: Sequence[VexNote], at: str) -> tuple[JudgmentState, str | None]:

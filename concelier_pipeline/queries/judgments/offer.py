@@ -17,16 +17,22 @@ from concelier_pipeline.store.protocol import Store
 MOST_OTHER_WATCHES = 50
 
 
-class OfferedFinding(NamedTuple):
+class OfferedFindings(NamedTuple):
+    """Holds what one tick picks: one finding of the person's own watch, or all the flaw's findings in another watch."""
+
     watch: str
-    finding: Finding
-    seen: str
+    findings: list[Finding]
     # True for the package that the person came from, and for the other binaries of its source package.
-    is_suggested: bool
+    is_suggested: bool = False
+
+    @property
+    def seen(self) -> dict[str, dict[str, str]]:
+        return {self.watch: {finding.purl: view_of_finding(finding) for finding in self.findings}}
 
 
 class Offer(NamedTuple):
-    findings: list[OfferedFinding]
+    own: list[OfferedFindings]
+    elsewhere: list[OfferedFindings]
     # The other watches that have the flaw, and whose findings are not in the list.
     other_watches: list[str]
 
@@ -36,24 +42,19 @@ def offer_of(store: Store, settings: Settings, name: str, flaw: str, purl: str |
     if not (own := _findings(store, settings, name, flaw)):
         raise NotFoundError(f"{name} has no finding of {shortened(flaw)}")
     sources = {_source(placed) for placed in own if placed.finding.purl == purl}
-    offered = [_offered(name, placed, not sources or _source(placed) in sources) for placed in own]
+    offered = [OfferedFindings(name, [placed.finding], not sources or _source(placed) in sources) for placed in own]
     hits = where_flaw(catalog_of(store), settings, own[0].finding.advisory_id).items
     others = sorted({hit.watch for hit in hits if hit.findings} - {name})
     included = others[:MOST_OTHER_WATCHES] if everywhere else []
-    offered += [
-        _offered(other, placed, False) for other in included for placed in _findings(store, settings, other, flaw)
-    ]
-    return Offer(offered, others[len(included) :])
+    by_watch = {other: [placed.finding for placed in _findings(store, settings, other, flaw)] for other in included}
+    elsewhere = [OfferedFindings(other, findings) for other, findings in by_watch.items() if findings]
+    return Offer(offered, elsewhere, others[len(included) :])
 
 
 def _findings(store: Store, settings: Settings, name: str, flaw: str) -> list[PlacedFinding]:
     watch, catalog = read_watch(store, watch_row(store, name)), catalog_of(store)
     report = match(catalog, settings, sboms=[watch.sbom], vex=watch.vex)
     return of_flaw(catalog, placed_findings(report, watch.sbom), flaw)
-
-
-def _offered(watch: str, placed: PlacedFinding, is_suggested: bool) -> OfferedFinding:
-    return OfferedFinding(watch, placed.finding, view_of_finding(placed.finding), is_suggested)
 
 
 def _source(placed: PlacedFinding) -> object:

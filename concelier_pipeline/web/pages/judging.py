@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Annotated
 
+import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from starlette.datastructures import FormData
 
@@ -64,12 +65,15 @@ def _form(
 
 
 def _picked(form: FormData) -> dict[str, dict[str, str]]:
-    """Reads the ticked findings. Each is "WATCH FINGERPRINT PURL"; the purl comes last, since it may have spaces."""
+    """Reads the ticked boxes. Each holds, as JSON, the fingerprints of its findings by watch and by purl."""
     picked: dict[str, dict[str, str]] = {}
-    for value in form.getlist("finding"):
-        watch, _, rest = str(value).partition(" ")
-        seen, _, purl = rest.partition(" ")
-        picked.setdefault(watch, {})[purl] = seen
+    for value in form.getlist("findings"):
+        try:
+            ticked = msgspec.json.decode(str(value), type=dict[str, dict[str, str]])
+        except ValueError:
+            raise UsageError("the form cannot be read") from None
+        for watch, seen in ticked.items():
+            picked.setdefault(watch, {}).update(seen)
     return picked
 
 
