@@ -1,6 +1,6 @@
 """Finds the sentence in which a record's description contradicts the record's own range.
 
-Descriptions are free text, so a sentence is quoted only if the other side of the conflict has the same bound.
+Descriptions are free text, so a sentence is quoted only if the other side of the conflict agrees with it.
 """
 
 import re
