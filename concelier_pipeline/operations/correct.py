@@ -164,7 +164,8 @@ def _statements(subject: CorrectionSubject, record: Correction) -> Iterator[Sour
     corrected = [corrected_entry(record.package, record.release, record.range)]
     for mention, claim in subject.claims:
         entries = entries_about(mention, subject.package_key, subject.release)
-        says = tuple(dict.fromkeys(entry_text(entry, None) for entry in entries))
+        texts = (entry_text(replace(entry, purl=None, cpes=()), None) for entry in entries)
+        says = tuple(dict.fromkeys(text or "names it, with no versions" for text in texts))
         agrees = says_the_same(subject.package_key, entries, corrected)
         yield SourceStatement(claim.source, claim.advisory_id, says, agrees)
 

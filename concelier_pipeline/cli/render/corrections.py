@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def corrected_lines(corrected: "Corrected", dry_run: bool) -> Iterator[str]:
     made = corrected.correction
-    yield f"{made.advisory_id}  {made.in_words}"
+    yield f"{made.advisory_id}  " + "Preview. " * dry_run + made.in_words
     if made.state != "withdrawn":
         yield from (f"It replaces: {earlier.in_words}" for earlier in corrected.replaces)
     if corrected.claims:

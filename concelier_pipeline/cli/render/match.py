@@ -216,11 +216,8 @@ def _suppressed(findings: Sequence[Finding]) -> Iterator[list[Segment]]:
     # kernel's flaws are suppressed in a package of kernel headers for one reason.
     flaws_by_reasons: dict[tuple[str, tuple[str, ...]], list[str]] = {}
     for finding in findings:
-        upstream = (
-            [f"Upstream: {'; '.join(_sources_by_verdict(finding, with_verdict=True))}"]
-            if finding.owner_claims or finding.cleared_by_correction
-            else []
-        )
+        label = "Upstream" if finding.owner_claims else "Claims" if finding.cleared_by_correction else None
+        upstream = [f"{label}: {'; '.join(_sources_by_verdict(finding, with_verdict=True))}"] if label else []
         flaws_by_reasons.setdefault((finding.purl, (*_judgments(finding), *upstream)), []).append(finding.advisory_id)
     for (purl, reasons), flaws in flaws_by_reasons.items():
         yield [cell(f"  {listed(flaws, _MOST_NAMED)} in {readable_purl(purl)}")]
