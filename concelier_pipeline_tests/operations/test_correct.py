@@ -173,8 +173,11 @@ def test_a_correction_wins_over_decisions_until_it_is_withdrawn(embedded):
     embedded.run_whole(GHSA, PYSEC, osv("GO-1", FLAW, withdrawn="2025-01-01T00:00:00Z"))
     Advisories().decide(FLAW, "range-disagree", prefer="pysec", why="Narrower.")
     Advisories().decide(FLAW, "status-disagree", prefer="go", why="No flaw.")
-    correct(range="<2.0.0")
+    spans = embedded.show(FLAW)["disputedSpans"]
+    correct(range="<3.0.0")
     assert verdicts(embedded, f"{WIDGET}@1.7.0") == {FLAW: "affected"}
+    assert embedded.show(FLAW)["disputedSpans"] == spans
+    assert set(Advisories().decisions()["state"]) == {"standing"}
     assert [record.get("withdrawn") for record in served(embedded, f"{WIDGET}@1.7.0").values()] == [None]
     correct(withdraw=True)
     assert not verdicts(embedded, f"{WIDGET}@1.7.0")
@@ -238,6 +241,17 @@ def test_scanners_are_served_the_corrected_versions(embedded, tmp_path):
     after = served(embedded, f"{WIDGET}@0.5.0")["GHSA-a"]
     assert after["affected"] == before["affected"]
     assert after["modified"] > records["GHSA-a"]["modified"]
+
+
+def test_a_data_set_tells_nothing_of_a_correction(embedded, tmp_path):
+    embedded.run_whole(GHSA, PYSEC)
+    Advisories().export_dataset(tmp_path / "before")
+    correct(range="<3.0.0")
+    Advisories().export_dataset(tmp_path / "after")
+    before, after = (
+        {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()} for name in ("before", "after")
+    )
+    assert [name for name in before.keys() | after.keys() if before.get(name) != after.get(name)] == []
 
 
 def test_a_watch_follows_a_correction_at_once(embedded, tmp_path):

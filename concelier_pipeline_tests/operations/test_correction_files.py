@@ -25,7 +25,7 @@ def test_each_wrong_record_is_corrected_in_its_own_layout(embedded, tmp_path):
     other, endless = entry("npm", "gadget", "9.0.0"), {"last_known_affected_version_range": "<= 2.4.0"}
     branches = [entry("npm", "widget", "1.5.0"), entry("npm", "widget", None, "2.0.0", database_specific=endless)]
     ghsa = osv("GHSA-a", FLAW, affected=[*branches, other], details="Two\u2028lines.", database_specific={"kept": 1})
-    listed = entry("npm", "widget", "3.0.0", versions=["1.0.0", "1.7.0", "2.1.0"])
+    listed = entry("npm", "widget", "1.5.0", versions=["1.0.0", "1.7.0", "2.1.0"])
     listed["ranges"].insert(0, COMMITS)
     right = osv("GO-1", FLAW, affected=[branches[0], entry("npm", "widget", "2.5.0", "2.0.0")])
     not_osv = cve_record(FLAW, {"version": "0", "lessThan": "4.0.0", "versionType": "semver", "status": "affected"})
@@ -34,7 +34,7 @@ def test_each_wrong_record_is_corrected_in_its_own_layout(embedded, tmp_path):
     )
     with pytest.raises(NotFoundError, match="no standing correction"):
         exported(tmp_path / "out")
-    Advisories().correct(FLAW, WIDGET, range="<1.5.0|>=2.0.0|<2.5.0", why="Read the fix.")
+    Advisories().correct(FLAW, WIDGET, range="<1.5|>=2.0.0|<2.5.0", why="Read the fix.")
     written, records = exported(tmp_path / "out")
     assert records.keys() == {"GHSA-a", "PYSEC-1"}
     assert records["GHSA-a"] == ghsa | {"affected": [*right["affected"], other]}

@@ -46,11 +46,14 @@ def with_corrected_entries(affected: list[Json], corrected: Sequence[Affected]) 
 def _corrected(stated: list[Json], corrected: Sequence[Affected]) -> list[Json]:
     """Returns the entries that replace these, laid out as the source lays out its own, so that the change is small."""
     scheme = scheme_of(corrected[0].key or "")
-    wanted = affected_ranges(scheme, timeline_of(scheme, corrected).spans(), spelled_versions(corrected))
-    if not wanted:
-        return []
     ranges = [span for entry in stated for span in _list_of(entry, "ranges", dict)]
     of_versions = [span for span in ranges if span.get("type") != "GIT"]
+    # A bound that stays keeps the source's spelling, such as `3.0` where the curator wrote `3`.
+    events = (event for span in of_versions for event in _list_of(span, "events", dict))
+    spellings = [bound for event in events for bound in event.values() if isinstance(bound, str) and bound != "0"]
+    wanted = affected_ranges(scheme, timeline_of(scheme, corrected).spans(), [*spellings, *spelled_versions(corrected)])
+    if not wanted:
+        return []
     is_semver = scheme in ("semver", "golang") and any(span.get("type") == "SEMVER" for span in of_versions)
     spans = [span | {"type": "SEMVER"} if is_semver else span for span in wanted.get("ranges", ())]
     statement = AffectedVersions(scheme, corrected)
@@ -60,10 +63,9 @@ def _corrected(stated: list[Json], corrected: Sequence[Affected]) -> list[Json]:
     # GitHub gives each range an entry of its own. PyPA and Go put all their events in one range.
     if len(stated) > 1 and len(of_versions) == len(ranges) and not versions:
         return [_entry(_template(stated, span), [span], []) for span in spans]
-    if spans and shape.fits(
-        joined := spans[0] | {"events": [e for span in spans for e in span["events"]]}, shape.OsvRange
-    ):
-        spans = [joined]
+    joined = [span | {"events": [event for part in spans for event in part["events"]]} for span in spans[:1]]
+    # One range may not have both `fixed` and `last_affected`.
+    spans = joined if shape.fits(joined, list[shape.OsvRange]) else spans
     return [_entry(stated[0], [*(span for span in ranges if span.get("type") == "GIT"), *spans], versions)]
 
 

@@ -55,7 +55,9 @@ def _disputed_packages(
     disputed = {(_key_of(version.package), version.release) for version in by_version}
     keys = {key for key, _ in disputed}
     packages: dict[tuple[str, str], dict[SpanRecord, list[Affected]]] = defaultdict(dict)
-    for record in sorted(index.records, key=lambda record: (record.source, record.advisory_id)):
+    # A correction is no side. As one, it would change the spans, and so reopen the decisions on them.
+    upstream = (record for record in index.records if not record.correction)
+    for record in sorted(upstream, key=lambda record: (record.source, record.advisory_id)):
         for key, encoded in record.packages.items():
             # A claim names a package that has no purl by its bare name, without the ecosystem.
             claimed = key if key in keys else key.partition(":")[2]

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from concelier_pipeline.formats.curated import corrected_entry
+from concelier_pipeline.formats.osv_output import shape
 from concelier_pipeline.formats.osv_output.correcting import is_about, with_corrected_entries
 from concelier_pipeline.formats.osv_output.entries import NotExpressibleError, entry_of
 from concelier_pipeline.formats.reader import derive
@@ -102,9 +103,8 @@ class _Drafts:
     def correct(self, placed: PlacedCorrection) -> None:
         """Corrects each record that says something else of the package."""
         key, made, mentions = placed.package_key, placed.record, self._corrections.mentions(placed.package_key)
-        for mention, (source, advisory_id) in (
-            (mention, (claim.source, claim.advisory_id)) for mention, claim in mentions.claims(self._key, made.release)
-        ):
+        for mention, claim in mentions.claims(self._key, made.release):
+            source, advisory_id = claim.source, claim.advisory_id
             if says_the_same(key, entries_about(mention, key, made.release), [_entry(made)]):
                 continue
             draft, replacing = self._draft(source, advisory_id), mentions.replacing(source, advisory_id, made.release)
@@ -149,6 +149,8 @@ class _Drafts:
 def _notices(change: RecordChange, standing: list[PlacedCorrection]) -> Iterator[str]:
     if not change.corrected["affected"]:
         yield f"{change.advisory_id} is left with no package. Correct the right package too, or ask for a withdrawal."
+    if not shape.fits(change.corrected["affected"], list[shape.OsvEntry]):
+        yield f"{change.advisory_id} has entries that do not fit OSV's schema. They came so, and are left as they are."
     read_back = derive(canonical_json(change.corrected), change.source).general.affected
     for placed in standing:
         made = placed.record

@@ -9,6 +9,7 @@ import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.severity import BANDS, band_of_score, band_of_word
 from concelier_pipeline.model.text import listed, shortened
@@ -90,6 +91,7 @@ def flaw_page(
         refused=refused,
         done=request.query_params.getlist("done"),
         place=QueuePlace.of(refused.typed if refused else request.query_params),
+        own_source=OWN_SOURCE,
         just_corrected=request.query_params.get("corrected"),
         named_purls=partial(named_purls, row),
         purl_to_correct=purl_to_correct,

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from concelier_pipeline.linking.ranges.pairing import Paired, pairs_of
 from concelier_pipeline.linking.ranges.products import Product, products_of
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.model.curation import OWN_SOURCE
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.ranges.interval_spans import bound_key
@@ -90,7 +91,7 @@ def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
         package: min(entry.purl or entry.package or package[0] for _, entries in named for entry in entries)
         for package, named in packages.items()
     }
-    pairs = pairs_of(members) if linkset.pairings else []
+    pairs = pairs_of([member for member in members if not member.is_curated]) if linkset.pairings else []
     drawings: list[Drawing] = []
     drawn = set()
     for key, release in sorted(
@@ -207,9 +208,11 @@ def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
 def _is_contested(rows: list[tuple[SourceLine, list[str]]], piece: int) -> bool:
     """Tells whether one source says that this piece is affected while another says only that it is unaffected.
 
-    As in a conflict, a source says "affected" if any of its records does. Products' lines are not counted.
+    As in a conflict, a source says "affected" if any of its records does. Products and corrections are not counted.
     """
-    of_packages = sorted((line.source, words[piece]) for line, words in rows if not line.is_product)
+    of_packages = sorted(
+        (line.source, words[piece]) for line, words in rows if not line.is_product and line.source != OWN_SOURCE
+    )
     by_source = [{word for _, word in said} for _, said in groupby(of_packages, lambda pair: pair[0])]
     clears = any("unaffected" in words and words.isdisjoint({"affected", "unknown"}) for words in by_source)
     return clears and any("affected" in words for words in by_source)
