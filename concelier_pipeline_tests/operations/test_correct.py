@@ -143,6 +143,16 @@ def test_a_correction_follows_a_flaw_that_gets_a_cve(embedded):
     assert verdicts(embedded, f"{WIDGET}@1.0.0") == {FLAW: "affected"}
 
 
+def test_a_correction_follows_a_linked_record_and_covers_no_claim_that_the_link_brings(embedded):
+    embedded.run(GHSA, osv("GO-1", package="widget"))
+    correct(flaw="GO-1", not_affected=True)
+    Advisories().link("GO-1", FLAW, why="The same flaw.")
+    [moved] = embedded.show(FLAW)["corrections"]
+    assert moved["reopenedBecause"] == "ghsa GHSA-a made a new claim"
+    assert verdicts(embedded, f"{WIDGET}@1.0.0") == {FLAW: "affected"}
+    assert not embedded.faults()
+
+
 def test_a_correction_covers_one_release_and_the_errata_of_other_linksets(embedded):
     both = [entry(f"Debian:{release}", "curl", "2.0-1") for release in (11, 12)]
     erratum = distro("DSA-1", "Debian:12", "curl", "2.0-1", upstream=[FLAW, cve(2)])
@@ -247,7 +257,8 @@ def test_a_data_set_tells_nothing_of_a_correction(embedded, tmp_path):
     embedded.run_whole(GHSA, PYSEC)
     Advisories().export_dataset(tmp_path / "before")
     correct(range="<3.0.0")
-    Advisories().export_dataset(tmp_path / "after")
+    with pytest.warns(UserWarning, match="left out"):
+        Advisories().export_dataset(tmp_path / "after")
     before, after = (
         {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()} for name in ("before", "after")
     )

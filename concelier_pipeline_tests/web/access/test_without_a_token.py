@@ -32,6 +32,7 @@ def test_nothing_is_written(watched, tenant, owner, common_server, token):
         ("DELETE", WATCH),
         ("PUT", WATCH),
         ("POST", f"{WATCH}/undo"),
+        ("POST", "/v1/lnm/corrections"),
         ("POST", "/v1/lnm/decisions"),
         ("POST", "/v1/lnm/decisions/withdrawals"),
     ]:
@@ -39,7 +40,7 @@ def test_nothing_is_written(watched, tenant, owner, common_server, token):
     assert stranger.get(front).status_code == 200
     form = RULING | {"choice": "acknowledge", "author": "root", "name": PRODUCT, "remove": "yes"}
     form["formKey"] = stranger.cookies["concelier_form"]
-    for path in ("decide", "decide-all", "undo-batch", "withdraw", "watches"):
+    for path in ("decide", "decide-all", "undo-batch", "withdraw", "watches", "correct"):
         assert stranger.post(front + path, data=form).status_code == 401
     assert stranger.get("/v1/lnm/decisions").json() == {"items": []}
     assert owner.get(WATCH).json()["findings"]

@@ -74,6 +74,12 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
     assert answer("/v1/lnm/duplicates")["items"]
     assert answer("/v1/lnm/links", body={"record": "GHSA-2", "flaw": cve(1), "why": "Seen."})["linksets"]
     assert answer("/v1/lnm/links")["items"]
+    answer(
+        "/v1/lnm/corrections", body={"advisoryId": cve(1), "purl": "pkg:npm/widget", "range": "<1.0.0", "why": "Seen."}
+    )
+    assert answer("/v1/lnm/corrections")["items"]
+    assert answer("/v1/lnm/corrections/upstream", advisoryId=cve(1))["changes"]
+    assert answer("/v1/lnm/match", body={"purls": ["pkg:npm/widget@1.0.0"]})["suppressed"][0]["corrections"]
     answer("/health")
     answer("/ready")
     assert set(document["paths"]) - checked == {"/metrics", "/v1/watches/{watch}/sboms/{number}"}

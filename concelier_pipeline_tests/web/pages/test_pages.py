@@ -230,7 +230,7 @@ def test_hostile_text_in_every_field_stays_text(page, tenant, front, common_home
     records = [f"records/{one['_id']}" for one in tenant.export("observations")]
     flaws = [f"flaws/{name}" for name in tenant.members() if "/" not in name]
     asked = [f"{path}{HOSTILE}" for path in ("?q=", "?cwe=", "flaws/", "check?packages=")]
-    for path in ("", "decisions", "check?packages=pkg:npm/widget@2.5.0", *asked, *flaws, *records):
+    for path in ("", "decisions", "corrections", "check?packages=pkg:npm/widget@2.5.0", *asked, *flaws, *records):
         response = page.goto(front + path)
         assert response.status < 500
         assert response.headers["content-security-policy"].startswith("default-src 'none'")
