@@ -58,13 +58,13 @@ def test_no_route_or_page_shows_a_watch(watched, tenant, client, owner):
     paths = [f"{path}?q=widget" if path.endswith("/where") else path for path in paths]
     private = {path for path in paths if re.search(f"{PRODUCT}|{PACKAGE}", owner.get(path).text)}
     assert len(private) >= 5
-    # A flaw's page is public, and names the watches only to the holder of a token.
-    flaw_page = f"/t/{tenant.tenant}/flaws/{cve(1)}"
-    refused = {path for path in paths if client.get(path).status_code == 401}
-    assert private - refused == {flaw_page}
+    answers = {path: client.get(path) for path in paths}
+    refused = {path for path, answer in answers.items() if answer.status_code == 401}
+    # A flaw's page and a search are public, and name the watches only to the holder of a token.
+    assert f"/t/{tenant.tenant}/flaws/{cve(1)}" in private - refused
+    assert [path for path in answers.keys() - refused if re.search(f"{PRODUCT}|{PACKAGE}", answers[path].text)] == []
     # The watch has no judgment, so these show nothing even to its owner.
     assert all(re.search("/judg", path) for path in refused - private)
-    assert PRODUCT not in client.get(flaw_page).text
 
 
 def test_openapi_tells_which_routes_always_need_a_token(client):
