@@ -63,8 +63,8 @@ def test_no_route_or_page_shows_a_watch(watched, tenant, client, owner):
     # A flaw's page and a search are public, and name the watches only to the holder of a token.
     assert f"/t/{tenant.tenant}/flaws/{cve(1)}" in private - refused
     assert [path for path in answers.keys() - refused if re.search(f"{PRODUCT}|{PACKAGE}", answers[path].text)] == []
-    # The watch has no judgment, so these show nothing even to its owner.
-    assert all(re.search("/judg", path) for path in refused - private)
+    # Only forms that write, and the judgments, of which this watch has none, need a token and yet name no watch.
+    assert [path for path in refused - private if not re.search("/judg|/links/edit", path)] == []
 
 
 def test_openapi_tells_which_routes_always_need_a_token(client):
