@@ -92,7 +92,7 @@ def _place_of(tenant: str, record: str, flaw: str | None = None) -> str:
     with open_store(load_settings(), tenant) as store, store.snapshot():
         found = duplicate_queue(catalog_of(store)).find(record, flaw)
     if not found:
-        pair = f"{record[:300]} as a duplicate of {flaw[:300]}" if flaw else record[:300]
+        pair = f"{record[:300]} as a duplicate of {flaw[:300]}" if flaw is not None else record[:300]
         raise NotFoundError(f"the queue does not have {pair}; `concelier duplicates list` shows what it has")
     return found[0].place
 

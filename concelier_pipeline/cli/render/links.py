@@ -39,8 +39,8 @@ def print_edits(edits: Sequence[ListedEdit], action: EditAction) -> None:
 def change_lines(outcome: "EditOutcome") -> Iterator[str]:
     if outcome.edit.action != "refusal":
         yield from [move.in_words for move in outcome.linksets] or ["No record moves to another linkset."]
+        yield from outcome.notices
         yield from effect_lines(outcome.effects)
-    yield from outcome.notices
     if outcome.edit.cause:
         yield f"warning: {outcome.edit.cause}."
 

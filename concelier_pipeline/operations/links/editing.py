@@ -88,7 +88,15 @@ def _planned(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, Ed
     before = catalog.rows(set(after).union(*map(graph.keys_of_id, edit.pair.ids)))
     moves = tuple(linkset_moves(before, after))
     effects = effects_of_rows(catalog, after) if after else Effects()
-    notices = (*decision_notices(catalog, before, before | after), *_erratum_notices(view, edit))
+    # A linkset that ends has handed its records on, so its findings are not silenced. They go on under another id.
+    ended = [move.advisory_id for move in moves if move.change == "removed"]
+    renamed = [name for name in ended if name in effects.flaws]
+    effects = replace(effects, silenced=tuple(name for name in effects.silenced if fold(name) not in map(fold, ended)))
+    notices = (
+        *map(_renaming_notice, renamed),
+        *decision_notices(catalog, before, before | after),
+        *_erratum_notices(view, edit),
+    )
     # A change to a linkset that has no part in the edit, such as a bundle's other CVE, does not outdate the preview.
     shown_keys = sorted({fold(move.advisory_id) for move in moves}.union(*map(graph.keys_of_id, edit.pair.ids)))
     versions = [before[key].content_hash for key in shown_keys if key in before]
@@ -116,6 +124,12 @@ def _revision(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, M
         at=now(),
     )
     return made, made
+
+
+def _renaming_notice(name: str) -> str:
+    return (
+        f"The findings of {name} move with its records. They are listed as no longer affected only under that old id."
+    )
 
 
 def _erratum_notices(view: View, edit: MembershipEdit) -> Iterator[str]:

@@ -31,6 +31,10 @@ class SuggestedPair(WritesEveryKey, frozen=True):
     is_withdrawn: Annotated[bool, shown("True if no active record is left on the record's side.")]
 
     @property
+    def ids(self) -> frozenset[str]:
+        return frozenset((fold(self.record), fold(self.flaw)))
+
+    @property
     def place(self) -> str:
         """Returns a text that sorts as the queue does. Active records come first, since they give double findings."""
         return f"{'withdrawn' if self.is_withdrawn else 'active'} {fold(self.record)} {fold(self.flaw)}"
@@ -86,8 +90,10 @@ class DuplicateQueue(NamedTuple):
         )
 
     def find(self, record: str, flaw: str | None = None) -> list[SuggestedPair]:
-        ids = fold(record.strip()), fold(flaw.strip()) if flaw else None
-        return [pair for pair in self.pairs if ids in ((fold(pair.record), fold(pair.flaw)), (fold(pair.record), None))]
+        """Returns the pairs that have these ids. Those that have `record` as their record come first."""
+        names = [fold(name.strip()) for name in (record, flaw) if name is not None]
+        found = (pair for pair in self.pairs if pair.ids.issuperset(names))
+        return sorted(found, key=lambda pair: fold(pair.record) != names[0])
 
 
 class _Suspect(WritesEveryKey, frozen=True):
@@ -117,7 +123,9 @@ def duplicate_queue(catalog: Catalog) -> DuplicateQueue:
     kinds = set(map(tags.linkset_kind, LINKABLE_KINDS))
     linkable = {key for key, row in targets.items() if kinds.intersection(row.tags)}
     pairs = [pair for kind, pair in suggested if kind in LINKABLE_KINDS and fold(pair.flaw) in linkable]
-    return DuplicateQueue(sorted(pairs, key=lambda pair: pair.place), len(suggested) - len(pairs))
+    # Two linksets may each seem to be a duplicate of the other. One answer settles both suggestions.
+    distinct = {pair.ids: pair for pair in sorted(pairs, key=lambda pair: (pair.is_withdrawn, pair.record))}
+    return DuplicateQueue(sorted(distinct.values(), key=lambda pair: pair.place), len(suggested) - len(pairs))
 
 
 def _suspects(catalog: Catalog) -> Iterator[Iterable[LinksetRow]]:

@@ -40,6 +40,14 @@ def test_a_record_that_was_unlinked_is_not_suggested_again(embedded):
     assert waiting() == []
 
 
+def test_two_records_that_suggest_each_other_are_one_pair(embedded):
+    commit = "https://github.com/quill/pad/commit/" + "a" * 40
+    embedded.run(osv("GO-1", package="widget", urls=[commit]), osv("GHSA-a", package="widget", urls=[commit]))
+    assert waiting() == ["GO-1"]
+    edit(embedded, "refusal", "GHSA-a", "GO-1")
+    assert waiting() == []
+
+
 def test_the_command_shows_the_next_pair_after_each_answer(embedded):
     embedded.run(*RECORDS)
     assert concelier_json("duplicates", "list")["leftOut"] == 1

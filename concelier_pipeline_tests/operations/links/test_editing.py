@@ -20,8 +20,10 @@ STRAY = osv("GHSA-x", summary="Another title", package="widget", urls=["https://
 
 def test_a_link_is_carried_by_history_events_replay_dumps_and_the_past(pipeline, tmp_path):
     before = pipeline.run_whole(OF_A, STRAY, osv("GHSA-y", B, A.lower().replace("1", "9")))
-    moves = edit(pipeline, "link", "ghsa-X", "bit-1").linksets
-    assert [move.in_words for move in moves] == [f"{A} gains ghsa:GHSA-x", "GHSA-x ends as a linkset"]
+    outcome = edit(pipeline, "link", "ghsa-X", "bit-1")
+    assert outcome.effects.silenced == ()
+    assert outcome.notices[0].startswith("The findings of GHSA-x move")
+    assert [move.in_words for move in outcome.linksets] == [f"{A} gains ghsa:GHSA-x", "GHSA-x ends as a linkset"]
     edit(pipeline, "unlink", "GHSA-y", cve(9))
     expected = {A: {"BIT-1", "GHSA-x"}, B: {"GHSA-y"}}
     assert pipeline.members() == expected

@@ -82,7 +82,7 @@ def test_a_decision_does_not_clear_a_record_that_is_linked_later(embedded, follo
     embedded.run_whole(OF_A, STRAY, followed)
     Advisories().decide(A, reason, prefer="pysec", why="Checked.")
     assert open_flaws() == ["GHSA-x"]
-    assert edit(embedded, "link", "GHSA-x", A).notices[0].endswith("reopens.")
+    assert edit(embedded, "link", "GHSA-x", A).notices[-1].endswith("reopens.")
     assert open_flaws() == [A]
     edit(embedded, "link", "GHSA-x", A, withdraw=True)
     assert open_flaws() == ["GHSA-x"]
