@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from concelier_pipeline.linking.ignored_aliases import without_ignored_aliases
+from concelier_pipeline.linking.ignored_aliases import without_ids_of_flaw, without_ignored_aliases
 from concelier_pipeline.linking.linked_graph import LinkedGraph
 from concelier_pipeline.linking.membership import Graph, Node
 from concelier_pipeline.model import tags
@@ -38,6 +38,7 @@ class View:
         self.revision = revision
         self._current: dict[str, str | None] = {}
         self._edits: dict[str, list[EditedPair]] = {}
+        self._listed: dict[str, list[Node]] = {}
 
     @cached_property
     def graph(self) -> LinkedGraph:
@@ -86,9 +87,20 @@ class View:
         return [node.edit for node in self._current_nodes(list(map(tags.edited_id, names))) if node.edit]
 
     def _without_ignored_aliases(self, nodes: list[Node]) -> list[Node]:
-        if not (nodes and self.has_edits and self.edits_naming({name for node in nodes for name in node.ids})):
+        if not self.has_edits:
             return nodes
+        return [without_ids_of_flaw(node, self.edits_naming(node.ids), self._listing) for node in self._unlinked(nodes)]
+
+    def _unlinked(self, nodes: list[Node]) -> list[Node]:
+        # This reads the edits of all the nodes in one batch.
+        self.edits_naming({name for node in nodes for name in node.ids})
         return [without_ignored_aliases(node, self.edits_naming(node.ids)) for node in nodes]
+
+    def _listing(self, name: str) -> list[Node]:
+        if name not in self._listed:
+            nodes = self._unlinked(self._current_nodes([tags.name(name)]))
+            self._listed[name] = [node for node in nodes if name in node.cves or name in node.ids]
+        return self._listed[name]
 
     def _current_nodes(self, any_of: Collection[str]) -> list[Node]:
         ever = self._nodes(OneOf("tags", any_of))

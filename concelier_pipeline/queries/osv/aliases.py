@@ -4,9 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from concelier_pipeline.formats.values.fields import Json
-from concelier_pipeline.linking.ignored_aliases import without_ignored_aliases
-from concelier_pipeline.linking.membership import node_of
-from concelier_pipeline.model.ids import fold
+from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.observation import Observation
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.queries.history.steps import Publications
@@ -25,7 +23,8 @@ class EditedAliases:
     def __init__(self, catalog: Catalog, observations: Collection[Observation]) -> None:
         self._publications = Publications(catalog.store, None)
         self._by_record: dict[str, list[LoggedEdit]] = defaultdict(list)
-        if View(catalog.store, catalog.revision).has_edits:
+        self._view = View(catalog.store, catalog.revision)
+        if self._view.has_edits:
             for logged in edit_log(catalog, set().union(*map(_names_of, observations))):
                 if logged.edit.action != "refusal":
                     self._by_record[fold(logged.edit.record)].append(logged)
@@ -36,7 +35,8 @@ class EditedAliases:
         if not log:
             return record
         standing = [edit for edit in {edit.record_id: edit for _, edit in log}.values() if not edit.is_withdrawn]
-        ignored = without_ignored_aliases(node_of("", own), [edit.pair for edit in standing]).ignored
+        [node] = self._view.nodes_of([record_key(own.source, own.advisory_id)])
+        ignored = node.ignored
         aliases = [name for name in record.get("aliases", ()) if fold(name) not in ignored]
         links = (edit for edit in standing if edit.action == "link" and fold(edit.record) not in ignored)
         aliases += (link.flaw for link in links if is_linked and fold(link.flaw) not in _names_of(own))

@@ -70,9 +70,16 @@ def test_an_unlink_holds_against_every_record_that_repeats_the_alias(embedded):
     assert embedded.members() == {A: {A, "BIT-1", "PYSEC-1"}, "GHSA-x": {"GHSA-x"}}
     assert embedded.show(A)["aliases"] == ["BIT-1", "PYSEC-1"]
 
-    embedded.run(osv("GHSA-x", A, "BIT-1", day=3))
-    assert "aliases also join it to BIT-1" in edits(embedded)[0].cause
-    edit(embedded, "unlink", "GHSA-x", "BIT-1")
+    embedded.run(osv("GHSA-x", A, "BIT-1", "PYSEC-1", day=3))
+    assert embedded.members()["GHSA-x"] == {"GHSA-x"}
+    edit(embedded, "unlink", "PYSEC-1", A)
+    assert embedded.members() == {A: {A, "BIT-1"}, "GHSA-x": {"GHSA-x", "PYSEC-1"}}
+
+
+def test_an_unlink_says_when_a_longer_chain_keeps_the_record_in_the_flaw(embedded):
+    embedded.run(OF_A, osv("GHSA-x", A, "GO-1"), osv("GO-1", "BIT-1"))
+    assert "aliases also join it to GO-1" in edit(embedded, "unlink", "GHSA-x", A).edit.cause
+    edit(embedded, "unlink", "GHSA-x", "GO-1")
     assert [listed.state for listed in edits(embedded)] == ["standing", "standing"]
 
 
@@ -144,9 +151,9 @@ def test_a_write_on_an_outdated_preview_is_refused(embedded):
 
 
 def test_the_commands_preview_save_list_and_say_when_a_record_stays(embedded):
-    embedded.run(OF_A, STRAY, osv("GO-1", A, "BIT-1"))
+    embedded.run(OF_A, STRAY, osv("GO-1", A, "GO-2"), osv("GO-2", "BIT-1"))
     assert "GHSA-x ends as a linkset" in concelier("link", "GHSA-x", A, "--dry-run").stdout
     assert "give the reason" in concelier("link", "GHSA-x", A, status=2).stderr
     assert edits(embedded) == []
-    assert "unlink it from BIT-1 as well" in concelier("unlink", "GO-1", A, "--why", "Wrong.", status=3).stdout
+    assert "unlink it from GO-2 as well" in concelier("unlink", "GO-1", A, "--why", "Wrong.", status=3).stdout
     assert concelier_json("unlink", "--list") == Advisories().membership_edits()

@@ -88,6 +88,14 @@ def test_a_decision_does_not_clear_a_record_that_is_linked_later(embedded, follo
     assert open_flaws() == ["GHSA-x"]
 
 
+def test_a_correction_does_not_clear_a_record_that_is_linked_later(embedded):
+    embedded.run_whole(OF_A, STRAY)
+    Advisories().correct(A, "pkg:npm/widget", not_affected=True, why="Checked.")
+    assert open_flaws() == ["GHSA-x"]
+    edit(embedded, "link", "GHSA-x", A)
+    assert open_flaws() == [A]
+
+
 def test_osv_records_have_the_edited_aliases_and_a_later_date(embedded, tmp_path):
     def served(name):
         with embedded.store() as store:

@@ -44,7 +44,7 @@ def test_the_queue_leads_from_each_answer_to_the_next_pair(page, tenant, common_
 
 
 def test_the_form_on_a_flaws_page_previews_and_keeps_what_was_typed(page, tenant, common_server):
-    tenant.run(osv("GO-1", A), osv("GHSA-x", A, "GO-1"))
+    tenant.run(osv("BIT-1", A), osv("GO-1", "BIT-1"), osv("GHSA-x", A, "GO-1"))
     page.goto(f"{common_server.url}/t/{tenant.tenant}/flaws/{A}")
     page.get_by_text("Link a record to this flaw, or unlink one").click()
     form = page.locator("form", has=page.get_by_label("Action"))
