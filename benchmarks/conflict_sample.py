@@ -4,7 +4,7 @@
 
 The order is that of a tenant without watches. Without `--reason`, each flaw stands for its gravest conflict. The rules
 are tuned only on flaws for which the first byte of the SHA-256 of the id, in upper case, is even. `--odd` leaves those
-flaws out. docs/conflicts.md defines the labels.
+flaws out. docs/explanation/conflicts.md defines the labels.
 """
 
 import argparse

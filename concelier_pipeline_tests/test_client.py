@@ -14,7 +14,7 @@ from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, OTHER_HIGH, cve, kev, osv
 
 TABLES = ("observations", "linksets", "members", "scores", "ranges", "conflicts")
-PAGE = (CHECKOUT / "docs/python.md").read_text()
+PAGE = (CHECKOUT / "docs/reference/python.md").read_text()
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from concelier_pipeline_tests.support.paths import CHECKOUT, FIXTURES
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.servers import free_port, program
 
-PAGES = {page.name: page for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]}
+PAGES = {page.name: page for page in [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md")]}
 
 # CI itself runs make, and the UI has tests of its own.
 RUN_ELSEWHERE = re.compile(r"(make|source|concelier ui|sudo)\b")

@@ -1,4 +1,4 @@
-"""The code of docs/python.md, on invented records, on none, and on real ones."""
+"""The code of docs/reference/python.md, on invented records, on none, and on real ones."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from concelier_pipeline_tests.support.records import (
     osv,
 )
 
-PAGE = (CHECKOUT / "docs/python.md").read_text()
+PAGE = (CHECKOUT / "docs/reference/python.md").read_text()
 SETUP, *_ = BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 

@@ -1,4 +1,4 @@
-"""The examples in docs/events.md work as they stand."""
+"""The examples in docs/reference/events.md work as they stand."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from concelier_pipeline_tests.support.servers import wait_until
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/events.md").read_text(), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/reference/events.md").read_text(), re.DOTALL)
 
 
 @contextmanager

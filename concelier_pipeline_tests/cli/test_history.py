@@ -13,7 +13,7 @@ def test_the_page_reads_as_the_manual_shows(embedded):
     said = {"package": "widget", "summary": "A flaw"}
     embedded.run(osv("GHSA-aaaa", cve(1), **said), osv("PYSEC-2099-1", cve(1), package="widget"))
     run = embedded.run(osv("GHSA-aaaa", cve(1), span=("0", "2.1.0"), day=2, details="More.", **said))
-    (shown,) = re.findall(r"```text\n(.*?)```", (CHECKOUT / "docs/history.md").read_text(), re.DOTALL)
+    (shown,) = re.findall(r"```text\n(.*?)```", (CHECKOUT / "docs/how-to/history.md").read_text(), re.DOTALL)
     assert without_stamps(concelier("history", cve(1)).stdout) == without_stamps(shown)
     found = concelier_json("history", "pysec-2099-1")
     assert (found["advisoryId"], found["removed"], found["entries"][-1]["runId"]) == (cve(1), False, run.id)

@@ -22,7 +22,7 @@ from concelier_pipeline_tests.support.records import cve, kev, osv, write
 
 
 def test_the_docs_page_works_as_a_project_of_its_own(tmp_path, monkeypatch):
-    page = (CHECKOUT / "docs/dagster.md").read_text()
+    page = (CHECKOUT / "docs/how-to/dagster.md").read_text()
     [code, _], [commands] = (re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL) for language in ("python", "sh"))
     (tmp_path / "definitions.py").write_text(code)
     (tmp_path / "history").mkdir()

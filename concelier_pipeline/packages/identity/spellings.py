@@ -1,4 +1,4 @@
-"""Normalises the purls that each SBOM generator writes in its own way. docs/sboms.md has the table."""
+"""Normalises the purls that each SBOM generator writes in its own way. docs/reference/sboms.md has the table."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""The commands of docs/deployment.md, on real servers and two real workers."""
+"""The commands of docs/how-to/deployment.md, on real servers and two real workers."""
 
 import json
 import os
@@ -34,7 +34,9 @@ pytestmark = pytest.mark.mongo
 
 SECRET = "hush0hush"
 PASSWORD = f"{SECRET}@/{SECRET}"
-SET_UP, WORKER, UI, RUN = re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/deployment.md").read_text(), re.DOTALL)
+SET_UP, WORKER, UI, RUN = re.findall(
+    r"```sh\n(.*?)```", (CHECKOUT / "docs/how-to/deployment.md").read_text(), re.DOTALL
+)
 
 
 class Deployment:

@@ -49,7 +49,7 @@ def test_in_order_keeps_what_it_cannot_place():
     assert in_order("pypi", {"1.10", "soon", "1.9"}) == ("1.9", "1.10", "soon")
 
 
-# Each table's purl, and how many of its rows are answered as unknown: the exceptions in docs/versions.md.
+# Each table's purl, and how many of its rows are answered as unknown: the exceptions in docs/reference/versions.md.
 TABLES = {
     "alpine": ("apk/alpine", 32),
     "cran": ("cran", 0),

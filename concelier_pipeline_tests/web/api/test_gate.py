@@ -82,7 +82,7 @@ def test_neither_commas_nor_gzipped_files_get_past_the_limits(client, token):
 
 def test_the_curl_line_of_the_manual_fails_unless_the_gate_passed(common_server, tenant, token, tmp_path):
     program("curl")
-    [line] = re.findall(r"```bash\n(curl .*?)```", (CHECKOUT / "docs/gate.md").read_text(), re.DOTALL)
+    [line] = re.findall(r"```bash\n(curl .*?)```", (CHECKOUT / "docs/how-to/gate.md").read_text(), re.DOTALL)
     line = line.replace("https://concelier.example", common_server.url).replace(": default", f": {tenant.tenant}")
 
     def passes(secret):

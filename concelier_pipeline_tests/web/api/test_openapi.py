@@ -86,7 +86,7 @@ def test_real_answers_of_every_route_have_the_described_shape(tenant, owner, tmp
 
 
 def test_the_manual_names_every_route(client):
-    manual = (CHECKOUT / "docs/api.md").read_text()
+    manual = (CHECKOUT / "docs/reference/api.md").read_text()
     assert set(re.findall(r"^\| `([A-Z]+) (\S+)`", manual, re.MULTILINE)) == set(described_routes(client))
 
 
