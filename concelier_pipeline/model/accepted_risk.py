@@ -1,6 +1,6 @@
 """Defines the risk that a person accepts, and the changes that end an acceptance."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from concelier_pipeline.model.severity import BANDS
@@ -37,6 +37,12 @@ class Risk(WritesEveryKey, frozen=True):
 
 def risk_of(finding: Rated) -> Risk:
     return Risk(finding.band, finding.known_exploited, bool(finding.fixed_in))
+
+
+def greatest_risk(risks: Collection[Risk]) -> Risk:
+    """Returns the smallest risk whose acceptance covers each of these."""
+    band = max((risk.band for risk in risks if risk.band), key=BANDS.index, default=None)
+    return Risk(band, any(risk.known_exploited for risk in risks), any(risk.has_fix for risk in risks))
 
 
 def why_risk_has_grown(accepted: Risk, present: Risk) -> str | None:

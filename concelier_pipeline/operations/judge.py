@@ -1,7 +1,7 @@
 """Accepts a risk, or rules a flaw out. Either is a VEX statement, which goes into a file or into the watches' log."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +12,14 @@ from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.formats.vex import openvex, read_vex, vex_bytes
 from concelier_pipeline.formats.vex.terms import Terms
 from concelier_pipeline.formats.vex.writing import NewStatement, document_bytes, openvex_document, openvex_statement
-from concelier_pipeline.model.accepted_risk import Risk, risk_of
+from concelier_pipeline.model.accepted_risk import Risk, greatest_risk, risk_of, why_risk_has_grown
 from concelier_pipeline.model.canonical import decode_text
 from concelier_pipeline.model.errors import NotFoundError, OutdatedError, TooLargeError, UsageError
 from concelier_pipeline.model.files import atomic_write, edit_lock, output_file, path_text
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.times import now
-from concelier_pipeline.model.vex import JUSTIFICATIONS, Software, VexStatus
+from concelier_pipeline.model.vex import JUSTIFICATIONS, Software, Target, VexStatus
 from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
 from concelier_pipeline.operations.watch import mark_changed
 from concelier_pipeline.operations.withdraw_judgments import replace_earlier_judgments
@@ -31,8 +31,9 @@ from concelier_pipeline.queries.judgments.choice import (
     flaw_names,
     is_built_from_named,
     placed_findings,
-    view_of_finding,
+    views_by_purl,
 )
+from concelier_pipeline.queries.judgments.reach import names_apart, narrowed, reached
 from concelier_pipeline.queries.match.matching import match, typed_list
 from concelier_pipeline.queries.match.vex import Vex, VexJudge
 from concelier_pipeline.queries.watches.stored import Watch, read_watch, watch_row, watch_vex
@@ -102,31 +103,64 @@ class _Choice(NamedTuple):
     watch: Watch | None
     sbom: Sbom
     findings: list[PlacedFinding]
+    # The flaw's other findings in the product, which the judgment must leave as they are.
+    spared: list[PlacedFinding]
+
+    def views(self) -> dict[str, str]:
+        return views_by_purl(placed.finding for placed in self.findings)
 
 
 def _choose(
-    catalog: Catalog, settings: Settings, judging: Judging, sbom: Sbom, vex: Vex, place: str
-) -> list[PlacedFinding]:
-    findings = placed_findings(match(catalog, settings, sboms=[sbom], vex=vex), sbom)
-    return chosen_findings(catalog, findings, judging.advisory_id, judging.package, not judging.only_this_binary, place)
+    catalog: Catalog, settings: Settings, judging: Judging, watch: Watch | None, sbom: Sbom, place: str
+) -> _Choice:
+    findings = placed_findings(match(catalog, settings, sboms=[sbom], vex=watch.vex if watch else Vex()), sbom)
+    chosen = chosen_findings(
+        catalog, findings, judging.advisory_id, judging.package, not judging.only_this_binary, place
+    )
+    same_flaw = [placed for placed in findings if placed.finding.advisory_id == chosen[0].finding.advisory_id]
+    return _only(_Choice(watch, sbom, same_flaw, []), {placed.finding.purl for placed in chosen})
 
 
-def _statements(catalog: Catalog, judging: Judging, findings: list[PlacedFinding], at: str) -> list[dict[str, Any]]:
+def _only(choice: _Choice, purls: Container[str]) -> _Choice:
+    return choice._replace(
+        findings=[placed for placed in choice.findings if placed.finding.purl in purls],
+        spared=[*choice.spared, *(placed for placed in choice.findings if placed.finding.purl not in purls)],
+    )
+
+
+def _names(placed: PlacedFinding, spared: Sequence[PlacedFinding]) -> list[Software]:
+    purl = shortened(placed.finding.purl, 200)
+    if not (usual := component_names(placed.identity)):
+        raise UsageError(f"{purl} has no version, and a statement would cover every version")
+    if names := names_apart(placed, spared):
+        return names
+    twin = reached([Target(name) for name in usual], spared)[0].finding.purl
+    raise UsageError(f"a statement on {purl} would also cover {shortened(twin, 200)}, so judge the two together")
+
+
+def _acceptance(judging: Judging, placed: PlacedFinding, names: list[Software], choice: _Choice) -> Terms:
+    """Returns the terms on which one finding is accepted."""
+    risk = risk_of(placed.finding)
+    graver = [other for other in choice.findings if why_risk_has_grown(risk, risk_of(other.finding))]
+    # No statement can tell two copies of one package apart, so it has to accept the risk of both.
+    copies = reached([Target(name) for name in names], graver)
+    risk = greatest_risk([risk, *(risk_of(other.finding) for other in copies)])
+    # A graver sibling has a statement of its own, and this statement would reopen it.
+    spared = [*choice.spared, *(other for other in graver if why_risk_has_grown(risk, risk_of(other.finding)))]
+    # The binaries of one source package share their findings, so the author has seen the risk of them all.
+    is_source = bool(judging.package) and is_built_from_named(placed, judging.package or "")
+    widest = Target(names[0], with_patches=True, with_binaries=is_source and not judging.only_this_binary)
+    target = narrowed(widest, spared) or Target(names[0])
+    return Terms(judging.author, judging.expires_at, None, risk, target.with_patches, target.with_binaries)
+
+
+def _statements(catalog: Catalog, judging: Judging, choice: _Choice, at: str) -> list[dict[str, Any]]:
     """Returns the OpenVEX statements. An acceptance has one for each distinct risk among the findings."""
     by_terms: dict[Terms, list[Software]] = defaultdict(list)
-    for placed in findings:
-        if not (names := component_names(placed.identity)):
-            raise UsageError(
-                f"{shortened(placed.finding.purl, 200)} has no version, and a statement would cover every version"
-            )
-        terms = Terms(judging.author, judging.expires_at)
-        if judging.status == "affected":
-            # The binaries of one source package share their findings, so the author has seen the risk of them all.
-            is_source = bool(judging.package) and is_built_from_named(placed, judging.package or "")
-            with_binaries = is_source and not judging.only_this_binary
-            terms = terms._replace(accepted=risk_of(placed.finding), with_patches=True, with_binaries=with_binaries)
-        by_terms[terms] += names
-    flaws = flaw_names(catalog, findings[0].finding.advisory_id)
+    for placed in choice.findings:
+        names, terms = _names(placed, choice.spared), Terms(judging.author, judging.expires_at)
+        by_terms[_acceptance(judging, placed, names, choice) if judging.status == "affected" else terms] += names
+    flaws = flaw_names(catalog, choice.findings[0].finding.advisory_id)
     products = product_names(identity_of(stated_product(judging.product))) if judging.product else []
     return [
         openvex_statement(
@@ -155,11 +189,11 @@ def _require_effect(catalog: Catalog, choice: _Choice, vex: Vex, at: str) -> Non
 
 
 def _made(judging: Judging, choices: Sequence[_Choice], judgment: int | None) -> JudgmentMade:
-    covers = [
-        CoveredFinding(choice.watch and choice.watch.row.name, finding.purl, risk_of(finding), view_of_finding(finding))
-        for choice in choices
-        for finding in (placed.finding for placed in choice.findings)
-    ]
+    covers = []
+    for choice in choices:
+        watch, views = choice.watch.row.name if choice.watch else None, choice.views()
+        findings = (placed.finding for placed in choice.findings)
+        covers += [CoveredFinding(watch, finding.purl, risk_of(finding), views[finding.purl]) for finding in findings]
     flaw = choices[0].findings[0].finding.advisory_id
     return JudgmentMade(judgment, flaw, judging.status, judging.expires_at, covers)
 
@@ -194,11 +228,11 @@ def judge_in_file(
     with edit_lock(file), store.snapshot():
         catalog, at = catalog_of(store), now()
         try:
-            choice = _Choice(None, sbom, _choose(catalog, settings, judging, sbom, Vex(), place))
+            choice = _choose(catalog, settings, judging, None, sbom, place)
         except NotFoundError as error:
             advice = "If a report of an SBOM shows the finding, add --sbom FILE: an SBOM can say more than a purl does."
             raise NotFoundError(*error.args, *[advice] * (not sbom.entries)) from None
-        statements = _statements(catalog, judging, choice.findings, at)
+        statements = _statements(catalog, judging, choice, at)
         document = _with_statements(vex_bytes(file) if file.exists() else b"", name, statements, judging.author, at)
         _require_effect(catalog, choice, Vex(read_vex(document, name), judging.product), at)
         if not dry_run:
@@ -246,12 +280,13 @@ def judge_in_watches(
 
     def choose(name: str) -> _Choice:
         watch = read_watch(store, watch_row(store, name))
-        findings = _choose(catalog_of(store), settings, judging, watch.sbom, watch.vex, name)
-        if picked is not None:
-            findings = [placed for placed in findings if placed.finding.purl in picked.get(name, ())]
-            if not findings:
-                raise OutdatedError(f"{name} no longer has the findings that were picked. Look again.")
-        return _Choice(watch, watch.sbom, findings)
+        choice = _choose(catalog_of(store), settings, judging, watch, watch.sbom, name)
+        if picked is not None and not (choice := _only(choice, picked.get(name, ()))).findings:
+            raise OutdatedError(f"{name} no longer has the findings that were picked. Look again.")
+        # A dry run, too, is to refuse a package that no statement can name.
+        for placed in choice.findings:
+            _names(placed, choice.spared)
+        return choice
 
     # Matching takes time, so it is done before the transaction, and is repeated only for a watch that has just changed.
     with store.snapshot():
@@ -281,18 +316,17 @@ def _same_as_standing(judging: Judging, choices: list[_Choice]) -> int | None:
 def _save(store: Store, judging: Judging, choices: Mapping[str, _Choice], picked: Picked | None) -> int:
     catalog, at, judgment, entries = catalog_of(store), now(), next_number(store), []
     for name, choice in choices.items():
-        for finding in (placed.finding for placed in choice.findings):
-            if picked is not None and picked[name][finding.purl] != view_of_finding(finding):
+        for purl, view in choice.views().items():
+            if picked is not None and picked[name][purl] != view:
                 raise OutdatedError(
-                    f"the finding in {shortened(finding.purl, 200)} of {name} has changed or been judged "
+                    f"the finding in {shortened(purl, 200)} of {name} has changed or been judged "
                     "since you looked. Look again."
                 )
-        document = openvex_document(_statements(catalog, judging, choice.findings, at), judging.author, at)
+        document = openvex_document(_statements(catalog, judging, choice, at), judging.author, at)
         entries.append(judgment_entry(name, judgment, document_bytes(document)))
     append(store, entries, judging.author)
     for name, choice in choices.items():
-        if not judging.product:
-            replace_earlier_judgments(store, name, judgment, choice.findings, judging.author)
+        replace_earlier_judgments(store, name, judgment, choice.findings, judging.author)
         mark_changed(store, name)
         _require_effect(catalog, choice, watch_vex(store, watch_row(store, name)), at)
     return judgment

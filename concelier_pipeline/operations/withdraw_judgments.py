@@ -10,8 +10,8 @@ from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.vex import VexStatement
 from concelier_pipeline.operations.judgments import checked_why_and_author
 from concelier_pipeline.operations.watch import mark_changed
-from concelier_pipeline.packages.identity.vex_names import statement_matches
 from concelier_pipeline.queries.judgments.choice import PlacedFinding
+from concelier_pipeline.queries.judgments.reach import narrowed
 from concelier_pipeline.queries.watches.judgment_log import documents_in_force
 from concelier_pipeline.store.judgment_log import append, judgment_entry
 from concelier_pipeline.store.protocol import OneOf, Store
@@ -62,8 +62,8 @@ def replace_earlier_judgments(
         before = document.statements()
         after = [rest for statement in before if (rest := _without(statement, findings)).targets]
         if after != before:
-            note = before[0].note
-            rest_of_it = openvex_document(list(map(rewritten, after)), note.author, note.at or "")
+            note, statements = before[0].note, [written for rest in after for written in rewritten(rest)]
+            rest_of_it = openvex_document(statements, note.author, note.at or "")
             entries.append(judgment_entry(watch, document.row.judgment, document_bytes(rest_of_it) if after else b""))
     append(store, entries, author, f"Judgment {judgment} replaced it.")
 
@@ -71,13 +71,8 @@ def replace_earlier_judgments(
 def _without(statement: VexStatement, findings: Sequence[PlacedFinding]) -> VexStatement:
     flaws = set(map(fold, statement.flaws))
     judged = [
-        placed.identity
+        placed
         for placed in findings
         if flaws & {fold(placed.finding.advisory_id), *(fold(claim.advisory_id) for claim in placed.finding.claims)}
     ]
-    kept = (
-        target
-        for target in statement.targets
-        if not any(statement_matches(target.software, None, identity) for identity in judged)
-    )
-    return statement._replace(targets=tuple(kept))
+    return statement._replace(targets=tuple(filter(None, (narrowed(target, judged) for target in statement.targets))))

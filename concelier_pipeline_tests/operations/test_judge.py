@@ -7,6 +7,7 @@ import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED
+from concelier_pipeline.operations.judge import Judging, judge_in_watches
 from concelier_pipeline.packages.identity.patch_releases import is_same_or_later_patch
 from concelier_pipeline.queries.watches.stored import match_watch
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -220,3 +221,57 @@ def test_commands_that_accept_at_once_lose_no_statement(embedded, tmp_path):
         list(pool.map(lambda flaw: concelier("accept", flaw, *options), flaws))
     assert sorted(entry["vulnerability"]["name"] for entry in json.loads(file.read_text())["statements"]) == flaws
     assert list(file.parent.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(
+    ("named", "sibling"), [(WIDGET, "pkg:npm/widget@1.2.5"), (HERON, HERON.replace("amd64", "i386"))]
+)
+def test_a_judgment_and_its_export_leave_out_a_sibling_that_was_not_listed(embedded, watch, tmp_path, named, sibling):
+    embedded.run_whole(flaw(), distro("DEBIAN-1", "Debian:12", "heron", "9.0-1", A))
+    watch("shop", named, sibling)
+    for judge, options in ((Advisories().accept, ACCEPT), (Advisories().rule_out, UNREACHED)):
+        made = judge(A, named, watch="shop", only_this_binary=True, **options)
+        assert ([finding["purl"] for finding in made["covers"]], open_purls(embedded)) == ([named], [sibling])
+        with pytest.warns(UserWarning, match="names no product|have no statement"):
+            file = saved(tmp_path / "vex.json", Advisories().export_vex("shop"))
+        findings = Advisories().match_report([named, sibling], vex=file)["findings"]
+        assert [finding["purl"] for finding in findings] == [sibling]
+
+
+def test_two_copies_that_no_statement_can_tell_apart_are_judged_together(embedded, watch):
+    embedded.run_whole(flaw())
+    first, second = f"{WIDGET}?package-id=1", f"{WIDGET}?package-id=2"
+    watch("shop", first, second)
+    seen = Advisories().accept(A, watch="shop", dry_run=True, **ACCEPT)["covers"][0]["seen"]
+    with embedded.store() as store, pytest.raises(UsageError, match="would also cover"):
+        judge_in_watches(store, embedded.settings, Judging(A, author="me", **ACCEPT), ["shop"], {"shop": {first: seen}})
+    assert len(Advisories().accept(A, first, watch="shop", **ACCEPT)["covers"]) == 2
+
+
+def test_a_patch_release_with_a_greater_risk_is_accepted_with_the_earlier_release(embedded, watch):
+    graver = osv("GHSA-b", A, package="widget", span=("1.2.5", "2.0.0"), vector=MEDIUM)
+    embedded.run_whole(osv("GHSA-a", A, package="widget", span=("0",), vector=MEDIUM), graver)
+    watch("shop", WIDGET, "pkg:npm/widget@1.2.5")
+    covers = Advisories().accept(A, watch="shop", **ACCEPT)["covers"]
+    assert ([finding["risk"]["hasFix"] for finding in covers], open_purls(embedded)) == ([False, True], [])
+
+
+@pytest.mark.parametrize(
+    ("first", "package", "later", "options"),
+    [
+        ([WIDGET], None, ["pkg:npm/widget@1.2.1"], {}),
+        ([HERON_LIBRARY, HERON], "heron", [HERON_LIBRARY, HERON], {}),
+        ([WIDGET], None, [WIDGET], {"product": "shop@3"}),
+    ],
+)
+def test_a_replaced_acceptance_does_not_come_back(embedded, tmp_path, first, package, later, options):
+    def watch(purls):
+        Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(*purls)), product="shop@3")
+
+    embedded.run_whole(flaw(), distro("DEBIAN-1", "Debian:12", "heron", "9.0-1", A))
+    watch(first)
+    Advisories().accept(A, package, watch="shop", **ACCEPT)
+    watch(later)
+    replacement = Advisories().rule_out(A, later[0], watch="shop", **UNREACHED, **options)["id"]
+    Advisories().withdraw_judgment(replacement, why="It is reached, and we will not live with it.")
+    assert open_purls(embedded) == later[:1]

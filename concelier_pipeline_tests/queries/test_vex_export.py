@@ -11,7 +11,7 @@ from packageurl import PackageURL
 from concelier_pipeline import Advisories, NotFoundError
 from concelier_pipeline_tests.support.matching import distro
 from concelier_pipeline_tests.support.records import MEDIUM, cve, kev, osv
-from concelier_pipeline_tests.support.sboms import cyclonedx, saved
+from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
 
 WIDGET, DIGEST, SERIAL = "pkg:npm/widget@1.2.0", "sha256:" + "ab" * 32, "3e671687-395b-41f5-a30f-a58921a69b79"
 TOOLS = "pkg:deb/debian/herontools@1:2.36.1-8?arch=amd64&upstream=heron%402.36.1-8&distro=debian-12"
@@ -99,3 +99,23 @@ def test_an_export_gives_the_same_gate_until_its_statements_end(embedded, sbom, 
     late = json.dumps(exported(form))
     assert "not_affected" not in late
     assert "the acceptance has ended because the flaw is now known to be exploited" in late
+
+
+@pytest.mark.parametrize("form", ["openvex", "cyclonedx"])
+def test_a_package_is_not_called_unaffected_while_a_copy_of_it_is_open(embedded, tmp_path, form):
+    embedded.run_whole(osv("GHSA-1", cve(1), package="widget"))
+    copies = [f"{WIDGET}?package-id={number}" for number in (1, 2)]
+    listed = [{"type": "library", "name": "widget", "purl": purl, "bom-ref": purl[-1]} for purl in copies]
+    entry = {"id": cve(1), "analysis": {"state": "not_affected"}, "affects": [{"ref": "1"}]}
+    vex = saved(tmp_path / "vex.json", {"bomFormat": "CycloneDX", "specVersion": "1.6", "vulnerabilities": [entry]})
+    Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(components=listed)), vex=vex)
+    with pytest.raises(NotFoundError, match="has a copy that they are not true of: 1"):
+        Advisories().export_vex("shop", form)
+
+
+def test_an_acceptance_of_the_last_release_is_exported_as_affected_before_a_run_migrates_it(embedded, tmp_path):
+    embedded.run_whole(osv("GHSA-1", cve(1), package="widget"))
+    earlier = statement(cve(1), WIDGET, status_notes="By me. Expires 2099-01-01T00:00:00Z.", justification=None)
+    vex = saved(tmp_path / "accepted.openvex.json", openvex(earlier))
+    Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET, subject=IMAGE)), vex=vex)
+    assert [stated["status"] for stated in Advisories().export_vex("shop")["statements"]] == ["affected"]

@@ -1,7 +1,8 @@
 """Writes VEX statements as OpenVEX 0.2 or as CycloneDX 1.6."""
 
 import uuid
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -78,13 +79,19 @@ def openvex_statement(
     return written | {"status_notes": statement.terms.text, "timestamp": statement.at}
 
 
-def rewritten(statement: VexStatement) -> dict[str, Any]:
-    """Writes a statement again that `openvex_statement` wrote, and that has been read and perhaps changed since."""
-    note, target = statement.note, statement.targets[0]
-    terms = Terms(note.author, note.expires_at, None, note.accepted, target.with_patches, target.with_binaries)
+def rewritten(statement: VexStatement) -> Iterator[dict[str, Any]]:
+    """Writes a statement again that `openvex_statement` wrote, and that has been read and perhaps changed since.
+
+    Targets that no longer have the same terms get a statement each.
+    """
+    note, by_terms = statement.note, defaultdict(list)
+    for target in statement.targets:
+        terms = Terms(note.author, note.expires_at, None, note.accepted, target.with_patches, target.with_binaries)
+        by_terms[terms].append(target.software)
     products = dict.fromkeys(part.within for part in statement.targets if part.within and part.within != part.software)
-    new = NewStatement(statement.flaws, note.status, note.why, note.justification, terms, note.at or "")
-    return openvex_statement(new, [part.software for part in statement.targets], list(products))
+    for terms, components in by_terms.items():
+        new = NewStatement(statement.flaws, note.status, note.why, note.justification, terms, note.at or "")
+        yield openvex_statement(new, components, list(products))
 
 
 def _openvex_name(software: Software) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from concelier_pipeline.model.vex import Software
+from concelier_pipeline.model.vex import Software, Target
 from concelier_pipeline.packages.identity.cpes import parse_cpe
 from concelier_pipeline.packages.identity.purl_query import without_epoch
 from concelier_pipeline.packages.identity.purls import purl_text, split_purl
@@ -37,7 +37,14 @@ def is_same_or_later_patch(scheme: str, earlier: str | None, later: str | None) 
     return None not in keys and bool(keys[0] <= keys[1])
 
 
-def is_patch_of(software: Software, given: Identity) -> bool:
+def carries_over(target: Target, given: Identity) -> bool:
+    """Tells whether the target covers the given component as a patch release, or as a binary of its source package."""
+    return (target.with_patches and _is_patch_of(target.software, given)) or (
+        target.with_binaries and _is_built_from(target.software, given)
+    )
+
+
+def _is_patch_of(software: Software, given: Identity) -> bool:
     """Tells whether the given component is the package that a statement names, at that version or a later patch."""
     if (wanted := query_of(software.purl)) and (query := query_of(given.purl, given.hints)):
         any_version = Software(purl_text(replace(split_purl(software.purl or ""), version=None)))
@@ -52,7 +59,7 @@ def is_patch_of(software: Software, given: Identity) -> bool:
     )
 
 
-def is_built_from(software: Software, given: Identity) -> bool:
+def _is_built_from(software: Software, given: Identity) -> bool:
     """Tells whether the given component is built from the stated source package, or from a later patch of it."""
     wanted, query = query_of(software.purl), query_of(given.purl, given.hints)
     if not wanted or not query or query.source.key != wanted.package.key:

@@ -55,12 +55,15 @@ class Baseline:
         key = flaw_in_package(finding)
         if not (stored := self._stored.get(key)):
             return "it is not among the watch's stored findings"
-        # If the watch has another version, that counts only if this version has taken its place.
-        counterparts = [earlier for earlier in stored if _version(earlier) == _version(finding)] or [
-            earlier for earlier in stored if _version(earlier) not in self._versions_here[key]
-        ]
-        if not counterparts:
-            return "it is in a further version of the package, beside the one that the watch has"
+        # Another version in the watch counts only if this version has taken its place. So one version in the watch
+        # cannot stand for two that are new here.
+        versions_then, versions_here = set(map(_version, stored)), self._versions_here[key]
+        if _version(finding) in versions_then:
+            counterparts = [earlier for earlier in stored if _version(earlier) == _version(finding)]
+        elif len(versions_here) <= len(versions_then):
+            counterparts = [earlier for earlier in stored if _version(earlier) not in versions_here]
+        else:
+            return "it is in a further version of the package: the watch has the flaw in fewer versions"
         return next(filter(None, (_how_worse(earlier, finding) for earlier in counterparts)), None)
 
 

@@ -1,11 +1,12 @@
 """Finds the findings that a person means when they judge a flaw in a product, or in one of its packages."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from concelier_pipeline.formats.sbom import Sbom
 from concelier_pipeline.formats.sbom.listed import SbomEntry
-from concelier_pipeline.model.accepted_risk import Risk, risk_of
+from concelier_pipeline.model.accepted_risk import risk_of
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.ids import fold, is_cve
@@ -37,14 +38,20 @@ class PlacedFinding(NamedTuple):
 def placed_findings(report: MatchReport, sbom: Sbom) -> list[PlacedFinding]:
     """Returns the open and the suppressed findings of a match of this one SBOM, each with its component."""
     components = SbomComponents(sbom, None)
-    by_label: dict[str, Asked] = {product.label: (1, product) for product in sbom.by_cpe}
-    by_label |= {component.purl: component for component in sbom.components}
+    # One purl may stand for several components, for example if a distribution's package installed only one copy.
+    by_label: dict[str, Asked] = {}
+    entries: dict[str, list[SbomEntry]] = defaultdict(list)
+    for product in sbom.by_cpe:
+        by_label[product.label] = (1, product)
+        entries[product.label] += sbom.entries.get(product, ())
+    for listed_component in sbom.components:
+        by_label[listed_component.purl] = listed_component
+        entries[listed_component.purl] += sbom.entries.get(listed_component, ())
     placed = []
     for finding in (*report.findings, *report.suppressed):
         asked = by_label[finding.purl]
-        component = asked if isinstance(asked, Component) else asked[1]
-        [(_, identity), *_] = components.places_of(component)
-        placed.append(PlacedFinding(finding, asked, identity, sbom.entries.get(component, ())))
+        [(_, identity), *_] = components.places_of(asked if isinstance(asked, Component) else asked[1])
+        placed.append(PlacedFinding(finding, asked, identity, entries[finding.purl]))
     return placed
 
 
@@ -119,11 +126,11 @@ def _own_records(catalog: Catalog, key: str) -> Iterator[str]:
         yield from sorted(member.advisory_id for member in members if not is_cve(member.advisory_id))
 
 
-def view_of(risk: Risk, standing_reason: str | None) -> str:
-    """Returns a fingerprint of what a person is shown of a finding: its risk, and the reason of any judgment on it."""
-    return sha256_hex(canonical_json([risk, standing_reason or ""]))[:12]
-
-
-def view_of_finding(finding: Finding) -> str:
-    note = finding.vex
-    return view_of(risk_of(finding), (note.why or note.justification) if note and note.clears else None)
+def views_by_purl(findings: Iterable[Finding]) -> dict[str, str]:
+    """Returns fingerprints of what a person is shown of findings: each risk, and the reason of any judgment on it."""
+    shown = defaultdict(list)
+    for finding in findings:
+        note = finding.vex
+        reason = (note.why or note.justification) if note and note.clears else None
+        shown[finding.purl].append(canonical_json([risk_of(finding), reason or ""]))
+    return {purl: sha256_hex(b"".join(sorted(views)))[:12] for purl, views in shown.items()}

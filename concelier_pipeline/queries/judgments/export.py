@@ -13,18 +13,26 @@ from concelier_pipeline.formats.vex.writing import (
     openvex_statement,
 )
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.vex import Software, VexNote
-from concelier_pipeline.packages.identity.portable_names import component_names, product_names
+from concelier_pipeline.model.vex import CLEARING, EXPIRED, Software, VexNote
+from concelier_pipeline.packages.identity.portable_names import product_names
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.packages.identity.vex_names import Identity
 from concelier_pipeline.queries.judgments.choice import PlacedFinding, flaw_names, placed_findings
+from concelier_pipeline.queries.judgments.reach import names_apart
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
+from concelier_pipeline.queries.watches.judgment_log import EARLIER_ACCEPTANCES
 from concelier_pipeline.queries.watches.stored import watch_at
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
 
 VexFormat = Literal["openvex", "cyclonedx"]
+_LEFT_OUT = "Statements that are left out, because the package has no version or has a copy that they are not true of"
+
+
+class _NamedFinding(NamedTuple):
+    placed: PlacedFinding
+    names: list[Software]
 
 
 class ExportedVex(NamedTuple):
@@ -49,13 +57,14 @@ def export_vex(
         raise UsageError(f"the format of VEX is one of: {', '.join(get_args(VexFormat))}")
     watch = watch_at(catalog, name)
     report = match(catalog, settings, sboms=[watch.sbom], vex=watch.vex)
-    by_statement: dict[NewStatement, list[PlacedFinding]] = defaultdict(list)
-    for placed in placed_findings(report, watch.sbom):
-        if (note := placed.finding.vex) and component_names(placed.identity):
-            by_statement[_statement(flaw_names(catalog, placed.finding.advisory_id), note, watch.row.at)].append(placed)
+    by_statement, left_out = _by_statement(catalog, placed_findings(report, watch.sbom), watch.row.at)
     if not by_statement:
+        if left_out:
+            raise NotFoundError(f"no statement of {name} can be exported. {_LEFT_OUT}: {left_out:,}.")
         raise NotFoundError(f"no finding of {name} has a statement yet; `concelier accept` and `rule-out` make them")
-    statements = sorted(by_statement.items(), key=lambda pair: (pair[0].flaws, pair[0].at, pair[1][0].finding.purl))
+    statements = sorted(
+        by_statement.items(), key=lambda pair: (pair[0].flaws, pair[0].at, pair[1][0].placed.finding.purl)
+    )
     subject = SbomComponents(watch.sbom, product or watch.vex.product).product or Identity()
     at, author = max(watch.row.at, *(statement.at for statement in by_statement)), author or catalog.store.tenant
     notices = []
@@ -65,20 +74,53 @@ def export_vex(
         notices.append(f"The product has no version, so the statements are about every version of {products[0]}.")
     if without := sum(not finding.vex for finding in report.findings):
         notices.append(f"Open findings that have no statement, and so are not in the document: {without:,}.")
+    if left_out:
+        notices.append(f"{_LEFT_OUT}: {left_out:,}.")
     if form == "cyclonedx":
         with_entries = [
-            (statement, [entry for placed in findings for entry in placed.entries])
+            (statement, [entry for named in findings for entry in named.placed.entries])
             for statement, findings in statements
         ]
         entry = _product_entry(watch.sbom, subject, is_named=bool(product or watch.vex.product))
         return ExportedVex(cyclonedx_document(with_entries, watch.sbom.structure, entry, author, at), notices)
     written = [
-        openvex_statement(
-            statement, [name for placed in findings for name in component_names(placed.identity)], products
-        )
+        openvex_statement(statement, [name for named in findings for name in named.names], products)
         for statement, findings in statements
     ]
     return ExportedVex(openvex_document(written, author, at), notices)
+
+
+def _by_statement(
+    catalog: Catalog, findings: list[PlacedFinding], fallback_time: str
+) -> tuple[dict[NewStatement, list[_NamedFinding]], int]:
+    """Returns the findings of each statement, and the number of findings whose statement has to be left out."""
+    by_flaw, by_statement, left_out = defaultdict(list), defaultdict(list), 0
+    for placed in findings:
+        by_flaw[placed.finding.advisory_id].append(placed)
+    for flaw, same_flaw in by_flaw.items():
+        if not any(placed.finding.vex for placed in same_flaw):
+            continue
+        flaws = flaw_names(catalog, flaw)
+        stated = [
+            (placed, _statement(flaws, note, fallback_time) if (note := placed.finding.vex) else None)
+            for placed in same_flaw
+        ]
+        open_findings = [placed for placed, statement in stated if not (statement and _suppresses(statement))]
+        not_cleared = [placed for placed, statement in stated if not (statement and statement.status in CLEARING)]
+        for placed, statement in stated:
+            if not statement:
+                continue
+            # "Not affected" must not name a finding that is open or accepted, nor an acceptance one that is open.
+            spared = not_cleared if statement.status in CLEARING else open_findings if _suppresses(statement) else []
+            if names := names_apart(placed, spared):
+                by_statement[statement].append(_NamedFinding(placed, names))
+            else:
+                left_out += 1
+    return by_statement, left_out
+
+
+def _suppresses(statement: NewStatement) -> bool:
+    return statement.status in CLEARING or statement.terms.accepted is not None
 
 
 def _names_one_build(product: Software) -> bool:
@@ -89,6 +131,8 @@ def _names_one_build(product: Software) -> bool:
 def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str) -> NewStatement:
     """Returns what can truly be said now. No other scanner would notice that a statement has run out."""
     at = note.at or fallback_time
+    if note.document == EARLIER_ACCEPTANCES and note.expires_at and not note.justification:
+        return NewStatement(flaws, "affected", note.why, None, Terms(note.author), at)
     if note.clears:
         terms = Terms(note.author, note.expires_at, accepted=note.accepted)
         return NewStatement(flaws, note.status, note.why, note.justification, terms, at)
@@ -96,8 +140,10 @@ def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str) -> New
         why = f"The risk was accepted, but the acceptance has ended because {note.reopened_because}."
         return NewStatement(flaws, "affected", why, None, Terms(note.author), at)
     if note.suppresses:
-        why = "An earlier statement has expired, and the flaw has not been assessed again."
-        return NewStatement(flaws, "under_investigation", why, None, Terms(note.author), note.expires_at or at)
+        cause = note.reopened_because or "its expiry cannot be read"
+        why = f"An earlier statement no longer applies, because {cause}. The flaw has not been assessed again."
+        since = note.expires_at if note.expires_at and cause.startswith(EXPIRED) else at
+        return NewStatement(flaws, "under_investigation", why, None, Terms(note.author), since)
     return NewStatement(flaws, note.status, note.why, None, Terms(note.author), at)
 
 

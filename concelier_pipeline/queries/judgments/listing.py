@@ -100,7 +100,7 @@ def _judgments(
             at=note.at or last.row.at,
             expires_at=note.expires_at,
             packages=_packages(statements),
-            accepted=tuple(stated.note.accepted for stated in statements if stated.note.accepted),
+            accepted=tuple(dict.fromkeys(stated.note.accepted for stated in statements if stated.note.accepted)),
             state=state,
             reopened_because=cause,
             withdrawal=withdrawal,

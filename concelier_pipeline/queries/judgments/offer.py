@@ -5,7 +5,7 @@ from typing import NamedTuple
 from concelier_pipeline.model.errors import NotFoundError
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.packages.identity.vex_names import query_of
-from concelier_pipeline.queries.judgments.choice import PlacedFinding, of_flaw, placed_findings, view_of_finding
+from concelier_pipeline.queries.judgments.choice import PlacedFinding, of_flaw, placed_findings, views_by_purl
 from concelier_pipeline.queries.match.matching import match
 from concelier_pipeline.queries.match.report import Finding
 from concelier_pipeline.queries.watches.stored import read_watch, watch_row
@@ -18,7 +18,7 @@ MOST_OTHER_WATCHES = 50
 
 
 class OfferedFindings(NamedTuple):
-    """Holds what one tick picks: one finding of the person's own watch, or all the flaw's findings in another watch."""
+    """Holds what one tick picks: a purl's findings in the person's own watch, or all those of another watch."""
 
     watch: str
     findings: list[Finding]
@@ -27,7 +27,7 @@ class OfferedFindings(NamedTuple):
 
     @property
     def seen(self) -> dict[str, dict[str, str]]:
-        return {self.watch: {finding.purl: view_of_finding(finding) for finding in self.findings}}
+        return {self.watch: views_by_purl(self.findings)}
 
 
 class Offer(NamedTuple):
@@ -42,13 +42,16 @@ def offer_of(store: Store, settings: Settings, name: str, flaw: str, purl: str |
     if not (own := _findings(store, settings, name, flaw)):
         raise NotFoundError(f"{name} has no finding of {shortened(flaw)}")
     sources = {_source(placed) for placed in own if placed.finding.purl == purl}
-    offered = [OfferedFindings(name, [placed.finding], not sources or _source(placed) in sources) for placed in own]
+    by_purl: dict[str, OfferedFindings] = {}
+    for placed in own:
+        tick = OfferedFindings(name, [], not sources or _source(placed) in sources)
+        by_purl.setdefault(placed.finding.purl, tick).findings.append(placed.finding)
     hits = where_flaw(catalog_of(store), settings, own[0].finding.advisory_id).items
     others = sorted({hit.watch for hit in hits if hit.findings} - {name})
     included = others[:MOST_OTHER_WATCHES] if everywhere else []
     by_watch = {other: [placed.finding for placed in _findings(store, settings, other, flaw)] for other in included}
     elsewhere = [OfferedFindings(other, findings) for other, findings in by_watch.items() if findings]
-    return Offer(offered, elsewhere, others[len(included) :])
+    return Offer(list(by_purl.values()), elsewhere, others[len(included) :])
 
 
 def _findings(store: Store, settings: Settings, name: str, flaw: str) -> list[PlacedFinding]:

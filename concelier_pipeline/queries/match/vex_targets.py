@@ -10,7 +10,7 @@ from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.model.vex import Software, Target
 from concelier_pipeline.packages.identity.cpe_query import CpeComponent
 from concelier_pipeline.packages.identity.images import image_of
-from concelier_pipeline.packages.identity.patch_releases import is_built_from, is_patch_of
+from concelier_pipeline.packages.identity.patch_releases import carries_over
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.packages.identity.vex_names import (
     Identity,
@@ -91,9 +91,7 @@ class SbomComponents:
 
     def _holds(self, target: Target, ref: str, identity: Identity) -> bool:
         software, within, versions = target.software, target.within, target.versions
-        if (target.with_patches and is_patch_of(software, identity)) or (
-            target.with_binaries and is_built_from(software, identity)
-        ):
+        if carries_over(target, identity):
             return within in (None, software) or self._is_inside(ref, within or software, None)
         if self._is(software, versions, ref, identity):
             return not within or self._is(within, None, ref, identity) or self._is_inside(ref, within, None)

@@ -15,6 +15,9 @@ from concelier_pipeline.store.packing import DamagedError, decompress
 from concelier_pipeline.store.protocol import Compare, OneOf, Store, get
 from concelier_pipeline.store.tables import JUDGMENT_LOG, JudgmentRow
 
+# Release 0.2 kept a watch's accepted risks in this document, as `not_affected`. A run turns them into judgments.
+EARLIER_ACCEPTANCES = "accepted.openvex.json"
+
 
 class DamagedWatchError(DamagedError):
     """Reports a damaged watch. Only the user can mend it, by giving its files again. The argument says how."""

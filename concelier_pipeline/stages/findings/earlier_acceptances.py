@@ -20,7 +20,7 @@ from concelier_pipeline.packages.identity.vex_names import statement_matches
 from concelier_pipeline.queries.judgments.choice import of_flaw, placed_findings
 from concelier_pipeline.queries.match.matching import match, typed_list
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
-from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
+from concelier_pipeline.queries.watches.judgment_log import EARLIER_ACCEPTANCES, uploaded_documents
 from concelier_pipeline.queries.watches.stored import damage_of, read_watch, watch_row
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.stages.run import Run
@@ -28,15 +28,15 @@ from concelier_pipeline.store.judgment_log import NewEntry, append, judgment_ent
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import JUDGMENT_LOG
 
-_DOCUMENT = "accepted.openvex.json"
 _WHY = "The upgrade turned its statements into judgments."
 
 
 def migrate_earlier_acceptances(run: Run) -> None:
     store = run.store
-    for name in sorted({name for (name,) in store.select(JUDGMENT_LOG, ["watch"], OneOf("name", [_DOCUMENT]))}):
+    entries = store.select(JUDGMENT_LOG, ["watch"], OneOf("name", [EARLIER_ACCEPTANCES]))
+    for name in sorted({name for (name,) in entries}):
         with store.snapshot():
-            logged = uploaded_documents(store, name).get(_DOCUMENT)
+            logged = uploaded_documents(store, name).get(EARLIER_ACCEPTANCES)
             if not logged or damage_of(store, row := watch_row(store, name)):
                 continue
             document = _plain_openvex(logged.data)
@@ -52,7 +52,7 @@ def migrate_earlier_acceptances(run: Run) -> None:
                 data = document_bytes(openvex_document([statement], author, statement["timestamp"]))
                 append(store, [judgment_entry(name, next_number(store), data)], author)
             rest = document_bytes(document | {"statements": others}) if others else b""
-            append(store, [NewEntry(name, _DOCUMENT, rest)], logged.row.author, _WHY)
+            append(store, [NewEntry(name, EARLIER_ACCEPTANCES, rest)], logged.row.author, _WHY)
 
 
 def _plain_openvex(data: bytes) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def _with_true_status(run: Run, sbom: Sbom, statement: dict[str, Any]) -> dict[s
 
 def _risk_at_the_time(run: Run, sbom: Sbom, statement: dict[str, Any]) -> Risk:
     """Returns the finding's risk when it was accepted. If that is unknown, any risk above the smallest reopens it."""
-    [read] = read_vex(document_bytes({"statements": [statement]}), _DOCUMENT)
+    [read] = read_vex(document_bytes({"statements": [statement]}), EARLIER_ACCEPTANCES)
     software, listed = read.targets[0].software, SbomComponents(sbom, None)
 
     def is_named(component: Any) -> bool:

@@ -118,6 +118,7 @@ def test_a_bump_is_not_new_but_another_package_or_a_second_copy_is(watch):
     assert why_new(WIDGET, GADGET) == ["it is not among the watch's stored findings"]
     [reason] = why_new(WIDGET, "pkg:npm/widget@0.5.0")
     assert "further version" in reason
+    assert len(why_new("pkg:npm/widget@1.0.1", "pkg:npm/widget@0.5.0")) == 2
     assert gate(WIDGET, "pkg:pypi/quill@1", watch="shop", only_new=True)["exitStatus"] == 3
 
 
