@@ -20,7 +20,7 @@ from concelier_pipeline.queries.effects.comparing import effects_of_rows
 from concelier_pipeline.queries.effects.report import Effects
 from concelier_pipeline.queries.links.listing import ListedEdit
 from concelier_pipeline.queries.links.paths import copies_of
-from concelier_pipeline.queries.links.preview import LinksetMove, decision_notices, linkset_moves
+from concelier_pipeline.queries.links.preview import LinksetMove, decision_notices, exploitation_notices, linkset_moves
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.snapshot.edit_log import edit_log
@@ -94,6 +94,7 @@ def _planned(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, Ed
     effects = replace(effects, silenced=tuple(name for name in effects.silenced if fold(name) not in map(fold, ended)))
     notices = (
         *map(_renaming_notice, renamed),
+        *exploitation_notices(before, moves),
         *decision_notices(catalog, before, before | after),
         *_erratum_notices(view, edit),
     )

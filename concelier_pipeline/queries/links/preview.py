@@ -1,9 +1,10 @@
 """Tells what a link or an unlink would change: which linksets join or split, and which verdicts change with them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Literal
 
-from concelier_pipeline.model.ids import record_key
+from concelier_pipeline.model import tags
+from concelier_pipeline.model.ids import fold, record_key
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
 from concelier_pipeline.model.text import listed
@@ -59,6 +60,15 @@ def _parts(linkset: Linkset | None) -> tuple[set[str], set[str], set[str]]:
         return set(), set(), set()
     records = {record_key(member.source, member.advisory_id) for member in linkset.members}
     return records, set(linkset.aliases), {conflict.reason for conflict in linkset.conflicts}
+
+
+def exploitation_notices(before: Mapping[str, LinksetRow], moves: Sequence[LinksetMove]) -> Iterator[str]:
+    """Yields a sentence for each flaw that is split from an exploited one. A gate may then let its findings pass."""
+    exploited = {key for key, row in before.items() if tags.KNOWN_EXPLOITED in row.tags}
+    leaving = {record for move in moves if fold(move.advisory_id) in exploited for record in move.loses}
+    for move in moves:
+        if fold(move.advisory_id) not in exploited and leaving.intersection(move.gains):
+            yield f"The findings that move to {move.advisory_id} no longer count as known to be exploited."
 
 
 def decision_notices(

@@ -11,7 +11,7 @@ from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.links import edit, edits
 from concelier_pipeline_tests.support.matching import verdicts
 from concelier_pipeline_tests.support.pipeline import Pipeline
-from concelier_pipeline_tests.support.records import cve, erratum, osv
+from concelier_pipeline_tests.support.records import cve, erratum, kev, osv
 
 A, B = cve(1), cve(2)
 OF_A = osv("BIT-1", A, summary="Widget runs code", package="widget", urls=["https://example.org/a"])
@@ -46,6 +46,7 @@ def test_a_link_is_carried_by_history_events_replay_dumps_and_the_past(pipeline,
     edit(pipeline, "link", "GHSA-x", "BIT-1", withdraw=True)
     edit(pipeline, "unlink", "GHSA-y", cve(9), withdraw=True)
     assert pipeline.state().digest == before.digest
+    assert Advisories().changes().advisory_id.str.startswith("LOCAL-").any()
 
 
 def test_a_link_outlasts_new_copies_and_mirrors_and_follows_the_flaw_to_its_cve(embedded):
@@ -63,8 +64,10 @@ def test_a_link_outlasts_new_copies_and_mirrors_and_follows_the_flaw_to_its_cve(
 
 
 def test_an_unlink_holds_against_every_record_that_repeats_the_alias(embedded):
-    embedded.run(OF_A, osv("GHSA-x", A))
-    assert edit(embedded, "unlink", "GHSA-x", A).edit.state == "standing"
+    embedded.run(OF_A, osv("GHSA-x", A), kev([1]))
+    outcome = edit(embedded, "unlink", "GHSA-x", A)
+    assert outcome.edit.state == "standing"
+    assert outcome.notices == ("The findings that move to GHSA-x no longer count as known to be exploited.",)
     embedded.run(osv("GHSA-x", A.lower(), day=2), osv(A, "GHSA-x"), osv("PYSEC-1", "ghsa-x", A))
     embedded.run(osv("GHSA-x", A), source="mirror")
     assert embedded.members() == {A: {A, "BIT-1", "PYSEC-1"}, "GHSA-x": {"GHSA-x"}}

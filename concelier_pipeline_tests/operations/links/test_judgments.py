@@ -41,6 +41,7 @@ def test_a_statement_on_a_flaw_does_not_clear_an_erratum_that_a_link_brings_alon
     assert open_flaws(vex=vex) == [A]
 
 
+@pytest.mark.filterwarnings("ignore:The SBOM names no", "ignore:Open findings")
 def test_a_watch_reopens_at_a_link_and_at_the_withdrawal_of_an_unlink(embedded, tmp_path):
     embedded.run_whole(OF_A, STRAY, osv("GHSA-y", A, package="widget"))
     Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET)))
@@ -51,6 +52,8 @@ def test_a_watch_reopens_at_a_link_and_at_the_withdrawal_of_an_unlink(embedded, 
 
     assert {change.watch for change in edit(embedded, "link", "GHSA-x", A).effects.watched} == {"shop"}
     assert open_in_watch() == [A, "GHSA-y"]
+    [exported] = Advisories().export_vex("shop")["statements"]
+    assert exported["status"] == "under_investigation"
     assert embedded.faults() == {}
     rule_out(A)
     embedded.run()
