@@ -185,15 +185,19 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(embedded, tmp_path):
     assert concelier_json("run", folder)["events"]["emitted"] == 2000
 
 
-def test_show_starts_without_the_heavy_libraries(embedded):
+@pytest.mark.parametrize(
+    ("arguments", "unneeded"),
+    [(["show", A], {"univers"}), (["match", "pkg:npm/nothing@1"], {"rich.table", "concelier_pipeline.snapshot.view"})],
+)
+def test_a_question_starts_without_the_heavy_libraries(embedded, arguments, unneeded):
     embedded.run(FIXTURES)
-    command = [sys.executable, "-X", "importtime", "-m", "concelier_pipeline", "show", A]
+    command = [sys.executable, "-X", "importtime", "-m", "concelier_pipeline", *arguments]
     imported = {
         line.split("|")[-1].strip()
         for line in subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
     }
     assert "typer" in imported
-    assert not imported & {"dagster", "pandas", "fastapi", "httpx", "pymongo", "univers"}
+    assert not imported & {"dagster", "pandas", "fastapi", "httpx", "pymongo", *unneeded}
 
 
 def test_status_counts_by_source_and_says_what_waits(embedded, tmp_path):

@@ -4,15 +4,10 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.render.output import table, text, text_lines
-from concelier_pipeline.model.decision import Decision
+from concelier_pipeline.cli.render.output import BAND_STYLES, table, text, text_lines
 from concelier_pipeline.model.linkset import Conflict, Consequence, Linkset
-from concelier_pipeline.model.text import listed
 from concelier_pipeline.queries.conflict_view import ConflictView
 from concelier_pipeline.queries.sides import disputed_pairings, sides_of, span_sides
-
-_MOST_SPANS = 3
-BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
 
 
 def conflict_heading(conflict: Conflict, consequence: Consequence) -> Text:
@@ -40,13 +35,3 @@ def conflict_sides(linkset: Linkset, conflict: Conflict, whole: bool = False) ->
     for line in disputed_pairings(linkset, conflict.reason):
         sides.add_row("", text(line, "dim"))
     return sides
-
-
-def decision_line(decision: Decision) -> str:
-    state = "" if decision.state == "standing" else f" ({decision.state})"
-    until = f" until {decision.expires_at[:10]}" if decision.expires_at else ""
-    spans = f" in {listed((span.in_words for span in decision.own_spans), _MOST_SPANS, '; ')}" * bool(
-        decision.own_spans
-    )
-    signed = f"by {decision.author} on {decision.at[:10]} (decision {decision.id})"
-    return f"{decision.reason}: {decision.in_words}{spans}{until}{state}, {signed}: {' '.join(decision.why.split())}"

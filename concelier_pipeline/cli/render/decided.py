@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from concelier_pipeline.cli.render.conflicts import decision_line
+from concelier_pipeline.cli.render.decision_line import decision_line
 from concelier_pipeline.cli.render.effects import effect_lines
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.operations.decision_log import Decided

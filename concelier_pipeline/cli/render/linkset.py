@@ -7,16 +7,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from concelier_pipeline.cli.render.conflicts import (
-    BAND_STYLES,
-    conflict_heading,
-    conflict_sides,
-    decision_line,
-    span_table,
-)
+from concelier_pipeline.cli.render.conflicts import conflict_heading, conflict_sides, span_table
+from concelier_pipeline.cli.render.decision_line import decision_line
 from concelier_pipeline.cli.render.facts import descriptions, facts
 from concelier_pipeline.cli.render.links import edit_line
-from concelier_pipeline.cli.render.output import console, table, text, text_lines
+from concelier_pipeline.cli.render.output import BAND_STYLES, console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import first_few, listed

@@ -8,8 +8,8 @@ from itertools import chain
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from concelier_pipeline.cli.render.conflicts import BAND_STYLES, decision_line
-from concelier_pipeline.cli.render.output import console, warn
+from concelier_pipeline.cli.render.decision_line import decision_line
+from concelier_pipeline.cli.render.output import BAND_STYLES, console, warn
 from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.text import first_few, listed, percent, printable, shortened
 from concelier_pipeline.packages.identity.purls import readable_purl

@@ -25,6 +25,7 @@ _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\
 # The same characters for CSV, with the first 32 control codes added. Tabs and line breaks are not matched: in a CSV
 # cell they are data, and they do a terminal no harm.
 _RAW_IN_CSV = re.compile(r"\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
 
 
 def text(words: object, style: str = "") -> "Text":

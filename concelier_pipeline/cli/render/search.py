@@ -6,8 +6,9 @@ Each flaw gets a heading. If the search asked for conflicts, the sides of those 
 from rich.padding import Padding
 from rich.text import Text
 
-from concelier_pipeline.cli.render.conflicts import BAND_STYLES, conflict_heading, conflict_sides, decision_line
-from concelier_pipeline.cli.render.output import console, say, text
+from concelier_pipeline.cli.render.conflicts import conflict_heading, conflict_sides
+from concelier_pipeline.cli.render.decision_line import decision_line
+from concelier_pipeline.cli.render.output import BAND_STYLES, console, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import listed, percent

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,10 +17,12 @@ from concelier_pipeline.model.vex import VexNote, VexStatement
 from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
-from concelier_pipeline.queries.match.vex_links import LaterLinks
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
+
+if TYPE_CHECKING:
+    from concelier_pipeline.queries.match.vex_links import LaterLinks
 
 _MOST_SHOWN = 5
 # Times are compared as text, and this text comes after all of them.
@@ -42,7 +45,7 @@ class VexJudge:
         self._statements, self._at = vex.statements, time_of(catalog)
         self._as_of = catalog.moment.at if catalog.moment else None
         self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
-        self._later_links = LaterLinks(catalog)
+        self._catalog = catalog
         self._by_flaw: dict[str, list[int]] = defaultdict(list)
         for number, statement in enumerate(vex.statements):
             for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):
@@ -53,6 +56,13 @@ class VexJudge:
         # The statements that would clear a finding, but are contradicted by a statement of the same date or by an
         # entry of the same document.
         self._contradicted: set[int] = set()
+
+    @cached_property
+    def _later_links(self) -> "LaterLinks":
+        # A match in which no statement clears anything should not have to wait for the linking rules to load.
+        from concelier_pipeline.queries.match.vex_links import LaterLinks
+
+        return LaterLinks(self._catalog)
 
     def judged(self, asked: Asked, outcome: ComponentResult) -> ComponentResult:
         def with_note(finding: Finding) -> tuple[Finding, bool]:
