@@ -1,10 +1,11 @@
 """Defines the risk that a person accepts, and the changes that end an acceptance."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Protocol
 
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.model.worsening import band_rose
 
 NOW_EXPLOITED = "the flaw is now known to be exploited"
 
@@ -19,7 +20,7 @@ class Rated(Protocol):
     def known_exploited(self) -> bool: ...
 
     @property
-    def fixed_in(self) -> Sequence[str]: ...
+    def fixable(self) -> bool: ...
 
 
 class Risk(WritesEveryKey, frozen=True):
@@ -36,7 +37,7 @@ class Risk(WritesEveryKey, frozen=True):
 
 
 def risk_of(finding: Rated) -> Risk:
-    return Risk(finding.band, finding.known_exploited, bool(finding.fixed_in))
+    return Risk(finding.band, finding.known_exploited, finding.fixable)
 
 
 def greatest_risk(risks: Collection[Risk]) -> Risk:
@@ -52,7 +53,7 @@ def why_risk_has_grown(accepted: Risk, present: Risk) -> str | None:
     """
     if present.known_exploited and not accepted.known_exploited:
         return NOW_EXPLOITED
-    if present.band and BANDS.index(present.band) > BANDS.index(accepted.band or BANDS[0]):
+    if band_rose(accepted.band, present.band, unrated_as="none"):
         return f"its severity rose from {accepted.band or 'unrated'} to {present.band}"
     if present.has_fix and not accepted.has_fix:
         return "a fix now exists"

@@ -38,6 +38,8 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     vex_status: VexStatus | None = None
     # If the finding is open although someone had judged it: why that judgment no longer applies.
     reopened_because: str | None = None
+    # Whether a version is known that fixes the flaw. A record may name only the last affected version, and no fix.
+    fixable: bool = False
 
     @property
     def gist(self) -> tuple[object, ...]:

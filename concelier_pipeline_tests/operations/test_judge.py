@@ -275,3 +275,18 @@ def test_a_replaced_acceptance_does_not_come_back(embedded, tmp_path, first, pac
     replacement = Advisories().rule_out(A, later[0], watch="shop", **UNREACHED, **options)["id"]
     Advisories().withdraw_judgment(replacement, why="It is reached, and we will not live with it.")
     assert open_purls(embedded) == later[:1]
+
+
+def test_a_first_fix_reopens_even_if_the_record_names_only_the_last_affected_version(embedded, watch):
+    def ending_in(event, day):
+        record = flaw(day)
+        record["affected"][0]["ranges"][0]["events"] += event
+        return record
+
+    embedded.run_whole(ending_in([], 1), osv("GHSA-b", cve(2), package="widget", span=("0", "2.0.0")))
+    watch("shop", WIDGET)
+    Advisories().accept(A, watch="shop", **ACCEPT)
+    embedded.run()
+    embedded.run(ending_in([{"last_affected": "1.9.0"}], 2))
+    assert embedded.export("events", FINDING_UPDATED)[-1]["finding"]["reopened_because"] == "a fix now exists"
+    assert (states(), embedded.faults()) == (["reopened"], {})

@@ -2,18 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import get_args
 
 from concelier_pipeline.model.accepted_risk import risk_of, why_risk_has_grown
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.watch import WatchedFinding
+from concelier_pipeline.model.worsening import verdict_rose
 from concelier_pipeline.packages.identity.cpes import parse_cpe
 from concelier_pipeline.packages.identity.purl_query import parse_query
-from concelier_pipeline.queries.match.report import Finding, FindingVerdict, MatchReport
-
-# The verdicts, the gravest first.
-_VERDICTS = get_args(FindingVerdict)
+from concelier_pipeline.queries.match.report import Finding, MatchReport
 
 
 def _package_and_version(label: str) -> tuple[str, str | None]:
@@ -74,6 +71,6 @@ def _how_worse(earlier: WatchedFinding, present: Finding) -> str | None:
         return f"it has reopened in the watch, because {earlier.reopened_because}"
     if earlier.band and not present.band:
         return f"it was {earlier.band}, and is now unrated, so it may be of any band"
-    if _VERDICTS.index(present.verdict) < _VERDICTS.index(earlier.verdict):
+    if verdict_rose(earlier.verdict, present.verdict):
         return f"its verdict was {earlier.verdict}, and is now {present.verdict}"
     return why_risk_has_grown(risk_of(earlier), risk_of(present))

@@ -24,7 +24,7 @@ from concelier_pipeline.queries.match.gaps import Gaps
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.packaging import Owner, as_owned, holds_only_kernel_headers, in_kernel_headers
 from concelier_pipeline.queries.match.report import Finding, MatchClaim, Unchecked, Upgrade
-from concelier_pipeline.queries.match.source_packages import PurlList
+from concelier_pipeline.queries.match.source_packages import PurlList, source_package_of
 from concelier_pipeline.queries.match.verdicts import ByFlaw
 from concelier_pipeline.snapshot.catalog import Catalog, Present
 
@@ -73,7 +73,9 @@ class Assessment:
         listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
         listed += [asked for asked in self._queries if not isinstance(asked, Component)]
         # The outcomes are in the order in which the components were asked about.
-        self.outcomes: dict[Asked, ComponentResult] = {asked: self._completed(asked, outcomes) for asked in listed}
+        self.outcomes: dict[Asked, ComponentResult] = {
+            asked: _described(self._completed(asked, outcomes), self.queries_of(asked)[0]) for asked in listed
+        }
 
     def queries_of(self, asked: Asked) -> list[PackageQuery]:
         """Returns the queries whose findings make up a component's outcome."""
@@ -181,6 +183,25 @@ class Assessment:
         query, findings = self._queries[owner], {fold(finding.advisory_id): finding for finding in outcome.findings}
         name = f"{query.package.key.rpartition('/')[2]} {query.version or ''}".strip()
         return Owner(name, self.gaps.is_covered(query), findings, self._clearing[owner])
+
+
+def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult:
+    """Adds to each finding its source package, and whether it can be fixed."""
+    if not (outcome.findings or outcome.suppressed):
+        return outcome
+    source, fixed_by_upgrade = source_package_of(query), set(outcome.upgrade.fixes if outcome.upgrade else ())
+
+    def described(finding: Finding) -> Finding:
+        claims = [
+            claim for claim in (*(finding.owner_claims or finding.claims), *finding.bundles) if not claim.overruled
+        ]
+        # If a record cannot place the version, then any of its fixes may be the one to upgrade to.
+        names_fix = any(claim.next_fix or (claim.verdict == "unknown" and claim.fixed) for claim in claims)
+        return replace(finding, source_package=source, fixable=names_fix or finding.advisory_id in fixed_by_upgrade)
+
+    return outcome._replace(
+        findings=list(map(described, outcome.findings)), suppressed=list(map(described, outcome.suppressed))
+    )
 
 
 def _as_source_package(query: PackageQuery, by_key: Mapping[str, Candidates]) -> PackageQuery | None:

@@ -11,10 +11,9 @@ from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.packages.identity.cpe_query import cpe_argument
 from concelier_pipeline.packages.identity.cpes import is_cpe
-from concelier_pipeline.packages.identity.purl_query import Component, PackageQuery
+from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Assessment, ComponentResult
 from concelier_pipeline.queries.match.report import CheckedSbom, Finding, MatchReport, Unchecked
-from concelier_pipeline.queries.match.source_packages import source_package_of
 from concelier_pipeline.queries.match.triage import ranked_upgrades
 from concelier_pipeline.queries.match.vex import NO_VEX, Vex, VexJudge
 from concelier_pipeline.queries.notices import notices_about
@@ -59,10 +58,7 @@ def match(
     with catalog.store.snapshot():
         require_advisories(catalog)
         assessment, judge = Assessment(catalog, typed, sboms, most_bytes), VexJudge(catalog, vex, [typed, *sboms])
-        outcomes = [
-            _described(judge.judged(asked, outcome), assessment.queries_of(asked)[0])
-            for asked, outcome in assessment.outcomes.items()
-        ]
+        outcomes = [judge.judged(asked, outcome) for asked, outcome in assessment.outcomes.items()]
         scores = epss_of(
             catalog,
             (finding.advisory_id for outcome in outcomes for finding in (*outcome.findings, *outcome.suppressed)),
@@ -94,25 +90,6 @@ def match(
             fix_first=ranked_upgrades(findings, upgrades),
             sboms=tuple(filter(None, map(_checked_sbom, sboms))),
         )
-
-
-def _described(outcome: ComponentResult, query: PackageQuery) -> ComponentResult:
-    """Adds to each finding its source package, and whether it can be fixed."""
-    if not (outcome.findings or outcome.suppressed):
-        return outcome
-    source, fixed_by_upgrade = source_package_of(query), set(outcome.upgrade.fixes if outcome.upgrade else ())
-
-    def described(finding: Finding) -> Finding:
-        claims = [
-            claim for claim in (*(finding.owner_claims or finding.claims), *finding.bundles) if not claim.overruled
-        ]
-        # If a record cannot place the version, then any of its fixes may be the one to upgrade to.
-        names_fix = any(claim.next_fix or (claim.verdict == "unknown" and claim.fixed) for claim in claims)
-        return replace(finding, source_package=source, fixable=names_fix or finding.advisory_id in fixed_by_upgrade)
-
-    return outcome._replace(
-        findings=list(map(described, outcome.findings)), suppressed=list(map(described, outcome.suppressed))
-    )
 
 
 def _checked_sbom(sbom: Sbom) -> CheckedSbom | None:

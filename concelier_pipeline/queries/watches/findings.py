@@ -12,6 +12,7 @@ from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
+from concelier_pipeline.model.worsening import VERDICTS
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 
 decode_finding = msgspec.json.Decoder(WatchedFinding).decode
 decode_summary = msgspec.json.Decoder(WatchSummary).decode
-_VERDICTS = ("unchecked", "unknown", "disputed", "affected")
 
 
 def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFinding:
@@ -48,6 +48,7 @@ def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFindin
         band=finding.band,
         known_exploited=finding.known_exploited,
         fixed_in=finding.fixed_in,
+        fixable=finding.fixable,
         records=tuple(sorted({claim.advisory_id for claim in finding.claims})),
         decisions=tuple(applied.id for applied in finding.decisions),
         suppressed_by="correction" if correction else "decision" if decision else "packaging" if packaging else None,
@@ -97,7 +98,7 @@ def by_key(watch: str, findings: Iterable[WatchedFinding]) -> dict[str, WatchedF
 
     def gravity(finding: WatchedFinding) -> tuple[object, ...]:
         band = BANDS.index(finding.band) if finding.band else -1
-        return not finding.suppressed_by, _VERDICTS.index(finding.verdict), band, finding.fixed_in, finding.purl
+        return not finding.suppressed_by, VERDICTS.index(finding.verdict), band, finding.fixed_in, finding.purl
 
     return {
         f"{package_key_prefix(watch, finding.purl)}\t{fold(finding.advisory_id or '')}": finding

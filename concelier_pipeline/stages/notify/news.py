@@ -10,14 +10,13 @@ from msgspec import Struct
 
 from concelier_pipeline.model.destination import Destination
 from concelier_pipeline.model.event import FINDING_UPDATED
-from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.watch import STALE_SHORTFALL, WatchedFinding, WatchSummary
+from concelier_pipeline.model.worsening import band_rose, verdict_rose
 from concelier_pipeline.stages.emit.deliver import released_span
 from concelier_pipeline.store.protocol import Store
 
 # If more runs than this have news for a destination, as after a long outage, it gets one message for them all.
 MOST_MESSAGES = 5
-VERDICTS = ("unknown", "disputed", "affected")
 
 
 class _Trace(Struct, frozen=True, gc=False):
@@ -129,10 +128,10 @@ def _how_worse(before: WatchedFinding, after: WatchedFinding, destination: Desti
 
     A first rating counts if it is high or critical. A lost rating counts if only that lets it pass `min_band`.
     """
-    band_rose = after.band and BANDS.index(after.band) > BANDS.index(before.band or "medium")
+    is_graver = band_rose(before.band, after.band, unrated_as="medium")
     ways = {
         "now known exploited": after.known_exploited and not before.known_exploited,
-        f"was {before.band or 'unrated'}": band_rose or (not after.band and not destination.wants(before)),
-        f"the verdict was {before.verdict}": VERDICTS.index(after.verdict) > VERDICTS.index(before.verdict),
+        f"was {before.band or 'unrated'}": is_graver or (not after.band and not destination.wants(before)),
+        f"the verdict was {before.verdict}": verdict_rose(before.verdict, after.verdict),
     }
     return ", ".join(way for way, holds in ways.items() if holds)

@@ -11,9 +11,10 @@ from concelier_pipeline.model.message import Message, Paragraph, inert
 from concelier_pipeline.model.severity import BANDS
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
+from concelier_pipeline.model.worsening import VERDICTS
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.queries.match.report import StaleFeed
-from concelier_pipeline.stages.notify.news import VERDICTS, Item, News
+from concelier_pipeline.stages.notify.news import Item, News
 
 # A message has at most this many paragraphs of each kind, and a line names at most this many watches or packages.
 _MOST_PARAGRAPHS, _MOST_NAMED = 5, 3
