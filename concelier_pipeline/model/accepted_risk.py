@@ -1,6 +1,6 @@
 """Defines the risk that a person accepts, and the changes that end an acceptance."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from concelier_pipeline.model.severity import BANDS
@@ -20,6 +20,9 @@ class Rated(Protocol):
     def known_exploited(self) -> bool: ...
 
     @property
+    def fixed_in(self) -> Sequence[str]: ...
+
+    @property
     def fixable(self) -> bool: ...
 
 
@@ -37,7 +40,8 @@ class Risk(WritesEveryKey, frozen=True):
 
 
 def risk_of(finding: Rated) -> Risk:
-    return Risk(finding.band, finding.known_exploited, finding.fixable)
+    # The findings and events that release 0.2 stored have only `fixed_in`.
+    return Risk(finding.band, finding.known_exploited, finding.fixable or bool(finding.fixed_in))
 
 
 def greatest_risk(risks: Collection[Risk]) -> Risk:

@@ -1,9 +1,12 @@
 """The gate's rule, through the Python API."""
 
+import msgspec
 import pytest
 
 from concelier_pipeline import Advisories, NotFoundError, UsageError
+from concelier_pipeline.model.accepted_risk import risk_of
 from concelier_pipeline.model.times import now
+from concelier_pipeline.model.watch import WatchedFinding
 from concelier_pipeline.stages.link.stage import link_and_publish
 from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, kev, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
@@ -168,3 +171,8 @@ def test_a_finding_that_is_worse_than_the_stored_one_is_new(embedded, watch, cha
     with embedded.open() as run:
         link_and_publish(run)
     assert [reason in found for found in why_new(fail_on="low")] == ([True] if reason else [])
+
+
+def test_a_finding_that_the_last_release_stored_has_its_fix():
+    stored = {"purl": WIDGET, "advisory_id": cve(1), "verdict": "affected", "fixed_in": ["2.0.0"]}
+    assert risk_of(msgspec.convert(stored, WatchedFinding)).has_fix
