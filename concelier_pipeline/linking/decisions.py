@@ -1,7 +1,7 @@
 """Tells whether a decision still applies. A decision is bound to the claims that it was made on."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,6 +13,17 @@ from concelier_pipeline.packages.ranges.version_spans import has_version
 from concelier_pipeline.packages.versions.schemes import scheme_of
 
 Identity = TypeVar("Identity")
+
+
+class DisputedFacts(NamedTuple):
+    """Holds the facts of one linkset that its decisions depend on."""
+
+    claims: Sequence[Claim] = ()
+    spans: Sequence[DisputedSpan] = ()
+    # Whether the status conflict is only about retired records, of which none denies the flaw.
+    only_retires: bool = False
+    # The keys of the packages and products that the sources name.
+    packages: tuple[str, ...] = ()
 
 
 def _claim_identity(claim: Claim) -> tuple[str, ...]:
@@ -40,8 +51,8 @@ def changed_claims(bound: Iterable[Identity], current: Mapping[Identity, bool]) 
     return known - current.keys(), {claim for claim, repeats in current.items() if not (repeats or claim in known)}
 
 
-def state_of(decision: Decision, claims: Iterable[Claim], spans: Iterable[DisputedSpan], at: str) -> State:
-    """Returns the decision's state at the time `at`, given all the claims and disputed spans of its linkset.
+def state_of(decision: Decision, facts: DisputedFacts, at: str) -> State:
+    """Returns the decision's state at the time `at`.
 
     A new claim does not reopen the decision if it comes from a mirror and only repeats a known value.
     """
@@ -50,16 +61,21 @@ def state_of(decision: Decision, claims: Iterable[Claim], spans: Iterable[Disput
     if decision.expires_at and decision.expires_at <= at:
         return "expired"
     bound, values = set(map(_claim_identity, decision.claims)), {claim.value for claim in decision.claims}
-    current = {_claim_identity(claim): claim for claim in claims if claim.reason == decision.reason}
+    current = {_claim_identity(claim): claim for claim in facts.claims if claim.reason == decision.reason}
     repeats = {identity: claim.relayed and claim.value in values for identity, claim in current.items()}
     is_same = not any(changed_claims(bound, repeats))
-    has_same_spans = {span.id for span in decision.spans} <= {span.id for span in spans}
-    return "standing" if is_same and has_same_spans else "reopened"
+    has_same_spans = {span.id for span in decision.spans} <= {span.id for span in facts.spans}
+    return "standing" if is_same and has_same_spans and not _denies_too_much(decision, facts) else "reopened"
 
 
-def with_states(
-    decisions: Sequence[Decision], claims: Sequence[Claim], spans: Sequence[DisputedSpan], at: str
-) -> list[Decision]:
+def _denies_too_much(decision: Decision, facts: DisputedFacts) -> bool:
+    """Tells whether a decision denies a flaw that no source denies, or would clear a package that was named since."""
+    # Release 0.2.0 stored no packages with a decision.
+    has_new_package = decision.packages is not None and not set(facts.packages) <= set(decision.packages)
+    return decision.denies_the_flaw and (facts.only_retires or has_new_package)
+
+
+def with_states(decisions: Sequence[Decision], facts: DisputedFacts, at: str) -> list[Decision]:
     """Returns a linkset's decisions, which must be oldest first, with their derived fields filled in.
 
     A later decision takes a span over for good. If it is withdrawn, the span is disputed again.
@@ -67,15 +83,15 @@ def with_states(
     found: list[Decision] = []
     taken: set[str] = set()
     for decision in reversed(decisions):
-        state = state_of(decision, claims, spans, at)
+        state = state_of(decision, facts, at)
         is_of_whole_package = decision.reason == "range-disagree" and not decision.spans and state == "standing"
-        own = _spans_of_named_versions(decision, spans) if is_of_whole_package else decision.spans
+        own = _spans_of_named_versions(decision, facts.spans) if is_of_whole_package else decision.spans
         replaced = tuple(span.id for span in own if span.id in taken)
         found.append(replace(decision, state=state, spans=own, replaced_spans=replaced, open_spans=0))
         taken.update(span.id for span in own)
     covered = {span.id for decision in found if decision.state == "standing" for span in decision.own_spans}
     return [
-        replace(decision, open_spans=len(spans) - len(covered))
+        replace(decision, open_spans=len(facts.spans) - len(covered))
         if (decision.reason, decision.state) == ("range-disagree", "standing")
         else decision
         for decision in reversed(found)

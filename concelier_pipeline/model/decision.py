@@ -29,6 +29,9 @@ class Decision(WritesEveryKey, frozen=True):
     record: Annotated[str | None, shown("Which of that source's records, if it names one.")] = None
     spans: Annotated[tuple[DisputedSpan, ...], shown("For a range conflict, the spans that it decides.")] = ()
     batch: Annotated[str | None, shown("The batch that it was made in, which can be undone as one.")] = None
+    packages: Annotated[
+        tuple[str, ...] | None, shown("If it denies the flaw, the keys of the packages and products that it covers.")
+    ] = None
     # The remaining fields are derived from the decision log and the linkset whenever the decision is read.
     state: State = "standing"
     withdrawal: Withdrawal | None = None
@@ -38,6 +41,12 @@ class Decision(WritesEveryKey, frozen=True):
     @property
     def followed(self) -> list[Claim]:
         return [claim for claim in self.claims if self.follows(claim) and self.scorer in (None, claim.scorer)]
+
+    @property
+    def denies_the_flaw(self) -> bool:
+        """Tells whether it follows a source that has withdrawn or rejected the flaw, which suppresses every finding."""
+        statuses = {claim.value for claim in self.followed} if self.reason == "status-disagree" else set()
+        return bool(statuses) and "active" not in statuses
 
     def follows(self, side: Claim | SpanRecord) -> bool:
         return side.source == self.prefer and self.record in (None, side.advisory_id)

@@ -10,7 +10,7 @@ from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.linkset import REASONS
 from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.decisions import decided_linksets, standing
+from concelier_pipeline.snapshot.decisions import decided_linksets
 from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
 from concelier_pipeline.store.protocol import PAGE_SIZE
 from concelier_pipeline.store.tables import LinksetRow
@@ -31,7 +31,7 @@ def settled_in(row: LinksetRow, decisions: Sequence[Decision], corrections: Corr
 
     A range conflict is also settled if some of its spans are decided, and all the others are corrected.
     """
-    settled = set(standing(decisions))
+    settled = {decision.reason for decision in decisions if decision.state == "standing" and not decision.open_spans}
     if not (in_force := corrections.standing(row.key)):
         return settled
     claims, spans = disputes_of(row).claims, spans_of(row)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from concelier_pipeline.linking.corrections import corrected_spans, settled_reasons
-from concelier_pipeline.linking.decisions import fingerprint, with_states
+from concelier_pipeline.linking.decisions import DisputedFacts, fingerprint, with_states
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.curation import Correction
 from concelier_pipeline.model.decision import Decision, Withdrawal
@@ -20,7 +20,7 @@ from concelier_pipeline.model.text import listed, shortened
 from concelier_pipeline.packages.ranges.version_spans import has_version
 from concelier_pipeline.packages.versions.schemes import scheme_of
 from concelier_pipeline.queries.sides import divided_sources
-from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
+from concelier_pipeline.snapshot.disputes import disputes_of, facts_of, spans_of
 from concelier_pipeline.store.packing import unpack_match_index
 from concelier_pipeline.store.tables import LinksetRow
 
@@ -56,6 +56,10 @@ class ConflictView:
         self.standing = [decision for decision in self.decisions if decision.state == "standing"]
         self.corrected_spans = corrected_spans(self.claims, self.spans, corrections)
         self.is_corrected = reason in settled_reasons(self.claims, corrections)
+
+    @cached_property
+    def _facts(self) -> DisputedFacts:
+        return facts_of(self.row, self._disputes, {self.reason, *(decision.reason for decision in self._decisions)})
 
     @cached_property
     def seen(self) -> str:
@@ -100,9 +104,12 @@ class ConflictView:
         if self.spans:
             return _choices_in_spans(spans or self.spans)
         by_source = defaultdict(list)
-        for claim in self.claims:
+        for claim in filter(self._can_be_followed, self.claims):
             by_source[claim.source].append(claim)
         return [choice for source in sorted(by_source) for choice in _choices_of_source(source, by_source[source])]
+
+    def _can_be_followed(self, claim: Claim) -> bool:
+        return not (claim.reason == "status-disagree" and claim.value != "active" and self._facts.only_retires)
 
     def draft(self, choice: Choice, span_names: Sequence[str] = ()) -> Decision:
         """Returns the decision for a choice, without its number, author and reason in words.
@@ -122,7 +129,13 @@ class ConflictView:
                 spans.append(span)
             elif asked:
                 raise UsageError(f"{record or prefer} takes no side in {span.in_words}")
-        return replace(draft, claims=tuple(self.claims), spans=tuple(spans))
+        draft = replace(draft, claims=tuple(self.claims), spans=tuple(spans))
+        if not all(map(self._can_be_followed, draft.followed)):
+            raise UsageError(
+                f"{prefer} only retired its own record, and does not deny the flaw. Acknowledge the conflict, or clear "
+                "a package with `concelier correct FLAW PURL --not-affected`"
+            )
+        return replace(draft, packages=self._facts.packages) if draft.denies_the_flaw else draft
 
     def _checked(self, choice: Choice) -> Choice:
         prefer, scorer, record = choice
@@ -167,7 +180,7 @@ class ConflictView:
             replace(decision, withdrawal=Withdrawal(self._at, "", "")) if decision.id in ended else decision
             for decision in self._decisions
         ]
-        return with_states([*earlier, *new], self._disputes.claims, spans_of(self.row), self._at)
+        return with_states([*earlier, *new], self._facts, self._at)
 
 
 def _choices_in_spans(spans: Sequence[DisputedSpan]) -> list[Choice]:

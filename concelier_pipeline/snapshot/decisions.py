@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.decisions import state_of, with_states
+from concelier_pipeline.linking.decisions import DisputedFacts, state_of, with_states
 from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.decision import Decision, Withdrawal
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.times import now
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
+from concelier_pipeline.snapshot.disputes import disputes_of, facts_of
 from concelier_pipeline.store.protocol import PAGE_SIZE, Compare, OneOf
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow, LinksetRow
 
@@ -66,19 +66,9 @@ def decisions_of(catalog: Catalog, rows: Iterable[LinksetRow]) -> dict[str, list
         if own := sorted(
             (decision for name in names for decision in logged.get(name, ())), key=lambda decision: decision.id
         ):
-            spans = spans_of(by_key[key]) if any(decision.reason == "range-disagree" for decision in own) else ()
-            found[key] = with_states(own, disputes[key].claims, spans, at)
+            facts = facts_of(by_key[key], disputes[key], {decision.reason for decision in own})
+            found[key] = with_states(own, facts, at)
     return found
-
-
-def standing(decisions: Iterable[Decision]) -> dict[str, Decision]:
-    """Returns, by reason, the latest standing decision on each conflict that is settled.
-
-    A range conflict is not settled while any of its spans is open.
-    """
-    return {
-        decision.reason: decision for decision in decisions if decision.state == "standing" and not decision.open_spans
-    }
 
 
 def decided_linksets(catalog: Catalog) -> Iterator[tuple[LinksetRow | None, list[Decision]]]:
@@ -95,7 +85,7 @@ def decided_linksets(catalog: Catalog) -> Iterator[tuple[LinksetRow | None, list
                 yield rows[key], fresh
     at = time_of(catalog)
     if orphans := [decision for decisions in logged.values() for decision in decisions if decision.id not in seen]:
-        yield None, [replace(decision, state=state_of(decision, (), (), at)) for decision in orphans]
+        yield None, [replace(decision, state=state_of(decision, DisputedFacts(), at)) for decision in orphans]
 
 
 def all_decisions(catalog: Catalog) -> list[tuple[str, Decision]]:

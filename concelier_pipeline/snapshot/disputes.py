@@ -1,15 +1,18 @@
 """Reads what decisions are about from a stored linkset: its claims, and the spans of its range conflict."""
 
 import threading
+from collections.abc import Collection
 
 import msgspec
 from cachetools import LRUCache, cached
 
+from concelier_pipeline.linking.decisions import DisputedFacts
 from concelier_pipeline.linking.ranges.disputed_spans import disputed_spans
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.disputed_span import DisputedSpan
-from concelier_pipeline.model.linkset import Claim, Conflict
+from concelier_pipeline.model.linkset import Claim, Conflict, Consequence
 from concelier_pipeline.model.shapes import WritesEveryKey
+from concelier_pipeline.packages.ranges.product_verdicts import product_key
 from concelier_pipeline.store.packing import unpack, unpack_match_index
 from concelier_pipeline.store.tables import LinksetRow
 
@@ -27,6 +30,7 @@ class Disputes(WritesEveryKey, frozen=True):
     members: tuple[_MemberId, ...]
     conflicts: tuple[Conflict, ...]
     claims: tuple[Claim, ...]
+    consequences: tuple[Consequence, ...] = ()
 
 
 _decode_disputes = msgspec.json.Decoder(Disputes).decode
@@ -34,6 +38,22 @@ _decode_disputes = msgspec.json.Decoder(Disputes).decode
 
 def disputes_of(row: LinksetRow) -> Disputes:
     return unpack(_decode_disputes, row.body)
+
+
+def facts_of(row: LinksetRow, disputes: Disputes, reasons: Collection[str]) -> DisputedFacts:
+    """Returns the facts that decisions on the conflicts of these reasons depend on."""
+    return DisputedFacts(
+        disputes.claims,
+        spans_of(row) if "range-disagree" in reasons else (),
+        any(consequence.caveat == "retired" for consequence in disputes.consequences),
+        _named_packages(row) if "status-disagree" in reasons else (),
+    )
+
+
+def _named_packages(row: LinksetRow) -> tuple[str, ...]:
+    upstream = (record for record in unpack_match_index(row.match_index).records if not record.correction)
+    keys = (key for record in upstream for key in (*record.packages, *map(product_key, record.product_keys)))
+    return tuple(sorted(set(keys)))
 
 
 def spans_of(row: LinksetRow) -> tuple[DisputedSpan, ...]:

@@ -12,7 +12,7 @@ from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.matching import distro, entry, finding, report, verdicts
 from concelier_pipeline_tests.support.pipeline import Pipeline
-from concelier_pipeline_tests.support.records import HIGH, cpe_match, cve, nvd_record, osv
+from concelier_pipeline_tests.support.records import HIGH, cpe_match, cve, denial, nvd_record, osv
 
 WIDGET, FLAW = "pkg:npm/widget", cve(1)
 GHSA = osv("GHSA-a", FLAW, package="widget", vector=HIGH)
@@ -180,7 +180,7 @@ def test_a_bundle_keeps_its_finding_until_all_its_flaws_are_corrected(embedded):
 
 
 def test_a_correction_wins_over_decisions_until_it_is_withdrawn(embedded):
-    embedded.run_whole(GHSA, PYSEC, osv("GO-1", FLAW, withdrawn="2025-01-01T00:00:00Z"))
+    embedded.run_whole(GHSA, PYSEC, denial("GO-1", FLAW))
     Advisories().decide(FLAW, "range-disagree", prefer="pysec", why="Narrower.")
     Advisories().decide(FLAW, "status-disagree", prefer="go", why="No flaw.")
     spans = embedded.show(FLAW)["disputedSpans"]

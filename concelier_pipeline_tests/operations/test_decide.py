@@ -5,7 +5,7 @@ from concelier_pipeline.model.times import now
 from concelier_pipeline_tests.support import matching
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import finding, report, verdicts
-from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, cve_record, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, cve_record, denial, osv
 
 A, RANGE, SEVERITY, STATUS = cve(1), "range-disagree", "severity-disagree", "status-disagree"
 DISPUTED, AGREED = "pkg:npm/widget@2.5.0", "pkg:npm/widget@1.0.0"
@@ -162,7 +162,7 @@ def test_a_wrong_decision_stores_nothing(embedded, ruling, cause):
 
 
 def test_the_command_decides_all_that_a_search_finds(pipeline):
-    retracted = [osv(f"PYSEC-{n}", cve(n), withdrawn="2025-01-01T00:00:00Z") for n in (1, 2)]
+    retracted = [denial(f"PYSEC-{n}", cve(n)) for n in (1, 2)]
     pipeline.run(
         ghsa(),
         *retracted,

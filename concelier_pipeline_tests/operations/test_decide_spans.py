@@ -10,7 +10,7 @@ from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.tables import DECISIONS, DecisionRow
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import entry, finding, verdicts
-from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cve, denial, osv
 
 A, RANGE, STATUS = cve(1), "range-disagree", "status-disagree"
 GONE = "2025-01-01T00:00:00Z"
@@ -132,7 +132,7 @@ def test_a_write_on_an_outdated_view_is_refused_and_a_repeated_one_is_stored_onc
 def test_a_batch_is_previewed_saved_as_shown_and_undone_as_one(embedded):
     def flaw(number, retracting):
         named = osv(f"GHSA-{number}", cve(number), package=f"p{number}", vector=CRITICAL)
-        return named, osv(f"{retracting}-{number}", cve(number), withdrawn=GONE)
+        return named, denial(f"{retracting}-{number}", cve(number))
 
     embedded.run(*flaw(1, "PYSEC"), *flaw(2, "PYSEC"), *flaw(3, "GO"))
     batch = {"reason": STATUS, "name": None, "where": {"source": "ghsa"}, "prefer": "pysec"}
@@ -154,6 +154,34 @@ def test_a_batch_is_previewed_saved_as_shown_and_undone_as_one(embedded):
     assert Advisories().decisions().query("state == 'standing'").linkset.tolist() == [cve(4)]
     with pytest.raises(NotFoundError):
         Advisories().undo_batch(saved.batch, why="Once more.")
+
+
+def test_a_source_that_only_retires_its_record_cannot_clear_the_flaw(embedded):
+    retired = osv("PYSEC-1", A, withdrawn=GONE, day=2)
+    embedded.run(GHSA, denial("PYSEC-1", A))
+    decide(STATUS, prefer="pysec")
+    assert not verdicts(embedded, "pkg:npm/widget@1.0.0")
+    embedded.run(retired)
+    assert verdicts(embedded, "pkg:npm/widget@1.0.0") == {A: "affected"}
+    assert Advisories().decisions().state.tolist() == ["reopened"]
+    with pytest.raises(UsageError, match="pysec only retired its own record"):
+        decide(STATUS, prefer="pysec")
+    batch = decide(STATUS, None, where={"source": "pysec"}, prefer="pysec")
+    assert (list(batch), [skipped["advisoryId"] for skipped in batch.skipped]) == ([], [A])
+    assert [made["state"] for made in decide(STATUS, prefer="ghsa")] == ["standing"]
+
+
+def test_denying_a_flaw_clears_no_package_that_a_source_names_later(embedded):
+    def naming(*packages, day):
+        return osv("GHSA-a", A, affected=[entry("npm", name, "2.0.0", "0") for name in packages], day=day)
+
+    embedded.run(naming("widget", "sprocket", day=1), denial("PYSEC-1", A))
+    decide(STATUS, prefer="pysec")
+    embedded.run(naming("widget", day=2))
+    assert not verdicts(embedded, "pkg:npm/widget@1.0.0")
+    embedded.run(naming("widget", "gadget", day=3))
+    assert verdicts(embedded, "pkg:npm/gadget@1.0.0") == {A: "affected"}
+    assert list(Advisories().search(decision="reopened")["linkset"]) == [A]
 
 
 def test_a_batch_leaves_decided_spans_alone(embedded):

@@ -10,7 +10,7 @@ from concelier_pipeline_tests.formats.samples import EVERY_FORMAT
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.matching import cve_record, database, entry, product_statuses
 from concelier_pipeline_tests.support.paths import FIXTURES, shared
-from concelier_pipeline_tests.support.records import CRITICAL, cve, osv
+from concelier_pipeline_tests.support.records import CRITICAL, cve, denial, osv
 
 pytestmark = pytest.mark.filterwarnings("ignore:These hold only some records", "ignore:Statements that OSV cannot")
 
@@ -92,7 +92,7 @@ def test_it_credits_each_source_and_names_what_it_lacks(embedded, tmp_path):
 
 
 def test_a_flaw_that_is_decided_away_is_withdrawn(embedded, tmp_path):
-    embedded.run(osv("GHSA-a", A, package="widget"), osv("PYSEC-1", A, withdrawn="2025-01-01T00:00:00Z"))
+    embedded.run(osv("GHSA-a", A, package="widget"), denial("PYSEC-1", A))
     [decision] = Advisories().decide(A, "status-disagree", prefer="pysec", why="No flaw.")
     Advisories().export_osv(tmp_path / "mirror")
     assert records(tmp_path / "mirror", "npm")["GHSA-a"]["withdrawn"] == decision["at"]

@@ -23,7 +23,17 @@ from concelier_pipeline.store.tables import FINDINGS, WATCHED_PACKAGES
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.kills import Killed, dying_in_transaction
 from concelier_pipeline_tests.support.matching import database, distro
-from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cpe_match, cve, epss_text, kev, nvd_record, osv
+from concelier_pipeline_tests.support.records import (
+    CRITICAL,
+    MEDIUM,
+    cpe_match,
+    cve,
+    denial,
+    epss_text,
+    kev,
+    nvd_record,
+    osv,
+)
 from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
 
 A, WIDGET, HERON = cve(1), "pkg:npm/widget@1.0.0", "pkg:deb/debian/heron@1-1?distro=debian-12.4"
@@ -110,7 +120,7 @@ def test_an_errata_finding_follows_its_cve_and_survives_a_point_release(embedded
 
 
 def test_a_decision_is_followed_after_its_flaw_gets_another_key(embedded, watch):
-    embedded.run(osv("AAA-1", "ZZZ-1", withdrawn="2025-01-01T00:00:00Z"), osv("ZZZ-1", package="widget"))
+    embedded.run(denial("AAA-1", "ZZZ-1"), osv("ZZZ-1", package="widget"))
     Advisories().decide("ZZZ-1", "status-disagree", prefer="aaa", why="No flaw.")
     watch("shop", WIDGET)
     assert news(embedded) == news(embedded, osv("ZZZ-1", A, package="widget", day=2)) == []

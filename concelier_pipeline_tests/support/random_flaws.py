@@ -6,7 +6,7 @@ from urllib.parse import quote
 from concelier_pipeline.packages.versions.schemes import sort_key
 from concelier_pipeline_tests.support import records
 from concelier_pipeline_tests.support.matching import report
-from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cpe_match, cve, nvd_record, osv
+from concelier_pipeline_tests.support.records import CRITICAL, HIGH, MEDIUM, cpe_match, cve, denial, nvd_record, osv
 
 # Records name only these versions. The other versions that are asked about lie in each gap between them.
 BOUNDS = ["1.0.0", "1.5.0", "2.0.0", "2.0.1", "3.0.0"]
@@ -65,7 +65,7 @@ def random_flaw(rng, number):
         record(f"DSA-{number}", among=debian, upstream=[flaw]),
         record(f"RUSTSEC-{number}", flaw, cve(number + 5000), among=packages),
         nvd_record(number, cpe_match(f"a:quill:{name}", EndExcluding=rng.choice(BOUNDS)), vector=records.OTHER_HIGH),
-        osv(f"HSEC-{number}", flaw, withdrawn="2025-01-01T00:00:00Z"),
+        denial(f"HSEC-{number}", flaw),
     ]
     return RandomFlaw(flaw, made + [extra for extra in extras if rng.random() < 0.35], [*packages, *debian, product])
 

@@ -29,6 +29,12 @@ def osv(advisory_id, *aliases, day=1, vector=None, package=None, span=("0", "2.0
     return record
 
 
+def denial(advisory_id, *aliases, **fields):
+    """Returns a record that was withdrawn because there is no such flaw."""
+    details = "This advisory has been withdrawn because it is not a vulnerability."
+    return osv(advisory_id, *aliases, withdrawn="2025-01-01T00:00:00Z", details=details, **fields)
+
+
 def kev(numbers, day=1):
     entries = [
         {

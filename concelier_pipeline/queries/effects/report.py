@@ -57,7 +57,7 @@ class WatchChange(ChangedReport, frozen=True):
     purl: str
 
 
-class ChangeLine(NamedTuple):
+class ChangedSpans(NamedTuple):
     """Holds the spans of one package that change in the same way."""
 
     advisory_id: str
@@ -88,7 +88,7 @@ class Effects(WritesEveryKey, frozen=True):
     def flaws(self) -> list[str]:
         return list(dict.fromkeys(change.advisory_id for change in (*self.versions, *self.watched)))
 
-    def by_change(self) -> dict[str, list[ChangeLine]]:
+    def by_change(self) -> dict[str, list[ChangedSpans]]:
         """Groups the spans for display, under the change in words.
 
         Changes that close a finding come first, and among them those of the surest findings. The versions that cannot
@@ -100,7 +100,7 @@ class Effects(WritesEveryKey, frozen=True):
             if change.versions:
                 package = change.package + f" ({change.release})" * bool(change.release)
                 grouped[change.in_words][change.advisory_id, package].append(change.versions.in_words)
-        return {words: [ChangeLine(*key, spans) for key, spans in lines.items()] for words, lines in grouped.items()}
+        return {words: [ChangedSpans(*key, spans) for key, spans in lines.items()] for words, lines in grouped.items()}
 
     @property
     def unordered_in_words(self) -> str:

@@ -8,7 +8,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from concelier_pipeline.linking.decisions import state_of
+from concelier_pipeline.linking.decisions import DisputedFacts, state_of
 from concelier_pipeline.model import tags
 from concelier_pipeline.model.backfill import is_repository
 from concelier_pipeline.model.decision import Decision
@@ -23,7 +23,7 @@ from concelier_pipeline.queries.history.steps import Publications, Step, lineage
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.snapshot.catalog import Catalog, Present, catalog_of, resolve
 from concelier_pipeline.snapshot.decisions import decisions_of, has_decisions, time_of
-from concelier_pipeline.snapshot.disputes import disputes_of, spans_of
+from concelier_pipeline.snapshot.disputes import disputes_of, facts_of
 from concelier_pipeline.snapshot.past import Past
 from concelier_pipeline.snapshot.view import revisions_of
 from concelier_pipeline.store.protocol import OneOf, Store
@@ -185,8 +185,8 @@ def _entries_of_decision(catalog: Catalog, key: str, decision: Decision, steps: 
     state = "standing"
     for publication in (step.publication for step in steps if decision.at < step.publication.at <= end):
         row = Past(catalog.store, publication).rows([key]).get(key)
-        claims, spans = (disputes_of(row).claims, spans_of(row)) if row else ((), ())
-        was, state = state, state_of(replace(decision, withdrawal=None), claims, spans, decision.at)
+        facts = facts_of(row, disputes_of(row), [decision.reason]) if row else DisputedFacts()
+        was, state = state, state_of(replace(decision, withdrawal=None), facts, decision.at)
         if state == "reopened" != was:
             yield entry(publication.at, publication.run_id, "decision-reopened", before=words)
         elif state != was:

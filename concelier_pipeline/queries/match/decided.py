@@ -37,8 +37,7 @@ class StandingDecisions:
     def withdrawal(self) -> Decision | None:
         """Returns the decision to follow a source that has withdrawn or rejected the flaw, if there is one."""
         decision = self._by_reason.get("status-disagree")
-        statuses = {claim.value for claim in decision.followed} if decision else set()
-        return decision if statuses and "active" not in statuses else None
+        return decision if decision and decision.denies_the_flaw else None
 
     def applied_to(self, finding: Finding, query: PackageQuery) -> tuple[Finding, bool]:
         """Returns the finding with the decisions applied, and whether they clear it. The claims are left unchanged.

@@ -6,7 +6,7 @@ from concelier_pipeline import Advisories
 from concelier_pipeline.queries.osv.protocol import vulnerability
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.links import edit
-from concelier_pipeline_tests.support.records import cve, osv
+from concelier_pipeline_tests.support.records import cve, denial, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, openvex, saved, statement
 
 A, WIDGET = cve(1), "pkg:npm/widget@1.0.0"
@@ -78,7 +78,7 @@ def test_a_watch_no_longer_applies_a_statement_on_an_ignored_alias(embedded, tmp
     ("followed", "reason"),
     [
         (osv("PYSEC-1", A, package="widget", span=("0", "0.5.0")), "range-disagree"),
-        (osv("PYSEC-1", A, withdrawn="2025-01-01T00:00:00Z"), "status-disagree"),
+        (denial("PYSEC-1", A), "status-disagree"),
     ],
 )
 def test_a_decision_does_not_clear_a_record_that_is_linked_later(embedded, followed, reason):
