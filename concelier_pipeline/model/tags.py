@@ -37,7 +37,7 @@ def name(folded: str) -> str:
 
 
 def target(folded: str) -> str:
-    """Returns the tag of an observation that names this id as `upstream` or `related`."""
+    """Returns the tag of an observation that names this id as `upstream` or `related`, or that fixes it."""
     return f"{Kind.TARGET} {folded}"
 
 

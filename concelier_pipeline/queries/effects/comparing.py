@@ -4,7 +4,7 @@ No rule about verdicts is repeated here. Each answer comes from the matcher's ow
 with a later match.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
@@ -18,14 +18,17 @@ from concelier_pipeline.queries.effects.probes import Probe, probes_of
 from concelier_pipeline.queries.effects.reach import flaws_depending_on, packages_of_flaws
 from concelier_pipeline.queries.effects.report import NO_FINDING, Effects, Reported, VersionChange, WatchChange
 from concelier_pipeline.queries.effects.survey import ProbeFindings, surveys_of
-from concelier_pipeline.queries.effects.watched import WatchedFlaw, WatchedProducts, reported_in_watches
+from concelier_pipeline.queries.effects.watched import WatchedProducts, WatchSurvey
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.store.tables import LinksetRow
 
-# Each named version is judged against all the others, so the time grows with the square of their number.
-MOST_NAMED_VERSIONS = 400
+# The most named versions for which spans are listed. Each version of a product is judged against all the others, so
+# there the time grows with the square of their number.
+MOST_OF_PACKAGE, MOST_OF_PRODUCT = 10_000, 400
+# Past those limits, about this many versions still tell whether the flaw is left with an open finding.
+_SAMPLED_VERSIONS = 50
 
 _OF_PRODUCTS = "A product's spans are for a CPE that names no edition or platform. With those, its verdict may differ."
 _OF_RPMS = "An RPM's spans are for builds like those that the records name. In another stream, its verdict may differ."
@@ -42,6 +45,8 @@ class _Probed(NamedTuple):
     probes: list[Probe]
     before: list[ProbeFindings]
     after: list[ProbeFindings]
+    # Whether the probes are only a sample, so that their spans must not be listed.
+    is_sample: bool
 
 
 def effects_of_rows(catalog: Catalog, changed: Mapping[str, LinksetRow | None]) -> Effects:
@@ -62,10 +67,14 @@ class DecisionEffects:
     def __init__(self, catalog: Catalog, key: str, watches: WatchedProducts | None = None) -> None:
         self._key = key
         self._comparison = _Comparison(catalog, catalog, {key}, watches or WatchedProducts(catalog.store))
+        self._known: dict[Hashable, Effects] = {}
 
     def of(self, decisions: Iterable[Decision]) -> Effects:
         """Returns what would change if these, with their states, were all the decisions on the flaw."""
-        return self._comparison.effects({self._key: StandingDecisions(decisions)})
+        in_force = StandingDecisions(decisions)
+        if in_force.substance not in self._known:
+            self._known[in_force.substance] = self._comparison.effects({self._key: in_force})
+        return self._known[in_force.substance]
 
 
 def _in_force(catalog: Catalog, flaws: Collection[str]) -> _Decisions:
@@ -79,9 +88,11 @@ class _Comparison:
         self._decisions = _in_force(before, flaws)
         reached = [packages_of_flaws(catalog, flaws) for catalog in dict.fromkeys((before, after))]
         keys = {key for packages in reached for key in packages.own}
-        self._unlisted: list[str] = []
         self._probed = list(self._probe(sorted(keys)))
-        self._sboms = watches.with_packages(keys.union(*(packages.variants for packages in reached)))
+        sboms = watches.with_packages(keys.union(*(packages.variants for packages in reached)))
+        old = WatchSurvey(before, sboms, flaws)
+        self._watched_before = old.reported(self._decisions)
+        self._watched_after = old if after is before else WatchSurvey(after, sboms, flaws)
 
     def _probe(self, keys: list[str]) -> Iterator[_Probed]:
         old = surveys_of(self._before, keys, self._flaws)
@@ -91,21 +102,15 @@ class _Comparison:
             named = old[key].versions_by_release, new[key].versions_by_release
             for release in sorted(named[0].keys() | named[1].keys()):
                 versions = [version for side in named for version in side.get(release, side.get("", []))]
-                if len(set(versions)) > MOST_NAMED_VERSIONS:
-                    self._unlisted.append(name)
-                    continue
-                probes = probes_of(key, versions)
+                is_sample = len(set(versions)) > (MOST_OF_PRODUCT if cpe_key_in(key) else MOST_OF_PACKAGE)
+                probes = probes_of(key, versions[:: len(versions) // _SAMPLED_VERSIONS] if is_sample else versions)
                 before = [old[key].findings_at(release, probe) for probe in probes]
                 after = before if new is old else [new[key].findings_at(release, probe) for probe in probes]
-                yield _Probed(key, name, release, probes, before, after)
+                yield _Probed(key, name, release, probes, before, after, is_sample)
 
     @cached_property
     def _reported_before(self) -> list[list[dict[str, Reported]]]:
         return [[dict(found.reported(self._decisions)) for found in probed.before] for probed in self._probed]
-
-    @cached_property
-    def _watched_before(self) -> dict[WatchedFlaw, Reported]:
-        return reported_in_watches(self._before, self._sboms, self._flaws, self._decisions)
 
     def effects(self, decisions: _Decisions) -> Effects:
         """Returns the effects, given the decisions that are in force after the change."""
@@ -114,7 +119,7 @@ class _Comparison:
         open_after: set[str] = set()
         for probed, before in zip(self._probed, self._reported_before, strict=True):
             after = [dict(found.reported(decisions)) for found in probed.after]
-            changes += _changes(probed, before, after) if after != before else ()
+            changes += _changes(probed, before, after) if after != before and not probed.is_sample else ()
             open_before.update(_open_flaws(probed.probes, before))
             open_after.update(_open_flaws(probed.probes, after))
         keys = {change.package_key for change in changes}
@@ -124,11 +129,11 @@ class _Comparison:
             tuple(self._watch_changes(decisions)),
             tuple(sorted(open_before - open_after)),
             (*notes, *self._watches.notes),
-            tuple(dict.fromkeys(self._unlisted)),
+            tuple(dict.fromkeys(probed.package for probed in self._probed if probed.is_sample)),
         )
 
     def _watch_changes(self, decisions: _Decisions) -> Iterator[WatchChange]:
-        before, after = self._watched_before, reported_in_watches(self._after, self._sboms, self._flaws, decisions)
+        before, after = self._watched_before, self._watched_after.reported(decisions)
         for watched in sorted(before.keys() | after.keys()):
             if (old := before.get(watched, NO_FINDING)) != (new := after.get(watched, NO_FINDING)):
                 watch, purl, flaw = watched

@@ -3,13 +3,17 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
+from concelier_pipeline.model import tags
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.match_index import MatchIndex
 from concelier_pipeline.packages.identity.cpes import ANY
 from concelier_pipeline.packages.ranges.product_verdicts import product_key
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.packing import unpack_linkset, unpack_match_index
+from concelier_pipeline.snapshot.disputes import disputes_of
+from concelier_pipeline.store.packing import unpack_match_index
+from concelier_pipeline.store.protocol import OneOf
+from concelier_pipeline.store.tables import OBSERVATIONS
 
 
 def flaws_depending_on(catalog: Catalog, keys: Collection[str]) -> set[str]:
@@ -49,13 +53,14 @@ def _with_dependants(catalog: Catalog, keys: Collection[str]) -> dict[str, Match
     asked, rows = set(keys), list(catalog.rows(keys).values())
     while rows:
         names: set[str] = set()
+        ids: set[str] = set()
         for row in rows:
-            found[row.key], linkset = unpack_match_index(row.match_index), unpack_linkset(row.body)
-            own = {fold(member.advisory_id) for member in linkset.members}
-            names.update(fold(member.advisory_id) for member in linkset.members if member.bundle)
-            # Before OSV had `upstream`, errata named their CVEs as `related`. A CVE's own findings follow neither.
-            inbound = (fold(edge.source) for edge in linkset.relationships if not edge.evidence)
-            names.update(name for name in inbound if name not in own and not is_cve(name))
+            found[row.key] = unpack_match_index(row.match_index)
+            names.update(fold(member.advisory_id) for member in disputes_of(row).members if member.bundle)
+            ids.update([row.key], (name for name in tags.names_in(row.tags) if not is_cve(name)))
+        naming = catalog.store.select(OBSERVATIONS, ["advisory_id"], OneOf("tags", set(map(tags.target, ids))))
+        # A CVE's own findings follow no other flaw that its records name.
+        names.update(fold(name) for (name,) in naming if not is_cve(name))
         neighbours = catalog.rows(names - asked)
         moved = {key for name in names - asked - neighbours.keys() for key, _ in catalog.leads_to(name)} - asked
         neighbours |= catalog.rows(moved)

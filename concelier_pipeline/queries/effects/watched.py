@@ -66,17 +66,19 @@ def _is_among(component: CpeComponent, products: set[str]) -> bool:
     return any(cpe.product in products for cpe in component.cpes)
 
 
-def reported_in_watches(
-    catalog: Catalog, sboms: Mapping[str, Sbom], flaws: Collection[str], decisions: Mapping[str, StandingDecisions]
-) -> dict[WatchedFlaw, Reported]:
-    """Returns what `match` reports of these flaws in each SBOM, with `decisions` in place of the flaws' own."""
-    if not sboms:
-        return {}
-    outcomes, found = Assessment(catalog, typed_list(), list(sboms.values()), decisions=decisions).outcomes, {}
-    for number, (name, sbom) in enumerate(sboms.items(), 1):
-        asked: list[Asked] = [*sbom.components, *((number, product) for product in sbom.by_cpe)]
-        for outcome in map(outcomes.__getitem__, asked):
-            for is_suppressed, findings in ((True, outcome.suppressed), (False, outcome.findings)):
-                for finding in (finding for finding in findings if fold(finding.advisory_id) in flaws):
-                    found[name, outcome.label, finding.advisory_id] = Reported.of(finding, is_suppressed)
-    return found
+class WatchSurvey:
+    """Matches some SBOMs once, and tells what `match` reports of some flaws in them under any decisions."""
+
+    def __init__(self, catalog: Catalog, sboms: Mapping[str, Sbom], flaws: Collection[str]) -> None:
+        self._sboms, self._flaws = sboms, flaws
+        self._assessment = Assessment(catalog, typed_list(), list(sboms.values())) if sboms else None
+
+    def reported(self, decisions: Mapping[str, StandingDecisions]) -> dict[WatchedFlaw, Reported]:
+        outcomes, found = self._assessment.outcomes_under(decisions) if self._assessment else {}, {}
+        for number, (name, sbom) in enumerate(self._sboms.items(), 1):
+            asked: list[Asked] = [*sbom.components, *((number, product) for product in sbom.by_cpe)]
+            for outcome in map(outcomes.__getitem__, asked):
+                for is_suppressed, findings in ((True, outcome.suppressed), (False, outcome.findings)):
+                    for finding in (finding for finding in findings if fold(finding.advisory_id) in self._flaws):
+                        found[name, outcome.label, finding.advisory_id] = Reported.of(finding, is_suppressed)
+        return found

@@ -46,19 +46,11 @@ class ComponentResult(NamedTuple):
 class Assessment:
     """Holds the result for every component. Create it inside `store.snapshot()`.
 
-    `typed` has the purls and CPEs that the user gave directly, and not in an SBOM. A preview gives `decisions`, by
-    flaw, which then count in place of those flaws' stored decisions.
+    `typed` has the purls and CPEs that the user gave directly, and not in an SBOM.
     """
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        typed: Sbom,
-        sboms: Sequence[Sbom],
-        most_bytes: int | None = None,
-        decisions: Mapping[str, StandingDecisions] | None = None,
-    ) -> None:
-        self._catalog, self._cache_key, self._decisions = catalog, cache_key_of(catalog), decisions or {}
+    def __init__(self, catalog: Catalog, typed: Sbom, sboms: Sequence[Sbom], most_bytes: int | None = None) -> None:
+        self._catalog, self._cache_key = catalog, cache_key_of(catalog)
         self._most_bytes, self._size = most_bytes, 0
         self.gaps = Gaps(catalog, self._has_records)
         self._queries: dict[Asked, PackageQuery] = {}
@@ -67,15 +59,18 @@ class Assessment:
         self._clearing: dict[Asked, dict[str, tuple[MatchClaim, ...]]] = {}
         self._add_purls([typed, *sboms])
         self._add_cpes([typed, *sboms])
-        outcomes = self._decided(self._assessed())
+        self._undecided = self._assessed()
         # Two kinds of purl were assessed although no list may have them as a component: an owner (the package that
         # installed a component), and a purl that has CPEs beside it. Only the listed components get an outcome.
-        listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
-        listed += [asked for asked in self._queries if not isinstance(asked, Component)]
+        self._listed: list[Asked] = [component for sbom in (typed, *sboms) for component in sbom.components]
+        self._listed += [asked for asked in self._queries if not isinstance(asked, Component)]
         # The outcomes are in the order in which the components were asked about.
-        self.outcomes: dict[Asked, ComponentResult] = {
-            asked: _described(self._completed(asked, outcomes), self.queries_of(asked)[0]) for asked in listed
-        }
+        self.outcomes = self.outcomes_under({})
+
+    def outcomes_under(self, decisions: Mapping[str, StandingDecisions]) -> dict[Asked, ComponentResult]:
+        """Returns the outcomes as they would be with these decisions, by flaw, in place of the flaws' stored ones."""
+        outcomes = self._decided(decisions)
+        return {asked: self._completed(asked, outcomes) for asked in self._listed}
 
     def queries_of(self, asked: Asked) -> list[PackageQuery]:
         """Returns the queries whose findings make up a component's outcome."""
@@ -148,9 +143,10 @@ class Assessment:
                     f"the findings pass {self._most_bytes >> 20} MiB; send fewer purls, or use `concelier match`"
                 )
 
-    def _decided(self, outcomes: dict[Asked, ComponentResult]) -> dict[Asked, ComponentResult]:
+    def _decided(self, decisions: Mapping[str, StandingDecisions]) -> dict[Asked, ComponentResult]:
+        outcomes = dict(self._undecided)
         everything = [finding for outcome in outcomes.values() for finding in outcome.findings]
-        by_flaw, undecided = {**standing_decisions(self._catalog, everything), **self._decisions}, StandingDecisions(())
+        by_flaw, undecided = {**standing_decisions(self._catalog, everything), **decisions}, StandingDecisions(())
         is_judged = by_flaw or any(finding.cleared_by_correction for finding in everything)
         for asked, outcome in outcomes.items() if is_judged else ():
             decided = [

@@ -1,6 +1,7 @@
 """Applies a tenant's decisions to one flaw. A match, the OSV protocol and the OSV mirror all use this module."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -24,6 +25,16 @@ from concelier_pipeline.store.protocol import PAGE_SIZE
 _DecidedSpan = tuple[Decision, DisputedSpan]
 
 
+class _DecidedBand(NamedTuple):
+    band: str
+    # The sources that were sides of the conflict.
+    sides: frozenset[str]
+
+    def applies_to(self, finding: Finding) -> bool:
+        """A distribution's rating of its own build is kept, unless the distribution was a side of the conflict."""
+        return not any(severity.decides and severity.source not in self.sides for severity in finding.severities)
+
+
 class StandingDecisions:
     """Holds the decisions on one flaw that are in force."""
 
@@ -32,6 +43,14 @@ class StandingDecisions:
         # If two linksets have merged and each had a decision for the same reason, the later decision counts.
         self._by_reason = {decision.reason: decision for decision in in_force if decision.reason != "range-disagree"}
         self._spans = [(decision, span) for decision in in_force for span in decision.own_spans]
+        on_ratings = filter(None, map(self._by_reason.get, ("severity-disagree", "cvss-disagree")))
+        self._bands = tuple(filter(None, map(_decided_band, on_ratings)))
+
+    @property
+    def substance(self) -> Hashable:
+        """Returns a value that is equal only for sets of decisions that give the same verdicts and bands."""
+        spans = tuple((decision.prefer, decision.record, span) for decision, span in self._spans)
+        return self.withdrawal is not None, self._bands, spans
 
     @property
     def withdrawal(self) -> Decision | None:
@@ -47,14 +66,13 @@ class StandingDecisions:
         withdrawal = None if finding.standing_correction else self.withdrawal
         covering = self._covering(finding, query)
         verdict = _verdict(finding, covering)
-        on_ratings = (self._by_reason.get(reason) for reason in ("severity-disagree", "cvss-disagree"))
-        bands = (_band(finding, decision) for decision in on_ratings if decision)
+        bands = (decided.band for decided in self._bands if decided.applies_to(finding))
         # A watch names the first decision as the one that suppresses the finding.
         applied = filter(None, (withdrawal, *(decision for decision, _ in covering), *self._by_reason.values()))
         finding = replace(
             finding,
             verdict=finding.verdict if verdict is None or verdict == "unaffected" else verdict,
-            band=next(filter(None, bands), finding.band),
+            band=next(bands, finding.band),
             decisions=tuple({decision.id: decision for decision in applied}.values()),
         )
         return finding, verdict == "unaffected" or withdrawal is not None or finding.cleared_by_correction
@@ -146,16 +164,10 @@ def standing_decisions(catalog: Catalog, findings: Collection[Finding]) -> dict[
     }
 
 
-def _band(finding: Finding, decision: Decision) -> str | None:
-    """Returns the severity band that the decision gives the finding, or None to keep the finding's band.
-
-    A distribution's rating of its own build is kept, unless the distribution was a side of the conflict.
-    """
-    sides = {claim.source for claim in decision.claims}
-    if any(severity.decides and severity.source not in sides for severity in finding.severities):
-        return None
+def _decided_band(decision: Decision) -> _DecidedBand | None:
     claims = decision.followed
     words = [claim.value for claim in claims if claim.basis == "word"]
     bands = [claim.value for claim in claims if claim.basis]
     bands += [band_of_score(cvss.score) for claim in claims if (cvss := claim.cvss) and cvss.system != "cvssv2"]
-    return max(words or bands, key=BANDS.index, default=None)
+    band = max(words or bands, key=BANDS.index, default=None)
+    return _DecidedBand(band, frozenset(claim.source for claim in decision.claims)) if band else None

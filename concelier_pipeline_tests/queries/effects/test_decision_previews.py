@@ -6,9 +6,10 @@ from collections import Counter
 import pytest
 
 from concelier_pipeline import Advisories
-from concelier_pipeline.queries.effects.comparing import MOST_NAMED_VERSIONS
+from concelier_pipeline.queries.effects.comparing import MOST_OF_PRODUCT
 from concelier_pipeline.queries.flaw import flaw_of
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
+from concelier_pipeline_tests.support.matching import entry
 from concelier_pipeline_tests.support.random_flaws import (
     VERSIONS,
     assert_previewed,
@@ -16,7 +17,7 @@ from concelier_pipeline_tests.support.random_flaws import (
     matched,
     random_flaw,
 )
-from concelier_pipeline_tests.support.records import CRITICAL, MEDIUM, cve, osv
+from concelier_pipeline_tests.support.records import cpe_match, cve, denial, nvd_record, osv
 from concelier_pipeline_tests.support.sboms import cyclonedx, saved
 
 RANGE = "range-disagree"
@@ -86,9 +87,30 @@ def test_the_spans_of_a_conflict_are_the_versions_that_a_match_calls_disputed(em
     assert compared > 100
 
 
-def test_a_package_with_too_many_versions_to_list_is_still_named(embedded):
-    versions = [f"1.0.{number}" for number in range(MOST_NAMED_VERSIONS + 1)]
+def denied():
+    return Advisories().decide(cve(1), "status-disagree", prefer="go", why="No flaw.", dry_run=True).effects
+
+
+def test_a_package_with_many_versions_is_listed(embedded):
+    versions = [f"1.0.{number}" for number in range(MOST_OF_PRODUCT + 1)]
     listing = {"package": {"ecosystem": "npm", "name": "widget"}, "versions": versions}
-    embedded.run(osv("GHSA-a", cve(1), vector=CRITICAL, affected=[listing]), osv("GO-1", cve(1), vector=MEDIUM))
-    preview = Advisories().decide(cve(1), "severity-disagree", prefer="go", why="Needs a login.", dry_run=True)
-    assert preview.effects["unlisted"] == ["pkg:npm/widget"]
+    embedded.run(osv("GHSA-a", cve(1), affected=[listing]), denial("GO-1", cve(1)))
+    changes = (change for change in denied()["versions"] if change["before"]["verdict"] == "affected")
+    assert [change["versions"]["start"] for change in changes] == versions
+
+
+def test_a_product_with_too_many_versions_to_list_is_named_and_so_is_its_silenced_flaw(embedded):
+    matches = [cpe_match("a:quill:widget", EndExcluding=f"1.{number}") for number in range(MOST_OF_PRODUCT + 1)]
+    embedded.run(nvd_record(1, *matches), denial("GO-1", cve(1)))
+    effects = denied()
+    assert (effects["versions"], effects["unlisted"], effects["silenced"]) == ([], ["cpe:2.3:a:quill:widget"], [cve(1)])
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [("DSA-1-1", {"urls": [f"https://security-tracker.debian.org/tracker/{cve(1)}"]}), (f"DEBIAN-{cve(1)}", {})],
+)
+def test_an_erratum_that_names_the_flaw_only_in_a_link_or_in_its_id_is_previewed(embedded, name, fields):
+    erratum = osv(name, affected=[entry("Debian:12", "heron", "2-1", "0")], **fields)
+    embedded.run(osv("GHSA-a", cve(1), package="widget"), denial("GO-1", cve(1)), erratum)
+    assert {change["packageKey"] for change in denied()["versions"]} == {"npm:widget", "deb:debian/heron"}

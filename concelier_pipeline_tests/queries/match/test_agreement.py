@@ -12,7 +12,7 @@ from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.snapshot.catalog import catalog_of, look_up
 from concelier_pipeline.web.pages.version_lines import version_lines
 from concelier_pipeline_tests.support.matching import report
-from concelier_pipeline_tests.support.records import cve, osv
+from concelier_pipeline_tests.support.records import cve, denial, osv
 
 FLAWS = range(1, 121)
 BOUNDS = [f"{major}.{minor}.0" for major in (1, 2, 3) for minor in (0, 4, 10)]
@@ -64,8 +64,7 @@ def osv_record(rng, advisory_id, number):
     }
     if rng.random() < 0.2:
         entry["database_specific"] = {"last_known_affected_version_range": f"<= {rng.choice(BOUNDS)}"}
-    withdrawn = {"withdrawn": "2025-01-02T00:00:00Z"} if rng.random() < 0.1 else {}
-    return osv(advisory_id, cve(number), affected=[entry], **withdrawn)
+    return (denial if rng.random() < 0.1 else osv)(advisory_id, cve(number), affected=[entry])
 
 
 def load_disagreeing_sources(pipeline, rng):

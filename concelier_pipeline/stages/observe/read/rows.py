@@ -13,6 +13,7 @@ from concelier_pipeline.model.ids import fold, observation_id, record_key
 from concelier_pipeline.model.observation import READER_VERSION
 from concelier_pipeline.model.problems import InputProblem
 from concelier_pipeline.model.reading import Record
+from concelier_pipeline.packages.distros.errata import flaws_behind
 from concelier_pipeline.packages.identity.cpes import cpe_keys
 from concelier_pipeline.packages.identity.package import search_keys
 from concelier_pipeline.snapshot.view import unpack_node
@@ -44,7 +45,8 @@ def observation_row(tenant: str, record: Record, arrived: Arrived) -> Observatio
     content_hash = sha256_hex(record.upstream)
     row_id = observation_id(tenant, observation.source, observation.advisory_id, content_hash)
     found = {tags.name(fold(name)) for name in (observation.advisory_id, *observation.aliases)}
-    found.update(tags.target(fold(name)) for name in (*observation.upstream, *observation.related))
+    targets = *observation.upstream, *observation.related, *flaws_behind(observation)
+    found.update(tags.target(fold(name)) for name in targets)
     statements, node = observation.everything(), node_of(row_id, observation)
     found.update(map(tags.cpe, cpe_keys(statements)), map(tags.commit, node.commits), map(tags.target, node.clues))
     found.update(map(tags.package, search_keys(statements.affected)))
