@@ -47,11 +47,12 @@ def why_reopened(correction: Correction, current: Mapping[BoundClaim, bool]) -> 
     """Returns how the sources' claims have changed since the correction, or None if the correction stands.
 
     `current` has each present claim, and whether its record is converted from another publisher's. Such a record is a
-    mirror, and so is a record with the same id as one that the correction is bound to.
+    mirror, and may repeat any known claim. A record with the id of a known one may repeat only that record's claim.
     """
-    ids, values = {claim.advisory_id for claim in correction.claims}, {claim.ranges_hash for claim in correction.claims}
+    values = {claim.ranges_hash for claim in correction.claims}
+    by_id = {(claim.advisory_id, claim.ranges_hash) for claim in correction.claims}
     repeats = {
-        claim: (is_converted or claim.advisory_id in ids) and claim.ranges_hash in values
+        claim: claim.ranges_hash in values if is_converted else (claim.advisory_id, claim.ranges_hash) in by_id
         for claim, is_converted in current.items()
     }
     gone, new = (

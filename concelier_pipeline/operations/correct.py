@@ -119,7 +119,7 @@ def _plan(request: CorrectionRequest, catalog: Catalog) -> _Plan:
         effects=effects,
         settles=_newly_settled(corrections, subject, records),
         notes=() if request.withdraw else tuple(_notes(subject, record)),
-        seen=sha256_hex(canonical_json([shown_parts, bound, effects.versions]))[:_SEEN_LENGTH],
+        seen=sha256_hex(canonical_json([shown_parts, bound, effects]))[:_SEEN_LENGTH],
     )
     return _Plan(records, preview)
 

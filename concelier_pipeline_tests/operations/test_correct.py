@@ -7,6 +7,7 @@ from concelier_pipeline.model.errors import NotFoundError, OutdatedError, UsageE
 from concelier_pipeline.operations.dump import dump
 from concelier_pipeline.operations.restore import checked_manifest, restore
 from concelier_pipeline.packages.ranges.corrections import checked_range
+from concelier_pipeline.queries.corrections.listing import list_corrections
 from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
@@ -179,6 +180,44 @@ def test_a_bundle_keeps_its_finding_until_all_its_flaws_are_corrected(embedded):
     assert not verdicts(embedded, f"{WIDGET}@1.0.0")
 
 
+def test_corrections_that_drop_a_bundles_finding_are_bound_to_its_claim(embedded):
+    narrow = (osv(f"GO-{number}", cve(number), package="widget", span=("0", "0.5.0")) for number in (1, 2))
+    embedded.run(osv("GHSA-a", FLAW, cve(2), package="widget"), *narrow)
+    for flaw in (FLAW, cve(2)):
+        assert "GHSA-a" in [claim["advisoryId"] for claim in correct(flaw=flaw, range="<0.5.0")["claims"]]
+    assert not verdicts(embedded, f"{WIDGET}@1.0.0")
+    embedded.run(osv("GHSA-a", FLAW, cve(2), package="widget", day=2, span=("0", "3.0.0")))
+    assert verdicts(embedded, f"{WIDGET}@2.5.0") == {"GHSA-a": "affected"}
+    assert states() == ["reopened"] * 2
+
+
+def test_a_correction_of_a_source_package_does_not_dispute_what_is_said_of_its_binary(embedded):
+    affected = [entry("AlmaLinux:9", name, "2.0-1.el9") for name in ("curl", "libcurl")]
+    embedded.run_whole(osv("ALSA-1", upstream=[FLAW], affected=affected))
+    binary = "pkg:rpm/almalinux/libcurl@1.0-1.el9?distro=almalinux-9&upstream=curl-1.0-1.el9.src.rpm"
+    correct("pkg:rpm/almalinux/curl?distro=almalinux-9", not_affected=True)
+    found = finding(embedded, binary)
+    assert (found.verdict, found.corrections) == ("affected", ())
+    correct("pkg:rpm/almalinux/libcurl?distro=almalinux-9", not_affected=True)
+    assert not verdicts(embedded, binary)
+
+
+def test_a_mirror_that_takes_another_records_side_reopens_a_correction(embedded):
+    embedded.run(GHSA, PYSEC)
+    correct(not_affected=True)
+    embedded.run(osv("PYSEC-1", FLAW, package="widget", day=2), source="osv")
+    assert states() == ["reopened"]
+
+
+def test_the_id_that_made_a_correction_also_exports_it(embedded, tmp_path):
+    embedded.run(distro(f"DEBIAN-{FLAW}", "Debian:12", "curl", "2.0-1", upstream=[FLAW]))
+    correct(f"{CURL}?distro=debian-12", f"DEBIAN-{FLAW}", range="<1.0-1")
+    [change] = Advisories().export_correction(f"DEBIAN-{FLAW}", tmp_path)["changes"]
+    assert change["advisoryId"] == f"DEBIAN-{FLAW}"
+    with embedded.store() as store:
+        assert len(list_corrections(catalog_of(store), f"DEBIAN-{FLAW}")) == 1
+
+
 def test_a_correction_wins_over_decisions_until_it_is_withdrawn(embedded):
     embedded.run_whole(GHSA, PYSEC, denial("GO-1", FLAW))
     Advisories().decide(FLAW, "range-disagree", prefer="pysec", why="Narrower.")
@@ -270,8 +309,11 @@ def test_a_watch_follows_a_correction_at_once(embedded, tmp_path):
         f'{{"bomFormat": "CycloneDX", "components": [{{"type": "library", "name": "w", "purl": "{WIDGET}@1.0.0"}}]}}'
     )
     embedded.run_whole(GHSA)
+    seen = correct(not_affected=True, dry_run=True)["seen"]
     Advisories().watch("shop", bom)
     embedded.run()
+    with pytest.raises(OutdatedError):
+        correct(not_affected=True, seen=seen)
     assert [change["watch"] for change in correct(not_affected=True)["effects"]["watched"]] == ["shop"]
     embedded.run(osv("GO-1", FLAW, package="widget", span=("0", "3.0.0")))
     _, closed, reopened = embedded.export("events", "sbom.finding.updated")

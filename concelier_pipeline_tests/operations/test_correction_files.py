@@ -41,7 +41,7 @@ def test_each_wrong_record_is_corrected_in_its_own_layout(embedded, tmp_path):
     events = [event for branch in right["affected"] for event in branch["ranges"][0]["events"]]
     ranges = [COMMITS, {"type": "ECOSYSTEM", "events": events}]
     assert records["PYSEC-1"]["affected"] == [listed | {"ranges": ranges, "versions": ["1.0.0", "2.1.0"]}]
-    assert [record["source"] for record in written["notExported"]] == ["cve"]
+    assert [record["source"] for record in written["notExported"]] == ["cve", "hsec"]
     assert not written["notices"]
 
     change = written["changes"][0]

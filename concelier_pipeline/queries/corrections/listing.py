@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 from concelier_pipeline.model.curation import OWN_SOURCE, Correction, StatedCorrection
 from concelier_pipeline.model.errors import UsageError
-from concelier_pipeline.model.ids import fold, record_key
+from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import Affected, Observation
+from concelier_pipeline.model.text import listed
 from concelier_pipeline.packages.ranges.corrections import covers_release
 from concelier_pipeline.queries.corrections.statements import PackageMentions
-from concelier_pipeline.snapshot.catalog import Catalog, resolve
+from concelier_pipeline.queries.match.origins import Origins
+from concelier_pipeline.snapshot.catalog import Catalog, look_up, resolve
 from concelier_pipeline.snapshot.linksets import load_observations
 from concelier_pipeline.snapshot.view import View
+from concelier_pipeline.store.packing import unpack_match_index
 from concelier_pipeline.store.protocol import starting_with
-from concelier_pipeline.store.tables import REVISIONS
+from concelier_pipeline.store.tables import REVISIONS, LinksetRow
 
 STATES = ("standing", "reopened", "withdrawn")
+_MOST_NAMED = 10
 
 
 class PlacedCorrection(NamedTuple):
@@ -56,6 +60,23 @@ class Corrections:
         for placed in self.placed:
             found[fold(placed.advisory_id)].append(placed)
         return dict(found)
+
+    def flaw_meant(self, asked: str) -> tuple[str, LinksetRow | None]:
+        """Returns the id under which a match reports the flaw. For example, DEBIAN-CVE-2024-1 stands for CVE-2024-1.
+
+        A CVE that only errata name has no linkset, and so no row.
+        """
+        catalog = self._catalog
+        if is_cve(name := fold(asked.strip())) and name not in catalog.rows([name]):
+            return name, None
+        row = look_up(catalog, asked)
+        behind = tuple(name for record in unpack_match_index(row.match_index).records for name in record.flaws_behind)
+        cves = Origins(catalog).cves_behind(behind)
+        if not cves or row.key in self.by_flaw:
+            return row.advisory_id, row
+        if len(cves) > 1:
+            raise UsageError(f"{row.advisory_id} is about several flaws; give one of: {listed(cves, _MOST_NAMED)}")
+        return cves[0], catalog.rows(cves).get(cves[0])
 
     def mentions(self, package_key: str) -> PackageMentions:
         if package_key not in self._mentions:
@@ -100,5 +121,6 @@ def list_corrections(catalog: Catalog, flaw: str | None = None, state: str | Non
     if state not in (None, *STATES):
         raise UsageError(f"a correction's state is one of: {', '.join(STATES)}")
     corrections = Corrections(catalog)
-    found = corrections.of_flaw(resolve(catalog, flaw)) if flaw else map(corrections.stated, corrections.placed)
+    key = resolve(catalog, corrections.flaw_meant(flaw)[0]) if flaw else None
+    found = corrections.of_flaw(key) if key else map(corrections.stated, corrections.placed)
     return [correction for correction in found if state in (None, correction.state)]

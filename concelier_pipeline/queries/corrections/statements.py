@@ -25,7 +25,8 @@ class PackageMentions:
 
     def claims(self, flaw: str, release: str) -> list[tuple[Mention, BoundClaim]]:
         """Returns the sources' claims that a correction of this flaw and release is bound to."""
-        return list(sources_claims(self.by_flaw.get(flaw, ()), self.key, release))
+        found = sources_claims(self.by_flaw, flaw, self.key, release, found_under=self.key)
+        return [(mention, claim) for claim, mention in found.items()]
 
     def of_record(self, source: str, advisory_id: str) -> list[tuple[str, Mention]]:
         """Returns each flaw for which a record's statement counts, with that statement."""

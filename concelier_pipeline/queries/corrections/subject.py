@@ -7,20 +7,16 @@ import msgspec
 
 from concelier_pipeline.model.curation import BoundClaim
 from concelier_pipeline.model.errors import NotFoundError, UsageError
-from concelier_pipeline.model.ids import fold, is_cve
+from concelier_pipeline.model.ids import fold
 from concelier_pipeline.model.observation import Affected
-from concelier_pipeline.model.text import listed
 from concelier_pipeline.packages.distros.releases import ROLLING
 from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, ecosystem_of, key_type, package_of
 from concelier_pipeline.packages.identity.purl_query import parse_query
 from concelier_pipeline.queries.corrections.listing import Corrections, PlacedCorrection
-from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.queries.match.verdicts import Mention
-from concelier_pipeline.snapshot.catalog import Catalog, look_up
+from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.packing import unpack_match_index
 from concelier_pipeline.store.tables import LinksetRow
-
-_MOST_NAMED = 10
 
 
 class CorrectionSubject(NamedTuple):
@@ -51,7 +47,7 @@ def subject_of(catalog: Catalog, corrections: Corrections, flaw: str, purl: str)
     distribution, release = ecosystem_of(query.package.key).partition("/")[2], query.package.release
     if distribution and distribution not in ROLLING and not release:
         raise UsageError(f"a correction is about one release of {distribution}; add ?distro=RELEASE to the purl")
-    flaw_id, row = _flaw_meant(catalog, corrections, flaw)
+    flaw_id, row = corrections.flaw_meant(flaw)
     subjects = []
     # A binary's purl may name its source package, under which most distributions file their flaws.
     for key in dict.fromkeys(
@@ -69,20 +65,6 @@ def subject_of(catalog: Catalog, corrections: Corrections, flaw: str, purl: str)
     if not (row or subject.claims):
         raise NotFoundError(f"no linkset has the id {flaw_id}, and no erratum names it for {subject.package}")
     return subject
-
-
-def _flaw_meant(catalog: Catalog, corrections: Corrections, asked: str) -> tuple[str, LinksetRow | None]:
-    """Returns the id under which a match reports the flaw. For example, DEBIAN-CVE-2024-1 is reported as CVE-2024-1."""
-    if is_cve(name := fold(asked.strip())) and name not in catalog.rows([name]):
-        return name, None
-    row = look_up(catalog, asked)
-    behind = tuple(name for record in unpack_match_index(row.match_index).records for name in record.flaws_behind)
-    cves = Origins(catalog).cves_behind(behind)
-    if not cves or row.key in corrections.by_flaw:
-        return row.advisory_id, row
-    if len(cves) > 1:
-        raise UsageError(f"{row.advisory_id} is about several flaws; correct one of: {listed(cves, _MOST_NAMED)}")
-    return cves[0], catalog.rows(cves).get(cves[0])
 
 
 def named_purls(row: LinksetRow) -> list[str]:

@@ -59,7 +59,8 @@ class _Draft(NamedTuple):
 
 def upstream_changes(catalog: Catalog, flaw: str) -> UpstreamChanges:
     """Raises NotFoundError unless the flaw has a standing correction. Call this inside `store.snapshot()`."""
-    row, corrections = look_up(catalog, flaw), Corrections(catalog)
+    corrections = Corrections(catalog)
+    row = look_up(catalog, corrections.flaw_meant(flaw)[0])
     live = [(placed, corrections.stated(placed)) for placed in corrections.by_flaw.get(row.key, ())]
     reopened = [stated for _, stated in live if stated.state == "reopened"]
     notices = [f"The correction of {made.place} is left out, since {made.reopened_because}." for made in reopened]

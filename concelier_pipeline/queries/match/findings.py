@@ -40,7 +40,7 @@ def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], or
             for flaw in (candidate.behind and origins.cves_behind(candidate.behind)) or [candidate.key]:
                 by_flaw[flaw] += statements
     if any(by_key[key].is_corrected for key in query.keys):
-        by_flaw.update({flaw: with_corrections(mentions) for flaw, mentions in by_flaw.items()})
+        by_flaw.update({flaw: with_corrections(by_flaw, flaw) for flaw in by_flaw})
     return by_flaw
 
 
@@ -168,7 +168,13 @@ def _finding(
         if said.speaker.record.is_erratum and said.judgement.verdict != "unaffected" and not said.judgement.overruled
     )
     scheme, release = scheme_of(query.package.key), query.package.release
-    corrections = (mention.correction for mention in by_flaw[flaw] if mention.correction)
+    # A standing correction that has no say in this finding must not keep a decision from applying to it.
+    corrections = (
+        mention.correction
+        for mention in by_flaw[flaw]
+        if mention.correction
+        and (mention.correction.state == "reopened" or any(said.speaker is mention.speaker for said in judged))
+    )
     named_as = max(judged, key=lambda said: said.judgement.gravity) if isinstance(query, ProductQuery) else judged[0]
     return Finding(
         purl=purl,

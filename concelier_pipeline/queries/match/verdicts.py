@@ -60,6 +60,7 @@ class Judge:
         verdict on decides. A component's CPEs are all guesses, so for them the record's gravest verdict decides.
         """
         by_record: dict[tuple[str, str], Judged] = {}
+        has_corrections = False
         for key, candidate, speaker, correction, overruled_in in statements:
             record = speaker.record.source, speaker.record.advisory_id
             earlier = by_record[record].judgement if record in by_record else None
@@ -68,11 +69,13 @@ class Judge:
                     self._known[speaker.claim, key] = speaker.claim.judge(self._query, *self._lookups[key])
                 judgement = self._known[speaker.claim, key]
                 if judgement and (correction or overruled_in):
-                    judgement = self._corrected(judgement, correction, overruled_in)
+                    judgement, has_corrections = self._corrected(judgement, correction, overruled_in), True
                 if judgement and (not earlier or judgement.gravity > earlier.gravity):
                     by_record[record] = Judged(candidate, speaker, judgement)
         judged = list(by_record.values())
-        return _without_other_lines(judged) if len(judged) > 1 and self._query.package.release else judged
+        if len(judged) > 1 and self._query.package.release:
+            judged = _without_other_lines(judged)
+        return _without_outranked_corrections(judged) if has_corrections else judged
 
     def _corrected(
         self, judgement: Judgement, correction: StatedCorrection | None, overruled_in: tuple[str, ...]
@@ -82,6 +85,17 @@ class Judge:
             return None if correction.state == "reopened" and judgement.verdict == "unaffected" else judgement
         is_overruled = any(covers_release(release, self._query.package.release) for release in overruled_in)
         return replace(judgement, overruled=is_overruled)
+
+
+def _without_outranked_corrections(judged: list[Judged]) -> list[Judged]:
+    """Drops a correction's "not affected" where a record that it does not overrule says otherwise.
+
+    For example, a correction of `curl` does not dispute what an erratum says of `libcurl`, which is built from it.
+    """
+    sources = (said.judgement for said in judged if not said.speaker.record.correction)
+    if all(judgement.overruled or judgement.verdict == "unaffected" for judgement in sources):
+        return judged
+    return [said for said in judged if not (said.speaker.record.correction and said.judgement.verdict == "unaffected")]
 
 
 def _without_other_lines(judged: list[Judged]) -> list[Judged]:
