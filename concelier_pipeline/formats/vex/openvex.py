@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, field
 
-from concelier_pipeline.formats.vex.terms import terms_in, with_terms
+from concelier_pipeline.formats.vex.terms import terms_and_reason, with_terms
 from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Software, Target, VexNote, VexStatement, VexStatus
 from concelier_pipeline.packages.identity.cpes import is_cpe
@@ -73,8 +73,7 @@ def _statement(stated: _Statement, document: _OpenVexDocument, name: str, subjec
     flaw = (
         _OpenVexVulnerability(stated.vulnerability) if isinstance(stated.vulnerability, str) else stated.vulnerability
     )
-    notes = stated.status_notes or ""
-    terms = terms_in(notes)
+    terms, notes = terms_and_reason(stated.status_notes or "")
     at = stated.timestamp or document.timestamp or stated.last_updated
     note = VexNote(
         status=stated.status,

@@ -15,6 +15,7 @@ from concelier_pipeline.model.times import parse_time
 from concelier_pipeline.model.vex import Target, VexNote
 
 _AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
+_WITH_REASON = re.compile(r"(By .+?\. Expires (?:never|[\d:T-]+Z)\.) Reason: (.+)", re.DOTALL)
 _PATCHES, _BINARIES = "It covers later patch releases", ", and all binaries of the source package"
 _ACCEPTANCE = re.compile(
     rf" Accepted risk: severity (?P<band>unrated|{'|'.join(BANDS)}), (?P<not_exploited>not )?known to be exploited, "
@@ -52,6 +53,17 @@ class Terms(NamedTuple):
             words += f" Accepted risk: {self.accepted.in_words}."
             words += f" {_PATCHES}{_BINARIES if self.with_binaries else ''}." if self.with_patches else ""
         return words
+
+
+def with_reason(terms: Terms, why: str) -> str:
+    """Returns the notes of a `fixed` or `under_investigation` statement, for whose reason OpenVEX has no field."""
+    return f"{terms.text} Reason: {why}"
+
+
+def terms_and_reason(notes: str) -> tuple[Terms, str]:
+    """Reads what `with_reason` wrote, so that a date in the reason is no expiry. Any other notes are read whole."""
+    found = _WITH_REASON.fullmatch(notes)
+    return (terms_in(found[1]), found[2]) if found else (terms_in(notes), notes)
 
 
 def terms_in(text: str) -> Terms:

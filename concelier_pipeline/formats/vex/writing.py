@@ -12,7 +12,7 @@ from concelier_pipeline.formats.sbom.listed import SbomEntry
 from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.formats.vex.cyclonedx import TERMS_PROPERTY
 from concelier_pipeline.formats.vex.openvex import CONTEXT
-from concelier_pipeline.formats.vex.terms import Terms
+from concelier_pipeline.formats.vex.terms import Terms, with_reason
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.ids import is_cve
 from concelier_pipeline.model.vex import JUSTIFICATIONS, Software, VexStatement, VexStatus
@@ -70,13 +70,15 @@ def openvex_statement(
         "products": named,
         "status": statement.status,
     }
-    why = statement.why or statement.justification or "No reason was given."
+    why, notes = statement.why or statement.justification or "No reason was given.", statement.terms.text
     if statement.status == "not_affected":
         written |= {"justification": statement.justification} if statement.justification in JUSTIFICATIONS else {}
         written["impact_statement"] = why
     elif statement.status == "affected":
         written["action_statement"] = why
-    return written | {"status_notes": statement.terms.text, "timestamp": statement.at}
+    elif statement.why:
+        notes = with_reason(statement.terms, statement.why)
+    return written | {"status_notes": notes, "timestamp": statement.at}
 
 
 def rewritten(statement: VexStatement) -> Iterator[dict[str, Any]]:
