@@ -14,7 +14,7 @@ from concelier_pipeline.model.linkset import ONLY_ACKNOWLEDGED, REASONS
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.operations.decision_log import Decided, LogEntries, Skipped, add_to_log
 from concelier_pipeline.operations.judgments import checked_expiry, checked_why_and_author
-from concelier_pipeline.queries.conflict_view import Choice, ConflictView
+from concelier_pipeline.queries.conflict_view import ConflictView, FollowedSide
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.searching import search
 from concelier_pipeline.snapshot.catalog import look_up
@@ -56,7 +56,9 @@ class Ruling(NamedTuple):
         return self._replace(why=why, author=author, expires_at=self.expires_at and checked_expiry(self.expires_at))
 
     def drafted(self, view: ConflictView, batch: str | None) -> Decision:
-        draft = view.draft(Choice(self.prefer or None, self.scorer or None, self.record or None), self.spans or ())
+        draft = view.draft(
+            FollowedSide(self.prefer or None, self.scorer or None, self.record or None), self.spans or ()
+        )
         return replace(draft, why=self.why, author=self.author, expires_at=self.expires_at or None, batch=batch)
 
 

@@ -27,7 +27,7 @@ from concelier_pipeline.store.tables import LinksetRow
 _SEEN_LENGTH, _MOST_NAMED = 16, 20
 
 
-class Choice(NamedTuple):
+class FollowedSide(NamedTuple):
     """Names whom to follow. With no source, the conflict is only acknowledged."""
 
     prefer: str | None = None
@@ -94,7 +94,7 @@ class ConflictView:
     def is_open(self) -> bool:
         return not self.is_corrected and (not self.standing or bool(self.open_spans))
 
-    def choices(self, spans: Sequence[DisputedSpan] | None = None) -> list[Choice]:
+    def choices(self, spans: Sequence[DisputedSpan] | None = None) -> list[FollowedSide]:
         """Returns whom a curator can follow, in the whole conflict or in some of its spans.
 
         A source's records are offered one by one where they are on opposite sides, and so are its scorers.
@@ -111,7 +111,7 @@ class ConflictView:
     def _can_be_followed(self, claim: Claim) -> bool:
         return not (claim.reason == "status-disagree" and claim.value != "active" and self._facts.only_retires)
 
-    def draft(self, choice: Choice, span_names: Sequence[str] = ()) -> Decision:
+    def draft(self, choice: FollowedSide, span_names: Sequence[str] = ()) -> Decision:
         """Returns the decision for a choice, without its number, author and reason in words.
 
         Without `span_names`, a decision on a range covers every span in which the followed source takes a side. Raises
@@ -137,7 +137,7 @@ class ConflictView:
             )
         return replace(draft, packages=self._facts.packages) if draft.denies_the_flaw else draft
 
-    def _checked(self, choice: Choice) -> Choice:
+    def _checked(self, choice: FollowedSide) -> FollowedSide:
         prefer, scorer, record = choice
         sides: Sequence[Claim | SpanRecord] = [side for span in self.spans for side in span.records] or self.claims
         if prefer and prefer not in (sources := sorted({side.source for side in sides})):
@@ -154,7 +154,7 @@ class ConflictView:
             raise UsageError(
                 f"{prefer} has no scorer {shortened(scorer)!r} here; it has: {', '.join(scorers) or 'none'}"
             )
-        return Choice(prefer, scorer, record)
+        return FollowedSide(prefer, scorer, record)
 
     def _spans_named(self, name: str) -> list[DisputedSpan]:
         """Returns the span that has this id, or else the spans of one package that contain this version."""
@@ -183,16 +183,16 @@ class ConflictView:
         return with_states([*earlier, *new], self._facts, self._at)
 
 
-def _choices_in_spans(spans: Sequence[DisputedSpan]) -> list[Choice]:
-    choices: set[Choice] = set()
+def _choices_in_spans(spans: Sequence[DisputedSpan]) -> list[FollowedSide]:
+    choices: set[FollowedSide] = set()
     for span in spans:
         divided = span.divided_sources
         for record in span.records:
-            choices.add(Choice(record.source, record=record.advisory_id if record.source in divided else None))
+            choices.add(FollowedSide(record.source, record=record.advisory_id if record.source in divided else None))
     return sorted(choices, key=lambda choice: (choice.prefer, choice.record or ""))
 
 
-def _choices_of_source(source: str, claims: list[Claim]) -> list[Choice]:
+def _choices_of_source(source: str, claims: list[Claim]) -> list[FollowedSide]:
     by_record = defaultdict(list)
     for claim in claims:
         by_record[claim.advisory_id].append(claim)
@@ -201,7 +201,7 @@ def _choices_of_source(source: str, claims: list[Claim]) -> list[Choice]:
     choices = []
     for record, own in groups:
         scorers = list(dict.fromkeys(claim.scorer for claim in own))
-        choices += [Choice(source, scorer, record) for scorer in scorers if scorer and len(scorers) > 1] or [
-            Choice(source, record=record)
+        choices += [FollowedSide(source, scorer, record) for scorer in scorers if scorer and len(scorers) > 1] or [
+            FollowedSide(source, record=record)
         ]
     return choices

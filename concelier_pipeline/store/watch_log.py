@@ -59,13 +59,13 @@ def updates_of_events(events: Iterable[Event]) -> list[WatchUpdateRow]:
     ]
 
 
-class _Trace(msgspec.Struct):
+class _EventRun(msgspec.Struct):
     run_id: str
 
 
 class _EventStamp(msgspec.Struct):
     occurred_at: str
-    trace: _Trace
+    trace: _EventRun
 
 
 _decode_stamp = msgspec.json.Decoder(_EventStamp).decode

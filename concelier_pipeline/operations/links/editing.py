@@ -21,6 +21,7 @@ from concelier_pipeline.queries.effects.report import Effects
 from concelier_pipeline.queries.links.listing import ListedEdit
 from concelier_pipeline.queries.links.paths import copies_of
 from concelier_pipeline.queries.links.preview import LinksetMove, decision_notices, exploitation_notices, linkset_moves
+from concelier_pipeline.queries.match.vex_links import ProposedEdit
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
 from concelier_pipeline.snapshot.edit_log import edit_log
@@ -87,7 +88,7 @@ def _planned(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, Ed
     graph = View(catalog.store, catalog.revision).graph
     before = catalog.rows(set(after).union(*map(graph.keys_of_id, edit.pair.ids)))
     moves = tuple(linkset_moves(before, after))
-    effects = effects_of_rows(catalog, after) if after else Effects()
+    effects = effects_of_rows(catalog, after, ProposedEdit(edit, view)) if after else Effects()
     # A linkset that ends has handed its records on, so its findings are not silenced. They go on under another id.
     ended = [move.advisory_id for move in moves if move.change == "removed"]
     renamed = [name for name in ended if name in effects.flaws]

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.version_span import VersionSpan
 from concelier_pipeline.packages.identity.package import key_type
@@ -16,10 +18,12 @@ from concelier_pipeline.packages.ranges.product_verdicts import cpe_key_in
 from concelier_pipeline.queries.effects.changed_catalog import ChangedCatalog
 from concelier_pipeline.queries.effects.probes import Probe, probes_of
 from concelier_pipeline.queries.effects.reach import flaws_depending_on, packages_of_flaws
-from concelier_pipeline.queries.effects.report import NO_FINDING, Effects, Reported, VersionChange, WatchChange
+from concelier_pipeline.queries.effects.reopenings import correction_notes, statement_notes
+from concelier_pipeline.queries.effects.report import NO_FINDING, ComponentChange, Effects, Reported, VersionChange
 from concelier_pipeline.queries.effects.survey import ProbeFindings, surveys_of
 from concelier_pipeline.queries.effects.watched import WatchedProducts, WatchSurvey
 from concelier_pipeline.queries.match.decided import StandingDecisions
+from concelier_pipeline.queries.match.vex_links import ProposedEdit
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.store.tables import LinksetRow
@@ -49,16 +53,22 @@ class _Probed(NamedTuple):
     is_sample: bool
 
 
-def effects_of_rows(catalog: Catalog, changed: Mapping[str, LinksetRow | None]) -> Effects:
+def effects_of_rows(
+    catalog: Catalog, changed: Mapping[str, LinksetRow | None], edit: ProposedEdit | None = None
+) -> Effects:
     """Returns the effects of replacing some linksets, as a correction or a link does.
 
     `changed` has the new row of each linkset by key, from `build_row`, or None for a linkset that would be gone. A
-    decision that the change would reopen no longer counts after it.
+    decision that the change would reopen no longer counts after it. `edit` is the link or unlink, if the change is one.
     """
     after = ChangedCatalog(catalog, changed)
     flaws = set(changed) | flaws_depending_on(catalog, changed) | flaws_depending_on(after, changed)
     comparison = _Comparison(catalog, after, flaws, WatchedProducts(catalog.store))
-    return comparison.effects(_in_force(after, flaws))
+    effects = comparison.effects(_in_force(after, flaws))
+    # A correction's own preview tells what it replaces, and it cannot reopen any other correction.
+    of_corrections = correction_notes(catalog, after, flaws) if edit else ()
+    of_statements = statement_notes(catalog, after, flaws, comparison.sboms, edit)
+    return replace(effects, notes=(*effects.notes, *of_corrections, *of_statements))
 
 
 class DecisionEffects:
@@ -89,10 +99,10 @@ class _Comparison:
         reached = [packages_of_flaws(catalog, flaws) for catalog in dict.fromkeys((before, after))]
         keys = {key for packages in reached for key in packages.own}
         self._probed = list(self._probe(sorted(keys)))
-        sboms = watches.with_packages(keys.union(*(packages.variants for packages in reached)))
-        old = WatchSurvey(before, sboms, flaws)
+        self.sboms = watches.with_packages(keys.union(*(packages.variants for packages in reached)))
+        old = WatchSurvey(before, self.sboms, flaws)
         self._watched_before = old.reported(self._decisions)
-        self._watched_after = old if after is before else WatchSurvey(after, sboms, flaws)
+        self._watched_after = old if after is before else WatchSurvey(after, self.sboms, flaws)
 
     def _probe(self, keys: list[str]) -> Iterator[_Probed]:
         old = surveys_of(self._before, keys, self._flaws)
@@ -132,12 +142,12 @@ class _Comparison:
             tuple(dict.fromkeys(probed.package for probed in self._probed if probed.is_sample)),
         )
 
-    def _watch_changes(self, decisions: _Decisions) -> Iterator[WatchChange]:
+    def _watch_changes(self, decisions: _Decisions) -> Iterator[ComponentChange]:
         before, after = self._watched_before, self._watched_after.reported(decisions)
         for watched in sorted(before.keys() | after.keys()):
             if (old := before.get(watched, NO_FINDING)) != (new := after.get(watched, NO_FINDING)):
                 watch, purl, flaw = watched
-                yield WatchChange(flaw, old, new, watch, purl)
+                yield ComponentChange(flaw, old, new, watch, purl)
 
 
 def _open_flaws(probes: list[Probe], reported: list[dict[str, Reported]]) -> set[str]:

@@ -52,7 +52,7 @@ class VersionChange(ChangedReport, frozen=True):
     versions: Annotated[VersionSpan | None, shown("Null stands for the versions that cannot be ordered.")]
 
 
-class WatchChange(ChangedReport, frozen=True):
+class ComponentChange(ChangedReport, frozen=True):
     watch: str
     purl: str
 
@@ -68,7 +68,7 @@ class ChangedSpans(NamedTuple):
 
 class Effects(WritesEveryKey, frozen=True):
     versions: Annotated[tuple[VersionChange, ...], shown("The spans whose verdict or band changes.")] = ()
-    watched: Annotated[tuple[WatchChange, ...], shown("The watched components that change, before any VEX.")] = ()
+    watched: Annotated[tuple[ComponentChange, ...], shown("The watched components that change, before any VEX.")] = ()
     silenced: Annotated[tuple[str, ...], shown("The flaws that had open findings, and are left with none.")] = ()
     notes: Annotated[tuple[str, ...], shown("What the list of spans does not tell.")] = ()
     unlisted: Annotated[tuple[str, ...], shown("The packages that may change, but have too many spans to list.")] = ()

@@ -22,7 +22,7 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
 
 if TYPE_CHECKING:
-    from concelier_pipeline.queries.match.vex_links import LaterLinks
+    from concelier_pipeline.queries.match.vex_links import LaterLinks, ProposedEdit
 
 _MOST_SHOWN = 5
 # Times are compared as text, and this text comes after all of them.
@@ -41,11 +41,13 @@ NO_VEX = Vex()
 class VexJudge:
     """Applies the VEX statements during one match. A statement is identified by its index in the list."""
 
-    def __init__(self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom]) -> None:
+    def __init__(
+        self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom], proposed: "ProposedEdit | None" = None
+    ) -> None:
         self._statements, self._at = vex.statements, time_of(catalog)
         self._as_of = catalog.moment.at if catalog.moment else None
         self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
-        self._catalog = catalog
+        self._catalog, self._proposed = catalog, proposed
         self._by_flaw: dict[str, list[int]] = defaultdict(list)
         for number, statement in enumerate(vex.statements):
             for name in () if self._is_too_late(statement) else _flaws_meant(catalog, statement):
@@ -62,7 +64,7 @@ class VexJudge:
         # A match in which no statement clears anything should not have to wait for the linking rules to load.
         from concelier_pipeline.queries.match.vex_links import LaterLinks
 
-        return LaterLinks(self._catalog)
+        return LaterLinks(self._catalog, self._proposed)
 
     def judged(self, asked: Asked, outcome: ComponentResult) -> ComponentResult:
         def with_note(finding: Finding) -> tuple[Finding, bool]:

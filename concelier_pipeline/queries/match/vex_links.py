@@ -6,6 +6,7 @@ become one finding. That finding stays open until a statement covers GHSA-a as w
 
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from concelier_pipeline.model.curation import MembershipEdit
 from concelier_pipeline.model.edited_pair import EditedPair
@@ -26,17 +27,25 @@ class _ViewWithEdits(View):
         return [pair for pair in self._pairs if pair.record in names or pair.flaw in names]
 
 
+class ProposedEdit(NamedTuple):
+    """Holds an edit that a preview is about, and the records as they would be with it."""
+
+    edit: MembershipEdit
+    view: View
+
+
 class LaterLinks:
     """Compares the flaws as they are with the flaws as they would be without the edits since some date."""
 
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._now = View(catalog.store, catalog.revision)
+    def __init__(self, catalog: Catalog, proposed: ProposedEdit | None = None) -> None:
+        self._catalog, self._proposed = catalog, [proposed.edit] if proposed else []
+        self._now = proposed.view if proposed else View(catalog.store, catalog.revision)
         self._by_number_of_edits: dict[int, View] = {}
 
     @cached_property
     def _log(self) -> list[MembershipEdit]:
-        return [edit for _, edit in edit_log(self._catalog) if edit.action != "refusal"]
+        stored = (edit for _, edit in edit_log(self._catalog))
+        return [edit for edit in (*stored, *self._proposed) if edit.action != "refusal"]
 
     @cached_property
     def _edited_flaws(self) -> set[str]:

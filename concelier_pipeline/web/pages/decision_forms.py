@@ -9,7 +9,7 @@ from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.disputed_span import DisputedSpan
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.operations.decide import Ruling
-from concelier_pipeline.queries.conflict_view import Choice, ConflictView
+from concelier_pipeline.queries.conflict_view import ConflictView, FollowedSide
 from concelier_pipeline.queries.effects.comparing import DecisionEffects
 from concelier_pipeline.queries.effects.in_span import effects_in_span
 from concelier_pipeline.queries.effects.report import Effects
@@ -42,17 +42,17 @@ class DecisionForms:
 
     def __init__(self, catalog: Catalog, key: str) -> None:
         self._catalog, self._key = catalog, key
-        self._options: dict[tuple[str, Choice], FormOption] = {}
+        self._options: dict[tuple[str, FollowedSide], FormOption] = {}
 
     @cached_property
     def _effects(self) -> DecisionEffects:
         return DecisionEffects(self._catalog, self._key)
 
     def options(self, view: ConflictView) -> list[FormOption]:
-        return [self._option(view, choice) for choice in (*view.choices(), Choice())]
+        return [self._option(view, choice) for choice in (*view.choices(), FollowedSide())]
 
     def span_options(self, view: ConflictView, span: DisputedSpan) -> list[FormOption]:
-        of_whole_conflict = (self._option(view, choice) for choice in (*view.choices([span]), Choice()))
+        of_whole_conflict = (self._option(view, choice) for choice in (*view.choices([span]), FollowedSide()))
         return [option._replace(effects=effects_in_span(option.effects, span)) for option in of_whole_conflict]
 
     def withdrawal_options(self, view: ConflictView) -> list[FormOption]:
@@ -64,7 +64,7 @@ class DecisionForms:
         single = [option(str(live.id), f"Decision {live.id}: {live.in_words}", [live]) for live in view.live]
         return [option("", "All of them", view.live), *single]
 
-    def _option(self, view: ConflictView, choice: Choice) -> FormOption:
+    def _option(self, view: ConflictView, choice: FollowedSide) -> FormOption:
         if (view.reason, choice) not in self._options:
             draft = view.draft(choice)
             label = "F" + draft.in_words[1:] if choice.prefer else "Acknowledge it, and follow nobody"
@@ -74,7 +74,7 @@ class DecisionForms:
         return self._options[view.reason, choice]
 
 
-def _form_value(choice: Choice) -> str:
+def _form_value(choice: FollowedSide) -> str:
     """Returns `acknowledge`, or `prefer SOURCE/RECORD SCORER` without the parts that the choice lacks."""
     record = f"/{quote(choice.record)}" if choice.record else ""
     return f"prefer {choice.prefer}{record} {choice.scorer or ''}".strip() if choice.prefer else "acknowledge"

@@ -3,6 +3,8 @@
 import pytest
 
 from concelier_pipeline import Advisories
+from concelier_pipeline.formats.vex import read_vex
+from concelier_pipeline.formats.vex.writing import document_bytes
 from concelier_pipeline.queries.osv.protocol import vulnerability
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline_tests.support.links import edit
@@ -50,10 +52,16 @@ def test_a_watch_reopens_at_a_link_and_at_the_withdrawal_of_an_unlink(embedded, 
     embedded.run()
     assert open_in_watch() == ["GHSA-x", "GHSA-y"]
 
-    assert {change.watch for change in edit(embedded, "link", "GHSA-x", A).effects.watched} == {"shop"}
+    effects = edit(embedded, "link", "GHSA-x", A).effects
+    assert {change.watch for change in effects.watched} == {"shop"}
+    [note] = effects.notes
+    assert note.startswith("In the watch shop, judgment 1 by ")
+    assert f"reopens for {A} in {WIDGET}, because GHSA-x was not part of this flaw" in note
     assert open_in_watch() == [A, "GHSA-y"]
-    [exported] = Advisories().export_vex("shop")["statements"]
+    [exported] = (document := Advisories().export_vex("shop"))["statements"]
     assert exported["status"] == "under_investigation"
+    [read_back] = read_vex(document_bytes(document), "shop.json")
+    assert read_back.note.why.startswith("An earlier statement no longer applies, because GHSA-x was not part")
     assert embedded.faults() == {}
     rule_out(A)
     embedded.run()
@@ -70,7 +78,8 @@ def test_a_watch_no_longer_applies_a_statement_on_an_ignored_alias(embedded, tmp
     Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET)), vex=vex)
     embedded.run()
     assert open_in_watch() == []
-    edit(embedded, "unlink", "GO-1", "X-1")
+    [note] = edit(embedded, "unlink", "GO-1", "X-1").effects.notes
+    assert note == f"In the watch shop, a statement in vex.json no longer suppresses {A} in {WIDGET}."
     assert open_in_watch() == [A]
 
 
@@ -95,8 +104,19 @@ def test_a_correction_does_not_clear_a_record_that_is_linked_later(embedded):
     embedded.run_whole(OF_A, STRAY)
     Advisories().correct(A, "pkg:npm/widget", not_affected=True, why="Checked.")
     assert open_flaws() == ["GHSA-x"]
-    edit(embedded, "link", "GHSA-x", A)
+    [note] = edit(embedded, "link", "GHSA-x", A).effects.notes
+    assert note.endswith("(pkg:npm/widget is not affected) reopens, since ghsa GHSA-x made a new claim.")
     assert open_flaws() == [A]
+    assert edit(embedded, "link", "GHSA-x", A, withdraw=True).effects.notes[0].endswith("stands again.")
+
+
+def test_a_correction_says_that_its_fix_reopens_an_accepted_risk(embedded, tmp_path):
+    embedded.run_whole(osv("GO-1", A, package="widget", span=("0",)))
+    Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET)))
+    Advisories().accept(A, watch="shop", why="There is no fix.", expires_at="2099-01-01")
+    [note] = Advisories().correct(A, "pkg:npm/widget", range="<2.0.0", why="It is fixed.")["effects"]["notes"]
+    assert f"reopens for {A} in {WIDGET}" in note
+    assert open_in_watch() == [A]
 
 
 def test_osv_records_have_the_edited_aliases_and_a_later_date(embedded, tmp_path):
