@@ -70,7 +70,9 @@ class Assessment:
     def outcomes_under(self, decisions: Mapping[str, StandingDecisions]) -> dict[Asked, ComponentResult]:
         """Returns the outcomes as they would be with these decisions, by flaw, in place of the flaws' stored ones."""
         outcomes = self._decided(decisions)
-        return {asked: self._completed(asked, outcomes) for asked in self._listed}
+        return {
+            asked: _described(self._completed(asked, outcomes), self.queries_of(asked)[0]) for asked in self._listed
+        }
 
     def queries_of(self, asked: Asked) -> list[PackageQuery]:
         """Returns the queries whose findings make up a component's outcome."""
