@@ -19,23 +19,39 @@ JudgedPackage = Annotated[
     str | None,
     Argument(
         metavar="[PURL|CPE]",
-        help="The package. A source package stands for all its binaries. Leave it out for the whole product.",
+        help="The package that the statement is about. A source package stands for all its binary packages. "
+        "Leave this out to cover the whole product.",
         show_default=False,
     ),
 ]
 TargetFile = Annotated[
-    Path | None, Option("--vex", metavar="FILE", dir_okay=False, help="The OpenVEX file to add it to, or to make.")
+    Path | None,
+    Option(
+        "--vex",
+        metavar="FILE",
+        dir_okay=False,
+        help="Add the statement to this OpenVEX file. The file is created if it does not exist.",
+    ),
 ]
 TargetWatches = Annotated[
-    list[str] | None, Option("--watch", metavar="NAME", help="Add it to this watch, in place of a file. Repeatable.")
+    list[str] | None,
+    Option(
+        "--watch",
+        metavar="NAME",
+        help="Save the statement with this watched product, and not in a file. May be repeated.",
+    ),
 ]
 JudgedSbom = Annotated[Path | None, Option(metavar="FILE", help="With --vex: the product's SBOM.")]
 OnlyThisBinary = Annotated[
     bool, Option("--only-this-binary", help="Leave out the other binaries of the named source package.")
 ]
-OnlyInProduct = Annotated[str | None, Option(metavar="PURL|NAME", help="It holds only inside this product.")]
-Author = Annotated[str | None, Option(help="By default, your account's name.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Show the findings that it would cover, and save nothing.")]
+OnlyInProduct = Annotated[
+    str | None, Option(metavar="PURL|NAME", help="Apply the statement only where the package is part of this product.")
+]
+Author = Annotated[str | None, Option(help="The name to record as the author. The default is your account's name.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="Show the findings that the statement would cover, and save nothing.")
+]
 
 
 def judge_and_report(

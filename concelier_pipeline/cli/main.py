@@ -34,7 +34,9 @@ def _print_version(requested: bool) -> None:
 
 
 def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the release.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version number.")
+    ] = False,
 ) -> None:
     pass
 

@@ -18,13 +18,24 @@ if TYPE_CHECKING:
 
 RecordId = Annotated[str, Argument(metavar="RECORD", help="The record's own id, such as a GHSA.", show_default=False)]
 OtherFlaw = Annotated[str, Argument(metavar="FLAW", help="Any id of the flaw.", show_default=False)]
-EditReason = Annotated[str, Option(metavar="TEXT", help="Your reason. It is kept with the edit.", show_default=False)]
-PreviewOnly = Annotated[bool, Option("--dry-run", help="Show what would change, and save nothing.")]
-WithdrawEdit = Annotated[bool, Option("--withdraw", help="Withdraw it. It stays in the history.")]
-SeenPreview = Annotated[
-    str | None, Option(metavar="CODE", help="Save only if the dry run that printed this code still holds.")
+EditReason = Annotated[
+    str, Option(metavar="TEXT", help="Your reason, which is stored with the change.", show_default=False)
 ]
-ListEdits = Annotated[bool, Option("--list", help="List all of them, and whether each still has its effect.")]
+PreviewOnly = Annotated[bool, Option("--dry-run", help="Show what would change, and save nothing.")]
+WithdrawEdit = Annotated[
+    bool,
+    Option("--withdraw", help="Withdraw your earlier change to this record and flaw. The history keeps that change."),
+]
+SeenPreview = Annotated[
+    str | None,
+    Option(
+        metavar="CODE",
+        help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run.",
+    ),
+]
+ListEdits = Annotated[
+    bool, Option("--list", help="List the changes made with this command, and whether each still has its effect.")
+]
 
 
 def list_edits(action: EditAction, tenant: str, as_of: str | None, as_json: bool) -> None:

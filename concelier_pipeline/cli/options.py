@@ -15,32 +15,60 @@ DONE_WITH_PROBLEMS = 3
 Tenant = Annotated[str, Option(envvar="CONCELIER_TENANT", help="The tenant to work on.")]
 AsJson = Annotated[bool, Option("--json", help="Write one JSON value, and nothing else, to standard output.")]
 AsOf = Annotated[
-    str | None, Option(metavar="TIME|RUN", help="Answer as the store did at this time, or after this run.")
+    str | None,
+    Option(
+        metavar="TIME|RUN", help="Answer from the data as it was at this ISO 8601 time, or after the run with this id."
+    ),
 ]
 Paths = Annotated[
-    list[Path] | None, Argument(help="Files, folders, zip and tar archives, .gz files.", show_default=False)
+    list[Path] | None,
+    Argument(help="The files, folders, zip or tar archives and .gz files to read advisories from.", show_default=False),
 ]
-Source = Annotated[str | None, Option(help="Use this source for every record, in place of its own.")]
+Source = Annotated[
+    str | None, Option(help="File every record under this source, in place of the source that the record names.")
+]
 SnapshotName = Annotated[
-    str | None, Option("--snapshot", metavar="NAME", help="The paths hold all of this feed: remove what it lacks.")
+    str | None,
+    Option(
+        "--snapshot",
+        metavar="NAME",
+        help="Treat the paths as a complete copy of the feed NAME, and remove the feed's records that they lack.",
+    ),
 ]
-AllowRemovals = Annotated[bool, Option("--allow-removals", help="Let a snapshot remove over 10% of its feed.")]
+AllowRemovals = Annotated[
+    bool, Option("--allow-removals", help="Let a complete copy of a feed remove over 10% of the feed's records.")
+]
 VexFiles = Annotated[
     list[Path] | None,
-    Option("--vex", metavar="FILE", help="OpenVEX, CycloneDX VEX or CSAF VEX. May be repeated.", dir_okay=False),
+    Option(
+        "--vex",
+        metavar="FILE",
+        help="Apply this OpenVEX, CycloneDX VEX or CSAF VEX file. May be repeated.",
+        dir_okay=False,
+    ),
 ]
 Product = Annotated[
     str | None,
-    Option(metavar="PURL|NAME", help="For VEX statements: the product that the packages are in, if no SBOM says."),
+    Option(
+        metavar="PURL|NAME",
+        help="Name the product that contains the packages, if no SBOM names it, so that VEX statements about "
+        "that product apply.",
+    ),
 ]
 Purls = Annotated[
     list[str] | None,
     Argument(
-        metavar="[PURL|CPE]...", help="Such as pkg:pypi/django@4.2.1, or cpe:2.3:a:haxx:curl:8.1.0.", show_default=False
+        metavar="[PURL|CPE]...",
+        help="The packages to check, such as pkg:pypi/django@4.2.1 or cpe:2.3:a:haxx:curl:8.1.0.",
+        show_default=False,
     ),
 ]
 SbomFiles = Annotated[
-    list[Path] | None, Option(metavar="FILE", help="CycloneDX as JSON or XML, or SPDX as JSON; - is standard input.")
+    list[Path] | None,
+    Option(
+        metavar="FILE",
+        help="Check the packages of this SBOM: CycloneDX as JSON or XML, or SPDX as JSON. Give - for standard input.",
+    ),
 ]
 
 

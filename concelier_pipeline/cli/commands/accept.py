@@ -17,7 +17,14 @@ app = typer.Typer()
 def accept(
     flaw: judging.FlawId,
     why: Annotated[str, Option(help="Why the risk is acceptable, and what you do about it.", show_default=False)],
-    expires: Annotated[str, Option(metavar="TIME", help="When the finding comes back.", show_default=False)],
+    expires: Annotated[
+        str,
+        Option(
+            metavar="TIME",
+            help="The time at which the acceptance ends, and the finding counts again.",
+            show_default=False,
+        ),
+    ],
     package: judging.JudgedPackage = None,
     vex: judging.TargetFile = None,
     watches: judging.TargetWatches = None,
@@ -29,7 +36,7 @@ def accept(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Accept the risk of a flaw that affects you, so that it trips no gate for a while."""
+    """Accept the risk of a flaw that affects your product, so that it does not fail `match --fail-on` for a while."""
     from concelier_pipeline.operations.judge import Judging
 
     asked = Judging(flaw, why, author or getpass.getuser(), expires, None, package, only_this_binary, product)

@@ -35,7 +35,8 @@ def backfill(
         list[str] | None,
         typer.Argument(
             metavar="NAME=REPO...",
-            help="REPO is a path, a bundle or a URL. A public database, such as pypa or ghsa, needs only its name.",
+            help="The repositories to read. REPO is a path, a git bundle or a URL. A known public database, such as "
+            "pypa or ghsa, needs only its NAME.",
             show_default=False,
         ),
     ] = None,
@@ -43,7 +44,7 @@ def backfill(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Read the history of git repositories, and publish each day under its own date."""
+    """Read the history of git repositories, and publish each day's advisories under that day's date."""
     settings = load_settings()
     request = stage.BackfillRequest(parse_repositories(repositories or (), Path.cwd()), _checked_day(until))
     start_early(settings)

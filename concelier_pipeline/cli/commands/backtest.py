@@ -19,7 +19,7 @@ def backtest(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Would we have caught it, and how many days earlier with a second source?"""
+    """Show when each source first called these package versions affected, and which source was earliest."""
     from concelier_pipeline.cli.render.backtest import print_backtest
     from concelier_pipeline.cli.render.match import warn_of_gaps
     from concelier_pipeline.cli.render.progress import progress_bar

@@ -18,19 +18,33 @@ app = typer.Typer()
 def correct(
     flaw: Annotated[str, Argument(help="Any id of the flaw.", show_default=False)],
     purl: Annotated[str, Argument(help="The package, without a version, such as pkg:pypi/salt.", show_default=False)],
-    why: Annotated[str, Option(help="The reason in words, for whoever reads it later.", show_default=False)],
+    why: Annotated[
+        str, Option(help="The reason in words, for whoever reads the correction later.", show_default=False)
+    ],
     affected_range: Annotated[
         str | None, Option("--range", metavar="VERS", help="All affected versions, as in 'vers:pypi/>=1.0|<1.4.2'.")
     ] = None,
-    not_affected: Annotated[bool, Option("--not-affected", help="No version of the package is affected.")] = False,
+    not_affected: Annotated[
+        bool, Option("--not-affected", help="State that no version of the package is affected.")
+    ] = False,
     withdraw: Annotated[bool, Option("--withdraw", help="Withdraw the correction of this package.")] = False,
-    author: Annotated[str | None, Option(help="By default, your account's name.")] = None,
+    author: Annotated[
+        str | None, Option(help="The name to record as the author. The default is your account's name.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
-    seen: Annotated[str | None, Option(help="What a dry run printed. Save only if nothing has changed since.")] = None,
+    seen: Annotated[
+        str | None,
+        Option(
+            help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run."
+        ),
+    ] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """State which versions of a package have a flaw. It holds until a source changes its claim."""
+    """State which versions of a package have a flaw, in place of what the sources say.
+
+    The correction holds until a source changes its claim.
+    """
     from concelier_pipeline.cli.render.corrections import corrected_lines
     from concelier_pipeline.operations import correct as correcting
 

@@ -16,8 +16,12 @@ app = typer.Typer()
 
 @app.command()
 def corrections(
-    flaw: Annotated[str | None, Argument(help="Only those of this flaw.", show_default=False)] = None,
-    state: Annotated[str | None, Option(help="Only those that are standing, reopened or withdrawn.")] = None,
+    flaw: Annotated[
+        str | None, Argument(help="List only the corrections of the flaw with this id.", show_default=False)
+    ] = None,
+    state: Annotated[
+        str | None, Option(help="List only the corrections in this state: standing, reopened or withdrawn.")
+    ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,

@@ -23,34 +23,67 @@ app = typer.Typer()
 @app.command()
 def decide(
     why: Annotated[str, Option(help="The reason in words, for whoever reads the decision later.", show_default=False)],
-    names: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", show_default=False)] = None,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="The ids of the flaws to decide.", show_default=False)
+    ] = None,
     reason: Annotated[str | None, Option(help=f"The conflict: {', '.join(REASONS)}.")] = None,
     prefer: Annotated[str | None, Option(metavar="SOURCE", help="Follow this source in `match`.")] = None,
-    scorer: Annotated[str | None, Option(help="With --prefer: one of that source's scorers, such as CISA-ADP.")] = None,
-    record: Annotated[str | None, Option(metavar="ID", help="With --prefer: one of that source's records.")] = None,
-    span: Annotated[
-        list[str] | None, Option(help="Decide only this disputed span: its id in `show`, or a version in it.")
+    scorer: Annotated[
+        str | None,
+        Option(
+            help="With --prefer: follow the rating of this organisation within the source's record, such as CISA-ADP."
+        ),
     ] = None,
-    acknowledge: Annotated[bool, Option("--acknowledge", help="It is seen, and it stands.")] = False,
+    record: Annotated[
+        str | None,
+        Option(metavar="ID", help="With --prefer: follow this record, if the source has several records for the flaw."),
+    ] = None,
+    span: Annotated[
+        list[str] | None,
+        Option(
+            help="Decide only this span of disputed versions. Give the id that `concelier show` prints for the span,"
+            " or a version inside it."
+        ),
+    ] = None,
+    acknowledge: Annotated[
+        bool, Option("--acknowledge", help="Mark the conflict as reviewed, without following any source.")
+    ] = False,
     withdraw: Annotated[bool, Option("--withdraw", help="Withdraw the decisions on this conflict.")] = False,
-    decision: Annotated[int | None, Option(metavar="NUMBER", help="With --withdraw: only this decision.")] = None,
-    undo: Annotated[str | None, Option(metavar="BATCH", help="Withdraw every decision of a batch.")] = None,
-    expires: Annotated[str | None, Option(metavar="TIME", help="When it stops applying.")] = None,
-    author: Annotated[str | None, Option(help="By default, your account's name.")] = None,
+    decision: Annotated[
+        int | None, Option(metavar="NUMBER", help="With --withdraw: withdraw only the decision with this number.")
+    ] = None,
+    undo: Annotated[
+        str | None, Option(metavar="BATCH", help="Withdraw every decision that was saved in this batch.")
+    ] = None,
+    expires: Annotated[
+        str | None, Option(metavar="TIME", help="The time at which the decision stops applying.")
+    ] = None,
+    author: Annotated[
+        str | None, Option(help="The name to record as the author. The default is your account's name.")
+    ] = None,
     where: Annotated[
         list[str] | None,
         Option(
-            metavar="FILTER=VALUE", help="In place of ids, every open conflict that a search finds, as in source=pysec."
+            metavar="FILTER=VALUE",
+            help="In place of ids, decide every open conflict that this search filter finds, such as source=pysec.",
         ),
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what would be decided, and what would change.")
     ] = False,
-    seen: Annotated[str | None, Option(help="What a dry run printed. Save only if nothing has changed since.")] = None,
+    seen: Annotated[
+        str | None,
+        Option(
+            help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run."
+        ),
+    ] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Settle a conflict: follow one source, or acknowledge it. It holds until a source changes its claim."""
+    """Settle a conflict between sources, by following one source or by acknowledging the conflict.
+
+    The decision holds until a source changes its claim.
+    """
     from concelier_pipeline.operations import decide as deciding
     from concelier_pipeline.queries.search.filters import search_of_pairs
 

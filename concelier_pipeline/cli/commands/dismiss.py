@@ -19,13 +19,20 @@ app = typer.Typer()
 def dismiss(
     names: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[NAME]...", help="As `status` shows it, or a folder or archive.", show_default=False),
+        typer.Argument(
+            metavar="[NAME]...",
+            help="The name of a rejected file as `concelier status` shows it, or a folder or archive of such files.",
+            show_default=False,
+        ),
     ] = None,
-    every: Annotated[bool, typer.Option("--all", help="Every open rejection of the tenant.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Dismiss every open rejection of the tenant.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Accept that some input stays unread, so that its packages count as checked again. Its bytes stay stored."""
+    """Give up on rejected input, so that the packages it may concern count as checked again.
+
+    The rejected input stays stored.
+    """
     if bool(names) == every:
         raise UsageError("name the rejections to dismiss, or give --all")
     settings = load_settings()

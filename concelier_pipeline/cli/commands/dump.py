@@ -28,11 +28,16 @@ def exit_if_lacking(lost: tuple[str, ...]) -> None:
 
 @app.command()
 def dump(
-    file: Annotated[Path, typer.Argument(dir_okay=False, help="Replaced only once the new dump is whole.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            dir_okay=False, help="The file to write. An existing file is replaced only once the new dump is complete."
+        ),
+    ],
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Write a tenant as one file: upstream records, revision log, events and policies."""
+    """Back up a tenant as one file, with its upstream records, history, events, decisions and watches."""
     target = output_file(file)
     with open_run(load_settings(), tenant, "dump", create=False) as run, progress_bar(), atomic_write(target) as out:
         manifest = dumping.dump(run, out)

@@ -18,16 +18,20 @@ from concelier_pipeline.store.opening import open_store
 if TYPE_CHECKING:
     from concelier_pipeline.operations.links.editing import EditOutcome
 
-app = typer.Typer(name="duplicates", help="Accept or refuse the suggested duplicates.", no_args_is_help=True)
+app = typer.Typer(
+    name="duplicates", help="Review the records that may be duplicates of another flaw.", no_args_is_help=True
+)
 
 
 @app.command("list")
 def list_duplicates(
-    refused: Annotated[bool, Option("--refused", help="List the refusals instead.")] = False,
+    refused: Annotated[
+        bool, Option("--refused", help="List the pairs that were refused, in place of the open pairs.")
+    ] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """List the pairs in the queue, with their evidence."""
+    """List each suggested pair of a record and a flaw, with the evidence that they are the same."""
     from concelier_pipeline.cli.render.duplicates import print_queue
     from concelier_pipeline.queries.links.duplicates import duplicate_queue
 
@@ -45,7 +49,10 @@ def list_duplicates(
 
 @app.command()
 def show(
-    record: Annotated[str | None, Argument(help="By default, the first in the queue.", show_default=False)] = None,
+    record: Annotated[
+        str | None,
+        Argument(help="The id of the pair's record. The default is the first pair in the queue.", show_default=False),
+    ] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
@@ -77,7 +84,7 @@ def refuse(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """State that the two are different flaws, and show the next pair."""
+    """State that the record is not a duplicate of the flaw, and show the next pair."""
     if withdraw:
         ids = record, flaw
         outcome = edits.save_edit("refusal", ids, why, author, withdraw=True, dry_run=False, seen=None, tenant=tenant)

@@ -36,21 +36,25 @@ class TypeName(StrEnum):
     FINDING = FINDING_UPDATED
 
 
-TypeOption = Annotated[TypeName, Option("--type", help="Each event type has its own log and cursors.")]
+TypeOption = Annotated[
+    TypeName, Option("--type", help="The type of events. Each type has its own log and its own cursors.")
+]
 
 
 @app.command()
 def tail(
     after: Annotated[
         int | None,
-        Option(min=0, help="Start past this cursor; 0 is the whole log.", show_default=f"the last {_DEFAULT_TAIL}"),
+        Option(
+            min=0, help="Start after this cursor. Give 0 for the whole log.", show_default=f"the last {_DEFAULT_TAIL}"
+        ),
     ] = None,
-    follow: Annotated[bool, Option("--follow", "-f", help="Keep waiting for more.")] = False,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep running, and print new events as they come.")] = False,
     event_type: TypeOption = TypeName.OBSERVATION,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Print released events with their cursors, a line of JSON each."""
+    """Print events from the log as JSON Lines, each with its cursor, which is its position in the log."""
     from concelier_pipeline.stages.emit.deliver import released_span
 
     if follow and as_json:
@@ -78,14 +82,20 @@ def _format_counts(counts: dict[str, Any]) -> str:
 @app.command()
 def flush(
     folder: Annotated[
-        Path | None, Argument(exists=True, file_okay=False, help="A `spool` folder carried from another machine.")
+        Path | None,
+        Argument(
+            exists=True,
+            file_okay=False,
+            help="Send the events in this `spool` folder, which was copied from another machine.",
+        ),
     ] = None,
     tenant: Annotated[
-        str | None, Option(envvar="CONCELIER_TENANT", help="Only this tenant.", show_default="every tenant")
+        str | None,
+        Option(envvar="CONCELIER_TENANT", help="Send only this tenant's events.", show_default="every tenant"),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Send the events that wait for the broker, by tenant and then by observation id."""
+    """Send the events that wait for the broker, in order of tenant and then of observation id."""
     from concelier_pipeline.operations import resend
 
     settings = load_settings()
@@ -121,15 +131,26 @@ def flush(
 
 @app.command()
 def replay(
-    after: Annotated[int, Option(min=0, help="Start past this cursor.")] = 0,
+    after: Annotated[int, Option(min=0, help="Start after this cursor.")] = 0,
     through: Annotated[int | None, Option(min=0, help="End at this cursor.", show_default="the last")] = None,
-    topic: Annotated[str | None, Option(help="Deliver them afresh, on this topic.", show_default=False)] = None,
-    only_refused: Annotated[bool, Option("--set-aside", help="Only those that were refused, of both types.")] = False,
+    topic: Annotated[
+        str | None,
+        Option(
+            help="Send the events to this topic, where they are delivered even if the broker has seen them before.",
+            show_default=False,
+        ),
+    ] = None,
+    only_refused: Annotated[
+        bool, Option("--set-aside", help="Send only the events that the broker refused, whatever their type.")
+    ] = False,
     event_type: TypeOption = TypeName.OBSERVATION,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Send a span of the log again, with the same ids. The broker drops those that it remembers."""
+    """Send part of the event log to the broker again.
+
+    The events keep their ids, so the broker drops any event whose id it still remembers.
+    """
     from concelier_pipeline.operations import resend
 
     if only_refused and (after or through is not None or topic):
@@ -156,9 +177,15 @@ def _read_json(file: Path) -> Any:
 
 @app.command()
 def verify(
-    file: Annotated[Path, Argument(help="One event, or one line of `events tail`; - for standard input.")],
+    file: Annotated[
+        Path,
+        Argument(help="A file with one event, or with one line of `concelier events tail`. Give - for standard input."),
+    ],
     key: Annotated[Path, Option(help="The signer's public key.")],
-    envelope: Annotated[Path | None, Option(help="Its DSSE envelope.", show_default="the tenant's store")] = None,
+    envelope: Annotated[
+        Path | None,
+        Option(help="A file with the event's signature, as a DSSE envelope.", show_default="the tenant's store"),
+    ] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:

@@ -179,32 +179,56 @@ def _write_document(document: bytes, output: Path | None, form: str, as_json: bo
 @app.command()
 def export(
     what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
-    flaw: Annotated[str | None, typer.Argument(help="With correction: the flaw.", show_default=False)] = None,
+    flaw: Annotated[
+        str | None, typer.Argument(help="For `export correction`: the id of the corrected flaw.", show_default=False)
+    ] = None,
     asked: Annotated[
-        ExportFormat | None, typer.Option("--format", help="By default, as the file's suffix says, else jsonl.")
+        ExportFormat | None,
+        typer.Option(
+            "--format",
+            help="The format to write. By default the suffix of --output decides, and otherwise the format is jsonl.",
+        ),
     ] = None,
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", help="A file; for osv, dataset and correction, a folder. It appears when whole."
+            "--output",
+            "-o",
+            help="The file to write, or the folder for osv, dataset and correction. The output appears only once it "
+            "is complete.",
         ),
     ] = None,
     all_revisions: Annotated[
-        bool, typer.Option("--all-revisions", help="Of observations, also the superseded, removed and stale.")
+        bool,
+        typer.Option(
+            "--all-revisions",
+            help="For `export observations`: also write the copies that were superseded or removed, or never became "
+            "current.",
+        ),
     ] = False,
     osv_scanner: Annotated[
-        bool, typer.Option("--osv-scanner", help="With osv: add the folders that OSV-Scanner reads offline.")
+        bool, typer.Option("--osv-scanner", help="For `export osv`: add the folders that OSV-Scanner reads offline.")
     ] = False,
     include: Annotated[
         list[str] | None,
-        typer.Option(help="With dataset: add an in-house source, or the table decisions or findings. Repeatable."),
+        typer.Option(
+            help="For `export dataset`: also include this in-house source, or the table `decisions` or `findings`. "
+            "May be repeated."
+        ),
     ] = None,
-    watch: Annotated[str | None, typer.Option(metavar="NAME", help="With vex: the watched product.")] = None,
+    watch: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="For `export vex`: the watched product whose judgments are written."),
+    ] = None,
     product: Annotated[
-        str | None, typer.Option(metavar="PURL|NAME", help="With vex: the product's name, in place of the SBOM's.")
+        str | None,
+        typer.Option(
+            metavar="PURL|NAME",
+            help="For `export vex`: the product's name in the document, in place of the name in its SBOM.",
+        ),
     ] = None,
     author: Annotated[
-        str | None, typer.Option(help="With vex: who issues the document. By default, the tenant.")
+        str | None, typer.Option(help="For `export vex`: who issues the document. The default is the tenant's name.")
     ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,

@@ -21,7 +21,7 @@ def ingest(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Read advisories into observations only. The sensor, or the next run, does the rest."""
+    """Store advisories without linking them. Dagster's sensor, or the next run, links and publishes them."""
     settings = load_settings()
     config = {"observations": input_config(Request(tuple(paths or ()), source, snapshot, allow_removals))}
     report_run(settings, tenant, launch(settings, tenant, "ingest", config), as_json)

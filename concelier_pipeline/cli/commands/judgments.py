@@ -22,7 +22,7 @@ app = typer.Typer(
     name="judgments", help="List or withdraw the accepted risks and ruled-out flaws of watches.", no_args_is_help=True
 )
 
-OneWatch = Annotated[str | None, Option(metavar="NAME", help="Only in this watch.")]
+OneWatch = Annotated[str | None, Option(metavar="NAME", help="List only the judgments of this watched product.")]
 _MOST_PACKAGES = 3
 
 
@@ -62,14 +62,16 @@ def _state(judgment: "Judgment") -> str:
 
 @app.command()
 def withdraw(
-    judgment: Annotated[int, Argument(metavar="ID", show_default=False)],
+    judgment: Annotated[
+        int, Argument(metavar="ID", help="The id that `concelier judgments list` shows.", show_default=False)
+    ],
     why: Annotated[str, Option(help="Why the judgment no longer holds.", show_default=False)],
     watch: OneWatch = None,
     author: Author = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Withdraw a judgment, so that its findings are open again. It stays in the log."""
+    """Withdraw a judgment, so that its findings are open again. The log keeps the judgment."""
     from concelier_pipeline.operations.withdraw_judgments import withdraw_judgment
 
     with open_store(load_settings(), tenant) as store:

@@ -10,7 +10,7 @@ from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.files import make_home
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 
-app = typer.Typer(name="keys", help="Keys for signing events.", no_args_is_help=True)
+app = typer.Typer(name="keys", help="Make keys for signing events.", no_args_is_help=True)
 
 
 @app.command()
@@ -21,7 +21,10 @@ def generate(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Make an Ed25519 key pair: FILE, and FILE.pub for those who verify. One key signs for every tenant."""
+    """Make an Ed25519 key pair, with the private key in FILE and the public key in FILE.pub.
+
+    One key signs the events of every tenant.
+    """
     from concelier_pipeline.bus.keys import generate_keys, public_path
 
     private = (file or make_home(load_settings().home) / "signing-key").absolute()

@@ -24,7 +24,7 @@ def link(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Join a record to the flaw that it describes, where no source says that they are one."""
+    """Join a record to the flaw that it describes, where no source gives an alias that joins them."""
     edits.require_one_use(is_listing, record, as_of)
     if is_listing:
         edits.list_edits("link", tenant, as_of, as_json)

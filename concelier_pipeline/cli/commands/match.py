@@ -45,10 +45,19 @@ def match(
     purls: Purls = None,
     sbom: SbomFiles = None,
     watch: Annotated[
-        str | None, Option(metavar="NAME", help="Apply this watch's judgments. With no packages, check its own SBOM.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Apply the VEX statements and judgments of this watched product. If you give no packages, its "
+            "stored SBOM is checked.",
+        ),
     ] = None,
     server: Annotated[
-        str | None, Option(metavar="URL", help="Ask this server, with the token in CONCELIER_TOKEN. Needs no store.")
+        str | None,
+        Option(
+            metavar="URL",
+            help="Ask this Concelier server, with the token in CONCELIER_TOKEN. This machine then needs no advisories.",
+        ),
     ] = None,
     fail_on: Annotated[
         list[str] | None,
@@ -60,27 +69,55 @@ def match(
         ),
     ] = None,
     only_fixable: Annotated[
-        bool, Option("--only-fixable", help="Count only the findings that have a fix.", rich_help_panel=_GATE)
+        bool,
+        Option(
+            "--only-fixable",
+            help="With --fail-on: count only the findings that have a fixed version.",
+            rich_help_panel=_GATE,
+        ),
     ] = False,
     only_new: Annotated[
         bool,
-        Option("--only-new", help="Count only what the watch lacks, or what has worsened.", rich_help_panel=_GATE),
+        Option(
+            "--only-new",
+            help="With --fail-on and --watch: count only the findings that the watched product does not have yet, or"
+            " that have become worse.",
+            rich_help_panel=_GATE,
+        ),
     ] = False,
     allow_unchecked: Annotated[
-        bool, Option("--allow-unchecked", help="Pass uncovered packages and stale feeds.", rich_help_panel=_GATE)
+        bool,
+        Option(
+            "--allow-unchecked",
+            help="With --fail-on: pass even if some packages could not be checked, or a feed is out of date.",
+            rich_help_panel=_GATE,
+        ),
     ] = False,
     show_band: Annotated[
-        str | None, Option(metavar="BAND", help="Only this band and above, or only unrated.", rich_help_panel=_SHOWN)
+        str | None,
+        Option(
+            metavar="BAND",
+            help="Show only the findings of this severity band or above. Give `unrated` for the findings that have "
+            "no rating.",
+            rich_help_panel=_SHOWN,
+        ),
     ] = None,
     show_fixable: Annotated[
-        bool, Option("--show-fixable", help="Only the findings that have a fix.", rich_help_panel=_SHOWN)
+        bool, Option("--show-fixable", help="Show only the findings that have a fixed version.", rich_help_panel=_SHOWN)
     ] = False,
     show_exploited: Annotated[
-        bool, Option("--show-exploited", help="Only the known exploited.", rich_help_panel=_SHOWN)
+        bool,
+        Option(
+            "--show-exploited", help="Show only the findings that are known to be exploited.", rich_help_panel=_SHOWN
+        ),
     ] = False,
     show_text: Annotated[
         str | None,
-        Option(metavar="WORDS", help="Only those with these words in a package, id or title.", rich_help_panel=_SHOWN),
+        Option(
+            metavar="WORDS",
+            help="Show only the findings with these words in their package, id or title.",
+            rich_help_panel=_SHOWN,
+        ),
     ] = None,
     vex: VexFiles = None,
     product: Product = None,
@@ -97,7 +134,7 @@ def match(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Am I affected, and who says so? Check packages, or an SBOM."""
+    """Find the flaws that affect packages or an SBOM, and show what each source says."""
     from concelier_pipeline.cli.render.match import print_report, warn_of_gaps, warn_of_gate
     from concelier_pipeline.formats.vex import vex_bytes
     from concelier_pipeline.queries.gate.sent_files import SentFile, SentFiles

@@ -19,7 +19,7 @@ from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
 from concelier_pipeline.store.state import load_state
 
-app = typer.Typer(name="policy", help="A tenant's ranking of its sources.", no_args_is_help=True)
+app = typer.Typer(name="policy", help="Try out another ranking of a tenant's sources.", no_args_is_help=True)
 
 _EXAMPLES = 3
 
@@ -53,11 +53,16 @@ def _print_changes(changes: Iterable[Reranking], total: int) -> None:
 
 @app.command()
 def preview(
-    file: Annotated[Path, typer.Argument(help="TOML with `ranks` and `confidence`, or a whole concelier.toml.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="The ranking to try: a TOML file with `ranks` and `confidence`, or a whole concelier.toml."
+        ),
+    ],
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Show which linksets would get another first member under this ranking, and by which rule."""
+    """Show the flaws for which another record would come first under this ranking, and by which rule."""
     policy = previewing.read_policy(file, tenant)
     with open_store(load_settings(), tenant) as store, store.snapshot():
         state = load_state(store)

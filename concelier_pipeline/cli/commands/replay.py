@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def replay(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Derive everything again from the stored upstream records, and try rejected ones again."""
+    """Derive all data again from the stored upstream records, repair what differs, and retry rejected input."""
     settings = load_settings()
     # Opening the store first keeps a mistyped tenant name from creating a tenant.
     with open_store(settings, tenant, for_upkeep=True):

@@ -22,8 +22,11 @@ app = typer.Typer()
 
 @app.command()
 def restore(
-    file: Annotated[Path, typer.Argument(dir_okay=False, exists=True)],
-    tenant: Annotated[str | None, typer.Option(help="If given, it must be the dump's own tenant.")] = None,
+    file: Annotated[Path, typer.Argument(help="The file that `concelier dump` wrote.", dir_okay=False, exists=True)],
+    tenant: Annotated[
+        str | None,
+        typer.Option(help="The tenant that you expect the dump to hold. A dump of another tenant is refused."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a dump, and rebuild its tenant from it. No event is sent again."""

@@ -21,8 +21,16 @@ def rule_out(
         str, Option(metavar="CODE", help=f"One of VEX's: {', '.join(JUSTIFICATIONS)}.", show_default=False)
     ],
     package: judging.JudgedPackage = None,
-    why: Annotated[str, Option(help="How you know, in your own words.", show_default=False)] = "",
-    expires: Annotated[str | None, Option(metavar="TIME", help="When the finding comes back, if ever.")] = None,
+    why: Annotated[
+        str, Option(help="How you know that the product is not affected, in your own words.", show_default=False)
+    ] = "",
+    expires: Annotated[
+        str | None,
+        Option(
+            metavar="TIME",
+            help="The time at which the statement ends, and the finding counts again. By default it does not expire.",
+        ),
+    ] = None,
     vex: judging.TargetFile = None,
     watches: judging.TargetWatches = None,
     sbom: judging.JudgedSbom = None,

@@ -58,7 +58,12 @@ def run(
     source: Source = None,
     snapshot: SnapshotName = None,
     allow_removals: AllowRemovals = False,
-    full: Annotated[bool, typer.Option("--full", help="Rebuild and check everything, not only what changed.")] = False,
+    full: Annotated[
+        bool,
+        typer.Option(
+            "--full", help="Rebuild and check every linkset, and not only the linksets whose records changed."
+        ),
+    ] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:

@@ -21,34 +21,61 @@ Texts = list[str] | None
 @app.command()
 def search(
     words: Annotated[
-        Texts, typer.Argument(metavar="[TEXT]", help="Words of titles, descriptions, packages and ids. All must occur.")
+        Texts,
+        typer.Argument(
+            metavar="[TEXT]",
+            help="Words to find in titles, descriptions, packages and ids. A flaw must have all the words.",
+        ),
     ] = None,
     conflict: Annotated[Texts, Option(metavar="REASON", help=f"any, {', '.join(REASONS)}.")] = None,
     decision: Annotated[
-        str | None, Option(metavar="STATE", help="Conflicts that are open, decided or reopened.")
+        str | None, Option(metavar="STATE", help="Keep flaws with a conflict in this state: open, decided or reopened.")
     ] = None,
-    cwe: Annotated[Texts, Option(help="A weakness that some source names, such as CWE-79.")] = None,
-    purl: Annotated[Texts, Option(help="A package. Its version is ignored: `match` gives verdicts.")] = None,
-    cpe: Annotated[Texts, Option(help="A product, by the CPE's part, vendor and product.")] = None,
+    cwe: Annotated[Texts, Option(help="Keep flaws for which some source names this weakness, such as CWE-79.")] = None,
+    purl: Annotated[
+        Texts,
+        Option(
+            help="Keep flaws of this package. A version in the purl is ignored; use `concelier match` to check a "
+            "version."
+        ),
+    ] = None,
+    cpe: Annotated[
+        Texts, Option(help="Keep flaws of this product. Only the CPE's part, vendor and product are compared.")
+    ] = None,
     kind: Annotated[Texts, Option(help=f"{', '.join(KINDS)}.")] = None,
-    source: Annotated[str | None, Option(help="It has a member from this source.")] = None,
-    advisory_id: Annotated[str | None, Option("--advisory-id", "--cve", "--ghsa", help="This id leads to it.")] = None,
+    source: Annotated[str | None, Option(help="Keep flaws that have a record from this source.")] = None,
+    advisory_id: Annotated[
+        str | None, Option("--advisory-id", "--cve", "--ghsa", help="Keep the flaw that has this id or alias.")
+    ] = None,
     severity_min: Annotated[float | None, Option(help="From 0 to 10.")] = None,
     severity_max: Annotated[float | None, Option(help="From 0 to 10.")] = None,
-    published_since: Annotated[str | None, Option(metavar="TIME")] = None,
-    modified_since: Annotated[str | None, Option(metavar="TIME")] = None,
-    known_exploited: Annotated[bool, Option("--known-exploited", help="KEV lists it.")] = False,
+    published_since: Annotated[
+        str | None, Option(metavar="TIME", help="Keep flaws published at or after this time.")
+    ] = None,
+    modified_since: Annotated[
+        str | None, Option(metavar="TIME", help="Keep flaws modified at or after this time.")
+    ] = None,
+    known_exploited: Annotated[
+        bool,
+        Option(
+            "--known-exploited",
+            help="Keep flaws that are in CISA's catalogue of known exploited vulnerabilities (KEV).",
+        ),
+    ] = False,
     sort: Annotated[
         str | None,
         Option(help="modifiedAt, publishedAt, severity, consequence, source or advisoryId; add asc or desc."),
     ] = None,
-    page: int = 1,
+    page: Annotated[int, Option(help="The page of results to show.")] = 1,
     page_size: Annotated[int, Option("--page-size", "--limit", help="At most 200.")] = 50,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Find flaws by words and filters, and list conflicts. Of several values for one filter, any will do."""
+    """Find flaws by words and filters, and list their conflicts.
+
+    If you repeat a filter, a flaw needs to match only one of its values.
+    """
     from concelier_pipeline.queries.search import searching
     from concelier_pipeline.queries.search.filters import checked_search
     from concelier_pipeline.queries.search.results import page_document

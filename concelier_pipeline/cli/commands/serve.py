@@ -33,13 +33,21 @@ def _check_store(settings: Settings) -> None:
 
 @app.command()
 def serve(
-    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs tokens.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
-    workers: Annotated[int, typer.Option(min=1, help="How many processes answer.")] = 1,
+    host: Annotated[
+        str,
+        typer.Option(
+            help="The address to listen on. For any address other than loopback, you must first create a token."
+        ),
+    ] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to listen on.")] = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="The number of processes that answer requests.")] = 1,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Serve the pages and the HTTP API for every tenant. --tenant only shapes the example."""
+    """Serve the web pages and the HTTP API for every tenant.
+
+    --tenant only chooses the tenant in the example that is printed at the start.
+    """
     settings = load_settings()
     checked_slug(tenant, "tenant")
     tokens, on_loopback = TokenFile(settings.home).by_hash(), is_loopback(host)

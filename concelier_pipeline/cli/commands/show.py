@@ -17,12 +17,14 @@ app = typer.Typer()
 @app.command()
 def show(
     advisory_id: Annotated[str, typer.Argument(metavar="ID", help="A CVE, or any source's id for the flaw.")],
-    whole: Annotated[bool, typer.Option("--all", help="Cut nothing off, and add every link and description.")] = False,
+    whole: Annotated[
+        bool, typer.Option("--all", help="Show long values and lists in full, and add every reference and description.")
+    ] = False,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Show one flaw: who says what, and where they disagree."""
+    """Show what each source says about one flaw, and where the sources disagree."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
         catalog = catalog_of(store, as_of)

@@ -69,14 +69,18 @@ def _print_table(names: list[str], lines: Iterator[tuple[Any, ...]]) -> None:
 @app.command()
 def sql(
     query: Annotated[
-        str, typer.Argument(help="One DuckDB query. SHOW TABLES and DESCRIBE linksets tell what is there.")
+        str,
+        typer.Argument(
+            help="One query in DuckDB's SQL. `SHOW TABLES` lists the tables, and `DESCRIBE linksets` lists a table's"
+            " columns."
+        ),
     ],
-    form: Annotated[TableFormat, typer.Option("--format")] = TableFormat.table,
+    form: Annotated[TableFormat, typer.Option("--format", help="The format of the result.")] = TableFormat.table,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Ask the tenant's tables a read-only SQL question."""
+    """Run a read-only SQL query on the tenant's tables."""
     from concelier_pipeline.queries.tables.sql import querying
 
     if as_json and form is TableFormat.csv:

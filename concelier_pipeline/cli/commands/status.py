@@ -57,12 +57,14 @@ def _lines(status: Status) -> Iterator[str]:
 
 @app.command()
 def status(
-    all_rejections: Annotated[bool, typer.Option("--all-rejections", help="List them all, not the latest.")] = False,
+    all_rejections: Annotated[
+        bool, typer.Option("--all-rejections", help="List every rejected file and record, and not only the latest.")
+    ] = False,
     skipped: Annotated[bool, typer.Option("--skipped", help="List the files that held no advisory, and why.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Show records, arrivals and rejects by source, and what waits to be built or sent."""
+    """Show each source's records and rejected input, the state of the feeds, and the work that is waiting."""
     settings = load_settings()
     with open_store(settings, tenant) as store, store.snapshot():
         tenant_status = status_of(store, settings, all_rejections, skipped)

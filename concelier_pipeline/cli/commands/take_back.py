@@ -22,13 +22,18 @@ _MOST_LISTED = 20
 def take_back(
     names: Annotated[
         list[str],
-        typer.Argument(metavar="ID|RUN...", help="A record's id, SOURCE:ID, or a run's id.", show_default=False),
+        typer.Argument(
+            metavar="ID|RUN...",
+            help="What to take back: a record's id, the same as SOURCE:ID if several sources use that id, or a run's"
+            " id.",
+            show_default=False,
+        ),
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would change.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Remove records that were read by mistake, or undo all that a run read. History keeps them."""
+    """Remove records that were read by mistake, or undo all that a run read. The history keeps the records."""
     settings = load_settings()
     with open_store(settings, tenant, for_upkeep=True) as store, store.snapshot():
         effects = {undo.revision.record: undo.effect for undo in plan(store, names) if undo.changes_the_copy}

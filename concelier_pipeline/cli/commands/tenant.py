@@ -19,7 +19,7 @@ app = typer.Typer(name="tenant", help="List and delete tenants.", no_args_is_hel
 
 @app.command("list")
 def list_tenants(as_json: AsJson = False) -> None:
-    """Each tenant, with its size and its last change."""
+    """List the tenants, each with its size and the time of its last change."""
     tenants = listed_tenants(load_settings())
     if as_json:
         print_json(tenants)
@@ -68,8 +68,8 @@ def _delete_from_home(settings: Settings, name: str) -> bool:
 
 @app.command()
 def delete(
-    name: Annotated[str, typer.Argument(show_default=False)],
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    name: Annotated[str, typer.Argument(help="The tenant to delete.", show_default=False)],
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Delete a tenant for good: its records, history, events, decisions, watches and tokens."""

@@ -12,7 +12,7 @@ from concelier_pipeline.web.access.token_file import Token, TokenFile
 
 app = typer.Typer(name="token", help="Make, list and revoke the HTTP API's bearer tokens.", no_args_is_help=True)
 
-OnlyTenant = Annotated[str | None, typer.Option("--tenant", help="Only among the tokens that may read this tenant.")]
+OnlyTenant = Annotated[str | None, typer.Option("--tenant", help="Consider only the tokens that may read this tenant.")]
 
 
 def _without_hash(token: Token) -> dict[str, Any]:
@@ -29,15 +29,22 @@ def _without_hash(token: Token) -> dict[str, Any]:
 def create(
     tenants: Annotated[
         list[str] | None,
-        typer.Option("--tenant", envvar="CONCELIER_TENANT", help="A tenant that it may read. Repeat it for several."),
+        typer.Option("--tenant", envvar="CONCELIER_TENANT", help="A tenant that the token may read. May be repeated."),
     ] = None,
-    name: Annotated[str, typer.Option(help="What it is for.")] = "",
+    name: Annotated[str, typer.Option(help="A name that says who or what uses the token.")] = "",
     write: Annotated[
-        bool, typer.Option("--write", help="It may also make decisions and change watches, under its --name.")
+        bool,
+        typer.Option(
+            "--write",
+            help="Let the token also make decisions and change watches. Its --name is recorded as the author.",
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Make a token and print it, this once. From then on every request needs one."""
+    """Create a token and print its secret, which is never shown again.
+
+    Once a token exists, every request to the server needs a token.
+    """
     if write and not name.strip():
         raise UsageError("a token that writes needs a --name, which is the author of its decisions")
     token, secret = TokenFile(load_settings().home).create(tenants or [DEFAULT_TENANT], name, write)
@@ -65,7 +72,7 @@ def list_tokens(tenant: OnlyTenant = None, as_json: AsJson = False) -> None:
 
 @app.command()
 def revoke(
-    token_id: Annotated[str, typer.Argument(metavar="ID", help="As `concelier token list` shows it.")],
+    token_id: Annotated[str, typer.Argument(metavar="ID", help="The token's id, as `concelier token list` shows it.")],
     tenant: OnlyTenant = None,
     as_json: AsJson = False,
 ) -> None:

@@ -16,16 +16,25 @@ app = typer.Typer()
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on 127.0.0.1.")] = 3000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the Dagster UI, on 127.0.0.1.")] = 3000,
     pages_port: Annotated[
-        int | None, typer.Option(min=1, max=65535, help="The pages' port. By default 3001, or the last one used.")
+        int | None,
+        typer.Option(
+            min=1,
+            max=65535,
+            help="The port of the web pages. The default is the port that was last used, or else 3001.",
+        ),
     ] = None,
     tenant: Annotated[
-        str | None, typer.Option(envvar="CONCELIER_TENANT", help="Also make an inbox for this tenant.")
+        str | None,
+        typer.Option(
+            envvar="CONCELIER_TENANT",
+            help="Also create this tenant's inbox, a folder whose files are read automatically.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Open the Dagster UI and the pages, and run the sensors and schedules for all tenants until stopped."""
+    """Serve the Dagster UI and the web pages, and run all tenants' sensors and schedules until stopped."""
     from concelier_pipeline.defs.instance.services import serve
     from concelier_pipeline.stages.observe.inbox.folder import inbox_names, inbox_root
     from concelier_pipeline.store.opening import list_tenants

@@ -24,7 +24,7 @@ def unlink(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Ignore the wrong alias that joins a record to a flaw, in every record that has it."""
+    """Separate a record from a flaw, by ignoring the wrong alias in every record that has that alias."""
     edits.require_one_use(is_listing, record, as_of)
     if is_listing:
         edits.list_edits("unlink", tenant, as_of, as_json)

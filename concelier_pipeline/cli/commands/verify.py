@@ -16,7 +16,7 @@ app = typer.Typer()
 
 @app.command()
 def verify(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Derive everything again from the stored upstream records, and compare. Changes nothing."""
+    """Check the store for damage, by deriving its data again from the upstream records. This changes nothing."""
     with open_run(load_settings(), tenant, "verify", create=False) as run, progress_bar():
         results = verification.verify(run)
         # If the tenant's state is itself damaged, only the stored values were checked, and there is no digest to show.

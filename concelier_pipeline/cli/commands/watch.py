@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from concelier_pipeline.operations.watch_log import SavedWatch
 
 app = typer.Typer(
-    name="watch", help="Keep products' findings current, with an event for each change.", no_args_is_help=True
+    name="watch",
+    help="Store products' SBOMs, so that every run updates their findings and emits an event for each change.",
+    no_args_is_help=True,
 )
 
-Name = Annotated[str, Argument(help="The product's name here, such as shop-api.", show_default=False)]
+Name = Annotated[str, Argument(help="The name of the watch, which you choose, such as shop-api.", show_default=False)]
 
 
 def _report_saved(saved: "SavedWatch", tenant: str, as_json: bool) -> None:
@@ -43,13 +45,23 @@ def _report_saved(saved: "SavedWatch", tenant: str, as_json: bool) -> None:
 @app.command()
 def add(
     name: Name,
-    sbom: Annotated[Path, Argument(metavar="FILE", help="CycloneDX or SPDX; - is standard input.", show_default=False)],
+    sbom: Annotated[
+        Path,
+        Argument(
+            metavar="FILE",
+            help="The product's SBOM, as CycloneDX or SPDX. Give - for standard input.",
+            show_default=False,
+        ),
+    ],
     vex: VexFiles = None,
     product: Product = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Watch a product's SBOM, or replace it. Its VEX documents and judgments stay, and the earlier SBOM is kept."""
+    """Start watching a product, or give a watched product a new SBOM.
+
+    The product keeps its VEX documents and judgments, and its history keeps the earlier SBOM.
+    """
     from concelier_pipeline.operations.watch import checked_sbom, put_watch, vex_files
 
     settings, (file, data), documents = load_settings(), sbom_input(sbom), vex_files(vex or ())
@@ -67,12 +79,14 @@ def add(
 @app.command()
 def vex(
     name: Name,
-    files: Annotated[list[Path], Argument(metavar="FILE...", show_default=False)],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="OpenVEX, CycloneDX VEX or CSAF VEX files.", show_default=False)
+    ],
     remove: Annotated[bool, Option("--remove", help="Withdraw the documents with these names.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Add VEX documents to a watch. Each replaces any with the same file name."""
+    """Add VEX documents to a watch. A document replaces an earlier document with the same file name."""
     from concelier_pipeline.operations.watch import put_watch, vex_files
 
     documents = dict.fromkeys(file.name for file in files) if remove else vex_files(files)
@@ -83,7 +97,7 @@ def vex(
 
 @app.command("list")
 def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Each watch, with its counts."""
+    """List the watched products, with their numbers of findings."""
     from concelier_pipeline.queries.watches.listing import listed_watches
 
     settings = load_settings()
@@ -107,7 +121,10 @@ def list_watches(tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> No
 
 @app.command()
 def show(name: Name, as_of: AsOf = None, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """A watch's findings, as `match` gives them. --as-of uses the SBOM, judgments and advisories of that time."""
+    """Show a watched product's findings, as `concelier match` gives them.
+
+    With --as-of, the SBOM, the judgments and the advisories are those of that time.
+    """
     from concelier_pipeline.cli.render.match import print_report, warn_of_gaps
     from concelier_pipeline.queries.watches.stored import match_watch
 
@@ -130,7 +147,10 @@ def remove(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False)
 
 @app.command()
 def undo(name: Name, tenant: Tenant = DEFAULT_TENANT, as_json: AsJson = False) -> None:
-    """Undo a watch's latest change: a new SBOM or VEX file, or its removal. Each further undo goes one change back."""
+    """Undo a watch's latest change, which may be a new SBOM, a VEX file or the removal of the watch.
+
+    Each further undo goes one more change back.
+    """
     from concelier_pipeline.operations.watch_undo import undo_change
 
     with open_store(load_settings(), tenant) as store:
@@ -145,7 +165,7 @@ def history(
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:
-    """Who changed a watch, and what each new SBOM or run opened, changed and closed."""
+    """Show who changed a watch, and which findings each new SBOM or run opened, changed and closed."""
     from concelier_pipeline.cli.render.watch_history import history_lines
     from concelier_pipeline.queries.watches.history import DEFAULT_STEPS, watch_history
 
@@ -160,8 +180,18 @@ def history(
 @app.command("sbom")
 def fetch_sbom(
     name: Name,
-    number: Annotated[int | None, Argument(help="A change in the history. The default is the latest.")] = None,
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE", dir_okay=False)] = None,
+    number: Annotated[
+        int | None,
+        Argument(
+            help="The number of a change, as `concelier watch history` shows it. The default is the latest change."
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write to this file, and not to standard output.", dir_okay=False
+        ),
+    ] = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:

@@ -13,10 +13,13 @@ app = typer.Typer()
 
 @app.command()
 def worker(
-    slots: Annotated[int, typer.Option(min=1, help="How many steps it runs at once. Each keeps one core busy.")] = 2,
+    slots: Annotated[
+        int,
+        typer.Option(min=1, help="The number of steps that the worker runs at once. Each step keeps one core busy."),
+    ] = 2,
     as_json: AsJson = False,
 ) -> None:
-    """Take steps of all tenants' runs from Celery until stopped. One machine needs no worker."""
+    """Run a Celery worker until stopped. Workers are needed only to spread runs over several hosts."""
     from concelier_pipeline.defs.scale.servers import require_scale_out
 
     settings = load_settings()
