@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint bench
+.PHONY: run test lint docs reference bench
 
 run: $(VENV)/installed
 	$(BIN)/concelier run --demo --tenant demo
@@ -21,6 +21,15 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual as a site. Any warning, such as a broken link, fails the build.
+docs: $(VENV)/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --write-all --conf-dir docs . site
+	@echo "Open site/index.html in a browser."
+
+# Writes the reference of commands and settings from the code.
+reference: $(VENV)/installed
+	$(BIN)/python docs/write_reference.py
 
 bench: $(VENV)/installed-dev $(VENV)/peer
 	$(BIN)/python benchmarks/pipeline.py ../shared --peer-python $(VENV)/peer/bin/python --large --huge --world

@@ -22,7 +22,7 @@ DEFAULT_TENANT = "default"
 SETTINGS_FILE = "concelier.toml"
 _LONGEST_LIST_ON_ONE_LINE = 100
 
-_ENVIRONMENT = {
+SETTING_OF_VARIABLE = {
     "CONCELIER_STORE_URL": "store_url",
     "CONCELIER_CELERY_URL": "celery_url",
     "CONCELIER_POSTGRES_URL": "postgres_url",
@@ -36,15 +36,52 @@ _ENVIRONMENT = {
 Positive = Annotated[float, Meta(gt=0)]
 
 
+def _means(description: str) -> Meta:
+    """Describes a setting. `make reference` copies the description into the manual."""
+    return Meta(description=description)
+
+
 class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    # Each feed is written as `--feed` takes it: NAME or NAME=BASE_URL.
-    feeds: tuple[str, ...] = ()
-    # The git repositories whose history `concelier backfill` has yet to finish: NAME or NAME=REPO.
-    backfill: tuple[str, ...] = ()
-    ranks: dict[str, Rank] = {}
-    confidence: dict[str, Confidence] = {}
-    covers: tuple[str, ...] = ()
-    notify: tuple[DestinationUrl | Destination, ...] = ()
+    feeds: Annotated[
+        tuple[str, ...],
+        _means(
+            "The feeds that the schedule fetches for the tenant, and that `concelier run` fetches when it is given no"
+            " input. Write each feed as `--feed` takes it, as `NAME` or `NAME=BASE_URL`."
+        ),
+    ] = ()
+    backfill: Annotated[
+        tuple[str, ...],
+        _means("The git repositories whose history a backfill has yet to finish, each as `NAME` or `NAME=REPO`."),
+    ] = ()
+    ranks: Annotated[
+        dict[str, Rank],
+        _means(
+            "The rank of each source, from 0 to 1000. A linkset lists the source with the lower rank first. A source "
+            "that is not named keeps its default rank. A change takes effect at the next run."
+        ),
+    ] = {}
+    confidence: Annotated[
+        dict[str, Confidence],
+        _means(
+            "The confidence, from 0 to 1, of each source's records that state no confidence of their own. A source "
+            "that is not named has 0.5."
+        ),
+    ] = {}
+    covers: Annotated[
+        tuple[str, ...],
+        _means(
+            "The ecosystems for which you declare the tenant's records complete, such as `npm` or `deb/debian:12`. "
+            "Their packages then count as checked."
+        ),
+    ] = ()
+    notify: Annotated[
+        tuple[DestinationUrl | Destination, ...],
+        _means(
+            "Where messages about watched products are sent. Each entry is an Apprise URL, or `$NAME` for an "
+            "environment variable that holds the URL, or a table with `url` and the optional filters `min_band` and "
+            "`watches`."
+        ),
+    ] = ()
 
     @property
     def destinations(self) -> list[Destination]:
@@ -57,26 +94,109 @@ class TenantSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     home: Path
-    store_url: str | None = None
-    celery_url: str | None = None
-    postgres_url: str | None = None
-    bus_url: str | None = None
-    bus_ca_file: Path | None = None
-    bus_timeout_seconds: Positive = 5
-    bus_dedupe_hours: Positive = 168
-    signing_key: Path | None = None
-    signing_required: bool = False
-    cache_ttl_seconds: Annotated[int, Meta(gt=0)] | None = None
-    rebuild_cron: str = "0 3 * * 0"
-    feeds_cron: str = "17 */2 * * *"
-    dagster_history_days: Annotated[float, Meta(gt=0, le=36_500)] = 30
-    feed_max_age_hours: Positive = 24
-    nvd_api_key: str | None = None
-    pages_url: Annotated[str, Meta(pattern=r"^https?://[^\s()<>]+$")] | None = None
-    lease_wait_seconds: Annotated[float, Meta(ge=0)] = 3600
-    # Two workers keep the single writer busy. More workers mostly cost memory.
-    workers: Annotated[int, Meta(ge=1)] = min(os.cpu_count() or 1, 2)
-    tenants: dict[str, TenantSettings] = {}
+    store_url: Annotated[
+        str | None,
+        _means(
+            "The URL of a MongoDB database that holds all tenants. If it is not set, each tenant is an SQLite file in"
+            " the home folder."
+        ),
+    ] = None
+    celery_url: Annotated[
+        str | None,
+        _means(
+            "The URL of the Redis database through which runs hand their steps to Celery workers. If it is not set, a"
+            " run executes on the machine that starts it."
+        ),
+    ] = None
+    postgres_url: Annotated[
+        str | None,
+        _means("The URL of the PostgreSQL database that holds Dagster's history when runs use Celery workers."),
+    ] = None
+    bus_url: Annotated[
+        str | None,
+        _means(
+            "The URL of the broker that events are sent to. It starts with `nats://`, `tls://` (NATS over TLS), "
+            "`redis://` or `rediss://`. If it is not set, events are only written to the tenant's own log."
+        ),
+    ] = None
+    bus_ca_file: Annotated[
+        Path | None,
+        _means(
+            "A file with the certificates to trust for the broker, in place of the system's. If it is set, the "
+            "connection must use TLS, whatever the URL's scheme."
+        ),
+    ] = None
+    bus_timeout_seconds: Annotated[
+        Positive,
+        _means(
+            "How long to wait for a connection to the broker, and for the broker to acknowledge one batch of events."
+        ),
+    ] = 5
+    bus_dedupe_hours: Annotated[
+        Positive, _means("How long the broker remembers an event's id, so that it can drop a second copy of the event.")
+    ] = 168
+    signing_key: Annotated[
+        Path | None,
+        _means("The file with the private key that signs observation events. If it is not set, events are not signed."),
+    ] = None
+    signing_required: Annotated[
+        bool,
+        _means(
+            "If this is true and there is no usable signing key, a run fails before it changes a record or sends an "
+            "event."
+        ),
+    ] = False
+    cache_ttl_seconds: Annotated[
+        Annotated[int, Meta(gt=0)] | None,
+        _means("How long an entry of the linkset cache lasts. If it is not set, entries do not expire."),
+    ] = None
+    rebuild_cron: Annotated[
+        str,
+        _means(
+            "When the schedule rebuilds every tenant in full, as a cron expression in UTC. The default is Sundays at "
+            "03:00."
+        ),
+    ] = "0 3 * * 0"
+    feeds_cron: Annotated[
+        str,
+        _means(
+            "When the schedule fetches the tenants' feeds, as a cron expression in UTC. The default is every two hours."
+        ),
+    ] = "17 */2 * * *"
+    dagster_history_days: Annotated[
+        float,
+        Meta(gt=0, le=36_500),
+        _means("How long Dagster keeps a run in its history. The tenants' own history is not affected."),
+    ] = 30
+    feed_max_age_hours: Annotated[
+        Positive,
+        _means(
+            "How long after its last successful fetch a feed counts as out of date. An out-of-date feed fails the "
+            "check `feeds_fresh`, and fails `match --fail-on` for the packages that the feed may concern."
+        ),
+    ] = 24
+    nvd_api_key: Annotated[str | None, _means("Your key for NVD's API, which raises NVD's rate limit.")] = None
+    pages_url: Annotated[
+        Annotated[str, Meta(pattern=r"^https?://[^\s()<>]+$")] | None,
+        _means(
+            "The address at which people reach the web pages. Links in messages and in the Dagster UI lead there. If "
+            "it is not set, messages have no links, and the Dagster UI links to the pages of `concelier ui`."
+        ),
+    ] = None
+    lease_wait_seconds: Annotated[
+        float, Meta(ge=0), _means("How long a run waits for another run on the same tenant to finish, before it fails.")
+    ] = 3600
+    workers: Annotated[
+        int,
+        Meta(ge=1),
+        _means(
+            "The number of worker processes in a run. Only one process writes to the store, so more than three "
+            "workers mostly cost memory."
+        ),
+    ] = min(os.cpu_count() or 1, 2)
+    tenants: Annotated[
+        dict[str, TenantSettings], _means("A table of settings for each tenant, under the tenant's name.")
+    ] = {}
 
     def of_tenant(self, tenant: str) -> TenantSettings:
         return self.tenants.get(tenant, TenantSettings())
@@ -106,7 +226,7 @@ def load_settings(home: Path | str | None = None) -> Settings:
     folder = Path(home or os.environ.get("CONCELIER_HOME") or ".concelier").expanduser().absolute()
     file = folder / SETTINGS_FILE
     values = read_toml(file) if file.exists() else {}
-    values |= {name: value for variable, name in _ENVIRONMENT.items() if (value := os.environ.get(variable))}
+    values |= {name: value for variable, name in SETTING_OF_VARIABLE.items() if (value := os.environ.get(variable))}
 
     def path_from_home(_: type, value: Any) -> Path:
         return folder / Path(value).expanduser()

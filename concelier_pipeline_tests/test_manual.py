@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 import zipfile
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from concelier_pipeline.settings import Settings, load_settings
+from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.paths import CHECKOUT, FIXTURES
 from concelier_pipeline_tests.support.pipeline import Pipeline
@@ -98,14 +99,15 @@ def test_the_readme_shows_what_the_command_prints(embedded):
     assert blocks("README.md", "text")[0].strip() in printed
 
 
-def test_every_command_and_setting_is_listed_and_the_example_loads(home):
-    page = PAGES["commands.md"].read_text()
-    commands = [
-        file.stem.replace("_", "-") for file in (CHECKOUT / "concelier_pipeline/cli/commands").glob("[a-z]*.py")
-    ]
-    assert [name for name in (*commands, *Settings.__struct_fields__[1:]) if f"`{name}" not in page] == []
+@pytest.mark.parametrize("page", ["commands.md", "settings.md"])
+def test_the_generated_reference_is_current(page):
+    current_text = runpy.run_path(str(CHECKOUT / "docs/write_reference.py"))["current_text"]
+    assert PAGES[page].read_text() == current_text(PAGES[page]), "run `make reference`"
+
+
+def test_the_example_of_settings_loads(home):
     home.mkdir()
-    (home / "concelier.toml").write_text(blocks("commands.md", "toml")[0])
+    (home / "concelier.toml").write_text(blocks("settings.md", "toml")[0])
     assert load_settings().policy("acme").rank_of("csaf-redhat.com") == 1
 
 

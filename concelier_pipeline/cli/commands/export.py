@@ -178,7 +178,7 @@ def _write_document(document: bytes, output: Path | None, form: str, as_json: bo
 
 @app.command()
 def export(
-    what: Annotated[str, typer.Argument(help=f"One of: {', '.join(_NAMES)}.", show_default=False)],
+    what: Annotated[str, typer.Argument(help=f"What to export: {', '.join(_NAMES)}.", show_default=False)],
     flaw: Annotated[
         str | None, typer.Argument(help="For `export correction`: the id of the corrected flaw.", show_default=False)
     ] = None,

@@ -63,8 +63,9 @@ def match(
         list[str] | None,
         Option(
             metavar="THRESHOLD",
-            help="Exit 4 on a finding of this band or above, or unrated; or on one that is known to be exploited: "
-            f"{', '.join(THRESHOLDS)}. May be repeated.",
+            help=f"Exit with status 4 if a finding reaches this threshold: {', '.join(THRESHOLDS)}. "
+            "A severity band also catches the higher bands and unrated findings, and `exploited` catches the flaws "
+            "that are known to be exploited. May be repeated.",
             rich_help_panel=_GATE,
         ),
     ] = None,
@@ -121,7 +122,7 @@ def match(
     ] = None,
     vex: VexFiles = None,
     product: Product = None,
-    form: Annotated[ReportFormat, Option("--format")] = ReportFormat.text,
+    form: Annotated[ReportFormat, Option("--format", help="The format of the report.")] = ReportFormat.text,
     locate_in: Annotated[
         list[Path] | None,
         Option(

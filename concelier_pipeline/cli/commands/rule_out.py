@@ -18,7 +18,10 @@ app = typer.Typer()
 def rule_out(
     flaw: judging.FlawId,
     justification: Annotated[
-        str, Option(metavar="CODE", help=f"One of VEX's: {', '.join(JUSTIFICATIONS)}.", show_default=False)
+        str,
+        Option(
+            metavar="CODE", help=f"Why the product is not affected: {', '.join(JUSTIFICATIONS)}.", show_default=False
+        ),
     ],
     package: judging.JudgedPackage = None,
     why: Annotated[

@@ -27,7 +27,9 @@ def search(
             help="Words to find in titles, descriptions, packages and ids. A flaw must have all the words.",
         ),
     ] = None,
-    conflict: Annotated[Texts, Option(metavar="REASON", help=f"any, {', '.join(REASONS)}.")] = None,
+    conflict: Annotated[
+        Texts, Option(metavar="REASON", help=f"Keep flaws with a conflict of this kind: any, {', '.join(REASONS)}.")
+    ] = None,
     decision: Annotated[
         str | None, Option(metavar="STATE", help="Keep flaws with a conflict in this state: open, decided or reopened.")
     ] = None,
@@ -42,13 +44,17 @@ def search(
     cpe: Annotated[
         Texts, Option(help="Keep flaws of this product. Only the CPE's part, vendor and product are compared.")
     ] = None,
-    kind: Annotated[Texts, Option(help=f"{', '.join(KINDS)}.")] = None,
+    kind: Annotated[Texts, Option(help=f"Keep linksets of this kind: {', '.join(KINDS)}.")] = None,
     source: Annotated[str | None, Option(help="Keep flaws that have a record from this source.")] = None,
     advisory_id: Annotated[
         str | None, Option("--advisory-id", "--cve", "--ghsa", help="Keep the flaw that has this id or alias.")
     ] = None,
-    severity_min: Annotated[float | None, Option(help="From 0 to 10.")] = None,
-    severity_max: Annotated[float | None, Option(help="From 0 to 10.")] = None,
+    severity_min: Annotated[
+        float | None, Option(help="Keep flaws with at least this severity score, from 0 to 10.")
+    ] = None,
+    severity_max: Annotated[
+        float | None, Option(help="Keep flaws with at most this severity score, from 0 to 10.")
+    ] = None,
     published_since: Annotated[
         str | None, Option(metavar="TIME", help="Keep flaws published at or after this time.")
     ] = None,
@@ -64,10 +70,15 @@ def search(
     ] = False,
     sort: Annotated[
         str | None,
-        Option(help="modifiedAt, publishedAt, severity, consequence, source or advisoryId; add asc or desc."),
+        Option(
+            help="Sort by modifiedAt, publishedAt, severity, consequence, source or advisoryId. "
+            "Add asc or desc to choose the direction."
+        ),
     ] = None,
     page: Annotated[int, Option(help="The page of results to show.")] = 1,
-    page_size: Annotated[int, Option("--page-size", "--limit", help="At most 200.")] = 50,
+    page_size: Annotated[
+        int, Option("--page-size", "--limit", help="The number of results on a page, which is at most 200.")
+    ] = 50,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
