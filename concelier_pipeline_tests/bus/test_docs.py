@@ -1,4 +1,4 @@
-"""The examples in docs/reference/events.md work as they stand."""
+"""The manual's examples of events and consumers work as they stand."""
 
 import json
 import re
@@ -15,8 +15,8 @@ from concelier_pipeline_tests.support.paths import CHECKOUT
 from concelier_pipeline_tests.support.servers import wait_until
 
 
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs/reference/events.md").read_text(), re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / "docs" / page).read_text(), re.DOTALL)
 
 
 @contextmanager
@@ -32,7 +32,7 @@ def consuming(code, folder):
 
 
 def test_the_envelopes_fit_their_schemas():
-    for event_type, event in zip(EVENT_TYPES, map(json.loads, blocks("json")), strict=True):
+    for event_type, event in zip(EVENT_TYPES, map(json.loads, blocks("reference/events.md", "json")), strict=True):
         jsonschema_rs.validate(schema_of(event_type), event)
         assert event.pop("event_id") == message_id(
             event, event.get("linkset_id") or event.get("finding_id") or event["observation_ids"][0]
@@ -40,7 +40,8 @@ def test_the_envelopes_fit_their_schemas():
 
 
 def test_the_consumer_acks_and_handles_each_event_once(broker, tmp_path):
-    (code,) = (block for block in blocks("python") if block.splitlines()[0].endswith(broker.scheme))
+    consumers = blocks("how-to/receive-events.md", "python")
+    (code,) = (block for block in consumers if block.splitlines()[0].endswith(broker.scheme))
     assert len(code.splitlines()) <= 10
     broker.start()
     # On a busy machine the broker may stall for longer than the default timeout, and events would go to the spool.
