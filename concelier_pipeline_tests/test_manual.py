@@ -70,10 +70,13 @@ def as_script(page, port, run_id):
         "links.md",
         "match.md",
         "operations.md",
-        "python.md",
+        "analyse.md",
+        "dataset.md",
+        "duplicates.md",
+        "ranking.md",
+        "scoreboard.md",
         "research.md",
         "search.md",
-        "conflicts.md",
         "corrections.md",
         "decisions.md",
         "scanners.md",
@@ -87,7 +90,7 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.delenv("CONCELIER_HOME")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     runs = {tenant: Pipeline(load_settings(), tenant).run_whole(FIXTURES) for tenant in ("default", "demo", "acme")}
-    Path("ranking.toml").write_text(blocks("history.md", "toml")[0])
+    Path("ranking.toml").write_text(blocks("ranking.md", "toml")[0])
     # Most pages gate on the SBOM, so it is clean. A judgment needs a finding.
     version = "1.0.0" if page == "vex.md" else "9.0.0"
     component = {"type": "library", "name": "example-widget", "purl": f"pkg:npm/example-widget@{version}"}

@@ -1,4 +1,4 @@
-"""The code of docs/reference/python.md, on invented records, on none, and on real ones."""
+"""The manual's code for analysis, on invented records, on none, and on real ones."""
 
 import json
 import re
@@ -23,13 +23,14 @@ from concelier_pipeline_tests.support.records import (
     osv,
 )
 
-PAGE = (CHECKOUT / "docs/reference/python.md").read_text()
-SETUP, *_ = BLOCKS = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+PAGES = ("how-to/analyse.md", "how-to/questions.md", "reference/python.md")
+TEXT = "".join((CHECKOUT / "docs" / page).read_text() for page in PAGES)
+SETUP, *_ = BLOCKS = re.findall(r"```python\n(.*?)```", TEXT, re.DOTALL)
 
 
 def answer(heading):
     """What the first code under a heading prints, with single spaces."""
-    code = re.search(rf"{heading}.*?```python\n(.*?)```", PAGE, re.DOTALL)[1]
+    code = re.search(rf"\n## [^\n]*{heading}.*?```python\n(.*?)```", TEXT, re.DOTALL)[1]
     with redirect_stdout(StringIO()) as printed:
         exec(SETUP + code, {})
     return " ".join(printed.getvalue().split())
@@ -56,7 +57,7 @@ def test_scores_and_weaknesses(pipeline):
     assert answer("cross a band") == "2 of 4 cross a band; GHSA is the higher in 1"
     assert answer("Which CVSS metric").startswith("metric A 3 C 2 I 2 AC 0")
     assert answer("Which known-exploited").startswith(f"linkset {cve(1)} cvss-disagree, range-disagree, severity-d")
-    assert answer("One flaw").endswith(f"{cve(1)} disputed pysec unaffected {cve(1)} disputed ghsa affected")
+    assert answer("one flaw").endswith(f"{cve(1)} disputed pysec unaffected {cve(1)} disputed ghsa affected")
 
 
 def test_cnas_and_who_yields(embedded):

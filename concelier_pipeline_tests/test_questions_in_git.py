@@ -1,4 +1,4 @@
-"""Two answers of docs/reference/python.md on real histories, against `git log` as separate code reads it."""
+"""Two answers of docs/how-to/questions.md on real histories, against `git log` as separate code reads it."""
 
 import subprocess
 from collections import defaultdict
