@@ -104,7 +104,7 @@ class WatchHistory(WritesEveryKey, frozen=True):
     undoable: Annotated[WatchChange | None, shown("The change that an undo would revert.")]
 
 
-class _FindingEvent(Struct):
+class _LoggedEvent(Struct):
     change: _Change
     why: Why
     finding: WatchedFinding
@@ -160,7 +160,7 @@ def _changed_findings(store: Store, name: str, updates: list[WatchUpdateRow]) ->
         span = Compare("cursor", ">=", update.first_event), Compare("cursor", "<=", update.last_event)
         for event in store.find(EVENTS[FINDING_UPDATED], *span):
             if event.source == name:
-                envelope = msgspec.json.decode(event.body, type=_FindingEvent)
+                envelope = msgspec.json.decode(event.body, type=_LoggedEvent)
                 found = envelope.finding
                 yield ChangedFinding(
                     envelope.change, envelope.why, found.purl, found.advisory_id, found.band, found.known_exploited

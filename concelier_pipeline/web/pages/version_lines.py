@@ -39,7 +39,7 @@ _FEW_VERSIONS = 4
 _WORDS = {Says.AFFECTED: "affected", Says.UNAFFECTED: "unaffected", Says.UNKNOWN: "unknown", Says.NOTHING: "silent"}
 
 
-class RecordLine(NamedTuple):
+class DrawnClaim(NamedTuple):
     source: str
     # The record's id or, for a product that is paired with the package, its name.
     name: str
@@ -59,7 +59,7 @@ class Drawing(NamedTuple):
     release: str
     pieces: list[Piece]
     # Each source's line, with its word for each piece, such as "affected" or "silent".
-    rows: list[tuple[RecordLine, list[str]]]
+    rows: list[tuple[DrawnClaim, list[str]]]
 
     @property
     def disputed(self) -> bool:
@@ -125,9 +125,9 @@ def _versions_to_draw(versions: Sequence[str], disputed: list[str]) -> list[str]
     return [version for version in versions if len(versions) <= _FEW_VERSIONS or version in kept]
 
 
-def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> RecordLine:
+def _of_package(key: str, member: ScopedMember, entries: list[Affected]) -> DrawnClaim:
     record = member.observation
-    return RecordLine(
+    return DrawnClaim(
         record.source, record.advisory_id, timeline_of(scheme_of(key), entries), spelled_versions(entries)
     )
 
@@ -151,7 +151,7 @@ def _of_unpaired_products(members: Sequence[ScopedMember], pairs: list[Paired]) 
             yield drawing
 
 
-def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> RecordLine | None:
+def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: list[str]) -> DrawnClaim | None:
     entries, name = list(product.entries), product.name + f", by {product.author}" * bool(product.author)
     single = [str(interval.start) for interval in product.intervals if interval.is_single_version]
     if left_out := set(single).difference(_versions_to_draw(single, disputed)):
@@ -163,7 +163,7 @@ def _of_product(scheme: str, member: ScopedMember, product: Product, disputed: l
     if left_out:
         # Any of the pieces that are not drawn as affected may hold one of the versions that were left out.
         line = Timeline([span for span in line.spans() if span.state.says >= Says.UNKNOWN])
-    return RecordLine(member.observation.source, name, line, spelled_versions(entries), is_product=True)
+    return DrawnClaim(member.observation.source, name, line, spelled_versions(entries), is_product=True)
 
 
 def _without_single_versions(entry: Affected, versions: set[str]) -> Affected:
@@ -175,7 +175,7 @@ def _word_for(state: VersionState) -> str:
     return "past-fix" if state == PAST_FIX else _WORDS[state.says]
 
 
-def _drawing(scheme: str, package: str, release: str, sources: list[RecordLine], disputed: list[str]) -> Drawing | None:
+def _drawing(scheme: str, package: str, release: str, sources: list[DrawnClaim], disputed: list[str]) -> Drawing | None:
     cuts, _ = cut_up([span for source in sources for span in source.line.spans()])
     if len(cuts) >= (_MOST_PIECES_IF_DISPUTED if disputed else _MOST_PIECES) or all(
         state.says == Says.UNKNOWN for source in sources for state in source.line.states
@@ -205,7 +205,7 @@ def _label(cut: Cut | None, keyed: list[tuple[object, str]]) -> str:
     return f"> {text}" if cut[1] == AFTER or "*" in text else text
 
 
-def _is_contested(rows: list[tuple[RecordLine, list[str]]], piece: int) -> bool:
+def _is_contested(rows: list[tuple[DrawnClaim, list[str]]], piece: int) -> bool:
     """Tells whether one source says that this piece is affected while another says only that it is unaffected.
 
     As in a conflict, a source says "affected" if any of its records does. Products and corrections are not counted.
