@@ -5,7 +5,7 @@ import random
 import pytest
 
 from concelier_pipeline import Advisories
-from concelier_pipeline.model.event import EVENT_TYPES, FINDING_UPDATED
+from concelier_pipeline.model.event import EVENT_TYPES, FINDING_UPDATED, LINKSET_UPDATED
 from concelier_pipeline.store.packing import lacks_checksum
 from concelier_pipeline.store.tables import LINKSETS, OBSERVATIONS, TABLES, UPSTREAM
 from concelier_pipeline_tests.support.command import concelier, concelier_json
@@ -41,8 +41,12 @@ def judge(release, folder):
 
 
 def judgments(ask):
-    """Returns all that no upgrade may change. `ask` runs a command of either release, and gives its JSON."""
+    """Returns all that no upgrade may change. `ask` runs a command of either release, and gives its JSON.
+
+    The upgrade ranks the one conflict anew, so only the linkset events of the first run are compared.
+    """
     report, [watch] = ask("watch", "show", "shop"), ask("watch", "list")
+    events = {event_type: ask("events", "tail", "--after", 0, "--type", event_type) for event_type in EVENT_TYPES}
     columns = "watch, state, purl, linkset, suppressed_by, author, expires_at, since, finding_id"
     return {
         "open": [finding["advisoryId"] for finding in report["findings"]],
@@ -53,7 +57,7 @@ def judgments(ask):
             "sql", "SELECT COLUMNS(lambda name: name NOT IN ('record', 'spans', 'batch')) FROM decisions ORDER BY id"
         ),
         "findings": ask("sql", f"SELECT {columns} FROM findings ORDER BY linkset"),
-        "events": [ask("events", "tail", "--after", 0, "--type", event_type) for event_type in EVENT_TYPES],
+        "events": events | {LINKSET_UPDATED: events[LINKSET_UPDATED][:4]},
     }
 
 

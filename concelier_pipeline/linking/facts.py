@@ -10,7 +10,7 @@ from concelier_pipeline.linking.scorers import Parties
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.linkset import FixCommit, Kind, Place, Scorer, StatedExploitation, StatedWeakness
 from concelier_pipeline.model.observation import Observation
-from concelier_pipeline.packages.databases import id_prefix
+from concelier_pipeline.packages.databases import is_malware_notice
 from concelier_pipeline.packages.distros.errata import flaws_behind, is_erratum
 
 
@@ -75,7 +75,7 @@ def title_of(members: Sequence[ScopedMember], places: Sequence[Place]) -> str | 
 
 def is_malware(members: Sequence[ScopedMember]) -> bool:
     records = (member.observation for member in members)
-    return any(id_prefix(record) == "mal" or (record.title or "").startswith("Malware in ") for record in records)
+    return any(is_malware_notice(record.advisory_id, record.title) for record in records)
 
 
 def kind_of(key: str, members: Sequence[ScopedMember], covers: Sequence[str]) -> Kind:

@@ -133,3 +133,5 @@ class VexStatement(NamedTuple):
     is_triaged: bool = True
     # True if the statement's document came with a signature. We do not verify the signature.
     is_signed: bool = False
+    # For an acceptance that a tenant exported: that tenant's mark. No other tenant has accepted the risk.
+    tenant_mark: str | None = None

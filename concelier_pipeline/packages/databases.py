@@ -109,6 +109,11 @@ def id_prefix(record: Observation) -> str:
     return record.source if record.format == "lnm" else record.advisory_id.partition("-")[0].lower()
 
 
+def is_malware_notice(advisory_id: str, title: str | None) -> bool:
+    """Tells whether an advisory calls a package malicious. OpenSSF's ids say so, and so do GitHub's titles."""
+    return advisory_id.upper().startswith("MAL-") or (title or "").startswith("Malware in ")
+
+
 def is_of_database(record: Observation, ecosystem: str) -> bool:
     """Tells whether the record belongs to a database that covers the ecosystem.
 
@@ -120,4 +125,4 @@ def is_of_database(record: Observation, ecosystem: str) -> bool:
     if record.format == "csaf":
         # A distribution's vendor lists all its RPMs, but only those libraries that its products happen to bundle.
         return ecosystem.startswith("rpm/")
-    return id_prefix(record) in database.prefixes and not (record.title or "").startswith("Malware in ")
+    return id_prefix(record) in database.prefixes and not is_malware_notice(record.advisory_id, record.title)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from concelier_pipeline.model.canonical import canonical_json, sha256_hex
 from concelier_pipeline.model.times import now
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.protocol import Store, highest_key
@@ -33,3 +34,12 @@ def append(store: Store, entries: Iterable[NewEntry], author: str, why: str = ""
         for number, entry in enumerate(entries, next_number(store))
     ]
     store.add(JUDGMENT_LOG, rows)
+
+
+def tenant_mark(store: Store) -> str:
+    """Returns a text that tells this tenant from others of the same name, and that survives a dump.
+
+    It is a hash of when the log began, so it says nothing about the tenant.
+    """
+    first = store.select(JUDGMENT_LOG, ("at", "author", "watch"), order=["number"], limit=1)
+    return sha256_hex(canonical_json([store.tenant, first]))[:12]

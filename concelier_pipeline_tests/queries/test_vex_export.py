@@ -119,3 +119,14 @@ def test_an_acceptance_of_the_last_release_is_exported_as_affected_before_a_run_
     vex = saved(tmp_path / "accepted.openvex.json", openvex(earlier))
     Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET, subject=IMAGE)), vex=vex)
     assert [stated["status"] for stated in Advisories().export_vex("shop")["statements"]] == ["affected"]
+
+
+@pytest.mark.parametrize("form", ["openvex", "cyclonedx"])
+def test_a_suppliers_acceptance_does_not_pass_a_customers_gate(embedded, sbom, tmp_path, form):
+    customer = embedded.another()
+    customer.run_whole(*(osv(f"GHSA-{number}", cve(number), package="widget", vector=MEDIUM) for number in (1, 2)))
+    report = Advisories(customer.tenant).match_report(sbom=sbom, vex=saved(tmp_path / "vex.json", exported(form)))
+    assert [finding["advisoryId"] for finding in report["suppressed"]] == [cve(1)]
+    assert [(finding["advisoryId"], finding["vex"]["why"]) for finding in report["findings"]] == [
+        (cve(2), "We are affected.")
+    ]

@@ -162,7 +162,9 @@ def _statements(
             accepted=terms.accepted if status == "affected" else None,
         )
         widened = with_terms(targets, note, terms)
-        yield VexStatement(names, widened, note, must_agree=True, is_triaged=bool(analysis.state))
+        yield VexStatement(
+            names, widened, note, must_agree=True, is_triaged=bool(analysis.state), tenant_mark=terms.tenant_mark
+        )
 
 
 def _software(component: CycloneDxComponent) -> Software:

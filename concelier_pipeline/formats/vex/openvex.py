@@ -95,7 +95,7 @@ def _statement(stated: _Statement, document: _OpenVexDocument, name: str, subjec
         parts = own_parts or stated.subcomponents
         targets += [Target(_software(part), whole) for part in parts] if parts else [Target(whole)]
     edited_at = parse_time(stated.last_updated) if stated.last_updated else None
-    return VexStatement(flaw.names, with_terms(targets, note, terms), note, edited_at)
+    return VexStatement(flaw.names, with_terms(targets, note, terms), note, edited_at, tenant_mark=terms.tenant_mark)
 
 
 def _software(component: _Component | str) -> Software:

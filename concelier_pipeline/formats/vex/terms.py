@@ -17,9 +17,11 @@ from concelier_pipeline.model.vex import Target, VexNote
 _AUTHOR = re.compile(r"By (.+?)\. (?=Expires )")
 _WITH_REASON = re.compile(r"(By .+?\. Expires (?:never|[\d:T-]+Z)\.) Reason: (.+)", re.DOTALL)
 _PATCHES, _BINARIES = "It covers later patch releases", ", and all binaries of the source package"
+_ONLY_IN = "It applies only in the tenant with the mark"
 _ACCEPTANCE = re.compile(
     rf" Accepted risk: severity (?P<band>unrated|{'|'.join(BANDS)}), (?P<not_exploited>not )?known to be exploited, "
-    rf"(?P<fix>a|no) fix exists\.(?P<patches> {_PATCHES}(?P<binaries>{_BINARIES})?\.)?$"
+    rf"(?P<fix>a|no) fix exists\.(?P<patches> {_PATCHES}(?P<binaries>{_BINARIES})?\.)?"
+    rf"(?: {_ONLY_IN} (?P<tenant>[0-9a-f]+)\.)?$"
 )
 _FILLER = r"(?:[\s:=_-]|date\b|is\b|on\b|at\b|after\b|by\b)*"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.? \d"
@@ -44,6 +46,8 @@ class Terms(NamedTuple):
     accepted: Risk | None = None
     with_patches: bool = False
     with_binaries: bool = False
+    # For an exported acceptance: the mark of the tenant that accepted the risk.
+    tenant_mark: str | None = None
 
     @property
     def text(self) -> str:
@@ -52,6 +56,7 @@ class Terms(NamedTuple):
         if self.accepted:
             words += f" Accepted risk: {self.accepted.in_words}."
             words += f" {_PATCHES}{_BINARIES if self.with_binaries else ''}." if self.with_patches else ""
+            words += f" {_ONLY_IN} {self.tenant_mark}." if self.tenant_mark else ""
         return words
 
 
@@ -74,7 +79,12 @@ def terms_in(text: str) -> Terms:
     if not expiry.at or not (found := _ACCEPTANCE.search(text)):
         return terms
     risk = Risk(None if found["band"] == "unrated" else found["band"], not found["not_exploited"], found["fix"] == "a")
-    return terms._replace(accepted=risk, with_patches=bool(found["patches"]), with_binaries=bool(found["binaries"]))
+    return terms._replace(
+        accepted=risk,
+        with_patches=bool(found["patches"]),
+        with_binaries=bool(found["binaries"]),
+        tenant_mark=found["tenant"],
+    )
 
 
 def with_terms(targets: Iterable[Target], note: VexNote, terms: Terms) -> tuple[Target, ...]:

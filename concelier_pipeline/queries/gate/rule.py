@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
+from concelier_pipeline.packages.databases import is_malware_notice
 from concelier_pipeline.queries.gate.result import GateGap, GateResult, GateRule, TrippingFinding
 from concelier_pipeline.queries.match.report import Finding, MatchReport
 
@@ -32,6 +33,11 @@ def _cause(rule: GateRule, finding: Finding) -> Literal["exploited", "band", "un
     return None
 
 
+def _can_be_fixed(finding: Finding) -> bool:
+    """A malicious package has no fixed version, but removing it is a fix."""
+    return finding.fixable or any(is_malware_notice(claim.advisory_id, finding.title) for claim in finding.claims)
+
+
 def apply_gate(
     rule: GateRule, report: MatchReport, why_new: Callable[[Finding], str | None] | None, more_gaps: Sequence[GateGap]
 ) -> GateResult:
@@ -45,7 +51,7 @@ def apply_gate(
         if not (cause := _cause(rule, finding)):
             continue
         new_because = why_new(finding) if why_new else None
-        if rule.only_fixable and not finding.fixable:
+        if rule.only_fixable and not _can_be_fixed(finding):
             not_fixable += 1
         elif why_new and not new_because:
             not_new += 1

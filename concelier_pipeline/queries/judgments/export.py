@@ -25,6 +25,7 @@ from concelier_pipeline.queries.watches.judgment_log import EARLIER_ACCEPTANCES
 from concelier_pipeline.queries.watches.stored import watch_at
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.store.judgment_log import tenant_mark
 
 VexFormat = Literal["openvex", "cyclonedx"]
 _LEFT_OUT = "Statements that are left out, because the package has no version or has a copy that they are not true of"
@@ -95,6 +96,7 @@ def _by_statement(
 ) -> tuple[dict[NewStatement, list[_NamedFinding]], int]:
     """Returns the findings of each statement, and the number of findings whose statement has to be left out."""
     by_flaw, by_statement, left_out = defaultdict(list), defaultdict(list), 0
+    mark = tenant_mark(catalog.store)
     for placed in findings:
         by_flaw[placed.finding.advisory_id].append(placed)
     for flaw, same_flaw in by_flaw.items():
@@ -102,7 +104,7 @@ def _by_statement(
             continue
         flaws = flaw_names(catalog, flaw)
         stated = [
-            (placed, _statement(flaws, note, fallback_time) if (note := placed.finding.vex) else None)
+            (placed, _statement(flaws, note, fallback_time, mark) if (note := placed.finding.vex) else None)
             for placed in same_flaw
         ]
         open_findings = [placed for placed, statement in stated if not (statement and _suppresses(statement))]
@@ -128,13 +130,13 @@ def _names_one_build(product: Software) -> bool:
     return not parts or bool(parts.version) or parts.qualifiers.get("tag", "latest") != "latest"
 
 
-def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str) -> NewStatement:
+def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str, mark: str) -> NewStatement:
     """Returns what can truly be said now. No other scanner would notice that a statement has run out."""
     at = note.at or fallback_time
     if note.document == EARLIER_ACCEPTANCES and note.expires_at and not note.justification:
         return NewStatement(flaws, "affected", note.why, None, Terms(note.author), at)
     if note.clears:
-        terms = Terms(note.author, note.expires_at, accepted=note.accepted)
+        terms = Terms(note.author, note.expires_at, accepted=note.accepted, tenant_mark=mark)
         return NewStatement(flaws, note.status, note.why, note.justification, terms, at)
     if note.accepted:
         why = f"The risk was accepted, but the acceptance has ended because {note.reopened_because}."

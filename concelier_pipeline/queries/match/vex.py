@@ -20,6 +20,7 @@ from concelier_pipeline.queries.match.report import Finding, UnusedVex
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import time_of
+from concelier_pipeline.store.judgment_log import tenant_mark
 
 if TYPE_CHECKING:
     from concelier_pipeline.queries.match.vex_links import LaterLinks, ProposedEdit
@@ -44,7 +45,7 @@ class VexJudge:
     def __init__(
         self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom], proposed: "ProposedEdit | None" = None
     ) -> None:
-        self._statements, self._at = vex.statements, time_of(catalog)
+        self._statements, self._at = _without_others_acceptances(catalog, vex.statements), time_of(catalog)
         self._as_of = catalog.moment.at if catalog.moment else None
         self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
         self._catalog, self._proposed = catalog, proposed
@@ -209,6 +210,22 @@ class VexJudge:
         if number in self._contradicted:
             return "a statement of the same date, or an entry of the same document, keeps the finding"
         return None
+
+
+def _without_others_acceptances(catalog: Catalog, statements: Sequence[VexStatement]) -> Sequence[VexStatement]:
+    """Turns each acceptance that another tenant exported into a plain `affected`, which keeps the finding.
+
+    A supplier may live with a flaw, but its customer has not agreed to.
+    """
+    if not any(statement.tenant_mark for statement in statements):
+        return statements
+    own = (None, tenant_mark(catalog.store))
+    return [
+        statement
+        if statement.tenant_mark in own
+        else statement._replace(note=replace(statement.note, accepted=None, expires_at=None))
+        for statement in statements
+    ]
 
 
 def _flaws_meant(catalog: Catalog, statement: VexStatement) -> set[str]:

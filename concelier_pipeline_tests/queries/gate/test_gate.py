@@ -65,6 +65,11 @@ def test_only_fixable_counts_a_fix_that_cannot_be_compared_with_the_version(watc
     assert tripping(purl, CLEAN, only_fixable=True) == {cve(1): "band"}
 
 
+def test_only_fixable_lets_no_malicious_package_through(embedded, watch):
+    embedded.run(osv("MAL-2099-1", package="stealer", span=("0",)))
+    assert tripping("pkg:npm/stealer@1.0.0", CLEAN, only_fixable=True) == {"MAL-2099-1": "unrated"}
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
