@@ -1,4 +1,4 @@
-"""The manual's commands run as they stand, on the bundled advisories, and its links and tables are true."""
+"""The manual's commands run as they stand, on the bundled advisories, and its reference and index are current."""
 
 import json
 import os
@@ -120,11 +120,8 @@ def test_the_example_of_settings_loads(home):
     assert load_settings().policy("acme").rank_of("csaf-redhat.com") == 1
 
 
-@pytest.mark.parametrize("page", sorted(PAGES))
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page].read_text()):
-        file = PAGES[page].parent / target if target else PAGES[page]
-        assert file.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+def test_the_index_lists_every_page_once():
+    """`make docs` builds the site's navigation from these lists, and checks every link."""
+    listed = re.findall(r"^- \[[^]]+\]\(([^)]+)\)", PAGES["index.md"].read_text(), re.MULTILINE)
+    pages = {*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")} - {PAGES["index.md"]}
+    assert sorted((CHECKOUT / "docs" / target).resolve() for target in listed) == sorted(map(Path.resolve, pages))
