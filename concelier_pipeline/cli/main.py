@@ -16,7 +16,7 @@ from concelier_pipeline.store.opening import UnknownTenantError, list_tenants
 
 # The commands, grouped by task, in the order in which the help lists them. Each name is a module in `commands/`.
 COMMANDS = {
-    "Bring advisories in": ("run", "backfill", "ingest", "dismiss", "take_back", "status"),
+    "Bring advisories in": ("run", "backfill", "ingest", "dismiss", "take_back", "status", "examples"),
     "Look into flaws": ("show", "search", "history", "sql", "export"),
     "Check your software": ("match", "backtest", "watch", "where", "notify", "accept", "rule_out", "judgments"),
     "Settle conflicts": ("decide", "correct", "corrections", "link", "unlink", "duplicates", "policy"),

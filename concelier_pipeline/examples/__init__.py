@@ -1,0 +1,1 @@
+"""Holds the invented advisories, SBOMs and KEV catalogue that the tutorials use."""
