@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run test lint docs reference bench
+.PHONY: run test lint docs reference tutorials bench
 
 run: $(VENV)/installed
 	$(BIN)/concelier run --demo --tenant demo
@@ -15,6 +15,10 @@ run: $(VENV)/installed
 
 test: $(VENV)/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# Runs the tutorials, and writes their outputs and their chart into the manual.
+tutorials: $(VENV)/installed-dev
+	REWRITE_TUTORIALS=1 $(BIN)/pytest concelier_pipeline_tests/test_tutorials.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -45,6 +45,11 @@ def test_run_serve_and_ui_work(installed):
         assert wait_until(assets, "the assets") >= {"observations", "linksets", "linkset_cache", "emitted_events"}
 
 
+def test_the_tutorials_examples_are_installed(installed):
+    subprocess.run([installed, "examples"], check=True)
+    assert "added" in subprocess.check_output([installed, "backfill", "alpha=examples/alpha.git"], text=True)
+
+
 @pytest.mark.parametrize(
     ("variable", "scheme", "extra"),
     [

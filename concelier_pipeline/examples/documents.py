@@ -79,5 +79,5 @@ def sbom(product: str, version: str) -> dict[str, Any]:
         {"type": "library", "name": f"example-{name}", "version": used, "purl": f"pkg:pypi/example-{name}@{used}"}
         for name, used in PRODUCTS[product, version].items()
     ]
-    subject = {"type": "application", "name": product, "version": version, "purl": f"pkg:generic/{product}@{version}"}
+    subject = {"type": "application", "name": product, "version": version}
     return {"bomFormat": "CycloneDX", "specVersion": "1.5", "metadata": {"component": subject}, "components": components}

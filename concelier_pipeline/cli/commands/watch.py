@@ -36,7 +36,7 @@ def _report_saved(saved: "SavedWatch", tenant: str, as_json: bool) -> None:
     else:
         say(
             change.summary,
-            f"The sensor or `concelier run --tenant {tenant}` updates the findings, and emits the events.",
+            f"The next run stores the findings and emits their events: `concelier run --tenant {tenant}`.",
         )
         if change.action in ("changed", "removed"):
             say(f"`concelier watch undo {saved.name} --tenant {tenant}` undoes this.")

@@ -20,7 +20,7 @@ def decided_lines(decided: Decided, dry_run: bool) -> Iterator[str]:
     left = {made.advisory_id: made.open_spans for made in decisions if made.open_spans and not made.withdrawal}
     yield from first_few((f"Spans of {name} that stay open: {count:,}" for name, count in left.items()), most)
     if dry_run:
-        yield f"{len(decisions):,} in all, but this was a dry run: nothing is stored"
+        yield f"This was a dry run, so nothing is stored. Decisions that it would save: {len(decisions):,}"
         yield f"To save exactly this, give --seen {decided.seen} in place of --dry-run."
     elif len(decisions) != 1:
         yield f"{len(decisions):,} in all"
