@@ -1,4 +1,4 @@
-"""The tutorials run as they are printed, and print what they show. `make tutorials` rewrites the outputs on the pages."""
+"""The tutorials run as they are printed, and print what they show. `make tutorials` rewrites their outputs."""
 
 import json
 import os
@@ -71,6 +71,7 @@ def test_the_curators_tutorial_and_its_steps_in_the_browser():
         page.get_by_label(named("Follow alpha")).first.check()
         form = page.locator("form.deciding").first
         form.get_by_label(named("Why")).fill("The feature came in 2.0.0.")
+        form.get_by_label(named("Your name")).fill("you")
         form.get_by_role("button", name=named("Save the decision")).click()
         expect(page.get_by_role("status")).to_contain_text("the decision is saved")
         expect(page.get_by_text(named("Correct a package"), exact=True)).to_be_visible()
@@ -96,6 +97,7 @@ PRINTED = ["35 added", "on 2024-01-02", "15 written", "at 2031-05-06 07:08:09 UT
         ([*PRINTED, "done"], PRINTED),
         (["5 added", "..."], ["35 added", "..."]),
         (["...", "16 written", PRINTED[3]], ["...", *PRINTED[2:]]),
+        (["...", "16 written", "..."], ["...", "15 written", "..."]),
     ],
 )
 def test_a_wrong_output_is_noticed_and_corrected(shown, corrected):

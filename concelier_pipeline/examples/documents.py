@@ -80,4 +80,9 @@ def sbom(product: str, version: str) -> dict[str, Any]:
         for name, used in PRODUCTS[product, version].items()
     ]
     subject = {"type": "application", "name": product, "version": version}
-    return {"bomFormat": "CycloneDX", "specVersion": "1.5", "metadata": {"component": subject}, "components": components}
+    return {
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.5",
+        "metadata": {"component": subject},
+        "components": components,
+    }

@@ -11,7 +11,7 @@ from pathlib import Path
 
 
 def write_repository(path: Path, commits: Iterable[tuple[str, str, bytes]]) -> None:
-    """Writes the branch `main`. Each commit is given as its time, the name of the file that it writes, and the bytes."""
+    """Writes the branch `main`. Each commit is given as its time and the name and bytes of the file that it writes."""
     blobs: dict[str, str] = {}
     head = ""
     for at, name, content in commits:

@@ -8,20 +8,21 @@ import io
 import re
 import subprocess
 from contextlib import redirect_stderr, redirect_stdout
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 
 _STEP = re.compile(
     r"^```(?P<language>sh|python)\n(?P<code>(?:(?!```).*\n)*)```\n(?:\n```text\n(?P<shown>(?:(?!```).*\n)*)```\n)?",
     re.MULTILINE,
 )
 _GAP = "..."
-_RUN_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+# The id of a run or of a correction differs each time.
+_FRESH_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|LOCAL-[0-9A-F]{12}")
 # The examples' own dates are in 2024 and the tutorials' expiries in 2099. Any other date comes from the clock.
 _PRESENT = re.compile(r"\b(?!2024|2099)\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
 def _masked(lines):
-    return [_PRESENT.sub("<now>", _RUN_ID.sub("<id>", line)) for line in lines]
+    return [_PRESENT.sub("<now>", _FRESH_ID.sub("<id>", line)) for line in lines]
 
 
 def _output_of(step, variables):
@@ -58,11 +59,12 @@ def _corrected(shown, printed):
         if change == "equal":
             lines += old
         elif _GAP in old:
-            before, after = old.index(_GAP), old[::-1].index(_GAP)
-            lines += [*new[:before], _GAP, *new[max(before, len(new) - after) :]]
+            # A changed line beside a gap gives way to the most similar printed line, so that the gap does not hide it.
+            for line in old:
+                lines += [_GAP] if line == _GAP else get_close_matches(line, new, n=1, cutoff=0)
         else:
             lines += new
-    return lines
+    return lines if _agree(lines, printed) else printed
 
 
 def with_outputs(page, outputs):
