@@ -80,6 +80,7 @@ def as_script(page, port, run_id):
         "corrections.md",
         "decisions.md",
         "scanners.md",
+        "troubleshooting.md",
         "vex.md",
         "watching.md",
     ],
