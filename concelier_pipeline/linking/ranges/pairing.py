@@ -6,6 +6,7 @@ A pair is made only within one flaw, and only on evidence such as the same name 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -141,6 +142,7 @@ def _shared_versions(product: Product, speakers: Speakers) -> list[str]:
     return sorted(bounds.intersection(of_product) - {"0"})
 
 
+@lru_cache(4096)
 def _normalized_name(name: str) -> str:
     """Normalises a name to lower-case letters and digits. A leading dot becomes "dot", so `.net` is not Go's `net`."""
     return re.sub(r"[\W_]+", "", re.sub(r"(?<!\S)\.", "dot", name.lower()))

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from concelier_pipeline.model.curation import OWN_SOURCE, Correction, StatedCorrection
 from concelier_pipeline.model.errors import UsageError
@@ -10,7 +10,6 @@ from concelier_pipeline.model.ids import fold, is_cve, record_key
 from concelier_pipeline.model.observation import Affected, Observation
 from concelier_pipeline.model.text import listed
 from concelier_pipeline.packages.ranges.corrections import covers_release
-from concelier_pipeline.queries.corrections.statements import PackageMentions
 from concelier_pipeline.queries.match.origins import Origins
 from concelier_pipeline.snapshot.catalog import Catalog, look_up, resolve
 from concelier_pipeline.snapshot.linksets import load_observations
@@ -18,6 +17,9 @@ from concelier_pipeline.snapshot.view import View
 from concelier_pipeline.store.packing import unpack_match_index
 from concelier_pipeline.store.protocol import starting_with
 from concelier_pipeline.store.tables import REVISIONS, LinksetRow
+
+if TYPE_CHECKING:
+    from concelier_pipeline.queries.corrections.statements import PackageMentions
 
 STATES = ("standing", "reopened", "withdrawn")
 _MOST_NAMED = 10
@@ -78,7 +80,10 @@ class Corrections:
             raise UsageError(f"{row.advisory_id} is about several flaws; give one of: {listed(cves, _MOST_NAMED)}")
         return cves[0], catalog.rows(cves).get(cves[0])
 
-    def mentions(self, package_key: str) -> PackageMentions:
+    def mentions(self, package_key: str) -> "PackageMentions":
+        # This loads the whole matcher, which `show` and `search` need only if there is a correction.
+        from concelier_pipeline.queries.corrections.statements import PackageMentions
+
         if package_key not in self._mentions:
             self._mentions[package_key] = PackageMentions(self._catalog, package_key)
         return self._mentions[package_key]
