@@ -28,9 +28,9 @@ from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import decisions_of
 from concelier_pipeline.store.tables import LinksetRow
 
-# The most named versions for which spans are listed. Each version of a product is judged against all the others, so
-# there the time grows with the square of their number.
-MOST_OF_PACKAGE, MOST_OF_PRODUCT = 10_000, 400
+# The most named versions for which spans are listed. The time grows with the square of their number, and far faster
+# for a product, where each version is judged against all the others.
+MOST_OF_PACKAGE, MOST_OF_PRODUCT = 3000, 400
 # Past those limits, about this many versions still tell whether the flaw is left with an open finding.
 _SAMPLED_VERSIONS = 50
 
