@@ -16,7 +16,7 @@ from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.gate.result import GateGap
 from concelier_pipeline.queries.gate.rule import gaps_of
 from concelier_pipeline.queries.match.report import Finding, MatchReport
-from concelier_pipeline.queries.match.sarif_locations import Locations, SourceFile, SourceLine, without_qualifiers
+from concelier_pipeline.queries.match.sarif_locations import FileLine, Locations, SourceFile, without_qualifiers
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _MOST_RESULTS, _MOST_TEXT = 25_000, 1000
@@ -49,7 +49,7 @@ def _rule(findings: list[Finding]) -> Json:
     }
 
 
-def _result(rule: str, level: str, about: str, words: str, line: SourceLine) -> Json:
+def _result(rule: str, level: str, about: str, words: str, line: FileLine) -> Json:
     region = {"startLine": line.number, "startColumn": 1, "endLine": line.number, "endColumn": 1}
     location = {"artifactLocation": {"uri": quote(line.path, errors="replace")}, "region": region}
     result = {"ruleId": rule, "level": level, "message": _text(words), "locations": [{"physicalLocation": location}]}
@@ -59,7 +59,7 @@ def _result(rule: str, level: str, about: str, words: str, line: SourceLine) -> 
     return result if line.is_committed else result | {"partialFingerprints": fingerprints}
 
 
-def _of_finding(finding: Finding, upgrade: str | None, line: SourceLine) -> Json:
+def _of_finding(finding: Finding, upgrade: str | None, line: FileLine) -> Json:
     says, package = listed((f"{claim.source}: {claim.verdict}" for claim in finding.claims), 6, "; "), finding.purl
     words = f"{unquote(without_qualifiers(package))} and {finding.advisory_id}: {finding.verdict} ({says})."
     words += " It is known to be exploited." * finding.known_exploited + f" Upgrade to {upgrade}." * bool(upgrade)

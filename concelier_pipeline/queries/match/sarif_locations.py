@@ -33,7 +33,7 @@ class SourceFile(NamedTuple):
         return []
 
 
-class SourceLine(NamedTuple):
+class FileLine(NamedTuple):
     path: str
     number: int
     is_committed: bool = False
@@ -50,27 +50,27 @@ def _normal(word: str) -> str:
 
 class Locations:
     def __init__(self, sboms: Sequence[SourceFile], committed: Sequence[SourceFile] = ()) -> None:
-        self.start = SourceLine(sboms[0].path, 1)
-        self._in_sboms: dict[str, SourceLine] = {}
+        self.start = FileLine(sboms[0].path, 1)
+        self._in_sboms: dict[str, FileLine] = {}
         for file in sboms:
             for number, line in enumerate(file.lines, 1):
                 for name in _NAME.findall(line):
-                    self._in_sboms.setdefault(name, SourceLine(file.path, number))
+                    self._in_sboms.setdefault(name, FileLine(file.path, number))
         # For each word, the lines that have it, in order.
-        self._lines_with: dict[str, dict[SourceLine, None]] = defaultdict(dict)
-        self._base_image: SourceLine | None = None
+        self._lines_with: dict[str, dict[FileLine, None]] = defaultdict(dict)
+        self._base_image: FileLine | None = None
         for file in committed:
             for number, line in enumerate(file.lines, 1):
-                place = SourceLine(file.path, number, is_committed=True)
+                place = FileLine(file.path, number, is_committed=True)
                 self._base_image = place if line.startswith("FROM ") else self._base_image
                 for word in _WORD.findall(line):
                     self._lines_with[_normal(word)][place] = None
 
-    def of(self, label: str) -> SourceLine:
+    def of(self, label: str) -> FileLine:
         """Returns the line of a purl or CPE: in a committed file, or else in an SBOM, or else `start`."""
         return self._in_committed_file(label) or self._in_sboms.get(without_qualifiers(label), self.start)
 
-    def _in_committed_file(self, label: str) -> SourceLine | None:
+    def _in_committed_file(self, label: str) -> FileLine | None:
         """Returns the line with the package's version. For a deb, rpm or apk, a Dockerfile's last FROM will do."""
         try:
             purl = split_purl(label)
