@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from concelier_pipeline.model.severity import band_reaches
-from concelier_pipeline.model.watch import WatchedFinding
+from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 
 # An Apprise URL, or `$NAME` for the environment variable that holds one.
 DestinationUrl = Annotated[str, Meta(pattern=r"^([A-Za-z][A-Za-z0-9]{0,31}:/{2}|\$[A-Z_][A-Z0-9_]*$)")]
@@ -37,6 +37,13 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True):
     def wants(self, finding: WatchedFinding) -> bool:
         """Tells whether the finding passes `min_band`. An unrated or known-exploited finding always passes."""
         return not self.min_band or finding.known_exploited or band_reaches(finding.band, self.min_band)
+
+    def wants_new_watch(self, name: str, summary: WatchSummary) -> bool:
+        """Tells whether a new watch is told although none of its findings passes `min_band`, or it has none.
+
+        A component that was not checked may have a flaw of any band.
+        """
+        return self.follows(name) and (not self.min_band or bool(summary.unchecked))
 
     def __repr__(self) -> str:
         # The URL is a credential, and a repr ends up in logs.

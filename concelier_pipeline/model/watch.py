@@ -58,6 +58,8 @@ class WatchSummary(Struct):
     has_vex: bool = False
     # The run that first matched the watch. A message sums up the findings that this run opened, and does not list them.
     first_run: str = ""
+    # Whether that run opened no finding. No event then tells of the watch, so its message is derived from this flag.
+    began_without_findings: bool = False
 
 
 class FindingsProgress(Struct):

@@ -53,7 +53,7 @@ def emit(run: Run) -> Emitted:
         if state.cached_through < state.linkset_events:
             fill_cache(run)
         require(run, BEFORE_RELEASE)
-        register_destinations(store, settings)
+        register_destinations(store, settings, run.id)
         report = _release_to_broker(run) if settings.bus_url else _release(run)
         if settings.of_tenant(store.tenant).notify:
             report.messages = send_messages(store, settings)

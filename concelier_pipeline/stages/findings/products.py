@@ -80,7 +80,8 @@ def match_product(run: Run, catalog: Catalog, levels: CoverageLevels, name: str)
     findings = [
         finding for asked in outcomes for finding in _apply_vex(judge, asked, watched_findings(outcomes[asked]))
     ]
-    earlier = decode_summary(matched.summary) if matched else WatchSummary(first_run=run.id)
+    first = WatchSummary(first_run=run.id, began_without_findings=all(finding.suppressed_by for finding in findings))
+    earlier = decode_summary(matched.summary) if matched else first
     missed = {outcome.label: outcome.unchecked.reason for outcome in outcomes.values() if outcome.unchecked}
     summary = _summary(watch, assessment, missed, levels.of(places_of(watch.sbom)), earlier)
     lost = {place: level for place, level in summary.coverage.items() if level < summary.best_coverage[place]}
@@ -144,13 +145,13 @@ def _summary(
     watch: Watch, assessment: Assessment, missed: dict[str, str], coverage: dict[str, int], earlier: WatchSummary
 ) -> WatchSummary:
     outcomes = assessment.outcomes.values()
-    return WatchSummary(
+    return replace(
+        earlier,
         checked=len({outcome.label for outcome in outcomes}) - len(missed),
         unchecked=Counter([*missed.values(), *(component.reason for component in watch.sbom.unusable)]),
         coverage=coverage,
         best_coverage={place: max(level, earlier.best_coverage.get(place, 0)) for place, level in coverage.items()},
         has_vex=bool(watch.vex.statements),
-        first_run=earlier.first_run,
     )
 
 

@@ -90,6 +90,11 @@ def unsent_news(store: Store, destination: Destination, after: int, summaries: d
                 summary = summaries.get(event.watch, WatchSummary())
                 yield event, _item_of(event, destination, is_new_watch=summary.first_run == event.trace.run_id)
 
+    def is_worth_a_message(item: Item) -> bool:
+        if item.kind != "of a new watch":
+            return True
+        return destination.wants(item.finding) or destination.wants_new_watch(item.watch, summaries[item.watch])
+
     by_run, of_all_runs = list[News](), News("", runs=0)
     for _, events in groupby(items(), key=lambda pair: pair[0].trace.run_id):
         news = News("")
@@ -97,7 +102,7 @@ def unsent_news(store: Store, destination: Destination, after: int, summaries: d
             news.since = news.since or event.occurred_at
             news.add(event, item)
             of_all_runs.add(event, item)
-        if any(item.kind != "of a new watch" or destination.wants(item.finding) for item in news.items.values()):
+        if any(map(is_worth_a_message, news.items.values())):
             of_all_runs.since, of_all_runs.runs = of_all_runs.since or news.since, of_all_runs.runs + 1
             by_run += [news] if of_all_runs.runs <= MOST_MESSAGES else []
     return by_run if of_all_runs.runs <= MOST_MESSAGES else [of_all_runs]

@@ -12,16 +12,26 @@ from concelier_pipeline.model.watch import WatchSummary
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.match.gaps import is_feed_relevant, stale_feeds
 from concelier_pipeline.queries.match.report import StaleFeed
-from concelier_pipeline.queries.watches.findings import decode_summary
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.notify.news import unsent_news
-from concelier_pipeline.stages.notify.positions import Position, Recipient, recipients_of
-from concelier_pipeline.stages.notify.wording import Links, message_of_news, message_of_stale_feeds
+from concelier_pipeline.stages.notify.positions import (
+    Position,
+    Recipient,
+    quiet_watches,
+    recipients_of,
+    watch_summaries,
+)
+from concelier_pipeline.stages.notify.wording import (
+    Links,
+    message_of_news,
+    message_of_quiet_watches,
+    message_of_stale_feeds,
+)
 from concelier_pipeline.stages.reports import Report
 from concelier_pipeline.store.packing import DamagedError
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_state
-from concelier_pipeline.store.tables import MATCHED_WATCHES, WATCHES
+from concelier_pipeline.store.tables import WATCHES
 
 
 class OutboxStep(NamedTuple):
@@ -67,8 +77,7 @@ class Outbox:
 
     @cached_property
     def _summaries(self) -> dict[str, WatchSummary]:
-        rows = self._store.select(MATCHED_WATCHES, ("name", "summary"))
-        return {name: decode_summary(summary) for name, summary in rows}
+        return watch_summaries(self._store)
 
     @cached_property
     def _stale_feeds(self) -> list[StaleFeed]:
@@ -89,6 +98,11 @@ class Outbox:
         untold = [feed for feed in stale if feed.name not in position.stale_feeds]
         position = replace(position, stale_feeds=[feed.name for feed in stale])
         steps = [OutboxStep(message_of_stale_feeds(untold, self._links) if untold else None, position)]
+        quiet = quiet_watches(self._summaries)
+        new = {name: self._summaries[name] for name in quiet if position.quiet_watches.get(name) != quiet[name]}
+        new = {name: summary for name, summary in new.items() if destination.wants_new_watch(name, summary)}
+        position = replace(position, quiet_watches=quiet)
+        steps.append(OutboxStep(message_of_quiet_watches(new, self._links) if new else None, position))
         released = load_state(self._store).released.get(FINDING_UPDATED, 0)
         if position.through < released:
             for news in unsent_news(self._store, destination, position.through, self._summaries):

@@ -10,10 +10,12 @@ from msgspec import Struct
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.destination import Destination
 from concelier_pipeline.model.event import FINDING_UPDATED
+from concelier_pipeline.model.watch import WatchSummary
+from concelier_pipeline.queries.watches.findings import decode_summary
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.store.protocol import OneOf, Store
 from concelier_pipeline.store.state import load_document, load_state
-from concelier_pipeline.store.tables import DOCUMENTS, DocumentRow
+from concelier_pipeline.store.tables import DOCUMENTS, MATCHED_WATCHES, DocumentRow
 
 POSITIONS_KEY = "messages"
 
@@ -25,6 +27,8 @@ class Position(Struct):
     through: int
     # The feeds that the destination was told are stale, and that have not recovered since.
     stale_feeds: list[str] = []
+    # The watches that began without findings and need no further message, each with the run that first matched it.
+    quiet_watches: dict[str, str] = {}
     # Why the last attempt failed. It is None once a later attempt has succeeded.
     last_error: str | None = None
 
@@ -59,12 +63,21 @@ def _fingerprints(tenant: str, destinations: list[Destination]) -> list[str]:
     return fingerprints
 
 
-def recipients_of(store: Store, settings: Settings) -> list[Recipient]:
+def watch_summaries(store: Store) -> dict[str, WatchSummary]:
+    return {name: decode_summary(summary) for name, summary in store.select(MATCHED_WATCHES, ("name", "summary"))}
+
+
+def quiet_watches(summaries: dict[str, WatchSummary]) -> dict[str, str]:
+    """Returns the watches that began without findings, each with the run that first matched it."""
+    return {name: summary.first_run for name, summary in sorted(summaries.items()) if summary.began_without_findings}
+
+
+def recipients_of(store: Store, settings: Settings, run_id: str | None = None) -> list[Recipient]:
     """Returns the tenant's destinations, each with its position. It stores nothing.
 
-    A destination that the store does not know starts after the events that are released by now. But if another
-    destination has left the settings at the same time, the URL was probably edited, as when its secret is rotated.
-    The new destination then continues where that one stopped.
+    A destination that the store does not know starts after the events that are released by now, and hears of no
+    watch that began before the run `run_id`. But if another destination has left the settings at the same time, the URL
+    was probably edited, as when its secret is rotated. The new destination then continues where that one stopped.
     """
     destinations = settings.of_tenant(store.tenant).destinations
     fingerprints = _fingerprints(store.tenant, destinations)
@@ -79,6 +92,10 @@ def recipients_of(store: Store, settings: Settings) -> list[Recipient]:
     for position in added:
         if earlier := _predecessor(position, added, gone):
             position.through, position.stale_feeds = earlier.through, earlier.stale_feeds
+            position.quiet_watches = earlier.quiet_watches
+        else:
+            quiet = quiet_watches(watch_summaries(store))
+            position.quiet_watches = {name: first_run for name, first_run in quiet.items() if first_run != run_id}
     return [
         Recipient(label_of(number, destination), destination, known.get(position.fingerprint, position))
         for number, (destination, position) in enumerate(zip(destinations, new, strict=True), 1)

@@ -20,9 +20,9 @@ class Notified(Report):
     troubles: list[str] = []
 
 
-def register_destinations(store: Store, settings: Settings) -> None:
+def register_destinations(store: Store, settings: Settings, run_id: str) -> None:
     """Gives each new destination its position. A run calls this before it releases events, so that those are sent."""
-    save_positions(store, recipients_of(store, settings))
+    save_positions(store, recipients_of(store, settings, run_id))
 
 
 def send_messages(store: Store, settings: Settings) -> Notified:

@@ -9,7 +9,7 @@ from concelier_pipeline.model.addresses import flaw_path, tenant_path
 from concelier_pipeline.model.destination import Destination
 from concelier_pipeline.model.message import Message, Paragraph, inert
 from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.model.worsening import VERDICTS
 from concelier_pipeline.packages.identity.purls import split_purl
@@ -169,6 +169,21 @@ def message_of_news(news: News, summaries: dict[str, WatchSummary], links: Links
     return Message(title, [body(most) for most in range(_MOST_PARAGRAPHS, -1, -1)])
 
 
+def message_of_quiet_watches(summaries: dict[str, WatchSummary], links: Links) -> Message:
+    """Sums up new watches without findings. Those with the most unchecked components come first."""
+    unchecked = Counter({name: sum(summary.unchecked.values()) for name, summary in summaries.items()})
+    lines = [
+        f"New watch {name}: no open findings in {_counted(summaries[name].checked, 'checked component')}"
+        + (f". Not checked: {_counted(count, 'component')}" if count else "")
+        for name, count in unchecked.most_common()
+    ]
+    advice = () if links.pages_url else (f"See: concelier watch list --tenant {links.tenant}",)
+    link = links.watches(summaries)
+    named = Paragraph((*first_few(lines, _MOST_PARAGRAPHS), *advice), link)
+    short = Paragraph((f"No open findings. Not checked: {_counted(unchecked.total(), 'component')}", *advice), link)
+    return Message(_title(links, _counted(len(summaries), "new watch", "new watches")), [[named], [short]])
+
+
 def message_of_stale_feeds(feeds: list[StaleFeed], links: Links) -> Message:
     lines = [
         f"{inert(feed.name)} "
@@ -176,7 +191,7 @@ def message_of_stale_feeds(feeds: list[StaleFeed], links: Links) -> Message:
         for feed in feeds
     ]
     advice = Paragraph((f"New flaws may be missed. See: concelier status --tenant {links.tenant}",))
-    named = Paragraph(tuple(listed(lines, _MOST_PARAGRAPHS, "\n").split("\n")))
+    named = Paragraph(tuple(first_few(lines, _MOST_PARAGRAPHS)))
     return Message(_title(links, _counted(len(feeds), "stale feed")), [[named, advice], [advice]])
 
 

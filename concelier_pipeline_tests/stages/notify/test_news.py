@@ -69,6 +69,7 @@ def test_a_finding_whose_statement_is_withdrawn_is_reopened(shop, hook):
 
 def test_a_band_holds_back_no_unrated_or_exploited_finding(shop, hook, other_hook):
     shop.watch("api", "pkg:npm/gadget@1.0.0")
+    shop.run()
     shop.configure({"url": hook.url, "min_band": "high"}, {"url": other_hook.url, "watches": ["api", "shpo"]})
     report = shop.run(flaw(1, MEDIUM), flaw(5, MEDIUM)).emitted.messages
     assert (hook.take(), other_hook.take()) == ([], [])
@@ -92,6 +93,24 @@ def test_a_new_watch_is_summed_up_and_displaces_no_other_news(shop, hook):
     shop.watch("shop", "pkg:npm/gadget@1.0.0")
     shop.run()
     assert hook.take()[0].startswith("Concelier (default): 30 new findings\n")
+
+
+def test_a_new_watch_without_findings_is_told_once_with_what_was_not_checked(shop, hook, other_hook):
+    shop.configure(hook.url, {"url": other_hook.url, "min_band": "high"})
+    shop.watch("clean", "pkg:npm/gadget@1.0.0")
+    shop.watch("blind", "pkg:pypi/uncovered@1")
+    hook.status = 503
+    assert shop.run().emitted.messages.waiting == 1
+    hook.status = 200
+    shop.run()
+    shop.run(full=True)
+    blind = "New watch blind: no open findings in 0 checked components. Not checked: 1 component"
+    clean = "New watch clean: no open findings in 1 checked component"
+    assert [message.split("\n")[1:-1] for message in hook.take()] == [[blind, clean]]
+    assert [message.split("\n")[1:-1] for message in other_hook.take()] == [[blind]]
+    shop.watch("mixed", "pkg:npm/trifle@1.0.0", "pkg:pypi/uncovered@1")
+    shop.run(flaw(1, MEDIUM, package="trifle"))
+    assert ["New watch mixed: 1 finding" in message for message in other_hook.take()] == [True]
 
 
 @pytest.mark.parametrize("stale_feeds", [[], ["osv:npm"]])
