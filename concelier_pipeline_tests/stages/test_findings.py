@@ -145,6 +145,14 @@ def test_a_package_that_moves_to_an_uncovered_release_is_not_fixed(embedded, wat
     assert news(embedded) == ["closed coverage"]
 
 
+def test_an_event_counts_what_it_cuts_from_a_list(embedded, watch):
+    embedded.run_whole(osv("GHSA-other", package="other"))
+    watch("shop", WIDGET)
+    assert news(embedded, *(osv(f"GHSA-{number}", A, package="widget") for number in range(102))) == ["opened sbom"]
+    finding = embedded.export("events", FINDING_UPDATED)[0]["finding"]
+    assert (len(finding["records"]), finding["records_omitted"], "fixed_in_omitted" in finding) == (100, 2, False)
+
+
 def test_a_cpe_is_watched_too(embedded, watch):
     embedded.run(FLAW)
     watch("device", "unused", components=[{"name": "pad", "cpe": "cpe:2.3:a:quill:pad:1.0"}])

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from concelier_pipeline.model.accepted_risk import NOW_EXPLOITED
 from concelier_pipeline.model.canonical import canonical_json, sha256_hex
@@ -98,8 +97,10 @@ def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why
 
 
 def _brief(finding: WatchedFinding) -> dict[str, Any]:
-    short = replace(finding, fixed_in=finding.fixed_in[:_MOST_LISTED], records=finding.records[:_MOST_LISTED])
-    fields: dict[str, Any] = msgspec.json.decode(canonical_json(short))
+    fields: dict[str, Any] = msgspec.json.decode(canonical_json(finding))
+    for name in ("fixed_in", "records"):
+        if (omitted := len(fields[name]) - _MOST_LISTED) > 0:
+            fields |= {name: fields[name][:_MOST_LISTED], f"{name}_omitted": omitted}
     return {
         name: shortened(value, _MOST_TEXT - 1) if isinstance(value, str) else value for name, value in fields.items()
     }
