@@ -10,6 +10,7 @@ from concelier_pipeline.operations.judgment_log import EarlierDocument, restore_
 from concelier_pipeline.operations.watch_log import SavedWatch, counted, entry_after, save_change, save_removal
 from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.history import undoable_entry
+from concelier_pipeline.queries.watches.judgment_log import documents_in_force
 from concelier_pipeline.queries.watches.stored import logged_sbom, watch_row
 from concelier_pipeline.snapshot.readiness import require_restored
 from concelier_pipeline.store.packing import compress, expanded
@@ -38,6 +39,12 @@ def undo_change(store: Store, name: str, author: str, number: int | None = None)
         entry = replace(entry_after(entries[0], "undone", author), undoes=undone.number)
         said = [f"Undid change {undone.number}."]
         if not before.sbom:
+            # An undo cannot be undone, so what people have added since would be lost for good.
+            if judged := [document for document in documents_in_force(store, name) if document.row.judgment]:
+                raise UsageError(
+                    f"undoing change {undone.number} would stop watching {name}, and withdraw for good the judgments "
+                    f"made on it since ({len(judged):,}). Withdraw them first, or remove the watch: that can be undone."
+                )
             return save_removal(store, watch_row(store, name), entry, said)
         sbom, row = logged_sbom(store, name, before.sbom), get_one(store, WATCHES, name)
         if not row or expanded(row.sbom) != sbom:

@@ -134,6 +134,18 @@ def test_an_undo_revives_no_judgment_that_was_withdrawn_meanwhile(embedded, tmp_
     assert standing() == ([A], [], [])
 
 
+def test_an_undo_drops_no_judgment_that_was_made_since(embedded, tmp_path):
+    embedded.run_whole(*RECORDS)
+    sbom = saved(tmp_path / "bom.json", cyclonedx(WIDGET))
+    Advisories().watch("shop", sbom)
+    Advisories().unwatch("shop")
+    Advisories().watch("shop", sbom)
+    Advisories().accept(A, why="Behind a login.", expires_at="2099-01-01", watch="shop")
+    with pytest.raises(UsageError, match="withdraw for good"):
+        Advisories().undo_watch("shop")
+    assert standing() == ([], [A], [])
+
+
 _JUDGED = {"id": A, "analysis": {"state": "not_affected"}, "affects": [{"ref": WIDGET}]}
 SBOMS = [
     cyclonedx(WIDGET),

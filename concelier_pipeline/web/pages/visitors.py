@@ -11,6 +11,7 @@ from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import FormParser, MultiPartException, MultiPartParser
 
 from concelier_pipeline.model.errors import UsageError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.web.access.authentication import Caller
 from concelier_pipeline.web.access.route_guards import TenantReader, reader_of, refuse_other_sites
 from concelier_pipeline.web.bodies import read_body
@@ -90,6 +91,8 @@ async def files_of(form: FormData, name: str) -> dict[str, bytes]:
     """Returns a field's uploaded files by file name. It skips the nameless file that an empty field is sent as."""
     files = {}
     for file in (value for value in form.getlist(name) if isinstance(value, UploadFile)):
+        if file.filename and file.filename in files:
+            raise UsageError(f"two files are named {shortened(file.filename)}, and one would replace the other")
         if file.filename:
             files[file.filename] = await file.read()
         await file.close()

@@ -59,6 +59,13 @@ def test_an_error_keeps_the_form_and_a_name_in_use_is_asked_about(page, tenant, 
     assert download.value.path().read_bytes() == (tmp_path / "first.json").read_bytes()
 
 
+def test_two_vex_files_of_one_name_are_refused(page, front, tmp_path):
+    fill_in(page, front, "shop", saved(tmp_path / "bom.json", cyclonedx(WIDGET)))
+    vex = {"name": "vex.json", "mimeType": "text/plain", "buffer": saved(tmp_path / "v", openvex()).read_bytes()}
+    page.get_by_label("VEX, if any").set_input_files([vex, vex])
+    press(page, "Watch").to_contain_text("two files are named vex.json")
+
+
 def test_vex_is_replaced_and_a_watch_removed_only_after_a_question(page, tenant, front, owner, tmp_path):
     vex = openvex(statement(A, WIDGET)) | {"author": HOSTILE}
     body = {"sbom": cyclonedx(WIDGET), "vex": {"vex.json": vex}}
