@@ -43,6 +43,15 @@ class PurlList:
             ecosystem_of(query.package.key) for query in queries if query.source_named or query.sources_listed
         }
 
+    def seems_to_omit_source(self, query: PackageQuery) -> bool:
+        """Tells, from the list alone, whether a package seems to be a binary whose source package is not named."""
+        key = query.package.key
+        is_naming = ecosystem_of(key) in self._naming
+        if key.partition(":")[0] not in DISTRIBUTION_TYPES or query.source_named or (self.is_sbom and is_naming):
+            return False
+        is_one_of_many = self._counts[ecosystem_of(key)] >= _MANY_PACKAGES and not is_naming
+        return is_one_of_many or bool(_LIKE_A_BINARY.fullmatch(key.rpartition("/")[2]))
+
     def lacks_source(
         self, query: PackageQuery, is_named: bool, sources: Collection[str], has_records: Callable[[list[str]], bool]
     ) -> Literal["no", "maybe", "likely"]:
@@ -60,11 +69,9 @@ class PurlList:
         # An SBOM tool that names source packages omits the name only where it equals the binary package's name.
         if self.is_sbom and ecosystem in self._naming:
             return "no"
-        start, _, name = query.package.key.rpartition("/")
-        if (self._counts[ecosystem] >= _MANY_PACKAGES and ecosystem not in self._naming) or _LIKE_A_BINARY.fullmatch(
-            name
-        ):
+        if self.seems_to_omit_source(query):
             return "likely"
+        start, _, name = query.package.key.rpartition("/")
         shorter = [f"{start}/{name[: end.start()]}" for end in _END_OF_SOURCE.finditer(name)]
         if shorter and has_records(shorter[:_MOST_TRIED]):
             return "likely"

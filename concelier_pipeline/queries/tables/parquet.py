@@ -17,6 +17,7 @@ from concelier_pipeline.queries.history.spans import history_ends
 from concelier_pipeline.queries.repositories import repositories
 from concelier_pipeline.queries.tables.frames import write_parquet
 from concelier_pipeline.queries.tables.tidy import TABLES
+from concelier_pipeline.queries.watches.freshness import outdated_watches
 from concelier_pipeline.queries.watches.progress import progress_made, watch_version
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.snapshot.decisions import log_version
@@ -42,7 +43,8 @@ def tables_version(catalog: Catalog) -> str:
     readers = READER_VERSION, state.reader_version, RULES_VERSION
     columns = {name: list(table.columns) for name, table in TABLES.items()}
     past_changes = catalog.moment and catalog.store.count(WATCH_LOG, Compare("at", "<=", catalog.moment.at))
-    watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store), past_changes
+    outdated = None if catalog.moment else sorted(outdated_watches(catalog.store))
+    watched = state.finding_events, progress_made(catalog.store), watch_version(catalog.store), past_changes, outdated
     joined = epss_day(catalog), log_version(catalog), watched, catalog.moment and exports.finding_events_by(catalog)
     histories = repositories(catalog.store), history_ends(catalog)
     return sha256_hex(canonical_json([data, unpublished, readers, columns, joined, histories]))[:16]

@@ -13,6 +13,7 @@ from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, eco
 from concelier_pipeline.packages.identity.purl_query import Component, parse_query
 from concelier_pipeline.packages.ranges.product_verdicts import product_key
 from concelier_pipeline.queries.match.gaps import NO_SOURCE
+from concelier_pipeline.queries.match.source_packages import PurlList
 from concelier_pipeline.store.packing import compress
 from concelier_pipeline.store.tables import InventoryRow
 
@@ -31,16 +32,26 @@ def items_of(sbom: Sbom, unchecked: Mapping[str, str] | None = None) -> list[Inv
 
 
 def inventory_row(watch: str, sbom: Sbom, unchecked: Mapping[str, str] | None = None) -> InventoryRow:
-    items = items_of(sbom, unchecked)
+    items, sourceless = items_of(sbom, unchecked), _without_source(sbom)
     return InventoryRow(
         watch=watch,
         components=len(items),
-        unidentified=sum(not item.keys or item.unchecked == NO_SOURCE for item in items),
+        unidentified=sum(not item.keys or item.unchecked == NO_SOURCE or item.label in sourceless for item in items),
         unchecked=sum(bool(item.unchecked) for item in items),
         is_damaged=0,
         names="\n".join(map(_line_of_names, items)),
         items=compress(b"\n".join(map(msgspec.json.encode, items))),
     )
+
+
+def _without_source(sbom: Sbom) -> set[str]:
+    """Returns the purls of the binaries that seem not to name their source package, judged by the SBOM alone.
+
+    A match tells this too, but only after a run, and only if the tenant covers the distribution.
+    """
+    queries = {component.purl: parse_query(component.purl, component.hints) for component in sbom.components}
+    purls = PurlList(queries.values(), is_sbom=True)
+    return {purl for purl, query in queries.items() if purls.seems_to_omit_source(query)}
 
 
 def _line_of_names(item: InventoryItem) -> str:

@@ -15,8 +15,8 @@ from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.model.worsening import VERDICTS
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.snapshot.catalog import Catalog
-from concelier_pipeline.store.protocol import Compare, Store, pages, starting_with
-from concelier_pipeline.store.tables import EVENTS, FINDINGS, FindingRow
+from concelier_pipeline.store.protocol import Compare, OneOf, Store, pages, starting_with
+from concelier_pipeline.store.tables import EVENTS, FINDINGS, WATCHES, FindingRow
 
 if TYPE_CHECKING:
     from concelier_pipeline.queries.match.report import Finding
@@ -119,7 +119,9 @@ def stored_findings(catalog: Catalog) -> Iterator[tuple[str, str, str, WatchedFi
 
     store = catalog.store
     if not catalog.moment:
-        rows = (row for page in pages(store, FINDINGS) for row in page)
+        # A removed watch keeps its rows until the next run closes its findings.
+        removed = tuple(f"{name}\t" for (name,) in store.select(WATCHES, ["name"], OneOf("removed", [1])))
+        rows = (row for page in pages(store, FINDINGS) for row in page if not row.key.startswith(removed))
         yield from ((row.key.partition("\t")[0], row.id, row.since, decode_finding(row.body)) for row in rows)
         return
     found: dict[str, tuple[str, str, str, WatchedFinding]] = {}

@@ -16,6 +16,7 @@ from concelier_pipeline.store.tables import DECISIONS, MATCHED_WATCHES, WATCHED_
 
 # One answer matches watches afresh up to this many components in all, which takes a few seconds.
 MOST_MATCHED_AFRESH = 5000
+NOT_MATCHED_YET = "no run has matched the watch since it, its judgments or the advisories changed"
 
 
 class FreshFindings(NamedTuple):
@@ -32,7 +33,7 @@ def changed_watches(store: Store) -> set[str]:
     return {name for name, _ in set(store.select(WATCHES, ("name", "version"))).difference(matched)}
 
 
-def outdated_watches(store: Store, inventories: Inventories) -> set[str]:
+def outdated_watches(store: Store) -> set[str]:
     """Returns the watches whose stored findings may differ from a fresh match.
 
     If advisories or decisions have changed since the last run, or a decision has expired, those are all watches.
@@ -40,10 +41,9 @@ def outdated_watches(store: Store, inventories: Inventories) -> set[str]:
     made, state, expired = progress_made(store), load_state(store), expired_by(now())
     due = state.linkset_events, state.published_through, highest_key(store, DECISIONS)
     if (made.linkset_events, made.revision, made.decisions) != due or store.count(WATCHED_PACKAGES, *expired):
-        return set(inventories.watches)
+        return {name for (name,) in store.select(WATCHES, ["name"])}
     with_expiry = (name for (name,) in store.select(MATCHED_WATCHES, ["name"], *expired))
-    was_damaged = (row.watch for row in inventories.rows.values() if row.is_damaged)
-    return changed_watches(store).union(with_expiry, was_damaged, inventories.unstored)
+    return changed_watches(store).union(with_expiry)
 
 
 def matched_afresh(

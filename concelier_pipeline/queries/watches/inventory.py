@@ -46,8 +46,10 @@ class Inventories:
         # By watch, what is damaged and how to replace it.
         self.damage: dict[str, str] = {}
         self._derived: dict[str, InventoryRow] = {}
-        if suspects := [*self.unstored, *(row.watch for row in self.rows.values() if row.is_damaged)]:
-            self._inspect(suspects)
+        # The watches whose stored inventory is missing, or in which a run has found damage.
+        self.suspects = [*self.unstored, *(row.watch for row in self.rows.values() if row.is_damaged)]
+        if self.suspects:
+            self._inspect(self.suspects)
 
     def _inspect(self, names: list[str]) -> None:
         """Notes the damage of these watches, and derives the inventory of each one that has none stored."""

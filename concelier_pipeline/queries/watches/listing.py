@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.shapes import RequiredTime, WritesEveryKey, shown
 from concelier_pipeline.model.watch import WatchedFinding
 from concelier_pipeline.queries.watches.findings import decode_finding, decode_summary, rows_of
-from concelier_pipeline.queries.watches.freshness import changed_watches, matched_afresh
+from concelier_pipeline.queries.watches.freshness import NOT_MATCHED_YET, matched_afresh, outdated_watches
 from concelier_pipeline.queries.watches.inventory import Inventories
 from concelier_pipeline.queries.watches.judgment_log import uploaded_documents
 from concelier_pipeline.queries.watches.stored import damage_of, watch_row
@@ -19,13 +19,13 @@ from concelier_pipeline.store.tables import MATCHED_WATCHES, WATCH_LOG, WATCHES
 
 
 class ListedWatch(WritesEveryKey, frozen=True):
-    """Describes a watch. Its counts are null if it has changed since the last run, and was not matched afresh."""
+    """Describes a watch. Its counts are null if the last run's are out of date, and it was not matched afresh."""
 
     name: str
     product: str | None
     changed_at: RequiredTime
     vex: list[str]
-    pending: Annotated[bool, shown("Whether the watch has changed since a run last matched it.")]
+    pending: Annotated[bool, shown("Whether the watch, its judgments or the advisories changed after its last run.")]
     # What is damaged, and how to replace it. Until it is replaced, no run updates the numbers.
     damage: str | None = None
     open: int | None = None
@@ -42,8 +42,8 @@ class ListedWatch(WritesEveryKey, frozen=True):
 
 
 def listed_watches(store: Store, settings: Settings) -> list[ListedWatch]:
-    """Returns each watch with the counts of the last run. A watch that has changed since then is matched afresh."""
-    summaries, pending = dict(store.select(MATCHED_WATCHES, ("name", "summary"))), changed_watches(store)
+    """Returns each watch with the counts of the last run. If those may be out of date, it is matched afresh."""
+    summaries, pending = dict(store.select(MATCHED_WATCHES, ("name", "summary"))), outdated_watches(store)
     fresh = matched_afresh(store, settings, Inventories(store), pending) if pending else {}
     listed = []
     for (name,) in sorted(store.select(WATCHES, ["name"], OneOf("removed", [0]))):
@@ -75,12 +75,12 @@ def _with_counts(
 
 def gaps_of_last_run(store: Store) -> Iterator[tuple[str, str]]:
     """Yields each reason why a watch's stored findings may be incomplete, with the watch's name."""
-    summaries, pending = dict(store.select(MATCHED_WATCHES, ("name", "summary"))), changed_watches(store)
+    summaries, pending = dict(store.select(MATCHED_WATCHES, ("name", "summary"))), outdated_watches(store)
     for (name,) in sorted(store.select(WATCHES, ["name"], OneOf("removed", [0]))):
         unchecked = decode_summary(summaries.get(name, b"{}")).unchecked
         yield from ((name, f"{count:,} not checked: {reason}") for reason, count in unchecked.items())
         if name in pending:
-            yield name, "no run has matched it since it changed"
+            yield name, NOT_MATCHED_YET
 
 
 def removed_watches(store: Store) -> list[str]:

@@ -26,8 +26,10 @@ from concelier_pipeline.store.tables import OBSERVATIONS, WATCHED_PACKAGES
 
 QuestionKind = Literal["name", "purl", "cpe", "flaw"]
 
-_NAME_AND_VERSION = re.compile(r"(.*?\S)(?: ?(?:@|==?) ?| |:|-(?=\d+\.\d))(v?\d[^\s@]*?)(?:\.jar)?")
-_LIKE_AN_ID = re.compile(r"(CVE|GHSA)-\w{4}.*|[A-Z]+(-[A-Z]+)*-\d{4,}[-:]\d[\w-]*", re.IGNORECASE)
+_NAME_AND_VERSION = re.compile(r"(.*?\S)(?: ?(?:@|==?) ?| |:|-(?=\d+\.\d))(v?\d[^\s@,<>=|]*?)(?:\.[xX])?")
+_LIKE_AN_ID = re.compile(r".*\bCVE\W+\d{4}.*|.*\bGHSA\W+\w{4}.*|[A-Z]+(-[A-Z]+)*-\d{4,}[-:]\d[\w-]*", re.IGNORECASE)
+# Finds the signs of a range, a pattern, a list or a web address. An `@` may only start a name, as in `@babel/core`.
+_NOT_IN_A_NAME = re.compile(r"[<>=^~*?,;|]|(?<=.)@|//")
 _TRAILING_ZEROS = re.compile(r"(\.0)+$")
 
 
@@ -80,7 +82,7 @@ def question_of(catalog: Catalog, text: str) -> Question:
     if _LIKE_AN_ID.fullmatch(text):
         raise NotFoundError(
             f"no advisory has the id or alias {shortened(text)!r}, so it is not known which products it affects. "
-            "Ask for the package's name instead."
+            "Give the id alone, or ask for the package's name instead."
         )
     return _about_name(text)
 
@@ -88,10 +90,15 @@ def question_of(catalog: Catalog, text: str) -> Question:
 def _about_name(text: str) -> Question:
     """Builds the question for a name, such as `log4j`, or for a name and a version, such as `log4j@2.14.1`."""
     # A part of a name is enough, so wildcards at its ends add nothing.
-    if not (text := text.strip("*%")):
+    if not (text := text.removesuffix(".jar").strip("*%").rstrip("-.@")):
         raise UsageError("give at least one letter of the name; the table `components` lists everything")
     split = _NAME_AND_VERSION.fullmatch(text)
     name, version = (search_form(split[1]), split[2]) if split else (search_form(text), None)
+    if _NOT_IN_A_NAME.search(split[1] if split else text):
+        raise UsageError(
+            f"{shortened(text)!r} is not one name with at most one version, such as log4j or log4j@2.14. "
+            "Ranges, lists and patterns are not understood; a part of the name finds all its versions."
+        )
 
     def means(item: InventoryItem) -> bool:
         # The vendor's name for a product counts only where a match relies on the CPE, since tools guess the others.

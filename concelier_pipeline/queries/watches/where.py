@@ -16,7 +16,12 @@ from concelier_pipeline.model.text import listed
 from concelier_pipeline.model.watch import WatchedFinding
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.watches.findings import component_in_words, decode_finding, package_key_prefix
-from concelier_pipeline.queries.watches.freshness import FreshFindings, matched_afresh, outdated_watches
+from concelier_pipeline.queries.watches.freshness import (
+    NOT_MATCHED_YET,
+    FreshFindings,
+    matched_afresh,
+    outdated_watches,
+)
 from concelier_pipeline.queries.watches.inventory import Inventories
 from concelier_pipeline.queries.watches.questions import Question, QuestionKind, about_flaws, question_of
 from concelier_pipeline.settings import Settings
@@ -40,7 +45,6 @@ _SUPPRESSED = {
     "correction": "suppressed by a correction",
     "packaging": "suppressed by the distribution's packaging",
 }
-_PENDING = "no run has matched the watch since it, or the advisories, changed"
 _KEYS_AT_ONCE = 5000
 
 
@@ -149,7 +153,7 @@ def where_flaw(catalog: Catalog, settings: Settings, advisory_id: str) -> WhereA
 def _answer(store: Store, settings: Settings, text: str, question: Question) -> WhereAnswer:
     inventories = Inventories(store)
     candidates = list(inventories.search(question.names, question.parts))
-    outdated = outdated_watches(store, inventories)
+    outdated = outdated_watches(store).union(inventories.suspects)
     fresh = matched_afresh(store, settings, inventories, outdated.intersection(watch for watch, _ in candidates))
     by_part = _fresh_findings(fresh, question)
     # A fresh match may find the flaw in a component that the search did not lead to.
@@ -163,7 +167,7 @@ def _answer(store: Store, settings: Settings, text: str, question: Question) -> 
     meant = []
     for (watch, label), item in sorted(by_label.items()):
         if watch in outdated:
-            reason = reasons.get((watch, label)) if watch in fresh else inventories.damage.get(watch, _PENDING)
+            reason = reasons.get((watch, label)) if watch in fresh else inventories.damage.get(watch, NOT_MATCHED_YET)
             item = replace(item, unchecked=reason)
         if (watch, label) in with_flaw or question.means(item):
             meant.append((watch, item))
@@ -177,6 +181,10 @@ def _answer(store: Store, settings: Settings, text: str, question: Question) -> 
     notices = [f"Watched products have other versions of it: {listed(others, 10)}."] * bool(others)
     if len(cves := sorted(filter(is_cve, question.flaws))) > 1:
         notices.append(f"{text} stands for several flaws, and a finding of any counts: {listed(cves, 10)}.")
+    if question.kind == "name" and not meant:
+        notices.append(f"{text} was taken for a package's name, and no component has such a name.")
+    if question.kind == "flaw" and not (question.names or hits):
+        notices.append(f"No record names a package or a product for {text}, so a match cannot find it in any SBOM.")
     notices += _stale_feed_notices(store, settings)
     unchecked = list(_unchecked(inventories, question, outdated - fresh.keys(), fresh))
     return WhereAnswer(text, question.kind, len(inventories.watches), hits, unchecked, notices)
@@ -228,7 +236,7 @@ def _hit(watch: str, item: InventoryItem, findings: list[WatchedFinding]) -> Whe
     if any(not finding.suppressed_by for finding in described):
         state = "open"
     elif item.unchecked:
-        state = "pending" if item.unchecked == _PENDING else "unchecked"
+        state = "pending" if item.unchecked == NOT_MATCHED_YET else "unchecked"
     return WhereHit(watch, item.label, item.name, item.version, state, item.unchecked, described)
 
 
@@ -251,7 +259,7 @@ def _unchecked(
         row = inventories.rows[watch]
         count = len(fresh[watch].unchecked) if watch in fresh else row.unchecked
         if question.flaws and watch in unmatched:
-            yield UncheckedWatch(watch, _PENDING)
+            yield UncheckedWatch(watch, NOT_MATCHED_YET)
         elif question.flaws and count:
             yield UncheckedWatch(watch, f"{count:,} of its {row.components:,} components could not be checked")
         elif row.unidentified:

@@ -58,8 +58,8 @@ def add_products(pipeline):
 
 WIDGETS = {"open": "open", "cleared": "suppressed", "fixed": "unaffected", "vague": "unchecked"}
 _ASKED = [
-    (("idge", "WIDGET*", "'widget',", "pkg:npm/widget", A, "ghsa-A"), WIDGETS),
-    ((NEW, "widget@2", "widget==2.0.0"), {"fixed": "unaffected"}),
+    (("idge", "WIDGET*", "widget.jar", "widget-*.jar", "'widget',", "pkg:npm/widget", A, "ghsa-A"), WIDGETS),
+    ((NEW, "widget@2", "widget==2.0.0", "widget 2.x", "widget-2.0.*"), {"fixed": "unaffected"}),
     (("heron", "heron 1.2", "pkg:deb/debian/heron@1.2-1", BINARY, B, "DSA-1-1"), {"image": "open"}),
     (("cpe:2.3:a:quill:pad", "cpe:/a:quill:pad:1.0", "quill pad", cve(3)), {"device": "open"}),
     (("log4j-core-2.14.1.jar", "org.example:log4j-core", "log4j 2.14", "java-1.8.0-openjdk"), {"fixed": "unchecked"}),
@@ -82,11 +82,27 @@ def test_each_kind_of_question_has_one_answer_before_and_after_a_run(pipeline):
 
 def test_a_question_that_cannot_be_answered_is_an_error(embedded):
     add_products(embedded)
-    for text in (cve(9), "GHSA-zzzz-zzzz-zzzz", "RHSA-2025:1234"):
+    for text in (cve(9), "GHSA-zzzz-zzzz-zzzz", "RHSA-2025:1234", A.replace("-", "\u2011"), f"https://nvd.example/{A}"):
         with pytest.raises(NotFoundError, match="not known which products"):
             Advisories().where(text)
     for text in (" ", "*", "a\nb", "pkg:maven/log4j", "cpe:nonsense"):
         with pytest.raises(UsageError):
+            Advisories().where(text)
+    for text in ("widget<2", "widget >= 1.0", "widget~=1.0", "widget@^1", "widget@latest", "wi*et", "widget@1,gadget"):
+        with pytest.raises(UsageError, match="not one name"):
+            Advisories().where(text)
+
+
+def test_an_empty_answer_says_what_it_does_not_rule_out(embedded):
+    embedded.run_whole(*RECORDS, osv("GHSA-bare", cve(5)))
+    watch(embedded, "uncovered", "pkg:deb/ubuntu/libssl3@3.0.2?distro=ubuntu-22.04")
+    watch(embedded, "covered", "pkg:deb/debian/libssl3@3.0.2?distro=debian-12")
+    watch(embedded, "named", BINARY)
+    for _ in ("before the run", "after it"):
+        assert gaps("openssl") == ["covered", "uncovered"]
+        embedded.run()
+    for text, notice in (("log4shell", "taken for a package's name"), (cve(5), "No record names a package")):
+        with pytest.warns(UserWarning, match=notice):
             Advisories().where(text)
 
 
@@ -119,6 +135,27 @@ def test_outdated_findings_are_matched_afresh_or_named(embedded, monkeypatch):
     monkeypatch.setattr(freshness, "MOST_MATCHED_AFRESH", 0)
     assert states(cve(4)) == {"shop": "pending", "new": "pending"}
     assert {Advisories().watches()[0][count] for count in ("open", "knownExploited", "checked")} == {None}
+
+
+def test_the_list_and_the_table_do_not_pass_off_old_findings_as_current(embedded, monkeypatch):
+    def counted_and_stored():
+        return Advisories().watches()[0]["open"], Advisories().sql("SELECT state FROM findings").state.tolist()
+
+    embedded.run_whole(*RECORDS, osv("GO-1", A, package="widget", span=("0", "0.5.0")))
+    Advisories().decide(A, "range-disagree", prefer="go", why="Backported.")
+    for name in ("shop", "gone"):
+        watch(embedded, name, OLD)
+    embedded.run()
+    Advisories().unwatch("gone")
+    assert counted_and_stored() == (0, ["suppressed"])
+    Advisories().withdraw(A, "range-disagree", why="It was not.")
+    assert counted_and_stored() == (1, ["suppressed", "unchecked"])
+    Advisories().accept(A, why="Behind a login.", expires_at="2099-01-01", watch="shop")
+    embedded.run()
+    assert counted_and_stored() == (0, ["suppressed"])
+    for module in ("snapshot.decisions", "queries.watches.freshness"):
+        monkeypatch.setattr(f"concelier_pipeline.{module}.now", lambda: "2099-02-01T00:00:00.000000Z")
+    assert counted_and_stored() == (1, ["suppressed", "unchecked"])
 
 
 def test_a_stale_feed_is_named(embedded, home):
