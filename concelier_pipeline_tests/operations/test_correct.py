@@ -3,11 +3,13 @@
 import pytest
 
 from concelier_pipeline import Advisories
+from concelier_pipeline.cli.render.history import print_history
 from concelier_pipeline.model.errors import NotFoundError, OutdatedError, UsageError
 from concelier_pipeline.operations.dump import dump
 from concelier_pipeline.operations.restore import checked_manifest, restore
 from concelier_pipeline.packages.ranges.corrections import checked_range
 from concelier_pipeline.queries.corrections.listing import list_corrections
+from concelier_pipeline.queries.history.timeline import history
 from concelier_pipeline.queries.osv import protocol
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import catalog_of
@@ -133,6 +135,14 @@ def test_a_reopened_correction_still_accuses_and_can_be_confirmed(embedded):
     assert states() == ["standing"]
     told = [change for change in Advisories().history(FLAW)["change"] if change.startswith("correct")]
     assert told == ["corrected", "correction-reopened", "correction-restored", "correction-reopened", "corrected"]
+
+
+def test_the_printed_history_says_what_was_corrected_and_by_whom(embedded, capsys):
+    embedded.run(GHSA)
+    correct(not_affected=True)
+    with embedded.store() as store:
+        print_history(history(store, FLAW))
+    assert f"tester stated that {WIDGET} is not affected" in capsys.readouterr().out
 
 
 def test_a_correction_follows_a_flaw_that_gets_a_cve(embedded):

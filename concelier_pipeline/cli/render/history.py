@@ -103,7 +103,8 @@ def _change(entries: list[Entry]) -> Iterator[RenderableType]:
         yield from _change(entries[:-1]) if first is not last else ()
         yield text(f"  {last.sentence}" if first is last else f"    reformatted: {', '.join(last.after)}", "dim")
         return
-    if first.revision:
+    # A correction is a revision too, but its sentence says what was stated, and by whom.
+    if first.revision and not first.author:
         no_field_changed = first.change == "revised" and not first.field
         verb = "arrived" if first.change == "created" else first.change
         yield (

@@ -33,6 +33,14 @@ def test_an_advisory_about_disputed_flaws_names_their_conflicts(tenant, client, 
     assert "knows of none" in client.get(f"/t/{tenant.tenant}/flaws/GHSA-calm").text
 
 
+def test_a_correction_is_no_second_record_that_confirms_a_flaw(tenant, client, owner):
+    tenant.run(osv("GHSA-a", cve(1), package="widget"))
+    asked = {"advisoryId": cve(1), "purl": "pkg:npm/widget", "range": "<1.0.0", "why": "Read it."}
+    seen = owner.post("/v1/lnm/corrections", json=asked | {"dryRun": True}).json()["seen"]
+    assert owner.post("/v1/lnm/corrections", json=asked | {"seen": seen}).json()["saved"]
+    assert "Only one record speaks" in client.get(f"/t/{tenant.tenant}/flaws/{cve(1)}").text
+
+
 def test_a_related_id_is_a_link_only_while_it_leads_somewhere(tenant, client, capsys):
     first = tenant.run(osv("GHSA-a", related=["go-1", "X-alias", "GO-2"]), osv("GO-1", "X-alias"))
     path = f"/t/{tenant.tenant}/flaws/"
