@@ -64,6 +64,9 @@ def as_script(page, port, run_id):
         "serve-api.md",
         "upgrade.md",
         "commands.md",
+        "check.md",
+        "code-scanning.md",
+        "share-vex.md",
         "gate.md",
         "history.md",
         "inventory.md",
@@ -93,7 +96,7 @@ def test_the_commands_of_a_page_run(page, tmp_path, monkeypatch):
     runs = {tenant: Pipeline(load_settings(), tenant).run_whole(FIXTURES) for tenant in ("default", "demo", "acme")}
     Path("ranking.toml").write_text(blocks("ranking.md", "toml")[0])
     # Most pages gate on the SBOM, so it is clean. A judgment needs a finding.
-    version = "1.0.0" if page == "vex.md" else "9.0.0"
+    version = "1.0.0" if page in ("vex.md", "share-vex.md") else "9.0.0"
     component = {"type": "library", "name": "example-widget", "purl": f"pkg:npm/example-widget@{version}"}
     Path("bom.json").write_text(json.dumps({"bomFormat": "CycloneDX", "specVersion": "1.5", "components": [component]}))
     zipfile.ZipFile("advisories.zip", "w").close()
