@@ -5,7 +5,7 @@ import pytest
 from concelier_pipeline.store.opening import list_tenants
 from concelier_pipeline.web.access.addresses import is_loopback
 from concelier_pipeline.web.access.token_file import TokenFile
-from concelier_pipeline_tests.support.api import described_routes, linkset, problem, scrape, serving
+from concelier_pipeline_tests.support.api import linkset, problem, scrape, serving
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, osv
@@ -16,10 +16,14 @@ NEEDS = {"/health": "nothing", "/ready": "nothing", "/metrics": "token"}
 
 
 def every_route(client, *needs, **options):
-    for method, path in described_routes(client):
-        if NEEDS.get(path, "tenant") in needs:
-            url = "/".join("x" if step.startswith("{") else step for step in path.split("/"))
-            yield client.request(method, url, json={} if method == "POST" else None, **options)
+    """Calls each route with valid parameters, so that only the caller and the tenant can be at fault."""
+    for path, operations in client.get("/openapi.json").json()["paths"].items():
+        url = "/".join("1" if step.startswith("{") else step for step in path.split("/"))
+        for method, operation in operations.items() if NEEDS.get(path, "tenant") in needs else ():
+            parameters = operation.get("parameters", ())
+            required = {named["name"]: "1" for named in parameters if named["in"] == "query" and named["required"]}
+            arguments = options | {"params": required | options.get("params", {})}
+            yield client.request(method, url, json={} if method == "post" else None, **arguments)
 
 
 def test_the_tenant_must_be_named_and_is_never_created(common_server, tenant):
