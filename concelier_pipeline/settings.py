@@ -273,7 +273,7 @@ def editing_tenant_settings(settings: Settings, tenant: str) -> Iterator[Mutable
                 value.multiline(True)
         text = tomlkit.dumps(document)
         if tomllib.loads(text) != document.unwrap():
-            # A new table would stand above other keys, and take them in.
+            # A new table would be written above other keys, which TOML would then read as part of that table.
             raise UsageError("it gives its tenants as dotted keys, to which no table can be added")
         # An address in the file may hold a credential.
         with atomic_write(file, mode=0o600) as out:

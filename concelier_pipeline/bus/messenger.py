@@ -23,7 +23,7 @@ def send_message(destination: Destination, message: Message) -> str | None:
         return f"the environment variable {destination.service[1:]} is not set"
     from apprise import Apprise, AppriseAsset
 
-    # A redirect would turn the POST into a GET, whose success would pass for a delivery.
+    # A redirect would turn the POST into a GET, whose success would be mistaken for a delivery.
     asset = AppriseAsset(
         app_id="Concelier", app_desc="Concelier", image_url_mask="", image_url_logo="", http_redirects=False
     )

@@ -22,7 +22,7 @@ Settled = list[tuple[Event, SendResult]]
 
 
 def take(events: Iterator[Event], most: int, most_bytes: int) -> list[Event]:
-    """Returns up to `most` of the next events, and stops after the event with which they reach `most_bytes`."""
+    """Returns up to `most` of the next events, and stops after the event that brings their size to `most_bytes`."""
     taken = []
     for event in islice(events, most):
         taken.append(event)

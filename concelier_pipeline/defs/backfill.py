@@ -15,7 +15,8 @@ from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.progress import sending_progress_to
 from concelier_pipeline.settings import DEFAULT_TENANT, SETTINGS_FILE
 
-# No database that we read had a git history in these formats before. Earlier commits are read with the first day.
+# No database that we read had a git history in a supported format before this day. Earlier commits are read with the
+# first day.
 DAYS = dg.DailyPartitionsDefinition(start_date="2021-01-01", timezone="UTC")
 
 
@@ -34,7 +35,7 @@ def backfill(
     from concelier_pipeline.stages.backfill.choice import parse_repositories
 
     last_day = context.partition_key_range.end
-    # Today has no partition yet, so the last partition stands for the present.
+    # Today has no partition yet, so a run of the last partition reads up to the present.
     is_last = last_day >= f"{datetime.now(UTC) - timedelta(days=1):%Y-%m-%d}"
     logged: set[str] = set()
 

@@ -1,4 +1,4 @@
-"""Resolves each product id in a CSAF product tree to the product that it stands for."""
+"""Resolves each product id in a CSAF product tree to the product that it identifies."""
 
 import re
 
@@ -43,7 +43,7 @@ def read_products(fields: Fields, tree: Json) -> dict[str, CsafProduct]:
         if product_id := fields.text(stated, "product_id"):
             products[product_id] = _product(fields, stated, {})
     waiting = fields.children(tree, "relationships")
-    # A relationship may build on a relationship that stands later in the list, so several passes are needed.
+    # A relationship may build on a relationship that comes later in the list, so several passes are needed.
     for _ in range(_MAX_RELATIONSHIP_DEPTH):
         waiting = [relationship for relationship in waiting if not _add_relationship(fields, relationship, products)]
     if waiting:

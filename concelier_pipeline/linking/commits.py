@@ -8,7 +8,8 @@ from concelier_pipeline.model.observation import Link, Statements
 
 _FIX_TYPES = frozenset({"fix", "patch"})
 _HASH = re.compile(r"[0-9a-f]{7,64}")
-# What stands between the repository and the hash on GitHub, GitLab, Bitbucket, cgit, gitweb, Gitiles and kernel.org.
+# Matches the text between the repository and the hash on GitHub, GitLab, Bitbucket, cgit, gitweb, Gitiles and
+# kernel.org.
 _BEFORE_HASH = re.compile(
     r"(?:(?:/-)?(?:/pull/[0-9]+)?/commits?/(?:[^?#]{0,200}\?(?:h=[^&#]{0,200}&)?id=)?"
     r"|[;&]a=commit(?:diff)?[;&]h=|/\+/|(?<=git\.kernel\.org/stable)/c/|(?<=git\.kernel\.org/linus)/)"

@@ -61,7 +61,8 @@ def _consequence(reason: str, claims: list[Claim], members: Sequence[ScopedMembe
         # The newer a flaw is, the likelier it is that people still run the disputed versions.
         tie = _years(members) + score
     else:
-        # A mirror that lags behind its original is no second opinion, and neither is a record that was only retired.
+        # A mirror that lags behind its original is not an independent source that disagrees. Neither is a record that
+        # was withdrawn without denying the flaw.
         is_weak = len(between) == 1 or rank.caveat is not None
         tie = 50 * (not is_weak) + 20 * (reason == "severity-disagree") + score
     priority = LEAST_PRIORITY[rank.effect] + _PER_STEP * rank.step + _PER_EXPLOITATION * exploitation + tie
@@ -69,7 +70,10 @@ def _consequence(reason: str, claims: list[Claim], members: Sequence[ScopedMembe
 
 
 def _rank_of_ranges(claims: list[Claim], members: Sequence[ScopedMember], is_exploited: bool) -> _Rank:
-    """Ranks a range conflict by its gravest dispute. A dispute with a product changes no match, so it comes later."""
+    """Ranks a range conflict by the disputed version that matters most to users.
+
+    A dispute with a product changes no match, so it comes later.
+    """
     disputes = list(range_sides(claims, members))
     weights = [weight_of(sides) for dispute in disputes if (sides := dispute.without_products())]
     if not weights:

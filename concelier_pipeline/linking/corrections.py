@@ -47,7 +47,8 @@ def why_reopened(correction: Correction, current: Mapping[BoundClaim, bool]) -> 
     """Returns how the sources' claims have changed since the correction, or None if the correction stands.
 
     `current` has each present claim, and whether its record is converted from another publisher's. Such a record is a
-    mirror, and may repeat any known claim. A record with the id of a known one may repeat only that record's claim.
+    mirror, and may repeat any known claim. A record that has the same id as a known record may repeat only the known
+    record's claim.
     """
     values = {claim.ranges_hash for claim in correction.claims}
     by_id = {(claim.advisory_id, claim.ranges_hash) for claim in correction.claims}
@@ -116,7 +117,7 @@ def corrected_spans(
 
 
 def settled_reasons(claims: Sequence[Claim], standing: Collection[Correction]) -> set[str]:
-    """Returns the reasons of the conflicts that these standing corrections leave nothing of.
+    """Returns the reasons of the conflicts that the given standing corrections settle completely.
 
     A conflict about ranges is settled once each disputed package is corrected. A conflict about packages is settled
     once the sources that still name an uncorrected package share one. For example, if PyPA names A and GitHub names B,
@@ -139,7 +140,7 @@ def settled_reasons(claims: Sequence[Claim], standing: Collection[Correction]) -
 
 
 def concerned_reasons(claims: Iterable[Claim], correction: Correction) -> set[str]:
-    """Returns the reasons of the conflicts that the correction would help to settle if it stood."""
+    """Returns the reasons of the conflicts that the correction would help to settle if it were standing."""
     reasons = set()
     for claim in (claim for claim in claims if claim.reason in ("range-disagree", "package-disagree")):
         about = claim.disputed_version

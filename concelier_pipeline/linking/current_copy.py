@@ -73,7 +73,7 @@ def choose(
         last = brought_before.get(offer.feed)
         if offer.recency > current.recency:
             contenders.append(offer)
-        # If feeds A and B hold different copies with the same date, the first choice stands until one of them changes
+        # If feeds A and B hold different copies with the same date, the first choice is kept until one of them changes
         # its copy. Otherwise the two would replace each other at every run.
         elif offer.recency == current.recency and offer.observation_id not in (last, current.observation_id):
             contenders.append(offer)
@@ -86,7 +86,7 @@ def choose(
 def choose_after_commits(carried: Sequence[Copy]) -> Copy | None:
     """Chooses a copy once a git repository has changed its own. `carried` has the copy that each feed has now.
 
-    The repository's earlier copy is not among them, so commit order decides within a repository, whatever the dates
+    The repository's earlier copy is not in `carried`, so commit order decides within a repository, whatever the dates
     say. Dates still decide between feeds: a copy from another feed wins if it is newer than every repository's copy.
     """
     if not (of_repositories := [copy for copy in carried if is_repository(copy.feed)]):
@@ -104,7 +104,7 @@ Outcome = Literal["chosen", "lost", "imposed"]
 def choose_again(history: Iterable[tuple[Outcome, Copy | None]]) -> Copy | None:
     """Goes through a record's history with today's reading of its copies, and returns the copy that should be current.
 
-    The history does not say how ties were broken, so a past choice stands unless the dates now contradict it.
+    The history does not say how ties were broken, so a past choice is kept unless the dates now contradict it.
     """
     current: Copy | None = None
     for outcome, copy in history:

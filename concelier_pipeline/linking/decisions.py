@@ -43,7 +43,9 @@ def fingerprint(claims: Iterable[Claim]) -> str:
 
 
 def changed_claims(bound: Iterable[Identity], current: Mapping[Identity, bool]) -> tuple[set[Identity], set[Identity]]:
-    """Returns the bound claims that are gone, and the new claims. Any of either reopens a decision or a correction.
+    """Returns the bound claims that are gone, and the new claims.
+
+    One such claim, gone or new, reopens a decision or a correction.
 
     `current` has each present claim, and whether it is a mirror's repetition of a known value, which is not new.
     """
@@ -101,8 +103,8 @@ def with_states(decisions: Sequence[Decision], facts: DisputedFacts, at: str) ->
 def _spans_of_named_versions(decision: Decision, spans: Sequence[DisputedSpan]) -> tuple[DisputedSpan, ...]:
     """Returns the spans of a decision that was stored without any, as release 0.2.0 stored them.
 
-    Its author was shown one disputed version of each package, and the records that disagreed on that version. So it
-    covers the span around that version, and overrules only those records.
+    The decision's author was shown one disputed version of each package, and the records that disagreed on that
+    version. So it covers the span around that version, and overrules only those records.
     """
     found = []
     for span in spans:

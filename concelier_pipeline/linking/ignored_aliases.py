@@ -12,9 +12,10 @@ from concelier_pipeline.model.ids import fold
 def without_ignored_aliases(node: Node, edits: Iterable[EditedPair]) -> Node:
     """Returns the node without the aliases that unlinks name. `edits` must include those that name any of its ids.
 
-    An unlink says that two ids are not of one flaw, whichever source says that they are. A record that has one of them
-    as its own id loses the other. Any other record that lists both stays with the flaw, and loses the unlinked record's
-    id. For example, after GHSA-a is unlinked from CVE-1, a PYSEC record that lists both keeps only CVE-1.
+    An unlink says that two ids are not of one flaw, whichever source says that they are. A record that has one of the
+    two as its own id loses the other id from its aliases. Any other record that lists both stays with the flaw, and
+    loses the unlinked record's id. For example, after GHSA-a is unlinked from CVE-1, a PYSEC record that lists both
+    keeps only CVE-1.
     """
     unlinks, own = [edit for edit in edits if edit.action == "unlink"], fold(node.advisory_id)
     names = {*node.cves, *node.ids}

@@ -56,7 +56,10 @@ class LinkedGraph:
         return [node for node in nodes if fold(node.advisory_id) == name] or nodes
 
     def keys_of_id(self, name: str) -> set[str]:
-        """Returns the keys of the linksets that hold the records with this folded id. A CVE stands for itself."""
+        """Returns the keys of the linksets that hold the records with this folded id.
+
+        For a CVE, the key is the CVE itself.
+        """
         return {name} if is_cve(name) else self.keys_of(self.records_with_id(name))
 
     def linkset_ids(self, nodes: Collection[Node]) -> dict[str, tuple[str, ...]]:

@@ -205,8 +205,8 @@ class Graph:
     def _linkset_id_of_flaw(self, flaw: str) -> str:
         """Returns the id of the linkset that a flaw's id leads to now. The flaw may have been given a CVE since.
 
-        The record with that id shows the way or, if it is gone, a record with that alias. If none is left, the
-        curators' records have a linkset of their own.
+        The result is the linkset of the record with that id or, if that record is gone, of a record with that alias. If
+        no such record is left, the curators' records have a linkset of their own.
         """
         name = fold(flaw)
         if is_cve(name):

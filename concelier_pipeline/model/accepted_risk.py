@@ -45,7 +45,7 @@ def risk_of(finding: Rated) -> Risk:
 
 
 def greatest_risk(risks: Collection[Risk]) -> Risk:
-    """Returns the smallest risk whose acceptance covers each of these."""
+    """Returns the smallest risk whose acceptance covers each of the given risks."""
     band = max((risk.band for risk in risks if risk.band), key=BANDS.index, default=None)
     return Risk(band, any(risk.known_exploited for risk in risks), any(risk.has_fix for risk in risks))
 

@@ -38,7 +38,7 @@ class CuratorRecord(WritesEveryKey, frozen=True, kw_only=True, tag_field="kind")
 
 
 class BoundClaim(WritesEveryKey, frozen=True, order=True):
-    """Names a record that spoke of the package when a correction was made, with a hash of what it said."""
+    """Names a record that named the package when a correction was made, with a hash of what it said."""
 
     source: str
     advisory_id: str
@@ -54,7 +54,7 @@ class Correction(CuratorRecord, frozen=True, kw_only=True, tag="correction"):
     release: str
     # The affected versions as a `vers:` range, or None if no version is affected.
     range: str | None
-    # The sources' claims on the package. The correction stands only as long as these are unchanged.
+    # The sources' claims on the package. The correction stands only as long as the claims are unchanged.
     claims: tuple[BoundClaim, ...]
     # The claims of products that were paired with the package, and that disputed its range.
     product_claims: tuple[BoundClaim, ...] = ()

@@ -44,7 +44,10 @@ class Decision(WritesEveryKey, frozen=True):
 
     @property
     def denies_the_flaw(self) -> bool:
-        """Tells whether it follows a source that has withdrawn or rejected the flaw, which suppresses every finding."""
+        """Tells whether the decision follows a source that has withdrawn or rejected the flaw.
+
+        Such a decision suppresses every finding of the flaw.
+        """
         statuses = {claim.value for claim in self.followed} if self.reason == "status-disagree" else set()
         return bool(statuses) and "active" not in statuses
 

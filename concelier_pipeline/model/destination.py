@@ -39,7 +39,7 @@ class Destination(Struct, frozen=True, forbid_unknown_fields=True):
         return not self.min_band or finding.known_exploited or band_reaches(finding.band, self.min_band)
 
     def wants_new_watch(self, name: str, summary: WatchSummary) -> bool:
-        """Tells whether a new watch is told although none of its findings passes `min_band`, or it has none.
+        """Tells whether to report a new watch although none of its findings passes `min_band`, or it has none.
 
         A component that was not checked may have a flaw of any band.
         """

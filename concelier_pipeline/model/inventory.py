@@ -15,17 +15,19 @@ class InventoryItem(Struct, frozen=True, array_like=True, gc=False):
     label: str
     name: str
     version: str | None = None
-    # The purl's type, with the distribution for an operating system's package. None if it has no usable purl.
+    # The purl's type, with the distribution for an operating system's package. None if the component has no usable
+    # purl.
     ecosystem: str | None = None
     release: str = ""
     # The source package that the component was built from, if that has another name or version.
     source: str | None = None
     source_version: str | None = None
-    # The keys of the packages and products that a match looks up for it. Empty if it has no usable purl or CPE.
+    # The keys of the packages and products that a match looks up for the component. Empty if the component has no
+    # usable purl or CPE.
     keys: tuple[str, ...] = ()
-    # The `Cpe.key` of each CPE that the SBOM gives it, whether or not a match uses that CPE.
+    # The `Cpe.key` of each CPE that the SBOM gives the component, whether or not a match uses that CPE.
     cpes: tuple[str, ...] = ()
-    # Why the last run could not check it.
+    # Why the last run could not check the component.
     unchecked: str | None = None
 
     @property

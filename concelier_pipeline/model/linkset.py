@@ -86,7 +86,7 @@ class Claim(OmitsDefaults, frozen=True):
     scorer: str = ""
     # For `range-disagree`: whether this record calls the disputed version `affected` or `unaffected`.
     verdict: str | None = None
-    # For `severity-disagree`: what the band rests on, `cvssv3`, `cvssv4` or `word`.
+    # For `severity-disagree`: what the band was derived from: `cvssv3`, `cvssv4` or `word`.
     basis: str | None = None
     # For a rating: the party that the rating comes from, and whether this record only passes the rating on.
     scored_by: str | None = None

@@ -48,7 +48,8 @@ _LOOK_ALIKES = {
         r"\\": "\N{REVERSE SOLIDUS OPERATOR}",
         r"(?<![^\W_])_|_(?![^\W_])": "\N{FULLWIDTH LOW LINE}",
         r"(?<![^\W_])~|~(?![^\W_])": "\N{TILDE OPERATOR}",
-        # Addresses and bare host names, which these programs turn into links. Versions such as `1:2.3` are kept.
+        # Addresses and bare host names, which chat and mail programs turn into links. Versions such as `1:2.3` are
+        # kept.
         r"(?<=[^\W\d]):(?=\S)|:(?=/)": "\N{MODIFIER LETTER COLON}",
         r"(?<=\S)[.\u3002\uff0e\uff61](?=[^\W\d_]{2})": "\N{ONE DOT LEADER}",
     }.items()

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Rank = Annotated[int, Meta(ge=0, le=1000)]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 
-# The sources closest to the flawed code come first. Distributions and CSAF publishers speak only of their own builds.
+# The sources closest to the flawed code come first. Distributions and CSAF publishers describe only their own builds.
 DEFAULT_RANKS = {
     **dict.fromkeys(("ghsa", "pysec", "psf", "go", "rustsec", "hsec", "rsec", "drupal", "curl"), 1),
     "cve": 2,
@@ -24,7 +24,7 @@ class Policy(Struct, frozen=True, forbid_unknown_fields=True):
 
     ranks: dict[str, Rank] = {}
     confidence: dict[str, Confidence] = {}
-    # Ecosystems for which the tenant's own records are the whole truth, such as `npm` or `deb/debian:12`.
+    # Ecosystems for which the tenant's own records are a complete advisory database, such as `npm` or `deb/debian:12`.
     covers: tuple[str, ...] = ()
 
     def rank_of(self, source: str) -> int:

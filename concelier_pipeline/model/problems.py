@@ -24,8 +24,8 @@ class InputProblem(Struct, frozen=True):
     name: str = ""
     # True if the unread input may hold any number of records, so that a snapshot with this problem must remove none.
     blocks_removals: bool = False
-    # The ids of the records in the unread input, if the feed knows them. A snapshot keeps these records, and may
-    # remove others. An id may end in `*`: NVD's file for 2020 stands for `CVE-2020-*`.
+    # The ids of the records in the unread input, if the feed knows them. A snapshot keeps these records, and may remove
+    # others. An id may end in `*`: NVD's file for 2020 holds `CVE-2020-*`.
     records: tuple[str, ...] = ()
     # The bytes that a later replay tries again.
     data: bytes = b""

@@ -1,6 +1,7 @@
 """Lets long-running work tell a person what it is doing.
 
-The entry point sets the listeners in context variables, because Dagster stands between it and the work.
+The entry point sets the listeners in context variables, because Dagster calls the stages, and the entry point cannot
+pass them arguments.
 """
 
 from collections.abc import Callable, Iterator

@@ -13,7 +13,11 @@ PartOf = Literal["lines", "list", "page"]
 
 
 class Part(Struct, frozen=True):
-    """Marks some of the entries of a large file that is known to hold advisories."""
+    """Says that an `InputFile` is one piece of a large file, and where the piece lies in that file.
+
+    A file is cut into pieces only if its first entry is an advisory. So in any piece, an entry that is not an advisory
+    is a fault.
+    """
 
     of: PartOf
     # The number, in the whole file, of the part's first line or entry.
@@ -51,7 +55,8 @@ class Record(Struct, frozen=True):
 
     upstream: bytes
     observation: Observation
-    # If the record's source was overridden, the source that the record would otherwise have had.
+    # If the user set the record's source with `--source`: the source that the record would have had without that
+    # option.
     own_source: str = ""
 
 
@@ -69,5 +74,5 @@ class Reading(Struct, frozen=True):
     rejections: list[InputProblem] = []
     catalogue: Catalogue | None = None
     epss: EpssDay | None = None
-    # Why the file was skipped. This is set if the file has none of the above.
+    # Why the file was skipped. This is set if all the other fields are empty.
     skip: InputProblem | None = None

@@ -44,7 +44,11 @@ def bands_of(severities: Iterable[Severity]) -> set[str]:
 
 
 def highest_band(severities: Iterable[Severity]) -> str | None:
-    """Returns the highest band of all the words and CVSS 3 and 4 scores. For example, "medium, 9.8" gives critical."""
+    """Returns the highest band that any rating's word or score gives.
+
+    CVSS 2 ratings are ignored, both their scores and their words. For example, the word "medium" beside a CVSS 3 score
+    of 9.8 gives critical.
+    """
     bands: list[str] = []
     for severity in severities:
         if severity.system != "cvssv2":

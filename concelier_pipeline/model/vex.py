@@ -100,7 +100,7 @@ class VexNote(WritesEveryKey, frozen=True):
         return bool(self.expires_at and self.expires_at <= at)
 
     def on_finding(self, risk: Risk, at: str) -> "VexNote":
-        """Returns the note as it stands at the time `at`, on a finding that has this risk."""
+        """Returns the note with its state at the time `at`, on a finding that has this risk."""
         cause = why_risk_has_grown(self.accepted, risk) if self.accepted else None
         if not cause and self.suppresses and self.expires_at and self.has_expired(at):
             cause = f"{EXPIRED} on {self.expires_at[:10]}"

@@ -25,7 +25,7 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     band: Band = None
     known_exploited: bool = False
     fixed_in: tuple[str, ...] = ()
-    # The ids of the records that speak of the package.
+    # The ids of the records that name the package.
     records: tuple[str, ...] = ()
     decisions: tuple[int, ...] = ()
     suppressed_by: Literal["correction", "decision", "vex", "packaging"] | None = None

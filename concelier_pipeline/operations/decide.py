@@ -192,7 +192,10 @@ def withdraw(
 def undo_batch(
     store: Store, batch: str, why: str, author: str, *, seen: str | None = None, dry_run: bool = False
 ) -> Decided:
-    """Withdraws the decisions of a batch. Those that were withdrawn or replaced since are named as skipped."""
+    """Withdraws the decisions of a batch.
+
+    The result lists as skipped each decision that was already withdrawn or replaced.
+    """
     why, author = checked_why_and_author(why, author)
 
     def collect(log: LogEntries) -> None:

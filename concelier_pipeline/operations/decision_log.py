@@ -59,7 +59,7 @@ class LogEntries:
         self.skipped: list[Skipped] = []
 
     def look_at(self, rows: Iterable[LinksetRow], reason: str) -> list[ConflictView]:
-        """Returns the flaws' conflicts of this reason. Each of them counts towards `seen`."""
+        """Returns the flaws' conflicts of this reason. Each conflict goes into the hash `seen`."""
         by_key, at = {row.key: row for row in rows}, time_of(self.catalog)
         decisions = decisions_of(self.catalog, by_key.values())
         corrections = Corrections(self.catalog)

@@ -55,7 +55,7 @@ class Judging(NamedTuple):
     justification: str | None = None
     # The package, as a purl, a CPE or a name. If it is None, the judgment covers the flaw in the whole product.
     package: str | None = None
-    # If True, a source package stands only for the binary of the same name, and not for all its binaries.
+    # If True, a source package's name means only the binary of the same name, and not all its binaries.
     only_this_binary: bool = False
     # The product that the statement is limited to. If it is None, the statement holds wherever it is applied.
     product: str | None = None
@@ -142,10 +142,11 @@ def _acceptance(judging: Judging, placed: PlacedFinding, names: list[Software], 
     """Returns the terms on which one finding is accepted."""
     risk = risk_of(placed.finding)
     graver = [other for other in choice.findings if why_risk_has_grown(risk, risk_of(other.finding))]
-    # No statement can tell two copies of one package apart, so it has to accept the risk of both.
+    # No statement can tell two copies of one package apart, so the statement has to accept the risk of both.
     copies = reached([Target(name) for name in names], graver)
     risk = greatest_risk([risk, *(risk_of(other.finding) for other in copies)])
-    # A graver sibling has a statement of its own, and this statement would reopen it.
+    # Another chosen finding with a greater risk gets a statement of its own. This statement must not cover that
+    # finding, because accepting a smaller risk would reopen the finding.
     spared = [*choice.spared, *(other for other in graver if why_risk_has_grown(risk, risk_of(other.finding)))]
     # The binaries of one source package share their findings, so the author has seen the risk of them all.
     is_source = bool(judging.package) and is_built_from_named(placed, judging.package or "")

@@ -50,7 +50,9 @@ def withdraw_everything(store: Store, watch: str, author: str) -> list[EarlierDo
 def restore_documents(
     store: Store, watch: str, earlier: Sequence[EarlierDocument], author: str
 ) -> list[EarlierDocument]:
-    """Puts the earlier documents in force again, under their own authors' names. Returns those that it brought back.
+    """Puts the earlier documents in force again, under their own authors' names.
+
+    Returns the documents that it brought back.
 
     A judgment on several watches does not come back if someone has withdrawn it from another watch in the meantime.
     """

@@ -1,4 +1,4 @@
-"""Sends messages outside a run: those that wait, or a test."""
+"""Sends messages outside a run: the waiting messages, or a test message."""
 
 from concelier_pipeline.bus.messenger import send_message
 from concelier_pipeline.model.errors import UsageError

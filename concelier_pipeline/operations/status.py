@@ -52,7 +52,7 @@ class Status(Report):
     published_at: str | None
     sources: list[SourceStatus]
     rejections: list[ListedProblem]
-    # Skipped files that may stand where advisories should be, such as a saved API error.
+    # Skipped files that may have taken the place of advisories, such as a saved API error.
     doubtful: list[ListedProblem]
     # The files that held no advisory when their feed was last read. `skipped` is empty unless it was asked for.
     skipped_count: int

@@ -42,7 +42,7 @@ def seen_of_all(views: Sequence["ConflictView"]) -> str:
 
 
 class ConflictView:
-    """`decisions` are all those on the flaw, with their states at the time `at`. `corrections` are those that stand."""
+    """Takes all the flaw's `decisions`, with their states at the time `at`, and its standing `corrections`."""
 
     def __init__(
         self, row: LinksetRow, reason: str, decisions: Sequence[Decision], at: str, corrections: Sequence[Correction]
@@ -168,7 +168,10 @@ class ConflictView:
         raise UsageError(f"{self.row.advisory_id} has no disputed span {shortened(name)!r}; its spans are: {known}")
 
     def replaced_by(self, new: Iterable[Decision]) -> list[Decision]:
-        """Returns the decisions that these new ones withdraw. One that stands on other spans too keeps those."""
+        """Returns the earlier decisions that the new decisions withdraw.
+
+        An earlier decision that also covers other spans is not withdrawn, and keeps those other spans.
+        """
         taken = {span.id for decision in new for span in decision.spans}
         kept = {decision.id for span_id, decision in self.decision_by_span.items() if span_id not in taken}
         return [decision for decision in self.live if decision.id not in kept]

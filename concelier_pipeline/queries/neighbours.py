@@ -28,7 +28,10 @@ _decode_disputed_flaw = msgspec.json.Decoder(DisputedFlaw).decode
 
 
 def disputed_flaws_behind(catalog: Catalog, linkset: Linkset, members: Sequence[ScopedMember]) -> list[DisputedFlaw]:
-    """Returns the disputed flaws that a bundle, an erratum or a downstream advisory is about, the gravest first."""
+    """Returns the disputed flaws that a bundle, an erratum or a downstream advisory is about.
+
+    The flaw whose conflicts have the highest priority is first.
+    """
     if is_cve(linkset.advisory_id):
         return []
     own = (member.observation for member in members if not member.in_other_linkset)

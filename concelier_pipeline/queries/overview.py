@@ -1,4 +1,4 @@
-"""Summarises a tenant's linksets: their counts, and the gravest open conflicts."""
+"""Summarises a tenant's linksets: their counts, and the open conflicts with the highest priority."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -36,8 +36,8 @@ class Overview(NamedTuple):
     # What this run added to the tally.
     change: dict[str, int]
     # `gravest` has the linksets whose conflicts have the highest priority. `widest` has, of the linksets whose
-    # conflicts change the severity band but no verdict, those whose ratings are furthest apart.
-    # Both leave out a linkset whose gravest conflict is decided.
+    # conflicts change the severity band but no verdict, those whose ratings are furthest apart. Both leave out a
+    # linkset whose highest-priority conflict is decided.
     gravest: list[Linkset]
     widest: list[Linkset]
 

@@ -1,4 +1,4 @@
-"""Reads a tenant's decisions as they stand at a catalog's moment."""
+"""Reads a tenant's decisions with their states at a catalog's moment."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator

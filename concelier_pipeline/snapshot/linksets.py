@@ -21,7 +21,7 @@ def leads_to(store: Store, name: str) -> list[tuple[str, str]]:
 
 
 def latest_rows(store: Store, keys: Collection[str]) -> dict[str, LinksetRow]:
-    """Returns the linksets as they will stand once the staged build is published."""
+    """Returns the linksets as they will be once the staged build is published."""
     staged = dict(store.select(STAGED, ("key", "row"), OneOf("key", keys)))
     published = get(store, LINKSETS, [key for key in keys if key not in staged])
     return published | {key: unpack_linkset_row(row) for key, row in staged.items() if row}

@@ -40,7 +40,10 @@ def _with_other_aliases(before: View, after: View, changed: Collection[Node]) ->
 
 
 def _reached_by_links(view: View, keys: Collection[str]) -> set[str]:
-    """Returns the linksets that links connect to these, and those of their bundles, whose `covers` may change."""
+    """Returns the linksets that curators' links connect to the given linksets.
+
+    The linksets of their bundles are included, because a bundle's `covers` may change.
+    """
     linked = view.graph.keys_linked_with(keys)
     members, _ = view.graph.by_aliases.members([key for key in linked if not is_cve(key)])
     return linked | view.graph.keys_of([node for nodes in members.values() for node in nodes])

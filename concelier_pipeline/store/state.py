@@ -28,7 +28,7 @@ class SourceState(Struct):
 class FeedSnapshot(Struct):
     """Describes a feed whose input in one intake is complete, so that records missing from the input can be removed."""
 
-    # The dates of the feed's newest catalogue in this intake, and of its newest complete catalogue.
+    # The release dates of the feed's newest KEV catalogue in this intake, and of its newest complete catalogue.
     edition: str = ""
     whole_edition: str = ""
     # The folders and archives that the feed was read from, if the user named them.
@@ -136,8 +136,9 @@ class TenantState(Struct):
     intake: Intake | None = None
     # True if the feeds' coverage, or the unread input, has changed since the last publication.
     coverage_changed: bool = False
-    # These two are set while a backfill has not reached the present. The first is the time of its last day, which any
-    # publication takes until an ordinary run changes a record. The tenant knows nothing of times after the second.
+    # The next two fields are set while a backfill has not reached the present. The first is the time of its last day,
+    # which any publication takes until an ordinary run changes a record. The tenant knows nothing of times after the
+    # second.
     backfill_at: str = ""
     backfill_through: str = ""
 

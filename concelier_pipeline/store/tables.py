@@ -13,7 +13,8 @@ WatchAction = Literal["added", "changed", "removed", "undone"]
 
 # All plain paths count as this one feed.
 PATHS_FEED = "files"
-# This stands in place of a feed in a revision that a person made to undo a mistake. No feed can have this name.
+# This name takes the place of a feed's name in a revision that a person made to undo a mistake. No feed can have this
+# name.
 TAKEN_BACK = "taken back"
 # A problem is settled once a replay has read it, or its file has come again without the fault.
 SETTLED, OPEN, DISMISSED = 0, 1, 2
@@ -110,7 +111,7 @@ class ArrivalRow(TableRow, frozen=True):
     key: str
     record: str
     feed: str
-    # The date of the catalogue that the copy came in, if any.
+    # The release date of the KEV catalogue that the copy came in, if any.
     edition: str
     observation_id: str
     content_hash: str
@@ -343,7 +344,7 @@ class InventoryRow(TableRow, frozen=True):
     components: int
     # The number of components that have no usable purl or CPE, or whose source package is not named.
     unidentified: int
-    # The number of all that the last run could not check.
+    # The number of components that the last run could not check.
     unchecked: int
     # 1 if the last run found the watch damaged, and so could not update its findings.
     is_damaged: int
@@ -370,7 +371,7 @@ class WatchedPackageRow(TableRow, frozen=True):
 
     key: str
     expires_at: str
-    # 1 from a change to the package's findings until those watches have been updated.
+    # 1 from a change to the package's findings until the watches that have the package are updated.
     untold: int
     # A WatchedPackage, as JSON.
     body: bytes

@@ -93,7 +93,7 @@ def create_app(settings: Settings, on_loopback: bool) -> FastAPI:
     return app
 
 
-# Each uvicorn worker imports one of these by name, so they can take no arguments.
+# Each uvicorn worker imports one of the next functions by name, so the functions can take no arguments.
 def loopback_app() -> FastAPI:
     return create_app(load_settings(), on_loopback=True)
 

@@ -76,7 +76,8 @@ def delete(
     from concelier_pipeline.defs.instance.tenant_removal import forget_tenant, has_partition
 
     settings, fault = load_settings(), None
-    # Dagster's UI lets a person add a partition of any name, such as "Team A". Only Dagster can hold anything of it.
+    # Dagster's UI lets a person add a partition of any name, such as "Team A". Such a name is no valid tenant name, so
+    # only Dagster's database can hold data under it.
     is_only_partition = not is_slug(name) and has_partition(settings, name)
     if not is_only_partition:
         checked_slug(name, "tenant")

@@ -1,4 +1,8 @@
-"""Formats a decision as one line. A match prints these, and need not load what formats a whole conflict."""
+"""Formats a decision as one line.
+
+This is a module of its own so that `match`, which prints such lines, need not import the code that formats a whole
+conflict.
+"""
 
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.text import listed

@@ -166,7 +166,7 @@ def _table(groups: list[PackageGroup]) -> Iterator[list[Segment]]:
 
 
 def _lead(report: MatchReport, arranged: Triage) -> Iterator[list[Segment]]:
-    """Yields what was checked, the totals, and the upgrades that remove the most."""
+    """Yields what was checked, the totals, and the upgrades that remove the most serious flaws."""
     yield from ([cell(line, "dim")] for line in report.subject_in_words)
     if report.findings:
         totals = arranged.totals
@@ -176,7 +176,7 @@ def _lead(report: MatchReport, arranged: Triage) -> Iterator[list[Segment]]:
         yield [cell(f"With a fix: {arranged.fixable:,}. With no known fix: {totals.count - arranged.fixable:,}.")]
     if report.findings or report.subject_in_words:
         yield []
-    # The advice under a single package already says all that this list would.
+    # The advice under a single package already says all that a list of upgrades would say.
     if report.fix_first and report.has_several_packages:
         headings = [cell(heading, "dim") for heading in ("Package", "Upgrade to", "Findings", "Flaws that it removes")]
         rows = [

@@ -22,8 +22,9 @@ JsonText = bytes | Iterator[bytes]
 # JSON encoding already escapes the first 32 control codes. This pattern matches the UTF-8 of the other control codes,
 # of Unicode's line and paragraph separators, and of the bidirectional marks that reorder a line.
 _RAW_IN_JSON = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
-# The same characters for CSV, with the first 32 control codes added. Tabs and line breaks are not matched: in a CSV
-# cell they are data, and they do a terminal no harm.
+# For CSV, this pattern matches the characters of `_RAW_IN_JSON` and the first 32 control codes. Tabs and line breaks
+# (LF or CRLF) are not matched: in a CSV cell they are data, and they do a terminal no harm. A lone carriage return is
+# matched, because it lets later text overwrite the line.
 _RAW_IN_CSV = re.compile(r"\r(?!\n)|[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 BAND_STYLES = {"critical": "bold red", "high": "red", "medium": "yellow", "low": "green"}
 

@@ -25,7 +25,7 @@ def answer_lines(answer: WhereAnswer) -> Iterator[str]:
 
 
 def summary_lines(answer: WhereAnswer, whole: bool) -> Iterator[str]:
-    """Yields the short form that `show` prints: the names of the watches, by how the flaw stands in each."""
+    """Yields the short form that `show` prints: the names of the watches, grouped by the flaw's state in each."""
     yield answer.in_words
     for words, watches in answer.watches_by_state().items():
         yield f"{words}: {listed(watches, None if whole else _MOST_NAMED)}"

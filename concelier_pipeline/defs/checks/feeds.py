@@ -66,8 +66,8 @@ def checks(names: Names) -> list[dg.AssetChecksDefinition]:
     feeds, observations = names.asset("feeds"), names.asset("observations")
     fresh, not_held = partial(_result, cause=_staleness), partial(_result, cause=lambda status: status.held)
     return [
-        # These two checks run after `observations`, because a feed's success, and the files that it could not get,
-        # are recorded only once its download is stored.
+        # The checks for failed and stale feeds run after `observations`, because a feed's success, and the files that
+        # it could not get, are recorded only once its download is stored.
         check(feeds, "feeds_fetched", "Each feed's last fetch succeeded.", _fetched, observations),
         check(feeds, FRESH, "Each listed feed has succeeded lately.", fresh, observations),
         check(observations, "no_snapshot_held", "No snapshot's removals are held back.", not_held),

@@ -78,7 +78,7 @@ def _describe_conflict(linkset: Linkset, links: PageLinks) -> str:
     """Returns a line of Markdown that tells who says what in the linkset's most serious conflict.
 
     For a severity conflict, the line gives each scorer's CVSS score, provided that there are scores and that no
-    scorer's rating rests on a word such as "high".
+    scorer's rating is only a word such as "high".
     """
     conflict, consequence = linkset.ranked_conflicts[0]
     is_by_word = any(claim.basis == "word" for claim in linkset.claims)

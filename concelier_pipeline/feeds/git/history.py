@@ -65,7 +65,7 @@ class UnreadHistory:
         self.is_rewritten = bool(known.commit) and not (self.continues or self.is_behind)
         commits = [] if self.is_behind else mirror.commits(tip.commit, known.commit if self.continues else "")
         times = _ordered_times([seconds for _, seconds in commits])
-        # The commits whose own date is over a day from the time that they get.
+        # The commits whose own date differs by more than a day from the time that `_ordered_times` gives them.
         self._misdated = [
             commit
             for (commit, seconds), at in zip(commits, times, strict=True)
@@ -95,7 +95,11 @@ class UnreadHistory:
         return None
 
     def each_commit(self, commits: list[tuple[str, str]]) -> Iterator[BranchCommit]:
-        """Yields these unread commits with their files. The first is whole unless it follows what was read."""
+        """Yields these unread commits with their files.
+
+        The first commit comes with all of its files, and not only the changed files, unless it continues the history
+        that the tenant has read.
+        """
         before = self.known.commit
         if commits and not (self.continues and self.tip.folder == self.known.folder):
             yield self.whole(*commits[0])

@@ -17,7 +17,7 @@ from concelier_pipeline.model.text import shortened
 
 _TIP = "refs/heads/tip"
 _SETTINGS = {
-    # The other protocols can run any program.
+    # Git may use only the protocols listed here, because its other protocols can run any program.
     "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh",
     "GIT_TERMINAL_PROMPT": "0",
     # A download that stalls for two minutes fails.
@@ -73,7 +73,7 @@ class BareCopy(NamedTuple):
         self.path.mkdir(parents=True, exist_ok=True)
         self._git("init", "--quiet", "--bare", "--template=")
         for lock in self.path.glob("refs/heads/*.lock"):
-            # The caller holds the feed's lock, so this one was left by a fetch that was killed.
+            # The caller holds the feed's lock, so this lock file of git's was left by a fetch that was killed.
             lock.unlink()
         try:
             refs = [line.split("\t")[1] for line in self._ask(url, "ls-remote", "origin").splitlines()]
@@ -150,7 +150,10 @@ class BareCopy(NamedTuple):
             yield output[start:end]
 
     def _ask(self, url: str, *arguments: str) -> str:
-        """Runs a command on the remote `origin`. Its URL is not an argument, since other users can list those."""
+        """Runs a command on the remote `origin`.
+
+        Its URL is not an argument, since other users can list a process's arguments.
+        """
         number = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
         remote = {
             "GIT_CONFIG_COUNT": str(number + 1),

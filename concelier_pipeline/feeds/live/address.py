@@ -13,7 +13,8 @@ from concelier_pipeline.feeds.live.errors import FeedError, FileError
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.text import shortened
 
-# This host stands for the file system in the URLs of a feed that was copied to a folder. It is never looked up in DNS.
+# A feed that was copied to a folder has URLs with this host name, and is read from the file system. It is never looked
+# up in DNS.
 LOCAL = "http://local.invalid"
 
 _MOST_QUOTED = 200

@@ -119,7 +119,7 @@ class ListedFetch:
         """Returns the problem for a file that could not be fetched.
 
         The listed date takes the place of the file's bytes, so that dismissing the problem does not also dismiss it for
-        a later edition of the file.
+        a later version of the file.
         """
         shown, edition = self._download.address.quoted(name), self._dates.get(name, "").encode()
         return InputProblem("unfetched", cause, shown, records=(record_in_file(name),), data=edition)
@@ -129,9 +129,14 @@ class ListedFetch:
         return FeedError(f"{lacking}. {lead}{self._download.address.quoted(name)}: {cause}")
 
     def _save_all(self, save: Callable[[str], Path]) -> dict[str, str]:
-        """Downloads the files in `_failures`, and removes each success from it. Returns the failures' causes."""
+        """Downloads every file that is still wanted, and returns the cause of each failure by file name.
+
+        `_failures` maps each wanted file to how often it has failed, which is 0 for a file that was never tried. A file
+        leaves `_failures` once it is downloaded.
+        """
         download, faults, in_a_row = self._download, {}, 0
-        # Files that have failed before go last. Otherwise enough of them would end each fetch before the rest is tried.
+        # Files that have failed before go last. Otherwise their repeated failures could end each fetch before the other
+        # files are tried.
         names = sorted(self._failures, key=lambda name: (self._failures[name], name))
         pool = ThreadPoolExecutor(_PARALLEL_DOWNLOADS)
         try:

@@ -57,10 +57,12 @@ def fetch(download: Download) -> None:
     wanted, days_apart = listed.unread, 7 if listing.size > HUGE_FEED else 1
     many = len(wanted) > max(MOST_SINGLE_RECORDS, MOST_SINGLE_SHARE * listing.size)
     if whole := many or listed.wants_snapshot(SMALL_FEED, days_apart):
-        # The archive can be older than the listing. Fetch what it lacks, or newer records would be removed.
+        # The archive can be older than the listing. Fetch what it lacks, or the snapshot would remove the newer
+        # records.
         archived = _archived(_get_archives(download, folder, anyway=True))
         newer = osv_listing.newer_than(path, archived)
-        # For the same reason the archive can still hold a deleted record, whose removal then takes another whole read.
+        # An archive that is older than the listing can still hold a deleted record, whose removal then takes another
+        # whole read.
         listed.keeps_deleted = not osv_listing.lists_all(path, archived)
         listing.dates.update(newer)
         wanted = set(newer)

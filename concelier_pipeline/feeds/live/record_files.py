@@ -1,4 +1,4 @@
-"""Tells which record a bad file or entry in a live feed's download stands for, and how many may be bad."""
+"""Tells which record a bad file or entry in a live feed's download should hold, and how many may be bad."""
 
 import re
 from collections.abc import Iterable

@@ -44,7 +44,10 @@ def with_corrected_entries(affected: list[Json], corrected: Sequence[Affected]) 
 
 
 def _corrected(stated: list[Json], corrected: Sequence[Affected]) -> list[Json]:
-    """Returns the entries that replace these, laid out as the source lays out its own, so that the change is small."""
+    """Returns the entries that replace the source's entries.
+
+    They keep the source's layout, so that the change is small.
+    """
     scheme = scheme_of(corrected[0].key or "")
     ranges = [span for entry in stated for span in _list_of(entry, "ranges", dict)]
     of_versions = [span for span in ranges if span.get("type") != "GIT"]

@@ -21,7 +21,7 @@ _OWN_ORDER = re.compile(
 )
 _BUILD_ORDER = re.compile(r"rpm|deb(ian)?|apk")
 _VERSION = re.compile(r"[\w.+~^:!-]*[0-9][\w.+~^:!-]*")
-# Matches texts that stand for many versions, but that some version schemes would read as one: `1.x`, `6.7.0-8.6.3`.
+# Matches texts that mean many versions, but that some version schemes would read as one: `1.x`, `6.7.0-8.6.3`.
 _MANY_VERSIONS = re.compile(r".*\.[xX]|[vV]?\d+(\.\d+)+-[vV]?\d+(\.\d+)+")
 _BELOW_IN_WORDS = re.compile(r"^(?:all )?(?:versions? )?(?:prior to|before|fixed in) (?:version )?", re.IGNORECASE)
 _LEADING_V = re.compile(r"^[vV](?=[0-9])")

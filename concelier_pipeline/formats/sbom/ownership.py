@@ -20,9 +20,11 @@ Owners = Mapping[Component, tuple[Component, ...]]
 class _Layout(NamedTuple):
     """Describes where distributions install the packages of one language, and how they name them."""
 
-    # The group `runtime` is the interpreter's version. The group `root` is the package that bundles the one found.
+    # Matches the path at which a distribution installs a language package. The group `runtime` is the interpreter's
+    # version. The group `root` is the top-level npm package whose folder holds the path.
     folder: re.Pattern[str]
-    # The group `name` is the language package's name, and `runtime` is the version of the interpreter that it is for.
+    # Matches the name of a distribution's package, such as `python3.11-six`. The group `name` is the name of the
+    # language package inside (`six`), and `runtime` is the interpreter's version (`3.11`).
     owner_name: re.Pattern[str]
 
 

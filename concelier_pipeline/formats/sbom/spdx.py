@@ -12,7 +12,8 @@ from concelier_pipeline.formats.sbom.structure import Structure
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.packages.identity.spellings import ACTION, BINARIES, SOURCE_NAMED
 
-# These match the `sourceInfo` texts that Trivy ("built package from") and Syft ("acquired package info from") write.
+# The next constants match the `sourceInfo` texts that Trivy ("built package from") and Syft ("acquired package info
+# from") write.
 _BUILT_FROM = re.compile(r"built package from: (\S+)(?: (\S+))?")
 _FOUND_BY_SYFT = "acquired package info from"
 _IN_PACKAGE_DATABASE = re.compile(rf"{_FOUND_BY_SYFT} (?:DPKG|RPM|APK|ALPM|portage) DB|built package from:")
@@ -84,7 +85,8 @@ def packages_of(packages: list[SpdxPackage], relationships: list[SpdxRelationshi
         if relationship.relationship_type == "GENERATED_FROM"
         and (source := _as_source(by_id.get(relationship.related_spdx_element or "")))
     }
-    # Debian's `linux` is only ever a source package, so it is in an image just as far as its binaries are.
+    # Debian's `linux` is only ever a source package, so an image contains only those parts of it that the listed
+    # binaries hold.
     built = (_as_source(by_id.get(ref or "")) for ref, source in sources.items() if source.startswith("linux@"))
     of_linux = sorted({(binary or "?").partition("@")[0] for binary in built})
     for package in packages:

@@ -1,7 +1,7 @@
 """Reads and writes the terms of a statement: its author, its expiry, and the risk that was accepted.
 
-Neither OpenVEX nor CycloneDX has a field for these, and OpenVEX allows no further fields. So the terms are written as
-sentences, in OpenVEX's `status_notes` and in a CycloneDX property.
+Neither OpenVEX nor CycloneDX has a field for the terms, and OpenVEX allows no further fields. So the terms are written
+as sentences, in OpenVEX's `status_notes` and in a CycloneDX property.
 """
 
 import re
@@ -51,7 +51,7 @@ class Terms(NamedTuple):
 
     @property
     def text(self) -> str:
-        # Only the last sentences are read as an acceptance, so no name can pass for one.
+        # Only the last sentences are read as an acceptance, so an author's name cannot be mistaken for an acceptance.
         words = f"By {self.author}. Expires {f'{self.expires_at[:19]}Z' if self.expires_at else 'never'}."
         if self.accepted:
             words += f" Accepted risk: {self.accepted.in_words}."

@@ -63,7 +63,8 @@ def openvex_statement(
     if products:
         named = [_openvex_name(product) | ({"subcomponents": parts} if parts else {}) for product in products]
     else:
-        # Each component is also named as a subcomponent. As a product alone, it would stand for its dependencies too.
+        # Each component is also named as a subcomponent. As a product alone, the component would include its
+        # dependencies too.
         named = [part | {"subcomponents": [part]} for part in parts]
     written: dict[str, Any] = {
         "vulnerability": {"name": name} | ({"aliases": aliases} if aliases else {}),

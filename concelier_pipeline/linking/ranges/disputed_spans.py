@@ -55,7 +55,8 @@ def _disputed_packages(
     disputed = {(_key_of(version.package), version.release) for version in by_version}
     keys = {key for key, _ in disputed}
     packages: dict[tuple[str, str], dict[SpanRecord, list[Affected]]] = defaultdict(dict)
-    # A correction is no side. As one, it would change the spans, and so reopen the decisions on them.
+    # A correction does not count as a side of the conflict. If it did, it would change the spans, and so reopen the
+    # decisions on those spans.
     upstream = (record for record in index.records if not record.correction)
     for record in sorted(upstream, key=lambda record: (record.source, record.advisory_id)):
         for key, encoded in record.packages.items():
@@ -101,6 +102,6 @@ def _of_version(version: DisputedVersion, claims: list[Claim]) -> DisputedSpan:
 
 
 def _span(package: str, key: str, release: str, versions: VersionSpan, sides: _Sides) -> DisputedSpan:
-    # Stored decisions hold this id, so what it is made from must stay.
+    # Stored decisions hold this id, so the values that it is made from must not change.
     span_id = "s" + sha256_hex(canonical_json([key, release, versions, sides]))[:8]
     return DisputedSpan(span_id, package, key, release, versions, *sides)

@@ -40,7 +40,8 @@ def disputed_fixes(
     # A range with no end only means that no fix was known when the record was written.
     if product_timeline.states[-1].says >= Says.UNKNOWN:
         return []
-    # A project of several packages may list the bounds of them all under one product. Only this package's own count.
+    # A project of several packages may list the bounds of them all under one product. Only the bounds of this package
+    # count.
     own_fixes = fixed_versions(entry for records in by_source for entries in records for entry in entries)
     foreign = [sort_key(scheme, fix) for fix in foreign_fixes]
     own = [sort_key(scheme, fix) for fix in own_fixes]
@@ -83,7 +84,8 @@ def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, 
             continue
         place = sort_key(scheme, fix), AT
         high = next(span.high for span in theirs.spans() if span.high is None or place < span.high)
-        # If our side has a later affected branch inside their span, their side has only named the newest branch's fix.
+        # If `ours` has a later affected branch inside the span of `theirs`, then `theirs` has only named the newest
+        # branch's fix.
         later = (span.low for span in ours.spans() if span.state == AFFECTED and span.low and span.low > place)
         if high and not any(low < high for low in later):
             end = next((text for text in their_ends if sort_key(scheme, text) == high[0]), None)
@@ -92,10 +94,10 @@ def _contested(scheme: str, fixes: list[str], ours: Timeline, theirs: Timeline, 
 
 
 def _is_same_branch(fix: str, end: str, our_fixes: list[str]) -> bool:
-    """Tells whether our fix and the end of their range are on the same branch.
+    """Tells whether one side's fix and the end of the other side's range are on the same branch.
 
     A different major version is another branch, or another numbering. A different minor version is another branch only
-    if our side has fixes for several minor versions: for example, 2.1.5 and 2.2.3.
+    if the fix's side has fixes for several minor versions: for example, 2.1.5 and 2.2.3.
     """
     ours, theirs = _branch(fix), _branch(end)
     has_minor_branches = any(other != ours and other[:1] == ours[:1] for other in map(_branch, our_fixes))

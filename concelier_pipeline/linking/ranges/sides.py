@@ -1,4 +1,4 @@
-"""Gives the ranges behind each claim of a range conflict."""
+"""Gives the ranges from which each claim of a range conflict was derived."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

@@ -34,7 +34,7 @@ class Cpe(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Returns the product's key, which is equal for all its versions and editions."""
+        """Returns the product's key, which ignores the CPE's `version`, `edition` and other later fields."""
         return f"{self.part}:{self.vendor}:{self.product}"
 
     @property
@@ -71,7 +71,7 @@ def parse_cpe(text: str) -> Cpe | None:
 
 
 def _of_uri(values: list[str]) -> list[str]:
-    """CPE 2.2 packs the later fields into the edition, with `~` between them."""
+    """Splits CPE 2.2's field `edition`, into which that format packs the later fields with `~` between them."""
     if len(values) > 5 and values[5].startswith("~"):
         edition, *later = values[5].split("~")[1:]
         values = [*values[:5], edition, "".join(values[6:7]), *later]

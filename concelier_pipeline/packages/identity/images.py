@@ -51,8 +51,8 @@ def is_same_image(wanted: Image, given: Sequence[Image]) -> bool:
 
     A digest names the content, so it decides alone, whichever registry the image was copied to. Without a digest,
     everything that `wanted` states must be known of the image: `pkg:oci/shop?tag=2` means `ghcr.io/acme/shop:2`, but it
-    does not mean `ghcr.io/acme/shop`. One digest may stand for the builds of several platforms, so the platforms must
-    not differ either.
+    does not mean `ghcr.io/acme/shop`. One digest may cover the builds of several platforms, so the platforms must not
+    differ either.
     """
     if any(_differ(wanted.architecture, name.architecture) or _differ(wanted.system, name.system) for name in given):
         return False

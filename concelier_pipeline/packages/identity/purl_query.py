@@ -79,7 +79,7 @@ class PackageQuery(Struct, frozen=True, gc=False):
     package: Package
     # The purl's version, including the epoch from any `epoch` qualifier.
     version: str | None
-    # The keys to look up, in order. For each record, the first look-up that the record speaks of decides.
+    # The keys to look up, in order. For each record, the first look-up for which the record has a verdict decides.
     lookups: tuple[Lookup, ...]
     # True if the purl names its source package, or comes from a tool that would have named it if the name differed.
     source_named: bool = False

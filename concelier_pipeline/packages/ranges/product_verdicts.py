@@ -90,7 +90,11 @@ class ProductStatement:
         return versions
 
     def judge(self, query: PackageQuery, lookup: Lookup, known: KnownLines) -> Judgement | None:
-        """Returns the most severe verdict on any of the query's CPEs, or None if the record is about other editions."""
+        """Returns the most severe verdict on any of the query's CPEs, or None.
+
+        None means that no CPE of the record fits the query's CPEs, for example because they differ in the field
+        `edition` or `target_sw`.
+        """
         assert isinstance(query, ProductQuery)
         judgements = (
             self._by_configurations(cpe, query) if self._configurations else self._by_entries(cpe, query, known)

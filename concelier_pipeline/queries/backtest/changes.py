@@ -19,7 +19,7 @@ from concelier_pipeline.store.tables import OBSERVATIONS, RevisionRow
 class Change(NamedTuple):
     catalog: Past
     revisions: list[RevisionRow]
-    # By key, each linkset that may have changed. None stands for a linkset that does not exist at this publication.
+    # By key, each linkset that may have changed. None means that the linkset does not exist at this publication.
     linksets: dict[str, Built | None]
 
 
@@ -44,10 +44,11 @@ def _ever_linked(store: Store, package_tags: Collection[str]) -> tuple[set[str],
     """Returns the ids that a linkset about the packages can ever have had, and the records that have had such an id.
 
     The search does not follow the other CVEs of a bundle that names none of the packages. Those CVEs cannot change
-    who belongs to a linkset, and errata would lead it through a whole distribution.
+    which records belong to a linkset, and errata would lead the search through a whole distribution.
     """
     seeds = _ever_tagged(store, package_tags)
-    # An erratum counts for the CVEs behind the advisories that it names.
+    # An erratum may name another advisory as `upstream` in place of a CVE. The erratum then fixes that advisory's CVEs,
+    # so the search starts from the advisory's id too.
     fresh = {name for node in seeds for name in (*node.cves, *node.ids, *_advisories_behind(node))}
     names, records = set(fresh), set[str]()
     while fresh:

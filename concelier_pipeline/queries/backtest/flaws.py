@@ -15,7 +15,7 @@ from concelier_pipeline.queries.history.first_seen import FirstSeen
 from concelier_pipeline.queries.history.spans import HistorySpan, whole_span
 from concelier_pipeline.queries.match.report import FindingVerdict
 
-# If a source's records are in several states, the first of these is the source's state.
+# If a source's records are in several states, the source's state is the one that comes first in this list.
 _GRAVEST_FIRST: tuple[State, ...] = ("affected", "unknown", "cleared", "unlisted", "withdrawn")
 _NO_RECORD: State = "no-record"
 
@@ -46,7 +46,7 @@ class FlawHistories:
         parts = [_Part(key, log) for of_query in answers for key, log in of_query.items()]
         claims = {claim for part in parts for answer in part.answers.values if answer for claim in answer.claims}
         speaking = {(feed, claim.source) for claim in claims for feed in self._feeds_of(claim)}
-        # A live feed may carry sources that hardly speak of the ecosystem, such as malware reports.
+        # A live feed may carry sources that rarely name the ecosystem's packages, such as malware reports.
         databases = {
             (feed, source)
             for feed, source in self._spans
@@ -103,9 +103,10 @@ class FlawHistories:
         )
 
     def _records_at(self, parts: list[_Part], at: str) -> dict[str, list[RecordState]]:
-        """Returns, by source, the records that speak for it.
+        """Returns, by source, the records from which the source's state is taken.
 
-        Its claims about the flaw itself come first, then the claims of its bundles, and then its other records.
+        The source's claims about the flaw itself come first, then the claims of its bundles, and then its other
+        records.
         """
         answers = [(part, answer) for part in parts if (answer := part.answers.at(at))]
         outlines = filter(None, (self._replay.linksets[part.key].at(at) for part in parts if not part.is_bundle))

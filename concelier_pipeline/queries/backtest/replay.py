@@ -102,7 +102,7 @@ class _Judging:
 
 
 class Replay:
-    """Holds the history of the answers to some queries, and of the linksets behind the answers."""
+    """Holds the history of the answers to some queries, and of the linksets that the answers come from."""
 
     def __init__(self, store: Store, publications: Publications, queries: Collection[PackageQuery]) -> None:
         self._judging = {query: _Judging(query) for query in queries}

@@ -1,4 +1,4 @@
-"""Lists a tenant's corrections, as they stand at a catalog's moment."""
+"""Lists a tenant's corrections, with their states at a catalog's moment."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -64,7 +64,7 @@ class Corrections:
         return dict(found)
 
     def flaw_meant(self, asked: str) -> tuple[str, LinksetRow | None]:
-        """Returns the id under which a match reports the flaw. For example, DEBIAN-CVE-2024-1 stands for CVE-2024-1.
+        """Returns the id under which a match reports the flaw. For example, DEBIAN-CVE-2024-1 gives CVE-2024-1.
 
         A CVE that only errata name has no linkset, and so no row.
         """

@@ -127,7 +127,8 @@ class _Drafts:
     def add_where_missing(self, placed: PlacedCorrection) -> None:
         """Adds an affected package to the records of its ecosystem's databases that ought to name it.
 
-        Those are all such records if no source names the package, and otherwise those that are left with no package.
+        If no source names the package, every record of those databases gets it. Otherwise only the records that the
+        corrections have left with no package get it.
         """
         made, ecosystem = placed.record, ecosystem_of(placed.package_key)
         try:

@@ -1,8 +1,8 @@
 """Tells which ecosystems and releases a tenant holds a whole advisory database for.
 
 Finding no record of a package means something only if the tenant holds the whole database of the package's ecosystem.
-No number of records proves that. So a database is whole only if a feed or a snapshot vouches for it. Each publication
-stores the result.
+No number of records proves that. So a database is whole only if a feed or a snapshot that is known to be complete has
+brought it. Each publication stores the result.
 """
 
 from collections import Counter, defaultdict
@@ -34,7 +34,7 @@ _SAME_PUBLISHER = {
     "echo": "deb/echo",
     "rpm/opensuse": "rpm/suse",
 }
-# These are the thresholds of `_are_strays`. NVD has some 300,000 records.
+# The next constants are the thresholds of `_are_strays`. NVD has some 300,000 records.
 _LEAST_RECORDS_OF_RELEASE, _LEAST_NVD_RECORDS, _LEAST_SHARE = 20, 200_000, 0.2
 # A snapshot of fewer records than this was picked by hand, and so has no strays.
 _HAND_PICKED = 20
@@ -48,7 +48,8 @@ class Holding(Struct, frozen=True):
 
     ecosystem: str
     release: str
-    # `part` means that the tenant has some of a database's records, and that nothing vouches for the rest.
+    # `part` means that the tenant has some of a database's records, and that no complete feed or snapshot has brought
+    # the database.
     extent: Literal["whole", "part", "strays"]
     sources: tuple[str, ...]
     records: int
@@ -150,7 +151,7 @@ def _vouched_by(feed: str, holding: FeedHolding) -> Iterator[Place]:
 
 
 def _are_strays(count: int, least: int, among: int) -> bool:
-    """Tells whether some of a snapshot's records are too few, and too small a share, to be what the user vouched for.
+    """Tells whether some of a snapshot's records are too few, and too small a share, to count as a whole database.
 
     A snapshot of three PyPI records is the user's whole PyPI database. Three npm records among 3,000 for PyPI are not
     npm's. So a count can only deny that a database is whole, and never prove it.

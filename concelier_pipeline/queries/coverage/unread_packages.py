@@ -103,7 +103,7 @@ def _ecosystems_of_feed(store: Store, feed: str) -> tuple[str, ...]:
     by_name: Collection[str] | None = ecosystems_by_name(feed) if coverage.holding.live or feed == EPSS_FEED else None
     if feed.partition(":")[0] == "kev":
         by_name = ()
-    # The CVE list is no package ecosystem's database, but a match by CPE rests on it.
+    # The CVE list is no package ecosystem's database, but a match by CPE uses its records.
     elif feed == "cve" and coverage.holding.live:
         by_name = [CPE]
     if by_name is not None:

@@ -31,7 +31,8 @@ from concelier_pipeline.store.tables import LinksetRow
 # The most named versions for which spans are listed. The time grows with the square of their number, and far faster
 # for a product, where each version is judged against all the others.
 MOST_OF_PACKAGE, MOST_OF_PRODUCT = 3000, 400
-# Past those limits, about this many versions still tell whether the flaw is left with an open finding.
+# If there are too many versions to list spans, about this many versions still tell whether the flaw is left with an
+# open finding.
 _SAMPLED_VERSIONS = 50
 
 _OF_PRODUCTS = "A product's spans are for a CPE that names no edition or platform. With those, its verdict may differ."
@@ -80,7 +81,7 @@ class DecisionEffects:
         self._known: dict[Hashable, Effects] = {}
 
     def of(self, decisions: Iterable[Decision]) -> Effects:
-        """Returns what would change if these, with their states, were all the decisions on the flaw."""
+        """Returns what would change if the flaw had exactly the given decisions, with the given states."""
         in_force = StandingDecisions(decisions)
         if in_force.substance not in self._known:
             self._known[in_force.substance] = self._comparison.effects({self._key: in_force})

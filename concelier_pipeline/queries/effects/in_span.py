@@ -29,7 +29,8 @@ def effects_in_span(effects: Effects, span: DisputedSpan) -> Effects:
 def _may_be_in(span: DisputedSpan, purl: str) -> bool:
     """Tells whether a changed component may owe its change to this span.
 
-    If the purl does not name the span's package, then its SBOM may, as its source or as the package that installed it.
+    If the purl does not name the span's package, the SBOM may still name that package as the component's source
+    package, or as the package that installed the component.
     """
     lookups = [] if is_cpe(purl) else [lookup for lookup in parse_query(purl).lookups if lookup.key == span.package_key]
     return any(holds_version(span, lookup) for lookup in lookups) if lookups else True

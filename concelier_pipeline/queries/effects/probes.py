@@ -1,4 +1,4 @@
-"""Chooses the versions to ask `match` about, so that the answers stand for every version of a package.
+"""Chooses the versions to ask `match` about, so that the answers cover every version of a package.
 
 A verdict can change only at a version that some record names. So each named version is asked about, and one invented
 version from each gap between two named versions.
@@ -24,7 +24,7 @@ from concelier_pipeline.queries.match.candidates import Statement
 
 # No scheme can order a commit's hash.
 UNORDERED_VERSION = "f" * 40
-# Each of these makes a slightly later version in some scheme. The more ordinary ones come first.
+# Each of these suffixes makes a slightly later version in some scheme. The more common suffixes come first.
 _ENDINGS = (".1", ".0.1", ".0.0.0.1", ".post1", ".post0", "-1", "-r1", "+1", ".0", "-0.1", ".a", "a", "+0")
 _EARLIEST = ("0.0.1", "0.0.0", "0", "0.0.0-0", "0.dev0", "0-alpha", "0.0.0-dev", "0.a", "0_alpha")
 _LAST_NUMBER = re.compile(r"[0-9]{1,18}$")
@@ -32,7 +32,8 @@ _LAST_NUMBER = re.compile(r"[0-9]{1,18}$")
 
 class Probe(NamedTuple):
     version: str
-    # The versions that this one stands for. None stands for those that cannot be ordered and that no record names.
+    # The versions that have the same answer as this probe. None means the versions that cannot be ordered and that no
+    # record names.
     span: VersionSpan | None
     is_ordered: bool = True
 

@@ -1,4 +1,4 @@
-"""Finds the flaws that a linkset's records speak for, and the packages in which those flaws can be findings."""
+"""Finds the flaws whose findings depend on a linkset's records, and the packages that can have those findings."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -19,8 +19,8 @@ from concelier_pipeline.store.tables import OBSERVATIONS
 def flaws_depending_on(catalog: Catalog, keys: Collection[str]) -> set[str]:
     """Returns the flaws whose findings may change when the records in these linksets change.
 
-    Besides the linksets themselves, those are the CVEs that an erratum fixes, the flaws that a bundle covers, and the
-    advisories that take their band from one of the linksets.
+    Besides the linksets themselves, the result has the CVEs that an erratum fixes, the flaws that a bundle covers, and
+    the advisories that take their band from one of the linksets.
     """
     flaws, origins = set(_with_dependants(catalog, keys)), Origins(catalog)
     for _, packed in catalog.match_indexes(keys):

@@ -53,7 +53,7 @@ class Baseline:
         if not (stored := self._stored.get(key)):
             return "it is not among the watch's stored findings"
         # Another version in the watch counts only if this version has taken its place. So one version in the watch
-        # cannot stand for two that are new here.
+        # cannot excuse two new versions in the report.
         versions_then, versions_here = set(map(_version, stored)), self._versions_here[key]
         if _version(finding) in versions_then:
             counterparts = [earlier for earlier in stored if _version(earlier) == _version(finding)]

@@ -56,7 +56,7 @@ class GateResult(WritesEveryKey, frozen=True):
     rule: GateRule
     # Why the gate did not pass, in words.
     causes: tuple[str, ...]
-    # The findings that trip the gate, the gravest first.
+    # The findings that trip the gate, the most serious first.
     findings: tuple[TrippingFinding, ...]
     # How many findings trip the gate, and how many of those trip it only because they have no rating.
     tripped: int

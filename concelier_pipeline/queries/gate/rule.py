@@ -43,8 +43,8 @@ def apply_gate(
 ) -> GateResult:
     """Returns the gate's answer.
 
-    `why_new` is given for `only_new`, and returns None for a finding that is not new. `more_gaps` are those of the
-    threshold `exploited`.
+    `why_new` is given for `only_new`, and returns None for a finding that is not new. `more_gaps` are the gaps that
+    matter only for the threshold `exploited`.
     """
     tripping, not_fixable, not_new = [], 0, 0
     for finding in sorted(report.findings, key=lambda finding: finding.urgency, reverse=True):

@@ -43,7 +43,7 @@ def correction_entry(store: Store, publication: PublicationRow, row: RevisionRow
 def reopening_entries(
     catalog: Catalog, publications: Publications, key: str, steps: list[Step]
 ) -> Iterator[tuple[int, Entry]]:
-    """Yields each moment at which a correction reopened or stood again, with the number of its publication."""
+    """Yields each moment at which a correction reopened or came back into force, with the publication's number."""
     corrections = Corrections(catalog)
     if not (placed := corrections.by_flaw.get(key)):
         return

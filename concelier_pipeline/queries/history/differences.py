@@ -112,7 +112,7 @@ def _changed_parts(old: dict[str, Any], new: dict[str, Any]) -> list[dict[str, A
 def _keys_in(path: str) -> list[str]:
     """Returns the keys in a path that a derived field may be read from."""
     if len(extension := _EXTENSION.split(path, maxsplit=1)) > 1:
-        # A database's own data may stand inside `affected`, but is no part of the ranges.
+        # A database's own data may be inside `affected`, but is no part of the ranges.
         return extension[1].replace("[]", "").split(".")[:1]
     return _OSV_PACKAGES.sub("affected", path).replace("[]", "").split(".")
 

@@ -1,6 +1,7 @@
 """Tells whether a backfilled tenant saw both ends of a conflict, so that the conflict's duration is a measurement.
 
-A tenant without repositories claims no such thing. There, a duration is how long the tenant showed the conflict.
+A tenant without repositories has no true start and end dates. For such a tenant, a duration is only how long the tenant
+showed the conflict.
 """
 
 from collections.abc import Collection

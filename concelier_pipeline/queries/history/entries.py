@@ -60,7 +60,7 @@ class Entry(WritesEveryKey, frozen=True):
     revision: int | None = None
     # A field that we derive, a path in the upstream record (`$.details`) or a conflict's reason.
     field: str | None = None
-    # The package, scorer or CVE that the field speaks of.
+    # The package, scorer or CVE that the field is about.
     about: str | None = None
     # The values that were removed, and the values that were added.
     before: tuple[str, ...] = ()

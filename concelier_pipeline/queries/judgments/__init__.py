@@ -1,1 +1,1 @@
-"""Answers questions about accepted risks and ruled-out flaws: what one would cover, how each stands, and their VEX."""
+"""Answers questions about accepted risks and ruled-out flaws: their scope, their states and their VEX."""

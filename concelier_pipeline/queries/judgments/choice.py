@@ -38,7 +38,7 @@ class PlacedFinding(NamedTuple):
 def placed_findings(report: MatchReport, sbom: Sbom) -> list[PlacedFinding]:
     """Returns the open and the suppressed findings of a match of this one SBOM, each with its component."""
     components = SbomComponents(sbom, None)
-    # One purl may stand for several components, for example if a distribution's package installed only one copy.
+    # Several components may have the same purl, for example if a distribution's package installed only one copy.
     by_label: dict[str, Asked] = {}
     entries: dict[str, list[SbomEntry]] = defaultdict(list)
     for product in sbom.by_cpe:
@@ -116,7 +116,10 @@ def is_built_from_named(placed: PlacedFinding, package: str) -> bool:
 
 
 def flaw_names(catalog: Catalog, advisory_id: str) -> tuple[str, ...]:
-    """Returns a flaw's id, and the ids of the records that are about this flaw alone. Other scanners use those."""
+    """Returns a flaw's id, and the ids of the records that are about this flaw alone.
+
+    Other scanners use the records' ids.
+    """
     return tuple(dict.fromkeys((advisory_id, *_own_records(catalog, fold(advisory_id)))))[: _MOST_ALIASES + 1]
 
 

@@ -112,7 +112,8 @@ def _by_statement(
         for placed, statement in stated:
             if not statement:
                 continue
-            # "Not affected" must not name a finding that is open or accepted, nor an acceptance one that is open.
+            # "Not affected" must not name a finding that is open or accepted, and an acceptance must not name a finding
+            # that is open.
             spared = not_cleared if statement.status in CLEARING else open_findings if _suppresses(statement) else []
             if names := names_apart(placed, spared):
                 by_statement[statement].append(_NamedFinding(placed, names))
@@ -131,7 +132,7 @@ def _names_one_build(product: Software) -> bool:
 
 
 def _statement(flaws: tuple[str, ...], note: VexNote, fallback_time: str, mark: str) -> NewStatement:
-    """Returns what can truly be said now. No other scanner would notice that a statement has run out."""
+    """Returns what can truly be said now. No other scanner would notice that a statement has expired or reopened."""
     at = note.at or fallback_time
     if note.document == EARLIER_ACCEPTANCES and note.expires_at and not note.justification:
         return NewStatement(flaws, "affected", note.why, None, Terms(note.author), at)

@@ -1,4 +1,4 @@
-"""Lists the judgments on watches, each with how it stands."""
+"""Lists the judgments on watches, each with its state."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -46,7 +46,10 @@ class Judgment(WritesEveryKey, frozen=True):
 
 
 def listed_judgments(catalog: Catalog, settings: Settings, watch: str | None = None) -> list[Judgment]:
-    """Returns the judgments of one watch or of all, oldest first. A watch that has some in force is matched afresh."""
+    """Returns the judgments of one watch or of all, oldest first.
+
+    A watch that has judgments in force is matched afresh.
+    """
     store, until = catalog.store, catalog.moment.at if catalog.moment else None
     logged = {name for (name,) in store.select(JUDGMENT_LOG, ["watch"], Compare("judgment", ">", 0))}
     if watch is not None and watch not in logged:

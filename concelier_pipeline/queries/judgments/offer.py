@@ -18,7 +18,10 @@ MOST_OTHER_WATCHES = 50
 
 
 class OfferedFindings(NamedTuple):
-    """Holds what one tick picks: a purl's findings in the person's own watch, or all those of another watch."""
+    """Holds the findings that one checkbox selects.
+
+    They are either one purl's findings in the person's own watch, or all the flaw's findings in another watch.
+    """
 
     watch: str
     findings: list[Finding]

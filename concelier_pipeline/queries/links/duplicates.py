@@ -90,7 +90,7 @@ class DuplicateQueue(NamedTuple):
         )
 
     def find(self, record: str, flaw: str | None = None) -> list[SuggestedPair]:
-        """Returns the pairs that have these ids. Those that have `record` as their record come first."""
+        """Returns the pairs that have these ids. The pairs that have `record` as their record come first."""
         names = [fold(name.strip()) for name in (record, flaw) if name is not None]
         found = (pair for pair in self.pairs if pair.ids.issuperset(names))
         return sorted(found, key=lambda pair: fold(pair.record) != names[0])

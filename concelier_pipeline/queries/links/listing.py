@@ -1,4 +1,4 @@
-"""Lists a tenant's links, unlinks and refusals, each with how it stands."""
+"""Lists a tenant's links, unlinks and refusals, each with its state."""
 
 from collections.abc import Collection
 from typing import Annotated, Literal

@@ -22,8 +22,8 @@ def is_in_flaw(view: View, record: str, flaw: str) -> bool:
 def joining_ids(view: View, record: str, flaw: str) -> list[str]:
     """Returns the ids by which aliases join the record to the flaw. Unlinking it from all of them takes it out.
 
-    Those are the record's aliases that lead to the flaw without the record's help, and the ids of the flaw's records
-    that list the record as an alias.
+    The joining ids are the record's aliases that lead to the flaw without the record's help, and the ids of the flaw's
+    records that list the record as an alias.
     """
     without_record = Graph(lambda names: [node for node in view.graph.named(names) if fold(node.advisory_id) != record])
     named = [node for node in view.graph.records_with_id(flaw) if fold(node.advisory_id) != record]

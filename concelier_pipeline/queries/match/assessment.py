@@ -164,7 +164,8 @@ class Assessment:
         if not isinstance(asked, Component):
             if not (package := asked[1].package):
                 return outcome
-            # Where the tenant's own records are declared to cover the purl's type, the purl is the more exact.
+            # Where the tenant's own records are declared to cover the purl's type, the purl is more exact than the
+            # CPEs.
             needs_cpes = self.gaps.lacks_database(self._queries[package])
             return _joined(outcomes[package], outcome) if needs_cpes else outcomes[package]
         if outcome.findings and asked.owners:

@@ -84,7 +84,7 @@ class StandingDecisions:
     def cleared_of(self, source: str, advisory_id: str, package: Package) -> list[VersionSpan]:
         """Returns the spans of a package in which this record says "affected", and is overruled.
 
-        A side that speaks of only one variant or platform clears nothing in a match, so it clears nothing here.
+        A side that is about only one variant or platform clears nothing in a match, so it clears nothing here.
         """
         return [
             span.versions

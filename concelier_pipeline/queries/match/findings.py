@@ -29,7 +29,7 @@ from concelier_pipeline.queries.match.verdicts import (
 
 
 def statements_by_flaw(query: PackageQuery, by_key: Mapping[str, Candidates], origins: Origins) -> ByFlaw:
-    """Groups the statements about the package by flaw. An erratum's statement counts for each CVE that it fixes."""
+    """Groups the statements about the package by flaw. An erratum's statement goes under each CVE that it fixes."""
     by_flaw: ByFlaw = defaultdict(list)
     for lookup in query.lookups:
         # If advisories name the package under the purl's own group, that group is right, and no guess is needed.
@@ -168,7 +168,7 @@ def _finding(
         if said.speaker.record.is_erratum and said.judgement.verdict != "unaffected" and not said.judgement.overruled
     )
     scheme, release = scheme_of(query.package.key), query.package.release
-    # A standing correction that has no say in this finding must not keep a decision from applying to it.
+    # A standing correction that does not apply to this finding must not keep a decision from applying to it.
     corrections = (
         mention.correction
         for mention in by_flaw[flaw]

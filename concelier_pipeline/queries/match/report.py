@@ -107,7 +107,10 @@ class Finding(WritesEveryKey, frozen=True):
 
     @property
     def fixed_in(self) -> tuple[str, ...]:
-        """Returns the next fixed version that each record names. For an installed library, these are its owner's."""
+        """Returns the next fixed version that each record names.
+
+        For a library that a distribution's package installed, the versions are those of the distribution's package.
+        """
         return tuple(sorted({claim.next_fix for claim in self.owner_claims or self.claims if claim.next_fix}))
 
     @property
@@ -263,7 +266,7 @@ class MatchReport(WritesEveryKey, frozen=True):
     suppressed: tuple[Finding, ...] = ()
     # The VEX statements that apply to no finding.
     unused_vex: tuple[UnusedVex, ...] = ()
-    # The upgrades, with those that remove the gravest flaws first.
+    # The upgrades, sorted by the number of exploited flaws that each removes, and then by the number in each band.
     fix_first: tuple[RankedUpgrade, ...] = ()
     sboms: tuple[CheckedSbom, ...] = ()
     # The watch whose judgments were applied.

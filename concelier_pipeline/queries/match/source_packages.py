@@ -34,7 +34,10 @@ def source_package_of(query: PackageQuery) -> str | None:
 
 
 class PurlList:
-    """Stands for one SBOM, or for the typed purls. Whether a list names source packages is judged for each list."""
+    """Holds the packages of one SBOM, or for the typed purls.
+
+    Whether a list names source packages is judged for each list.
+    """
 
     def __init__(self, queries: Collection[PackageQuery], is_sbom: bool) -> None:
         self.is_sbom = is_sbom

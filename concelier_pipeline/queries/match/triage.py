@@ -19,7 +19,7 @@ MOST_UPGRADES = 8
 class FindingFilter(NamedTuple):
     """Chooses the findings that a person is shown. It plays no part in a gate."""
 
-    # A band, which stands for that band and those above it, or `unrated`.
+    # A band, which selects that band and the higher bands, or `unrated`.
     band: str | None = None
     fixable: bool = False
     exploited: bool = False
@@ -54,7 +54,7 @@ def finding_filter(band: str | None, fixable: bool, exploited: bool, text: str |
 
 
 class FlawRow(NamedTuple):
-    """Holds one flaw in all those binaries of a source package of which the sources say the same."""
+    """Holds one flaw for all the binaries of a source package that have the same finding for that flaw."""
 
     finding: Finding
     purls: list[str]
@@ -72,7 +72,7 @@ class PackageGroup(NamedTuple):
 
     name: str
     purls: list[str]
-    # The gravest row is first.
+    # The rows are sorted by `Finding.urgency`, the most urgent first.
     rows: list[FlawRow]
     flaws: Totals
     # Each distinct advice on upgrading, with the purls that it is for.
@@ -88,7 +88,7 @@ class PackageGroup(NamedTuple):
 
 
 class Triage(NamedTuple):
-    # These three count all the open findings, whatever the filter shows.
+    # The next three fields count all the open findings, whatever the filter shows.
     totals: Totals
     flaws: int
     fixable: int
@@ -133,13 +133,16 @@ def totals_of(findings: Collection[Finding]) -> Totals:
 
 
 def _flaw_totals(findings: Iterable[Finding]) -> Totals:
-    """Counts each flaw once, by its gravest finding."""
+    """Counts each flaw once, by its most serious finding."""
     by_flaw = {finding.advisory_id: finding for finding in sorted(findings, key=lambda finding: finding.urgency)}
     return totals_of(by_flaw.values())
 
 
 def _weight(totals: Totals) -> tuple[int, ...]:
-    """Returns a sort key in which an exploited flaw outweighs all others, and a flaw all those of lower bands."""
+    """Returns a sort key that compares the numbers of exploited flaws, and then the numbers in each band.
+
+    For example, one critical flaw outweighs any number of high flaws.
+    """
     return totals.exploited, *(totals.bands.get(band, 0) for band in LISTED_BANDS)
 
 
@@ -175,7 +178,11 @@ def _group(findings: list[Finding], upgrades: dict[str, Upgrade]) -> PackageGrou
 
 
 def grouped(findings: Iterable[Finding], upgrades: dict[str, Upgrade]) -> list[PackageGroup]:
-    """Returns a group for each package or source package. The group with the gravest flaws is first."""
+    """Returns a group for each package or source package.
+
+    The groups are sorted by their number of exploited flaws, highest first, and then by their number of flaws in each
+    band of `LISTED_BANDS`.
+    """
     by_key = defaultdict(list)
     for finding in findings:
         by_key[_group_key(finding)].append(finding)

@@ -54,10 +54,10 @@ class Judge:
         return any(statement.key in self._lookups for statement in statements)
 
     def judged(self, statements: Sequence[Mention]) -> list[Judged]:
-        """Returns a judgement for each record that speaks of the build.
+        """Returns a judgement for each record that has a verdict on the build.
 
         The statements are in the order of the query's look-ups. For a package, the first look-up that a record has a
-        verdict on decides. A component's CPEs are all guesses, so for them the record's gravest verdict decides.
+        verdict on decides. A component's CPEs are all guesses, so for them the record's most severe verdict decides.
         """
         by_record: dict[tuple[str, str], Judged] = {}
         has_corrections = False

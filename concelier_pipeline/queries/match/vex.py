@@ -83,7 +83,7 @@ class VexJudge:
 
         `records` are the ids of the records that the finding is based on.
         """
-        # An erratum's or a bundle's id stands for all its flaws, but a CVE only for itself.
+        # An erratum's or a bundle's id covers all its flaws, but a CVE covers only itself.
         names = (fold(name) for name in (flaw, *(record for record in records if not is_cve(record))))
         if not (about_flaw := {number for name in names for number in self._by_flaw.get(name, ())}):
             return None, False
@@ -130,7 +130,7 @@ class VexJudge:
         keeping = [number for number in latest if number not in clearing] or self._dissenting(clearing, applying)
         if keeping:
             self._contradicted.update(clearing)
-            # The gravest note is shown, so that the order of the entries changes nothing.
+            # The note with the most severe status is shown, so that the order of the entries changes nothing.
             notes = [self._statements[number].note for number in keeping]
             return min(notes, key=lambda note: (note.status != "affected", note.why))
         notes = [self._statements[number].note.on_finding(risk, self._at) for number in clearing]
@@ -156,10 +156,11 @@ class VexJudge:
         ]
 
     def _date(self, number: int) -> str:
-        """Returns the date by which a statement is ordered. Any doubt about the date is settled towards the finding.
+        """Returns the date by which a statement is ordered.
 
-        So a later edit counts for `affected`, but not for `not_affected`. Likewise a statement with no date, or a
-        future one, comes last if it keeps the finding, and first if it clears it.
+        Any doubt about the date is settled in the way that keeps the finding. So an `affected` statement takes the date
+        of its last edit, while a `not_affected` statement keeps the date on which it was made. Likewise a statement
+        with no date, or a future one, comes last if it keeps the finding, and first if it clears it.
         """
         statement = self._statements[number]
         clears = statement.note.suppresses

@@ -57,7 +57,7 @@ class LaterLinks:
         return bool(self._log) and fold(flaw) in self._edited_flaws
 
     def covers(self, named: Sequence[str], date: str, flaw: str, record: str) -> bool:
-        """Tells whether a statement with these ids and this date covers one of the records behind a flaw's finding."""
+        """Tells whether a statement with these ids and this date covers a record that a flaw's finding is based on."""
         earlier = [edit for edit in self._log if edit.at <= date]
         names = [fold(name.strip()) for name in named if is_advisory_id(name.strip())]
         if len(earlier) == len(self._log) or fold(record) in names[:1]:
@@ -73,7 +73,7 @@ class LaterLinks:
         return False
 
     def _ids_in_flaw(self, record: str, flaw: str) -> list[str]:
-        """Returns the ids by which a record counts for the flaw: its own, or those that an erratum names upstream."""
+        """Returns the ids that tie a record to the flaw: its own ids, or the ids that an erratum names upstream."""
         graph = self._now.graph
         if is_cve(record):
             return [record]

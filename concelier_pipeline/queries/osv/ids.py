@@ -20,12 +20,12 @@ from concelier_pipeline.store.tables import OBSERVATIONS, PUBLICATIONS, Revision
 
 
 class IdUse(NamedTuple):
-    """Describes a period during which one OSV id stood for one observation."""
+    """Describes a period during which one observation was served under one OSV id."""
 
     osv_id: str
     observation_id: str
     since: str
-    # The end of the period. It is None while the id still stands for the observation.
+    # The end of the period. It is None while the observation is still served under the id.
     until: str | None = None
 
 

@@ -1,4 +1,4 @@
-"""Implements OSV.dev's three API calls. A query gets the records behind the findings that `match` gives for it."""
+"""Implements OSV.dev's three API calls. A query gets the records on which `match` bases its findings."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -181,7 +181,8 @@ def leaves_conflicts_out(catalog: Catalog, asked: Search) -> bool:
 def by_priority(catalog: Catalog, asked: Search, keys: Sequence[str], descending: bool, most: int | None) -> list[str]:
     """Sorts linksets by the priority of only those conflicts that the search asks for.
 
-    `keys` must be in the order of each linkset's gravest conflict of any kind, which is the order of the index.
+    `keys` must be in the order of each linkset's highest conflict priority, over all reasons, which is the order of the
+    index.
     """
     ranked: list[tuple[float, str]] = []
     corrections = Corrections(catalog)
@@ -197,7 +198,8 @@ def by_priority(catalog: Catalog, asked: Search, keys: Sequence[str], descending
                 if consequence.reason in reasons
             )
             insort(ranked, (max(priorities, default=0), key))
-        # No conflict outranks its linkset's gravest conflict, so the remaining linksets cannot reach the page.
+        # No conflict has a higher priority than the index gives for its linkset, so the remaining linksets cannot reach
+        # the page.
         if descending and most and len(ranked) >= most and ranked[-most] >= (rows[batch[-1]].spread or 0, batch[-1]):
             break
     return [key for _, key in (reversed(ranked) if descending else ranked)]

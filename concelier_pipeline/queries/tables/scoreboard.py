@@ -93,7 +93,7 @@ def scoreboard_lines(catalog: Catalog) -> Iterator[ScoreboardLine]:
     spans = history_spans(catalog, first_seen)
     closed = defaultdict(list)
     for resolution in resolutions(catalog):
-        # In the other ways of closing, such as a change of our rules, no side gave in.
+        # In the other ways of closing, such as a change of our rules, no side changed its claim.
         if resolution.how in ("revised", "withdrawn", "removed"):
             closed[fold(resolution.linkset)].append(resolution)
     tallies: _Tallies = defaultdict(_Tally)
@@ -168,7 +168,10 @@ def _count_conflict(
     spans: Mapping[tuple[str, str], HistorySpan],
     entries: Mapping[str, _Entry],
 ) -> None:
-    """Counts a conflict for each two sides whose histories both cover its closing. Only then could either give in."""
+    """Counts a conflict for each two sides whose histories both cover its closing.
+
+    Only then could either side be seen to change its claim.
+    """
     sides = {
         source: entries[source].span
         if source in entries

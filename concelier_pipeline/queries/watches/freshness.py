@@ -36,7 +36,7 @@ def changed_watches(store: Store) -> set[str]:
 def outdated_watches(store: Store) -> set[str]:
     """Returns the watches whose stored findings may differ from a fresh match.
 
-    If advisories or decisions have changed since the last run, or a decision has expired, those are all watches.
+    If advisories or decisions have changed since the last run, or a decision has expired, every watch is returned.
     """
     made, state, expired = progress_made(store), load_state(store), expired_by(now())
     due = state.linkset_events, state.published_through, highest_key(store, DECISIONS)

@@ -1,5 +1,7 @@
 """Finds components in the inventories of watched products.
 
+An inventory is the searchable list of the components of a watch's SBOM.
+
 An inventory is stored in the same transaction as its SBOM, so it never waits for a run. A search reads each watch's
 short list of names, and unpacks the components of only those watches in which a name matches.
 """
@@ -39,9 +41,10 @@ class Inventories:
         self._store = store
         self.watches = sorted(name for (name,) in store.select(WATCHES, ["name"], OneOf("removed", [0])))
         columns = ("watch", "components", "unidentified", "unchecked", "is_damaged")
-        # These rows hold only the counts.
+        # The rows are read without their lists of names and components, and so hold only the counts.
         self.rows = {values[0]: InventoryRow(*values) for values in store.select(INVENTORIES, columns)}
-        # A watch that was restored from an earlier release's dump has no stored inventory until the next run.
+        # A watch that was restored from an earlier release's dump has no stored inventory (the searchable list of its
+        # SBOM's components) until the next run.
         self.unstored = [name for name in self.watches if name not in self.rows]
         # By watch, what is damaged and how to replace it.
         self.damage: dict[str, str] = {}

@@ -101,7 +101,8 @@ def _about_name(text: str) -> Question:
         )
 
     def means(item: InventoryItem) -> bool:
-        # The vendor's name for a product counts only where a match relies on the CPE, since tools guess the others.
+        # The vendor's name for a product counts only where a match relies on the CPE, since SBOM tools guess the other
+        # CPEs.
         products = (short_name(cpe) for cpe in item.cpes if product_key(cpe) in item.keys)
         return any(name in own for own in (*item.search_names, *products))
 
@@ -141,12 +142,12 @@ def _about_cpe(text: str) -> Question:
 def about_flaws(catalog: Catalog, linkset_keys: Collection[str]) -> Question:
     """Builds the question for the packages and products that any record names for these flaws."""
     origins, flaws = Origins(catalog), set(linkset_keys)
-    # An erratum or a bundle stands for the flaws that it is about.
+    # The id of an erratum or a bundle means the flaws that the record is about.
     for _, packed in catalog.match_indexes([key for key in linkset_keys if not is_cve(key)]):
         index = unpack_match_index(packed)
         flaws.update(map(fold, index.outline.covers), origins.cves_behind(_flaws_behind(index)))
     by_linkset = _tags_with_downstream(catalog, flaws)
-    # Where no CVE is behind an advisory, its findings have that advisory's own id.
+    # Where an advisory leads to no CVE, its findings have that advisory's own id.
     flaws.update(() if any(map(is_cve, flaws)) else by_linkset)
     keys = _packages_with_findings(catalog.store, flaws)
     for row_tags in by_linkset.values():

@@ -129,7 +129,7 @@ class WhereAnswer(WritesEveryKey, frozen=True):
         return f"{self.text} has a finding in {len(hit_watches):,} {of_all}.{doubt}"
 
     def watches_by_state(self) -> dict[str, list[str]]:
-        """Groups the watches under the gravest state of their components, in words."""
+        """Groups the watches under the most serious state of their components, in words."""
         gravest = {hit.watch: hit.state_in_words for hit in reversed(self.items)}
         groups = {words: sorted(watch for watch in gravest if gravest[watch] == words) for words in _STATES.values()}
         groups["Damaged"] = [watch.watch for watch in self.unchecked if watch.is_damaged]

@@ -73,7 +73,10 @@ def _watch(run: Run, found: Inspected) -> Remedy:
 
 
 def _watch_entry(run: Run, found: Inspected) -> Remedy:
-    """Keeps a damaged entry in its place, without its SBOM. Otherwise the SBOM before it would pass for its own."""
+    """Keeps a damaged entry in its place, without its SBOM.
+
+    Otherwise the previous entry's SBOM would be mistaken for this entry's SBOM.
+    """
     row = replace(found.row, data=compress(b""))
     if found.damaged != {"data"}:
         if not re.fullmatch(r"[^\t]+\t[0-9]{9}", row.key):

@@ -49,7 +49,7 @@ def package_tags(components: Iterable[Component]) -> set[str]:
 def flaw_tags(outcome: ComponentResult) -> set[str]:
     """Returns a tag for each advisory that the component's findings depend on.
 
-    A finding also depends on linksets that do not name the package, such as the linkset of the CVE behind an erratum.
+    A finding also depends on linksets that do not name the package, such as the linkset of a CVE that an erratum fixes.
     """
     findings = (*outcome.findings, *outcome.suppressed)
     ids = [finding.advisory_id for finding in findings]

@@ -54,8 +54,8 @@ def coverage_to_publish(store: Store, state: TenantState, counts: Counts) -> str
     """Returns the coverage of the staged build, as JSON for its publication."""
     vouched, unread = vouched_places(store), unread_inputs(store)
     if state.is_behind(state.linked_through):
-        # The feeds vouch for records that this build does not have yet. So in this publication no ecosystem newly
-        # counts as whole, and every input that was unread still counts as unread.
+        # The feeds' coverage already includes records that this build does not have yet. So in this publication no
+        # ecosystem newly counts as whole, and every input that was unread still counts as unread.
         last = get_one(store, PUBLICATIONS, state.publications)
         earlier = decode_coverage(last.coverage) if last else PublishedCoverage()
         vouched &= {(held.ecosystem, held.release) for held in earlier.holdings if held.extent == "whole"}

@@ -1,4 +1,4 @@
-"""Decides which finding events a destination hears of, and gathers them into one piece of news for each run."""
+"""Decides which finding events are reported to a destination, and gathers them into one piece of news for each run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

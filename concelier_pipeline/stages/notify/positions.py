@@ -1,4 +1,7 @@
-"""Keeps how far each destination has been told. The store knows a destination by a fingerprint, never by its URL."""
+"""Records which messages each destination has been sent.
+
+The store knows a destination by a fingerprint, never by its URL.
+"""
 
 import hashlib
 from collections import Counter
@@ -106,7 +109,7 @@ def _predecessor(position: Position, added: list[Position], gone: list[Position]
     """Returns the destination that this one replaces.
 
     If a service has lost as many URLs as it has gained, they are paired in the order of the settings. Otherwise the
-    one that is furthest behind is chosen, because a repeated message does less harm than a lost one.
+    removed destination with the lowest cursor is chosen, because a repeated message does less harm than a lost one.
     """
     gained, lost = ([other for other in some if other.service == position.service] for some in (added, gone))
     if len(gained) == len(lost):

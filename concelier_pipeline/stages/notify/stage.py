@@ -21,7 +21,10 @@ class Notified(Report):
 
 
 def register_destinations(store: Store, settings: Settings, run_id: str) -> None:
-    """Gives each new destination its position. A run calls this before it releases events, so that those are sent."""
+    """Gives each new destination its position.
+
+    A run calls this before it releases events, so that a new destination gets the run's events.
+    """
     save_positions(store, recipients_of(store, settings, run_id))
 
 

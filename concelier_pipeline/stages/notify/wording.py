@@ -56,7 +56,7 @@ def _gravest(items: list[Item]) -> WatchedFinding:
 
 
 def _grouped(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:
-    """Groups findings by the key. The group with the gravest finding comes first."""
+    """Groups findings by the key. The group with the most serious finding comes first."""
     groups = defaultdict(list)
     for item in sorted(items, key=lambda item: (item.finding.advisory_id, item.watch, item.finding.purl)):
         groups[key(item)].append(item)
@@ -170,7 +170,7 @@ def message_of_news(news: News, summaries: dict[str, WatchSummary], links: Links
 
 
 def message_of_quiet_watches(summaries: dict[str, WatchSummary], links: Links) -> Message:
-    """Sums up new watches without findings. Those with the most unchecked components come first."""
+    """Sums up new watches without findings. The watches with the most unchecked components come first."""
     unchecked = Counter({name: sum(summary.unchecked.values()) for name, summary in summaries.items()})
     lines = [
         f"New watch {name}: no open findings in {_counted(summaries[name].checked, 'checked component')}"

@@ -13,7 +13,7 @@ from concelier_pipeline.web.state import worker_of
 class Caller(NamedTuple):
     # The token's id or, for the holder of the sign-in link, "owner". It is None for a caller without a valid token.
     id: str | None
-    # The tenants that the caller may read. None stands for every tenant.
+    # The tenants that the caller may read. None means every tenant.
     tenants: tuple[str, ...] | None
     may_write: bool
     # The author that is recorded for everything the caller writes. A caller without a name may state any author.

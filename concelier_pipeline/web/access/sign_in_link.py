@@ -1,7 +1,7 @@
 """Creates the sign-in link that a server prints at its start when the home has no token.
 
-The link's secret stands for the account that started the server, and is valid until that server stops. It is never
-written to the home. Its hash reaches the server's worker processes through the environment.
+The link's secret gives the rights of the account that started the server, and is valid until that server stops. It is
+never written to the home. Its hash reaches the server's worker processes through the environment.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Serves a flaw's page, and the pages of the upstream records behind it."""
+"""Serves a flaw's page, and the pages of its members' upstream records."""
 
 from collections import defaultdict
 from functools import partial

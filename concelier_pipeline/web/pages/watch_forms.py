@@ -33,7 +33,8 @@ router = APIRouter()
 
 class _WatchForm(NamedTuple):
     fields: FormData
-    # The files by name. A browser cannot fill a file field again, so those of an earlier step come from the uploads.
+    # The files by name. A browser cannot fill a file field again, so the files of an earlier step come from the
+    # uploads.
     sboms: dict[str, bytes]
     vex: dict[str, bytes]
 

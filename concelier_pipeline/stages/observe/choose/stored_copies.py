@@ -1,4 +1,7 @@
-"""Reads from the store what `linking.current_copy` needs: a record's copies, and the revisions that still stand."""
+"""Reads from the store what `linking.current_copy` needs.
+
+That is a record's copies, and the revisions that no take-back has undone.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection

@@ -1,7 +1,7 @@
 """Refuses a record that `--source` would file under the name of another publisher's record.
 
-A source and an id name one record. With `--source mirror`, the CVE list's CVE-2024-1 and OSV's CVE-2024-1 would pass
-for two copies of one record, and only the later would be kept.
+A source and an id name one record. With `--source mirror`, the CVE list's CVE-2024-1 and OSV's CVE-2024-1 would be
+mistaken for two copies of one record, and only the later would be kept.
 """
 
 from concelier_pipeline.formats.reader import derive

@@ -39,7 +39,8 @@ from concelier_pipeline.store.tables import (
 # All KEV catalogues count as one feed, whichever way they arrive.
 KEV_FEED = "kev"
 
-# The edition of a catalogue without a date. It sorts before every date.
+# A KEV catalogue's `edition` is its release date. A catalogue without a date gets this value, which sorts before every
+# date.
 _UNDATED = "0"
 _BATCH_FILES = 1000
 _BATCH_BYTES = 4 << 20
@@ -52,7 +53,7 @@ _BATCHES_A_COMMIT = 4
 class ReadResult:
     observations: list[tuple[ObservationRow, UpstreamRow]] = field(default_factory=list)
     arrivals: list[ArrivalRow] = field(default_factory=list)
-    # The rejections, and the skipped files that may stand where advisories should be.
+    # The rejections, and the skipped files that may have taken the place of advisories.
     problems: list[ProblemRow] = field(default_factory=list)
     # The feed, date and completeness of each catalogue.
     catalogues: list[tuple[str, str, bool]] = field(default_factory=list)
@@ -79,7 +80,10 @@ class ReadResult:
 def read_all(
     run: Run, context: ReadContext, files: Iterable[InputFile], begun: Sequence[Future[ReadResult]] = ()
 ) -> Iterator[ReadResult]:
-    """Yields the results of reading the files. `begun` has those of batches that the workers were given earlier."""
+    """Yields the results of reading the files.
+
+    `begun` has the results of the batches that the workers were given earlier.
+    """
     task = partial(read_files, context)
     # Reading a file takes several times its size in memory, so large files are read in this process, one at a time.
     groups = groupby(file_batches(files), key=lambda batch: is_large(batch[-1]))

@@ -64,7 +64,10 @@ class Departures:
         self._unread: dict[str, str] = {}
 
     def include(self, read: ReadResult) -> None:
-        """Notes the copies that these files have lost, and drops the arrivals of those that they held already."""
+        """Notes the copies that these files have lost.
+
+        It also drops the arrival of each copy that its file held already.
+        """
         before = self._store.find(REPOSITORY_FILES, OneOf("file", set(map(file_of, read.names))))
         now = {row.key: row for row in map(repository_file_row, read.arrivals)}
         with_records = {row.file for row in now.values()}
@@ -138,7 +141,7 @@ class Departures:
                 record_problems(self._store, intake, [self._problem_row(replace(doubt, name=file))])
 
     def _count_contents(self, read: FeedRead, departed: list[RepositoryFileRow]) -> None:
-        """Makes the read count all of the repository's records, since those decide which databases it vouches for."""
+        """Makes the read count all of the repository's records, since the counts decide which databases are whole."""
         read.counts_all = True
         if self._changes.is_whole:
             return
