@@ -20,7 +20,13 @@ from concelier_pipeline.queries.effects.comparing import effects_of_rows
 from concelier_pipeline.queries.effects.report import Effects
 from concelier_pipeline.queries.links.listing import ListedEdit
 from concelier_pipeline.queries.links.paths import copies_of
-from concelier_pipeline.queries.links.preview import LinksetMove, decision_notices, exploitation_notices, linkset_moves
+from concelier_pipeline.queries.links.preview import (
+    LinksetMove,
+    decision_notices,
+    exploitation_notices,
+    linkset_moves,
+    successors_in,
+)
 from concelier_pipeline.queries.match.vex_links import ProposedEdit
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
@@ -88,13 +94,8 @@ def _planned(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, Ed
     graph = View(catalog.store, catalog.revision).graph
     before = catalog.rows(set(after).union(*map(graph.keys_of_id, edit.pair.ids)))
     moves = tuple(linkset_moves(before, after))
-    effects = effects_of_rows(catalog, after, ProposedEdit(edit, view)) if after else Effects()
-    # A linkset that ends has handed its records on, so its findings are not silenced. They go on under another id.
-    ended = [move.advisory_id for move in moves if move.change == "removed"]
-    renamed = [name for name in ended if name in effects.flaws]
-    effects = replace(effects, silenced=tuple(name for name in effects.silenced if fold(name) not in map(fold, ended)))
+    effects = effects_of_rows(catalog, after, ProposedEdit(edit, view), successors_in(moves)) if after else Effects()
     notices = (
-        *map(_renaming_notice, renamed),
         *exploitation_notices(before, moves),
         *decision_notices(catalog, before, before | after),
         *_erratum_notices(view, edit),
@@ -126,12 +127,6 @@ def _revision(catalog: Catalog, request: EditRequest) -> tuple[MembershipEdit, M
         at=now(),
     )
     return made, made
-
-
-def _renaming_notice(name: str) -> str:
-    return (
-        f"The findings of {name} move with its records. They are listed as no longer affected only under that old id."
-    )
 
 
 def _erratum_notices(view: View, edit: MembershipEdit) -> Iterator[str]:

@@ -19,8 +19,9 @@ from concelier_pipeline.queries.effects.changed_catalog import ChangedCatalog
 from concelier_pipeline.queries.effects.probes import Probe, probes_of
 from concelier_pipeline.queries.effects.reach import flaws_depending_on, packages_of_flaws
 from concelier_pipeline.queries.effects.reopenings import correction_notes, statement_notes
-from concelier_pipeline.queries.effects.report import NO_FINDING, ComponentChange, Effects, Reported, VersionChange
+from concelier_pipeline.queries.effects.report import ComponentChange, Effects, Reported, VersionChange
 from concelier_pipeline.queries.effects.survey import ProbeFindings, surveys_of
+from concelier_pipeline.queries.effects.transitions import Successors, Transition, transitions
 from concelier_pipeline.queries.effects.watched import WatchedProducts, WatchSurvey
 from concelier_pipeline.queries.match.decided import StandingDecisions
 from concelier_pipeline.queries.match.vex_links import ProposedEdit
@@ -55,17 +56,21 @@ class _Probed(NamedTuple):
 
 
 def effects_of_rows(
-    catalog: Catalog, changed: Mapping[str, LinksetRow | None], edit: ProposedEdit | None = None
+    catalog: Catalog,
+    changed: Mapping[str, LinksetRow | None],
+    edit: ProposedEdit | None = None,
+    successors: Successors | None = None,
 ) -> Effects:
     """Returns the effects of replacing some linksets, as a correction or a link does.
 
     `changed` has the new row of each linkset by key, from `build_row`, or None for a linkset that would be gone. A
-    decision that the change would reopen no longer counts after it. `edit` is the link or unlink, if the change is one.
+    decision that the change would reopen no longer counts after it. `edit` is the link or unlink, if the change is one,
+    and `successors` tells between which flaws that edit moves records.
     """
     after = ChangedCatalog(catalog, changed)
     flaws = set(changed) | flaws_depending_on(catalog, changed) | flaws_depending_on(after, changed)
     comparison = _Comparison(catalog, after, flaws, WatchedProducts(catalog.store))
-    effects = comparison.effects(_in_force(after, flaws))
+    effects = comparison.effects(_in_force(after, flaws), successors or {})
     # A correction's own preview tells what it replaces, and it cannot reopen any other correction.
     of_corrections = correction_notes(catalog, after, flaws) if edit else ()
     of_statements = statement_notes(catalog, after, flaws, comparison.sboms, edit)
@@ -84,7 +89,7 @@ class DecisionEffects:
         """Returns what would change if the flaw had exactly the given decisions, with the given states."""
         in_force = StandingDecisions(decisions)
         if in_force.substance not in self._known:
-            self._known[in_force.substance] = self._comparison.effects({self._key: in_force})
+            self._known[in_force.substance] = self._comparison.effects({self._key: in_force}, {})
         return self._known[in_force.substance]
 
 
@@ -123,32 +128,36 @@ class _Comparison:
     def _reported_before(self) -> list[list[dict[str, Reported]]]:
         return [[dict(found.reported(self._decisions)) for found in probed.before] for probed in self._probed]
 
-    def effects(self, decisions: _Decisions) -> Effects:
+    def effects(self, decisions: _Decisions, successors: Successors) -> Effects:
         """Returns the effects, given the decisions that are in force after the change."""
         changes: list[VersionChange] = []
         open_before: set[str] = set()
         open_after: set[str] = set()
         for probed, before in zip(self._probed, self._reported_before, strict=True):
             after = [dict(found.reported(decisions)) for found in probed.after]
-            changes += _changes(probed, before, after) if after != before and not probed.is_sample else ()
+            if after != before:
+                by_probe = [transitions(old, new, successors) for old, new in zip(before, after, strict=True)]
+                changes += () if probed.is_sample else _changes(probed, by_probe)
+                # A flaw is not silenced if its findings stay open under another id.
+                outcomes = [{flaw: step.after for flaw, step in by_flaw.items()} for by_flaw in by_probe]
+                open_after.update(_open_flaws(probed.probes, outcomes))
             open_before.update(_open_flaws(probed.probes, before))
             open_after.update(_open_flaws(probed.probes, after))
         keys = {change.package_key for change in changes}
         notes = [_OF_PRODUCTS] * any(map(cpe_key_in, keys)) + [_OF_RPMS] * ("rpm" in map(key_type, keys))
         return Effects(
             tuple(changes),
-            tuple(self._watch_changes(decisions)),
+            tuple(self._watch_changes(decisions, successors)),
             tuple(sorted(open_before - open_after)),
             (*notes, *self._watches.notes),
             tuple(dict.fromkeys(probed.package for probed in self._probed if probed.is_sample)),
         )
 
-    def _watch_changes(self, decisions: _Decisions) -> Iterator[ComponentChange]:
+    def _watch_changes(self, decisions: _Decisions, successors: Successors) -> Iterator[ComponentChange]:
         before, after = self._watched_before, self._watched_after.reported(decisions)
-        for watched in sorted(before.keys() | after.keys()):
-            if (old := before.get(watched, NO_FINDING)) != (new := after.get(watched, NO_FINDING)):
-                watch, purl, flaw = watched
-                yield ComponentChange(flaw, old, new, watch, purl)
+        for component in sorted(before.keys() | after.keys()):
+            for flaw, step in transitions(before.get(component, {}), after.get(component, {}), successors).items():
+                yield ComponentChange(flaw, *step, *component)
 
 
 def _open_flaws(probes: list[Probe], reported: list[dict[str, Reported]]) -> set[str]:
@@ -157,21 +166,20 @@ def _open_flaws(probes: list[Probe], reported: list[dict[str, Reported]]) -> set
     return {flaw for by_flaw in of_versions for flaw, report in by_flaw.items() if report.is_open}
 
 
-def _changes(
-    probed: _Probed, before: list[dict[str, Reported]], after: list[dict[str, Reported]]
-) -> Iterator[VersionChange]:
+def _changes(probed: _Probed, by_probe: list[dict[str, Transition]]) -> Iterator[VersionChange]:
     """Yields the changes, with neighbouring probes joined into one span where they change in the same way."""
-    for flaw in sorted({flaw for by_flaw in (*before, *after) for flaw in by_flaw}):
+    for flaw in sorted({flaw for by_flaw in by_probe for flaw in by_flaw}):
         steps = [
             # A version that cannot be ordered has no neighbour, so its own text keeps it apart.
-            ((old.get(flaw, NO_FINDING), new.get(flaw, NO_FINDING), probe.is_ordered or probe.version), probe.span)
-            for probe, old, new in zip(probed.probes, before, after, strict=True)
+            ((by_flaw.get(flaw), probe.is_ordered or probe.version), probe.span)
+            for probe, by_flaw in zip(probed.probes, by_probe, strict=True)
         ]
-        for (was, becomes, _), alike in groupby(steps, lambda step: step[0]):
-            if was != becomes:
+        for (transition, _), alike in groupby(steps, lambda step: step[0]):
+            if transition:
                 spans = [span for _, span in alike]
                 joined = _joined(spans[0], spans[-1])
-                yield VersionChange(flaw, was, becomes, probed.package, probed.key, probed.release, joined)
+                was, becomes, moved_to = transition
+                yield VersionChange(flaw, was, becomes, moved_to, probed.package, probed.key, probed.release, joined)
 
 
 def _joined(first: VersionSpan | None, last: VersionSpan | None) -> VersionSpan | None:

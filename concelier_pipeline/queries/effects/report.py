@@ -35,6 +35,9 @@ class ChangedReport(WritesEveryKey, frozen=True):
     advisory_id: str
     before: Reported
     after: Reported
+    moved_to: Annotated[
+        str | None, shown("The flaw to which a link or an unlink moves the finding. `after` is then of that flaw.")
+    ]
 
     @property
     def in_words(self) -> str:
@@ -42,7 +45,8 @@ class ChangedReport(WritesEveryKey, frozen=True):
         verdicts = f"{before.verdict} → {after.verdict}".replace("unaffected", "not affected")
         bands = f"band {before.band or 'unrated'} → {after.band or 'unrated'}"
         has_other_band = before.is_open and after.is_open and before.band != after.band
-        return ", ".join([verdicts] * (before.verdict != after.verdict) + [bands] * has_other_band)
+        changes = ", ".join([verdicts] * (before.verdict != after.verdict) + [bands] * has_other_band)
+        return f"moves to {self.moved_to}, {changes or f'still {after.verdict}'}" if self.moved_to else changes
 
 
 class VersionChange(ChangedReport, frozen=True):
@@ -86,7 +90,8 @@ class Effects(WritesEveryKey, frozen=True):
 
     @property
     def flaws(self) -> list[str]:
-        return list(dict.fromkeys(change.advisory_id for change in (*self.versions, *self.watched)))
+        names = (name for change in (*self.versions, *self.watched) for name in (change.advisory_id, change.moved_to))
+        return list(dict.fromkeys(filter(None, names)))
 
     def by_change(self) -> dict[str, list[ChangedSpans]]:
         """Groups the spans for display, under the change in words.

@@ -1,5 +1,6 @@
 """Matches the watched components of some packages, as their watches would be matched."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import cached_property
 
@@ -18,8 +19,8 @@ from concelier_pipeline.queries.watches.stored import watch_row, watch_sbom
 from concelier_pipeline.snapshot.catalog import Catalog
 from concelier_pipeline.store.protocol import Store
 
-# A watch's name, a component's purl, and a flaw's id.
-WatchedFlaw = tuple[str, str, str]
+# By a watch's name and a component's purl, what is reported of each flaw.
+ReportsByComponent = dict[tuple[str, str], dict[str, Reported]]
 
 
 class WatchedProducts:
@@ -73,12 +74,13 @@ class WatchSurvey:
         self._sboms, self._flaws = sboms, flaws
         self._assessment = Assessment(catalog, typed_list(), list(sboms.values())) if sboms else None
 
-    def reported(self, decisions: Mapping[str, StandingDecisions]) -> dict[WatchedFlaw, Reported]:
-        outcomes, found = self._assessment.outcomes_under(decisions) if self._assessment else {}, {}
+    def reported(self, decisions: Mapping[str, StandingDecisions]) -> ReportsByComponent:
+        outcomes = self._assessment.outcomes_under(decisions) if self._assessment else {}
+        found: ReportsByComponent = defaultdict(dict)
         for number, (name, sbom) in enumerate(self._sboms.items(), 1):
             asked: list[Asked] = [*sbom.components, *((number, product) for product in sbom.by_cpe)]
             for outcome in map(outcomes.__getitem__, asked):
                 for is_suppressed, findings in ((True, outcome.suppressed), (False, outcome.findings)):
                     for finding in (finding for finding in findings if fold(finding.advisory_id) in self._flaws):
-                        found[name, outcome.label, finding.advisory_id] = Reported.of(finding, is_suppressed)
+                        found[name, outcome.label][finding.advisory_id] = Reported.of(finding, is_suppressed)
         return found

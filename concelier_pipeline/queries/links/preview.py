@@ -62,6 +62,14 @@ def _parts(linkset: Linkset | None) -> tuple[set[str], set[str], set[str]]:
     return records, set(linkset.aliases), {conflict.reason for conflict in linkset.conflicts}
 
 
+def successors_in(moves: Sequence[LinksetMove]) -> dict[str, list[str]]:
+    """Returns, by each linkset's id, the linksets that gain a record which it loses."""
+    return {
+        move.advisory_id: [other.advisory_id for other in moves if not set(move.loses).isdisjoint(other.gains)]
+        for move in moves
+    }
+
+
 def exploitation_notices(before: Mapping[str, LinksetRow], moves: Sequence[LinksetMove]) -> Iterator[str]:
     """Yields a sentence for each flaw that is split from an exploited one. A gate may then let its findings pass."""
     exploited = {key for key, row in before.items() if tags.KNOWN_EXPLOITED in row.tags}

@@ -1,5 +1,7 @@
 """What `link` and `unlink` do to linksets, and what they refuse."""
 
+import json
+
 import pytest
 
 from concelier_pipeline import Advisories
@@ -12,6 +14,7 @@ from concelier_pipeline_tests.support.links import edit, edits
 from concelier_pipeline_tests.support.matching import verdicts
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, erratum, kev, osv
+from concelier_pipeline_tests.support.sboms import cyclonedx
 
 A, B = cve(1), cve(2)
 OF_A = osv("BIT-1", A, summary="Widget runs code", package="widget", urls=["https://example.org/a"])
@@ -22,7 +25,6 @@ def test_a_link_is_carried_by_history_events_replay_dumps_and_the_past(pipeline,
     before = pipeline.run_whole(OF_A, STRAY, osv("GHSA-y", B, A.lower().replace("1", "9")))
     outcome = edit(pipeline, "link", "ghsa-X", "bit-1")
     assert outcome.effects.silenced == ()
-    assert outcome.notices[0].startswith("The findings of GHSA-x move")
     assert [move.in_words for move in outcome.linksets] == [f"{A} gains ghsa:GHSA-x", "GHSA-x ends as a linkset"]
     edit(pipeline, "unlink", "GHSA-y", cve(9))
     expected = {A: {"BIT-1", "GHSA-x"}, B: {"GHSA-y"}}
@@ -47,6 +49,31 @@ def test_a_link_is_carried_by_history_events_replay_dumps_and_the_past(pipeline,
     edit(pipeline, "unlink", "GHSA-y", cve(9), withdraw=True)
     assert pipeline.state().digest == before.digest
     assert Advisories().changes().advisory_id.str.startswith("LOCAL-").any()
+
+
+def test_a_finding_that_only_changes_its_flaw_is_previewed_as_moving(embedded, tmp_path):
+    embedded.run(osv("BIT-1", A, package="widget"), osv("GHSA-x", package="gadget"))
+    (sbom := tmp_path / "shop.json").write_text(json.dumps(cyclonedx("pkg:npm/gadget@1.0.0")))
+    Advisories().watch("shop", sbom)
+    printed = concelier("link", "GHSA-x", A, "--dry-run").stdout
+    assert f"moves to {A}, still affected:\n  GHSA-x pkg:npm/gadget" in printed
+    assert "not affected" not in printed
+    for withdraw, old, new in ((False, "GHSA-x", A), (True, A, "GHSA-x")):
+        effects = Advisories().link("GHSA-x", A, why="One flaw.", withdraw=withdraw)["effects"]
+        changes = [*effects["versions"], *effects["watched"]]
+        assert {(change["advisoryId"], change["movedTo"]) for change in changes} == {(old, new)}
+        assert all(change["before"] == change["after"] for change in changes)
+        assert (len(effects["watched"]), effects["silenced"]) == (1, [])
+
+
+def test_a_finding_that_moves_is_previewed_with_the_verdict_that_it_gets(embedded):
+    embedded.run(osv("BIT-1", A, package="widget", span=("0", "1.0.0")), STRAY)
+    assert {
+        words: lines[0].spans for words, lines in edit(embedded, "link", "GHSA-x", A).effects.by_change().items()
+    } == {
+        f"moves to {A}, still affected": ["<1.0.0"],
+        f"moves to {A}, affected → disputed": [">=1.0.0 <2.0.0"],
+    }
 
 
 def test_a_link_outlasts_new_copies_and_mirrors_and_follows_the_flaw_to_its_cve(embedded):

@@ -71,7 +71,9 @@ def check_edit(pipeline, request):
     for move in preview.linksets:
         expected[move.advisory_id] = expected.get(move.advisory_id, set()).union(move.gains) - set(move.loses)
     assert records_by_linkset(pipeline) == {name: records for name, records in expected.items() if records}
-    previewed = {(change.package, change.advisory_id) for change in preview.effects.versions}
+    previewed = {
+        (change.package, flaw) for change in preview.effects.versions for flaw in (change.advisory_id, change.moved_to)
+    }
     assert {(purl.partition("@")[0], flaw) for purl, flaw, _ in found_before ^ findings(pipeline)} <= previewed
 
 
