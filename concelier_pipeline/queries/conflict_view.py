@@ -186,6 +186,16 @@ class ConflictView:
         return with_states([*earlier, *new], self._facts, self._at)
 
 
+def spans_left_open(
+    row: LinksetRow, decisions: Sequence[Decision], at: str, corrections: Sequence[Correction]
+) -> list[DisputedSpan]:
+    """Returns the open spans of a range conflict of which some spans are settled, and otherwise no span."""
+    if not (decisions or corrections):
+        return []
+    view = ConflictView(row, "range-disagree", decisions, at, corrections)
+    return view.open_spans if len(view.open_spans) < len(view.spans) else []
+
+
 def _choices_in_spans(spans: Sequence[DisputedSpan]) -> list[FollowedSide]:
     choices: set[FollowedSide] = set()
     for span in spans:

@@ -1,7 +1,7 @@
 """Describes the sides of one conflict in words, for the command, the pages and Dagster's UI."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -47,7 +47,14 @@ def _disputed_metrics(value: CvssValue, others: Iterable[CvssValue]) -> str:
     return f"{value.score:.1f} v{value.version} {' '.join(disputed)}"
 
 
-def sides_of(linkset: Linkset, reason: str, most_links: int | None = 2) -> Iterator[Side]:
+def _range_side(versions: str, affected: str, unaffected: str) -> Side:
+    return Side([versions], f"affected: {affected}; not affected: {unaffected}")
+
+
+def sides_of(
+    linkset: Linkset, reason: str, most_links: int | None = 2, spans: Sequence[DisputedSpan] = ()
+) -> Iterator[Side]:
+    """Yields the conflict's sides. For a range conflict, any `spans` are described in place of its example versions."""
     claims, by_value = [claim for claim in linkset.claims if claim.reason == reason], defaultdict(list)
     for claim in claims:
         by_value[claim.value].append(claim)
@@ -62,13 +69,15 @@ def sides_of(linkset: Linkset, reason: str, most_links: int | None = 2) -> Itera
         values = dict.fromkeys(cvss for claim in claims if (cvss := claim.cvss))
         for cvss in sorted(values, key=lambda value: -value.score):
             yield Side([_disputed_metrics(cvss, values)], who(by_value[str(cvss)]))
+    elif reason == "range-disagree" and spans:
+        yield from (_range_side(span.in_words, *span_sides(span)) for span in spans)
     elif reason == "range-disagree":
         for value, their_claims in by_value.items():
             yes, no = (
                 who(claim for claim in their_claims if claim.verdict == verdict)
                 for verdict in ("affected", "unaffected")
             )
-            yield Side([value], f"affected: {yes}; not affected: {no}")
+            yield _range_side(value, yes, no)
     elif reason == "reference-disagree":
         for author in dict.fromkeys(claim.observation_id for claim in claims):
             their_claims = [claim for claim in claims if claim.observation_id == author]

@@ -12,10 +12,11 @@ from concelier_pipeline.cli.render.output import BAND_STYLES, console, say, text
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import listed, percent
+from concelier_pipeline.queries.conflict_view import spans_left_open
 from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.search.filters import Search
 from concelier_pipeline.queries.search.searching import Found
-from concelier_pipeline.snapshot.decisions import decisions_of
+from concelier_pipeline.snapshot.decisions import decisions_of, time_of
 from concelier_pipeline.snapshot.epss import epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 
@@ -46,10 +47,11 @@ def print_found(found: Found, asked: Search) -> None:
             screen.print(text(f"  {linkset.title}", "dim"), no_wrap=True, overflow="ellipsis")
         if watches := found.watches_of(row.key):
             screen.print(text(f"  WATCHED: {listed(watches, _MOST_WATCHES)}", "bold cyan"))
+        spans = spans_left_open(row, decisions.get(row.key, ()), time_of(found.catalog), corrections.standing(row.key))
         for conflict, consequence in linkset.ranked_conflicts:
             if conflict.reason in asked.reasons:
                 screen.print(Text("  ") + conflict_heading(conflict, consequence))
-                screen.print(Padding.indent(conflict_sides(linkset, conflict), 4))
+                screen.print(Padding.indent(conflict_sides(linkset, conflict, spans=spans), 4))
         for decision in decisions.get(row.key, ()):
             if decision.state != "withdrawn":
                 screen.print(text(f"  {decision_line(decision)}", "green"))

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from concelier_pipeline.model.addresses import tenant_path
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.linkset import KINDS, ONLY_ACKNOWLEDGED
+from concelier_pipeline.queries.conflict_view import spans_left_open
 from concelier_pipeline.queries.corrections.listing import Corrections
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.notices import notices_about
@@ -17,7 +18,7 @@ from concelier_pipeline.queries.problems import count_open_rejections
 from concelier_pipeline.queries.search.filters import Search, search_of_pairs
 from concelier_pipeline.queries.search.searching import Found, count_conflicts, search
 from concelier_pipeline.snapshot.catalog import Present
-from concelier_pipeline.snapshot.decisions import decisions_of
+from concelier_pipeline.snapshot.decisions import decisions_of, time_of
 from concelier_pipeline.snapshot.epss import epss_day, epss_of
 from concelier_pipeline.store.packing import unpack_linkset
 from concelier_pipeline.store.protocol import Store
@@ -92,6 +93,12 @@ def _front(request: Request, reader: TenantReader, store: Store) -> Response:
             (unpack_linkset(row.body), scores.get(row.key), decisions.get(row.key, []), found.watches_of(row.key))
             for row in rows
         ],
+        spans_left={
+            row.advisory_id: spans_left_open(
+                row, decisions.get(row.key, ()), time_of(catalog), corrections.standing(row.key)
+            )
+            for row in rows
+        },
         corrections_of=corrections.of_flaw,
         reopened_corrections=sum(corrections.stated(placed).state == "reopened" for placed in corrections.placed),
         kind_options=[(kind, kind) for kind in KINDS],

@@ -1,10 +1,14 @@
 """The queue of conflicts over HTTP."""
 
+import html
 import re
 
 import pytest
 
+from concelier_pipeline import Advisories
+from concelier_pipeline_tests.operations.test_decide_spans import GHSA, PYSEC
 from concelier_pipeline_tests.queries.test_watched_conflicts import flaws, numbers
+from concelier_pipeline_tests.support.command import concelier
 from concelier_pipeline_tests.support.linksets import naming
 from concelier_pipeline_tests.support.records import cve
 from concelier_pipeline_tests.support.sboms import cyclonedx
@@ -27,6 +31,17 @@ def test_only_a_token_learns_what_is_watched(tenant, client, owner):
         assert (listed(page), "shop" in page.text) == (order, is_told)
         following = caller.get(f"{front}next", params={"queue": "decision=open", "at": 0, "after": cve(order[0])})
         assert cve(order[1]) in following.headers["location"]
+
+
+def test_a_partly_decided_conflict_shows_only_its_open_spans(tenant, client, monkeypatch):
+    monkeypatch.setenv("CONCELIER_HOME", str(tenant.settings.home))
+    tenant.run(GHSA, PYSEC)
+    Advisories(tenant.tenant).decide(cve(1), "range-disagree", prefer="pysec", spans="1.3.0", why="We read the fix.")
+    printed = concelier(
+        "search", "--decision", "open", "--conflict", "range-disagree", "--tenant", tenant.tenant
+    ).stdout
+    for shown in (printed, html.unescape(client.get(f"/t/{tenant.tenant}/").text)):
+        assert ("pkg:npm/widget >=2.0.0 <2.0.5" in shown, "widget@1.3.0" in shown) == (True, False)
 
 
 @pytest.mark.parametrize(
