@@ -7,7 +7,7 @@ from msgspec import Struct
 from concelier_pipeline.model.shapes import Band, Time
 from concelier_pipeline.model.vex import VexStatus
 
-Why = Literal["sbom", "advisory", "kev", "decision", "vex", "expiry", "coverage", "unwatched"]
+Why = Literal["sbom", "advisory", "kev", "decision", "correction", "vex", "expiry", "coverage", "unwatched"]
 # The `reason` of an unchecked ecosystem that lacks nothing but a recent fetch.
 STALE_SHORTFALL = "a feed that bears on it is past its age limit"
 

@@ -39,7 +39,11 @@ def as_watched(finding: "Finding", is_suppressed: bool = False) -> WatchedFindin
     correction = finding.standing_correction if finding.cleared_by_correction else None
     decision = next(clearing, None) if is_suppressed and not (packaging or correction) else None
     judgment = correction or decision
-    reopened = (stated.in_words for stated in finding.corrections if stated.state == "reopened")
+    reopened = (
+        f"{stated.reopened_because}, which reopened a correction"
+        for stated in finding.corrections
+        if stated.state == "reopened"
+    )
     return WatchedFinding(
         purl=finding.purl,
         advisory_id=finding.advisory_id,

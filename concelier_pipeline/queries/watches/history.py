@@ -31,6 +31,7 @@ _CAUSES: dict[Why, str] = {
     "vex": "a judgment or VEX statement began or ceased to apply",
     "expiry": "a judgment or decision expired",
     "coverage": "coverage changed, which fixes nothing",
+    "correction": "a correction changed",
     "unwatched": "the watch was removed",
 }
 

@@ -88,6 +88,8 @@ def _why(before: WatchedFinding | None, after: WatchedFinding | None, cause: Why
         )
     if before.suppressed_by and after.reopened_because and not after.reopened_because.startswith(EXPIRED):
         return "kev" if after.reopened_because == NOW_EXPLOITED else "advisory"
+    if "correction" in (before.suppressed_by, after.suppressed_by):
+        return "correction"
     if "vex" in (before.suppressed_by, after.suppressed_by) or before.decisions != after.decisions:
         has_expired = before.expires_at and before.expires_at <= at
         return (

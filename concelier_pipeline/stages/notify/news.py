@@ -41,6 +41,7 @@ Kind = Literal["new", "reopened", "worse", "of a new watch", "coverage lost", "n
 _REOPENED_BECAUSE = {
     "vex": "its VEX statement no longer applies",
     "decision": "a decision changed",
+    "correction": "a correction no longer clears it",
     "expiry": "a judgment expired",
 }
 

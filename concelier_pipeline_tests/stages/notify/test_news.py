@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from concelier_pipeline import Advisories
 from concelier_pipeline.model.message import inert
 from concelier_pipeline.operations.watch import put_watch
 from concelier_pipeline_tests.support.mail import running_mail_server
@@ -65,6 +66,19 @@ def test_a_finding_whose_statement_is_withdrawn_is_reopened(shop, hook):
     (message,) = hook.take()
     assert "1 reopened finding" in message
     assert "Reopened in shop (its VEX statement no longer applies): widget 1.0.0" in message
+
+
+def test_a_finding_whose_correction_ends_is_reopened(shop, hook):
+    shop.run(flaw(1, HIGH), flaw(2, HIGH))
+    for number in (1, 2):
+        Advisories().correct(cve(number), "pkg:npm/widget", not_affected=True, why="The bug is elsewhere.")
+    shop.configure(hook.url)
+    Advisories().correct(cve(1), "pkg:npm/widget", withdraw=True, why="It is here after all.")
+    shop.run(flaw(2, HIGH, day=2, span=("0", "3.0.0")))
+    assert re.findall(r"^(\w+) in shop(.*?): widget", "\n".join(hook.take()), re.MULTILINE) == [
+        ("Reopened", " (a correction no longer clears it)"),
+        ("Reopened", " (ghsa GHSA-2 changed its claim, which reopened a correction)"),
+    ]
 
 
 def test_a_band_holds_back_no_unrated_or_exploited_finding(shop, hook, other_hook):
