@@ -22,7 +22,7 @@ from concelier_pipeline_tests.support.servers import free_port, listening, progr
 TOPIC = topic_of(OBSERVATION_UPDATED)
 
 
-class Server:
+class BrokerServer:
     def __init__(self, folder):
         self.folder, self.port, self.process = folder, free_port(), None
         folder.mkdir(parents=True)
@@ -53,7 +53,7 @@ class Server:
         return [event for _, event in messages]
 
 
-class Nats(Server):
+class Nats(BrokerServer):
     scheme, tls_scheme = "nats", "tls"
 
     def command(self):
@@ -119,7 +119,7 @@ class Nats(Server):
         return self.ask(count)
 
 
-class Redis(Server):
+class Redis(BrokerServer):
     scheme, tls_scheme = "redis", "rediss"
 
     def command(self):

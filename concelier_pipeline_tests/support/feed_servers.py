@@ -24,7 +24,7 @@ NVD_FILES = "/feeds/json/cve/2.0"
 KEV_FILE = "/known_exploited_vulnerabilities.json"
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     status: int = 200
     body: bytes = b""
     headers: dict | None = None
@@ -42,7 +42,7 @@ class Asked(NamedTuple):
 
 
 class Service:
-    """By path, `files` has bytes, an Answer or a function of the request. `faults` are answered first, once each."""
+    """By path, `files` has bytes, a Reply or a function of the request. `faults` are answered first, once each."""
 
     def __init__(self):
         self.files, self.faults, self.asked, self.statuses = {}, defaultdict(deque), [], []
@@ -80,8 +80,8 @@ class Service:
             tag, date = f'"{hashlib.sha256(found).hexdigest()}"', formatdate(self.modified, usegmt=True)
             same = asked.headers.get("if-none-match") == tag or asked.headers.get("if-modified-since") == date
             headers = {"Last-Modified": date} | ({"ETag": tag} if self.etags else {})
-            found = Answer(304) if same else Answer(200, found, headers)
-        found = found or Answer(self.absent)
+            found = Reply(304) if same else Reply(200, found, headers)
+        found = found or Reply(self.absent)
         self.statuses.append(found.status)
         return found
 
@@ -184,10 +184,10 @@ class NvdApi:
         if "lastModStartDate" in asked.query:
             start, end = (datetime.fromisoformat(asked.query[f"lastMod{edge}Date"]) for edge in ("Start", "End"))
             if end - start > timedelta(days=120):
-                return Answer(404, headers={"message": "Date range cannot exceed 120 days."})
+                return Reply(404, headers={"message": "Date range cannot exceed 120 days."})
             found = [record for record in found if nvd_time(start) <= record["lastModified"] <= nvd_time(end)]
         first = int(asked.query["startIndex"])
-        return Answer(200, nvd_page(found[first : first + self._page_size], first, len(found), self._clock()))
+        return Reply(200, nvd_page(found[first : first + self._page_size], first, len(found), self._clock()))
 
 
 def publish_csaf(service, documents, folder="/csaf", algorithm="sha256", links=None):

@@ -24,7 +24,7 @@ class Installed(NamedTuple):
         return self.version.rpartition(":")[2]
 
 
-class Image(NamedTuple):
+class InventedImage(NamedTuple):
     system: str
     release: str
     packages: list[Installed]

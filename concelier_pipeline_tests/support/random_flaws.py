@@ -15,7 +15,7 @@ UNORDERED = "trunk"
 NO_FINDING = {"verdict": "unaffected", "band": None}
 
 
-class Place(NamedTuple):
+class InventedPlace(NamedTuple):
     """Names a package and release, or a product, as records and as previews name it."""
 
     ecosystem: str
@@ -50,8 +50,13 @@ def random_entry(rng, place):
 def random_flaw(rng, number):
     """Returns a flaw whose packages no other flaw has. It may have an erratum, a bundle, a product and a withdrawal."""
     flaw, name = cve(number), f"p{number}"
-    debian = [Place(f"Debian:{release}", name, f"pkg:deb/debian/{name}", "deb", release) for release in ("11", "12")]
-    packages = [Place("npm", name, f"pkg:npm/{name}", "semver"), Place("PyPI", name, f"pkg:pypi/{name}", "pypi")]
+    debian = [
+        InventedPlace(f"Debian:{release}", name, f"pkg:deb/debian/{name}", "deb", release) for release in ("11", "12")
+    ]
+    packages = [
+        InventedPlace("npm", name, f"pkg:npm/{name}", "semver"),
+        InventedPlace("PyPI", name, f"pkg:pypi/{name}", "pypi"),
+    ]
     named = rng.sample([*packages, *debian], 2)
 
     def record(advisory_id, *aliases, among=named, **fields):
@@ -60,7 +65,7 @@ def random_flaw(rng, number):
 
     prefixes = ["GHSA", "PYSEC", *rng.sample(["GHSA-B", "GO", "ACME"], rng.randint(0, 2))]
     made = [record(f"{prefix}-{number}", flaw) for prefix in prefixes]
-    product = Place("", name, f"cpe:2.3:a:quill:{name}", "cpe name")
+    product = InventedPlace("", name, f"cpe:2.3:a:quill:{name}", "cpe name")
     extras = [
         record(f"DSA-{number}", among=debian, upstream=[flaw]),
         record(f"RUSTSEC-{number}", flaw, cve(number + 5000), among=packages),

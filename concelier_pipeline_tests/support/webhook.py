@@ -12,7 +12,7 @@ class Webhook(ThreadingHTTPServer):
     """`messages` has the JSON of each accepted request, with its `title` and `message`. Set `status` for an outage."""
 
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _WebhookHandler)
         self.messages, self.status = [], 200
         self.address = f"127.0.0.1:{self.server_port}"
         # The Apprise URL, for `notify`.
@@ -24,7 +24,7 @@ class Webhook(ThreadingHTTPServer):
         return [f"{message['title']}\n{message['message']}" for message in taken]
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _WebhookHandler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         if self.server.status == 200:

@@ -13,17 +13,17 @@ from concelier_pipeline.feeds.live import client
 from concelier_pipeline.feeds.live.address import FeedAddress, is_inside
 from concelier_pipeline.feeds.live.errors import FeedError
 from concelier_pipeline.model.progress import progress_listener
-from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json
+from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Reply, as_json
 from concelier_pipeline_tests.support.records import kev
 
 CATALOGUE = as_json(kev(range(1, 13)))
 PASSING = {
-    "HTTP 429": Answer(429),
-    "HTTP 500": Answer(500),
-    "HTTP 503": Answer(503),
-    "RemoteProtocolError": Answer(200, CATALOGUE, cut_at=500),
-    "truncated": Answer(200, CATALOGUE, cut_at=500, announce_length=False),
-    "not a whole KEV catalogue": Answer(200, b"<html>Sign in to the Wi-Fi</html>"),
+    "HTTP 429": Reply(429),
+    "HTTP 500": Reply(500),
+    "HTTP 503": Reply(503),
+    "RemoteProtocolError": Reply(200, CATALOGUE, cut_at=500),
+    "truncated": Reply(200, CATALOGUE, cut_at=500, announce_length=False),
+    "not a whole KEV catalogue": Reply(200, b"<html>Sign in to the Wi-Fi</html>"),
 }
 
 
@@ -49,7 +49,7 @@ def test_a_passing_fault_is_retried_a_few_times_and_then_loses_nothing(feeds, se
 
 @pytest.mark.parametrize("status", [304, 401, 403, 404])
 def test_a_refusal_is_not_retried_and_its_message_is_told(feeds, service, feed, status):
-    service.files[KEV_FILE] = Answer(status, headers={"message": "Not today."})
+    service.files[KEV_FILE] = Reply(status, headers={"message": "Not today."})
     error = feeds.refresh(feed).error
     assert f"HTTP {status}" in error
     assert "(Not today.)" in error
@@ -59,7 +59,7 @@ def test_a_refusal_is_not_retried_and_its_message_is_told(feeds, service, feed, 
 @pytest.mark.parametrize("dated", [False, True])
 def test_retry_after_is_obeyed(feeds, service, feed, dated, monkeypatch):
     def busy(_):
-        return Answer(429, headers={"Retry-After": formatdate(time.time() + 90, usegmt=True) if dated else "90"})
+        return Reply(429, headers={"Retry-After": formatdate(time.time() + 90, usegmt=True) if dated else "90"})
 
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
@@ -70,18 +70,18 @@ def test_retry_after_is_obeyed(feeds, service, feed, dated, monkeypatch):
 
 
 def test_a_long_retry_after_ends_the_fetch(feeds, service, feed):
-    service.faults[KEV_FILE].append(Answer(503, headers={"Retry-After": "7200"}))
+    service.faults[KEV_FILE].append(Reply(503, headers={"Retry-After": "7200"}))
     assert "come back in 7,200 s" in feeds.refresh(feed).error
 
 
 def test_a_silent_server_times_out(feeds, service, feed, monkeypatch):
     monkeypatch.setattr(client, "TIMEOUT", httpx.Timeout(0.03, connect=20))
-    service.files[KEV_FILE] = Answer(200, CATALOGUE, delay=2)
+    service.files[KEV_FILE] = Reply(200, CATALOGUE, delay=2)
     assert "ReadTimeout" in feeds.refresh(feed).error
 
 
 def test_an_oversized_file_is_refused_at_once(feeds, service, feed):
-    service.files[KEV_FILE] = Answer(200, CATALOGUE, {"Content-Length": str(1 << 40)}, announce_length=False)
+    service.files[KEV_FILE] = Reply(200, CATALOGUE, {"Content-Length": str(1 << 40)}, announce_length=False)
     assert "larger than the limit of 1,024 MiB" in feeds.refresh(feed).error
 
 
@@ -112,8 +112,8 @@ def test_a_proxy_is_taken_from_the_environment(feeds, service, elsewhere, feed, 
 
 def test_credentials_follow_a_redirect_only_within_the_host(feeds, service, elsewhere, caplog):
     caplog.set_level(logging.INFO)
-    service.files[KEV_FILE] = Answer(301, headers={"Location": "/moved.json"})
-    service.files["/moved.json"] = Answer(302, headers={"Location": f"{elsewhere.url}/asset?signature=1"})
+    service.files[KEV_FILE] = Reply(301, headers={"Location": "/moved.json"})
+    service.files["/moved.json"] = Reply(302, headers={"Location": f"{elsewhere.url}/asset?signature=1"})
     elsewhere.files["/asset"] = CATALOGUE
     assert feeds.sync(f"kev={service.url.replace('//', '//ann:p%40ss@')}?token=hush") == {"added": 12}
     login = "Basic " + base64.b64encode(b"ann:p@ss").decode()
@@ -124,14 +124,14 @@ def test_credentials_follow_a_redirect_only_within_the_host(feeds, service, else
 
 def test_a_server_that_repeats_credentials_does_not_get_them_into_an_error(feeds, service):
     path = "/0123456789abcdefgh"
-    service.files[path + KEV_FILE] = Answer(401, headers={"message": f"bad p@ss or hush for {path}"})
+    service.files[path + KEV_FILE] = Reply(401, headers={"message": f"bad p@ss or hush for {path}"})
     error = feeds.refresh(f"kev={service.url.replace('//', '//ann:p%40ss@')}{path}?token=hush").error
     assert error.endswith("(bad *** or *** for /***)")
     assert path not in error
 
 
 def test_a_redirect_loop_ends(feeds, service, feed):
-    service.files[KEV_FILE] = Answer(302, headers={"Location": KEV_FILE})
+    service.files[KEV_FILE] = Reply(302, headers={"Location": KEV_FILE})
     assert "more than 10 redirects" in feeds.refresh(feed).error
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from concelier_pipeline.feeds.live import csaf as csaf_feed
 from concelier_pipeline_tests.formats.samples import csaf
-from concelier_pipeline_tests.support.feed_servers import Answer, as_json, publish_csaf, publish_csaf_archive
+from concelier_pipeline_tests.support.feed_servers import Reply, as_json, publish_csaf, publish_csaf_archive
 
 WELL_KNOWN = "/.well-known/csaf/provider-metadata.json"
 
@@ -72,7 +72,7 @@ def test_a_document_that_fails_its_hash_is_left_out_until_it_is_right(feeds, ser
 
 
 @pytest.mark.parametrize("path", ["2025/exsa-3.json", "2025/named-otherwise.json"])
-@pytest.mark.parametrize("fault", [Answer(404), Answer(500), b"{}", as_json({"document": {"tracking": {}}})])
+@pytest.mark.parametrize("fault", [Reply(404), Reply(500), b"{}", as_json({"document": {"tracking": {}}})])
 def test_a_bad_document_stops_no_removal_and_is_not_removed(feeds_on_any_store, service, path, fault):
     feeds, feed = feeds_on_any_store, f"csaf:example={service.url}/csaf"
     third = {path: TWELVE["2025/exsa-3.json"]}
@@ -117,7 +117,7 @@ def test_an_edit_under_the_old_date_is_read_within_the_period(feeds, service, cl
 def test_a_throttled_first_read_is_finished_and_not_repeated(feeds, service, clock):
     feed = f"csaf:example={service.url}/csaf/feed.json"
     publish_csaf(service, TWELVE)
-    service.faults["/csaf/2025/exsa-5.json"].append(Answer(429, headers={"Retry-After": "3600"}))
+    service.faults["/csaf/2025/exsa-5.json"].append(Reply(429, headers={"Retry-After": "3600"}))
     result = feeds.refresh(feed)
     assert ("come back" in result.error, result.changes) == (True, {"added": 7})
     assert feeds.sync(feed) == {"added": 5}
@@ -125,7 +125,7 @@ def test_a_throttled_first_read_is_finished_and_not_repeated(feeds, service, clo
     assert feeds.fetch(feed)["csaf:example"].files < 12
 
 
-@pytest.mark.parametrize("absent", [Answer(400), b"<html>Welcome</html>"])
+@pytest.mark.parametrize("absent", [Reply(400), b"<html>Welcome</html>"])
 def test_files_that_need_not_be_there_may_be_absent_in_odd_ways(feeds, service, absent):
     publish_csaf(service, TWELVE, algorithm="sha512")
     service.absent = 400
@@ -192,7 +192,7 @@ def test_a_small_feed_does_without_a_bad_archive(feeds, service, fault):
     service.files |= {
         "cut": {archive: service.files[archive][:-9]},
         "hash": {f"{archive}.sha256": b"0" * 64},
-        "absent": {archive: Answer(404)},
+        "absent": {archive: Reply(404)},
     }[fault]
     result = feeds.refresh(f"csaf:redhat={service.url}/csaf")
     assert (result.error, result.changes, len(singles(service))) == (None, {"added": 12}, 12)
@@ -204,11 +204,11 @@ def test_a_large_feed_waits_for_its_archive_and_goes_on_with_changes(feeds, serv
     feed = f"csaf:redhat={service.url}/csaf"
     publish_csaf(service, TWELVE)
     archive = publish_csaf_archive(service, TWELVE)
-    service.faults[archive].append(Answer(404))
+    service.faults[archive].append(Reply(404))
     assert (feeds.refresh(feed).error, singles(service)) == (f"{archive[6:]}: HTTP 404 Not Found", [])
     assert feeds.sync(feed) == {"added": 12}
     publish_csaf(service, documents(range(1, 13)))
-    service.faults[archive].append(Answer(404))
+    service.faults[archive].append(Reply(404))
     assert (feeds.sync(feed), list(feeds.bad_files("csaf:redhat"))) == ({"added": 1}, [archive[6:]])
     publish_csaf(service, documents(range(1, 14)))
     assert (feeds.sync(feed), feeds.bad_files("csaf:redhat")) == ({"added": 1, "removed": 1}, {})

@@ -4,7 +4,7 @@ import pytest
 
 from concelier_pipeline.feeds.live import cve as cve_feed
 from concelier_pipeline_tests.formats.samples import cve5
-from concelier_pipeline_tests.support.feed_servers import Answer, publish_cve
+from concelier_pipeline_tests.support.feed_servers import Reply, publish_cve
 from concelier_pipeline_tests.support.records import cve
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -27,7 +27,7 @@ def feed(feeds, service, clock):
 
 def test_release_assets_are_followed_to_their_host(feeds, service, elsewhere, clock):
     for path in publish_cve(elsewhere, clock.now, delta=[], baseline=BASELINE):
-        service.files[path] = Answer(302, headers={"Location": elsewhere.url + path})
+        service.files[path] = Reply(302, headers={"Location": elsewhere.url + path})
     assert feeds.sync(f"cve={service.url}") == {"added": 20}
     assert service.paths() == [
         "/cve_2025-03-10_1200Z/2025-03-10_delta_CVEs_at_1200Z.zip",

@@ -1,7 +1,7 @@
 import gzip
 
 from concelier_pipeline import Advisories
-from concelier_pipeline_tests.support.feed_servers import Answer
+from concelier_pipeline_tests.support.feed_servers import Reply
 from concelier_pipeline_tests.support.records import epss_text, osv
 
 CURRENT = "/epss_scores-current.csv.gz"
@@ -9,7 +9,7 @@ CURRENT = "/epss_scores-current.csv.gz"
 
 def publish(service, day, cut=None):
     dated = f"/epss_scores-2025-06-{day:02}.csv.gz"
-    service.files[CURRENT] = Answer(302, headers={"Location": dated[1:]})
+    service.files[CURRENT] = Reply(302, headers={"Location": dated[1:]})
     service.files[dated] = gzip.compress(epss_text(day, {1: 0.5}).encode())[:cut]
 
 

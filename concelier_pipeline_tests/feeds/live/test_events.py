@@ -8,8 +8,8 @@ from concelier_pipeline_tests.formats.samples import nvd
 from concelier_pipeline_tests.support.feed_servers import (
     KEV_FILE,
     NVD_API,
-    Answer,
     NvdApi,
+    Reply,
     as_json,
     nvd_time,
     publish_osv,
@@ -29,7 +29,7 @@ def changes(log):
 def test_older_records_on_the_pages_that_a_fetch_missed_come_with_the_next(feeds, service, clock):
     records = [nvd(id=cve(n), lastModified=nvd_time(clock.now - timedelta(days=n))) for n in (1, 2, 3)]
     service.files[NVD_API] = api = NvdApi(records, clock=lambda: clock.now)
-    service.faults[NVD_API] += [api, *[Answer(503)] * 28]
+    service.faults[NVD_API] += [api, *[Reply(503)] * 28]
     feed = f"nvd={service.url}{NVD_API}"
     assert "HTTP 503" in feeds.refresh(feed).error
     feeds.sync(feed)

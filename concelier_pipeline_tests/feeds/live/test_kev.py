@@ -1,7 +1,7 @@
 import pytest
 
 from concelier_pipeline.feeds.live import kev as kev_feed
-from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json
+from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Reply, as_json
 from concelier_pipeline_tests.support.records import kev
 
 
@@ -9,7 +9,7 @@ from concelier_pipeline_tests.support.records import kev
 def _refused_but_mirrored(service, elsewhere, monkeypatch):
     monkeypatch.setattr(kev_feed, "default_base", lambda _: service.url + KEV_FILE)
     monkeypatch.setattr(kev_feed, "MIRROR", elsewhere.url + KEV_FILE)
-    service.files[KEV_FILE] = Answer(403)
+    service.files[KEV_FILE] = Reply(403)
     elsewhere.files[KEV_FILE] = as_json(kev(range(20)))
 
 

@@ -9,8 +9,8 @@ from concelier_pipeline_tests.formats.samples import nvd
 from concelier_pipeline_tests.support.feed_servers import (
     NVD_API,
     NVD_FILES,
-    Answer,
     NvdApi,
+    Reply,
     nvd_page,
     nvd_time,
     publish_nvd_file,
@@ -60,7 +60,7 @@ def test_a_long_gap_is_cut_into_windows_that_the_api_takes(feeds, service, clock
 
 def test_year_files_are_kept_while_the_api_is_down(feeds, service, clock, api):
     api.records += records([13], clock.now - 5 * HOUR)
-    service.faults[NVD_API] += [api, *[Answer(503)] * 21]
+    service.faults[NVD_API] += [api, *[Reply(503)] * 21]
     result = feeds.refresh(f"nvd={service.url}")
     assert ("HTTP 503" in result.error, result.changes) == (True, {"added": 12})
     service.paths()
@@ -111,7 +111,7 @@ def test_many_bad_year_files_are_made_up_for_by_the_api_alone(feeds, service, ap
 
 def shallow(api):
     """Deep pages time out."""
-    return lambda asked: Answer(524) if int(asked.query["startIndex"]) >= 4 else api(asked)
+    return lambda asked: Reply(524) if int(asked.query["startIndex"]) >= 4 else api(asked)
 
 
 def test_a_window_whose_deep_pages_fail_is_split(feeds, service, clock, api):
@@ -142,14 +142,14 @@ def test_the_pages_of_a_window_that_fails_for_good_are_kept(feeds, service, cloc
 
 def test_a_page_that_is_too_heavy_is_asked_for_smaller(feeds, service, clock, api):
     api.records += records([13], clock.now - HOUR)
-    service.files[NVD_API] = lambda asked: Answer(524) if int(asked.query["resultsPerPage"]) > 500 else api(asked)
+    service.files[NVD_API] = lambda asked: Reply(524) if int(asked.query["resultsPerPage"]) > 500 else api(asked)
     assert feeds.sync(f"nvd={service.url}") == {"added": 13}
 
 
 @pytest.mark.parametrize(("days", "added"), [(1, 1), (10, 2)])
 def test_the_files_stand_in_for_an_api_that_is_down_while_they_are_fresh(feeds, service, clock, api, days, added):
     feeds.sync(f"nvd={service.url}")
-    service.files[NVD_API] = Answer(503)
+    service.files[NVD_API] = Reply(503)
     clock.now += days * DAY
     publish_years(service, api.records + records([14], clock.now - 9 * DAY), clock.now)
     publish_nvd_file(service, "modified", records([13], clock.now), clock.now)
@@ -205,25 +205,25 @@ def test_paging_that_stops_early_is_no_end(feeds, service, api):
 
 
 def test_a_page_that_announces_nothing_in_mid_scan_is_no_end(feeds, service, api):
-    service.faults[NVD_API] += [api, Answer(200, nvd_page([], 2, 0))]
+    service.faults[NVD_API] += [api, Reply(200, nvd_page([], 2, 0))]
     assert feeds.sync(f"nvd={service.url}{NVD_API}") == {"added": 12}
 
 
 def test_throttling_is_outlasted(feeds, service, api):
-    service.faults[NVD_API] += [Answer(403), Answer(429), Answer(503)]
+    service.faults[NVD_API] += [Reply(403), Reply(429), Reply(503)]
     assert feeds.sync(f"nvd={service.url}{NVD_API}") == {"added": 12}
 
 
 def test_a_mirror_whose_api_has_answered_is_throttling_when_it_refuses(feeds, service, clock, api):
     feeds.sync(f"nvd={service.url}")
     api.records += records([13], clock.now)
-    service.faults[NVD_API] += [Answer(403)] * 2
+    service.faults[NVD_API] += [Reply(403)] * 2
     assert feeds.sync(f"nvd={service.url}") == {"added": 1}
 
 
 def test_requests_without_a_key_keep_to_the_limit(feeds, service, api, monkeypatch):
     monkeypatch.setattr(nvd_api, "RATE_SECONDS", 0.5)
-    service.faults[NVD_API].append(Answer(429))
+    service.faults[NVD_API].append(Reply(429))
     feeds.sync(f"nvd={service.url}{NVD_API}")
     assert service.asked[5].at - service.asked[0].at > 0.3
 
@@ -231,8 +231,8 @@ def test_requests_without_a_key_keep_to_the_limit(feeds, service, api, monkeypat
 def test_the_key_goes_to_the_api_alone_and_not_past_a_redirect(feeds, service, elsewhere, api):
     with_key(feeds, " hush-key\n")
     elsewhere.files[NVD_API] = api
-    service.files[NVD_API] = Answer(302, headers={"Location": "/next"})
-    service.files["/next"] = Answer(302, headers={"Location": f"{elsewhere.url}{NVD_API}?startIndex=12"})
+    service.files[NVD_API] = Reply(302, headers={"Location": "/next"})
+    service.files["/next"] = Reply(302, headers={"Location": f"{elsewhere.url}{NVD_API}?startIndex=12"})
     feeds.refresh(f"nvd={service.url}")
     asked = service.asked + elsewhere.asked
     assert elsewhere.asked
@@ -243,7 +243,7 @@ def test_the_key_goes_to_the_api_alone_and_not_past_a_redirect(feeds, service, e
 @pytest.mark.parametrize(("key", "cause"), [("hush-key", "(Invalid apiKey ***)"), ("hush\nkey", "no key has")])
 def test_a_bad_key_is_told_but_not_shown(feeds, service, key, cause):
     with_key(feeds, key)
-    service.files[NVD_API] = Answer(404, headers={"message": "Invalid apiKey hush-key"})
+    service.files[NVD_API] = Reply(404, headers={"message": "Invalid apiKey hush-key"})
     error = feeds.refresh(f"nvd={service.url}{NVD_API}").error
     assert error.endswith(cause)
     assert "hush" not in error

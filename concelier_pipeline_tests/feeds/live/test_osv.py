@@ -6,7 +6,7 @@ import pytest
 from concelier_pipeline.feeds.live import osv as osv_feed
 from concelier_pipeline.feeds.live import osv_listing
 from concelier_pipeline.model.times import parse_time
-from concelier_pipeline_tests.support.feed_servers import Answer, as_json, publish_osv
+from concelier_pipeline_tests.support.feed_servers import Reply, as_json, publish_osv
 from concelier_pipeline_tests.support.records import osv
 
 RECORDS = [osv(f"PYSEC-2099-{number}", day=number) for number in range(1, 21)]
@@ -106,13 +106,13 @@ def test_a_listing_cut_short_removes_nothing(feeds, service, feed):
 def test_a_truncated_archive_moves_no_cursor(feeds, service, feed):
     before = feeds.cursor("osv:PyPI")
     publish_osv(service, RECORDS[1:])
-    service.faults[ARCHIVE] += [Answer(200, service.files[ARCHIVE][:-40])] * 4
+    service.faults[ARCHIVE] += [Reply(200, service.files[ARCHIVE][:-40])] * 4
     assert "not a whole zip archive" in feeds.refresh(feed).error
     assert feeds.cursor("osv:PyPI") == before
     assert feeds.sync(feed) == {"removed": 1}
 
 
-@pytest.mark.parametrize("fault", [[Answer(404)], [Answer(200, b'{"id": "PYS')], [Answer(503)] * 4])
+@pytest.mark.parametrize("fault", [[Reply(404)], [Reply(200, b'{"id": "PYS')], [Reply(503)] * 4])
 def test_a_record_that_could_not_be_had_is_asked_for_again(feeds, service, feed, fault):
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
     service.faults["/PyPI/PYSEC-2099-22.json"] += fault
@@ -237,7 +237,7 @@ def test_a_file_behind_its_listing_is_asked_for_until_it_catches_up(feeds, servi
     assert (feeds.refresh(feed).warnings, service.paths()) == ([], [LISTING])
 
 
-@pytest.mark.parametrize("answer", [as_json(RECORDS[0]), Answer(404)])
+@pytest.mark.parametrize("answer", [as_json(RECORDS[0]), Reply(404)])
 def test_a_record_that_leaves_the_listing_while_unread_is_removed(feeds, service, feed, answer):
     publish_osv(service, [*RECORDS[1:], osv("PYSEC-2099-1", day=19)])
     service.faults["/PyPI/PYSEC-2099-1.json"].append(answer)
@@ -249,7 +249,7 @@ def test_a_record_that_leaves_the_listing_while_unread_is_removed(feeds, service
 @pytest.mark.parametrize("status", [500, 400])
 def test_a_broken_file_costs_only_itself(feeds, service, feed, status):
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
-    service.files["/PyPI/PYSEC-2099-21.json"] = Answer(status)
+    service.files["/PyPI/PYSEC-2099-21.json"] = Reply(status)
     result = feeds.refresh(feed)
     assert (f"PYSEC-2099-21.json: HTTP {status}" in result.warnings[0], result.changes) == (True, {"added": 1})
 
@@ -257,7 +257,7 @@ def test_a_broken_file_costs_only_itself(feeds, service, feed, status):
 def test_a_row_of_broken_files_ends_one_fetch_and_goes_last_in_the_next(feeds, service, feed):
     added = [osv(f"PYSEC-2099-{number}", day=21) for number in range(30, 40)]
     publish_osv(service, RECORDS + added)
-    service.files |= {f"/PyPI/{record['id']}.json": Answer(500) for record in added[:5]}
+    service.files |= {f"/PyPI/{record['id']}.json": Reply(500) for record in added[:5]}
     result = feeds.refresh(feed)
     assert ("Gave up at PYSEC-2099-34.json: HTTP 500" in result.error, result.changes) == (True, {})
     assert feeds.refresh(feed).changes == {"added": 5}
@@ -265,7 +265,7 @@ def test_a_row_of_broken_files_ends_one_fetch_and_goes_last_in_the_next(feeds, s
 
 def test_a_long_retry_after_ends_the_fetch(feeds, service, feed):
     publish_osv(service, [*RECORDS, NEW, osv("PYSEC-2099-22", day=22)])
-    service.files["/PyPI/PYSEC-2099-21.json"] = Answer(429, headers={"Retry-After": "3600"})
+    service.files["/PyPI/PYSEC-2099-21.json"] = Reply(429, headers={"Retry-After": "3600"})
     result = feeds.refresh(feed)
     assert ("come back in 3,600 s" in result.error, result.changes) == (True, {})
 

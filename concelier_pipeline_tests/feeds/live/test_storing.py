@@ -9,14 +9,11 @@ from msgspec.structs import replace
 from concelier_pipeline.feeds.live.download_folder import FeedFolder
 from concelier_pipeline.settings import TenantSettings
 from concelier_pipeline.stages.observe import ingest
-from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json, publish_osv
+from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Reply, as_json, publish_osv
+from concelier_pipeline_tests.support.kills import Killed
 from concelier_pipeline_tests.support.records import kev, osv, write
 
 RECORDS = [osv(f"PYSEC-2099-{number}") for number in range(1, 21)]
-
-
-class Killed(BaseException):
-    pass
 
 
 def kill(*_):
@@ -144,7 +141,7 @@ def test_a_snapshot_under_a_live_feeds_name_makes_it_start_again(feeds, service,
 def test_which_feeds_are_stale_and_which_are_forgotten(feeds, service, feed, tmp_path):
     pipeline = feeds.pipeline
     pipeline.settings = replace(pipeline.settings, tenants={pipeline.tenant: TenantSettings((feed, "cve"))})
-    service.files[KEV_FILE] = Answer(403)
+    service.files[KEV_FILE] = Reply(403)
     feeds.fetch(feed, f"kev={service.url}")
     feeds.ingest(paths=(write(tmp_path / "own", osv("GO-2099-1")),), snapshot="own")
     statuses = feeds.statuses()

@@ -12,7 +12,7 @@ from concelier_pipeline.defs.resources import Concelier
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline_tests.support.command import concelier, concelier_json
 from concelier_pipeline_tests.support.dagster_runs import results_without_run
-from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Answer, as_json, publish_osv
+from concelier_pipeline_tests.support.feed_servers import KEV_FILE, Reply, as_json, publish_osv
 from concelier_pipeline_tests.support.records import kev, osv, write
 
 RECORDS = [osv(f"PYSEC-2099-{number}") for number in range(1, 13)]
@@ -38,7 +38,7 @@ def checks_of(summary):
 
 def test_a_failed_feed_is_loud_and_no_credential_is_kept(service, home):
     publish_osv(service, RECORDS)
-    service.files[KEV_FILE] = Answer(403, headers={"message": "hush-word is wrong"})
+    service.files[KEV_FILE] = Reply(403, headers={"message": "hush-word is wrong"})
     base = service.url.replace("//", "//ann:hush-word@") + "?token=hush-token"
     done = concelier("run", "--feed", f"osv:PyPI={base}", "--feed", f"kev={base}", "--json", status=3)
     summary = json.loads(done.stdout)

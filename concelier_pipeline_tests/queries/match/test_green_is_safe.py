@@ -37,7 +37,7 @@ PURLS = {package: f"pkg:pypi/{package}@5.0" for package in PACKAGES}
 FIXES = ["2.0", "2.0", "9.0", "9.0", "9.0", 9.1]
 
 
-class Flaw(NamedTuple):
+class FlawEdition(NamedTuple):
     advisory_id: str
     package: str
     day: int
@@ -61,7 +61,7 @@ class Upstream:
         for _ in range(count):
             self._count += 1
             name = f"PYSEC-{self._count}"
-            self.editions[name] = [Flaw(name, self._rng.choice(PACKAGES), self._day, self._rng.choice(FIXES))]
+            self.editions[name] = [FlawEdition(name, self._rng.choice(PACKAGES), self._day, self._rng.choice(FIXES))]
 
     def next_day(self):
         self._day += 1
@@ -92,7 +92,7 @@ def damaged(rng, data):
     return rng.choice([data[:cut], data[:cut], data[:cut] + bytes(len(data) - cut), data[cut:], b"", *errors])
 
 
-class History:
+class RandomHistory:
     """Does random things to one tenant, and remembers what each run that still stands was offered."""
 
     def __init__(self, seed, pipeline, service, folder):
@@ -226,7 +226,7 @@ def test_no_history_lets_a_flawed_package_pass(embedded, tmp_path, seed):
     embedded.run()
     Advisories().watch("shop", saved(tmp_path / "bom.json", cyclonedx(*PURLS.values())))
     with Service() as service, stamina.set_testing(True):
-        history = History(seed, embedded, service, tmp_path)
+        history = RandomHistory(seed, embedded, service, tmp_path)
         usual = history.rng.choice([history.snapshot, history.live_feed])
         if seed % 3:
             usual()

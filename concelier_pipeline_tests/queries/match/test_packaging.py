@@ -9,7 +9,7 @@ from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.reading import InputFile
 from concelier_pipeline.settings import TenantSettings
 from concelier_pipeline_tests.support.command import concelier
-from concelier_pipeline_tests.support.generators import Image, Installed, docker_scout
+from concelier_pipeline_tests.support.generators import Installed, InventedImage, docker_scout
 from concelier_pipeline_tests.support.matching import distro, report
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.records import CRITICAL, cpe_match, cve, nvd_record, osv
@@ -103,7 +103,7 @@ def test_kernel_flaws_are_suppressed_only_in_packages_of_headers(embedded, name,
     assert all("header files" in finding.packaging for finding in found.suppressed)
 
     binaries = [Installed("deb", binary, "6.1.55-1", "linux", "6.1.55-1") for binary in ("linux-libc-dev", name)]
-    found = report(embedded, sbom=docker_scout(Image("debian", "12", binaries)))
+    found = report(embedded, sbom=docker_scout(InventedImage("debian", "12", binaries)))
     assert any("/linux@" in finding.purl for finding in found.findings) != is_headers
 
 

@@ -11,7 +11,13 @@ import pytest
 
 from concelier_pipeline.packages.identity.purls import split_purl
 from concelier_pipeline.settings import Settings
-from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed, cdxgen
+from concelier_pipeline_tests.support.generators import (
+    LISTING_SOURCES,
+    NAMING_SOURCES,
+    Installed,
+    InventedImage,
+    cdxgen,
+)
 from concelier_pipeline_tests.support.matching import report
 from concelier_pipeline_tests.support.paths import shared
 from concelier_pipeline_tests.support.pipeline import Pipeline
@@ -51,7 +57,7 @@ def image_of(document):
         if parts.type in ("deb", "apk", "rpm"):
             packages.append(Installed(parts.type, name, version, source, source_version or version))
     components = [one for one in document["components"] if re.match("pkg:(deb|apk|rpm)/", one.get("purl", ""))]
-    return Image(system["name"], system["version"], packages), document | {"components": components}
+    return InventedImage(system["name"], system["version"], packages), document | {"components": components}
 
 
 def test_an_sbom_respelled_as_another_generator_would_gives_the_same_findings(distributions):

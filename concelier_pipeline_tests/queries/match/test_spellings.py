@@ -4,7 +4,7 @@ import pytest
 
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.settings import Settings
-from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Image, Installed
+from concelier_pipeline_tests.support.generators import LISTING_SOURCES, NAMING_SOURCES, Installed, InventedImage
 from concelier_pipeline_tests.support.matching import accusers, entry, report
 from concelier_pipeline_tests.support.pipeline import Pipeline
 from concelier_pipeline_tests.support.records import cve, osv
@@ -139,7 +139,7 @@ def test_a_name_that_no_package_can_have_is_refused(birds, purl):
     ],
 )
 def test_every_generator_leads_to_the_source_package(birds, generator, system, release, package, expected):
-    found = report(birds, sbom=generator(Image(system, release, [package]))).findings
+    found = report(birds, sbom=generator(InventedImage(system, release, [package]))).findings
     assert {(claim.advisory_id, one.verdict) for one in found for claim in one.claims} == (
         {(expected, "affected")} if expected else set()
     )

@@ -91,14 +91,14 @@ def test_a_damaged_counts_file_is_explained(home):
 def collector():
     received = []
 
-    class Handler(BaseHTTPRequestHandler):
+    class CollectorHandler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             received.append((self.path, ExportMetricsServiceRequest.FromString(body)))
             self.send_response(200)
             self.end_headers()
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+    with HTTPServer(("127.0.0.1", 0), CollectorHandler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield f"http://127.0.0.1:{server.server_port}", received
         server.shutdown()
