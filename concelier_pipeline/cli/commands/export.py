@@ -9,7 +9,7 @@ from typing import IO, TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
+from concelier_pipeline.cli.options import AsOf, Tenant
 from concelier_pipeline.cli.render.output import (
     JsonText,
     json_array,
@@ -202,8 +202,8 @@ def export(
         bool,
         typer.Option(
             "--all-revisions",
-            help="For `export observations`: also write the copies that were superseded or removed, or never became "
-            "current.",
+            help="For `export observations` and `export upstream_records`: also write the copies that were superseded "
+            "or removed, or never became current.",
         ),
     ] = False,
     osv_scanner: Annotated[
@@ -212,8 +212,8 @@ def export(
     include: Annotated[
         list[str] | None,
         typer.Option(
-            help="For `export dataset`: also include this in-house source, or the table `decisions` or `findings`. "
-            "May be repeated."
+            help="For `export dataset`: also include this in-house source, or a table that is left out by default, "
+            "such as `decisions`. May be repeated."
         ),
     ] = None,
     watch: Annotated[
@@ -232,7 +232,14 @@ def export(
     ] = None,
     as_of: AsOf = None,
     tenant: Tenant = DEFAULT_TENANT,
-    as_json: AsJson = False,
+    as_json: Annotated[
+        bool,
+        typer.Option(
+            "--json",
+            help="Write one JSON value to standard output: the exported data, or with --output a summary of what was "
+            "written.",
+        ),
+    ] = False,
 ) -> None:
     """Write a tenant's data as JSON Lines, CSV or Parquet, as an OSV mirror, a public data set or a product's VEX."""
     if what == "correction" or flaw:

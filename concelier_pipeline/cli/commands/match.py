@@ -64,8 +64,8 @@ def match(
         Option(
             metavar="THRESHOLD",
             help=f"Exit with status 4 if a finding reaches this threshold: {', '.join(THRESHOLDS)}. "
-            "A severity band also catches the higher bands and unrated findings, and `exploited` catches the flaws "
-            "that are known to be exploited. May be repeated.",
+            "A severity band also catches the higher bands and unrated findings, so `none`, the lowest band, fails on "
+            "every finding. `exploited` catches the flaws that are known to be exploited. May be repeated.",
             rich_help_panel=_GATE,
         ),
     ] = None,

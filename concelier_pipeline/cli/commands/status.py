@@ -58,7 +58,11 @@ def _lines(status: Status) -> Iterator[str]:
 @app.command()
 def status(
     all_rejections: Annotated[
-        bool, typer.Option("--all-rejections", help="List every rejected file and record, and not only the latest.")
+        bool,
+        typer.Option(
+            "--all-rejections",
+            help="List every open rejection, and not only the latest 20. Dismissed rejections are never listed.",
+        ),
     ] = False,
     skipped: Annotated[bool, typer.Option("--skipped", help="List the files that held no advisory, and why.")] = False,
     tenant: Tenant = DEFAULT_TENANT,
