@@ -227,6 +227,7 @@ def test_hostile_text_in_every_field_stays_text(page, tenant, front, common_home
     run = tenant.run(*(one | texts for one in marked), *(hostile(record()) for record in EVERY_FORMAT))
     assert run.observed.added >= len(EVERY_FORMAT)
     Advisories(tenant.tenant, common_home).decide(A, "range-disagree", prefer="ghsa", why=HOSTILE, author=HOSTILE)
+    Advisories(tenant.tenant, common_home).correct(A, "pkg:npm/other", range="vers:npm/<2", why=HOSTILE, author=HOSTILE)
     records = [f"records/{one['_id']}" for one in tenant.export("observations")]
     flaws = [f"flaws/{name}" for name in tenant.members() if "/" not in name]
     asked = [f"{path}{HOSTILE}" for path in ("?q=", "?cwe=", "flaws/", "check?packages=")]
