@@ -55,9 +55,21 @@ def test_scores_and_weaknesses(pipeline):
     assert answer("Which CWEs") == "cwe disputed compared CWE-20 1 1 CWE-79 1 2 CWE-80 0 1"
     assert answer("exploited more") == "disputed flaws kev ssvc epss False 1 0.0000 NaN 0.9 True 3 0.3333 NaN 0.2"
     assert answer("cross a band") == "2 of 4 cross a band; GHSA is the higher in 1"
+    assert answer("disagree on versions") == "a b compared disputed share ghsa pysec 1 1 1.0"
     assert answer("Which CVSS metric").startswith("metric A 3 C 2 I 2 AC 0")
     assert answer("Which known-exploited").startswith(f"linkset {cve(1)} cvss-disagree, range-disagree, severity-d")
     assert answer("one flaw").endswith(f"{cve(1)} disputed pysec unaffected {cve(1)} disputed ghsa affected")
+
+
+def test_disagreement_on_versions_counts_only_flaws_with_a_shared_package(embedded):
+    embedded.run(
+        *(osv(f"GHSA-{number}", cve(number), package="widget") for number in (1, 2, 3)),
+        osv("PYSEC-1", cve(1), package="widget", span=("0", "1.0.0")),
+        osv("PYSEC-2", cve(2), package="widget"),
+        osv("PYSEC-3", cve(3), package="gadget"),
+        osv("GO-1", cve(1), package="widget"),
+    )
+    assert answer("disagree on versions").endswith("ghsa go 1 0 0.0 ghsa pysec 2 1 0.5 go pysec 1 1 1.0")
 
 
 def test_cnas_and_who_yields(embedded):

@@ -89,3 +89,10 @@ def sbom_input(path: Path) -> tuple[str, bytes]:
     if str(path) == "-":
         return "standard input", sys.stdin.buffer.read(MAX_SBOM_BYTES + 1)
     return str(path), sbom_bytes(path)
+
+
+def why_or_placeholder(why: str | None, dry_run: bool) -> str:
+    """Returns the value of `--why`, which only a dry run may leave out."""
+    if why is None and not dry_run:
+        raise UsageError("give the reason in words with --why")
+    return "(no reason given yet)" if why is None else why

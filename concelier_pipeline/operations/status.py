@@ -6,6 +6,7 @@ from concelier_pipeline.operations.due_work import why_a_run_is_due
 from concelier_pipeline.queries.delivery import DeliveryStatus, delivery_status
 from concelier_pipeline.queries.feeds import FeedStatus, feed_statuses
 from concelier_pipeline.queries.problems import open_problems, open_rejections_by_source, skipped_files
+from concelier_pipeline.queries.repositories import unfinished_backfill
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.notify.outbox import DestinationStatus, destination_statuses
 from concelier_pipeline.stages.reports import MOST_EXAMPLES, Report
@@ -43,6 +44,8 @@ class Waiting(Report):
     staged_linksets: int
     events: int
     failing_checks: list[str]
+    # How far an unfinished backfill has come, and how to continue it.
+    backfill: str | None
 
 
 class Status(Report):
@@ -93,6 +96,7 @@ def status_of(store: Store, settings: Settings, every_rejection: bool = False, w
             store.count(STAGED),
             state.revisions - state.released.get(OBSERVATION_UPDATED, 0),
             state.failing,
+            unfinished_backfill(state, store.tenant),
         ),
         feed_statuses(store, settings),
         delivery_status(store, settings),

@@ -165,7 +165,10 @@ class ConflictView:
         known = listed((f"{span.id} ({span.in_words})" for span in found or self.spans), _MOST_NAMED) or "none"
         if found:
             raise UsageError(f"{shortened(name)!r} is disputed in several packages; give the id of a span: {known}")
-        raise UsageError(f"{self.row.advisory_id} has no disputed span {shortened(name)!r}; its spans are: {known}")
+        raise UsageError(
+            f"{self.row.advisory_id} has no disputed span {shortened(name)!r}; its spans are: {known}. "
+            "A span cannot be split. To state other versions, use `concelier correct FLAW PURL --range VERS`"
+        )
 
     def replaced_by(self, new: Iterable[Decision]) -> list[Decision]:
         """Returns the earlier decisions that the new decisions withdraw.

@@ -223,3 +223,9 @@ def test_status_counts_by_source_and_says_what_waits(embedded, tmp_path):
 def test_a_missing_tenant_is_told_with_those_that_exist(embedded):
     embedded.run(osv("GO-1"))
     assert "choose from: default" in concelier("status", "--tenant", "typo", status=1).stderr
+
+
+def test_show_gives_the_band_of_a_score_that_the_records_word_does_not_name(embedded):
+    vector = "CVSS:3.0/AV:L/AC:H/PR:N/UI:N/S:U/C:L/I:L/A:L"
+    embedded.run(osv("GHSA-a", A, vector=vector, database_specific={"severity": "LOW"}), osv(A, vector=vector))
+    assert concelier("show", A).stdout.count("(v3: medium)") == 1

@@ -52,7 +52,10 @@ def test_each_wrong_record_is_corrected_in_its_own_layout(embedded, tmp_path):
 def test_correcting_the_wrong_and_the_right_package_moves_the_flaw(embedded, tmp_path):
     embedded.run(osv("GHSA-a", FLAW, affected=[entry("PyPI", "flow-drill", "2.4.3")]))
     embedded.run(osv("PYSEC-1", FLAW, affected=[entry("PyPI", "flow", "2.4.3")]))
-    printed = concelier("correct", FLAW, "pkg:pypi/flow", "--not-affected", "--why", "It is in the provider.").stdout
+    clearing = "correct", FLAW, "pkg:pypi/flow", "--not-affected"
+    assert "with --why" in concelier(*clearing, status=2).stderr
+    seen = concelier_json(*clearing, "--dry-run")["seen"]
+    printed = concelier(*clearing, "--why", "It is in the provider.", "--seen", seen).stdout
     assert "affected → suppressed" in printed
     assert "left with no package" in concelier("export", "correction", FLAW, "-o", tmp_path / "first").stderr
     Advisories().correct(FLAW, "pkg:pypi/flow-drill", range="<2.4.3", why="GitHub is right.")

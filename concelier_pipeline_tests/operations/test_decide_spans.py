@@ -208,8 +208,12 @@ def test_the_command_shows_the_spans_and_says_what_a_choice_changes(embedded, tm
     Advisories().watch("shop", sbom)
     shown = " ".join(concelier("show", A).stdout.split())
     assert "pkg:npm/widget >=2.0.0 <2.0.5 ghsa pysec s" in shown
-    ruling = ["decide", A, "--reason", RANGE, "--prefer", "pysec", "--span", "2.0.1", "--why", "Backported."]
+    ruling = ["decide", A, "--reason", RANGE, "--prefer", "pysec", "--span", "2.0.1"]
+    assert "with --why" in concelier(*ruling, status=2).stderr
+    assert "concelier correct" in concelier(*ruling, "--span", ">=2.0.0 <2.0.2", "--dry-run", status=2).stderr
     preview = concelier(*ruling, "--dry-run").stdout
+    assert "does not record your choice" in preview
+    ruling += ["--why", "Backported."]
     assert "disputed → suppressed:\n  pkg:npm/widget  >=2.0.0 <2.0.5\n" in preview
     assert "Watched products:\n  shop  pkg:npm/widget@2.0.1  disputed → suppressed\nSpans of" in preview
     assert len(concelier_json(*ruling, "--seen", preview.partition("--seen ")[2].split()[0])["decisions"]) == 1

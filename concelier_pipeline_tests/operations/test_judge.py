@@ -238,6 +238,16 @@ def test_a_judgment_and_its_export_leave_out_a_sibling_that_was_not_listed(embed
         assert [finding["purl"] for finding in findings] == [sibling]
 
 
+def test_the_notices_about_an_exports_product_name_the_option(embedded, watch):
+    embedded.run_whole(flaw())
+    watch("shop", WIDGET)
+    Advisories().rule_out(A, WIDGET, watch="shop", **UNREACHED)
+    with pytest.warns(UserWarning, match="names no product.*--product"):
+        Advisories().export_vex("shop")
+    with pytest.warns(UserWarning, match="has no version.*--product"):
+        Advisories().export_vex("shop", product="pkg:oci/shop")
+
+
 def test_two_copies_that_no_statement_can_tell_apart_are_judged_together(embedded, watch):
     embedded.run_whole(flaw())
     first, second = f"{WIDGET}?package-id=1", f"{WIDGET}?package-id=2"

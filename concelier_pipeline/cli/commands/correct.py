@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.options import AsJson, Tenant, why_or_placeholder
 from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
@@ -19,8 +19,9 @@ def correct(
     flaw: Annotated[str, Argument(help="Any id of the flaw.", show_default=False)],
     purl: Annotated[str, Argument(help="The package, without a version, such as pkg:pypi/salt.", show_default=False)],
     why: Annotated[
-        str, Option(help="The reason in words, for whoever reads the correction later.", show_default=False)
-    ],
+        str | None,
+        Option(help="The reason in words, for whoever reads the correction later. Optional in a dry run."),
+    ] = None,
     affected_range: Annotated[
         str | None, Option("--range", metavar="VERS", help="All affected versions, as in 'vers:pypi/>=1.0|<1.4.2'.")
     ] = None,
@@ -48,6 +49,7 @@ def correct(
     from concelier_pipeline.cli.render.corrections import corrected_lines
     from concelier_pipeline.operations import correct as correcting
 
+    why = why_or_placeholder(why, dry_run)
     author, settings = author or getpass.getuser(), load_settings()
     request = correcting.CorrectionRequest(flaw, purl, why, author, affected_range, not_affected, withdraw)
     with open_store(settings, tenant) as store:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant, why_or_placeholder
 from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.linkset import REASONS
@@ -22,9 +22,12 @@ app = typer.Typer()
 
 @app.command()
 def decide(
-    why: Annotated[str, Option(help="The reason in words, for whoever reads the decision later.", show_default=False)],
     names: Annotated[
         list[str] | None, typer.Argument(metavar="[ID]...", help="The ids of the flaws to decide.", show_default=False)
+    ] = None,
+    why: Annotated[
+        str | None,
+        Option(help="The reason in words, for whoever reads the decision later. Optional in a dry run."),
     ] = None,
     reason: Annotated[str | None, Option(help=f"The conflict: {', '.join(REASONS)}.")] = None,
     prefer: Annotated[str | None, Option(metavar="SOURCE", help="Follow this source in `match`.")] = None,
@@ -99,6 +102,7 @@ def decide(
     if decision is not None and not withdraw:
         raise UsageError("--decision goes with --withdraw")
     author, reason = author or getpass.getuser(), reason or ""
+    why = why_or_placeholder(why, dry_run)
     ruling = deciding.Ruling(reason, why, author, prefer, acknowledge, scorer, expires, record, span or None)
     with open_store(load_settings(), tenant) as store:
         if undo is not None:

@@ -26,8 +26,10 @@ def _lines(status: Status) -> Iterator[str]:
             f"A run is due, since {waiting.why}: {waiting.revisions:,} revisions to publish, "
             f"{waiting.staged_linksets:,} linksets staged, {waiting.events:,} events to release."
         )
-    else:
+    elif not waiting.backfill:
         yield "Nothing is waiting to be built."
+    if waiting.backfill:
+        yield waiting.backfill
     for name in waiting.failing_checks:
         yield f"The check {name} is failing; `concelier verify --tenant {status.tenant}` says where."
     if status.epss_date:

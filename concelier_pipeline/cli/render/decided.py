@@ -21,7 +21,8 @@ def decided_lines(decided: Decided, dry_run: bool) -> Iterator[str]:
     yield from first_few((f"Spans of {name} that stay open: {count:,}" for name, count in left.items()), most)
     if dry_run:
         yield f"This was a dry run, so nothing is stored. Decisions that it would save: {len(decisions):,}"
-        yield f"To save exactly this, give --seen {decided.seen} in place of --dry-run."
+        yield f"To save only if the conflict is still as shown, give --seen {decided.seen} in place of --dry-run."
+        yield "That code does not record your choice, so keep the other options the same."
     elif len(decisions) != 1:
         yield f"{len(decisions):,} in all"
     if decided.batch and not (dry_run or decisions[0].withdrawal):

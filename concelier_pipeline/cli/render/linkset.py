@@ -13,6 +13,7 @@ from concelier_pipeline.cli.render.facts import descriptions, facts
 from concelier_pipeline.cli.render.links import edit_line
 from concelier_pipeline.cli.render.output import BAND_STYLES, console, table, text, text_lines
 from concelier_pipeline.linking.scope import ScopedMember
+from concelier_pipeline.linking.voices import WORD, banding_of
 from concelier_pipeline.model.linkset import Linkset
 from concelier_pipeline.model.text import first_few, listed
 from concelier_pipeline.queries.flaw import Flaw
@@ -29,10 +30,17 @@ def _sources(linkset: Linkset, members: Sequence[ScopedMember], whole: bool) -> 
         marks = [mark for mark, holds in ((member.status, not scoped.active), ("bundle", member.bundle)) if holds]
         marks += ["linked"] * scoped.is_linked
         scores = (f"{s.score:.1f} v{s.system[-1]}" for s in scoped.counted.severities if s.score is not None)
+        bands = [text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)]
+        # Conflicts compare scores within one version of CVSS, so they may name a band that the record's word does not.
+        bands += [
+            text(f"(v{basis[-1]}: {band})", "dim")
+            for band, basis in sorted(banding_of(scoped.counted.severities).bands)
+            if basis != WORD and band not in member.bands
+        ]
         listing.add_row(
             text(member.source, "bold"),
             text_lines([member.advisory_id, *([f"({', '.join(marks)})"] if marks else [])]),
-            Text("\n").join(text(band, BAND_STYLES.get(band, "")) for band in reversed(member.bands)),
+            Text("\n").join(bands),
             text_lines(first_few(scores, None if whole else 4)),
             text_lines(first_few((entry_text(entry, limit) for entry in scoped.counted.affected), limit)),
             text(place.decided_by or "", "dim"),

@@ -11,6 +11,7 @@ from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS
 from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.model.event import OBSERVATION_UPDATED
 from concelier_pipeline.queries.problems import held_feeds
+from concelier_pipeline.queries.repositories import unfinished_backfill
 from concelier_pipeline.settings import Settings
 from concelier_pipeline.stages.fetch.stage import FeedFetched, Fetched
 from concelier_pipeline.stages.reports import Observed
@@ -65,7 +66,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
     fetched = msgspec.convert(finished.reports.get("feeds", {}), Fetched).feeds
     observed = msgspec.convert(finished.reports["observations"], Observed)
     with open_store(settings, tenant, for_upkeep=True) as store:
-        summary = _summary(finished, observed, load_state(store))
+        state = load_state(store)
+        summary = _summary(finished, observed, state)
         # A feed snapshot that an earlier run held back stays held while its feed has nothing new, so report it too.
         held = {name: cause for name, cause in held_feeds(store).items() if name in fetched}
     problems = listed_examples("rejected", observed.rejections, observed.rejected - observed.bad_records)
@@ -81,6 +83,8 @@ def report_run(settings: Settings, tenant: str, finished: Finished, as_json: boo
         warnings += [f"notice: {line}" for line in notice.split("\n")]
     troubles = finished.reports.get("emitted_events", {}).get("messages", {}).get("troubles", ())
     warnings += [f"notice: {line}" for line in troubles]
+    if backfill := unfinished_backfill(state, tenant):
+        warnings.append(f"notice: {backfill}")
     warnings += [f"skipped: {line}" for line in observed.skipped_by_name]
     for line in warnings + problems:
         warn(line)

@@ -70,9 +70,15 @@ def export_vex(
     at, author = max(watch.row.at, *(statement.at for statement in by_statement)), author or catalog.store.tenant
     notices = []
     if not (products := product_names(subject)):
-        notices.append("The SBOM names no product, so the statements are about the packages wherever they are used.")
+        notices.append(
+            "The SBOM names no product, so the statements are about the packages wherever they are used. "
+            "Name the product with --product PURL."
+        )
     elif not any(_names_one_build(software) for software in products):
-        notices.append(f"The product has no version, so the statements are about every version of {products[0]}.")
+        notices.append(
+            f"The product has no version, so the statements are about every version of {products[0]}. "
+            "Name one version with --product PURL@VERSION."
+        )
     if without := sum(not finding.vex for finding in report.findings):
         notices.append(f"Open findings that have no statement, and so are not in the document: {without:,}.")
     if left_out:

@@ -184,6 +184,7 @@ def test_the_commands_preview_save_list_and_say_when_a_record_stays(embedded):
     embedded.run(OF_A, STRAY, osv("GO-1", A, "GO-2"), osv("GO-2", "BIT-1"))
     assert "GHSA-x ends as a linkset" in concelier("link", "GHSA-x", A, "--dry-run").stdout
     assert "give the reason" in concelier("link", "GHSA-x", A, status=2).stderr
+    assert "Nothing was saved" in concelier("unlink", "GO-1", A, "--dry-run", status=3).stdout
     assert edits(embedded) == []
     assert "unlink it from GO-2 as well" in concelier("unlink", "GO-1", A, "--why", "Wrong.", status=3).stdout
     assert concelier_json("unlink", "--list") == Advisories().membership_edits()

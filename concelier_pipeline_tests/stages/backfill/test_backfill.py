@@ -318,7 +318,12 @@ def test_the_command_a_dump_and_the_feed_that_follows(any_store, ours, tmp_path,
     first = concelier_json("backfill", "ours=our #1.bundle", "--until", "2025-03-01", cwd=tmp_path)
     assert (first["days"], first["reachedPresent"]) == (1, False)
     assert "past its age limit" in concelier("match", WIDGET, "--fail-on", "low", status=3).stderr
+    for printed in (concelier("status").stdout, concelier("run").stderr):
+        assert "A backfill has stopped at 2025-03-01" in printed
+        assert "`concelier backfill --tenant default` continues it" in " ".join(printed.split())
+        assert "Nothing is waiting" not in printed
     assert "from 2025-03-02 to 2025-03-02" in concelier("backfill", f"ours={ours}").stdout
+    assert concelier_json("status")["waiting"]["backfill"] is None
     settings = f'# Ours.\nworkers = 1\n\n[tenants.default]\nfeeds = ["git:ours={ours.folder.as_uri()}"]\n'
     assert (home / "concelier.toml").read_text() == settings
 
