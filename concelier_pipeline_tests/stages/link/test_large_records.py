@@ -54,7 +54,7 @@ def test_an_erratum_that_is_written_in_pieces_is_one_document_at_every_door(embe
     with serving() as server:
         answer = server.client().get(f"/v1/lnm/observations/{document['_id']}")
     assert answer.headers["cache-control"] == "no-store"
-    assert without(answer.json(), "upstream") == document
+    assert without(answer.json(), "upstream") == document | {"currentId": document["_id"]}
 
 
 def test_large_linksets_are_read_a_few_at_a_time_and_give_the_same_tables(pipeline, monkeypatch):
