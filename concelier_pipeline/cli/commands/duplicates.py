@@ -11,6 +11,7 @@ from concelier_pipeline.cli.options import AsJson, Tenant
 from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.edited_pair import EditAction
 from concelier_pipeline.model.errors import NotFoundError
+from concelier_pipeline.model.text import shortened
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.snapshot.catalog import catalog_of
 from concelier_pipeline.store.opening import open_store
@@ -99,7 +100,7 @@ def _place_of(tenant: str, record: str, flaw: str | None = None) -> str:
     with open_store(load_settings(), tenant) as store, store.snapshot():
         found = duplicate_queue(catalog_of(store)).find(record, flaw)
     if not found:
-        pair = f"{record[:300]} as a duplicate of {flaw[:300]}" if flaw is not None else record[:300]
+        pair = f"{shortened(record)} as a duplicate of {shortened(flaw)}" if flaw is not None else shortened(record)
         raise NotFoundError(f"the queue does not have {pair}; `concelier duplicates list` shows what it has")
     return found[0].place
 
