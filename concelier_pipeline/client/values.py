@@ -1,4 +1,4 @@
-"""Converts the arguments that Python callers give, and the results that they get."""
+"""Turns Python callers' arguments into lists, paths and SBOMs, and turns results into plain dicts and lists."""
 
 import warnings
 from collections.abc import Iterable

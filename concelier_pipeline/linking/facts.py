@@ -1,4 +1,7 @@
-"""Collects what the members say about a flaw besides its scores and ranges, each statement with its author."""
+"""Collects what the members say about a flaw besides its scores and ranges, such as CWEs and fix commits.
+
+Each statement names the source that made it and, within a CVE record, the CNA or ADP.
+"""
 
 from collections.abc import Iterator, Sequence
 

@@ -72,5 +72,5 @@ class FindingsProgress(Struct):
     coverage: str = ""
     # For each ecosystem, a hash of the unread input that concerns that ecosystem.
     unread: dict[str, str] = {}
-    # The versions of the readers and the rules.
+    # The `READER_VERSION` and the `RULES_VERSION` with which the findings were made.
     code: tuple[int, int] = (0, 0)

@@ -41,7 +41,7 @@ def disputes_of(row: LinksetRow) -> Disputes:
 
 
 def facts_of(row: LinksetRow, disputes: Disputes, reasons: Collection[str]) -> DisputedFacts:
-    """Returns the facts that decisions on the conflicts of these reasons depend on."""
+    """Returns the facts that a decision depends on, for each conflict whose reason code is in `reasons`."""
     return DisputedFacts(
         disputes.claims,
         spans_of(row) if "range-disagree" in reasons else (),

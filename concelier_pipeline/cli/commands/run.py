@@ -61,7 +61,7 @@ def run(
     full: Annotated[
         bool,
         typer.Option(
-            "--full", help="Rebuild and check every linkset, and not only the linksets whose records changed."
+            "--full", help="Rebuild every linkset and run the self-checks on all, even where no record changed."
         ),
     ] = False,
     tenant: Tenant = DEFAULT_TENANT,

@@ -1,4 +1,4 @@
-"""Converts between a `VersionSpan`, whose bounds are text, and the cuts of a timeline."""
+"""Converts between a `VersionSpan`, whose bounds are text, and cuts, which are points in a package's version order."""
 
 from bisect import bisect_left
 from collections.abc import Iterable

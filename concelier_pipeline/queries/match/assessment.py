@@ -230,7 +230,10 @@ def _surroundings(stated: list[Cpe], sbom: Sbom) -> Surroundings:
 
 
 def _joined(by_purl: ComponentResult, by_cpe: ComponentResult) -> ComponentResult:
-    """Joins the answers for a purl that no public database covers, and for the CPEs beside it."""
+    """Joins two answers for one SBOM component: the answer for its purl, and the answer for its CPEs.
+
+    This is needed for a purl type that has no public advisory database, such as `conan`.
+    """
     by_priority = sorted((*by_purl.findings, *by_cpe.findings), key=lambda finding: finding.gravity)
     findings = {fold(finding.advisory_id): finding for finding in by_priority}
     suppressed = (*by_purl.suppressed, *by_cpe.suppressed)

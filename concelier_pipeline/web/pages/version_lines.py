@@ -79,7 +79,10 @@ class Lines(NamedTuple):
 
 
 def version_lines(linkset: Linkset, members: Sequence[ScopedMember]) -> Lines:
-    """Returns the flaw's drawings: disputed packages first, and then the packages that the most records name."""
+    """Returns a diagram for each package, which shows the versions that each record calls affected.
+
+    Disputed packages come first, and then the packages that the most records name.
+    """
     packages: dict[tuple[str, str], list[tuple[ScopedMember, list[Affected]]]] = defaultdict(list)
     for member in members:
         for package, entries in by_package(member.counted.affected).items():
