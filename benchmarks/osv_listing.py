@@ -61,7 +61,8 @@ def refresh(mirror: Path, lines: int) -> tuple[int, float, int]:
         with mock.patch.object(osv, "_archived", archived):
             fetched = fetch(run, parse_feeds([f"osv={mirror}"], mirror).values()).feeds["osv"]
         used = resource.getrusage(resource.RUSAGE_SELF)
-        with mock.patch.object(ingest, "observe"):
+        # The feed's cursor moves only once its download has been taken, so the stand-in takes the batches.
+        with mock.patch.object(ingest, "observe", lambda _run, batches, *_: list(batches)):
             ingest.ingest(run, ingest.Request())
     if fetched.error:
         raise RuntimeError(fetched.error)
