@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from concelier_pipeline.cli.options import sbom_input
 from concelier_pipeline.cli.render.output import print_json, say
+from concelier_pipeline.model.text import counted
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.settings import load_settings
 from concelier_pipeline.store.opening import open_store
@@ -48,7 +49,6 @@ OnlyThisBinary = Annotated[
 OnlyInProduct = Annotated[
     str | None, Option(metavar="PURL|NAME", help="Apply the statement only where the package is part of this product.")
 ]
-Author = Annotated[str | None, Option(help="The name to record as the author. The default is your account's name.")]
 DryRun = Annotated[
     bool, Option("--dry-run", help="Show the findings that the statement would cover, and save nothing.")
 ]
@@ -83,7 +83,7 @@ def _lines(made: "JudgmentMade", vex: Path | None, dry_run: bool) -> list[str]:
     until = f" until {made.expires_at[:10]}" if made.expires_at else ""
     verb = "would be" if dry_run else "is"
     what = f"The risk of {made.advisory_id} {verb} accepted" if is_accepted else f"{made.advisory_id} {verb} ruled out"
-    lines = [f"{what}{until}, for {len(made.covers):,} finding{'s' * (len(made.covers) != 1)}:"]
+    lines = [f"{what}{until}, for {counted(len(made.covers), 'finding')}:"]
     for covered in made.covers:
         place = f"{covered.watch}: " if covered.watch else ""
         lines.append(f"  {place}{readable_purl(covered.purl).partition('?')[0]} ({covered.risk.in_words})")

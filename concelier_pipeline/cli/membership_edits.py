@@ -26,13 +26,6 @@ WithdrawEdit = Annotated[
     bool,
     Option("--withdraw", help="Withdraw your earlier change to this record and flaw. The history keeps that change."),
 ]
-SeenPreview = Annotated[
-    str | None,
-    Option(
-        metavar="CODE",
-        help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run.",
-    ),
-]
 ListEdits = Annotated[
     bool, Option("--list", help="List the changes made with this command, and whether each still has its effect.")
 ]

@@ -14,6 +14,14 @@ DONE_WITH_PROBLEMS = 3
 
 Tenant = Annotated[str, Option(envvar="CONCELIER_TENANT", help="The tenant to work on.")]
 AsJson = Annotated[bool, Option("--json", help="Write one JSON value, and nothing else, to standard output.")]
+Author = Annotated[str | None, Option(help="The name to record as the author. The default is your account's name.")]
+SeenDryRun = Annotated[
+    str | None,
+    Option(
+        metavar="CODE",
+        help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run.",
+    ),
+]
 AsOf = Annotated[
     str | None,
     Option(

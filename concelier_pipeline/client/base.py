@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager
 from datetime import date
 from pathlib import Path
 
+from concelier_pipeline.client.values import as_time_text
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.queries.notices import notices_about
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
@@ -23,7 +24,7 @@ class TenantAccess:
         self, tenant: str | None = None, home: Path | str | None = None, as_of: str | date | None = None
     ) -> None:
         self.tenant = tenant if tenant is not None else os.environ.get("CONCELIER_TENANT") or DEFAULT_TENANT
-        self.as_of = as_of.isoformat() if isinstance(as_of, date) else as_of
+        self.as_of = as_time_text(as_of)
         self._settings = load_settings(home)
         # Fail here on a wrong tenant or time, and not at the first query.
         with self._catalog():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from concelier_pipeline.client.base import TenantAccess
-from concelier_pipeline.client.values import as_list, as_plain
+from concelier_pipeline.client.values import as_list, as_plain, as_time_text
 from concelier_pipeline.model.edited_pair import EditAction
 from concelier_pipeline.model.errors import UsageError
 
@@ -55,7 +55,7 @@ class CuratingMethods(TenantAccess):
 
         if (advisory_ids is None) == (where is None):
             raise UsageError("give the ids of flaws, or None and a search in `where`")
-        expiry = expires_at.isoformat() if isinstance(expires_at, date) else expires_at
+        expiry = as_time_text(expires_at)
         author, named = author or getpass.getuser(), None if spans is None else as_list(spans)
         ruling = decide.Ruling(reason, why, author, prefer, acknowledge, scorer, expiry, record, named)
         with self._store_to_write() as store:

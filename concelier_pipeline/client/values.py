@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -39,3 +40,7 @@ def as_plain(value: object) -> Any:
 def warn_of_gaps(notices: Iterable[str], stale_feeds: Iterable[StaleFeed]) -> None:
     for notice in (*notices, *(f"The feed {feed.name} is past its age limit." for feed in stale_feeds)):
         warnings.warn(notice, stacklevel=3)
+
+
+def as_time_text(given: str | date | None) -> str | None:
+    return given.isoformat() if isinstance(given, date) else given

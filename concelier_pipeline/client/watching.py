@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from concelier_pipeline.client.base import TenantAccess
-from concelier_pipeline.client.values import Files, as_list, as_paths, as_plain, purls_and_sboms, warn_of_gaps
+from concelier_pipeline.client.values import (
+    Files,
+    as_list,
+    as_paths,
+    as_plain,
+    as_time_text,
+    purls_and_sboms,
+    warn_of_gaps,
+)
 from concelier_pipeline.formats.sbom import sbom_bytes
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.queries.tables.columns import columns_of
@@ -127,7 +135,7 @@ class WatchingMethods(TenantAccess):
         from concelier_pipeline.operations.judge import Judging, judge
 
         expiry, author = (
-            expires_at.isoformat() if isinstance(expires_at, date) else expires_at,
+            as_time_text(expires_at),
             author or getpass.getuser(),
         )
         judging = Judging(advisory_id, why, author, expiry, justification, package, only_this_binary, product)

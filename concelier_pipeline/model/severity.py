@@ -24,6 +24,11 @@ def band_of_score(score: float) -> str:
     return BANDS[(score > 0) + (score >= 4) + (score >= 7) + (score >= 9)]
 
 
+def band_rank(band: str | None) -> int:
+    """Returns a band's place for sorting, from low to high. An unrated finding sorts below every band."""
+    return BANDS.index(band) if band else -1
+
+
 def band_reaches(band: str | None, threshold: str) -> bool:
     """Tells whether the band is at least `threshold`. An unrated finding may be of any band, so it counts."""
     return band is None or BANDS.index(band) >= BANDS.index(threshold)

@@ -26,6 +26,11 @@ def listed(items: Iterable[str], most: int | None, separator: str = ", ") -> str
     return separator.join(first_few(items, most))
 
 
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """Returns a number with its noun: "1 flaw", or "1,200 flaws". Give `plural` if it is not the noun and an s."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
 def percent(share: float) -> str:
     """Formats a share as a percentage with three significant digits, since most EPSS scores are well below 1%."""
     return f"{100 * share:.3g}%"

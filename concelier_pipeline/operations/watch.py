@@ -11,12 +11,12 @@ from concelier_pipeline.formats.vex import holds_only_vex, read_vex, vex_bytes
 from concelier_pipeline.model.errors import TooLargeError, UsageError
 from concelier_pipeline.model.files import path_text
 from concelier_pipeline.model.ids import checked_slug, is_advisory_id
-from concelier_pipeline.model.text import listed, printable, shortened
+from concelier_pipeline.model.text import counted, listed, printable, shortened
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgment_log import EarlierDocument, VexChanges, log_uploads
 from concelier_pipeline.operations.watch_log import (
     SavedWatch,
-    counted,
+    documents_in_words,
     entry_after,
     latest_entry,
     save_change,
@@ -105,7 +105,7 @@ def put_watch(
             new = replace(new, sbom=compress(sbom))
             entry = replace(entry, sbom=entry.number, file=file, data=new.sbom)
             store.put(INVENTORIES, [inventory])
-            size = f"{inventory.components:,} component{'s' * (inventory.components != 1)}"
+            size = counted(inventory.components, "component")
             said.append(
                 f"{'Replaced the SBOM' if old else f'Started watching {name}'} with {file or 'an SBOM'} ({size})."
             )
@@ -168,7 +168,7 @@ def remove_watch(store: Store, name: str, author: str) -> SavedWatch:
 def what_a_removal_withdraws(store: Store, name: str) -> str:
     """Returns the numbers of a watch's VEX files and judgments in words, or an empty text if it has none."""
     rows = (document.row for document in documents_in_force(store, watch_row(store, name).name))
-    return counted([EarlierDocument(row.name, row.judgment, row.number) for row in rows])
+    return documents_in_words([EarlierDocument(row.name, row.judgment, row.number) for row in rows])
 
 
 def mark_changed(store: Store, name: str) -> None:

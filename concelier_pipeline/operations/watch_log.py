@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from concelier_pipeline.model.canonical import canonical_json
 from concelier_pipeline.model.shapes import WritesEveryKey, shown
+from concelier_pipeline.model.text import counted
 from concelier_pipeline.model.times import now
 from concelier_pipeline.operations.judgment_log import EarlierDocument, withdraw_everything
 from concelier_pipeline.queries.watches.history import WatchChange
@@ -62,12 +63,12 @@ def save_row(store: Store, row: WatchRow, at: str) -> None:
 def save_removal(store: Store, row: WatchRow, entry: WatchLogRow, said: list[str]) -> SavedWatch:
     earlier = withdraw_everything(store, row.name, entry.author)
     store.delete(INVENTORIES, OneOf("watch", [row.name]))
-    withdrew = f", and withdrew {counted(earlier)}" if earlier else ""
+    withdrew = f", and withdrew {documents_in_words(earlier)}" if earlier else ""
     removed, entry = replace(row, removed=1, sbom=compress(b"")), replace(entry, sbom=0, file="", product="")
     return save_change(store, removed, entry, [*said, f"Stopped watching {row.name}{withdrew}."], earlier)
 
 
-def counted(documents: list[EarlierDocument]) -> str:
+def documents_in_words(documents: list[EarlierDocument]) -> str:
     judgments = sum(bool(document.judgment) for document in documents)
     counts = {"VEX file": len(documents) - judgments, "judgment": judgments}
-    return " and ".join(f"{count:,} {noun}{'s' * (count > 1)}" for noun, count in counts.items() if count)
+    return " and ".join(counted(count, noun) for noun, count in counts.items() if count)

@@ -7,7 +7,13 @@ from concelier_pipeline.formats.sbom import read_sbom
 from concelier_pipeline.model.errors import OutdatedError, UsageError
 from concelier_pipeline.model.ids import checked_slug
 from concelier_pipeline.operations.judgment_log import EarlierDocument, restore_documents
-from concelier_pipeline.operations.watch_log import SavedWatch, counted, entry_after, save_change, save_removal
+from concelier_pipeline.operations.watch_log import (
+    SavedWatch,
+    documents_in_words,
+    entry_after,
+    save_change,
+    save_removal,
+)
 from concelier_pipeline.queries.watches.components import inventory_row
 from concelier_pipeline.queries.watches.history import undoable_entry
 from concelier_pipeline.queries.watches.judgment_log import documents_in_force
@@ -69,4 +75,4 @@ def _restoration_in_words(earlier: list[EarlierDocument], restored: list[Earlier
         ("Withdrew {}.", added),
         ("Left out {}, which had since been withdrawn from another watch or lost.", gone),
     )
-    return [sentence.format(counted(documents)) for sentence, documents in sentences if documents]
+    return [sentence.format(documents_in_words(documents)) for sentence, documents in sentences if documents]

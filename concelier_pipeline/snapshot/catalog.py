@@ -115,6 +115,11 @@ def catalog_of(store: Store, as_of: str | None = None) -> Catalog:
     return Past(store, moment.publication, moment=moment)
 
 
+def asked_time(catalog: Catalog) -> str | None:
+    """Returns the past time that the reader asked about, or None if the reader asked about the present."""
+    return catalog.moment.at if catalog.moment else None
+
+
 def resolve(catalog: Catalog, asked: str) -> str:
     """Returns the key of the one linkset that an id leads to. The id may be in any letter case."""
     name = asked.strip()

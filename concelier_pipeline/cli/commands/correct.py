@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from concelier_pipeline.cli.options import AsJson, Tenant, why_or_placeholder
+from concelier_pipeline.cli.options import AsJson, Author, SeenDryRun, Tenant, why_or_placeholder
 from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.settings import DEFAULT_TENANT, load_settings
 from concelier_pipeline.store.opening import open_store
@@ -29,16 +29,9 @@ def correct(
         bool, Option("--not-affected", help="State that no version of the package is affected.")
     ] = False,
     withdraw: Annotated[bool, Option("--withdraw", help="Withdraw the correction of this package.")] = False,
-    author: Annotated[
-        str | None, Option(help="The name to record as the author. The default is your account's name.")
-    ] = None,
+    author: Author = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would change.")] = False,
-    seen: Annotated[
-        str | None,
-        Option(
-            help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run."
-        ),
-    ] = None,
+    seen: SeenDryRun = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Tenant, why_or_placeholder
+from concelier_pipeline.cli.options import DONE_WITH_PROBLEMS, AsJson, Author, SeenDryRun, Tenant, why_or_placeholder
 from concelier_pipeline.cli.render.output import print_json, say, warn
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.linkset import REASONS
@@ -61,9 +61,7 @@ def decide(
     expires: Annotated[
         str | None, Option(metavar="TIME", help="The time at which the decision stops applying.")
     ] = None,
-    author: Annotated[
-        str | None, Option(help="The name to record as the author. The default is your account's name.")
-    ] = None,
+    author: Author = None,
     where: Annotated[
         list[str] | None,
         Option(
@@ -74,12 +72,7 @@ def decide(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Only say what would be decided, and what would change.")
     ] = False,
-    seen: Annotated[
-        str | None,
-        Option(
-            help="The code that --dry-run printed. The change is saved only if nothing has changed since that dry run."
-        ),
-    ] = None,
+    seen: SeenDryRun = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,
 ) -> None:

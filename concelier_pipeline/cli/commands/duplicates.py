@@ -6,8 +6,7 @@ import typer
 from typer import Argument, Option
 
 from concelier_pipeline.cli import membership_edits as edits
-from concelier_pipeline.cli.judging import Author
-from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.options import AsJson, Author, SeenDryRun, Tenant
 from concelier_pipeline.cli.render.output import print_json, say
 from concelier_pipeline.model.edited_pair import EditAction
 from concelier_pipeline.model.errors import NotFoundError
@@ -66,7 +65,7 @@ def accept(
     record: edits.RecordId,
     flaw: edits.OtherFlaw,
     why: edits.EditReason,
-    seen: edits.SeenPreview = None,
+    seen: SeenDryRun = None,
     author: Author = None,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from concelier_pipeline.cli.judging import Author
-from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
+from concelier_pipeline.cli.options import AsJson, AsOf, Author, Tenant
 from concelier_pipeline.cli.render.output import console, print_json, say, table, text, text_lines
 from concelier_pipeline.model.text import first_few
 from concelier_pipeline.packages.identity.purls import readable_purl

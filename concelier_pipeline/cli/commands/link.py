@@ -3,8 +3,7 @@
 import typer
 
 from concelier_pipeline.cli import membership_edits as edits
-from concelier_pipeline.cli.judging import Author
-from concelier_pipeline.cli.options import AsJson, AsOf, Tenant
+from concelier_pipeline.cli.options import AsJson, AsOf, Author, SeenDryRun, Tenant
 from concelier_pipeline.settings import DEFAULT_TENANT
 
 app = typer.Typer()
@@ -17,7 +16,7 @@ def link(
     why: edits.EditReason = "",
     withdraw: edits.WithdrawEdit = False,
     dry_run: edits.PreviewOnly = False,
-    seen: edits.SeenPreview = None,
+    seen: SeenDryRun = None,
     author: Author = None,
     is_listing: edits.ListEdits = False,
     as_of: AsOf = None,

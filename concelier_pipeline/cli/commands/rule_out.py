@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 from concelier_pipeline.cli import judging
-from concelier_pipeline.cli.options import AsJson, Tenant
+from concelier_pipeline.cli.options import AsJson, Author, Tenant
 from concelier_pipeline.model.vex import JUSTIFICATIONS
 from concelier_pipeline.settings import DEFAULT_TENANT
 
@@ -39,7 +39,7 @@ def rule_out(
     sbom: judging.JudgedSbom = None,
     only_this_binary: judging.OnlyThisBinary = False,
     product: judging.OnlyInProduct = None,
-    author: judging.Author = None,
+    author: Author = None,
     dry_run: judging.DryRun = False,
     tenant: Tenant = DEFAULT_TENANT,
     as_json: AsJson = False,

@@ -5,8 +5,9 @@ from itertools import groupby
 
 from rich.segment import Segment
 
-from concelier_pipeline.cli.render.match import aligned, cell, counted, print_lines, unchecked_lines
+from concelier_pipeline.cli.render.match import aligned, cell, print_lines, unchecked_lines
 from concelier_pipeline.cli.render.output import console, table, text
+from concelier_pipeline.model.text import counted
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.backtest.report import BacktestReport, FlawBacktest
 

@@ -11,7 +11,7 @@ from rich.style import Style
 from concelier_pipeline.cli.render.decision_line import decision_line
 from concelier_pipeline.cli.render.output import BAND_STYLES, console, warn
 from concelier_pipeline.model.backfill import is_repository
-from concelier_pipeline.model.text import first_few, listed, percent, printable, shortened
+from concelier_pipeline.model.text import counted, first_few, listed, percent, printable, shortened
 from concelier_pipeline.packages.identity.purls import readable_purl
 from concelier_pipeline.queries.gate.result import GateResult
 from concelier_pipeline.queries.match.report import (
@@ -41,10 +41,6 @@ _MOST_NAMED, _MOST_TRIPPING = 3, 10
 
 def cell(words: str, style: str = "") -> Segment:
     return Segment(printable(words), Style.parse(style) if style else None)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _fixes(finding: Finding) -> str:

@@ -8,7 +8,7 @@ from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.watches.findings import decode_finding, rows_of, stored_findings
 from concelier_pipeline.queries.watches.stored import named_sbom, watch_row_at, watch_vex
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.catalog import Catalog, asked_time
 from concelier_pipeline.store.protocol import OneOf
 from concelier_pipeline.store.tables import MATCHED_WATCHES
 
@@ -18,7 +18,7 @@ class CheckedWatch:
 
     def __init__(self, catalog: Catalog, name: str) -> None:
         self._catalog, self._row = catalog, watch_row_at(catalog, name)
-        self._vex = watch_vex(catalog.store, self._row, catalog.moment.at if catalog.moment else None)
+        self._vex = watch_vex(catalog.store, self._row, asked_time(catalog))
 
     def sbom(self) -> Sbom:
         return named_sbom(self._catalog, self._row)

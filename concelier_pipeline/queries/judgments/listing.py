@@ -15,7 +15,7 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.watches.judgment_log import LoggedDocument, opened
 from concelier_pipeline.queries.watches.stored import watch_at, watch_row
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.catalog import Catalog, asked_time
 from concelier_pipeline.store.protocol import Compare, OneOf, Store
 from concelier_pipeline.store.tables import JUDGMENT_LOG
 
@@ -50,7 +50,7 @@ def listed_judgments(catalog: Catalog, settings: Settings, watch: str | None = N
 
     A watch that has judgments in force is matched afresh.
     """
-    store, until = catalog.store, catalog.moment.at if catalog.moment else None
+    store, until = catalog.store, asked_time(catalog)
     logged = {name for (name,) in store.select(JUDGMENT_LOG, ["watch"], Compare("judgment", ">", 0))}
     if watch is not None and watch not in logged:
         watch_row(store, watch)

@@ -7,9 +7,9 @@ from concelier_pipeline.model.curation import StatedCorrection
 from concelier_pipeline.model.decision import Decision
 from concelier_pipeline.model.epss import Epss
 from concelier_pipeline.model.linkset import Rule
-from concelier_pipeline.model.severity import BANDS, band_reaches
+from concelier_pipeline.model.severity import band_rank, band_reaches
 from concelier_pipeline.model.shapes import Time, WritesEveryKey
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import counted, listed
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.packages.ranges.verdicts import Verdict
 from concelier_pipeline.queries.gate.result import GateResult
@@ -120,7 +120,7 @@ class Finding(WritesEveryKey, frozen=True):
 
     @property
     def gravity(self) -> tuple[bool, float, int, int]:
-        band = BANDS.index(self.band) if self.band else -1
+        band = band_rank(self.band)
         return *self.threat, band, -get_args(FindingVerdict).index(self.verdict)
 
     @property
@@ -157,7 +157,7 @@ class Coverage(WritesEveryKey, frozen=True):
     @property
     def in_words(self) -> str:
         place = " ".join(filter(None, (self.ecosystem, self.release)))
-        held = f"{self.records:,} record{'s' * (self.records != 1)} from {', '.join(self.sources)}"
+        held = f"{counted(self.records, 'record')} from {', '.join(self.sources)}"
         held = held + f", the newest of {self.newest}" * bool(self.newest) if self.records else "no records"
         if self.extent == "part":
             return f"Compared {place} with {held}, which may be only part of its database"

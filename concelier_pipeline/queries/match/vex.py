@@ -18,7 +18,7 @@ from concelier_pipeline.packages.identity.purl_query import Component
 from concelier_pipeline.queries.match.assessment import Asked, ComponentResult, with_suppressed
 from concelier_pipeline.queries.match.report import Finding, UnusedVex
 from concelier_pipeline.queries.match.vex_targets import SbomComponents
-from concelier_pipeline.snapshot.catalog import Catalog
+from concelier_pipeline.snapshot.catalog import Catalog, asked_time
 from concelier_pipeline.snapshot.decisions import time_of
 from concelier_pipeline.store.judgment_log import tenant_mark
 
@@ -46,7 +46,7 @@ class VexJudge:
         self, catalog: Catalog, vex: Vex, lists: Sequence[Sbom], proposed: "ProposedEdit | None" = None
     ) -> None:
         self._statements, self._at = _without_others_acceptances(catalog, vex.statements), time_of(catalog)
-        self._as_of = catalog.moment.at if catalog.moment else None
+        self._as_of = asked_time(catalog)
         self._lists = [SbomComponents(sbom, vex.product) for sbom in lists] if vex.statements else []
         self._catalog, self._proposed = catalog, proposed
         self._by_flaw: dict[str, list[int]] = defaultdict(list)

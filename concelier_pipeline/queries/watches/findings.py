@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from concelier_pipeline.model.canonical import sha256_hex
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.ids import fold
-from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.severity import band_rank
 from concelier_pipeline.model.vex import VexNote
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.model.worsening import VERDICTS
@@ -101,7 +101,7 @@ def by_key(watch: str, findings: Iterable[WatchedFinding]) -> dict[str, WatchedF
     """Returns the findings by their keys in the store. Of several builds of one version, the worst affected is kept."""
 
     def gravity(finding: WatchedFinding) -> tuple[object, ...]:
-        band = BANDS.index(finding.band) if finding.band else -1
+        band = band_rank(finding.band)
         return not finding.suppressed_by, VERDICTS.index(finding.verdict), band, finding.fixed_in, finding.purl
 
     return {

@@ -11,7 +11,7 @@ from msgspec import Struct
 from concelier_pipeline.model.errors import NotFoundError, UsageError
 from concelier_pipeline.model.event import FINDING_UPDATED
 from concelier_pipeline.model.ids import is_slug
-from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.severity import band_rank
 from concelier_pipeline.model.shapes import Band, RequiredTime, WritesEveryKey, shown
 from concelier_pipeline.model.text import shortened
 from concelier_pipeline.model.watch import WatchedFinding, Why
@@ -169,5 +169,5 @@ def _changed_findings(store: Store, name: str, updates: list[WatchUpdateRow]) ->
 
 
 def _gravest_first(finding: ChangedFinding) -> tuple[object, ...]:
-    band = BANDS.index(finding.band) if finding.band else -1
+    band = band_rank(finding.band)
     return _CHANGES.index(finding.change), not finding.known_exploited, -band, finding.purl, finding.advisory_id or ""

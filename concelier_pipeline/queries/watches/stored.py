@@ -14,7 +14,7 @@ from concelier_pipeline.queries.match.report import MatchReport
 from concelier_pipeline.queries.match.vex import Vex
 from concelier_pipeline.queries.watches.judgment_log import DamagedWatchError, require_undamaged, statements_in_force
 from concelier_pipeline.settings import Settings
-from concelier_pipeline.snapshot.catalog import Catalog, catalog_of
+from concelier_pipeline.snapshot.catalog import Catalog, asked_time, catalog_of
 from concelier_pipeline.store.packing import DamagedError, compress, decompress
 from concelier_pipeline.store.protocol import Store, get_one
 from concelier_pipeline.store.tables import WATCH_LOG, WATCHES, WatchRow
@@ -102,7 +102,7 @@ def watch_sbom(row: WatchRow) -> Sbom:
 
 def named_sbom(catalog: Catalog, row: WatchRow) -> Sbom:
     """Returns the SBOM of a row from `watch_row_at`, with the name of its file for a report to show."""
-    entry = last_entry(catalog.store, row.name, catalog.moment.at if catalog.moment else None)
+    entry = last_entry(catalog.store, row.name, asked_time(catalog))
     return watch_sbom(row)._replace(file=entry.file if entry and entry.file else None)
 
 
@@ -113,7 +113,7 @@ def read_watch(store: Store, row: WatchRow) -> Watch:
 def watch_at(catalog: Catalog, name: str) -> Watch:
     """Returns a watch with the SBOM, the product and the judgments that it had at the catalog's moment."""
     row = watch_row_at(catalog, name)
-    vex = watch_vex(catalog.store, row, catalog.moment.at if catalog.moment else None)
+    vex = watch_vex(catalog.store, row, asked_time(catalog))
     return Watch(row, named_sbom(catalog, row), vex)
 
 

@@ -10,9 +10,9 @@ from concelier_pipeline.model.batches import batched
 from concelier_pipeline.model.errors import UsageError
 from concelier_pipeline.model.ids import fold, is_cve
 from concelier_pipeline.model.inventory import InventoryItem
-from concelier_pipeline.model.severity import BANDS
+from concelier_pipeline.model.severity import band_rank
 from concelier_pipeline.model.shapes import Band, WritesEveryKey, shown
-from concelier_pipeline.model.text import listed
+from concelier_pipeline.model.text import counted, listed
 from concelier_pipeline.model.watch import WatchedFinding
 from concelier_pipeline.queries.feeds import feed_statuses
 from concelier_pipeline.queries.watches.findings import component_in_words, decode_finding, package_key_prefix
@@ -118,7 +118,7 @@ class WhereAnswer(WritesEveryKey, frozen=True):
 
     @property
     def in_words(self) -> str:
-        of_all = f"of {self.watches:,} watched product{'s' * (self.watches != 1)}"
+        of_all = f"of {counted(self.watches, 'watched product')}"
         if not self.watches:
             return "Nothing is watched. `concelier watch add NAME FILE` takes an SBOM."
         if self.kind != "flaw":
@@ -241,7 +241,7 @@ def _hit(watch: str, item: InventoryItem, findings: list[WatchedFinding]) -> Whe
 
 
 def _gravest_first(finding: WatchedFinding) -> tuple[object, ...]:
-    band = BANDS.index(finding.band) if finding.band else -1
+    band = band_rank(finding.band)
     return bool(finding.suppressed_by), not finding.known_exploited, -band, finding.advisory_id or ""
 
 

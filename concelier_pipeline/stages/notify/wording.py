@@ -8,8 +8,8 @@ from typing import NamedTuple
 from concelier_pipeline.model.addresses import flaw_path, tenant_path
 from concelier_pipeline.model.destination import Destination
 from concelier_pipeline.model.message import Message, Paragraph, inert
-from concelier_pipeline.model.severity import BANDS
-from concelier_pipeline.model.text import first_few, listed
+from concelier_pipeline.model.severity import BANDS, band_rank
+from concelier_pipeline.model.text import counted, first_few, listed
 from concelier_pipeline.model.watch import WatchedFinding, WatchSummary
 from concelier_pipeline.model.worsening import VERDICTS
 from concelier_pipeline.packages.identity.purls import split_purl
@@ -43,12 +43,8 @@ class Links(NamedTuple):
         return self._to(f"{tenant_path(self.tenant)}watches" + (f"/{first}" if first and not others else ""))
 
 
-def _counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def _gravity(finding: WatchedFinding) -> tuple[bool, int, int]:
-    return finding.known_exploited, BANDS.index(finding.band) if finding.band else -1, VERDICTS.index(finding.verdict)
+    return finding.known_exploited, band_rank(finding.band), VERDICTS.index(finding.verdict)
 
 
 def _gravest(items: list[Item]) -> WatchedFinding:
@@ -106,7 +102,7 @@ def _flaw(items: list[Item], links: Links) -> Paragraph:
     flaw, title = gravest.advisory_id or "", f": {inert(gravest.title, 100)}" if gravest.title else ""
     heading = f"{inert(flaw)}, {_band(gravest.band)}{', known exploited' * gravest.known_exploited}{title}"
     groups = _grouped(items, lambda item: (item.kind, item.cause, item.finding.verdict))
-    rest = [f"And {_counted(count, 'more finding')}"] if (count := sum(map(len, groups[_MOST_NAMED:]))) else []
+    rest = [f"And {counted(count, 'more finding')}"] if (count := sum(map(len, groups[_MOST_NAMED:]))) else []
     return Paragraph((heading, *map(_places, groups[:_MOST_NAMED]), *rest), links.flaw(flaw))
 
 
@@ -115,8 +111,8 @@ def _new_watch(items: list[Item], summary: WatchSummary, links: Links) -> Paragr
     gravest = ", ".join(inert(flaw[0].finding.advisory_id or "") for flaw in _by_flaw(items)[:_MOST_NAMED])
     unchecked = sum(summary.unchecked.values())
     lines = (
-        f"New watch {watch}: {_counted(len(findings), 'finding')} ({_breakdown(findings)})",
-        f"Gravest: {gravest}" + (f". Not checked: {_counted(unchecked, 'component')}" if unchecked else ""),
+        f"New watch {watch}: {counted(len(findings), 'finding')} ({_breakdown(findings)})",
+        f"Gravest: {gravest}" + (f". Not checked: {counted(unchecked, 'component')}" if unchecked else ""),
     )
     return Paragraph(lines, links.watches([watch]))
 
@@ -130,7 +126,7 @@ def _coverage(news: News, links: Links) -> list[Paragraph]:
         for (place, reason), watches in sorted(by_cause.items())
     ]
     if watches := sorted(item.watch for item in news.of_kind("no longer checked")):
-        line = f"{_counted(len(watches), 'finding')} in {_names(watches)} closed for lack of coverage, not by a fix"
+        line = f"{counted(len(watches), 'finding')} in {_names(watches)} closed for lack of coverage, not by a fix"
         paragraphs.insert(0, Paragraph((line,), links.watches(watches)))
     return paragraphs
 
@@ -146,25 +142,25 @@ def message_of_news(news: News, summaries: dict[str, WatchSummary], links: Links
     def body(most: int) -> list[Paragraph]:
         more, last_lines = "more " if most else "", []
         if rest := [_gravest(items) for items in flaws[most:]]:
-            last_lines.append(f"{_counted(len(rest), more + 'flaw')}: {_breakdown(rest)}")
+            last_lines.append(f"{counted(len(rest), more + 'flaw')}: {_breakdown(rest)}")
         if rest := [item.finding for items in new_watches[most:] for item in items]:
-            count = _counted(len(new_watches) - most, f"{more}new watch", f"{more}new watches")
-            last_lines.append(f"{count}, with {_counted(len(rest), 'finding')}: {_breakdown(rest)}")
+            count = counted(len(new_watches) - most, f"{more}new watch", f"{more}new watches")
+            last_lines.append(f"{count}, with {counted(len(rest), 'finding')}: {_breakdown(rest)}")
         if coverage[most:]:
-            last_lines.append(_counted(len(coverage) - most, f"{more}loss of coverage", f"{more}losses of coverage"))
+            last_lines.append(counted(len(coverage) - most, f"{more}loss of coverage", f"{more}losses of coverage"))
         if news.runs > 1:
             last_lines.append(f"This message covers {news.runs:,} runs since {_time(news.since)}")
         if news.closed_again:
-            last_lines.append(f"Left out, because they have closed since: {_counted(news.closed_again, 'finding')}")
+            last_lines.append(f"Left out, because they have closed since: {counted(news.closed_again, 'finding')}")
         last = Paragraph((*last_lines, *([] if links.pages_url else [f"See: {command}"])), links.watches(watches))
         shown = [*listed_flaws[:most], *coverage[:most], *listed_watches[:most]]
         return shown if not last_lines and shown and shown[-1].link == last.link is not None else [*shown, last]
 
     kinds = Counter(item.kind for item in changed)
-    topics = [_counted(kinds[kind], f"{kind} finding") for kind in ("new", "reopened") if kinds[kind]]
-    topics += [_counted(kinds["worse"], "worsened finding")] * bool(kinds["worse"])
+    topics = [counted(kinds[kind], f"{kind} finding") for kind in ("new", "reopened") if kinds[kind]]
+    topics += [counted(kinds["worse"], "worsened finding")] * bool(kinds["worse"])
     topics += ["lost coverage"] * bool(coverage)
-    topics += [_counted(len(new_watches), "new watch", "new watches")] * bool(new_watches)
+    topics += [counted(len(new_watches), "new watch", "new watches")] * bool(new_watches)
     title = _title(links, ", ".join(topics) or "findings opened and closed again")
     return Message(title, [body(most) for most in range(_MOST_PARAGRAPHS, -1, -1)])
 
@@ -173,15 +169,15 @@ def message_of_quiet_watches(summaries: dict[str, WatchSummary], links: Links) -
     """Sums up new watches without findings. The watches with the most unchecked components come first."""
     unchecked = Counter({name: sum(summary.unchecked.values()) for name, summary in summaries.items()})
     lines = [
-        f"New watch {name}: no open findings in {_counted(summaries[name].checked, 'checked component')}"
-        + (f". Not checked: {_counted(count, 'component')}" if count else "")
+        f"New watch {name}: no open findings in {counted(summaries[name].checked, 'checked component')}"
+        + (f". Not checked: {counted(count, 'component')}" if count else "")
         for name, count in unchecked.most_common()
     ]
     advice = () if links.pages_url else (f"See: concelier watch list --tenant {links.tenant}",)
     link = links.watches(summaries)
     named = Paragraph((*first_few(lines, _MOST_PARAGRAPHS), *advice), link)
-    short = Paragraph((f"No open findings. Not checked: {_counted(unchecked.total(), 'component')}", *advice), link)
-    return Message(_title(links, _counted(len(summaries), "new watch", "new watches")), [[named], [short]])
+    short = Paragraph((f"No open findings. Not checked: {counted(unchecked.total(), 'component')}", *advice), link)
+    return Message(_title(links, counted(len(summaries), "new watch", "new watches")), [[named], [short]])
 
 
 def message_of_stale_feeds(feeds: list[StaleFeed], links: Links) -> Message:
@@ -192,7 +188,7 @@ def message_of_stale_feeds(feeds: list[StaleFeed], links: Links) -> Message:
     ]
     advice = Paragraph((f"New flaws may be missed. See: concelier status --tenant {links.tenant}",))
     named = Paragraph(tuple(first_few(lines, _MOST_PARAGRAPHS)))
-    return Message(_title(links, _counted(len(feeds), "stale feed")), [[named, advice], [advice]])
+    return Message(_title(links, counted(len(feeds), "stale feed")), [[named, advice], [advice]])
 
 
 def message_of_test(destination: Destination, links: Links) -> Message:

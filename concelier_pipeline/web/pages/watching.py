@@ -13,7 +13,7 @@ from concelier_pipeline.queries.watches.listing import listed_watches, removed_w
 from concelier_pipeline.queries.watches.stored import kept_sbom, match_watch, watch_row_at
 from concelier_pipeline.queries.watches.uploads import uploaded_files
 from concelier_pipeline.queries.watches.where import where
-from concelier_pipeline.snapshot.catalog import catalog_of
+from concelier_pipeline.snapshot.catalog import asked_time, catalog_of
 from concelier_pipeline.store.protocol import Store
 from concelier_pipeline.web.access.route_guards import TenantReader
 from concelier_pipeline.web.api.responses import download_response
@@ -69,7 +69,7 @@ def _watch(
     until = None
     try:
         catalog = catalog_of(store, as_of)
-        until = catalog.moment.at if catalog.moment else None
+        until = asked_time(catalog)
         if as_of or history.is_watched:
             values["watch"], values["files"] = watch_row_at(catalog, name), uploaded_files(store, name, until)
             report = match_watch(store, reader.worker.settings, name, MAX_ANSWER_BYTES, as_of)
