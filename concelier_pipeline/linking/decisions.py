@@ -20,7 +20,7 @@ class DisputedFacts(NamedTuple):
 
     claims: Sequence[Claim] = ()
     spans: Sequence[DisputedSpan] = ()
-    # Whether the status conflict is only about retired records, of which none denies the flaw.
+    # True if the status conflict is only about retired records, of which none denies the flaw.
     only_retires: bool = False
     # The keys of the packages and products that the sources name.
     packages: tuple[str, ...] = ()

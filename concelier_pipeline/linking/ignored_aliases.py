@@ -47,7 +47,8 @@ def _keeping(node: Node, kept: set[str]) -> Node:
         node,
         cves=cves,
         ids=tuple(name for name in node.ids if name in kept),
-        # What the record says of an ignored CVE in particular is now about a flaw without a CVE, and must not be lost.
+        # A record may have a section about one CVE. If an unlink ignores that CVE, the section is kept as a statement
+        # about a flaw that has no CVE.
         other_flaws=node.other_flaws or (node.has_sections and cves != node.cves),
         ignored=tuple(sorted({*node.ignored, *(names - kept)})),
     )

@@ -16,14 +16,16 @@ from concelier_pipeline.model.observation import Affected
 from concelier_pipeline.packages.identity.package import DISTRIBUTION_TYPES, key_type
 from concelier_pipeline.packages.ranges.statements import fixed_versions, named_versions
 
-# Each distribution chooses its own names, and the last two types name a repository or anything at all.
+# Names of these purl types cannot be compared between sources. Each distribution, and Bitnami, chooses its own names.
+# A `github` purl names a repository, and a `generic` purl may name anything.
 _WITHOUT_SHARED_NAMES = {*DISTRIBUTION_TYPES, "bitnami", "generic", "github"}
 # Every package is compared with every other, up to this many. A longer list is a vendor's list of all that it ships.
 _MOST_PACKAGES = 100
 _FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
 _GO_ITSELF = ("stdlib", "toolchain")
 _GO_MAJOR = re.compile(r"[/.]v[0-9]+(?=/|$)")
-# These endings mark the parent of a Maven project's modules, or the version of Scala that a module is built for.
+# Matches an ending that does not change which project a Maven artifact belongs to: `-parent` for the project's parent
+# module, or `_2.13` for the version of Scala that a module is built for.
 _MAVEN_ENDING = re.compile(r"(?:-(?:parent|project|root|bom)|_[0-9.]+)$")
 _SHIPS_A_COPY = re.compile(
     r"\b(?:third[- ]party|bundle[sd]|vendor(?:s|ed)|embeds|ships with|depends on|dependency|(?:copy|fork) of)\b",
@@ -61,7 +63,7 @@ def disputed_packages(members: Sequence[ScopedMember]) -> Iterator[NamedPackage]
     for by_source in _by_ecosystem_and_source(members).values():
         named = [package for packages in by_source.values() for package in packages]
         is_comparable = len(by_source) > 1 and len(named) <= _MOST_PACKAGES
-        # Each notice of a malware campaign names another of the campaign's packages.
+        # A malware campaign has many packages, and each notice names a different one. Such notices do not disagree.
         if is_comparable and not _all_agree(list(by_source.values())) and not is_malware(members):
             yield from named
 

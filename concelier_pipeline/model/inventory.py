@@ -27,7 +27,7 @@ class InventoryItem(Struct, frozen=True, array_like=True, gc=False):
     keys: tuple[str, ...] = ()
     # The `Cpe.key` of each CPE that the SBOM gives the component, whether or not a match uses that CPE.
     cpes: tuple[str, ...] = ()
-    # Why the last run could not check the component.
+    # The reason why the last run could not check the component.
     unchecked: str | None = None
 
     @property

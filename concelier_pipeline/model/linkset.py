@@ -192,7 +192,7 @@ class Consequence(WritesEveryKey, frozen=True):
     between: tuple[str, ...]
     # A conflict with a higher priority should be reviewed sooner.
     priority: float
-    # Why the conflict may matter less than its effect suggests.
+    # The reason why the conflict may matter less than its effect suggests.
     caveat: Caveat | None = None
 
     @property

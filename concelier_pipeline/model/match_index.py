@@ -60,7 +60,7 @@ class StatingRecord(_Array, frozen=True):
     # The `Cpe.key` of each product that the record calls vulnerable, and the encoded `Statements` about those products.
     product_keys: tuple[str, ...] = ()
     products: bytes = b""
-    # Whether the record is converted from another publisher's record, and names a package.
+    # True if the record is converted from another publisher's record, and names a package.
     converted: bool = False
     correction: Correction | None = None
 

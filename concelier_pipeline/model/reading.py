@@ -74,5 +74,5 @@ class Reading(Struct, frozen=True):
     rejections: list[InputProblem] = []
     catalogue: Catalogue | None = None
     epss: EpssDay | None = None
-    # Why the file was skipped. This is set if all the other fields are empty.
+    # The reason why the file was skipped. This is set if all the other fields are empty.
     skip: InputProblem | None = None

@@ -83,7 +83,7 @@ class VexNote(WritesEveryKey, frozen=True):
     uploaded_by: str | None = None
     # If the statement accepts a risk: the risk that its author saw. The status is then `affected`.
     accepted: Risk | None = None
-    # Why the statement no longer suppresses this finding, such as "the flaw is now known to be exploited".
+    # The reason why the statement no longer suppresses this finding, such as "the flaw is now known to be exploited".
     reopened_because: str | None = None
 
     @property

@@ -38,7 +38,7 @@ class WatchedFinding(Struct, frozen=True, gc=False):
     vex_status: VexStatus | None = None
     # If the finding is open although someone had judged it: why that judgment no longer applies.
     reopened_because: str | None = None
-    # Whether a version is known that fixes the flaw. A record may name only the last affected version, and no fix.
+    # True if a version is known that fixes the flaw. A record may name only the last affected version, and no fix.
     fixable: bool = False
 
     @property
@@ -58,7 +58,7 @@ class WatchSummary(Struct):
     has_vex: bool = False
     # The run that first matched the watch. A message sums up the findings that this run opened, and does not list them.
     first_run: str = ""
-    # Whether that run opened no finding. No event then tells of the watch, so its message is derived from this flag.
+    # True if that run opened no finding. No event then tells of the watch, so its message is derived from this flag.
     began_without_findings: bool = False
 
 

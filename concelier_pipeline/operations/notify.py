@@ -13,7 +13,7 @@ from concelier_pipeline.store.opening import open_store
 
 class TriedDestination(Report):
     destination: str
-    # Why the test message was not sent, or None if it was.
+    # The reason why the test message was not sent, or None if it was.
     error: str | None
 
 

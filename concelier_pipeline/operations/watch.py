@@ -39,7 +39,7 @@ _MOST_FILE_NAME, _MOST_NAMED = 255, 5
 class Asking(NamedTuple):
     """Says that a person is at hand, and is to be asked before anything of the same name is replaced."""
 
-    # Whether the person means to add a product, and so expects the name to be free.
+    # True if the person means to add a product, and so expects the name to be free.
     expects_new: bool
     # The watch's last change at the time when the person agreed. An agreement ends with the next change.
     agreed_at: int | None = None

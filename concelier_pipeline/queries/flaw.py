@@ -65,7 +65,7 @@ class Joined(WritesEveryKey, frozen=True):
 
 
 class RelatedIds(NamedTuple):
-    # How the advisories are related to the flaw, in words.
+    # The relation of the advisories to the flaw, in words.
     label: str
     present: list[str]
     absent: list[str]

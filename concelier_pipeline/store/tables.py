@@ -333,7 +333,7 @@ class JudgmentRow(TableRow, frozen=True):
     # The id of the judgment that `accept` or `rule-out` made, or 0 for an uploaded file. A judgment on several watches
     # has one entry for each watch.
     judgment: int = 0
-    # Why the document was withdrawn.
+    # The reason why the document was withdrawn.
     why: str = ""
 
 

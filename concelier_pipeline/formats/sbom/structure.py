@@ -20,7 +20,7 @@ class Structure(NamedTuple):
     attested: tuple[Software, ...] = ()
     # CycloneDX's `version`, which counts the edits of the document with this serial number.
     revision: int = 1
-    # When the SBOM was made, as the document writes it.
+    # The time at which the SBOM was made, as the document writes it.
     created: str | None = None
     # An SPDX document's own name. Early releases of Syft name the image only there.
     title: str | None = None

@@ -18,9 +18,9 @@ _NUMBERS = re.compile(r"v?([0-9]+(?:[._-][0-9]+)*)")
 
 
 class Weight(NamedTuple):
-    # Whether one side names a release as the fix, and the other side calls that release affected.
+    # True if one side names a release as the fix, and the other side calls that release affected.
     is_about_a_fix: bool
-    # Why the dispute may matter to nobody.
+    # The reason why the dispute may matter to nobody.
     caveat: Caveat | None = None
 
 

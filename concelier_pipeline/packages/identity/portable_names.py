@@ -17,7 +17,8 @@ from concelier_pipeline.packages.identity.purls import Purl, purl_text, split_pu
 from concelier_pipeline.packages.identity.spellings import respelled
 from concelier_pipeline.packages.identity.vex_names import Identity, query_of, statement_matches
 
-# These qualifiers tell two packages of the same name and version apart. Each tool writes the others in its own way.
+# A statement keeps these purl qualifiers, because they tell apart two packages with the same name and version. It drops
+# all other qualifiers, because each scanner writes those in its own way.
 _PART_OF_THE_NAME = ("classifier", "repository_url")
 
 

@@ -51,7 +51,7 @@ class _Probed(NamedTuple):
     probes: list[Probe]
     before: list[ProbeFindings]
     after: list[ProbeFindings]
-    # Whether the probes are only a sample, so that their spans must not be listed.
+    # True if the probes are only a sample, so that their spans must not be listed.
     is_sample: bool
 
 

@@ -24,7 +24,8 @@ from concelier_pipeline.queries.match.candidates import Statement
 
 # No scheme can order a commit's hash.
 UNORDERED_VERSION = "f" * 40
-# Each of these suffixes makes a slightly later version in some scheme. The more common suffixes come first.
+# Appending one of these suffixes to a version gives a slightly later version in at least one ecosystem's order. For
+# example, 1.2 becomes 1.2.1. The more common suffixes come first.
 _ENDINGS = (".1", ".0.1", ".0.0.0.1", ".post1", ".post0", "-1", "-r1", "+1", ".0", "-0.1", ".a", "a", "+0")
 _EARLIEST = ("0.0.1", "0.0.0", "0", "0.0.0-0", "0.dev0", "0-alpha", "0.0.0-dev", "0.a", "0_alpha")
 _LAST_NUMBER = re.compile(r"[0-9]{1,18}$")

@@ -14,7 +14,7 @@ ReportedAs = Literal["affected", "disputed", "unknown", "suppressed", "unaffecte
 
 
 class Reported(WritesEveryKey, frozen=True):
-    """What `match` reports of one flaw at one version."""
+    """Holds what `match` reports about one flaw in one version of a package."""
 
     verdict: ReportedAs
     band: Annotated[str | None, shown("The band of an open finding.")] = None

@@ -40,12 +40,12 @@ class TrippingFinding(WritesEveryKey, frozen=True):
 class GateGap(WritesEveryKey, frozen=True):
     """Describes something that a match could not check, so that the lack of a finding proves nothing."""
 
-    # What the gap is about. It stays the same from one match to the next, while the message may hold a count.
+    # A stable name for the gap, such as a feed's name. Unlike `message`, it holds no count that may change.
     subject: str
     message: str
     # The first few components that the gap concerns.
     examples: tuple[str, ...] = ()
-    # Whether `allow_unchecked` lets the gate pass in spite of the gap.
+    # True if `allow_unchecked` lets the gate pass in spite of the gap.
     can_be_allowed: bool = True
 
 
@@ -54,14 +54,14 @@ class GateResult(WritesEveryKey, frozen=True):
     # 4 if a finding trips the gate, or else 3 if a gap fails it, or else 0.
     exit_status: Literal[0, 3, 4]
     rule: GateRule
-    # Why the gate did not pass, in words.
+    # The reasons why the gate did not pass, in words.
     causes: tuple[str, ...]
     # The findings that trip the gate, the most serious first.
     findings: tuple[TrippingFinding, ...]
-    # How many findings trip the gate, and how many of those trip it only because they have no rating.
+    # The number of findings that trip the gate, and the number that trip it only because they have no rating.
     tripped: int
     unrated: int
-    # How many findings reach the threshold, but were let through by `only_fixable`, or else by `only_new`.
+    # The numbers of findings that reach the threshold, but that `only_fixable`, or else `only_new`, lets through.
     not_fixable: int
     not_new: int
     # The gaps that keep the gate from passing.

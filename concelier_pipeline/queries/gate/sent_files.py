@@ -20,7 +20,7 @@ _Files = Annotated[list[SentFile], Meta(max_length=100)]
 
 
 class SentFiles(Struct, frozen=True, forbid_unknown_fields=True, rename="camel"):
-    """What `concelier match --server` sends. With no SBOM and no purl, the watch's own SBOM is checked."""
+    """Holds what `concelier match --server` sends. If it has no SBOM and no purl, the watch's SBOM is checked."""
 
     sbom_files: _Files
     purls: list[str] = []

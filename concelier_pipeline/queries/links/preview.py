@@ -17,7 +17,7 @@ _MOST_NAMED = 12
 
 
 class LinksetMove(WritesEveryKey, frozen=True):
-    """How one linkset changes. A record is given as SOURCE:ID."""
+    """Describes how one linkset changes. A record is given as SOURCE:ID."""
 
     advisory_id: str
     change: Literal["created", "updated", "removed"]

@@ -62,7 +62,7 @@ class Candidates(NamedTuple):
     linksets: list[Candidate]
     lines: KnownLines
     weight: int
-    # Whether a source names the package, and whether a correction does.
+    # The first flag is true if a source names the package. The second is true if a correction names it.
     is_named: bool
     is_corrected: bool
 

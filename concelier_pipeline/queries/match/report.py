@@ -44,7 +44,7 @@ class MatchClaim(WritesEveryKey, frozen=True):
     case_folded: bool
     # The rule that put the record ahead of the next record in the linkset's precedence.
     decided_by: Rule | None
-    # Whether a standing correction decides in place of this record. The record then has no `next_fix`.
+    # True if a standing correction decides in place of this record. The record then has no `next_fix`.
     overruled: bool = False
 
 
@@ -94,11 +94,11 @@ class Finding(WritesEveryKey, frozen=True):
     owner_claims: tuple[MatchClaim, ...] = ()
     # For a deb, rpm or apk package: the source package that it was built from, as `glibc@2.31-13`.
     source_package: str | None = None
-    # Whether a version is known that fixes the flaw, or that may fix it where the verdict is unknown.
+    # True if a version is known that fixes the flaw, or that may fix it where the verdict is unknown.
     fixable: bool = False
     # The tenant's corrections of this package and release, standing or reopened.
     corrections: tuple[StatedCorrection, ...] = ()
-    # Whether a standing correction has cleared the finding. The verdict is then the one that the sources give.
+    # True if a standing correction has cleared the finding. The verdict is then the one that the sources give.
     cleared_by_correction: bool = False
 
     @property
@@ -271,7 +271,7 @@ class MatchReport(WritesEveryKey, frozen=True):
     sboms: tuple[CheckedSbom, ...] = ()
     # The watch whose judgments were applied.
     watch: str | None = None
-    # When the tenant published the advisories that the packages were checked against.
+    # The time at which the tenant published the advisories that the packages were checked against.
     advisories_at: Time = None
     # None if no threshold was given.
     gate: GateResult | None = None

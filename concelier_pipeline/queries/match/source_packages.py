@@ -34,7 +34,7 @@ def source_package_of(query: PackageQuery) -> str | None:
 
 
 class PurlList:
-    """Holds the packages of one SBOM, or for the typed purls.
+    """Holds the packages of one SBOM, or the purls that the user typed.
 
     Whether a list names source packages is judged for each list.
     """

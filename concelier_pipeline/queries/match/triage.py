@@ -75,7 +75,7 @@ class PackageGroup(NamedTuple):
     # The rows are sorted by `Finding.urgency`, the most urgent first.
     rows: list[FlawRow]
     flaws: Totals
-    # Each distinct advice on upgrading, with the purls that it is for.
+    # Maps the text of each upgrade advice, such as "Upgrade to 2.0", to the purls that the advice applies to.
     advice: dict[str, list[str]]
 
     @property

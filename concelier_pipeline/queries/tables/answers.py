@@ -46,7 +46,7 @@ class MatchLine(NamedTuple):
     # The author and the reason of each correction, of each decision in force, and of any VEX statement.
     decided: Words = ()
     packaging: str | None = None
-    # Whether a standing correction decides in place of this row's source.
+    # True if a standing correction decides in place of this row's source.
     overruled: bool = False
 
 

@@ -175,7 +175,7 @@ class RangeLine(NamedTuple):
     end_kind: str | None
     text: str | None
     ecosystem: str | None
-    # Whether a standing correction decides in place of this range.
+    # True if a standing correction decides in place of this range.
     overruled: bool
 
 

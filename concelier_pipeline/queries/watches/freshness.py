@@ -23,7 +23,7 @@ class FreshFindings(NamedTuple):
     # The findings by their keys in the store.
     findings: dict[str, WatchedFinding]
     checked: int
-    # Each component that could not be checked, with the reason.
+    # The components that could not be checked, each paired with the reason.
     unchecked: list[tuple[str, str]]
 
 

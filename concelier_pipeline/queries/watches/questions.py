@@ -35,7 +35,8 @@ _TRAILING_ZEROS = re.compile(r"(\.0)+$")
 
 class Question(NamedTuple):
     kind: QuestionKind
-    # What to look for in the inventories: whole names, and parts of names. Both are in their search form.
+    # The whole names, and the parts of names, to look for among the watched products' components. Both are normalised
+    # in the same way as the stored names.
     names: Collection[str]
     parts: Collection[str]
     # Tells whether a component that has one of those names is meant.

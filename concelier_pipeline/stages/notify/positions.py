@@ -32,7 +32,7 @@ class Position(Struct):
     stale_feeds: list[str] = []
     # The watches that began without findings and need no further message, each with the run that first matched it.
     quiet_watches: dict[str, str] = {}
-    # Why the last attempt failed. It is None once a later attempt has succeeded.
+    # The reason why the last attempt failed. It is None once a later attempt has succeeded.
     last_error: str | None = None
 
 

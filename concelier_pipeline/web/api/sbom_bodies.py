@@ -97,7 +97,7 @@ def parse_packages_or_files(body: bytes) -> Given | SentFiles:
     if (keys := _keys_of(body)).sbom_files is UNSET:
         return _given(body, keys)
     sent, room = parse_struct(body, SentFiles), MAX_BODY_BYTES
-    # Each file may be gzipped itself. The limit is on all of them together, however many they are.
+    # Each sent file may itself be gzipped. The size limit applies to all the unpacked files together.
     for file in (*sent.sbom_files, *sent.vex_files):
         if (room := room - len(_unpacked(file.data, file.name))) < 0:
             raise TooLargeError(f"the files unpack to over {MAX_BODY_BYTES >> 20} MiB; a local match takes more")

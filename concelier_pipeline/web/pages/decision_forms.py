@@ -23,7 +23,7 @@ class FormOption(NamedTuple):
     value: str
     label: str
     effects: Effects
-    # How many of the conflict's spans the option leaves as they are.
+    # The number of the conflict's spans that the option does not change.
     spans_left: int = 0
 
 

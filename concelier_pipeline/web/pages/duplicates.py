@@ -59,7 +59,7 @@ def _queue_page(
         reader=reader,
         review=review,
         fault=error and str(error),
-        # What was typed about one pair must not be offered as the reason for another.
+        # The form keeps the typed reason only if the page still shows the pair that the reason was typed for.
         typed=typed if is_same_pair else {},
         missing="" if is_same_pair else typed.get("record"),
         last_edit=listed_edits(catalog, names=[fold(edited)])[:1] if edited else [],
